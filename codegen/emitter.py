@@ -1,0 +1,130 @@
+"""Projects the graph onto one program for all clusters: a map over the clusters binds the cluster's own position."""
+
+import contextlib
+import itertools
+import re
+
+import dace
+import sympy
+from dace import data
+
+from softhier.codegen.expressions import Indices
+from softhier.codegen.rules import Rules
+from softhier.codegen.strips import print_strip_function
+from softhier.codegen.text import Lines, comment, string, type_name
+from softhier.errors import UnsupportedError
+from softhier.ir.blocks import (
+    Barrier,
+    Block,
+    Blocks,
+    Branch,
+    Loop,
+    Message,
+    Statement,
+    Wait,
+    accesses,
+    inside,
+    on_grid,
+    statements,
+)
+from softhier.ir.checks import missing_step
+from softhier.ir.indices import ALWAYS, COL, ROW, STEP, Condition, Ranges, tighten
+from softhier.ir.program import Program
+from softhier.ir.reading import read_program
+from softhier.ir.storage import address_of, has_credits, stored_shape, type_of
+
+
+def generate_c(sdfg: dace.SDFG) -> str:
+    """The C99 program of an SDFG that has been through all steps."""
+    return print_program(read_program(sdfg))
+
+
+def print_program(program: Program) -> str:
+    if reason := missing_step(program):
+        raise UnsupportedError(f"the SDFG is not ready for C: {reason}")
+    return _Emitter(program).text()
+
+
+class _Emitter:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.code = Lines()
+        used = {access.data for access in accesses(program.body)}
+        self.buffers = {name: array for name, array in program.arrays.items() if name in used}
+        self.streams = {name: array for name, array in program.arrays.items() if isinstance(array, data.Stream)}
+        for name in (*self.buffers, *self.streams):
+            self.code.name(name, "result" + name.removeprefix("__return") if name.startswith("__return") else name)
+
+    def text(self) -> str:
+        program, code = self.program, self.code
+        sizes = "".join(f", {name} = {value}" for name, value in program.target.sizes.items())
+        code.add(comment(f"{program.name} for {program.machine.name}{sizes}. Every cluster runs this program."))
+        code.add('#include "softhier.h"')
+        for statement in dict.fromkeys(found for found in statements(program.body) if found.unit == "vector"):
+            function = Lines()
+            print_strip_function(function, code.name(statement, statement.name), statement, {n: code.names[n] for n in self.buffers})
+            code.lines += ["", *([comment(statement.source.text)] if statement.source.text else []), *function.lines]
+        code.add()
+        with code.block("void sh_main(void)\n{"):
+            self._declare_data()
+            position = {code.name(ROW, "row"): "sh_row()", code.name(COL, "col"): "sh_col()"}
+            start = len(code.lines)
+            self._print_blocks(program.body, on_grid({}, program.machine.mesh.shape))
+            body = "\n".join(line for line in code.lines[start:] if not line.lstrip().startswith("/*"))
+            needed = [f"{name} = {call}" for name, call in position.items() if re.search(rf"\b{name}\b", body)]
+            code.lines[start:start] = [f"    const sh_int {', '.join(needed)};", ""] if needed else []
+        return "\n".join(code.lines) + "\n"
+
+    def _declare_data(self) -> None:
+        for name, array in self.buffers.items():
+            controller, offset = address_of(array) or (None, 0)
+            memory = "SH_L1" if controller is None else f"SH_HBM({controller})"
+            length = " * ".join(str(length) for length in stored_shape(array) if length > 1) or "1"
+            fields = f"{string(name)}, {type_name(type_of(array))}, {length}, {memory}, {offset}"
+            self.code.add(f"static const sh_buffer {self.code.names[name]} = {{{fields}}};")
+        for number, (name, stream) in enumerate(self.streams.items()):
+            fields = f"{string(name)}, .id = {number}, .has_credits = {int(has_credits(stream))}"
+            self.code.add(f"static const sh_stream {self.code.names[name]} = {{{fields}}};")
+
+    def _guard(self, block: Block, ranges: Ranges) -> Condition:
+        """Which clusters run the block."""
+        if not isinstance(block, Statement | Message) or block.grid is None:
+            return ALWAYS
+        when = block.when if isinstance(block, Message) else ALWAYS
+        return tighten(sympy.And(block.grid[0] > ROW, block.grid[1] > COL, when), ranges)
+
+    def _print_blocks(self, blocks: Blocks, ranges: Ranges) -> None:
+        for guard, run in itertools.groupby(blocks, lambda block: self._guard(block, ranges)):
+            with self._only_if(guard, ranges):
+                for block in run:
+                    self._print_block(block, ranges)
+
+    def _only_if(self, condition: Condition, ranges: Ranges) -> contextlib.AbstractContextManager[None]:
+        if condition == ALWAYS:
+            return contextlib.nullcontext()
+        return self.code.block(f"if ({Indices(self.code, ranges).condition(condition)}) {{")
+
+    def _print_block(self, block: Block, ranges: Ranges) -> None:
+        code = self.code
+        if isinstance(block, Loop):
+            start, stop = map(Indices(code, ranges), (block.start, block.stop))
+            with code.scope():
+                name = code.name(block.variable, "step" if block.variable == STEP else block.variable.name)
+                advance = f"{name}++" if block.step == 1 else f"{name} += {block.step}"
+                with code.block(f"for (sh_int {name} = {start}; {name} < {stop}; {advance}) {{"):
+                    self._print_blocks(block.body, inside(ranges, block))
+        elif isinstance(block, Branch):
+            with self._only_if(block.condition, ranges):
+                self._print_blocks(block.body, ranges)
+        elif isinstance(block, Barrier):
+            code.call("sh_barrier")
+        elif isinstance(block, Wait):
+            code.add(f"sh_wait_{block.unit}();" if block.unit else f"sh_wait_stream(&{code.names[block.stream]});")
+        else:
+            rules = Rules(code, self.program, ranges, block.axes)
+            if isinstance(block, Message):
+                rules.message(block)
+                return
+            if block.unit in ("mmu", "scalar") and block.source.text:
+                code.add(comment(block.source.text))
+            getattr(rules, block.unit)(block)

@@ -1,0 +1,89 @@
+"""Indices, conditions and scalar values as C expressions."""
+
+from collections.abc import Callable
+
+import sympy
+from dace.symbolic import int_floor
+
+from softhier.codegen.text import Lines, literal, type_name
+from softhier.ir.indices import Condition, Index, Ranges, bounds
+from softhier.ir.values import Access, Constant, Position, Read, Value
+
+
+class Indices:
+    """Prints indices in one place of the code. Long subexpressions get a constant of their own, declared on the spot."""
+
+    def __init__(self, code: Lines, ranges: Ranges) -> None:
+        self.code, self.ranges = code, ranges
+
+    def __call__(self, index: Index | int, name: str | None = None) -> str:
+        """`name` is for the constant, in case the index deserves one."""
+        index = sympy.sympify(index)
+        if index in self.code.names:
+            return self.code.names[index]
+        is_clamp = isinstance(index, sympy.Min | sympy.Max)
+        if is_clamp or (name and index.has(sympy.Mod, int_floor)):
+            text = self._spelled(index)
+            self.code.add(f"const sh_int {self.code.name(index, name or 'length')} = {text};")
+            return self.code.names[index]
+        return self._spelled(index)
+
+    def _spelled(self, index: Index) -> str:
+        if index.is_Integer:
+            return str(index)
+        if index.is_Add:
+            # Positive terms first, the large steps before the small ones.
+            terms = sorted(index.args, key=lambda t: (t.could_extract_minus_sign(), t.is_Integer, -abs(t.as_coeff_Mul()[0]), str(t)))
+            rest = (f" - {self(-term)}" if term.could_extract_minus_sign() else f" + {self(term)}" for term in terms[1:])
+            return self(terms[0]) + "".join(rest)
+        if index.is_Mul:
+            return "-" + self._factor(-index) if index.args[0] == -1 else " * ".join(map(self._factor, index.args))
+        if index.is_Pow:
+            return " * ".join([self._factor(index.base)] * int(index.exp))
+        if isinstance(index, sympy.Min | sympy.Max):
+            first, *others = (self._nested(part) for part in sorted(index.args, key=lambda part: (not part.is_Integer, str(part))))
+            for other in others:
+                first = f"sh_{type(index).__name__.lower()}({first}, {other})"
+            return first
+        dividend, divisor = index.args
+        sign, function = ("%", "sh_mod") if isinstance(index, sympy.Mod) else ("/", "sh_div")
+        if bounds(dividend, self.ranges)[0] < 0:
+            return f"{function}({self(dividend)}, {self(divisor)})"
+        return f"{self._factor(dividend, of_division=True)} {sign} {self._factor(divisor, of_division=True)}"
+
+    def _nested(self, index: Index) -> str:
+        return self._spelled(index) if isinstance(index, sympy.Min | sympy.Max) and index not in self.code.names else self(index)
+
+    def _factor(self, index: Index, of_division: bool = False) -> str:
+        text = self(index)
+        is_compound = index.is_Add or isinstance(index, sympy.Mod | int_floor) or (of_division and bool(index.args))
+        return f"({text})" if is_compound and not text.isidentifier() else text
+
+    def condition(self, condition: Condition) -> str:
+        if isinstance(condition, sympy.And | sympy.Or):
+            parts = [f"({self.condition(p)})" if isinstance(p, sympy.And | sympy.Or) else self.condition(p) for p in condition.args]
+            return (" && " if isinstance(condition, sympy.And) else " || ").join(sorted(parts))
+        if isinstance(condition, sympy.Not):
+            return f"!({self.condition(condition.args[0])})"
+        constant, rest = (condition.lhs - condition.rhs).as_coeff_Add()
+        relation = condition.func(rest, -constant, evaluate=False)
+        if rest.could_extract_minus_sign():
+            relation = relation.reversedsign
+        return f"{self(relation.lhs)} {relation.rel_op} {self(relation.rhs)}"
+
+
+def scalar(value: Value, load: Callable[[Access], str], index: Callable[[Index], str]) -> str:
+    """An expression of type sh_value."""
+    if isinstance(value, Constant):
+        return literal(value)
+    if isinstance(value, Read):
+        return load(value.access)
+    if isinstance(value, Position):
+        return f"sh_integer({index(value.index)})"
+    operands = ", ".join(scalar(operand, load, index) for operand in value.operands)
+    given = type_name(value.operands[0].dtype)
+    if value.name == "cast":
+        return f"sh_cast({type_name(value.dtype)}, {given}, {operands})"
+    if value.name == "select":
+        return f"sh_select({operands})"
+    return f"sh_{'unary' if len(value.operands) == 1 else 'binary'}(SH_{value.name.upper()}, {given}, {operands})"

@@ -1,0 +1,49 @@
+"""The function that a vector node runs on each strip."""
+
+from collections.abc import Mapping
+
+from softhier.codegen.expressions import scalar
+from softhier.codegen.text import Lines, type_name
+from softhier.ir.blocks import Statement
+from softhier.ir.registers import Instruction, instructions, register_count, varies_along_strip
+from softhier.ir.values import Access, Operation, Read, Value
+
+
+def operands_of(statement: Statement) -> list[Access]:
+    return list(dict.fromkeys([*statement.reads, statement.target]))
+
+
+def print_strip_function(code: Lines, name: str, statement: Statement, buffers: Mapping[str, str]) -> None:
+    program = instructions(statement)
+    with code.block(f"static void {name}(void)\n{{"):
+        registers = [code.name(number, f"v{number}") for number in range(register_count(program))]
+        operands = {access: code.name(access, buffers[access.data]) for access in operands_of(statement)}
+        code.wrapped("enum { ", list(operands.values()), " };")
+        code.wrapped("enum { ", registers, " };")
+        for instruction in program:
+            _print_instruction(code, instruction, statement, registers, operands)
+        code.call("sh_vstore", operands[statement.target], registers[program[-1].register])
+
+
+def _print_instruction(
+    code: Lines, instruction: Instruction, statement: Statement, registers: list[str], operands: Mapping[Access, str]
+) -> None:
+    def once(value: Value) -> str:
+        return scalar(value, lambda access: f"sh_vfirst({operands[access]})", str)
+
+    value, result = instruction.value, registers[instruction.register]
+    sources = [registers[source] for source in instruction.sources]
+    if isinstance(value, Read) and varies_along_strip(value, statement):
+        code.call("sh_vload", result, operands[value.access])
+    elif not isinstance(value, Operation) or not sources:
+        code.call("sh_vfill", type_name(value.dtype), result, once(value))
+    elif value.name == "cast":
+        code.call("sh_vcast", type_name(value.dtype), type_name(value.operands[0].dtype), result, *sources)
+    elif value.name == "select":
+        code.call("sh_vselect", type_name(value.dtype), result, *sources)
+    else:
+        operation = f"SH_{value.name.upper()}", type_name(value.operands[0].dtype), result, *sources
+        if instruction.scalar:
+            code.call("sh_vscalar", *operation, once(instruction.scalar))
+        else:
+            code.call("sh_vunary" if len(sources) == 1 else "sh_vbinary", *operation)

@@ -1,0 +1,85 @@
+"""C source as text: indentation, names, comments and literals."""
+
+import contextlib
+import math
+import re
+from collections.abc import Hashable, Iterator, Sequence
+
+import numpy as np
+
+from softhier.ir.identifiers import usable_in_c
+from softhier.ir.program import unused_name
+from softhier.ir.values import Constant, is_float
+
+_WIDTH = 120
+
+
+class Lines:
+    """Lines of code, with the names that are in scope at their end."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.names: dict[Hashable, str] = {}
+        self._depth = 0
+
+    def add(self, line: str = "") -> None:
+        self.lines.append("    " * self._depth + line if line else "")
+
+    def call(self, function: str, *arguments: object) -> None:
+        self.wrapped(f"{function}(", [str(argument) for argument in arguments], ");")
+
+    def wrapped(self, opening: str, items: Sequence[str], closing: str) -> None:
+        line = opening
+        for position, item in enumerate(items):
+            item += closing if position == len(items) - 1 else ","
+            if position and 4 * self._depth + len(line) + 1 + len(item) > _WIDTH:
+                self.add(line)
+                line = " " * len(opening) + item
+            else:
+                line += (" " if position else "") + item
+        self.add(line if items else opening + closing)
+
+    def name(self, key: Hashable, wanted: str) -> str:
+        """Brings a new name for `key` into scope."""
+        self.names[key] = unused_name(usable_in_c(wanted), set(self.names.values()))
+        return self.names[key]
+
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        outer = dict(self.names)
+        yield
+        self.names = outer
+
+    @contextlib.contextmanager
+    def block(self, opening: str, closing: str = "}") -> Iterator[None]:
+        self.add(opening)
+        self._depth += 1
+        with self.scope():
+            yield
+        self._depth -= 1
+        self.add(closing)
+
+
+def comment(text: str) -> str:
+    """Nothing in the text can end the comment, start another, or continue its line."""
+    plain = re.sub(r"[^ -~]|\\", "_", text)
+    return "/* " + re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", plain) + " */"
+
+
+def string(text: str) -> str:
+    safe = (chr(byte) if chr(byte).isascii() and chr(byte).isalnum() or byte == ord("_") else f"\\{byte:03o}" for byte in text.encode())
+    return '"' + "".join(safe) + '"'
+
+
+def type_name(dtype: str) -> str:
+    return "SH_BOOL" if dtype == "bool" else f"SH_{dtype[0].upper()}{8 * np.dtype(dtype).itemsize}"
+
+
+def literal(constant: Constant) -> str:
+    number = constant.number
+    if not is_float(constant.dtype):
+        signed = (int(number) + 2**63) % 2**64 - 2**63
+        return f"sh_integer({'INT64_MIN' if signed == -(2**63) else signed})"
+    if math.isfinite(number):
+        return f"sh_real({np.dtype(constant.dtype).type(number)!s})"
+    return f"sh_real({'SH_NAN' if math.isnan(number) else '-SH_INFINITY' if number < 0 else 'SH_INFINITY'})"

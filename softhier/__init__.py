@@ -1,0 +1,25 @@
+"""A compiler and simulator for tile-based many-core accelerators, built on DaCe.
+
+The single steps are in `softhier.transformations`. Import softhier before loading an SDFG that it has transformed.
+"""
+
+from softhier import transformations
+from softhier.arch import Machine, load_machine
+from softhier.codegen import generate_c
+from softhier.errors import MismatchError, SoftHierError
+from softhier.execution import Report
+from softhier.kernel.compiling import Kernel, compile
+from softhier.kernel.verifying import verify
+
+__all__ = [
+    "Kernel",
+    "Machine",
+    "MismatchError",
+    "Report",
+    "SoftHierError",
+    "compile",
+    "generate_c",
+    "load_machine",
+    "transformations",
+    "verify",
+]

@@ -1,0 +1,137 @@
+"""A program's arguments: which it has, the sizes that they imply, and whether given ones suit it."""
+
+import itertools
+import numbers
+from collections.abc import Collection, Mapping
+
+import dace
+import numpy as np
+import sympy
+from dace import data, symbolic
+
+from softhier.errors import ArgumentError, suggestion
+from softhier.ir.sizes import size_names
+from softhier.ir.storage import type_of
+from softhier.ir.target import find_target
+
+Arrays = dict[str, np.ndarray]
+_SEED = 0
+
+
+class Signature:
+    def __init__(self, sdfg: dace.SDFG) -> None:
+        outer = {name: array for name, array in sdfg.arrays.items() if not array.transient}
+        self.results = {name: array for name, array in outer.items() if name.startswith("__return")}
+        self.inputs = {name: array for name, array in outer.items() if name not in self.results}
+        target = find_target(sdfg)
+        self.bound_sizes = target.sizes if target else {}
+        self.open_sizes = set() if target else size_names(sdfg)
+
+    @property
+    def outputs(self) -> list[str]:
+        """Every array argument, and the results."""
+        return [*(name for name, array in self.inputs.items() if not isinstance(array, data.Scalar)), *self.results]
+
+    def sizes(self, arguments: Mapping[str, object], given: Mapping[str, int] | None = None) -> dict[str, int]:
+        """The sizes that are given, passed as arguments, or implied by the arrays' shapes. Some may stay open."""
+        names = self.open_sizes | self.bound_sizes.keys()
+        sizes = dict(self.bound_sizes)
+        for name, value in (*(given or {}).items(), *arguments.items()):
+            if name in names:
+                number = value.item() if isinstance(value, np.ndarray) and value.ndim == 0 else value
+                if not isinstance(number, numbers.Integral):
+                    raise ArgumentError(f"the size {name} must be an integer, not {value!r}")
+                if sizes.setdefault(name, int(number)) != int(number):
+                    raise ArgumentError(f"{name} is given as {number}, but has been set to {sizes[name]}")
+            elif name not in self.inputs:
+                raise ArgumentError(f"the program has no argument {name}; {suggestion(name, {*self.inputs, *names})}")
+        lengths = [
+            (sympy.sympify(wanted), actual)
+            for name, value in arguments.items()
+            if isinstance(value, np.ndarray) and name in self.inputs and value.ndim == len(self.inputs[name].shape)
+            for wanted, actual in zip(self.inputs[name].shape, value.shape, strict=True)
+        ]
+        for _, (wanted, actual) in itertools.product(names, lengths):  # Each pass may unlock another size.
+            rest = wanted.subs({symbol: sizes[symbol.name] for symbol in wanted.free_symbols if symbol.name in sizes})
+            if len(rest.free_symbols) == 1 and rest.is_polynomial():
+                (unknown,) = rest.free_symbols
+                if roots := [root for root in sympy.Poly(rest - actual).ground_roots() if root.is_Integer]:
+                    sizes[unknown.name] = int(max(roots))
+        return sizes
+
+    def check_closed(self, sizes: Mapping[str, int]) -> None:
+        for size in sorted(self.open_sizes - sizes.keys()):
+            users = (f"{name}{list(a.shape)}" for name, a in self.inputs.items() if size in map(str, a.free_symbols))
+            remedy = f"pass {array} as a NumPy array of that shape, or" if (array := next(users, None)) else "pass"
+            raise ArgumentError(f"the size {size} does not follow from the arguments: {remedy} {size}=...")
+
+    def checked(self, arguments: Mapping[str, object], sizes: Mapping[str, int]) -> Arrays:
+        """Those inputs that are given, as arrays; the scalars have no dimensions."""
+        inputs = {}
+        for name, descriptor in self.inputs.items():
+            if name in sizes or name in arguments:
+                value, dtype = arguments.get(name, sizes.get(name)), np.dtype(type_of(descriptor))
+                shape = _shape(descriptor, sizes)
+                inputs[name] = _array(name, value, dtype, shape, descriptor) if shape else _scalar(name, value, dtype)
+        return inputs
+
+    def complete(self, arguments: Mapping[str, object], sizes: Mapping[str, int]) -> Arrays:
+        inputs = self.checked(arguments, sizes)
+        for name in (name for name in self.inputs if name not in inputs):
+            wanted = f"{type_of(self.inputs[name])} values of shape {_shape(self.inputs[name], sizes)}"
+            raise ArgumentError(f"the argument {name} is missing: pass {wanted}")
+        return inputs
+
+    def made_up(self, arguments: Mapping[str, object], sizes: Mapping[str, int]) -> Arrays:
+        """All inputs, with seeded random values for those that are not given."""
+        given, random = self.checked(arguments, sizes), np.random.default_rng(_SEED)
+        return {
+            name: given[name] if name in given else _random_values(random, np.dtype(type_of(array)), _shape(array, sizes))
+            for name, array in self.inputs.items()
+        }
+
+
+def _shape(descriptor: data.Data, sizes: Mapping[str, int]) -> tuple[int, ...]:
+    if isinstance(descriptor, data.Scalar):
+        return ()
+    return tuple(int(symbolic.evaluate(length, sizes)) for length in descriptor.shape)
+
+
+def _scalar(name: str, value: object, dtype: np.dtype) -> np.ndarray:
+    given = np.asarray(value)
+    kinds = {"f": "fiub", "i": "iub", "u": "iub", "b": "b"}[dtype.kind]
+    if given.ndim or given.dtype.kind not in kinds or (dtype.kind != "f" and given.astype(dtype).item() != given.item()):
+        raise ArgumentError(f"{name} must be one number that fits {dtype}, not {value!r}")
+    return given.astype(dtype)
+
+
+def _array(name: str, value: object, dtype: np.dtype, shape: tuple[int, ...], descriptor: data.Data) -> np.ndarray:
+    if not isinstance(value, np.ndarray) or isinstance(value, np.ma.MaskedArray):
+        raise ArgumentError(f"{name} must be a plain NumPy array, not {type(value).__name__}: use np.asarray")
+    if value.dtype.newbyteorder("=") != dtype:
+        raise ArgumentError(f"{name} has dtype {value.dtype}, but the program takes {dtype}: use {name}.astype(np.{dtype})")
+    if value.shape != shape:
+        declared = f" ({', '.join(map(str, descriptor.shape))})" if descriptor.free_symbols else ""
+        raise ArgumentError(f"{name} has shape {value.shape}, but the program's sizes{declared} call for {shape}")
+    return value
+
+
+def _random_values(random: np.random.Generator, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+    if dtype.kind == "f":
+        return np.asarray(random.uniform(-1, 1, shape)).astype(dtype)
+    if dtype.kind == "b":
+        return np.asarray(random.random(shape) < 0.5)
+    # No zeros, which a program may divide by.
+    signs = random.choice([-1, 1], shape) if dtype.kind == "i" else 1
+    return np.asarray(signs * random.integers(1, 100, shape)).astype(dtype)
+
+
+def check_separate(arrays: Mapping[str, np.ndarray], written: Collection[str]) -> None:
+    """Each argument has its own place in HBM, so a write through one name would not show through another."""
+    for name in arrays.keys() & set(written):
+        if not arrays[name].flags.writeable:
+            raise ArgumentError(f"the program writes to {name}, but that array is read-only: pass a copy")
+    for (first, a), (second, b) in itertools.combinations(arrays.items(), 2):
+        if (first in written or second in written) and np.shares_memory(a, b):
+            culprit = second if second in written else first
+            raise ArgumentError(f"{first} and {second} share memory, and the program writes to {culprit}: pass a copy")

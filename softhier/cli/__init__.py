@@ -1,0 +1,1 @@
+"""The softhier-opt command."""

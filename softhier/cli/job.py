@@ -1,0 +1,102 @@
+"""What one call of softhier-opt does."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import dace
+
+from softhier.arguments import Arrays, Signature
+from softhier.cli import loading, saving
+from softhier.cpu import CpuProgram
+from softhier.errors import ArgumentError
+from softhier.execution.executable import Executable, why_not_executable
+from softhier.ir.identifiers import usable_in_c
+from softhier.kernel.compiling import choose_pipeline, machine_for, transformed
+from softhier.pipeline import format_pipeline, parse_sizes
+from softhier.report.outcome import Outcome
+from softhier.toolchain import find_compiler
+from softhier.verification import Reference
+
+
+def note(text: str) -> None:
+    print(f"note: {text}", file=sys.stderr)
+
+
+@dataclass(frozen=True)
+class Job:
+    program: Path
+    function: str | None
+    definitions: tuple[str, ...]
+    arch: str | None
+    changes: tuple[str, ...]
+    dataflow: str | None
+    tile: str | None
+    pipeline: str | None
+    inputs: Path | None
+    outputs: Path | None
+    folder: Path | None
+    timing_only: bool
+
+    def run(self) -> Outcome:
+        if self.timing_only and self.outputs:
+            raise ArgumentError("--timing-only computes no values, so there are no --outputs: drop one of the two")
+        for language in ("C",) if self.timing_only else ("C", "C++"):
+            find_compiler(language)
+        steps = choose_pipeline(self.dataflow, parse_sizes(self.tile) if self.tile is not None else (), self.pipeline)
+        original, suggested = loading.load_program(self.program, self.function)
+        machine = machine_for(original, self.arch, loading.parse_changes(self.changes))
+        signature = Signature(original)
+        given = loading.load_arrays(self.inputs) if self.inputs else {}
+        sizes = self._sizes(signature, given, suggested)
+        signature.checked(given, sizes)
+        stem = self.folder / usable_in_c(original.name) if self.folder else None
+        for path in filter(None, (self.outputs, stem and stem.with_suffix(".c"))):
+            saving.check_writable(path.absolute())
+
+        sdfg = transformed(original, machine, sizes, steps)
+        unfinished = why_not_executable(sdfg)
+        executable = None if unfinished else Executable(sdfg, format_pipeline(steps))
+        if unfinished and (self.pipeline is None or self.timing_only):
+            raise ArgumentError(f"the graph cannot be simulated: {unfinished}")
+        inputs = None if self.timing_only else self._inputs(signature, given, sizes)
+        if executable:
+            outputs, report = executable.run(inputs)
+        else:
+            note(f"the graph runs on the host's CPU, because it cannot be simulated yet: {unfinished}")
+            outputs, report = CpuProgram(sdfg)(inputs or {}, sizes), None
+        comparison = None if inputs is None else Reference(original, sizes).compare(inputs, outputs)
+
+        if not (comparison and comparison.mismatch):
+            self._save(stem, sdfg, executable, outputs)
+        title = f"{original.name} on {machine.name}" + "".join(f", {name}={value}" for name, value in sorted(sizes.items()))
+        return Outcome(title, format_pipeline(steps), report, comparison)
+
+    def _sizes(self, signature: Signature, given: Arrays, suggested: Mapping[str, int]) -> dict[str, int]:
+        names = signature.open_sizes | signature.bound_sizes.keys()
+        defined = loading.parse_definitions(self.definitions)
+        for name in sorted(defined.keys() - names):
+            note(f"-D {name} is ignored: the program has no such size")
+            del defined[name]
+        sizes = signature.sizes(given, defined)
+        sizes |= {name: suggested[name] for name in (names - sizes.keys()) & suggested.keys()}
+        if missing := sorted(names - sizes.keys()):
+            flags = " ".join(f"-D {name}=64" for name in missing)
+            raise ArgumentError(f"the program leaves {' and '.join(missing)} open: add a value, as in {flags}")
+        return sizes
+
+    def _inputs(self, signature: Signature, given: Arrays, sizes: Mapping[str, int]) -> Arrays:
+        if self.inputs and (missing := [name for name in signature.inputs if name not in {*given, *sizes}]):
+            note(f"{self.inputs} lacks {', '.join(missing)}: using seeded random values")
+        return signature.made_up(given, sizes)
+
+    def _save(self, stem: Path | None, sdfg: dace.SDFG, executable: Executable | None, outputs: Arrays) -> None:
+        writers: dict[Path, saving.Writer] = {}
+        if self.outputs:
+            writers[self.outputs.absolute()] = lambda path: saving.write_arrays(path, outputs)
+        if stem:
+            writers[stem.absolute().with_suffix(".sdfgz")] = lambda path: sdfg.save(str(path), compress=True)
+        if stem and executable:
+            writers[stem.absolute().with_suffix(".c")] = lambda path: path.write_text(executable.code)
+        saving.write_files(writers)

@@ -1,0 +1,112 @@
+"""Reads what the command line names: the program, its sizes, changes to the machine and input arrays."""
+
+import contextlib
+import runpy
+import sys
+import tomllib
+import traceback
+import warnings
+import zipfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import dace
+import numpy as np
+from dace.frontend.python.parser import DaceProgram
+
+from softhier.errors import ArgumentError, Source, suggestion
+from softhier.kernel.parsing import sdfg_of
+
+_MODULE = "softhier_program"
+
+
+def load_program(path: Path, function: str | None) -> tuple[dace.SDFG, dict[str, int]]:
+    """The SDFG, and the sizes that its file suggests in a dict named SIZES."""
+    if not path.is_file():
+        raise ArgumentError(f"there is no file {path}: give a .py file with a @dace.program function, or a saved SDFG")
+    if path.suffix in (".sdfg", ".sdfgz"):
+        return _load_graph(path), {}
+    if path.suffix != ".py":
+        raise ArgumentError(f"{path} is neither a .py nor a .sdfg or .sdfgz file")
+    names = _run_file(path.absolute())
+    sizes = names.get("SIZES")
+    program = _choose(path, {name: value for name, value in names.items() if isinstance(value, DaceProgram)}, function)
+    return sdfg_of(program), {str(name): value for name, value in sizes.items()} if isinstance(sizes, dict) else {}
+
+
+def _load_graph(path: Path) -> dace.SDFG:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            sdfg = dace.SDFG.from_file(str(path))
+            sdfg.validate()
+    except Exception as error:
+        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
+        raise ArgumentError(f"{path} is no valid SDFG ({cause}): save it again with sdfg.save()") from None
+    return sdfg
+
+
+def _run_file(path: Path) -> dict[str, object]:
+    sys.path.insert(0, str(path.parent))
+    sys.dont_write_bytecode = True
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            return runpy.run_path(str(path), run_name=_MODULE)
+    except SyntaxError as error:
+        raise ArgumentError(Source(error.filename, error.lineno or 0).annotate(f"SyntaxError: {error.msg}")) from None
+    except (Exception, SystemExit) as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        source = Source(str(path), (lines[-1] if lines else 0) or 0)
+        raise ArgumentError(source.annotate(f"{type(error).__name__} while loading the file: {error}")) from None
+
+
+def _choose(path: Path, programs: Mapping[str, DaceProgram], function: str | None) -> DaceProgram:
+    if not programs:
+        raise ArgumentError(f"{path} has no @dace.program function: put that decorator on the function to compile")
+    if function is not None:
+        if function not in programs:
+            raise ArgumentError(f"{path} has no @dace.program {function}; {suggestion(function, programs)}")
+        return programs[function]
+    own = {name: found for name, found in programs.items() if found.f.__module__ == _MODULE} or programs
+    called = {name for found in own.values() for name in found.f.__code__.co_names}
+    outermost = [name for name in own if name not in called] or list(own)
+    if len(outermost) > 1:
+        raise ArgumentError(f"{path} has several programs: choose one of {', '.join(outermost)} with -f NAME")
+    return own[outermost[0]]
+
+
+def _pairs(flag: str, texts: Iterable[str], example: str) -> Iterable[tuple[str, str]]:
+    for text in texts:
+        key, _, value = (part.strip() for part in text.partition("="))
+        if not key or not value:
+            raise ArgumentError(f"cannot read {flag} {text}: write it as in {flag} {example}")
+        yield key, value
+
+
+def parse_definitions(texts: Iterable[str]) -> dict[str, int]:
+    sizes = {}
+    for name, value in _pairs("-D", texts, "N=512"):
+        try:
+            sizes[name] = int(value)
+        except ValueError:
+            raise ArgumentError(f"-D {name} needs an integer, not {value}") from None
+    return sizes
+
+
+def parse_changes(texts: Iterable[str]) -> dict[str, object]:
+    changes: dict[str, object] = {}
+    for key, value in _pairs("--set", texts, "mesh.x=8"):
+        try:
+            changes[key] = tomllib.loads(f"value = {value}")["value"]
+        except tomllib.TOMLDecodeError:
+            changes[key] = {"true": True, "false": False}.get(value.lower(), value)
+    return changes
+
+
+def load_arrays(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return {name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name)) for name in archive.namelist()}
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise ArgumentError(f"cannot read the inputs {path} ({cause}): write them with np.savez(file, A=A, ...)") from None

@@ -1,0 +1,120 @@
+"""Works around what DaCe's CPU back end does badly or not at all. These functions change the SDFG in place."""
+
+import ast
+
+import dace
+from dace.libraries.blas.nodes import Gemm
+from dace.libraries.blas.nodes.matmul import MatMul
+from dace.sdfg import nodes
+from dace.symbolic import symstr
+
+from softhier.ir.identifiers import is_usable_in_c, usable_in_c
+from softhier.ir.program import unused_name
+
+_PRODUCT = """
+std::vector<{sum_type}> __sums((size_t)({m}) * ({n}));
+for (long __first = 0; __first < {k}; __first += 64)
+    for (long __i = 0; __i < {m}; __i++)
+        for (long __k = __first; __k < {k} && __k < __first + 64; __k++) {{
+            const {sum_type} __factor = _a[__i * ({a[0]}) + __k * ({a[1]})];
+            for (long __j = 0; __j < {n}; __j++)
+                __sums[__i * ({n}) + __j] += __factor * _b[__k * ({b[0]}) + __j * ({b[1]})];
+        }}
+for (long __i = 0; __i < {m}; __i++)
+    for (long __j = 0; __j < {n}; __j++)
+        _c[__i * ({c[0]}) + __j * ({c[1]})] = __sums[__i * ({n}) + __j];
+"""
+
+
+def rename_for_cpp(sdfg: dace.SDFG) -> dict[str, str]:
+    """Renames what is named like a keyword, and gives the new names."""
+    graphs = list(sdfg.all_sdfgs_recursive())
+    names = {name for graph in graphs for name in (*graph.arrays, *graph.symbols)}
+    names |= {name for node, _ in sdfg.all_nodes_recursive() if isinstance(node, nodes.MapEntry) for name in node.map.params}
+    renamed: dict[str, str] = {}
+    for name in sorted(name for name in names if not is_usable_in_c(name) and not name.startswith("__")):
+        renamed[name] = unused_name(usable_in_c(name), {*names, *renamed.values()})
+    if not renamed:
+        return renamed
+    for graph in graphs:
+        graph.replace_dict(renamed)
+        graph.arg_names = [renamed.get(name, name) for name in graph.arg_names]
+    for node, state in sdfg.all_nodes_recursive():
+        if isinstance(node, nodes.MapEntry):
+            node.map.params = [renamed.get(name, name) for name in node.map.params]
+        elif isinstance(node, nodes.NestedSDFG):
+            node.symbol_mapping = {renamed.get(name, name): value for name, value in node.symbol_mapping.items()}
+            node.in_connectors = {renamed.get(name, name): kind for name, kind in node.in_connectors.items()}
+            node.out_connectors = {renamed.get(name, name): kind for name, kind in node.out_connectors.items()}
+            for edge in state.in_edges(node):
+                edge.dst_conn = renamed.get(edge.dst_conn, edge.dst_conn)
+            for edge in state.out_edges(node):
+                edge.src_conn = renamed.get(edge.src_conn, edge.src_conn)
+    return renamed
+
+
+def widen_halves(sdfg: dace.SDFG) -> None:
+    """DaCe adds float16 up in float16, which is slow and no reference for anything."""
+
+    def widened(dtype: dace.typeclass) -> dace.typeclass:
+        return dace.float32 if dtype == dace.float16 else dtype
+
+    for graph in sdfg.all_sdfgs_recursive():
+        for array in graph.arrays.values():
+            array.dtype = widened(array.dtype)
+        graph.symbols.update({name: widened(dtype) for name, dtype in graph.symbols.items()})
+    for node, _ in sdfg.all_nodes_recursive():
+        if isinstance(node, nodes.LibraryNode) and getattr(node, "dtype", None) is not None:
+            node.dtype = widened(node.dtype)
+        if isinstance(node, nodes.CodeNode):
+            for connectors in (node.in_connectors, node.out_connectors):
+                connectors.update({name: _widened_connector(kind) for name, kind in connectors.items()})
+        if isinstance(node, nodes.Tasklet) and node.language == dace.Language.Python:
+            for part in (part for line in node.code.code for part in ast.walk(line)):
+                if isinstance(part, ast.Attribute) and part.attr == "float16":
+                    part.attr = "float32"
+
+
+def _widened_connector(kind: dace.typeclass) -> dace.typeclass:
+    if kind is None or kind.base_type != dace.float16:
+        return kind
+    return dace.pointer(dace.float32) if isinstance(kind, dace.pointer) else dace.float32
+
+
+def expand_library_nodes(sdfg: dace.SDFG) -> None:
+    """Plain products get a kernel that the compiler vectorizes, and everything else DaCe's own expansion."""
+    sdfg.append_global_code("#include <cstring>\n#include <vector>\n")
+    for node, state in list(sdfg.all_nodes_recursive()):
+        if isinstance(node, MatMul | Gemm) and _is_plain_product(state, node):
+            _replace_by_loops(state, node)
+    sdfg.expand_library_nodes()
+    # In sequence, results do not depend on the threads' luck, and reductions need no atomics.
+    for node, _ in sdfg.all_nodes_recursive():
+        if isinstance(node, nodes.MapEntry):
+            node.map.schedule = dace.ScheduleType.Sequential
+
+
+def _is_plain_product(state: dace.SDFGState, node: MatMul | Gemm) -> bool:
+    edges = state.all_edges(node)
+    are_matrices = len(edges) == 3 and all(edge.data.subset and edge.data.subset.dims() == 2 and not edge.data.wcr for edge in edges)
+    if not are_matrices or (node.alpha, node.beta, node.transA, node.transB) != (1, 0, False, False):
+        return False
+    a, b, c = (next(state.edges_by_connector(node, name)).data.subset.size() for name in ("_a", "_b", "_c"))
+    return str([a[0], a[1], b[1]]) == str([c[0], b[0], c[1]])
+
+
+def _replace_by_loops(state: dace.SDFGState, node: nodes.LibraryNode) -> None:
+    edges = {name: next(state.edges_by_connector(node, f"_{name}")) for name in "abc"}
+    arrays = {name: state.sdfg.arrays[edge.data.data] for name, edge in edges.items()}
+    strides = {
+        name: [symstr(stride * span[2], cpp_mode=True) for stride, span in zip(arrays[name].strides, edge.data.subset, strict=True)]
+        for name, edge in edges.items()
+    }
+    m, k, _, n = (symstr(length, cpp_mode=True) for name in "ab" for length in edges[name].data.subset.size())
+    code = _PRODUCT.format(sum_type=arrays["c"].dtype.ctype, m=m, n=n, k=k, **strides)
+    pointers = {f"_{name}": dace.pointer(array.dtype) for name, array in arrays.items()}
+    outputs = {"_c": pointers.pop("_c")}
+    tasklet = state.add_tasklet("product", pointers, outputs, code, dace.Language.CPP)
+    dace.sdfg.utils.change_edge_dest(state, node, tasklet)
+    dace.sdfg.utils.change_edge_src(state, node, tasklet)
+    state.remove_node(node)

@@ -1,0 +1,72 @@
+"""The exceptions that users see. Each message names the cause and, where there is one, the remedy."""
+
+import difflib
+import linecache
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+class SoftHierError(Exception):
+    """The root of every error that softhier raises on purpose."""
+
+
+class MachineError(SoftHierError):
+    """A machine description cannot be read, or describes no possible machine."""
+
+
+class ArgumentError(SoftHierError):
+    """A size, an array or an option is missing or wrong."""
+
+
+class UnsupportedError(SoftHierError):
+    """The program uses something that cannot be mapped onto the machine."""
+
+
+class DescriptionError(SoftHierError):
+    """A BSP description would not compute what the program does."""
+
+
+class CapacityError(SoftHierError):
+    """The data does not fit into one of the machine's memories."""
+
+
+class ToolchainError(SoftHierError):
+    """The host's compiler is missing or failed."""
+
+
+class SimulationError(SoftHierError):
+    """The program went wrong while it ran."""
+
+
+class MismatchError(SoftHierError, AssertionError):
+    """A transformed program's results differ from the original's."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """A line of the user's program."""
+
+    file: str | None = None
+    line: int = 0
+
+    def __str__(self) -> str:
+        return f"{Path(self.file).name}:{self.line}" if self.file else "unknown line"
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.line).strip() if self.file else ""
+
+    def annotate(self, message: str) -> str:
+        """The message, preceded by this place and followed by the code that stands there."""
+        if not self.file:
+            return message
+        return f"{self}: {message}" + (f"\n    {self.text}" if self.text else "")
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The end of a sentence about an unknown `word`: the nearest choice, or else all of them."""
+    known = sorted(choices)
+    if close := difflib.get_close_matches(word, known, n=1):
+        return f"did you mean {close[0]}?"
+    return f"the choices are {', '.join(known)}" if known else "there are none to choose from"

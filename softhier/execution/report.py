@@ -1,0 +1,71 @@
+from dataclasses import dataclass
+
+from softhier.ir.blocks import statements
+from softhier.ir.program import Program
+from softhier.sim import Counters
+
+
+@dataclass(frozen=True)
+class KernelReport:
+    """Where one kernel of the program went."""
+
+    name: str
+    source: str
+    dataflow: str | None
+    tile: tuple[int, ...]
+    grid: tuple[int, int] | None
+    unit: str
+    reason: str | None  # why it is not on a faster unit
+
+    def __str__(self) -> str:
+        tile = f", tile {'x'.join(map(str, self.tile))}" if self.tile else ""
+        clusters = "x".join(map(str, self.grid or ()))
+        unit = {"mmu": "MMU", "vector": "vector units", "scalar": "scalar core"}[self.unit]
+        return f"{self.dataflow} on {clusters} clusters{tile}, {unit}" + (f" ({self.reason})" if self.reason else "")
+
+
+@dataclass(frozen=True)
+class Report(Counters):
+    """One run on the simulator: its counters, and what was mapped where."""
+
+    program: str
+    machine: str
+    sizes: dict[str, int]
+    kernels: list[KernelReport]
+    pipeline: str
+
+    def rows(self) -> list[tuple[str, str]]:
+        """Labels and values, for people."""
+        work = [f"MMU {self.mmu_utilization:.1%} busy"] if self.mmu_macs else []
+        work += [f"{count:,} {kind} operations" for kind, count in (("vector", self.vector_ops), ("scalar", self.scalar_ops)) if count]
+        return [
+            *((f"{kernel.source} {kernel.name}", str(kernel)) for kernel in self.kernels),
+            ("cycles", f"{self.cycles:,}"),
+            ("utilization", ", ".join([*work, f"{self.clusters_used} clusters used"])),
+            ("HBM traffic", f"{_size(self.hbm_read_bytes)} read, {_size(self.hbm_write_bytes)} written"),
+            ("NoC traffic", f"{_size(self.stream_bytes)} in streams, barriers: {self.barriers}"),
+            ("L1 per cluster", _size(self.l1_peak_bytes)),
+        ]
+
+    def __str__(self) -> str:
+        width = max(len(label) for label, _ in self.rows())
+        return "\n".join(f"{label:{width}}  {value}" for label, value in self.rows())
+
+
+def _size(count: int) -> str:
+    unit, name = next(pair for pair in ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B")) if count >= pair[0] or pair[0] == 1)
+    return f"{count / unit:.4g} {name}"
+
+
+def describe_kernels(program: Program) -> list[KernelReport]:
+    kernels = {}
+    for statement in statements(program.body):
+        remark = program.target.remarks.get(statement.name)
+        if remark and remark.dataflow:
+            # The MMU is worth a word only where the kernel is a reduction, and so might have gone there.
+            steps = ["to-mmu"] if statement.combine and len(statement.parallel_axes) > 1 else []
+            steps = [] if statement.unit == "mmu" else steps + ["to-vector"] * (statement.unit == "scalar")
+            reason = "; ".join(remark.declined.get(step, f"{step} was not applied") for step in steps) or None
+            place = remark.dataflow, remark.tile, statement.grid, statement.unit
+            kernels[statement.name] = KernelReport(statement.name, str(statement.source), *place, reason)
+    return list(kernels.values())

@@ -1,0 +1,1 @@
+"""What a softhier SDFG is made of, and how passes read and write it. docs/architecture.md gives the meaning."""

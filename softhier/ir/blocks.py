@@ -1,0 +1,299 @@
+"""An SDFG's structure as a tree of plain values.
+
+A pass reads this view from the graph, changes it and writes it back. It holds nothing that the graph does not.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+from softhier.errors import Source
+from softhier.ir import values
+from softhier.ir.indices import (
+    ALWAYS,
+    COL,
+    ROW,
+    Condition,
+    Index,
+    Ranges,
+    Symbol,
+    bounds,
+    substitute,
+    tighten,
+)
+from softhier.ir.values import Access, Value
+
+Grid = tuple[int, int]
+Unit = Literal["scalar", "vector", "mmu", "dma"]
+Change = Callable[[Index], Index]
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One dimension of a map."""
+
+    variable: Symbol
+    start: Index
+    stop: Index
+    tile: int | None = None
+
+    @property
+    def extent(self) -> Index:
+        return self.stop - self.start
+
+    def with_indices(self, change: Change) -> "Axis":
+        return replace(self, start=change(self.start), stop=change(self.stop))
+
+
+@dataclass(frozen=True)
+class Statement:
+    """`target = value` at every point of the axes, in any order; with `combine`, `target = target <combine> value`."""
+
+    name: str
+    target: Access
+    value: Value
+    axes: tuple[Axis, ...] = ()
+    combine: str | None = None
+    source: Source = field(default_factory=Source)
+    grid: Grid | None = None  # the clusters that run it, once it is on the mesh
+    unit: Unit = "scalar"
+
+    @property
+    def reads(self) -> list[Access]:
+        """Without the target's old value, which `combine` reads."""
+        return values.reads(self.value)
+
+    @property
+    def accesses(self) -> list[Access]:
+        return [self.target, *self.reads]
+
+    @property
+    def variables(self) -> list[Symbol]:
+        return [axis.variable for axis in self.axes]
+
+    @property
+    def parallel_axes(self) -> tuple[Axis, ...]:
+        """Those along which the target moves."""
+        moving = free_variables(self.target.index)
+        return tuple(axis for axis in self.axes if axis.variable in moving)
+
+    @property
+    def reduced_axes(self) -> tuple[Axis, ...]:
+        return tuple(axis for axis in self.axes if axis not in self.parallel_axes)
+
+    @property
+    def is_tiled(self) -> bool:
+        return not self.axes or any(axis.tile for axis in self.axes)
+
+    def with_indices(self, change: Change) -> Self:
+        axes = tuple(axis.with_indices(change) for axis in self.axes)
+        value = values.with_indices(self.value, change)
+        return replace(self, target=self.target.with_index(change), value=value, axes=axes)
+
+    def with_accesses(self, change: Callable[[Access], Access]) -> Self:
+        return replace(self, target=change(self.target), value=values.with_accesses(self.value, change))
+
+
+@dataclass(frozen=True)
+class Message:
+    """One cluster's end of a transfer through a stream: where `when` holds, a tile goes to or comes from `peer`."""
+
+    stream: str
+    tile: Access
+    axes: tuple[Axis, ...]
+    peer: tuple[Index, Index]
+    when: Condition
+    grid: Grid
+    landing: Access | None = None  # of a push, once it is known: the tile's place at the receiver
+
+    @property
+    def accesses(self) -> list[Access]:
+        return [self.tile, self.landing] if self.landing else [self.tile]
+
+    def with_indices(self, change: Change) -> Self:
+        moved = self.with_accesses(lambda access: access.with_index(change))
+        axes = tuple(axis.with_indices(change) for axis in self.axes)
+        return replace(moved, axes=axes, peer=(change(self.peer[0]), change(self.peer[1])), when=change(self.when))
+
+    def with_accesses(self, change: Callable[[Access], Access]) -> Self:
+        return replace(self, tile=change(self.tile), landing=change(self.landing) if self.landing else None)
+
+
+class Push(Message):
+    """Appends the tile to the peer's stream."""
+
+
+class Pop(Message):
+    """Moves the first tile of the cluster's own stream into place."""
+
+
+class Grant(Message):
+    """Tells the peer that the place of the next popped tile is free."""
+
+
+@dataclass(frozen=True)
+class Wait:
+    """For all that the cluster has started on a unit, or has popped from a stream."""
+
+    unit: Unit | None = None
+    stream: str | None = None
+
+
+@dataclass(frozen=True)
+class Barrier:
+    pass
+
+
+@dataclass(frozen=True)
+class Loop:
+    variable: Symbol
+    start: Index
+    stop: Index
+    body: tuple["Block", ...]
+    step: int = 1  # positive
+
+
+@dataclass(frozen=True)
+class Branch:
+    condition: Condition
+    body: tuple["Block", ...]
+
+
+Leaf = Statement | Message | Wait | Barrier
+Block = Leaf | Loop | Branch
+Blocks = tuple[Block, ...]
+
+
+@dataclass(frozen=True)
+class Site:
+    """A leaf and what stands around it."""
+
+    leaf: Leaf
+    path: tuple[int, ...]  # its position in each enclosing body
+    loops: tuple[Loop, ...]
+    condition: Condition
+    ranges: Ranges  # of the loops' variables and the mesh position
+
+
+def free_variables(indices: Iterable[Index]) -> set[Symbol]:
+    return {symbol for index in indices for symbol in index.free_symbols}
+
+
+def inside(ranges: Ranges, *dimensions: Loop | Axis) -> dict[Symbol, tuple[int, int]]:
+    """The ranges with those of more loops or axes added. One that never runs counts as running once."""
+    result = dict(ranges)
+    for dimension in dimensions:
+        low = bounds(dimension.start, result)[0]
+        result[dimension.variable] = low, max(low, bounds(dimension.stop, result)[1] - 1)
+    return result
+
+
+def on_grid(ranges: Ranges, grid: Grid | None) -> dict[Symbol, tuple[int, int]]:
+    return {**ranges, ROW: (0, grid[0] - 1), COL: (0, grid[1] - 1)} if grid else dict(ranges)
+
+
+def sites(blocks: Iterable[Block], ranges: Ranges | None = None) -> Iterator[Site]:
+    """Every leaf, in program order."""
+    for position, block in enumerate(blocks):
+        outer = ranges or {}
+        if isinstance(block, Loop):
+            for site in sites(block.body, inside(outer, block)):
+                yield replace(site, path=(position, *site.path), loops=(block, *site.loops))
+        elif isinstance(block, Branch):
+            for site in sites(block.body, outer):
+                yield replace(site, path=(position, *site.path), condition=block.condition & site.condition)
+        else:
+            yield Site(block, (position,), (), ALWAYS, on_grid(outer, getattr(block, "grid", None)))
+
+
+def leaves(blocks: Iterable[Block]) -> Iterator[Leaf]:
+    for block in blocks:
+        yield from leaves(block.body) if isinstance(block, Loop | Branch) else [block]
+
+
+def statements(blocks: Iterable[Block]) -> list[Statement]:
+    return [leaf for leaf in leaves(blocks) if isinstance(leaf, Statement)]
+
+
+def accesses(blocks: Iterable[Block]) -> list[Access]:
+    return [access for leaf in leaves(blocks) if isinstance(leaf, Statement | Message) for access in leaf.accesses]
+
+
+def written_arrays(blocks: Iterable[Block]) -> set[str]:
+    return {statement.target.data for statement in statements(blocks)}
+
+
+def rewrite(blocks: Iterable[Block], change: Callable[[Leaf, Ranges], Iterable[Block]], ranges: Ranges) -> Blocks:
+    """Replaces each leaf by what `change` makes of it, given the ranges of the variables there."""
+    result: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Loop | Branch):
+            inner = inside(ranges, block) if isinstance(block, Loop) else ranges
+            result.append(replace(block, body=rewrite(block.body, change, inner)))
+        else:
+            result += change(block, on_grid(ranges, getattr(block, "grid", None)))
+    return tuple(result)
+
+
+def with_statements(blocks: Iterable[Block], change: Callable[[Statement], Iterable[Block]]) -> Blocks:
+    result: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Loop | Branch):
+            result.append(replace(block, body=with_statements(block.body, change)))
+        else:
+            result += change(block) if isinstance(block, Statement) else [block]
+    return tuple(result)
+
+
+def with_accesses(blocks: Iterable[Block], change: Callable[[Access], Access]) -> Blocks:
+    result: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Loop | Branch):
+            block = replace(block, body=with_accesses(block.body, change))
+        elif isinstance(block, Statement | Message):
+            block = block.with_accesses(change)
+        result.append(block)
+    return tuple(result)
+
+
+def substituted(blocks: Iterable[Block], replacements: Mapping[Symbol, Index | int]) -> Blocks:
+    def change(index: Index) -> Index:
+        return substitute(index, replacements)
+
+    result: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Loop):
+            body = substituted(block.body, replacements)
+            block = replace(block, start=change(block.start), stop=change(block.stop), body=body)
+        elif isinstance(block, Branch):
+            block = Branch(change(block.condition), substituted(block.body, replacements))
+        elif isinstance(block, Statement | Message):
+            block = block.with_indices(change)
+        result.append(block)
+    return tuple(result)
+
+
+def tidied(blocks: Iterable[Block], ranges: Ranges) -> Blocks:
+    """The same program with its indices tightened, and without what never runs or always does."""
+    result: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Loop):
+            if bounds(block.stop - block.start, ranges)[1] > 0 and (body := tidied(block.body, inside(ranges, block))):
+                result.append(replace(block, body=body))
+        elif isinstance(block, Branch):
+            condition = tighten(block.condition, ranges)
+            if condition != ~ALWAYS and (body := tidied(block.body, ranges)):
+                result += body if condition == ALWAYS else [Branch(condition, body)]
+        elif isinstance(block, Statement | Message):
+            result += _tidied_leaf(block, on_grid(ranges, block.grid))
+        else:
+            result.append(block)
+    return tuple(result)
+
+
+def _tidied_leaf(leaf: Statement | Message, ranges: Ranges) -> Blocks:
+    ranges = inside(ranges, *leaf.axes)
+    leaf = leaf.with_indices(lambda index: tighten(index, ranges))
+    if isinstance(leaf, Message):
+        return () if leaf.when == ~ALWAYS else (leaf,)
+    return () if any(bounds(axis.extent, ranges)[1] <= 0 for axis in leaf.axes) else (leaf,)

@@ -1,0 +1,24 @@
+"""Whether a graph says everything that the chip will do."""
+
+from softhier.ir.blocks import Wait, accesses, leaves, statements
+from softhier.ir.program import Program
+from softhier.ir.storage import address_of, in_l1
+
+
+def is_synchronized(program: Program) -> bool:
+    return any(isinstance(leaf, Wait) for leaf in leaves(program.body))
+
+
+def missing_step(program: Program, until_synchronized: bool = False) -> str | None:
+    """Why the graph cannot be printed as C yet, naming the step that is needed; None if it can."""
+    for statement in statements(program.body):
+        if statement.grid is None:
+            return statement.source.annotate("a kernel is not on the mesh: apply tile and bsp")
+        if statement.unit != "dma" and not all(map(program.in_l1, statement.accesses)):
+            return statement.source.annotate("a kernel reaches into HBM: apply memory-moves")
+    for name in dict.fromkeys(access.data for access in accesses(program.body)):
+        if address_of(program.arrays[name]) is None:
+            return f"{name} has no address: apply {'allocate-l1' if in_l1(program.arrays[name]) else 'place-hbm'}"
+    if program.body and not until_synchronized and not is_synchronized(program):
+        return "nothing waits for the engines: apply synchronize"
+    return None

@@ -1,0 +1,267 @@
+"""Integer expressions over loop variables and mesh positions.
+
+They are sympy expressions, but built by the constructors here: sympy's own take milliseconds for each Min, Max and Mod.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import dace
+import numpy as np
+import sympy
+from dace import symbolic
+
+Index = sympy.Expr
+Symbol = sympy.Symbol
+Condition = sympy.logic.boolalg.Boolean
+Ranges = Mapping[Symbol, tuple[int, int]]  # the least and the greatest value of each variable
+
+ZERO, ONE, ALWAYS = sympy.Integer(0), sympy.Integer(1), sympy.true
+
+
+class NotAnIndexError(ValueError):
+    """An expression is not made of integers and known variables."""
+
+
+@functools.cache
+def variable(name: str) -> Symbol:
+    """The one symbol of this name. DaCe's symbols of equal name but different type would not cancel."""
+    return dace.symbol(name)
+
+
+ROW, COL, STEP = variable("mesh_row"), variable("mesh_col"), variable("superstep")
+
+
+def _extreme(kind: type, terms: Iterable[Index | int]) -> Index:
+    pick = min if kind is sympy.Min else max
+    constants: dict[Index, Index] = {}  # Of terms that differ by a constant, only one matters.
+    for term in map(sympy.sympify, terms):
+        for part in extreme_terms(kind, term):
+            constant, rest = part.as_coeff_Add()
+            constants[rest] = pick(constants.get(rest, constant), constant)
+    kept = [rest + constant for rest, constant in constants.items()]
+    return kept[0] if len(kept) == 1 else kind(*kept, evaluate=False)
+
+
+def extreme_terms(kind: type, index: Index) -> list[Index]:
+    """The terms of which `index` is the Min or Max; `Min(a, b) + c` has a + c and b + c."""
+    summands = sympy.Add.make_args(index)
+    extremes = [summand for summand in summands if isinstance(summand, kind)]
+    if len(extremes) != 1:
+        return [index]
+    rest = index - extremes[0]
+    return [term for argument in extremes[0].args for term in extreme_terms(kind, argument + rest)]
+
+
+def minimum(*terms: Index | int) -> Index:
+    return _extreme(sympy.Min, terms)
+
+
+def maximum(*terms: Index | int) -> Index:
+    return _extreme(sympy.Max, terms)
+
+
+def modulo(dividend: Index | int, divisor: Index | int) -> Index:
+    """Coefficients come out non-negative, so that C's % and Python's agree."""
+    dividend, divisor = sympy.sympify(dividend), sympy.sympify(divisor)
+    if divisor.is_Integer and divisor > 0:
+        while inner := [term for term in dividend.as_coefficients_dict() if _is_modulo(term, divisor)]:
+            dividend += dividend.as_coefficients_dict()[inner[0]] * (inner[0].args[0] - inner[0])
+        dividend = sympy.Add(*(factor % divisor * term for term, factor in dividend.as_coefficients_dict().items()))
+        if dividend.is_Integer:
+            return dividend
+    return sympy.Mod(dividend, divisor, evaluate=False)
+
+
+def _is_modulo(term: Index, divisor: Index) -> bool:
+    return isinstance(term, sympy.Mod) and term.args[1] == divisor
+
+
+def quotient(dividend: Index | int, divisor: Index | int) -> Index:
+    """Rounds down."""
+    return symbolic.int_floor(dividend, divisor)
+
+
+def ceil_quotient(dividend: Any, divisor: Any) -> Any:
+    """Rounds up. For integers and arrays of them."""
+    return -(-dividend // divisor)
+
+
+_CONSTRUCTORS: dict[type, Callable[..., Index]] = {
+    sympy.Min: minimum,
+    sympy.Max: maximum,
+    sympy.Mod: modulo,
+    symbolic.int_floor: quotient,
+}
+
+
+def _rebuilt(expression: sympy.Basic, arguments: Iterable[sympy.Basic]) -> sympy.Basic:
+    return _CONSTRUCTORS.get(type(expression), expression.func)(*arguments)
+
+
+def substitute(expression: sympy.Basic, values: Mapping[Symbol, Index | int]) -> sympy.Basic:
+    """Replaces all the variables at once, in an index or a condition."""
+    if expression.is_Symbol:
+        return sympy.sympify(values.get(expression, expression))
+    if expression.free_symbols.isdisjoint(values):
+        return expression
+    return _rebuilt(expression, [substitute(argument, values) for argument in expression.args])
+
+
+def from_dace(expression: Any, names: Mapping[str, Index], ranges: Ranges) -> sympy.Basic:
+    """An index or a condition from any of DaCe's spellings of it, with each symbol replaced by its entry in `names`."""
+    if isinstance(expression, symbolic.SymExpr):
+        expression = expression.expr
+    expression = symbolic.pystr_to_symbolic(expression)
+    if isinstance(expression, symbolic.TypedConstant):
+        expression = sympy.sympify(expression.value)
+    if expression.is_Symbol and expression.name in names:
+        return names[expression.name]
+    if expression.is_Integer or expression in (sympy.true, sympy.false):
+        return expression
+    if isinstance(expression, sympy.floor | sympy.ceiling):
+        dividend, divisor = (from_dace(part, names, ranges) for part in sympy.together(expression.args[0]).as_numer_denom())
+        return quotient(dividend, divisor) if isinstance(expression, sympy.floor) else -quotient(-dividend, divisor)
+    if not expression.args:
+        raise NotAnIndexError(str(expression))
+
+    parts = [from_dace(argument, names, ranges) for argument in expression.args]
+    if isinstance(expression, symbolic.int_floor):
+        return quotient(*parts)
+    if isinstance(expression, symbolic.int_ceil):
+        return quotient(parts[0] + parts[1] - 1, parts[1])
+    if isinstance(expression, symbolic.CMod) and bounds(parts[0], ranges)[0] >= 0:
+        return modulo(*parts)
+    if isinstance(expression, symbolic.int32 | symbolic.int64):
+        return parts[0]
+    if isinstance(expression, symbolic.AND | symbolic.OR):
+        return (sympy.And if isinstance(expression, symbolic.AND) else sympy.Or)(*map(as_condition, parts))
+    if isinstance(expression, sympy.Pow) and parts[1].is_Integer and parts[1] > 0:
+        return parts[0] ** parts[1]
+    if type(expression) in _CONSTRUCTORS or type(expression) in _EVALUATORS:
+        return _rebuilt(expression, parts)
+    raise NotAnIndexError(str(expression))
+
+
+def as_condition(expression: sympy.Basic) -> Condition:
+    is_number = isinstance(expression, sympy.Expr)
+    return sympy.Ne(expression, 0) if is_number else expression
+
+
+def bounds(index: Index, ranges: Ranges) -> tuple[int, int]:
+    """A least and a greatest value; they are reached if each variable stands in the expression only once."""
+    if index.is_Integer:
+        return int(index), int(index)
+    if index.is_Symbol:
+        return ranges[index]
+    lows, highs = zip(*(bounds(argument, ranges) for argument in index.args), strict=True)
+    if index.is_Add:
+        return sum(lows), sum(highs)
+    if isinstance(index, sympy.Min | sympy.Max):
+        pick = min if isinstance(index, sympy.Min) else max
+        return pick(lows), pick(highs)
+    if index.is_Pow:
+        lows, highs = lows[:1] * lows[1], highs[:1] * lows[1]
+    if index.is_Mul or index.is_Pow:
+        corners = [1]
+        for low, high in zip(lows, highs, strict=True):
+            corners = [corner * factor for corner in (min(corners), max(corners)) for factor in (low, high)]
+        return min(corners), max(corners)
+    if lows[1] <= 0:
+        raise NotAnIndexError(f"{index}, whose divisor may not be positive")
+    if isinstance(index, sympy.Mod):
+        return 0, highs[1] - 1
+    corners = [dividend // divisor for dividend in (lows[0], highs[0]) for divisor in (lows[1], highs[1])]
+    return min(corners), max(corners)
+
+
+def tighten(expression: sympy.Basic, ranges: Ranges) -> sympy.Basic:
+    """The same value within `ranges`, without the clamps, remainders and comparisons that cannot matter there."""
+    if not expression.args:
+        return expression
+    parts = [tighten(argument, ranges) for argument in expression.args]
+    if isinstance(expression, sympy.Min | sympy.Max):
+        sign = 1 if isinstance(expression, sympy.Min) else -1
+        for index in reversed(range(len(parts))):
+            others = parts[:index] + parts[index + 1 :]
+            if any(bounds(sign * (parts[index] - other), ranges)[0] >= 0 for other in others):
+                parts = others
+    elif isinstance(expression, sympy.Mod | symbolic.int_floor) and parts[1].is_Integer:
+        low, high = (bound // int(parts[1]) for bound in bounds(parts[0], ranges))
+        if low == high:
+            return parts[0] - low * parts[1] if isinstance(expression, sympy.Mod) else sympy.Integer(low)
+    elif expression.is_Relational:
+        low, high = bounds(parts[0] - parts[1], ranges)
+        outcomes = {expression.func(value, 0) for value in (low, high, min(max(low, 0), high))}
+        if len(outcomes) == 1:
+            return outcomes.pop()
+    return _rebuilt(expression, parts)
+
+
+_EVALUATORS: dict[type, Callable[..., Any]] = {
+    sympy.Add: operator.add,
+    sympy.Mul: operator.mul,
+    sympy.Pow: operator.pow,
+    sympy.Min: np.minimum,
+    sympy.Max: np.maximum,
+    sympy.Mod: operator.mod,
+    symbolic.int_floor: operator.floordiv,
+    sympy.And: np.logical_and,
+    sympy.Or: np.logical_or,
+    sympy.Not: np.logical_not,
+    sympy.Eq: operator.eq,
+    sympy.Ne: operator.ne,
+    sympy.Lt: operator.lt,
+    sympy.Le: operator.le,
+    sympy.Gt: operator.gt,
+    sympy.Ge: operator.ge,
+}
+
+
+def evaluate(expression: sympy.Basic, values: Mapping[Symbol, Any]) -> Any:
+    """The value for integers, or for arrays of them that broadcast together."""
+    if expression.is_Symbol:
+        return values[expression]
+    if not expression.args:
+        return int(expression) if expression.is_Integer else bool(expression)
+    parts = [evaluate(argument, values) for argument in expression.args]
+    apply = _EVALUATORS[type(expression)]
+    return functools.reduce(apply, parts) if len(parts) > 1 else apply(parts[0])
+
+
+def every_point(ranges: Ranges) -> dict[Symbol, np.ndarray]:
+    """For `evaluate`: all combinations of the variables' values, with one array dimension for each variable."""
+    grids = np.meshgrid(*(np.arange(low, high + 1) for low, high in ranges.values()), indexing="ij")
+    return dict(zip(ranges, grids, strict=True))
+
+
+def split_affine(index: Index, variables: Iterable[Symbol]) -> tuple[dict[Symbol, Index], Index] | None:
+    """The non-zero coefficient of each variable and the rest, or None if the index is not affine in them."""
+    wanted = set(variables)
+    if index.free_symbols.isdisjoint(wanted):
+        return {}, index
+    if index.is_Symbol:
+        return {index: ONE}, ZERO
+    parts = [split_affine(argument, wanted) for argument in index.args]
+    affine = [part for part in parts if part is not None]
+    if len(affine) < len(parts):
+        return None
+    if index.is_Add:
+        used = dict.fromkeys(name for coefficients, _ in affine for name in coefficients)
+        sums = {name: sympy.Add(*(coefficients.get(name, 0) for coefficients, _ in affine)) for name in used}
+        return {name: total for name, total in sums.items() if total != 0}, sympy.Add(*(rest for _, rest in affine))
+    varying = [part for part in affine if part[0]]
+    if index.is_Mul and len(varying) == 1:
+        factor = sympy.Mul(*(rest for coefficients, rest in affine if not coefficients))
+        return {name: factor * value for name, value in varying[0][0].items()}, factor * varying[0][1]
+    return None
+
+
+def affine_parts(index: Index, variables: Iterable[Symbol]) -> tuple[dict[Symbol, Index], Index]:
+    """As `split_affine`, for an index that is known to be affine."""
+    parts = split_affine(index, variables)
+    if parts is None:
+        raise NotAnIndexError(f"{index}, which is not affine")
+    return parts

@@ -1,0 +1,64 @@
+"""Turning a map or a loop around a statement into one of the statement's axes."""
+
+from dataclasses import replace
+
+import sympy
+
+from softhier.ir.blocks import Axis, Loop, Statement, free_variables, substituted
+from softhier.ir.indices import ZERO, Index, extreme_terms, minimum, quotient, substitute
+from softhier.ir.values import Position, parts
+
+
+def with_unit_step(loop: Loop) -> Loop:
+    if loop.step == 1:
+        return loop
+    body = substituted(loop.body, {loop.variable: loop.start + loop.step * loop.variable})
+    return Loop(loop.variable, ZERO, quotient(loop.stop - loop.start + loop.step - 1, loop.step), body)
+
+
+def shifted(statement: Statement, axis: Axis, distance: Index) -> Statement:
+    """The same statement with the axis counted from `distance` further on."""
+    moved = replace(axis, start=axis.start + distance, stop=axis.stop + distance)
+    result = statement.with_indices(lambda index: substitute(index, {axis.variable: axis.variable - distance}))
+    return replace(result, axes=tuple(moved if other == axis else other for other in statement.axes))
+
+
+def join_tiles(loop: Loop, statement: Statement) -> tuple[Statement, Axis] | None:
+    """If the loop only steps through the tiles of one axis: the statement with that axis whole, and the axis."""
+    corner = loop.variable
+    for axis in statement.axes:
+        # A skewed tile counts from zero, and its indices add the corner.
+        candidate = shifted(statement, axis, corner) if axis.start == 0 and loop.step > 1 else statement
+        tile = candidate.axes[statement.axes.index(axis)]
+        limits = extreme_terms(sympy.Min, tile.stop)
+        if tile.start != corner or corner + loop.step not in limits:
+            continue
+        limits.remove(corner + loop.step)
+        # The last tile is a full one unless something cuts it short.
+        covered = [
+            loop.start + loop.step * quotient(stop - loop.start + loop.step - 1, loop.step)
+            for stop in extreme_terms(sympy.Min, loop.stop)
+            if stop not in limits
+        ]
+        whole = Axis(tile.variable, loop.start, minimum(*limits, *covered), tile.tile or loop.step)
+        joined = replace(candidate, axes=tuple(whole if other == tile else other for other in candidate.axes))
+        if corner not in used_variables(joined):
+            return joined, whole
+    return None
+
+
+def add_axis(loop: Loop, statement: Statement) -> Statement | None:
+    """The statement run for all iterations at once, unless its other axes depend on the loop."""
+    if loop.variable in free_variables(bound for axis in statement.axes for bound in (axis.start, axis.stop)):
+        return None
+    loop = with_unit_step(replace(loop, body=(statement,)))
+    (inner,) = loop.body
+    assert isinstance(inner, Statement)
+    around_tiles = any(axis.tile for axis in inner.axes)
+    return replace(inner, axes=(Axis(loop.variable, loop.start, loop.stop, 1 if around_tiles else None), *inner.axes))
+
+
+def used_variables(statement: Statement) -> set[sympy.Symbol]:
+    indices = [index for access in statement.accesses for index in access.index]
+    indices += [part.index for part in parts(statement.value) if isinstance(part, Position)]
+    return free_variables([*indices, *(bound for axis in statement.axes for bound in (axis.start, axis.stop))])

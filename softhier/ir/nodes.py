@@ -1,0 +1,98 @@
+"""Library nodes for what the machine's engines do. `softhier.cpu` lowers them to plain DaCe."""
+
+import ast
+from typing import ClassVar
+
+import dace
+from dace.properties import CodeBlock, CodeProperty, ListProperty, Property, ShapeProperty, make_properties
+from dace.sdfg.nodes import LibraryNode
+
+from softhier.ir import blocks
+
+
+@make_properties
+class MachineNode(LibraryNode):
+    implementations: ClassVar[dict[str, type]] = {}
+    default_implementation = None
+
+    def has_side_effects(self, sdfg: dace.SDFG) -> bool:
+        """Keeps DaCe from dropping the node and from fusing its state with another, which would lose their order."""
+        return True
+
+
+@make_properties
+class TileNode(MachineNode):
+    """Works on whole tiles. Its memlets say where they lie, and its offsets how it walks through them."""
+
+    params = ListProperty(element_type=str, desc="One name for each dimension of the work")
+    extents = ShapeProperty(default=(), desc="The exact length of each dimension; it may be zero")
+    offsets = CodeProperty(default=CodeBlock("{}"), desc="By connector: the element's distance from its memlet's start")
+
+    @property
+    def free_symbols(self) -> set[str]:
+        names = {str(symbol) for extent in self.extents for symbol in getattr(extent, "free_symbols", ())}
+        for code in (value for _, value in self.properties() if isinstance(value, CodeBlock)):
+            nodes = [node for line in code.code for node in ast.walk(line)]
+            functions = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
+            names |= {node.id for node in nodes if isinstance(node, ast.Name) and id(node) not in functions}
+        return names - {*self.params, *self.in_connectors, *self.out_connectors, "dace", "INFINITY", "NAN"}
+
+
+@make_properties
+class ComputeNode(TileNode):
+    code = CodeProperty(default=CodeBlock(""), desc="What it computes for each element, as a tasklet would")
+
+
+@make_properties
+class Dma(ComputeNode):
+    """Copies a tile from one memory to another, or clears one."""
+
+
+@make_properties
+class MatrixMultiply(ComputeNode):
+    """Adds the product of two dense tiles to a third. Its dimensions are m, n and k."""
+
+
+@make_properties
+class VectorOperation(ComputeNode):
+    """Evaluates an expression on the vector units. Its dimensions are planes, rows and columns."""
+
+
+@make_properties
+class StreamNode(TileNode):
+    stream = Property(dtype=str, default="", desc="The array of streams")
+    peer = ShapeProperty(default=(), desc="Row and column of the cluster at the other end")
+    when = CodeProperty(default=CodeBlock("True"), desc="Which clusters take part")
+    landing = Property(dtype=str, default=None, allow_none=True, desc="The receiver's buffer, once it is known")
+
+
+@make_properties
+class Push(StreamNode):
+    """Appends a tile to another cluster's stream."""
+
+
+@make_properties
+class Pop(StreamNode):
+    """Takes the first tile from the cluster's own stream."""
+
+
+@make_properties
+class Grant(StreamNode):
+    """Gives the sender a credit for one tile."""
+
+
+@make_properties
+class Wait(MachineNode):
+    """Waits for everything that a unit was given, or for every tile that was popped from a stream."""
+
+    unit = Property(dtype=str, default=None, allow_none=True, desc="dma, mmu or vector")
+    stream = Property(dtype=str, default=None, allow_none=True, desc="The array of streams")
+
+
+@make_properties
+class Barrier(MachineNode):
+    """Waits for all clusters."""
+
+
+UNIT_NODES: dict[blocks.Unit, type[ComputeNode]] = {"dma": Dma, "mmu": MatrixMultiply, "vector": VectorOperation}
+MESSAGE_NODES: dict[type[blocks.Message], type[StreamNode]] = {blocks.Push: Push, blocks.Pop: Pop, blocks.Grant: Grant}

@@ -1,0 +1,70 @@
+"""The view of a whole SDFG."""
+
+import itertools
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+
+from dace import data
+
+from softhier.arch import Machine
+from softhier.ir.blocks import Axis, Block, Blocks, Branch, Loop, Message, Statement
+from softhier.ir.indices import COL, ROW, STEP, Symbol, variable
+from softhier.ir.storage import in_l1, type_of
+from softhier.ir.target import Target
+from softhier.ir.values import Access, Read
+
+RESERVED_NAMES = frozenset(symbol.name for symbol in (ROW, COL, STEP))
+
+
+def unused_name(wanted: str, taken: Container[str]) -> str:
+    candidates = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
+    return next(name for name in candidates if name not in taken and name not in RESERVED_NAMES)
+
+
+@dataclass
+class Program:
+    """Made by `read_program`. Its descriptors are copies: the SDFG changes only in `write_program`."""
+
+    name: str
+    target: Target
+    arrays: dict[str, data.Data]
+    body: Blocks = ()
+
+    @property
+    def machine(self) -> Machine:
+        return self.target.machine
+
+    def in_l1(self, access: Access) -> bool:
+        return in_l1(self.arrays[access.data])
+
+    def type_of(self, name: str) -> str:
+        return type_of(self.arrays[name])
+
+    def read(self, access: Access) -> Read:
+        return Read(access, self.type_of(access.data))
+
+    def add_array(self, wanted: str, descriptor: data.Data) -> str:
+        name = unused_name(wanted, self._names())
+        self.arrays[name] = descriptor
+        return name
+
+    def new_variable(self, wanted: str) -> Symbol:
+        return variable(unused_name(wanted, self._names()))
+
+    def copy(self, target: Access, origin: Access, axes: tuple[Axis, ...], like: Statement) -> Statement:
+        """A statement that moves data for the statement `like`."""
+        name = f"{origin.data}_to_{target.data}"
+        return Statement(name, target, self.read(origin), axes, source=like.source, grid=like.grid)
+
+    def _names(self) -> set[str]:
+        return {*self.arrays, *self.target.sizes, *_variable_names(self.body)}
+
+
+def _variable_names(blocks: Iterable[Block]) -> Iterable[str]:
+    for block in blocks:
+        if isinstance(block, Loop):
+            yield block.variable.name
+        if isinstance(block, Loop | Branch):
+            yield from _variable_names(block.body)
+        elif isinstance(block, Statement | Message):
+            yield from (axis.variable.name for axis in block.axes)

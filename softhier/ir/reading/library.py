@@ -1,0 +1,168 @@
+"""Reads DaCe's own library nodes as the statements that they stand for."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import dace
+from dace.libraries.blas.nodes import BatchedMatMul, Dot, Gemm, Gemv
+from dace.libraries.blas.nodes.matmul import MatMul
+from dace.libraries.linalg.nodes.transpose import Transpose
+from dace.libraries.linalg.nodes.ttranspose import TensorTranspose
+from dace.libraries.standard.nodes import Reduce
+from dace.libraries.standard.nodes.merge_node import MergeLibraryNode
+from dace.sdfg import nodes
+
+from softhier.ir.blocks import Axis, Blocks
+from softhier.ir.indices import Index
+from softhier.ir.reading.scope import Region, Scope
+from softhier.ir.tasklets import operate, select, typed
+from softhier.ir.values import Access, Value
+
+
+class _Call:
+    """A library node with the regions at its connectors."""
+
+    def __init__(self, state: dace.SDFGState, node: nodes.LibraryNode, scope: Scope) -> None:
+        self.node, self.scope = node, scope
+        edges = [edge for edge in state.in_edges(node) if not edge.data.is_empty()]
+        self.inputs = {edge.dst_conn: scope.region(edge.data.data, edge.data.subset) for edge in edges}
+        (memlet,) = (edge.data for edge in state.out_edges(node) if not edge.data.is_empty())
+        self.output = scope.region(memlet.data, memlet.subset)
+        self.combine = scope.combiner(memlet.wcr)
+
+    def read(self, access: Access) -> Value:
+        return self.scope.program.read(access)
+
+    def result(self, axes: Sequence[Axis]) -> Access:
+        region = self.output.reshaped([axis.extent for axis in axes]) or self.scope.refuse("reshaping a result")
+        return region.element(_point(axes))
+
+    def assign(self, axes: Sequence[Axis], value: Value) -> Blocks:
+        return (self.scope.assign(self.result(axes), value, axes, self.combine),)
+
+    def reduce(self, kept: Sequence[Axis], reduced: Sequence[Axis], value: Value, combine: str, start: float | None) -> Blocks:
+        if self.combine not in (None, combine):
+            self.scope.refuse("a reduction whose result enters another")
+        scope, target = self.scope, self.result(kept)
+        fill = [] if start is None or self.combine else [scope.assign(target, start, kept)]
+        reduction = scope.assign(target, value, [*kept, *reduced], combine)
+        if any(access.data == target.data for access in reduction.reads):
+            if not fill:
+                scope.refuse("a reduction into one of its own operands")
+            shape, dtype = [axis.extent for axis in kept] or [1], scope.program.type_of(target.data)
+            self.output = scope.region(*self._new_result(f"{target.data}_new", dtype, shape))
+            steps = self.reduce(kept, reduced, value, combine, start)
+            return (*steps, scope.assign(target, self.read(self.result(kept)), kept))
+        return (*fill, reduction)
+
+    def _new_result(self, wanted: str, dtype: str, shape: Sequence[Index]) -> tuple[str, dace.subsets.Range]:
+        name = self.scope.new_temporary(wanted, dtype, shape)
+        self.scope.arrays[name] = name
+        return name, dace.subsets.Range.from_array(self.scope.program.arrays[name])
+
+
+def _point(axes: Sequence[Axis]) -> list[Index]:
+    return [axis.variable for axis in axes]
+
+
+def _squeezed(region: Region, keep: int) -> Region:
+    """Without dimensions of length one, from the front, as far as `keep` dimensions remain."""
+    shape = list(region.shape)
+    while len(shape) > keep and 1 in shape:
+        shape.remove(1)
+    return region.reshaped(shape) or region
+
+
+def _transposed(region: Region) -> Region:
+    *batch, rows, cols = region.shape
+    return Region((*batch, cols, rows), lambda at: region.element([*at[:-2], at[-1], at[-2]]))
+
+
+def _product_shape(left: Region, right: Region) -> list[Index] | None:
+    """As NumPy's matmul gives it."""
+    if left.shape[-1] != right.shape[-2 if len(right.shape) > 1 else 0]:
+        return None
+    pairs = list(itertools.zip_longest(left.shape[-3::-1], right.shape[-3::-1], fillvalue=1))
+    if any(a != b and 1 not in (a, b) for a, b in pairs):
+        return None
+    batch = [b if a == 1 else a for a, b in reversed(pairs)]
+    return [*batch, *left.shape[-2:-1], *right.shape[1:][-1:]]
+
+
+def _read_product(call: _Call) -> Blocks:
+    node = call.node
+    names = ("_A", "_x") if isinstance(node, Gemv) else ("_x", "_y") if isinstance(node, Dot) else ("_a", "_b")
+    alpha, beta = getattr(node, "alpha", 1), getattr(node, "beta", 0)
+    if beta != 0 or not isinstance(alpha, int | float) or len(call.inputs) > 2:
+        call.scope.refuse("a BLAS node with a symbolic alpha or with a beta")
+    # A memlet may have more dimensions than the operand that it was sliced to.
+    for ranks in itertools.product(*(range(len(call.inputs[name].shape), 0, -1) for name in names)):
+        left, right = (_squeezed(call.inputs[name], rank) for name, rank in zip(names, ranks, strict=True))
+        left = _transposed(left) if getattr(node, "transA", False) and len(left.shape) > 1 else left
+        right = _transposed(right) if getattr(node, "transB", False) and len(right.shape) > 1 else right
+        if (shape := _product_shape(left, right)) is not None and call.output.reshaped(shape):
+            break
+    else:
+        call.scope.refuse("a product of these shapes")
+
+    *kept, depth = call.scope.new_axes([*shape, left.shape[-1]])
+    batch = _point(kept)
+    col = [batch.pop()] if len(right.shape) > 1 else []
+    row = [batch.pop()] if len(left.shape) > 1 else []
+    dtype = call.scope.program.type_of(call.result(kept).data)
+    factors = [
+        typed(call.read(_batched(operand, batch, point)), dtype)
+        for operand, point in ((left, [*row, depth.variable]), (right, [depth.variable, *col]))
+    ]
+    return call.reduce(kept, [depth], operate("mul", *factors, *([] if alpha == 1 else [alpha])), "add", 0)
+
+
+def _batched(operand: Region, batch: Sequence[Index], point: Sequence[Index]) -> Access:
+    outer = Region(operand.shape[: -len(point)], lambda at: operand.element([*at, *point]))
+    return outer.broadcast(batch)
+
+
+def _read_transpose(call: _Call) -> Blocks:
+    (region,) = call.inputs.values()
+    if isinstance(call.node, Transpose):
+        region, order = _squeezed(region, 2), [1, 0]
+    elif call.node.alpha != 1 or call.node.beta != 0:
+        call.scope.refuse("a scaled transposition")
+    else:
+        order = list(call.node.axes)
+    if len(order) != len(region.shape):
+        call.scope.refuse("a transposition of this shape")
+    axes = call.scope.new_axes([region.shape[dimension] for dimension in order])
+    point = [axes[order.index(dimension)].variable for dimension in range(len(order))]
+    return call.assign(axes, call.read(region.element(point)))
+
+
+def _read_reduce(call: _Call) -> Blocks:
+    (region,) = call.inputs.values()
+    axes = call.scope.new_axes(region.shape)
+    chosen = axes if call.node.axes is None else [axes[dimension] for dimension in call.node.axes]
+    kept = [axis for axis in axes if axis not in chosen]
+    combine = call.scope.combiner(call.node.wcr)
+    assert combine is not None
+    start = getattr(call.node.identity, "item", lambda: call.node.identity)()
+    return call.reduce(kept, chosen, call.read(region.element(_point(axes))), combine, start)
+
+
+def _read_where(call: _Call) -> Blocks:
+    node, axes = call.node, call.scope.new_axes(call.output.shape)
+    names = node.MASK_CONNECTOR_NAME, node.TRUE_CONNECTOR_NAME, node.FALSE_CONNECTOR_NAME
+    return call.assign(axes, select(*(call.read(call.inputs[name].broadcast(_point(axes))) for name in names)))
+
+
+_READERS: dict[type, Callable[[_Call], Blocks]] = {
+    **dict.fromkeys((MatMul, Gemm, Gemv, BatchedMatMul, Dot), _read_product),
+    **dict.fromkeys((Transpose, TensorTranspose), _read_transpose),
+    Reduce: _read_reduce,
+    MergeLibraryNode: _read_where,
+}
+
+
+def read_library_node(state: dace.SDFGState, node: nodes.LibraryNode, scope: Scope) -> Blocks:
+    if type(node) not in _READERS:
+        scope.refuse(f"the library call {type(node).__name__}")
+    return _READERS[type(node)](_Call(state, node, scope))

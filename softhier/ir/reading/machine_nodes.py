@@ -1,0 +1,56 @@
+"""Reads our own library nodes back."""
+
+import ast
+from dataclasses import replace
+
+import dace
+
+from softhier.ir import nodes
+from softhier.ir.blocks import Axis, Barrier, Leaf, Wait
+from softhier.ir.indices import ZERO, Index
+from softhier.ir.reading.scope import Scope
+from softhier.ir.tasklets import parse_code
+from softhier.ir.values import Access
+from softhier.ir.writing import OUTPUT, STREAM, TILE
+
+_UNITS = {kind: unit for unit, kind in nodes.UNIT_NODES.items()}
+_MESSAGES = {kind: message for message, kind in nodes.MESSAGE_NODES.items()}
+
+
+def read_machine_node(state: dace.SDFGState, node: nodes.MachineNode, scope: Scope) -> Leaf:
+    if isinstance(node, nodes.Wait):
+        return Wait(node.unit, node.stream)
+    if not isinstance(node, nodes.TileNode):
+        return Barrier()
+
+    axes = []
+    for name, extent in zip(node.params, node.extents, strict=True):
+        axes.append(Axis(scope.new_variable(name), ZERO, scope.index(extent)))
+        scope.enter(name, axes[-1])
+    offsets = _offsets(node, scope)
+    memlets = {edge.dst_conn: edge.data for edge in state.in_edges(node) if edge.dst_conn}
+    memlets |= {edge.src_conn: edge.data for edge in state.out_edges(node) if edge.src_conn}
+    tiles = {
+        name: scope.element(
+            memlet.data, [scope.index(span[0]) + offset for span, offset in zip(memlet.subset, offsets[name], strict=True)]
+        )
+        for name, memlet in memlets.items()
+        if name != STREAM
+    }
+
+    if isinstance(node, nodes.StreamNode):
+        landing = Access(node.landing, offsets["landing"]) if node.landing else None
+        peer = scope.index(node.peer[0]), scope.index(node.peer[1])
+        when = scope.index(node.when.as_string)
+        return _MESSAGES[type(node)](node.stream, tiles[TILE], tuple(axes), peer, when, (0, 0), landing)
+    results = parse_code(node.code.code, lambda name: scope.program.read(tiles[name]) if name in tiles else None)
+    statement = scope.assign(tiles[OUTPUT], results[OUTPUT], axes, scope.combiner(memlets[OUTPUT].wcr))
+    return replace(statement, name=node.label, unit=_UNITS[type(node)])
+
+
+def _offsets(node: nodes.TileNode, scope: Scope) -> dict[str, tuple[Index, ...]]:
+    table = node.offsets.code[0].value
+    return {
+        key.value: tuple(scope.index(ast.unparse(part)) for part in entry.elts)
+        for key, entry in zip(table.keys, table.values, strict=True)
+    }

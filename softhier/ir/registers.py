@@ -1,0 +1,78 @@
+"""A vector node's expression as a sequence of instructions, whose intermediate values stay in registers."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from softhier.ir.blocks import Statement, free_variables
+from softhier.ir.values import COMMUTATIVE, Operation, Read, Value, parts, reads
+
+REGISTERS = OPERANDS = 32  # as softhier.h has them
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"} | {name: name for name in COMMUTATIVE}
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """Puts `value` into a register. A scalar operand, or a value that is the same all along a strip, needs none."""
+
+    value: Value
+    register: int
+    sources: tuple[int, ...] = ()
+    scalar: Value | None = None
+
+
+def full_value(statement: Statement) -> Value:
+    """What the statement stores, with the target's old value in it if it is combined."""
+    if statement.combine is None:
+        return statement.value
+    dtype = statement.value.dtype
+    return Operation(statement.combine, (Read(statement.target, dtype), statement.value), dtype)
+
+
+def varies_along_strip(value: Value, statement: Statement) -> bool:
+    column = statement.axes[-1].variable
+    return any(column in free_variables(access.index) for access in reads(value))
+
+
+def instructions(statement: Statement) -> list[Instruction]:
+    """In order; the last one leaves the result."""
+    order: dict[Value, tuple[Value, tuple[Value, ...], Value | None]] = {}
+
+    def visit(value: Value) -> None:
+        if value in order:
+            return
+        spelled, operands, scalar = value, (), None
+        if isinstance(value, Operation) and varies_along_strip(value, statement):
+            spelled, operands, scalar = _with_scalar_last(value, statement)
+        for operand in operands:
+            visit(operand)
+        order[value] = spelled, operands, scalar
+
+    visit(full_value(statement))
+    uses = Counter(operand for _, operands, _ in order.values() for operand in operands)
+    held: dict[Value, int] = {}
+    result = []
+    for value, (spelled, operands, scalar) in order.items():
+        sources = tuple(held[operand] for operand in operands)
+        uses.subtract(operands)
+        held = {kept: register for kept, register in held.items() if uses[kept]}
+        held[value] = min(set(range(len(held) + 1)) - set(held.values()))
+        result.append(Instruction(spelled, held[value], sources, scalar))
+    return result
+
+
+def _with_scalar_last(value: Operation, statement: Statement) -> tuple[Value, tuple[Value, ...], Value | None]:
+    if len(value.operands) == 2:
+        first, second = value.operands
+        if not varies_along_strip(second, statement):
+            return value, (first,), second
+        if not varies_along_strip(first, statement) and value.name in _MIRRORED:
+            return Operation(_MIRRORED[value.name], (second, first), value.dtype), (second,), first
+    return value, value.operands, None
+
+
+def register_count(program: list[Instruction]) -> int:
+    return 1 + max(instruction.register for instruction in program)
+
+
+def types_used(statement: Statement) -> set[str]:
+    return {part.dtype for part in parts(full_value(statement))}

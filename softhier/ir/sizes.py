@@ -1,0 +1,31 @@
+"""Which of an SDFG's inputs are sizes: values that must be known before it can be tiled."""
+
+import dace
+import numpy as np
+from dace import data
+from dace.sdfg import nodes
+from dace.sdfg.state import LoopRegion
+
+
+def size_names(sdfg: dace.SDFG) -> set[str]:
+    """Its symbols, and those integer arguments that it uses as symbols."""
+    symbols = {name for name in sdfg.used_symbols(all_symbols=True) if name not in sdfg.arrays}
+    symbols |= {str(symbol) for array in sdfg.arrays.values() if not array.transient for symbol in array.free_symbols}
+    written = {node.data for state in sdfg.states() for node in state.data_nodes() if state.in_degree(node)}
+    integers = {
+        name
+        for name, array in sdfg.arrays.items()
+        if isinstance(array, data.Scalar) and not array.transient and np.issubdtype(array.dtype.type, np.integer)
+    }
+    return (symbols - sdfg.constants.keys()) | ((integers - written) & _names_in_control_flow(sdfg))
+
+
+def _names_in_control_flow(sdfg: dace.SDFG) -> set[str]:
+    names = {name for edge in sdfg.all_interstate_edges() for name in edge.data.read_symbols()}
+    for region in sdfg.all_control_flow_regions():
+        if isinstance(region, LoopRegion):
+            names |= {name for code in region.get_meta_codeblocks() for name in code.get_free_symbols()}
+    for state in sdfg.states():
+        for entry in (node for node in state.nodes() if isinstance(node, nodes.MapEntry)):
+            names |= {edge.data.data for edge in dace.sdfg.dynamic_map_inputs(state, entry)}
+    return names

@@ -1,0 +1,104 @@
+"""The machine's memories and the mesh as DaCe storage types and schedules, and the descriptors that use them."""
+
+import math
+from typing import Literal, get_args
+
+import dace
+import numpy as np
+from dace import data
+
+from softhier.errors import ArgumentError, suggestion
+from softhier.ir.blocks import Grid
+from softhier.ir.indices import COL, ROW, ZERO, Index
+from softhier.ir.values import Access, size_of
+
+Purpose = Literal["left", "right", "accumulator"]
+ALIGNMENT = 64  # bytes; SoftHier's preload images need it in HBM
+
+dace.StorageType.register("SoftHier_HBM")
+dace.StorageType.register("SoftHier_L1")
+dace.ScheduleType.register("SoftHier_Clusters")
+HBM = dace.StorageType.SoftHier_HBM
+L1 = dace.StorageType.SoftHier_L1
+CLUSTERS = dace.ScheduleType.SoftHier_Clusters
+
+# An L1 buffer is indexed by row, column and slot, and then by the position in the slot.
+SLOT = 2
+
+
+def dace_type(dtype: str) -> dace.typeclass:
+    return dace.dtype_to_typeclass(np.dtype(dtype).type)
+
+
+def type_of(descriptor: data.Data) -> str:
+    return np.dtype(descriptor.dtype.type).name
+
+
+def shape_of(descriptor: data.Data) -> tuple[int, ...]:
+    return tuple(map(int, descriptor.shape))
+
+
+def in_l1(descriptor: data.Data) -> bool:
+    return descriptor.storage == L1
+
+
+def is_buffer(descriptor: data.Data) -> bool:
+    return in_l1(descriptor) and not isinstance(descriptor, data.Stream)
+
+
+def new_buffer(mesh: Grid, dtype: str, slot_shape: tuple[int, ...], slots: int = 1) -> data.Array:
+    shape = (*mesh, slots, *slot_shape)
+    return data.Array(dace_type(dtype), shape, transient=True, storage=L1, lifetime=dace.AllocationLifetime.SDFG)
+
+
+def new_stream(mesh: Grid, dtype: str, tile_elements: int, has_credits: bool) -> data.Stream:
+    """One FIFO for each cluster to receive from. It holds one tile, and takes no L1: tiles land where they are popped."""
+    stream = data.Stream(dace_type(dtype), tile_elements, mesh, True, L1, lifetime=dace.AllocationLifetime.SDFG)
+    stream.location = {"synchronization": "credits" if has_credits else "barriers"}
+    return stream
+
+
+def has_credits(stream: data.Stream) -> bool:
+    return stream.location["synchronization"] == "credits"
+
+
+def own(buffer: str, position: tuple[Index, ...], slot: Index = ZERO) -> Access:
+    """An element of the running cluster's copy of an L1 buffer."""
+    return Access(buffer, (ROW, COL, slot, *position))
+
+
+def stored_shape(descriptor: data.Data) -> tuple[int, ...]:
+    """The shape in one memory: for an L1 buffer, one cluster's part."""
+    return shape_of(descriptor)[SLOT:] if in_l1(descriptor) else shape_of(descriptor)
+
+
+def stored_bytes(descriptor: data.Data) -> int:
+    return aligned(math.prod(stored_shape(descriptor)) * size_of(type_of(descriptor)))
+
+
+def aligned(size: int) -> int:
+    return (size + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
+
+
+def flat_index(descriptor: data.Data, access: Access) -> Index:
+    """The element's distance from the start of its array, which lies row-major in every memory."""
+    shape = stored_shape(descriptor)
+    index = access.index[-len(shape) :]
+    return sum((part * math.prod(shape[dimension + 1 :]) for dimension, part in enumerate(index)), ZERO)
+
+
+def address_of(descriptor: data.Data) -> tuple[int | None, int] | None:
+    """The HBM controller (None in L1) and the byte offset, once the array has been given a place."""
+    if "offset" not in descriptor.location:
+        return None
+    controller = None if in_l1(descriptor) else int(descriptor.location["controller"])
+    return controller, int(descriptor.location["offset"])
+
+
+def set_purpose(sdfg: dace.SDFG, buffer: str, purpose: Purpose) -> None:
+    """Marks an array or an L1 buffer as the matrix unit's left operand, right operand or accumulator."""
+    if buffer not in sdfg.arrays:
+        raise ArgumentError(f"the SDFG has no array {buffer}; {suggestion(buffer, sdfg.arrays)}")
+    if purpose not in get_args(Purpose):
+        raise ArgumentError(f"there is no purpose {purpose}; {suggestion(purpose, get_args(Purpose))}")
+    sdfg.arrays[buffer].location["purpose"] = purpose

@@ -1,0 +1,56 @@
+"""The machine and the sizes that an SDFG is bound to, kept inside the SDFG so that they are saved with it."""
+
+import json
+from typing import Literal
+
+import dace
+from dace.properties import CodeBlock
+from pydantic import BaseModel, ValidationError
+
+from softhier.arch import Machine
+from softhier.errors import ArgumentError
+
+FORMAT_VERSION = 1
+_KEY = "softhier"  # of the SDFG's global code, where DaCe keeps text for each back end and prints only its own
+
+
+class Remark(BaseModel):
+    """What the report says about one kernel. No pass reads it."""
+
+    dataflow: str | None = None
+    tile: tuple[int, ...] = ()
+    declined: dict[str, str] = {}  # the reason, by step
+
+
+class Target(BaseModel):
+    format: Literal[1] = 1
+    machine: Machine
+    sizes: dict[str, int]
+    remarks: dict[str, Remark] = {}
+
+    def remark(self, kernel: str) -> Remark:
+        return self.remarks.setdefault(kernel, Remark())
+
+
+def find_target(sdfg: dace.SDFG) -> Target | None:
+    if _KEY not in sdfg.global_code:
+        return None
+    try:
+        stored = json.loads(sdfg.global_code[_KEY].code.removeprefix("//"))
+        if stored["format"] != FORMAT_VERSION:
+            raise ArgumentError(
+                f"the SDFG was saved in softhier's format {stored['format']}, but this softhier reads {FORMAT_VERSION}"
+            )
+        return Target.model_validate(stored)
+    except (ValueError, KeyError, TypeError, ValidationError) as error:
+        raise ArgumentError(f"the SDFG's record of its machine and sizes is damaged: {error}") from None
+
+
+def target_of(sdfg: dace.SDFG) -> Target:
+    if target := find_target(sdfg):
+        return target
+    raise ArgumentError("the SDFG has no machine and no sizes yet: apply Bind(arch=..., sizes={...}) first")
+
+
+def set_target(sdfg: dace.SDFG, target: Target) -> None:
+    sdfg.global_code[_KEY] = CodeBlock("//" + target.model_dump_json(), dace.Language.CPP)

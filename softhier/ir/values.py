@@ -1,0 +1,128 @@
+"""What a tasklet computes, as a typed tree. Types are NumPy's names, and every conversion is an explicit cast."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from softhier.ir.indices import Index
+
+TYPES = (
+    *("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"),
+    *("float16", "float32", "float64"),
+)
+COMPARISONS = frozenset({"lt", "le", "gt", "ge", "eq", "ne"})
+REAL_FUNCTIONS = frozenset({"sqrt", "exp", "log", "sin", "cos", "tan", "tanh", "floor", "ceil"})
+COMMUTATIVE = frozenset({"add", "mul", "min", "max", "and", "or", "xor", "eq", "ne"})
+_WRAPPING = frozenset({"add", "sub", "mul", "neg", "and", "or", "xor"})  # Low bits depend on low bits alone.
+
+
+@dataclass(frozen=True)
+class Access:
+    """One element of an array."""
+
+    data: str
+    index: tuple[Index, ...]
+
+    def with_index(self, change: Callable[[Index], Index]) -> "Access":
+        return Access(self.data, tuple(map(change, self.index)))
+
+    def __str__(self) -> str:
+        return f"{self.data}[{', '.join(map(str, self.index))}]"
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    number: float | int
+    dtype: str
+
+    # By spelling, so that 0.0 and -0.0 differ and NaN equals itself.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Constant) and repr(self) == repr(other)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+
+@dataclass(frozen=True)
+class Read:
+    access: Access
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Position:
+    """An index that is used as data."""
+
+    index: Index
+    dtype: str = "int64"
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    operands: tuple["Value", ...]
+    dtype: str
+
+
+Value = Constant | Read | Position | Operation
+
+
+def is_float(dtype: str) -> bool:
+    return dtype.startswith("float")
+
+
+def size_of(dtype: str) -> int:
+    return np.dtype(dtype).itemsize
+
+
+def constant(number: float | int, dtype: str) -> Constant:
+    with np.errstate(all="ignore"):
+        return Constant(np.array(number).astype(dtype).item(), dtype)
+
+
+def cast(value: Value, dtype: str) -> Value:
+    if value.dtype == dtype:
+        return value
+    if isinstance(value, Constant):
+        return constant(value.number, dtype)
+    if isinstance(value, Operation):
+        narrows_integer = "int" in dtype and "int" in value.dtype and size_of(dtype) <= size_of(value.dtype)
+        if narrows_integer and value.name in _WRAPPING:
+            return Operation(value.name, tuple(cast(operand, dtype) for operand in value.operands), dtype)
+        if value.name == "cast" and _holds_every_value(value.dtype, value.operands[0].dtype):
+            return cast(value.operands[0], dtype)
+    return Operation("cast", (value,), dtype)
+
+
+def _holds_every_value(wide: str, narrow: str) -> bool:
+    return bool(np.can_cast(narrow, wide)) and size_of(wide) > size_of(narrow)
+
+
+def parts(value: Value) -> Iterator[Value]:
+    """The value and all that it is made of, operands first."""
+    if isinstance(value, Operation):
+        for operand in value.operands:
+            yield from parts(operand)
+    yield value
+
+
+def reads(value: Value) -> list[Access]:
+    """Each element that is read, once."""
+    return list(dict.fromkeys(part.access for part in parts(value) if isinstance(part, Read)))
+
+
+def with_leaves(value: Value, change: Callable[[Value], Value]) -> Value:
+    if not isinstance(value, Operation):
+        return change(value)
+    operands = tuple(with_leaves(operand, change) for operand in value.operands)
+    return cast(operands[0], value.dtype) if value.name == "cast" else replace(value, operands=operands)
+
+
+def with_accesses(value: Value, change: Callable[[Access], Access]) -> Value:
+    return with_leaves(value, lambda leaf: Read(change(leaf.access), leaf.dtype) if isinstance(leaf, Read) else leaf)
+
+
+def with_indices(value: Value, change: Callable[[Index], Index]) -> Value:
+    moved = with_accesses(value, lambda access: access.with_index(change))
+    return with_leaves(moved, lambda leaf: Position(change(leaf.index)) if isinstance(leaf, Position) else leaf)

@@ -1,0 +1,260 @@
+"""Makes an SDFG's graph say what a view says: one state for each leaf, in loop and conditional regions."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+import dace
+import sympy
+from dace import Memlet, subsets, symbolic
+from dace.properties import CodeBlock
+from dace.sdfg import nodes as dace_nodes
+from dace.sdfg.state import ConditionalBlock, ControlFlowRegion, LoopRegion
+
+from softhier.ir import nodes
+from softhier.ir.blocks import (
+    Axis,
+    Barrier,
+    Block,
+    Branch,
+    Grid,
+    Leaf,
+    Loop,
+    Message,
+    Pop,
+    Push,
+    Statement,
+    Wait,
+    accesses,
+    leaves,
+)
+from softhier.ir.indices import COL, ROW, Index, minimum, split_affine, variable
+from softhier.ir.program import Program, unused_name
+from softhier.ir.storage import CLUSTERS
+from softhier.ir.target import set_target
+from softhier.ir.tasklets import print_value
+from softhier.ir.values import Access
+
+OUTPUT, TILE, STREAM = "__out", "__tile", "__stream"
+COMBINERS = {
+    "add": "lambda a, b: a + b",
+    "mul": "lambda a, b: a * b",
+    "min": "lambda a, b: min(a, b)",
+    "max": "lambda a, b: max(a, b)",
+}
+
+Scope = tuple[dace_nodes.MapEntry, dace_nodes.MapExit]
+
+
+def write_program(sdfg: dace.SDFG, program: Program, writer: Callable[[dace.SDFG], "Writer"] | None = None) -> None:
+    """Replaces the SDFG's blocks and descriptors. Temporaries that nothing uses any more are dropped."""
+    used = {access.data for access in accesses(program.body)}
+    used |= {leaf.stream for leaf in leaves(program.body) if isinstance(leaf, Message)}
+    for block in sdfg.nodes():
+        sdfg.remove_node(block)
+    sdfg.arrays.clear()
+    sdfg.arrays.update({name: array for name, array in program.arrays.items() if name in used or not array.transient})
+    sdfg.symbols.clear()
+    sdfg.constants_prop.clear()
+    set_target(sdfg, program.target)
+    (writer or Writer)(sdfg).write_blocks(sdfg, program.body)
+    sdfg.reset_cfg_list()
+
+
+def python_code(expression: sympy.Basic) -> str:
+    if isinstance(expression, sympy.And | sympy.Or):
+        connective = " and " if isinstance(expression, sympy.And) else " or "
+        return "(" + connective.join(map(python_code, expression.args)) + ")"
+    if isinstance(expression, sympy.Not):
+        return f"(not {python_code(expression.args[0])})"
+    if expression.is_Relational:
+        return f"({python_code(expression.lhs)} {expression.rel_op} {python_code(expression.rhs)})"
+    return symbolic.symstr(expression)
+
+
+def element(access: Access, combine: str | None = None) -> Memlet:
+    return box(access.data, [(index, index) for index in access.index], combine)
+
+
+def box(data: str, spans: Iterable[tuple[Index, Index]], combine: str | None = None) -> Memlet:
+    subset = subsets.Range([(first, last, 1) for first, last in spans])
+    return Memlet(data=data, subset=subset, wcr=COMBINERS[combine] if combine else None)
+
+
+class Writer:
+    cluster_schedule = CLUSTERS
+
+    def __init__(self, sdfg: dace.SDFG) -> None:
+        self.sdfg = sdfg
+        self.labels: set[str] = set()
+
+    def write_blocks(self, region: ControlFlowRegion, blocks: Iterable[Block]) -> None:
+        previous = None
+        for block in blocks:
+            added = self._add_block(region, block, is_first=previous is None)
+            if previous is not None:
+                region.add_edge(previous, added, dace.InterstateEdge())
+            previous = added
+        if previous is None:
+            region.add_state(self._label("nothing"), is_start_block=True)
+
+    def _label(self, wanted: str) -> str:
+        label = unused_name(wanted, self.labels)
+        self.labels.add(label)
+        return label
+
+    def _add_block(self, region: ControlFlowRegion, block: Block, is_first: bool) -> object:
+        if isinstance(block, Loop):
+            name = block.variable.name
+            start, stop = python_code(block.start), python_code(block.stop)
+            label = self._label(f"for_{name}")
+            loop = LoopRegion(label, f"{name} < {stop}", name, f"{name} = {start}", f"{name} = {name} + {block.step}")
+            self.sdfg.symbols[name] = block.variable.dtype
+            region.add_node(loop, is_start_block=is_first)
+            self.write_blocks(loop, block.body)
+            return loop
+        if isinstance(block, Branch):
+            choice = ConditionalBlock(self._label("only_if"), self.sdfg, region)
+            region.add_node(choice, is_start_block=is_first)
+            branch = ControlFlowRegion(self._label("then"), self.sdfg)
+            choice.add_branch(CodeBlock(python_code(block.condition)), branch)
+            self.write_blocks(branch, block.body)
+            return choice
+        state = region.add_state(self._label(_title(block)), is_start_block=is_first)
+        self.write_leaf(state, block)
+        return state
+
+    def write_leaf(self, state: dace.SDFGState, leaf: Leaf) -> None:
+        if isinstance(leaf, Barrier):
+            state.add_node(nodes.Barrier("barrier"))
+        elif isinstance(leaf, Wait):
+            node = nodes.Wait(_title(leaf))
+            node.unit, node.stream = leaf.unit, leaf.stream
+            state.add_node(node)
+        elif isinstance(leaf, Message):
+            self._write_message(state, leaf)
+        else:
+            self._write_statement(state, leaf)
+
+    def _write_statement(self, state: dace.SDFGState, statement: Statement) -> None:
+        connectors = {access: f"__in{number}" for number, access in enumerate(statement.reads)}
+        code = f"{OUTPUT} = {print_value(statement.value, connectors)}"
+        inputs = {name: access for access, name in connectors.items()}
+        scopes = self.cluster_scope(state, statement.grid)
+        if statement.unit == "scalar":
+            node = dace_nodes.Tasklet(statement.name, dict.fromkeys(inputs), {OUTPUT: None}, code)
+            memlets = {name: element(access) for name, access in inputs.items()}
+            memlets[OUTPUT] = element(statement.target, statement.combine)
+            scopes += self._axis_scopes(state, statement)
+        else:
+            node = nodes.UNIT_NODES[statement.unit](statement.name, inputs=dict.fromkeys(inputs), outputs={OUTPUT: None})
+            node.code = CodeBlock(code)
+            memlets = self._describe_tiles(node, statement.axes, inputs | {OUTPUT: statement.target})
+            memlets[OUTPUT].wcr = COMBINERS.get(statement.combine or "")
+        if statement.source.file:
+            node.debuginfo = dace.DebugInfo(statement.source.line, filename=statement.source.file)
+        self.connect(state, scopes, node, memlets)
+
+    def _write_message(self, state: dace.SDFGState, message: Message) -> None:
+        inputs, outputs = {Push: ([TILE], [STREAM]), Pop: ([STREAM], [TILE])}.get(type(message), ([TILE], []))
+        kind = nodes.MESSAGE_NODES[type(message)]
+        node = kind(_title(message), inputs=dict.fromkeys(inputs), outputs=dict.fromkeys(outputs))
+        node.stream, node.peer, node.when = message.stream, message.peer, CodeBlock(python_code(message.when))
+        node.landing = message.landing.data if message.landing else None
+        memlets = self._describe_tiles(node, message.axes, {TILE: message.tile}, message.landing)
+        if isinstance(message, Push | Pop):
+            memlets[STREAM] = element(Access(message.stream, message.peer if isinstance(message, Push) else (ROW, COL)))
+            memlets[STREAM].dynamic = True
+        self.connect(state, self.cluster_scope(state, message.grid), node, memlets)
+
+    def _describe_tiles(
+        self, node: nodes.TileNode, axes: tuple[Axis, ...], tiles: Mapping[str, Access], landing: Access | None = None
+    ) -> dict[str, Memlet]:
+        """Sets the node's dimensions and offsets, and gives the memlet of each tile."""
+        memlets, offsets = {}, {"landing": landing.index} if landing else {}
+        for name, access in tiles.items():
+            shape = self.sdfg.arrays[access.data].shape
+            spans = [_span(index, axes, length) for index, length in zip(access.index, shape, strict=True)]
+            memlets[name] = box(access.data, spans)
+            offsets[name] = tuple(index - first for index, (first, _) in zip(access.index, spans, strict=True))
+        node.params = [axis.variable.name for axis in axes]
+        node.extents = tuple(axis.stop for axis in axes)
+        entries = (f"{name!r}: [{', '.join(map(python_code, offset))}]" for name, offset in offsets.items())
+        node.offsets = CodeBlock("{" + ", ".join(entries) + "}")
+        return memlets
+
+    def cluster_scope(self, state: dace.SDFGState, grid: Grid | None) -> list[Scope]:
+        if grid is None:
+            return []
+        ranges = {ROW.name: f"0:{grid[0]}", COL.name: f"0:{grid[1]}"}
+        return [state.add_map("clusters", ranges, schedule=self.cluster_schedule)]
+
+    def _axis_scopes(self, state: dace.SDFGState, statement: Statement) -> list[Scope]:
+        """The statement's map; if it is tiled, two maps as DaCe's MapTiling makes them."""
+        tiles, points = {}, {}
+        for axis in statement.axes:
+            name, start, stop = axis.variable.name, axis.start, axis.stop
+            if axis.tile:
+                corner = variable(unused_name(f"tile_{name}", {*self.sdfg.arrays, *self.sdfg.symbols, *map(str, statement.variables)}))
+                tiles[corner.name] = subsets.Range([(start, stop - 1, axis.tile)])
+                start, stop = corner, minimum(corner + axis.tile, stop)
+            points[name] = subsets.Range([(start, stop - 1, 1)])
+        maps = {f"{statement.name}_tiles": tiles, statement.name: points}
+        return [state.add_map(label, ranges) for label, ranges in maps.items() if ranges]
+
+    def connect(
+        self, state: dace.SDFGState, scopes: list[Scope], node: dace_nodes.CodeNode, memlets: Mapping[str, Memlet]
+    ) -> None:
+        """Wires the node through its maps. Outer memlets cover whole arrays: DaCe propagates ragged ones wrongly."""
+        state.add_node(node)
+        entries, exits = [entry for entry, _ in scopes], [end for _, end in scopes]
+        for path, connectors, is_input in ((entries, node.in_connectors, True), (exits, node.out_connectors, False)):
+            ends: dict[str, tuple[dace_nodes.Node, str | None]] = {}
+            for connector in list(connectors):
+                memlet = memlets[connector]
+                if memlet.data not in ends:
+                    ends[memlet.data] = self._lead_in(state, path, memlet, is_input)
+                _join(state, ends[memlet.data], (node, connector), memlet, is_input)
+            if not connectors:
+                for outer, inner in zip(path, [*path[1:], node], strict=False):
+                    _join(state, (outer, None), (inner, None), Memlet(), is_input)
+
+    def _lead_in(
+        self, state: dace.SDFGState, path: list[dace_nodes.Node], inner: Memlet, is_input: bool
+    ) -> tuple[dace_nodes.Node, str | None]:
+        """Leads an array from a new access node through the map entries or exits, and gives the inner end."""
+        end: tuple[dace_nodes.Node, str | None] = state.add_access(inner.data), None
+        outside, inside = (f"IN_{inner.data}", f"OUT_{inner.data}")[:: 1 if is_input else -1]
+        for boundary in path:
+            boundary.add_scope_connectors(inner.data)
+            whole = Memlet.from_array(inner.data, self.sdfg.arrays[inner.data], wcr=inner.wcr)
+            whole.dynamic = True
+            _join(state, end, (boundary, outside), whole, is_input)
+            end = boundary, inside
+        return end
+
+
+def _join(
+    state: dace.SDFGState,
+    outer: tuple[dace_nodes.Node, str | None],
+    inner: tuple[dace_nodes.Node, str | None],
+    memlet: Memlet,
+    is_input: bool,
+) -> None:
+    origin, destination = (outer, inner) if is_input else (inner, outer)
+    state.add_edge(*origin, *destination, memlet)
+
+
+def _span(index: Index, axes: tuple[Axis, ...], length: Index) -> tuple[Index, Index]:
+    """The first and last value of the index, or the whole dimension where they are not simple."""
+    parts = split_affine(index, [axis.variable for axis in axes])
+    if parts is None or not all(step.is_Integer and step > 0 for step in parts[0].values()):
+        return sympy.Integer(0), length - 1
+    steps, first = parts
+    return first, first + sum(steps.get(axis.variable, 0) * (axis.stop - 1) for axis in axes)
+
+
+def _title(leaf: Leaf) -> str:
+    if isinstance(leaf, Statement):
+        return leaf.name
+    if isinstance(leaf, Barrier):
+        return "barrier"
+    return f"{type(leaf).__name__.lower()}_{leaf.stream or getattr(leaf, 'unit', '')}"

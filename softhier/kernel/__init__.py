@@ -1,0 +1,1 @@
+"""Compiling, calling and verifying a program from Python."""

@@ -1,0 +1,145 @@
+import copy
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import dace
+import numpy as np
+
+from softhier.arch import Machine, load_machine
+from softhier.arguments import Signature, check_separate
+from softhier.errors import ArgumentError
+from softhier.execution import Executable, Report
+from softhier.ir.target import find_target
+from softhier.kernel.parsing import Program, lacks_annotations, sdfg_of
+from softhier.pipeline import default_pipeline, format_pipeline, parse_pipeline
+from softhier.transformations import Bind
+from softhier.transformations.step import Step
+
+Arch = str | os.PathLike[str] | Machine
+
+
+def choose_pipeline(dataflow: str | None, tile: Sequence[int], text: str | None) -> list[Step]:
+    if text is None:
+        return default_pipeline(dataflow, tile)
+    if dataflow or tile:
+        raise ArgumentError("a pipeline takes its dataflow and tile as options: tile{sizes=64,64,32},bsp{dataflow=cannon}")
+    return parse_pipeline(text)
+
+
+def machine_for(sdfg: dace.SDFG, arch: Arch | None, changes: Mapping[str, object] | None = None) -> Machine:
+    """The one that is asked for, or else the one that the SDFG is bound to, or else the default."""
+    bound = find_target(sdfg)
+    chosen = arch or (bound.machine if bound else None)
+    return load_machine(chosen, changes) if chosen else load_machine(changes=changes)
+
+
+def transformed(original: dace.SDFG, machine: Machine, sizes: Mapping[str, int], pipeline: Sequence[Step]) -> dace.SDFG:
+    sdfg = copy.deepcopy(original)
+    for step in (Bind(arch=machine, sizes=dict(sizes)), *pipeline):
+        step.apply_pass(sdfg, {})
+    return sdfg
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A program compiled for one set of sizes."""
+
+    sdfg: dace.SDFG
+    executable: Executable
+
+
+class Kernel:
+    """A compiled program. Call it as you would the original; it is compiled once for each set of sizes.
+
+    `sdfg`, `code` and `report` are those of the latest call.
+    """
+
+    def __init__(self, program: Program, arch: Arch | None, sizes: Mapping[str, int], pipeline: Sequence[Step]) -> None:
+        self._program, self._arch, self._sizes, self._pipeline = program, arch and load_machine(arch), dict(sizes), pipeline
+        self._original = None if lacks_annotations(program) else sdfg_of(program)
+        self._variants: dict[object, Variant] = {}
+        self._latest: Variant | None = None
+        self._report: Report | None = None
+        if self._original is not None:
+            signature = Signature(self._original)
+            if signature.open_sizes <= signature.sizes({}, self._sizes).keys():
+                self._variant_for({})
+
+    @property
+    def sdfg(self) -> dace.SDFG:
+        """The transformed SDFG."""
+        return self._compiled().sdfg
+
+    @property
+    def code(self) -> str:
+        """The generated C."""
+        return self._compiled().executable.code
+
+    @property
+    def report(self) -> Report:
+        if self._report is None:
+            raise ArgumentError("the kernel has not run yet: call it first")
+        return self._report
+
+    def sdfg_for(self, arguments: Mapping[str, object]) -> dace.SDFG:
+        """The transformed SDFG for these arguments, or the latest one if there are none."""
+        return self._variant_for(arguments).sdfg if arguments else self.sdfg
+
+    def _compiled(self) -> Variant:
+        if self._latest is None:
+            raise ArgumentError("the kernel's sizes are open: call it first, or compile it with sizes={...}")
+        return self._latest
+
+    def _variant_for(self, arguments: Mapping[str, object]) -> Variant:
+        original = sdfg_of(self._program, arguments) if self._original is None else self._original
+        signature = Signature(original)
+        sizes = signature.sizes(arguments, self._sizes)
+        signature.check_closed(sizes)
+        signature.checked(arguments, sizes)
+        key = *sorted(sizes.items()), *((array.dtype.ctype, array.shape) for array in signature.inputs.values())
+        if key not in self._variants:
+            sdfg = transformed(original, machine_for(original, self._arch), sizes, self._pipeline)
+            self._variants[key] = Variant(sdfg, Executable(sdfg, format_pipeline(self._pipeline)))
+        self._latest = self._variants[key]
+        return self._latest
+
+    def _by_name(self, positional: Sequence[object], named: Mapping[str, object]) -> dict[str, object]:
+        is_graph = isinstance(self._program, dace.SDFG)
+        names = self._program.arg_names if is_graph else self._program.argnames
+        if len(positional) > len(names):
+            raise ArgumentError(f"the program takes {len(names)} positional arguments, not {len(positional)}")
+        if twice := named.keys() & names[: len(positional)]:
+            raise ArgumentError(f"the argument {min(twice)} is given twice")
+        return {**({} if is_graph else self._program.default_args), **dict(zip(names, positional, strict=False)), **named}
+
+    def __call__(self, /, *positional: object, **named: object) -> np.ndarray | tuple[np.ndarray, ...] | None:
+        """Runs on the simulator, writes to the arrays that the program writes to, and returns what it returns."""
+        arguments = self._by_name(positional, named)
+        executable = self._variant_for(arguments).executable
+        signature = executable.signature
+        inputs = signature.complete(arguments, signature.bound_sizes)
+        check_separate(inputs, executable.written)
+        outputs, self._report = executable.run(inputs)
+        for name in executable.written & inputs.keys() & outputs.keys():
+            inputs[name][...] = outputs[name]
+        if "__return" in outputs:
+            return outputs["__return"]
+        return tuple(outputs[f"__return_{number}"] for number in range(len(signature.results))) or None
+
+
+def compile(
+    program: Program,
+    arch: Arch | None = None,
+    *,
+    sizes: Mapping[str, int] | None = None,
+    dataflow: str | None = None,
+    tile: Sequence[int] = (),
+    pipeline: str | None = None,
+) -> Kernel:
+    """Compiles a @dace.program function or an SDFG, which is left as it is, for a machine.
+
+    `arch` is a preset's name, a TOML file or a Machine. Sizes that are not given follow from the arrays of each call.
+    An SDFG that has been through some steps goes through the remaining ones.
+    """
+    return Kernel(program, arch, sizes or {}, choose_pipeline(dataflow, tile, pipeline))

@@ -1,0 +1,51 @@
+"""Gets the SDFG of a user's program."""
+
+import contextlib
+import copy
+import inspect
+import io
+import re
+import warnings
+from collections.abc import Mapping
+
+import dace
+import numpy as np
+from dace.frontend.python.parser import DaceProgram
+
+from softhier.errors import ArgumentError, Source, UnsupportedError
+
+Program = DaceProgram | dace.SDFG
+
+
+def lacks_annotations(program: Program) -> list[str]:
+    if isinstance(program, dace.SDFG):
+        return []
+    if not isinstance(program, DaceProgram):
+        raise ArgumentError(f"expected a @dace.program function or an SDFG, not {type(program).__name__}")
+    return [name for name, found in program.signature.parameters.items() if found.annotation is inspect.Parameter.empty]
+
+
+def sdfg_of(program: Program, examples: Mapping[str, object] | None = None) -> dace.SDFG:
+    """A graph of our own to change. Arguments without a type annotation take their types from the examples."""
+    if untyped := [name for name in lacks_annotations(program) if name not in (examples or {})]:
+        raise ArgumentError(f"the argument {untyped[0]} has no type: annotate it, as in {untyped[0]}: dace.float32[M, N]")
+    if isinstance(program, dace.SDFG):
+        return copy.deepcopy(program)
+
+    # DaCe would take an example's strides for the array's, and the module's name for part of the SDFG's.
+    typed = {n: np.array(v, order="C") if isinstance(v, np.ndarray) and v.ndim else v for n, v in (examples or {}).items()}
+    function = program.f
+    module, printed = function.__module__, io.StringIO()
+    try:
+        function.__module__ = None
+        with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return program.to_sdfg(**(typed if lacks_annotations(program) else {}))
+    except Exception as error:
+        lines = re.findall(r'File "([^"]+)", line (\d+)', f"{error}\n{printed.getvalue()}")
+        code = function.__code__
+        source = Source(lines[0][0], int(lines[0][1])) if lines else Source(code.co_filename, code.co_firstlineno)
+        cause = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
+        raise UnsupportedError(source.annotate(f"DaCe cannot parse {function.__name__}: {cause}")) from error
+    finally:
+        function.__module__ = module

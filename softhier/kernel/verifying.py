@@ -1,0 +1,38 @@
+import dace
+
+from softhier.arguments import Signature
+from softhier.cpu import CpuProgram
+from softhier.errors import ArgumentError, MismatchError
+from softhier.execution.executable import Executable, why_not_executable
+from softhier.kernel.compiling import Kernel
+from softhier.kernel.parsing import Program, sdfg_of
+from softhier.verification import Reference
+
+
+def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: object) -> float:
+    """Runs both on the same inputs, and raises MismatchError, an AssertionError, if any element differs too much.
+
+    A finished SDFG runs on the simulator, and one of an earlier stage on the CPU. Arrays that are not given are
+    seeded random values; those that are given stay as they are. Returns the largest absolute error.
+    """
+    if isinstance(transformed, Kernel):
+        transformed = transformed.sdfg_for(arguments)
+    if not isinstance(transformed, dace.SDFG):
+        raise ArgumentError(f"expected the transformed SDFG or a kernel, not {type(transformed).__name__}")
+    reference = sdfg_of(original, arguments)
+    signature = Signature(reference)
+    bound = Signature(transformed).bound_sizes
+    sizes = signature.sizes(arguments, {name: value for name, value in bound.items() if name in signature.open_sizes})
+    signature.check_closed(sizes)
+    inputs = signature.made_up(arguments, sizes)
+    if lacking := Signature(transformed).complete(inputs, sizes).keys() ^ inputs.keys():
+        raise MismatchError(f"only one of the two programs has the argument {min(lacking)}")
+
+    if why_not_executable(transformed):
+        outputs = CpuProgram(transformed)(inputs, sizes)
+    else:
+        outputs, _ = Executable(transformed).run(inputs)
+    comparison = Reference(reference, sizes).compare(inputs, outputs)
+    if comparison.mismatch:
+        raise MismatchError(comparison.mismatch)
+    return comparison.max_error

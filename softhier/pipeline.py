@@ -1,0 +1,74 @@
+"""The steps in their usual order, and their text form: `step{option=value option=value},step`."""
+
+import re
+from collections.abc import Sequence
+
+from dace.properties import ListProperty
+
+from softhier import transformations as steps
+from softhier.errors import ArgumentError, suggestion
+from softhier.transformations.step import Step
+
+_STEPS: dict[str, type[Step]] = {
+    step.name: step
+    for step in (
+        steps.Canonicalize,
+        steps.Tile,
+        steps.Bsp,
+        steps.MemoryMoves,
+        steps.ToMmu,
+        steps.ToVector,
+        steps.DoubleBuffer,
+        steps.AllocateL1,
+        steps.PlaceHbm,
+        steps.Synchronize,
+    )
+}
+_STEP = re.compile(r"\s*([\w-]+)\s*(?:\{([^{}]*)\})?\s*(?:,|$)")
+
+
+def default_pipeline(dataflow: str | None = None, tile: Sequence[int] = ()) -> list[Step]:
+    options: dict[str, dict[str, object]] = {
+        steps.Tile.name: {"sizes": tuple(tile), "dataflow": dataflow},
+        steps.Bsp.name: {"dataflow": dataflow},
+    }
+    return [step(**options.get(name, {})) for name, step in _STEPS.items()]
+
+
+def parse_pipeline(text: str) -> list[Step]:
+    pipeline, position = [], 0
+    while position < len(text):
+        if not (found := _STEP.match(text, position)):
+            raise ArgumentError(f"cannot read the pipeline at `{text[position:]}`: write step{{option=value}},step")
+        if found[1] not in _STEPS:
+            raise ArgumentError(f"there is no step {found[1]}; {suggestion(found[1], _STEPS)}")
+        pipeline.append(_STEPS[found[1]](**_parse_options(_STEPS[found[1]], found[2] or "")))
+        position = found.end()
+    return pipeline
+
+
+def _parse_options(step: type[Step], text: str) -> dict[str, object]:
+    before, *pairs = re.split(r"([\w-]+)\s*=", text)
+    if before.strip():
+        raise ArgumentError(f"cannot read the options of {step.name} at `{before.strip()}`: write option=value")
+    options: dict[str, object] = {}
+    for key, value in zip(pairs[::2], (value.strip(" ,") for value in pairs[1::2]), strict=True):
+        is_list = key in step.option_names() and isinstance(getattr(step, key), ListProperty)
+        options[key] = parse_sizes(value) if is_list else value
+    return options
+
+
+def parse_sizes(text: str) -> list[int]:
+    if not re.fullmatch(r"\s*[0-9]+(\s*[,x]\s*[0-9]+)*\s*", text):
+        raise ArgumentError(f"`{text}` is no list of sizes: write them as in 128,128,32")
+    return [int(size) for size in re.findall(r"[0-9]+", text)]
+
+
+def format_pipeline(pipeline: Sequence[Step]) -> str:
+    def formatted(step: Step) -> str:
+        values = {key: getattr(step, key) for key in step.option_names()}
+        texts = {key: ",".join(map(str, value)) if isinstance(value, list) else value for key, value in values.items()}
+        options = " ".join(f"{key}={text}" for key, text in texts.items() if text)
+        return f"{step.name}{{{options}}}" if options else step.name
+
+    return ",".join(map(formatted, pipeline))

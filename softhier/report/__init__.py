@@ -1,0 +1,1 @@
+"""Presenting a run to people and to programs."""

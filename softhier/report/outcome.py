@@ -1,0 +1,54 @@
+"""What softhier-opt prints about a run: a table, or one JSON object."""
+
+import dataclasses
+import json
+import math
+import shlex
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from softhier.execution import Report
+from softhier.sim import Counters
+from softhier.verification import Comparison
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Outcome:
+    title: str
+    pipeline: str
+    report: Report | None  # None if the pipeline stopped before the graph could be simulated
+    comparison: Comparison | None  # None if the run was only timed
+
+    def to_json(self) -> str:
+        counters = dict.fromkeys(field.name for field in dataclasses.fields(Counters))
+        found = self.comparison
+        verdict = {
+            "verified": found and not found.mismatch,
+            "max_error": found.max_error if found and math.isfinite(found.max_error) else None,
+            "tolerance": found and found.tolerance,
+        }
+        fields = dataclasses.asdict(self.report) if self.report else counters
+        return json.dumps({"format": FORMAT_VERSION, **verdict, **fields, "pipeline": self.pipeline}, indent=2)
+
+    def print_table(self, with_pipeline: bool) -> None:
+        table = Table(show_header=False, box=None, pad_edge=False, padding=(0, 0, 0, 2))
+        table.add_column(style="dim", no_wrap=True)
+        table.add_column(overflow="fold")
+        for label, value in self.report.rows() if self.report else [("cycles", "none: the graph ran on the host's CPU")]:
+            table.add_row(Text(label), Text(value))
+        if found := self.comparison:
+            verdict, style = ("DIFFERS from", "bold red") if found.mismatch else ("matches", "green")
+            table.add_row("largest error", Text(f"{found.max_error:.3g}, {verdict} the original SDFG", style))
+        console = Console()
+        console.width = console.width if console.is_terminal else 200
+        console.print(Text(self.title, "bold"))
+        with console.capture() as captured:
+            console.print(table)
+        print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+        if with_pipeline:
+            print(f"-p {shlex.quote(self.pipeline)}")

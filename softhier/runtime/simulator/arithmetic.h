@@ -1,0 +1,9 @@
+#ifndef ARITHMETIC_H
+#define ARITHMETIC_H
+
+#include "simulator.h"
+
+/* result[i] = a[i] op b[i], as NumPy computes it in `type`. A unary operation ignores b. */
+void apply_operation(sh_op op, sh_type type, sh_value *result, const sh_value *a, const sh_value *b, int64_t count);
+
+#endif

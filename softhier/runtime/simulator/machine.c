@@ -1,0 +1,57 @@
+/* Reads the machine from lines of "key value...", as softhier.sim writes them. */
+#include "machine.h"
+
+#include "formats.h"
+
+Machine machine;
+
+static sh_type read_type(FILE *file)
+{
+    char name[16] = "";
+    if (fscanf(file, "%15s", name) == 1)
+        for (int type = 0; type < TYPE_COUNT; type++)
+            if (!strcmp(name, type_name(type)))
+                return type;
+    stop("the machine names the unknown format '%s'", name);
+}
+
+static bool read_controller(FILE *file)
+{
+    machine.controllers = resize(machine.controllers, ++machine.controller_count, sizeof(Controller));
+    Controller *added = &machine.controllers[machine.controller_count - 1];
+    int edge = 0;
+    int found = fscanf(file, "%d %d %d %" SCNd64 " %" SCNd64, &edge, &added->first_node, &added->last_node,
+                       &added->image_offset, &added->used_bytes);
+    added->edge = edge;
+    return found == 5;
+}
+
+static bool read_value(FILE *file, const char *key)
+{
+#define READ(name) \
+    if (!strcmp(key, #name)) \
+        return fscanf(file, "%" SCNd64, &machine.name) == 1;
+    MACHINE_PARAMETERS(READ)
+#undef READ
+    if (!strcmp(key, "vector_slowdown"))
+        return fscanf(file, "%lf", &machine.vector_slowdown) == 1;
+    if (!strcmp(key, "mmu_format")) {
+        sh_type operand = read_type(file), accumulator = read_type(file);
+        return fscanf(file, "%lf", &machine.mmu_rate[operand][accumulator]) == 1;
+    }
+    if (!strcmp(key, "controller"))
+        return read_controller(file);
+    return fscanf(file, "%*[^\n]") == 0; /* a parameter that only the compiler needs */
+}
+
+void read_machine(const char *path)
+{
+    FILE *file = fopen(path, "r");
+    if (!file)
+        stop("cannot open %s", path);
+    char key[64];
+    while (fscanf(file, "%63s", key) == 1)
+        if (!read_value(file, key))
+            stop("cannot read the machine's %s", key);
+    fclose(file);
+}

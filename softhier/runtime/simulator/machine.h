@@ -1,0 +1,44 @@
+/* The machine's parameters, named as in its TOML file. */
+#ifndef MACHINE_H
+#define MACHINE_H
+
+#include "simulator.h"
+
+#define MACHINE_PARAMETERS(X) \
+    X(mesh_x) X(mesh_y) \
+    X(l1_bytes) X(l1_bytes_per_cycle) X(l1_reserved_bytes) \
+    X(hbm_channels_per_controller) X(hbm_channel_bytes_per_cycle) X(hbm_interleave_bytes) X(hbm_access_bytes) \
+    X(hbm_latency_cycles) X(hbm_write_queue_bytes) \
+    X(noc_link_bytes) X(noc_hop_cycles) X(noc_outstanding_flits) X(noc_flow_control) \
+    X(noc_barrier_cycles) X(noc_barrier_hop_cycles) \
+    X(dma_startup_cycles) X(dma_row_cycles) X(dma_burst_bytes) X(dma_queue_depth) \
+    X(mmu_rows) X(mmu_columns) X(mmu_pipeline) X(mmu_startup_cycles) X(mmu_truncates) \
+    X(vector_units) X(vector_bytes_per_cycle) X(vector_register_bytes) X(vector_instruction_cycles) \
+    X(vector_startup_cycles) \
+    X(scalar_call_cycles) X(scalar_load_cycles) X(scalar_store_cycles) X(scalar_integer_cycles) \
+    X(scalar_float_cycles) X(scalar_divide_cycles) X(scalar_function_cycles) \
+    X(timing_only)
+
+typedef enum { WEST, NORTH, EAST, SOUTH } Direction;
+
+typedef struct {
+    Direction edge;
+    int first_node, last_node;
+    int64_t image_offset, used_bytes; /* its part of the HBM image file */
+} Controller;
+
+typedef struct {
+#define FIELD(name) int64_t name;
+    MACHINE_PARAMETERS(FIELD)
+#undef FIELD
+    double vector_slowdown;
+    double mmu_rate[TYPE_COUNT][TYPE_COUNT]; /* by operand and accumulator; 0 for a pair that it does not take */
+    Controller *controllers;
+    int controller_count;
+} Machine;
+
+extern Machine machine;
+
+void read_machine(const char *path);
+
+#endif

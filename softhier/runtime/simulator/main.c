@@ -1,0 +1,66 @@
+/* Usage: simulator MACHINE HBM_IMAGE. Runs the kernel that it was linked with and prints the counters as JSON. */
+#include "dma.h"
+#include "machine.h"
+#include "streams.h"
+#include "units.h"
+
+#include <stdarg.h>
+
+Counters counters;
+
+void stop(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
+    _Exit(EXIT_FAILURE);
+}
+
+static void *checked(void *memory)
+{
+    if (!memory)
+        stop("the host is out of memory");
+    return memory;
+}
+
+void *allocate(size_t count, size_t size) { return checked(calloc(count, size)); }
+void *resize(void *memory, size_t count, size_t size) { return checked(realloc(memory, count * size)); }
+
+static void print_counters(void)
+{
+    Cycle cycles = sh_max(now, hbm_idle_at());
+    int clusters_used = 0;
+    for (int id = 0; id < cluster_count; id++)
+        clusters_used += clusters[id].computed;
+    printf("{\"cycles\": %" PRId64 ", \"clusters_used\": %d", cycles, clusters_used);
+    printf(", \"mmu_utilization\": %.17g", cycles ? counters.mmu_peak_cycles / cluster_count / cycles : 0);
+#define PRINT(name) printf(", \"" #name "\": %" PRId64, counters.name)
+    PRINT(mmu_macs), PRINT(vector_ops), PRINT(scalar_ops), PRINT(barriers), PRINT(l1_peak_bytes);
+    PRINT(hbm_read_bytes), PRINT(hbm_write_bytes), PRINT(stream_bytes);
+    printf(", \"memory_bytes\": {\"hbm\": %" PRId64 ", \"l1\": %" PRId64 "}}\n",
+           counters.hbm_read_bytes + counters.hbm_write_bytes, counters.l1_bytes);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 3)
+        stop("usage: %s MACHINE HBM_IMAGE", argv[0]);
+    read_machine(argv[1]);
+    start_clusters();
+    open_memories(argv[2]);
+    open_network();
+    open_dma();
+    open_streams();
+    open_mmu();
+    open_vector_units();
+
+    run_events();
+
+    check_all_finished();
+    check_streams_empty();
+    check_all_released();
+    print_counters();
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,73 @@
+/* The scalar core's work on data. Index arithmetic and loops are part of the cost of each access. */
+#include "units.h"
+
+#include "arithmetic.h"
+#include "formats.h"
+#include "machine.h"
+
+static Span access_element(sh_place place, Use use, Cycle cycles)
+{
+    Span span = l1_span_of(place, 1, 1, "the scalar core");
+    check_free(self, &span, use);
+    charge_scalar_work(cycles);
+    counters.l1_bytes += span.row_bytes;
+    return span;
+}
+
+sh_value sh_load(sh_place from)
+{
+    Span span = access_element(from, READS, machine.scalar_load_cycles);
+    sh_value value = {0};
+    if (!machine.timing_only)
+        load_values(&value, contents(self, &span), from.buffer->type, 1, 1);
+    return value;
+}
+
+void sh_store(sh_place to, sh_value value)
+{
+    Span span = access_element(to, WRITES, machine.scalar_store_cycles);
+    self->computed = true;
+    if (!machine.timing_only)
+        store_values(contents(self, &span), &value, to.buffer->type, 1, 1);
+}
+
+static void charge(Cycle cycles)
+{
+    charge_scalar_work(cycles);
+    counters.scalar_ops++;
+    self->computed = true;
+}
+
+static Cycle operation_cycles(sh_op op, sh_type type)
+{
+    if (op == SH_POW || (op >= SH_EXP && op <= SH_TANH))
+        return machine.scalar_function_cycles;
+    if (op == SH_DIV || op == SH_FLOORDIV || op == SH_MOD || op == SH_SQRT)
+        return machine.scalar_divide_cycles;
+    return is_float(type) ? machine.scalar_float_cycles : machine.scalar_integer_cycles;
+}
+
+sh_value sh_binary(sh_op op, sh_type type, sh_value a, sh_value b)
+{
+    sh_value operands[] = {a, b}, result;
+    charge(operation_cycles(op, type));
+    narrow_values(operands, type, 2); /* a literal may have more digits than the type */
+    apply_operation(op, type, &result, &operands[0], &operands[1], 1);
+    return result;
+}
+
+sh_value sh_unary(sh_op op, sh_type type, sh_value a) { return sh_binary(op, type, a, a); }
+
+sh_value sh_select(sh_value condition, sh_value a, sh_value b)
+{
+    charge(machine.scalar_integer_cycles);
+    return condition.integer ? a : b;
+}
+
+sh_value sh_cast(sh_type to, sh_type from, sh_value a)
+{
+    charge(is_float(to) || is_float(from) ? machine.scalar_float_cycles : machine.scalar_integer_cycles);
+    narrow_values(&a, from, 1);
+    cast_values(&a, &a, to, from, 1);
+    return a;
+}

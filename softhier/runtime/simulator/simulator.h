@@ -1,0 +1,39 @@
+/* What every part of the simulator needs. */
+#ifndef SIMULATOR_H
+#define SIMULATOR_H
+
+#define _GNU_SOURCE
+#define SH_INSIDE_SIMULATOR
+
+#include <inttypes.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "softhier.h"
+
+enum { TYPE_COUNT = SH_F64 + 1 };
+
+typedef int64_t Cycle;
+
+typedef struct {
+    int64_t mmu_macs, vector_ops, scalar_ops;
+    double mmu_peak_cycles; /* what the multiply-adds would take at the matrix unit's peak rate */
+    int64_t hbm_read_bytes, hbm_write_bytes, l1_bytes, stream_bytes;
+    int64_t barriers, l1_peak_bytes;
+} Counters;
+
+extern Counters counters;
+
+#define DIAGNOSIS(text) __attribute__((noreturn, format(printf, text, text + 1)))
+
+/* Ends the run with a diagnosis on standard error. */
+DIAGNOSIS(1) void stop(const char *format, ...);
+
+void *allocate(size_t count, size_t size); /* zeroed */
+void *resize(void *memory, size_t count, size_t size);
+
+static inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+#endif

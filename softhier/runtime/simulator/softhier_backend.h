@@ -1,0 +1,22 @@
+/* The simulator's part of softhier.h: calls announce their line, so that a fault can name it. */
+#ifndef SOFTHIER_BACKEND_H
+#define SOFTHIER_BACKEND_H
+
+void sh_note_line(int line);
+
+#ifndef SH_INSIDE_SIMULATOR
+#define SH_NOTED(call) (sh_note_line(__LINE__), call)
+#define sh_barrier() SH_NOTED(sh_barrier())
+#define sh_copy(...) SH_NOTED(sh_copy(__VA_ARGS__))
+#define sh_clear(...) SH_NOTED(sh_clear(__VA_ARGS__))
+#define sh_grant(...) SH_NOTED(sh_grant(__VA_ARGS__))
+#define sh_push(...) SH_NOTED(sh_push(__VA_ARGS__))
+#define sh_pop(...) SH_NOTED(sh_pop(__VA_ARGS__))
+#define sh_wait_stream(...) SH_NOTED(sh_wait_stream(__VA_ARGS__))
+#define sh_matmul(...) SH_NOTED(sh_matmul(__VA_ARGS__))
+#define sh_load(...) SH_NOTED(sh_load(__VA_ARGS__))
+#define sh_store(...) SH_NOTED(sh_store(__VA_ARGS__))
+#define sh_vector(...) SH_NOTED(sh_vector(__VA_ARGS__))
+#endif
+
+#endif

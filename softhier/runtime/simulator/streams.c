@@ -1,0 +1,163 @@
+/* Streams: a remote write for each tile, followed by a counter if the stream has credits. */
+#include "streams.h"
+
+#include "dma.h"
+#include "machine.h"
+
+typedef struct Message {
+    const sh_stream *stream;
+    Cluster *sender, *receiver;
+    Span place;
+    int line;
+    int transfers_in_flight;
+    struct Message *next;
+} Message;
+
+/* Each list is in order of time and holds the messages of all streams. */
+typedef struct {
+    Message *pushed_here; /* until this cluster has waited for them */
+    Message *popped;      /* likewise, as this cluster expects them */
+    Message *credits;     /* granted to this cluster and not yet used */
+} Mailbox;
+
+static Mailbox *mailboxes;
+
+void open_streams(void) { mailboxes = allocate(cluster_count, sizeof(Mailbox)); }
+
+static Message *append(Message **list, Message content)
+{
+    while (*list)
+        list = &(*list)->next;
+    *list = allocate(1, sizeof(Message));
+    **list = content;
+    return *list;
+}
+
+/* The link to the stream's first message, or to the list's end. Without a `sender`, anyone's will do. */
+static Message **find(Message **list, const sh_stream *stream, const Cluster *sender)
+{
+    while (*list && ((*list)->stream->id != stream->id || (sender && (*list)->sender != sender)))
+        list = &(*list)->next;
+    return list;
+}
+
+static void discard(Message **link)
+{
+    Message *message = *link;
+    *link = message->next;
+    free(message);
+}
+
+static bool has_arrived(const Message *message) { return message && !message->transfers_in_flight; }
+
+static void transfer_done(void *subject)
+{
+    Message *message = subject;
+    message->transfers_in_flight--;
+    wake(message->receiver);
+}
+
+static void signal_receiver(Message *message)
+{
+    if (!machine.noc_flow_control)
+        fault("%s uses credits, but the machine has no flow control", message->stream->name);
+    dma_signal(message->receiver, transfer_done, message);
+}
+
+void sh_grant(const sh_stream *stream, sh_int sender_row, sh_int sender_col)
+{
+    begin_call();
+    Cluster *pusher = cluster_at(sender_row, sender_col);
+    Message credit = {stream, self, pusher, .line = self->line, .transfers_in_flight = 1};
+    signal_receiver(append(&mailboxes[pusher->id].credits, credit));
+}
+
+void sh_push(const sh_stream *stream, sh_int row, sh_int col, sh_place to, sh_place from, sh_int rows, sh_int cols)
+{
+    begin_call();
+    Cluster *receiver = cluster_at(row, col);
+    if (stream->has_credits) {
+        Message **credits = &mailboxes[self->id].credits;
+        while (!has_arrived(*find(credits, stream, receiver)))
+            block("a credit on ", stream->name);
+        discard(find(credits, stream, receiver));
+    }
+    Span source = l1_span_of(from, rows, cols, "a stream"), place = l1_span_of(to, rows, cols, "a stream");
+    check_free(receiver, &place, WRITES);
+    hold(receiver, &place, WRITES, USER_STREAM + stream->id);
+    Message content = {stream, self, receiver, place, self->line, !!place.rows + !!stream->has_credits, NULL};
+    Message *message = append(&mailboxes[receiver->id].pushed_here, content);
+    if (receiver != self)
+        counters.stream_bytes += span_bytes(&place);
+    if (place.rows)
+        dma_write_remote(receiver, place, source, transfer_done, message);
+    if (stream->has_credits) {
+        begin_call();
+        signal_receiver(message);
+    }
+}
+
+void sh_pop(const sh_stream *stream, sh_place to, sh_int rows, sh_int cols)
+{
+    Message expected = {stream, .place = l1_span_of(to, rows, cols, "a stream"), .line = self->line};
+    append(&mailboxes[self->id].popped, expected);
+}
+
+static bool same_bytes(const Span *a, const Span *b)
+{
+    return a->start == b->start && a->rows == b->rows && a->row_bytes == b->row_bytes &&
+           (a->rows <= 1 || a->stride == b->stride);
+}
+
+static void take_tiles(const sh_stream *stream)
+{
+    Mailbox *mailbox = &mailboxes[self->id];
+    for (Message **popped; *(popped = find(&mailbox->popped, stream, NULL)); discard(popped)) {
+        while (!has_arrived(*find(&mailbox->pushed_here, stream, NULL))) {
+            if (!stream->has_credits)
+                fault("the tile that line %d pops from %s has not arrived by this barrier", (*popped)->line, stream->name);
+            block("a tile on ", stream->name);
+        }
+        Message **pushed = find(&mailbox->pushed_here, stream, NULL);
+        if (!same_bytes(&(*pushed)->place, &(*popped)->place))
+            fault("line %d pops a tile from %s that line %d pushed with another place or shape", (*popped)->line,
+                  stream->name, (*pushed)->line);
+        discard(pushed);
+    }
+    release(self, USER_STREAM + stream->id);
+    for (Message *early = mailbox->pushed_here; early; early = early->next)
+        if (early->stream->id == stream->id)
+            hold(self, &early->place, WRITES, USER_STREAM + stream->id);
+}
+
+void sh_wait_stream(const sh_stream *stream)
+{
+    begin_call();
+    if (!stream->has_credits)
+        fault("%s has no credits, so only a barrier can wait for it", stream->name);
+    take_tiles(stream);
+}
+
+void take_tiles_after_barrier(void)
+{
+    for (Message *popped = mailboxes[self->id].popped; popped;) {
+        if (popped->stream->has_credits) {
+            popped = popped->next;
+        } else {
+            take_tiles(popped->stream);
+            popped = mailboxes[self->id].popped;
+        }
+    }
+}
+
+void check_streams_empty(void)
+{
+    for (int id = 0; id < cluster_count; id++) {
+        const Message *left = mailboxes[id].pushed_here, *missing = mailboxes[id].popped;
+        if (left)
+            fault_at(left->sender, left->line, "this tile is left in %s of cluster (%d,%d) at the end",
+                     left->stream->name, left->receiver->row, left->receiver->col);
+        if (missing)
+            fault_at(&clusters[id], missing->line, "this tile is never pushed to %s", missing->stream->name);
+    }
+}

@@ -1,0 +1,22 @@
+/* The matrix and vector units. A job's results are computed when it starts and kept from use until its wait. */
+#ifndef UNITS_H
+#define UNITS_H
+
+#include "memory.h"
+
+void open_mmu(void);
+void open_vector_units(void);
+
+/* Scalar work inside a strip function is done by the core that drives the vector unit. */
+void charge_scalar_work(Cycle cycles);
+
+/* c[m][n] += a[m][k] * b[k][n], summing `block` terms in at least 32 bits before each rounding to c's type. */
+typedef struct {
+    sh_type operand, accumulator;
+    int64_t m, n, k, block;
+    bool truncates;
+} Product;
+
+void multiply(const Product *product, void *c, const void *a, const void *b);
+
+#endif

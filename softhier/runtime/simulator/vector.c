@@ -1,0 +1,280 @@
+/* The vector units. A unit runs its loads, stores and operations one after another. */
+#include "units.h"
+
+#include "arithmetic.h"
+#include "formats.h"
+#include "machine.h"
+
+#include <math.h>
+
+enum { LARGEST_GROUP = 8 };
+
+typedef struct {
+    bool is_running;
+    Cycle done_at;
+} Units;
+
+static Units *units;
+
+/* The strip whose function is running. */
+static struct {
+    const sh_vector_job *job;
+    int64_t plane, row, col, length, capacity;
+    double cycles; /* of its unit so far */
+    bool is_used[SH_VECTOR_OPERANDS][2];
+    char *origin[SH_VECTOR_OPERANDS];
+} strip;
+
+/* Room for every register at its longest, and for one more that holds a scalar operand. */
+static sh_value *register_file;
+
+void open_vector_units(void)
+{
+    units = allocate(cluster_count, sizeof(Units));
+    register_file = allocate((SH_VECTOR_REGISTERS + LARGEST_GROUP) * machine.vector_register_bytes + 1, sizeof(sh_value));
+}
+
+void charge_scalar_work(Cycle cycles)
+{
+    if (strip.job)
+        strip.cycles += cycles;
+    else
+        self->owed += cycles;
+}
+
+static void check_inside_strip(void)
+{
+    if (!strip.job)
+        fault("a vector instruction stands outside a strip function");
+}
+
+static sh_value *vector_register(int number)
+{
+    check_inside_strip();
+    if (number < 0 || number >= strip.job->registers)
+        fault("the vector job has %d registers, but uses number %d", strip.job->registers, number);
+    return register_file + number * strip.capacity;
+}
+
+static void charge_beats(int64_t beats)
+{
+    strip.cycles += machine.vector_instruction_cycles + beats * machine.vector_slowdown;
+}
+
+static void charge(sh_type type)
+{
+    check_inside_strip();
+    if (type_bytes(type) > type_bytes(strip.job->widest))
+        fault("the vector job uses %s, which is wider than its %s", type_name(type), type_name(strip.job->widest));
+    charge_beats(ceil_div(strip.length * type_bytes(type), machine.vector_bytes_per_cycle));
+}
+
+/* All that the job touches of an operand: exactly, if that is rows of adjacent elements, and else their hull. */
+static Span footprint(const sh_operand *operand)
+{
+    const sh_vector_job *job = strip.job;
+    sh_int reach[] = {(job->planes - 1) * operand->plane_stride, (job->rows - 1) * operand->row_stride,
+                      (job->cols - 1) * operand->col_stride};
+    sh_int first = operand->index + sh_min(reach[0], 0) + sh_min(reach[1], 0) + sh_min(reach[2], 0);
+    sh_place place = {operand->buffer, first, llabs(operand->row_stride)};
+    if (!reach[0] && reach[1])
+        return l1_span_of(place, job->rows, llabs(reach[2]) + 1, "the vector unit");
+    return l1_span_of(place, 1, llabs(reach[0]) + llabs(reach[1]) + llabs(reach[2]) + 1, "the vector unit");
+}
+
+static const sh_operand *use_operand(int number, Use use)
+{
+    check_inside_strip();
+    if (number < 0 || number >= SH_VECTOR_OPERANDS || !strip.job->operands[number].buffer)
+        fault("the vector job has no operand %d", number);
+    const sh_operand *operand = &strip.job->operands[number];
+    if (!strip.is_used[number][use]) {
+        Span span = footprint(operand);
+        check_free(self, &span, use);
+        strip.is_used[number][use] = true;
+        if (!machine.timing_only)
+            strip.origin[number] = contents(self, &span) - span.start + operand->buffer->offset;
+    }
+    return operand;
+}
+
+static char *strip_start(int number)
+{
+    const sh_operand *operand = &strip.job->operands[number];
+    sh_int index = operand->index + strip.plane * operand->plane_stride + strip.row * operand->row_stride +
+                   strip.col * operand->col_stride;
+    return strip.origin[number] + index * type_bytes(operand->buffer->type);
+}
+
+static void charge_access(const sh_operand *operand)
+{
+    counters.l1_bytes += strip.length * type_bytes(operand->buffer->type);
+    if (operand->col_stride == 1)
+        charge(operand->buffer->type);
+    else
+        charge_beats(strip.length); /* scattered elements go one at a time */
+}
+
+sh_value sh_vfirst(int number)
+{
+    sh_type type = use_operand(number, READS)->buffer->type;
+    sh_value value = {0};
+    strip.cycles += machine.scalar_load_cycles;
+    counters.l1_bytes += type_bytes(type);
+    if (!machine.timing_only)
+        load_values(&value, strip_start(number), type, 1, 1);
+    return value;
+}
+
+void sh_vload(int to, int number)
+{
+    const sh_operand *operand = use_operand(number, READS);
+    sh_value *result = vector_register(to);
+    charge_access(operand);
+    if (!machine.timing_only)
+        load_values(result, strip_start(number), operand->buffer->type, strip.length, operand->col_stride);
+}
+
+void sh_vstore(int number, int from)
+{
+    const sh_operand *operand = use_operand(number, WRITES);
+    const sh_value *values = vector_register(from);
+    charge_access(operand);
+    if (!machine.timing_only)
+        store_values(strip_start(number), values, operand->buffer->type, strip.length, operand->col_stride);
+}
+
+static sh_value *filled(sh_value *values, sh_type type, sh_value value)
+{
+    narrow_values(&value, type, 1);
+    for (int64_t i = 0; i < strip.length && !machine.timing_only; i++)
+        values[i] = value;
+    return values;
+}
+
+void sh_vfill(sh_type type, int to, sh_value value)
+{
+    charge(type);
+    filled(vector_register(to), type, value);
+}
+
+/* Charges for one operation on the strip, and tells whether its values are wanted. */
+static bool begin_operation(sh_type type)
+{
+    charge(type);
+    counters.vector_ops += strip.length;
+    return !machine.timing_only;
+}
+
+static void operate(sh_op op, sh_type type, sh_value *result, const sh_value *a, const sh_value *b)
+{
+    if (op == SH_FLOORDIV || op == SH_MOD || op == SH_POW || op > SH_EXP)
+        fault("the vector unit lacks operation %d", op);
+    if (begin_operation(type))
+        apply_operation(op, type, result, a, b, strip.length);
+}
+
+void sh_vunary(sh_op op, sh_type type, int to, int a) { sh_vbinary(op, type, to, a, a); }
+
+void sh_vbinary(sh_op op, sh_type type, int to, int a, int b)
+{
+    operate(op, type, vector_register(to), vector_register(a), vector_register(b));
+}
+
+void sh_vscalar(sh_op op, sh_type type, int to, int a, sh_value b)
+{
+    sh_value *result = vector_register(to), *spare = register_file + strip.job->registers * strip.capacity;
+    operate(op, type, result, vector_register(a), filled(spare, type, b));
+}
+
+void sh_vselect(sh_type type, int to, int condition, int a, int b)
+{
+    sh_value *result = vector_register(to), *tests = vector_register(condition);
+    const sh_value *chosen = vector_register(a), *other = vector_register(b);
+    if (begin_operation(type))
+        for (int64_t i = 0; i < strip.length; i++)
+            result[i] = tests[i].integer ? chosen[i] : other[i];
+}
+
+void sh_vcast(sh_type to_type, sh_type from_type, int to, int a)
+{
+    sh_value *result = vector_register(to), *values = vector_register(a);
+    if (begin_operation(type_bytes(to_type) > type_bytes(from_type) ? to_type : from_type))
+        cast_values(result, values, to_type, from_type, strip.length);
+}
+
+/* Runs the strips from element `first` up to `end`, counted row by row, and gives the cycles that they took. */
+static Cycle run_share(int64_t first, int64_t end)
+{
+    const sh_vector_job *job = strip.job;
+    strip.cycles = 0;
+    for (strip.plane = 0; strip.plane < job->planes; strip.plane++)
+        for (int64_t at = first; at < end; at += strip.length) {
+            strip.row = at / job->cols;
+            strip.col = at % job->cols;
+            strip.length = sh_min(strip.capacity, sh_min(job->cols - strip.col, end - at));
+            job->strip();
+        }
+    return ceil(strip.cycles);
+}
+
+static void hold_operands(void)
+{
+    for (int number = 0; number < SH_VECTOR_OPERANDS; number++)
+        for (Use use = READS; use <= WRITES; use++)
+            if (strip.is_used[number][use]) {
+                Span span = footprint(&strip.job->operands[number]);
+                hold(self, &span, use, USER_VECTOR);
+            }
+}
+
+/* Rows that follow one another in every operand are one long row, which makes for longer strips. */
+static sh_vector_job with_rows_joined(sh_vector_job job)
+{
+    for (const sh_operand *operand = job.operands; operand < job.operands + SH_VECTOR_OPERANDS; operand++)
+        if (operand->row_stride != job.cols * operand->col_stride)
+            return job;
+    job.cols *= job.rows;
+    job.rows = 1;
+    return job;
+}
+
+void sh_vector(const sh_vector_job *job)
+{
+    begin_call();
+    if (!machine.vector_units)
+        fault("the machine has no vector unit");
+    if (job->registers < 1 || job->registers > SH_VECTOR_REGISTERS)
+        fault("a vector job has 1 to %d registers, not %d", SH_VECTOR_REGISTERS, job->registers);
+    if (job->planes < 0 || job->rows < 0 || job->cols < 0)
+        fault("a vector job has a negative size");
+    if (!job->planes || !job->rows || !job->cols)
+        return;
+    if (units[self->id].is_running)
+        fault("the vector units are started before their previous job was waited for");
+
+    int group = LARGEST_GROUP;
+    while (group * job->registers > SH_VECTOR_REGISTERS)
+        group /= 2;
+    memset(&strip, 0, sizeof strip);
+    sh_vector_job joined = with_rows_joined(*job);
+    strip.job = &joined;
+    strip.capacity = group * machine.vector_register_bytes / type_bytes(job->widest);
+
+    Cycle slowest = 0;
+    int64_t elements = job->rows * job->cols, share = ceil_div(elements, machine.vector_units);
+    for (int64_t first = 0; first < elements; first += share)
+        slowest = sh_max(slowest, run_share(first, sh_min(elements, first + share)));
+    hold_operands();
+    strip.job = NULL;
+    units[self->id] = (Units){true, now + machine.vector_startup_cycles + slowest};
+    self->computed = true;
+}
+
+void sh_wait_vector(void)
+{
+    begin_call();
+    sleep_until(units[self->id].done_at);
+    units[self->id].is_running = false;
+    release(self, USER_VECTOR);
+}

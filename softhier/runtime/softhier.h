@@ -1,0 +1,145 @@
+/* The interface between a kernel and the machine. C99.
+ *
+ * Every cluster runs sh_main() on one control thread. The DMA engine, the matrix unit and the vector units work
+ * on their own once started; what they read or write must be left alone until the matching wait has returned.
+ * Indices, strides and sizes count elements. A tile with no rows or no columns is allowed, and nothing is done. */
+#ifndef SOFTHIER_H
+#define SOFTHIER_H
+
+#include <stdint.h>
+
+typedef int64_t sh_int;
+
+void sh_main(void);
+
+/* ---- Position ---- */
+
+sh_int sh_row(void); /* 0 at the south edge */
+sh_int sh_col(void); /* 0 at the west edge */
+
+/* Returns when all clusters have called it. It waits for no engine. */
+void sh_barrier(void);
+
+/* ---- Index arithmetic; quotients round down ---- */
+
+static inline sh_int sh_min(sh_int a, sh_int b) { return a < b ? a : b; }
+static inline sh_int sh_max(sh_int a, sh_int b) { return a > b ? a : b; }
+static inline sh_int sh_mod(sh_int a, sh_int b) { return (a % b + b) % b; }
+static inline sh_int sh_div(sh_int a, sh_int b) { return (a - sh_mod(a, b)) / b; }
+
+/* ---- Data ---- */
+
+typedef enum {
+    SH_BOOL, SH_I8, SH_U8, SH_I16, SH_U16, SH_I32, SH_U32, SH_I64, SH_U64, SH_F16, SH_F32, SH_F64
+} sh_type;
+
+#define SH_L1 (-1)
+#define SH_HBM(controller) (controller)
+
+typedef struct {
+    const char *name;
+    sh_type type;
+    sh_int length;
+    int memory;    /* SH_L1 or SH_HBM(controller) */
+    sh_int offset; /* in bytes, from the start of that memory */
+} sh_buffer;
+
+/* A place in a buffer, and the distance from one row to the next. */
+typedef struct {
+    const sh_buffer *buffer;
+    sh_int index, stride;
+} sh_place;
+
+#define sh_tile(buffer, index, stride) ((sh_place){&(buffer), (index), (stride)})
+#define sh_at(buffer, index) sh_tile(buffer, index, 0)
+
+/* ---- DMA: transfers start in order, and one end of each is the cluster's own L1 ---- */
+
+void sh_copy(sh_place to, sh_place from, sh_int rows, sh_int cols);
+void sh_clear(sh_place to, sh_int count);
+void sh_wait_dma(void); /* for all copies, clears and pushes of this cluster */
+
+/* ---- Streams: tiles go from the sender's L1 straight to their place in the receiver's ----
+ *
+ * With credits, a push waits until the receiver has granted it, and popped tiles are in place after
+ * sh_wait_stream(). Without, they are in place once the sender has waited for its DMA and all have passed a barrier. */
+
+typedef struct {
+    const char *name;
+    int id; /* counts from 0 */
+    int has_credits;
+} sh_stream;
+
+void sh_grant(const sh_stream *stream, sh_int sender_row, sh_int sender_col);
+void sh_push(const sh_stream *stream, sh_int row, sh_int col, sh_place to, sh_place from, sh_int rows, sh_int cols);
+void sh_pop(const sh_stream *stream, sh_place to, sh_int rows, sh_int cols);
+void sh_wait_stream(const sh_stream *stream);
+
+/* ---- Matrix unit: c[m][n] += a[m][k] * b[k][n] on dense tiles in L1, one job at a time ---- */
+
+void sh_matmul(sh_place c, sh_place a, sh_place b, sh_int m, sh_int n, sh_int k);
+void sh_wait_mmu(void);
+
+/* ---- Scalar core: operations mean what NumPy's do on operands of the given type ---- */
+
+typedef enum {
+    SH_ADD, SH_SUB, SH_MUL, SH_DIV, SH_FLOORDIV, SH_MOD, SH_POW, SH_MIN, SH_MAX,
+    SH_AND, SH_OR, SH_XOR, SH_SHL, SH_SHR,
+    SH_LT, SH_LE, SH_GT, SH_GE, SH_EQ, SH_NE, /* these give SH_BOOL */
+    SH_NEG, SH_NOT, SH_ABS, SH_SQRT, SH_EXP, SH_LOG, SH_SIN, SH_COS, SH_TAN, SH_TANH, SH_FLOOR, SH_CEIL
+} sh_op;
+
+typedef union {
+    double real; /* for SH_F16, SH_F32 and SH_F64 */
+    int64_t integer;
+} sh_value;
+
+#define sh_real(x) ((sh_value){.real = (x)})
+#define sh_integer(x) ((sh_value){.integer = (x)})
+#define SH_INFINITY __builtin_inf()
+#define SH_NAN __builtin_nan("")
+
+sh_value sh_load(sh_place from);
+void sh_store(sh_place to, sh_value value);
+sh_value sh_unary(sh_op op, sh_type type, sh_value a);
+sh_value sh_binary(sh_op op, sh_type type, sh_value a, sh_value b);
+sh_value sh_select(sh_value condition, sh_value a, sh_value b);
+sh_value sh_cast(sh_type to, sh_type from, sh_value a);
+
+/* ---- Vector units: one job at a time ----
+ *
+ * A job covers rows x cols elements. The units share them out and call the job's function for each strip, a piece
+ * of one row that fits a register. A unit goes through its share once for each plane, in order. */
+
+enum { SH_VECTOR_REGISTERS = 32, SH_VECTOR_OPERANDS = 32 };
+
+typedef struct {
+    const sh_buffer *buffer;
+    sh_int index, plane_stride, row_stride, col_stride;
+} sh_operand;
+
+typedef struct {
+    void (*strip)(void);
+    int registers; /* the function uses registers 0 to registers - 1; the fewer, the longer its strips */
+    sh_type widest;
+    sh_int planes, rows, cols;
+    sh_operand operands[SH_VECTOR_OPERANDS];
+} sh_vector_job;
+
+void sh_vector(const sh_vector_job *job);
+void sh_wait_vector(void);
+
+/* For strip functions. Operands are named by their position in the job, registers by their number. */
+sh_value sh_vfirst(int operand); /* the operand's element at the start of the strip */
+void sh_vload(int to, int operand);
+void sh_vstore(int operand, int from);
+void sh_vfill(sh_type type, int to, sh_value value);
+void sh_vunary(sh_op op, sh_type type, int to, int a);
+void sh_vbinary(sh_op op, sh_type type, int to, int a, int b);
+void sh_vscalar(sh_op op, sh_type type, int to, int a, sh_value b);
+void sh_vselect(sh_type type, int to, int condition, int a, int b);
+void sh_vcast(sh_type to_type, sh_type from_type, int to, int a);
+
+#include "softhier_backend.h"
+
+#endif

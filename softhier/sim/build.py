@@ -1,0 +1,50 @@
+"""Compiles the simulator once, and each kernel once, for the host."""
+
+import functools
+import subprocess
+from pathlib import Path
+
+from softhier.errors import ToolchainError
+from softhier.toolchain import cached, find_compiler
+
+RUNTIME = Path(__file__).parents[1] / "runtime"
+_SIMULATOR = RUNTIME / "simulator"
+_INCLUDES = ["-iquote", str(RUNTIME), "-iquote", str(_SIMULATOR)]
+_KERNEL_FLAGS = ["-std=c99", "-O1", "-Wall", "-Wextra", "-Werror"]
+# Without contraction, results are the same bits on every host.
+_SIMULATOR_FLAGS = ["-std=gnu11", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]
+
+
+def _run(command: list[str], folder: Path) -> None:
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise ToolchainError(f"{command[0]} failed:\n{done.stderr.strip()[-2000:]}")
+
+
+@functools.cache
+def _native_flags(*compiler: str) -> list[str]:
+    probe = subprocess.run([*compiler, "-march=native", "-E", "-x", "c", "-"], input="", capture_output=True, text=True)
+    return [] if probe.returncode else ["-march=native"]
+
+
+def _simulator_objects(compiler: list[str]) -> Path:
+    sources = sorted(RUNTIME.rglob("*.[ch]"))
+
+    def build(folder: Path) -> None:
+        files = [str(path) for path in sorted(_SIMULATOR.glob("*.c"))]
+        _run([*compiler, *_SIMULATOR_FLAGS, *_native_flags(*compiler), *_INCLUDES, "-c", *files], folder)
+
+    return cached("simulator", [*compiler, *_SIMULATOR_FLAGS, *(path.read_text() for path in sources)], build)
+
+
+def build_simulator(code: str) -> Path:
+    """The executable that simulates this kernel."""
+    compiler = find_compiler("C")
+    objects = _simulator_objects(compiler)
+
+    def build(folder: Path) -> None:
+        (folder / "kernel.c").write_text(code)
+        files = [str(path) for path in sorted(objects.glob("*.o"))]
+        _run([*compiler, *_KERNEL_FLAGS, *_INCLUDES, "kernel.c", *files, "-lm", "-o", "simulator"], folder)
+
+    return cached("kernels", [objects.name, *_KERNEL_FLAGS, code], build) / "simulator"

@@ -1,0 +1,38 @@
+"""The steps from a DaCe program to the mesh. Each is a DaCe pass: `Step(option=...).apply_pass(sdfg, {})`."""
+
+from softhier.ir.indices import COL, ROW, STEP
+from softhier.ir.storage import set_purpose
+from softhier.transformations.bind import Bind
+from softhier.transformations.bsp.description import Description, Hold, Role, Send
+from softhier.transformations.bsp.transformation import Bsp
+from softhier.transformations.canonical.canonicalize import Canonicalize
+from softhier.transformations.memory.allocate_l1 import AllocateL1
+from softhier.transformations.memory.double_buffer import DoubleBuffer
+from softhier.transformations.memory.memory_moves import MemoryMoves
+from softhier.transformations.memory.place_hbm import PlaceHbm
+from softhier.transformations.memory.synchronize import Synchronize
+from softhier.transformations.tiling.tile import Tile
+from softhier.transformations.units.to_mmu import ToMmu
+from softhier.transformations.units.to_vector import ToVector
+
+__all__ = [
+    "COL",
+    "ROW",
+    "STEP",
+    "AllocateL1",
+    "Bind",
+    "Bsp",
+    "Canonicalize",
+    "Description",
+    "DoubleBuffer",
+    "Hold",
+    "MemoryMoves",
+    "PlaceHbm",
+    "Role",
+    "Send",
+    "Synchronize",
+    "Tile",
+    "ToMmu",
+    "ToVector",
+    "set_purpose",
+]

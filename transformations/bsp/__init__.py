@@ -1,0 +1,1 @@
+"""BSP descriptions, their checker, and the transformation that applies them."""

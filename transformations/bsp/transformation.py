@@ -1,0 +1,87 @@
+from dace.properties import Property
+
+from softhier.errors import DescriptionError
+from softhier.ir.blocks import Blocks, tidied
+from softhier.ir.program import Program
+from softhier.ir.target import Remark
+from softhier.transformations.bsp.checker import check_kernel, check_machine, check_time_loop
+from softhier.transformations.bsp.description import Description
+from softhier.transformations.bsp.kernel_wiring import KernelWiring
+from softhier.transformations.bsp.loop_wiring import LoopWiring
+from softhier.transformations.bsp.schedule import Schedule
+from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, replace_subgraphs
+from softhier.transformations.canonical.canonicalize import canonicalize
+from softhier.transformations.step import NotApplicableError, Step
+from softhier.transformations.tiling.choice import Choice, check_fits
+
+
+class Bsp(Step):
+    """Puts tiled kernels on the mesh as a BSP description says, with arrays of streams between the clusters.
+
+    Before::
+
+        for ti, tj, tk in map(tiles):
+            for i, j, k in map(tile):  C[i, j] += A[i, k] * B[k, j]
+
+    After, with Cannon's description, each line being a map over the clusters::
+
+        A_l1[0], B_l1[0], C_l1 = this cluster's first tiles
+        for s in range(4):
+            for i, j, k in map(tile):  C_l1[i, j] += A_l1[s % 2][i, k] * B_l1[s % 2][k, j]
+            if s < 3:
+                push A_l1[s % 2] west, push B_l1[s % 2] south
+                pop A_l1[(s + 1) % 2], pop B_l1[(s + 1) % 2]
+        this cluster's tile of C = C_l1
+
+    The tiles may come from Tile or from DaCe's MapTiling. Loops around all this take the tiles that one round
+    does not reach, and tiles at a ragged edge are smaller or empty. The description is checked first.
+    """
+
+    name = "bsp"
+    dataflow = Property(dtype=str, default=None, allow_none=True, desc="A built-in dataflow; the fastest if absent")
+    description = Property(dtype=Description, default=None, allow_none=True, desc="A Description of your own")
+
+    def transform(self, program: Program) -> int:
+        canonicalize(program)
+        choice = Choice(program, self.dataflow)
+        mapped: list[Subgraph] = []
+        errors: list[DescriptionError] = []
+
+        def offer(subgraph: Subgraph) -> Blocks | None:
+            try:
+                if not all(statement.is_tiled for statement in subgraph.statements):
+                    raise NotApplicableError("it is not tiled: apply Tile or DaCe's MapTiling first")
+                blocks = _applied(program, subgraph, self.description or choice.best_description(subgraph))
+            except (NotApplicableError, DescriptionError) as reason:
+                if isinstance(reason, DescriptionError):
+                    errors.append(reason)
+                for statement in subgraph.statements:
+                    self.declined.append(statement.source.annotate(str(reason)))
+                return None
+            mapped.append(subgraph)
+            return blocks
+
+        replace_subgraphs(program, offer)
+        choice.check_wish_was_met()
+        if self.description and not mapped:
+            reasons = "; ".join(self.declined) or "no kernel is left to map"
+            raise errors[0] if errors else DescriptionError(f"{self.description.name} applies nowhere: {reasons}")
+        program.body = tidied(program.body, {})
+        return len(mapped)
+
+
+def _applied(program: Program, subgraph: Subgraph, description: Description) -> Blocks:
+    if isinstance(subgraph, Kernel) == (description.supersteps is None):
+        raise NotApplicableError(f"{description.name} is for {'a time loop' if isinstance(subgraph, Kernel) else 'one kernel'}")
+    schedule = Schedule(description)
+    check_machine(program, schedule)
+    if isinstance(subgraph, Kernel):
+        check_kernel(subgraph, schedule)
+        check_fits(program, subgraph, description)
+        blocks, tile = KernelWiring(program, subgraph, schedule).blocks(), tuple(subgraph.tile.values())
+    else:
+        check_time_loop(program, subgraph, schedule)
+        blocks, tile = LoopWiring(program, subgraph, schedule).blocks(), subgraph.tile
+    for statement in subgraph.statements:
+        program.target.remarks[statement.name] = Remark(dataflow=description.name, tile=tile)
+    return blocks

@@ -1,0 +1,1 @@
+"""The canonical form: loops around kernels, each kernel one map around one tasklet."""

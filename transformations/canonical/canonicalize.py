@@ -1,0 +1,157 @@
+from dataclasses import replace
+
+from dace import data
+
+from softhier.errors import UnsupportedError
+from softhier.ir.blocks import (
+    Block,
+    Blocks,
+    Branch,
+    Loop,
+    Statement,
+    accesses,
+    free_variables,
+    inside,
+    sites,
+    statements,
+    tidied,
+    with_statements,
+)
+from softhier.ir.indices import ALWAYS, ZERO, bounds, split_affine, substitute
+from softhier.ir.nests import shifted
+from softhier.ir.program import Program, unused_name
+from softhier.ir.registers import full_value
+from softhier.ir.storage import dace_type, shape_of
+from softhier.ir.values import Access, Constant, cast
+from softhier.transformations.canonical.lifting import lift_loops
+from softhier.transformations.canonical.temporaries import inline_temporaries, write_through
+from softhier.transformations.products import suits_mmu
+from softhier.transformations.step import Step
+
+
+class Canonicalize(Step):
+    """Leaves loops around kernels, each kernel being one map around one tasklet.
+
+    Before::
+
+        for k in range(K):                       t = U[:-2] + U[2:]
+            for i in range(M):                   V[1:-1] = 0.5 * t
+                for j in range(N):
+                    C[i, j] = C[i, j] + A[i, k] * B[k, j]
+
+    After::
+
+        for i, j, k in map(0:M, 0:N, 0:K):       for i in map(1:N-1):
+            C[i, j] += A[i, k] * B[k, j]             V[i] = 0.5 * (U[i - 1] + U[i + 1])
+
+    `A @ B` and other library nodes become such maps too. A loop stays a loop unless its iterations are proven
+    independent, and a map that was tiled stays tiled. Tile and Bsp apply this step themselves.
+    """
+
+    name = "canonicalize"
+
+    def transform(self, program: Program) -> int:
+        canonicalize(program)
+        return max(1, len(statements(program.body)))
+
+
+def canonicalize(program: Program) -> None:
+    program.body, before = tidied(program.body, {}), None
+    while program.body != before:
+        before = program.body
+        inline_temporaries(program)
+        program.body = tidied(lift_loops(program, program.body), {})
+    program.body = with_statements(program.body, lambda statement: [_normalized(statement)])
+    program.body = write_through(program, program.body)
+    program.body = with_statements(program.body, lambda statement: _summed_widely(program, _normalized(statement)))
+    program.body = _with_late_fills(program.body)
+    _check_bounds(program)
+
+    names = {statement.name for statement in statements(program.body) if statement.grid}
+
+    def named(statement: Statement) -> list[Statement]:
+        if statement.grid:
+            return [statement]
+        verb = "fill" if isinstance(statement.value, Constant) else "compute"
+        name = unused_name(f"{verb}_{statement.target.data.strip('_')}", names)
+        names.add(name)
+        return [replace(statement, name=name)]
+
+    program.body = with_statements(program.body, named)
+
+
+def _normalized(statement: Statement) -> Statement:
+    """Axes run as the target's indices do, and those that are reduced come last."""
+    if statement.grid:
+        return statement
+    for axis in statement.parallel_axes:
+        index = next(index for index in statement.target.index if axis.variable in index.free_symbols)
+        steps, rest = split_affine(index, statement.variables) or ({}, ZERO)
+        if steps == {axis.variable: -1}:
+            mirror = {axis.variable: axis.start + axis.stop - 1 - axis.variable}
+            return _normalized(statement.with_indices(lambda index, mirror=mirror: substitute(index, mirror)))  # type: ignore[misc]
+        if steps == {axis.variable: 1} and rest != 0:
+            statement = shifted(statement, axis, rest)
+
+    parallel, reduced = statement.parallel_axes, statement.reduced_axes
+    if statement.combine and not reduced:
+        return _normalized(replace(statement, value=full_value(statement), combine=None))
+    if reduced and not statement.combine and all(axis.extent.is_Integer for axis in reduced):
+        last = {axis.variable: axis.stop - 1 for axis in reduced}  # Of several writes to an element, the last stays.
+        statement, reduced = replace(statement, axes=parallel).with_indices(lambda index: substitute(index, last)), ()
+    dimensions = [index.free_symbols for index in statement.target.index]
+    ordered = sorted(parallel, key=lambda axis: [axis.variable in names for names in dimensions].index(True))
+    return replace(statement, axes=(*ordered, *reduced))
+
+
+def _summed_widely(program: Program, statement: Statement) -> list[Statement]:
+    """Sums of float16 are carried in float32, as NumPy and the matrix unit carry them."""
+    is_narrow_sum = statement.combine == "add" and statement.value.dtype == "float16"
+    kept = statement.parallel_axes
+    if not is_narrow_sum or statement.grid or suits_mmu(statement, program.machine):
+        return [statement]
+    if free_variables(axis.extent for axis in kept):
+        return [statement]
+    wide = data.Array(dace_type("float32"), [axis.extent for axis in kept] or [1], transient=True)
+    index = tuple(axis.variable - axis.start for axis in kept) or (ZERO,)
+    total = Access(program.add_array(f"{statement.target.data}_sum", wide), index)
+    elementwise = replace(statement, axes=kept, combine=None)
+    return [
+        _normalized(replace(elementwise, target=total, value=cast(program.read(statement.target), "float32"))),
+        _normalized(replace(statement, target=total, value=cast(statement.value, "float32"))),
+        replace(elementwise, value=cast(program.read(total), "float16")),
+    ]
+
+
+def _with_late_fills(blocks: Blocks) -> Blocks:
+    """A constant is written right before its array is used, where it can become an accumulator's start value."""
+    result: list[Block] = []
+    fills: list[Statement] = []
+    for block in blocks:
+        used = {access.data for access in accesses([block])}
+        result += [fill for fill in fills if fill.target.data in used]
+        fills = [fill for fill in fills if fill.target.data not in used]
+        if isinstance(block, Statement) and isinstance(block.value, Constant) and not (block.grid or block.combine):
+            fills.append(block)
+        else:
+            result.append(replace(block, body=_with_late_fills(block.body)) if isinstance(block, Loop | Branch) else block)
+    return (*result, *fills)
+
+
+def _check_bounds(program: Program) -> None:
+    """Refuses what surely leaves its array. Where bounds depend on one another, the simulator checks instead."""
+    for site in sites(program.body):
+        statement = site.leaf
+        if not isinstance(statement, Statement) or statement.grid or site.condition != ALWAYS:
+            continue
+        dimensions = (*site.loops, *statement.axes)
+        if free_variables(end for d in dimensions for end in (d.start, d.stop)) or any(o.step > 1 for o in site.loops):
+            continue
+        ranges = inside(site.ranges, *statement.axes)
+        for access in statement.accesses:
+            shape = shape_of(program.arrays[access.data])
+            for index, length in zip(access.index, shape, strict=True):
+                low, high = bounds(index, ranges)
+                if (low < 0 or high >= length) and split_affine(index, ranges):
+                    problem = f"{access} reaches index {low if low < 0 else high}, but {access.data} has the shape {shape}"
+                    raise UnsupportedError(statement.source.annotate(problem))

@@ -1,0 +1,166 @@
+"""Gets rid of the temporary arrays and scalars that the front end puts between operations."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from softhier.ir import values
+from softhier.ir.blocks import (
+    Block,
+    Blocks,
+    Branch,
+    Loop,
+    Statement,
+    accesses,
+    free_variables,
+    inside,
+    statements,
+    with_accesses,
+    with_statements,
+    written_arrays,
+)
+from softhier.ir.indices import Index, Ranges, Symbol, bounds, substitute
+from softhier.ir.program import Program
+from softhier.ir.storage import shape_of
+from softhier.ir.values import Access, Operation, Read, Value
+
+_LARGEST_VALUE = 400  # nodes; a value that is used twice doubles with each step of inlining
+
+
+def is_temporary(program: Program, name: str) -> bool:
+    return program.arrays[name].transient and not program.in_l1(Access(name, ()))
+
+
+def is_private(program: Program, name: str, blocks: Sequence[Block]) -> bool:
+    """Whether `blocks` begin by writing all of this temporary, and nothing else in the program touches it."""
+    mine = sum(access.data == name for access in accesses(blocks))
+    if not is_temporary(program, name) or mine != sum(access.data == name for access in accesses(program.body)):
+        return False
+    first = next(block for block in blocks if any(access.data == name for access in accesses([block])))
+    if not isinstance(first, Statement) or first.combine or any(access.data == name for access in first.reads):
+        return False
+    return _covers_whole(program, first, first.target)
+
+
+def _covers_whole(program: Program, statement: Statement, access: Access) -> bool:
+    spans = {axis.variable: (axis.start, axis.stop) for axis in statement.axes}
+    shape = shape_of(program.arrays[access.data])
+    covered = [spans.pop(index, (index, index + 1)) for index in access.index]
+    return covered == [(0, length) for length in shape]
+
+
+def inline_temporaries(program: Program) -> None:
+    readers = Counter(name for statement in statements(program.body) for name in {a.data for a in statement.reads})
+    program.body = _inlined(program, program.body, {}, readers)
+    while True:
+        read = {access.data for statement in statements(program.body) for access in statement.reads}
+        dead = {name for name in written_arrays(program.body) - read if is_temporary(program, name)}
+        if not dead:
+            return
+        program.body = _without_writes_to(dead, program.body)
+
+
+def _without_writes_to(names: set[str], blocks: Blocks) -> Blocks:
+    return with_statements(blocks, lambda statement: [] if statement.target.data in names else [statement])
+
+
+def _inlined(program: Program, blocks: Blocks, ranges: Ranges, readers: Counter[str]) -> Blocks:
+    result: list[Block] = []
+    available: dict[str, Statement] = {}  # the statements whose value would still be the same here
+    for block in blocks:
+        if isinstance(block, Loop | Branch):
+            inner = inside(ranges, block) if isinstance(block, Loop) else ranges
+            block = replace(block, body=_inlined(program, block.body, inner, readers))
+        elif isinstance(block, Statement) and block.grid is None:
+            for name in dict.fromkeys(access.data for access in block.reads if access.data in available):
+                block = _fused(available[name], block, ranges, readers[name]) or block
+        result.append(block)
+
+        written = written_arrays([block])
+        available = {name: known for name, known in available.items() if written.isdisjoint(a.data for a in known.accesses)}
+        if isinstance(block, Statement) and block.grid is None and not block.combine:
+            name = block.target.data
+            if is_temporary(program, name) and all(access.data != name for access in block.reads):
+                available[name] = block
+    return tuple(result)
+
+
+def _fused(producer: Statement, consumer: Statement, ranges: Ranges, readers: int) -> Statement | None:
+    """The consumer with the producer's value in place of its result, where that is the same and no more work."""
+    uses = [access for access in consumer.reads if access.data == producer.target.data]
+    if isinstance(producer.value, Operation):
+        computed_once = len(uses) == 1 and set(consumer.variables) <= free_variables(uses[0].index)
+        if not computed_once or (readers > 1 and producer.axes):
+            return None
+    elif consumer.reduced_axes and _transposes(producer):
+        return None  # The matrix unit needs the transposed copy.
+
+    found = {use: _value_at(producer, use, inside(ranges, *consumer.axes)) for use in uses}
+    inlined = {use: value for use, value in found.items() if value is not None}
+    if len(inlined) < len(uses):
+        return None
+    # Across a map's iterations, only the element that is being written is sure to be the old one still.
+    of_target = {read for value in inlined.values() for read in values.reads(value) if read.data == consumer.target.data}
+    if consumer.axes and of_target and (consumer.reduced_axes or of_target != {consumer.target}):
+        return None
+    value = values.with_leaves(consumer.value, lambda v: inlined.get(v.access, v) if isinstance(v, Read) else v)
+    if sum(1 for _ in values.parts(value)) > _LARGEST_VALUE:
+        return None
+    return replace(consumer, value=value, source=consumer.source if consumer.source.file else producer.source)
+
+
+def _transposes(copy: Statement) -> bool:
+    def order(access: Access) -> list[Symbol]:
+        return [name for index in access.index for name in copy.variables if name in index.free_symbols]
+
+    return any(order(access) != [name for name in order(copy.target) if name in order(access)] for access in copy.reads)
+
+
+def _value_at(producer: Statement, use: Access, ranges: Ranges) -> Value | None:
+    """What the producer writes to this element, if it surely does."""
+    point: dict[Symbol, Index] = {}
+    for written, wanted in zip(producer.target.index, use.index, strict=True):
+        axes = [axis for axis in producer.axes if axis.variable in written.free_symbols]
+        if not axes and written == wanted:
+            continue
+        if len(axes) != 1 or axes[0].variable in {*point, *(written - axes[0].variable).free_symbols}:
+            return None
+        axis = axes[0]
+        point[axis.variable] = at = wanted - (written - axis.variable)
+        if bounds(at - axis.start, ranges)[0] < 0 or bounds(axis.stop - at, ranges)[0] < 1:
+            return None
+    if len(point) < len(producer.axes):
+        return None
+    return values.with_indices(producer.value, lambda index: substitute(index, point))
+
+
+def write_through(program: Program, blocks: Blocks) -> Blocks:
+    """A temporary that ends up copied to an array is computed in that array's place."""
+    result: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Loop | Branch):
+            block = replace(block, body=write_through(program, block.body))
+        elif isinstance(block, Statement) and (direct := _without_copy(program, result, block)) is not None:
+            result = direct
+            continue
+        result.append(block)
+    return tuple(result)
+
+
+def _without_copy(program: Program, before: list[Block], copy: Statement) -> list[Block] | None:
+    if copy.combine or copy.grid or copy.reduced_axes or not isinstance(copy.value, Read):
+        return None
+    origin = copy.value.access
+    if not _covers_whole(program, copy, origin) or free_variables(origin.index) != set(copy.variables):
+        return None
+    if not is_private(program, origin.data, [*before, copy]):
+        return None
+    first = next(at for at, block in enumerate(before) if any(a.data == origin.data for a in accesses([block])))
+    if any(access.data == copy.target.data for access in accesses(before[first:])):
+        return None
+
+    def redirect(access: Access) -> Access:
+        point = dict(zip(origin.index, access.index, strict=False))
+        return copy.target.with_index(lambda index: substitute(index, point)) if access.data == origin.data else access
+
+    return list(with_accesses(before, redirect))

@@ -1,0 +1,1 @@
+"""Moves between memories, their overlap with computation, addresses and waits."""

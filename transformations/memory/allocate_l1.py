@@ -1,0 +1,86 @@
+from collections.abc import Mapping
+
+
+from softhier.arch import Machine
+from softhier.errors import CapacityError
+from softhier.ir.blocks import Message, Site, Statement, sites
+from softhier.ir.indices import ALWAYS
+from softhier.ir.program import Program
+from softhier.ir.storage import aligned, stored_bytes
+from softhier.transformations.step import Step
+
+
+class AllocateL1(Step):
+    """Gives each L1 buffer an offset. Buffers that are never live together share bytes.
+
+    Before, and after with 4096 bytes reserved for the runtime::
+
+        first kernel:   x_l1, t_l1              x_l1 at 4096, t_l1 at 12288
+        second kernel:  t_l1_2, y_l1            t_l1_2 at 4096, y_l1 at 12288
+    """
+
+    name = "allocate-l1"
+
+    def transform(self, program: Program) -> int:
+        offsets, lives = layout(program), _lifetimes(program)
+        sizes = {name: stored_bytes(program.arrays[name]) for name in offsets}
+        if footprint(program) > program.machine.l1.bytes:
+            first, last = lives[max(offsets, key=lambda name: offsets[name] + sizes[name])]
+            together = {name: sizes[name] for name, life in lives.items() if life[0] <= last and first <= life[1]}
+            raise CapacityError(f"{overflow(program.machine, together)}: choose smaller tiles")
+        for name, offset in offsets.items():
+            program.arrays[name].location["offset"] = str(offset)
+        return len(offsets)
+
+
+def overflow(machine: Machine, buffers: Mapping[str, int]) -> str:
+    """Says that these buffers, given with their bytes, do not fit."""
+    items = {**buffers, "runtime": machine.l1.reserved_bytes}
+    listed = ", ".join(f"{name} {size}" for name, size in items.items() if size)
+    return f"the buffers need {sum(items.values())} bytes of L1 ({listed}), but a cluster has {machine.l1.bytes}"
+
+
+def footprint(program: Program) -> int:
+    return max((offset + stored_bytes(program.arrays[name]) for name, offset in layout(program).items()), default=0)
+
+
+def layout(program: Program) -> dict[str, int]:
+    """The longest-lived buffers first, each at the lowest offset that is free throughout its life."""
+    lives = _lifetimes(program)
+    offsets: dict[str, int] = {}
+    for name, (first, last) in sorted(lives.items(), key=lambda item: item[1][0] - item[1][1]):
+        rivals = [other for other in offsets if lives[other][0] <= last and first <= lives[other][1]]
+        offset = aligned(program.machine.l1.reserved_bytes)
+        for other in sorted(rivals, key=offsets.__getitem__):
+            if offset + stored_bytes(program.arrays[name]) > offsets[other]:
+                offset = max(offset, offsets[other] + stored_bytes(program.arrays[other]))
+        offsets[name] = offset
+    return offsets
+
+
+def _lifetimes(program: Program) -> dict[str, tuple[int, int]]:
+    """The first and the last leaf, in program order, during which each buffer holds something."""
+    order = list(sites(program.body))
+    uses: dict[str, list[int]] = {}
+    for position, site in enumerate(order):
+        for access in site.leaf.accesses if isinstance(site.leaf, Statement | Message) else []:
+            if program.in_l1(access):
+                uses.setdefault(access.data, []).append(position)
+
+    lives = {}
+    for name, positions in uses.items():
+        first, last = order[positions[0]], order[positions[-1]]
+        shared = [loop for loop in first.loops if any(loop is other for other in last.loops)]
+        # A buffer lives throughout every loop that uses it, except for those that fill it anew in each iteration.
+        outside = len(shared) if _overwrites(first, name) and len(first.loops) == len(shared) else 0
+        loops = [site.loops[outside] for site in (first, last) if len(site.loops) > outside]
+        positions += [at for at, site in enumerate(order) if any(a is b for a in site.loops for b in loops)]
+        lives[name] = min(positions), max(positions)
+    return lives
+
+
+def _overwrites(site: Site, name: str) -> bool:
+    leaf = site.leaf
+    if not isinstance(leaf, Statement) or leaf.combine or site.condition != ALWAYS:
+        return False
+    return all(access.data != name for access in leaf.reads)

@@ -1,0 +1,122 @@
+import math
+from dataclasses import replace
+
+
+from softhier.errors import UnsupportedError
+from softhier.ir import values
+from softhier.ir.blocks import Block, Blocks, Branch, Loop, Statement, inside, on_grid, statements, tidied, written_arrays
+from softhier.ir.indices import ZERO, Ranges, bounds
+from softhier.ir.nests import used_variables
+from softhier.ir.program import Program
+from softhier.ir.storage import new_buffer
+from softhier.ir.values import Access, Read
+from softhier.transformations.memory.windows import check_affine, operands_of
+from softhier.transformations.step import Step
+
+
+class MemoryMoves(Step):
+    """Makes every move between HBM and L1 a DMA node, and gives each operand that is still in HBM an L1 buffer.
+
+    Before, on each cluster::
+
+        for i in map(0:n):  y[first + i] = a[0] * x[first + i]
+
+    After::
+
+        dma: a_l1[0] = a[0]                     # moved out of every loop that it does not depend on
+        dma: x_l1[0:n] = x[first:first + n]
+        for i in map(0:n):  y_l1[i] = a_l1[0] * x_l1[i]
+        dma: y[first:first + n] = y_l1[0:n]
+
+    A ragged tile is packed densely at the start of its buffer. The copies that Bsp made become DMA nodes as they are.
+    """
+
+    name = "memory-moves"
+
+    def transform(self, program: Program) -> int:
+        before = sum(statement.unit == "dma" for statement in statements(program.body))
+        self._staged_loads: set[str] = set()
+        program.body = tidied(self._moved(program, program.body, {}), {})
+        return sum(statement.unit == "dma" for statement in statements(program.body)) - before
+
+    def _moved(self, program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
+        result: list[Block] = []
+        for block in blocks:
+            if isinstance(block, Loop):
+                loop = replace(block, body=self._moved(program, block.body, inside(ranges, block)))
+                result += self._with_loads_hoisted(program, loop, ranges)
+            elif isinstance(block, Branch):
+                result.append(replace(block, body=self._moved(program, block.body, ranges)))
+            elif not isinstance(block, Statement) or block.unit != "scalar":
+                result.append(block)
+            elif block.grid is None:
+                self.decline(program, block, "it is not on the mesh yet: apply tile and bsp first")
+                result.append(block)
+            else:
+                result += self._staged(program, block, on_grid(ranges, block.grid))
+        return tuple(result)
+
+    def _staged(self, program: Program, statement: Statement, ranges: Ranges) -> list[Block]:
+        if _is_move(program, statement):
+            return [_on_dma(program, statement)]
+        far = [access for access in statement.reads if not program.in_l1(access)]
+        check_affine(statement, [*far, *([] if program.in_l1(statement.target) else [statement.target])])
+        tile = {axis.variable: (ZERO, axis.stop) for axis in statement.axes}
+        largest = {axis.variable: max(1, bounds(axis.stop, ranges)[1]) for axis in statement.axes}
+        loads, stores, target = [], [], statement.target
+        near: dict[Access, Access] = {}
+        for operand in operands_of(statement, far, with_target=not program.in_l1(target)):
+            window = operand.window(program, tile)
+            capacity = (math.prod(operand.lengths(largest)),)
+            descriptor = new_buffer(program.machine.mesh.shape, program.type_of(operand.data), capacity)
+            is_read_too = operand.is_target and any(access.data == operand.data for access in far)
+            buffer = program.add_array(f"{operand.data.strip('_')}_{'new' if is_read_too else 'l1'}", descriptor)
+            if purpose := program.arrays[operand.data].location.get("purpose"):
+                descriptor.location["purpose"] = purpose
+            if not operand.is_target or statement.combine:
+                loads.append(program.copy(window.local(buffer), window.element, window.axes, statement))
+            if operand.is_target:
+                target = window.local(buffer, target)
+                stores.append(program.copy(window.element, window.local(buffer), window.axes, statement))
+            else:
+                near |= {access: window.local(buffer, access) for access in operand.accesses}
+        self._staged_loads |= {load.target.data for load in loads}
+        value = values.with_accesses(statement.value, lambda access: near.get(access, access))
+        moves = [_on_dma(program, move) for move in (*loads, *stores)]
+        return [*moves[: len(loads)], replace(statement, target=target, value=value), *moves[len(loads) :]]
+
+    def _with_loads_hoisted(self, program: Program, loop: Loop, ranges: Ranges) -> list[Block]:
+        written = written_arrays(loop.body)
+        kernels = sum(statement.unit != "dma" for statement in statements(loop.body))
+        # Tiles are sized for one kernel at a time, so a buffer must not stay while another kernel has its turn.
+        is_alone = kernels == 1 or all(program.in_l1(statement.target) for statement in statements(loop.body))
+        if not is_alone or bounds(loop.stop - loop.start, ranges)[0] < 1:
+            return [loop]
+        hoisted = [
+            block
+            for block in loop.body
+            if isinstance(block, Statement)
+            and block.unit == "dma"
+            and block.target.data in self._staged_loads
+            and loop.variable not in used_variables(block)
+            and block.reads[0].data not in written
+        ]
+        return [*hoisted, replace(loop, body=tuple(block for block in loop.body if block not in hoisted))]
+
+
+def _is_move(program: Program, statement: Statement) -> bool:
+    if statement.combine:
+        return False
+    if isinstance(statement.value, Read):
+        return program.in_l1(statement.target) != program.in_l1(statement.value.access)
+    is_zero = statement.value == values.constant(0, statement.value.dtype)
+    is_one_run = len(statement.axes) == 1 and statement.target.index[-1] == statement.variables[0]
+    return is_zero and is_one_run and program.in_l1(statement.target)
+
+
+def _on_dma(program: Program, move: Statement) -> Statement:
+    if move.reads:
+        route = program.machine.route(*(("hbm", "l1") if program.in_l1(move.target) else ("l1", "hbm")))
+        if len(route) > 2:
+            raise UnsupportedError(f"the route {' -> '.join(route)} has several steps, which is not supported yet")
+    return replace(move, unit="dma")

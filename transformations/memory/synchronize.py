@@ -1,0 +1,76 @@
+import itertools
+from dataclasses import replace
+
+
+from softhier.ir.blocks import Barrier, Block, Blocks, Branch, Grant, Loop, Message, Pop, Push, Wait, tidied
+from softhier.ir.checks import missing_step
+from softhier.ir.indices import COL, ROW, substitute
+from softhier.ir.program import Program
+from softhier.ir.storage import has_credits
+from softhier.transformations.memory.hazards import Hazards, Path
+from softhier.transformations.step import Step
+
+# The unit that computes is awaited last, so that its next job can start at once.
+_ORDER = ["dma", None, "vector", "mmu"]
+
+
+class Synchronize(Step):
+    """Inserts the waits, credits and barriers that the graph's dependences need, each as late as it can stand.
+
+    Before, and after::
+
+        for s in range(4):                      for s in range(4):
+                                                    wait(dma);  wait(A_stream);  wait(mmu)
+            mmu: C += A[s % 2] @ B[s % 2]           mmu: C += A[s % 2] @ B[s % 2]
+                                                    grant(A_stream)
+            push(A[s % 2]);  pop(A[(s + 1) % 2])    push(A[s % 2]);  pop(A[(s + 1) % 2])
+
+    A barrier stands where two clusters may touch the same elements in HBM, and one of them writes.
+    This is the last step: it needs the buffers' addresses, and no other step changes a synchronized graph.
+    """
+
+    name = "synchronize"
+
+    def transform(self, program: Program) -> int:
+        if reason := missing_step(program, until_synchronized=True):
+            self.declined.append(reason)
+            return 0
+        program.body = tidied(_with_handshakes(program, program.body), {})
+        hazards = Hazards(program)
+        program.body = _with_waits(program.body, (), hazards)
+        return len(hazards.barriers) + sum(map(len, hazards.waits.values()))
+
+
+def _with_handshakes(program: Program, blocks: Blocks) -> Blocks:
+    """Tells each push where its tile lands, and lets every receiver grant before it waits for a credit itself."""
+    result: list[Block] = []
+    for is_exchange, run in itertools.groupby(blocks, lambda block: isinstance(block, Message)):
+        group = list(run)
+        if not is_exchange:
+            result += [replace(b, body=_with_handshakes(program, b.body)) if isinstance(b, Loop | Branch) else b for b in group]
+            continue
+        pops = {pop.stream: pop for pop in group if isinstance(pop, Pop)}
+        result += [Grant(**vars(pop)) for pop in pops.values() if has_credits(program.arrays[pop.stream])]
+        result += [_with_landing(block, pops[block.stream]) if isinstance(block, Push) else block for block in group]
+    return tuple(result)
+
+
+def _with_landing(push: Push, pop: Pop) -> Push:
+    names = {theirs.variable: ours.variable for theirs, ours in zip(pop.axes, push.axes, strict=True)}
+    at_receiver = {ROW: push.peer[0], COL: push.peer[1], **names}
+    return replace(push, landing=pop.tile.with_index(lambda index: substitute(index, at_receiver)))
+
+
+def _with_waits(blocks: Blocks, outer: Path, hazards: Hazards) -> Blocks:
+    result: list[Block] = []
+    for position, block in enumerate((*blocks, None)):
+        path = (*outer, position)
+        result += sorted(hazards.waits.get(path, ()), key=_order)
+        result += [Barrier()] if path in hazards.barriers else []
+        if block is not None:
+            result.append(replace(block, body=_with_waits(block.body, path, hazards)) if isinstance(block, Loop | Branch) else block)
+    return tuple(result)
+
+
+def _order(wait: Wait) -> tuple[int, str]:
+    return _ORDER.index(wait.unit), wait.stream or ""

@@ -1,0 +1,134 @@
+"""Which part of an array a tile of a statement needs, and where that part lies in an L1 buffer."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from softhier.errors import UnsupportedError
+from softhier.ir.blocks import Axis, Statement, free_variables
+from softhier.ir.indices import ONE, ZERO, Index, Symbol, affine_parts, minimum, split_affine, substitute
+from softhier.ir.program import Program
+from softhier.ir.storage import own
+from softhier.ir.values import Access
+
+Tile = Mapping[Symbol, tuple[Index, Index]]  # where each axis starts, and its exact extent
+
+
+@dataclass(frozen=True)
+class Window:
+    """A box of elements that is packed densely into a slot."""
+
+    axes: tuple[Axis, ...]
+    element: Access  # the array's, at each point of the axes
+    coordinates: Mapping[Access, tuple[Index, ...]]  # of each access, with the statement's axes counted from zero
+
+    @property
+    def size(self) -> Index:
+        return math.prod((axis.stop for axis in self.axes), start=ONE)
+
+    def local(self, buffer: str, access: Access | None = None, slot: Index = ZERO) -> Access:
+        """Where an access of the statement lies in the buffer; without one, where `element` does."""
+        point = self.coordinates[access] if access else [axis.variable for axis in self.axes]
+        extents = [axis.stop for axis in self.axes]
+        return own(buffer, (sum((at * math.prod(extents[d + 1 :]) for d, at in enumerate(point)), ZERO),), slot)
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """One index of an operand: `first + steps . axes + (0 to spread)`."""
+
+    steps: Mapping[Symbol, int]
+    first: Index
+    spread: int
+
+    def length(self, extents: Mapping[Symbol, Any]) -> Any:
+        return 1 + self.spread + sum(abs(step) * (extents[name] - 1) for name, step in self.steps.items())
+
+
+@dataclass(frozen=True)
+class Operand:
+    """The target, or reads of one array that lie a constant distance apart and so share a window."""
+
+    accesses: tuple[Access, ...]
+    dimensions: tuple[Dimension, ...]
+    is_target: bool = False
+
+    @property
+    def data(self) -> str:
+        return self.accesses[0].data
+
+    @property
+    def variables(self) -> list[Symbol]:
+        """The axes that it moves with, in the order of its own dimensions."""
+        return list(dict.fromkeys(name for dimension in self.dimensions for name in dimension.steps))
+
+    def lengths(self, extents: Mapping[Symbol, Any]) -> list[Any]:
+        """The window's shape for a tile of these extents, which may be arrays of candidates."""
+        if self.is_target:
+            return [extents[name] for name in self.variables]
+        return [dimension.length(extents) for dimension in self.dimensions if dimension.steps or dimension.spread]
+
+    def window(self, program: Program, tile: Tile) -> Window:
+        if self.is_target:  # Exactly the elements that are written, so that storing them touches no others.
+            (access,) = self.accesses
+            point = {name: tile[name][0] + name for name in self.variables}
+            axes = tuple(Axis(name, ZERO, tile[name][1]) for name in self.variables)
+            return Window(axes, access.with_index(lambda index: substitute(index, point)), {access: tuple(self.variables)})
+
+        extents = {name: extent for name, (_, extent) in tile.items()}
+        point = {name: start + name for name, (start, _) in tile.items()}
+        names = iter(window_variables(program, len(self.dimensions)))
+        box: list[Axis] = []
+        element: list[Index] = []
+        coordinates: dict[Access, tuple[Index, ...]] = dict.fromkeys(self.accesses, ())
+        for position, dimension in enumerate(self.dimensions):
+            lowest = {name: tile[name][0] + (extents[name] - 1 if step < 0 else 0) for name, step in dimension.steps.items()}
+            corner = dimension.first + sum(step * lowest[name] for name, step in dimension.steps.items())
+            if not dimension.steps and not dimension.spread:
+                element.append(corner)
+                continue
+            length = dimension.length(extents)
+            if length not in extents.values():  # An empty tile reads nothing, not even a halo.
+                length *= math.prod(minimum(1, extents[name]) for name in dimension.steps)
+            box.append(Axis(next(names), ZERO, length + ZERO))
+            element.append(corner + box[-1].variable)
+            for access in self.accesses:
+                coordinates[access] += (substitute(access.index[position], point) - corner,)
+        return Window(tuple(box), Access(self.data, tuple(element)), coordinates)
+
+
+def window_variables(program: Program, count: int) -> list[Symbol]:
+    return [program.new_variable(f"x{dimension}") for dimension in range(count)]
+
+
+def check_affine(statement: Statement, accesses: Sequence[Access]) -> None:
+    """Tiles need indices that move in constant steps, and a target in which no two points of a tile meet."""
+    for access in accesses:
+        for index in access.index:
+            parts = split_affine(index, statement.variables)
+            if parts is None or not all(step.is_Integer for step in parts[0].values()):
+                problem = f"the index {index} of {access.data}, which does not move in constant steps,"
+            elif access is statement.target and len(parts[0]) > 1:
+                problem = f"writing to {access}, where one index moves with several loops,"
+            else:
+                continue
+            raise UnsupportedError(statement.source.annotate(f"{problem} is not supported yet"))
+
+
+def operands_of(statement: Statement, reads: Sequence[Access], with_target: bool = True) -> list[Operand]:
+    groups: dict[tuple[object, ...], list[Access]] = {}
+    for access in reads:
+        groups.setdefault((access.data, *(index.as_coeff_Add()[1] for index in access.index)), []).append(access)
+    operands = [_operand(group, statement, is_target=False) for group in groups.values()]
+    return [*operands, _operand([statement.target], statement, is_target=True)] if with_target else operands
+
+
+def _operand(accesses: list[Access], statement: Statement, is_target: bool) -> Operand:
+    dimensions = []
+    for indices in zip(*(access.index for access in accesses), strict=True):
+        offsets = [int(index.as_coeff_Add()[0]) for index in indices]
+        moving = [name for name in statement.variables if name in free_variables(indices)]
+        steps, first = affine_parts(indices[offsets.index(min(offsets))], moving)
+        dimensions.append(Dimension({name: int(steps[name]) for name in moving}, first, max(offsets) - min(offsets)))
+    return Operand(tuple(accesses), tuple(dimensions), is_target)

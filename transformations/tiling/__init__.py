@@ -1,0 +1,1 @@
+"""Cutting kernels into one cluster's tiles."""

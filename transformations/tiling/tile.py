@@ -1,0 +1,78 @@
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dace.properties import ListProperty, Property
+
+from softhier.errors import ArgumentError
+from softhier.ir.blocks import Blocks, Statement
+from softhier.ir.indices import ceil_quotient
+from softhier.ir.program import Program
+from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, TimeLoop, replace_subgraphs
+from softhier.transformations.canonical.canonicalize import canonicalize
+from softhier.transformations.step import NotApplicableError, Step
+from softhier.transformations.tiling.choice import Choice, check_fits
+
+
+class Tile(Step):
+    """Cuts each kernel into tiles that one cluster's L1 holds, as DaCe's MapTiling would.
+
+    Before::
+
+        for i in map(0:1000):  y[i] = 2 * x[i]
+
+    After `Tile(sizes=[64])`::
+
+        for tile_i in map(0:1000:64):
+            for i in map(tile_i:min(tile_i + 64, 1000)):  y[i] = 2 * x[i]
+
+    Without sizes, a cost model chooses them for the dataflow. A time loop whose fields fit gets one tile for each
+    cluster. Kernels that are tiled already are left alone.
+    """
+
+    name = "tile"
+    sizes = ListProperty(element_type=int, default=[], desc="Positive tile sizes, for kernels with that many axes")
+    dataflow = Property(dtype=str, default=None, allow_none=True, desc="The dataflow to size the tiles for")
+
+    def transform(self, program: Program) -> int:
+        if any(size < 1 for size in self.sizes):
+            raise ArgumentError(f"tile sizes must be positive, not {','.join(map(str, self.sizes))}")
+        canonicalize(program)
+        choice = Choice(program, self.dataflow)
+        ranks: list[int] = []
+
+        def offer(subgraph: Subgraph) -> Blocks | None:
+            if any(statement.is_tiled for statement in subgraph.statements):
+                return None
+            try:
+                blocks = self._time_loop(subgraph, choice) if isinstance(subgraph, TimeLoop) else self._kernel(subgraph, choice)
+            except NotApplicableError as reason:
+                self.declined.append(subgraph.statements[0].source.annotate(str(reason)))
+                return None
+            ranks.extend(len(statement.axes) for statement in subgraph.statements)
+            return blocks
+
+        replace_subgraphs(program, offer)
+        choice.check_wish_was_met()
+        if self.sizes and len(self.sizes) not in ranks:
+            have = f"the kernels have {' or '.join(map(str, sorted(set(ranks))))} axes" if ranks else "no kernel is left to tile"
+            raise ArgumentError(f"the tile {','.join(map(str, self.sizes))} has {len(self.sizes)} sizes, but {have}")
+        return len(ranks)
+
+    def _kernel(self, kernel: Kernel, choice: Choice) -> Blocks:
+        is_given = len(self.sizes) == len(kernel.statement.axes)
+        sizes = self.sizes if is_given else list(choice.best_tile(kernel).values())
+        tiled = replace(kernel, statement=_tiled(kernel.statement, sizes))
+        check_fits(choice.program, tiled, choice.best_description(tiled))
+        return tiled.blocks
+
+    def _time_loop(self, subgraph: TimeLoop, choice: Choice) -> Blocks:
+        mesh = choice.program.machine.mesh.shape
+        even = [ceil_quotient(len(span), count) for span, count in zip(subgraph.hull(), mesh, strict=True)]
+        kernels = tuple(_tiled(kernel, self.sizes if len(self.sizes) == len(even) else even) for kernel in subgraph.statements)
+        tiled = TimeLoop(replace(subgraph.loop, body=kernels), kernels)
+        choice.best_description(tiled)
+        return tiled.blocks
+
+
+def _tiled(statement: Statement, sizes: Sequence[int]) -> Statement:
+    return replace(statement, axes=tuple(replace(axis, tile=size) for axis, size in zip(statement.axes, sizes, strict=True)))

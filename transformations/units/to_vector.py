@@ -1,0 +1,62 @@
+from dataclasses import replace
+
+
+from softhier.arch import Machine
+from softhier.ir import registers
+from softhier.ir.blocks import Axis, Statement
+from softhier.ir.indices import ONE, ZERO, Ranges
+from softhier.ir.program import Program
+from softhier.ir.values import COMPARISONS, Operation, Position, parts
+from softhier.transformations.step import NotApplicableError
+from softhier.transformations.units.unit_step import UnitStep, is_single, with_only
+
+_OPERATIONS = COMPARISONS | {
+    *("add", "sub", "mul", "div", "min", "max", "neg", "abs", "sqrt", "exp"),
+    *("and", "or", "xor", "not", "shl", "shr", "select", "cast"),
+}
+
+
+class ToVector(UnitStep):
+    """Replaces a map around an element-wise tasklet by a vector node, whose intermediate values stay in registers.
+
+    Before::
+
+        for i, j in map(0:m, 0:n):  V_l1[i + 1, j + 1] = 0.5 * (U_l1[i, j + 1] + U_l1[i + 2, j + 1])
+
+    After::
+
+        vector(1 plane, m rows, n columns): V_l1 = 0.5 * (U_l1 + U_l1)      # each operand with its own offset
+
+    One reduced axis can be the planes, which each unit goes through in order. Apply ToMmu first, or products
+    end up here.
+    """
+
+    name = "to-vector"
+
+    def take(self, program: Program, statement: Statement, ranges: Ranges) -> Statement:
+        check_vector_operations(statement, program.machine)
+        parallel, reduced = ([axis for axis in axes if not is_single(axis, ranges)] for axes in (statement.parallel_axes, statement.reduced_axes))
+        parallel = parallel or list(statement.parallel_axes[-1:])
+        if len(reduced) > 1 or len(parallel) + len(reduced) > 3 or (reduced and not statement.combine):
+            raise NotApplicableError("its tile has more than three axes, or more than one that is reduced")
+        spare = [Axis(program.new_variable(name), ZERO, ONE) for name in ("plane", "line")]
+        planes = reduced or parallel[:-2] or spare[:1]
+        vectorized = with_only(replace(statement, unit="vector"), (*planes, *[spare[1], *parallel][-2:]))
+        needed = registers.register_count(registers.instructions(vectorized))
+        if needed > registers.REGISTERS or len(set(statement.accesses)) > registers.OPERANDS:
+            raise NotApplicableError(f"it needs more than {registers.REGISTERS} registers or operands")
+        return vectorized
+
+
+def check_vector_operations(statement: Statement, machine: Machine) -> None:
+    if machine.vector is None:
+        raise NotApplicableError(f"{machine.name} has no vector unit")
+    if machine.vector.memory != "l1":
+        raise NotApplicableError(f"the vector unit works in {machine.vector.memory}, which is not supported yet")
+    if not statement.parallel_axes:
+        raise NotApplicableError("it gives a single value")
+    for part in parts(statement.value):
+        if isinstance(part, Position):
+            raise NotApplicableError("it uses a loop index as data")
+        if isinstance(part, Operation) and part.name not in _OPERATIONS:
+            raise NotApplicableError(f"the vector unit has no {part.name}")

@@ -1,0 +1,47 @@
+"""What the passes that hand a computation to a unit have in common."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from softhier.ir.blocks import Axis, Block, Leaf, Statement, rewrite
+from softhier.ir.indices import Ranges, bounds, substitute
+from softhier.ir.program import Program
+from softhier.transformations.step import NotApplicableError, Step
+
+
+class UnitStep(Step):
+    def transform(self, program: Program) -> int:
+        taken = []
+
+        def offer(leaf: Leaf, ranges: Ranges) -> list[Block]:
+            if not isinstance(leaf, Statement) or leaf.unit != "scalar":
+                return [leaf]
+            try:
+                if leaf.grid is None or not all(map(program.in_l1, leaf.accesses)):
+                    raise NotApplicableError("its operands are in HBM: apply tile, bsp and memory-moves first")
+                taken.append(self.take(program, leaf, ranges))
+            except NotApplicableError as reason:
+                self.decline(program, leaf, reason)
+                return [leaf]
+            return taken[-1:]
+
+        program.body = rewrite(program.body, offer, {})
+        return len(taken)
+
+    def take(self, program: Program, statement: Statement, ranges: Ranges) -> Statement:
+        """The statement on this pass's unit. Raises NotApplicableError if it cannot go there."""
+        raise NotImplementedError
+
+
+def is_single(axis: Axis, ranges: Ranges) -> bool:
+    return bounds(axis.stop, ranges)[1] <= 1
+
+
+def with_only(statement: Statement, axes: Sequence[Axis]) -> Statement:
+    """The statement over these axes. Each of its others has one point or none, and then the first has none either."""
+    dropped = [axis for axis in statement.axes if axis not in axes]
+    first = axes[0]
+    for axis in dropped:
+        first = replace(first, stop=first.stop * axis.stop)
+    at_zero = {axis.variable: 0 for axis in dropped}
+    return replace(statement, axes=(first, *axes[1:])).with_indices(lambda index: substitute(index, at_zero))
