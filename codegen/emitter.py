@@ -28,7 +28,7 @@ from softhier.ir.blocks import (
     statements,
 )
 from softhier.ir.checks import missing_step
-from softhier.ir.indices import ALWAYS, COL, ROW, STEP, Condition, Ranges, tighten
+from softhier.ir.indices import ALWAYS, COL, ROW, STEP, Condition, Ranges, narrowed, tighten
 from softhier.ir.program import Program
 from softhier.ir.reading import read_program
 from softhier.ir.storage import address_of, has_credits, stored_shape, type_of
@@ -57,12 +57,14 @@ class _Emitter:
 
     def text(self) -> str:
         program, code = self.program, self.code
-        sizes = "".join(f", {name} = {value}" for name, value in program.target.sizes.items())
+        sizes = "".join(f", {name} = {value}" for name, value in sorted(program.target.sizes.items()))
         code.add(comment(f"{program.name} for {program.machine.name}{sizes}. Every cluster runs this program."))
         code.add('#include "softhier.h"')
         for statement in dict.fromkeys(found for found in statements(program.body) if found.unit == "vector"):
             function = Lines()
-            print_strip_function(function, code.name(statement, statement.name), statement, {n: code.names[n] for n in self.buffers})
+            print_strip_function(
+                function, code.name(statement, statement.name), statement, {n: code.names[n] for n in self.buffers}
+            )
             code.lines += ["", *([comment(statement.source.text)] if statement.source.text else []), *function.lines]
         code.add()
         with code.block("void sh_main(void)\n{"):
@@ -97,7 +99,7 @@ class _Emitter:
         for guard, run in itertools.groupby(blocks, lambda block: self._guard(block, ranges)):
             with self._only_if(guard, ranges):
                 for block in run:
-                    self._print_block(block, ranges)
+                    self._print_block(block, narrowed(ranges, guard))
 
     def _only_if(self, condition: Condition, ranges: Ranges) -> contextlib.AbstractContextManager[None]:
         if condition == ALWAYS:
@@ -115,16 +117,11 @@ class _Emitter:
                     self._print_blocks(block.body, inside(ranges, block))
         elif isinstance(block, Branch):
             with self._only_if(block.condition, ranges):
-                self._print_blocks(block.body, ranges)
+                self._print_blocks(block.body, narrowed(ranges, block.condition))
         elif isinstance(block, Barrier):
             code.call("sh_barrier")
         elif isinstance(block, Wait):
             code.add(f"sh_wait_{block.unit}();" if block.unit else f"sh_wait_stream(&{code.names[block.stream]});")
         else:
             rules = Rules(code, self.program, ranges, block.axes)
-            if isinstance(block, Message):
-                rules.message(block)
-                return
-            if block.unit in ("mmu", "scalar") and block.source.text:
-                code.add(comment(block.source.text))
-            getattr(rules, block.unit)(block)
+            getattr(rules, "message" if isinstance(block, Message) else block.unit)(block)

@@ -33,15 +33,22 @@ class Indices:
             return str(index)
         if index.is_Add:
             # Positive terms first, the large steps before the small ones.
-            terms = sorted(index.args, key=lambda t: (t.could_extract_minus_sign(), t.is_Integer, -abs(t.as_coeff_Mul()[0]), str(t)))
-            rest = (f" - {self(-term)}" if term.could_extract_minus_sign() else f" + {self(term)}" for term in terms[1:])
+            terms = sorted(
+                index.args,
+                key=lambda t: (t.could_extract_minus_sign(), t.is_Integer, -abs(t.as_coeff_Mul()[0]), str(t)),
+            )
+            rest = (
+                f" - {self(-term)}" if term.could_extract_minus_sign() else f" + {self(term)}" for term in terms[1:]
+            )
             return self(terms[0]) + "".join(rest)
         if index.is_Mul:
             return "-" + self._factor(-index) if index.args[0] == -1 else " * ".join(map(self._factor, index.args))
         if index.is_Pow:
             return " * ".join([self._factor(index.base)] * int(index.exp))
         if isinstance(index, sympy.Min | sympy.Max):
-            first, *others = (self._nested(part) for part in sorted(index.args, key=lambda part: (not part.is_Integer, str(part))))
+            first, *others = (
+                self._nested(part) for part in sorted(index.args, key=lambda part: (not part.is_Integer, str(part)))
+            )
             for other in others:
                 first = f"sh_{type(index).__name__.lower()}({first}, {other})"
             return first
@@ -52,7 +59,11 @@ class Indices:
         return f"{self._factor(dividend, of_division=True)} {sign} {self._factor(divisor, of_division=True)}"
 
     def _nested(self, index: Index) -> str:
-        return self._spelled(index) if isinstance(index, sympy.Min | sympy.Max) and index not in self.code.names else self(index)
+        return (
+            self._spelled(index)
+            if isinstance(index, sympy.Min | sympy.Max) and index not in self.code.names
+            else self(index)
+        )
 
     def _factor(self, index: Index, of_division: bool = False) -> str:
         text = self(index)
@@ -61,7 +72,10 @@ class Indices:
 
     def condition(self, condition: Condition) -> str:
         if isinstance(condition, sympy.And | sympy.Or):
-            parts = [f"({self.condition(p)})" if isinstance(p, sympy.And | sympy.Or) else self.condition(p) for p in condition.args]
+            parts = [
+                f"({self.condition(p)})" if isinstance(p, sympy.And | sympy.Or) else self.condition(p)
+                for p in condition.args
+            ]
             return (" && " if isinstance(condition, sympy.And) else " || ").join(sorted(parts))
         if isinstance(condition, sympy.Not):
             return f"!({self.condition(condition.args[0])})"

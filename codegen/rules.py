@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from softhier.codegen.expressions import Indices, scalar
 from softhier.codegen.strips import operands_of
-from softhier.codegen.text import Lines, type_name
+from softhier.codegen.text import Lines, comment, type_name
 from softhier.ir.blocks import Axis, Grant, Message, Statement, inside
 from softhier.ir.indices import ONE, ZERO, Index, Ranges, affine_parts, bounds
 from softhier.ir.program import Program
@@ -21,7 +21,9 @@ class Rules:
 
     def _layout(self, access: Access, axes: Sequence[Axis]) -> tuple[Index, list[Index]]:
         """Where the access starts in its buffer, and its stride along each of the axes."""
-        steps, first = affine_parts(flat_index(self.program.arrays[access.data], access), [axis.variable for axis in axes])
+        steps, first = affine_parts(
+            flat_index(self.program.arrays[access.data], access), [axis.variable for axis in axes]
+        )
         return first, [steps.get(axis.variable, ZERO) for axis in axes]
 
     def _start(self, access: Access, first: Index) -> str:
@@ -50,7 +52,8 @@ class Rules:
         """The arguments of a two-dimensional transfer: each end, its rows and its columns. Further axes are loops."""
         outer = list(self.axes)
         is_run = bool(outer) and (
-            bounds(outer[-1].stop, self.index.ranges)[1] <= 1 or all(self._layout(end, outer[-1:])[1] == [1] for end in ends)
+            bounds(outer[-1].stop, self.index.ranges)[1] <= 1
+            or all(self._layout(end, outer[-1:])[1] == [1] for end in ends)
         )
         cols = [outer.pop()] if is_run else []
         rows = [outer.pop()] if outer else []
@@ -59,8 +62,14 @@ class Rules:
             places = []
             for end in ends:
                 first, strides = self._layout(end, [*rows, *cols])
-                places.append(f"sh_tile({self._start(end, first)}, {self.index(strides[0])})" if rows else self._at(end, cols))
+                places.append(
+                    f"sh_tile({self._start(end, first)}, {self.index(strides[0])})" if rows else self._at(end, cols)
+                )
             yield [*places, *shape]
+
+    def _quote(self, statement: Statement) -> None:
+        if statement.source.text:
+            self.code.add(comment(statement.source.text))
 
     def dma(self, statement: Statement) -> None:
         if not statement.reads:
@@ -71,7 +80,9 @@ class Rules:
 
     def mmu(self, statement: Statement) -> None:
         extents = self._extents(self.axes, "rows", "cols", "depth")
-        self.code.call("sh_matmul", *(self._at(access, self.axes) for access in statement.accesses), *extents)
+        places = [self._at(access, self.axes) for access in statement.accesses]
+        self._quote(statement)
+        self.code.call("sh_matmul", *places, *extents)
 
     def vector(self, statement: Statement) -> None:
         planes, rows, cols = self._extents(self.axes, "planes", "rows", "cols")
@@ -84,9 +95,11 @@ class Rules:
         with self.code.block("sh_vector(&(sh_vector_job){", "});"):
             self.code.add(f".strip = {self.code.names[statement]}, .registers = {registers}, .widest = {widest},")
             self.code.add(f".planes = {planes}, .rows = {rows}, .cols = {cols},")
+            self.code.add("/* buffer, first element, strides of planes, rows and columns */")
             self.code.wrapped(".operands = {", operands, "},")
 
     def scalar(self, statement: Statement) -> None:
+        self._quote(statement)
         with self._loops(self.axes):
             value = scalar(full_value(statement), lambda access: f"sh_load({self._at(access)})", self.index)
             self.code.call("sh_store", self._at(statement.target), value)

@@ -6,6 +6,7 @@ from softhier.codegen.expressions import scalar
 from softhier.codegen.text import Lines, type_name
 from softhier.ir.blocks import Statement
 from softhier.ir.registers import Instruction, instructions, register_count, varies_along_strip
+from softhier.ir.storage import SLOT
 from softhier.ir.values import Access, Operation, Read, Value
 
 
@@ -17,12 +18,22 @@ def print_strip_function(code: Lines, name: str, statement: Statement, buffers: 
     program = instructions(statement)
     with code.block(f"static void {name}(void)\n{{"):
         registers = [code.name(number, f"v{number}") for number in range(register_count(program))]
-        operands = {access: code.name(access, buffers[access.data]) for access in operands_of(statement)}
+        operands = {
+            access: code.name(access, buffers[access.data] + _suffix(access, statement))
+            for access in operands_of(statement)
+        }
         code.wrapped("enum { ", list(operands.values()), " };")
         code.wrapped("enum { ", registers, " };")
         for instruction in program:
             _print_instruction(code, instruction, statement, registers, operands)
         code.call("sh_vstore", operands[statement.target], registers[program[-1].register])
+
+
+def _suffix(access: Access, statement: Statement) -> str:
+    """Tells the accesses of one buffer apart by their distance from its first element."""
+    siblings = [other.index for other in operands_of(statement) if other.data == access.data]
+    distances = [index.as_coeff_Add()[0] for index in access.index[SLOT + 1 :]]
+    return "".join(f"_{distance}" for distance in distances) if len(siblings) > 1 else ""
 
 
 def _print_instruction(

@@ -86,7 +86,9 @@ class Signature:
         """All inputs, with seeded random values for those that are not given."""
         given, random = self.checked(arguments, sizes), np.random.default_rng(_SEED)
         return {
-            name: given[name] if name in given else _random_values(random, np.dtype(type_of(array)), _shape(array, sizes))
+            name: given[name]
+            if name in given
+            else _random_values(random, np.dtype(type_of(array)), _shape(array, sizes))
             for name, array in self.inputs.items()
         }
 
@@ -100,7 +102,11 @@ def _shape(descriptor: data.Data, sizes: Mapping[str, int]) -> tuple[int, ...]:
 def _scalar(name: str, value: object, dtype: np.dtype) -> np.ndarray:
     given = np.asarray(value)
     kinds = {"f": "fiub", "i": "iub", "u": "iub", "b": "b"}[dtype.kind]
-    if given.ndim or given.dtype.kind not in kinds or (dtype.kind != "f" and given.astype(dtype).item() != given.item()):
+    if (
+        given.ndim
+        or given.dtype.kind not in kinds
+        or (dtype.kind != "f" and given.astype(dtype).item() != given.item())
+    ):
         raise ArgumentError(f"{name} must be one number that fits {dtype}, not {value!r}")
     return given.astype(dtype)
 
@@ -109,7 +115,9 @@ def _array(name: str, value: object, dtype: np.dtype, shape: tuple[int, ...], de
     if not isinstance(value, np.ndarray) or isinstance(value, np.ma.MaskedArray):
         raise ArgumentError(f"{name} must be a plain NumPy array, not {type(value).__name__}: use np.asarray")
     if value.dtype.newbyteorder("=") != dtype:
-        raise ArgumentError(f"{name} has dtype {value.dtype}, but the program takes {dtype}: use {name}.astype(np.{dtype})")
+        raise ArgumentError(
+            f"{name} has dtype {value.dtype}, but the program takes {dtype}: use {name}.astype(np.{dtype})"
+        )
     if value.shape != shape:
         declared = f" ({', '.join(map(str, descriptor.shape))})" if descriptor.free_symbols else ""
         raise ArgumentError(f"{name} has shape {value.shape}, but the program's sizes{declared} call for {shape}")

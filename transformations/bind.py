@@ -40,11 +40,15 @@ class Bind(Step):
             _check_agrees(bound, machine, sizes)
             return None
         _check_complete(size_names(sdfg), sizes)
-        sizes = {name: int(value) for name, value in sizes.items()}
-        shapes = {name: [int(symbolic.evaluate(n, sizes)) for n in array.shape] for name, array in _arguments(sdfg).items()}
+        sizes = {name: int(value) for name, value in sorted(sizes.items())}
+        shapes = {
+            name: [int(symbolic.evaluate(n, sizes)) for n in array.shape] for name, array in _arguments(sdfg).items()
+        }
         for name, shape in shapes.items():
             if min(shape) < 1:
-                raise ArgumentError(f"with these sizes {name} has the shape {tuple(shape)}; every length must be positive")
+                raise ArgumentError(
+                    f"with these sizes {name} has the shape {tuple(shape)}; every length must be positive"
+                )
         check_arguments_fit(machine, {name: (shape, sdfg.arrays[name].dtype.bytes) for name, shape in shapes.items()})
 
         symbols = {name: str(value) for name, value in sizes.items() if name not in sdfg.arrays}
@@ -75,4 +79,6 @@ def _check_agrees(bound: Target, machine: Machine, sizes: Mapping[str, object]) 
         raise ArgumentError(f"the SDFG is bound to another machine ({bound.machine.name}): start from the original")
     for name, value in sizes.items():
         if bound.sizes.get(name, value) != value:
-            raise ArgumentError(f"the SDFG is bound to {name}={bound.sizes[name]}, not {value}: start from the original")
+            raise ArgumentError(
+                f"the SDFG is bound to {name}={bound.sizes[name]}, not {value}: start from the original"
+            )

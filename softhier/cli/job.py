@@ -65,12 +65,14 @@ class Job:
             outputs, report = executable.run(inputs)
         else:
             note(f"the graph runs on the host's CPU, because it cannot be simulated yet: {unfinished}")
-            outputs, report = CpuProgram(sdfg)(inputs or {}, sizes), None
+            outputs, report = CpuProgram(sdfg, sizes)(inputs or {}), None
         comparison = None if inputs is None else Reference(original, sizes).compare(inputs, outputs)
 
         if not (comparison and comparison.mismatch):
             self._save(stem, sdfg, executable, outputs)
-        title = f"{original.name} on {machine.name}" + "".join(f", {name}={value}" for name, value in sorted(sizes.items()))
+        title = f"{original.name} on {machine.name}" + "".join(
+            f", {name}={value}" for name, value in sorted(sizes.items())
+        )
         return Outcome(title, format_pipeline(steps), report, comparison)
 
     def _sizes(self, signature: Signature, given: Arrays, suggested: Mapping[str, int]) -> dict[str, int]:

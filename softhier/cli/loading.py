@@ -106,7 +106,11 @@ def parse_changes(texts: Iterable[str]) -> dict[str, object]:
 def load_arrays(path: Path) -> dict[str, np.ndarray]:
     try:
         with zipfile.ZipFile(path) as archive:
-            return {name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name)) for name in archive.namelist()}
+            return {
+                name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name)) for name in archive.namelist()
+            }
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         cause = getattr(error, "strerror", None) or error
-        raise ArgumentError(f"cannot read the inputs {path} ({cause}): write them with np.savez(file, A=A, ...)") from None
+        raise ArgumentError(
+            f"cannot read the inputs {path} ({cause}): write them with np.savez(file, A=A, ...)"
+        ) from None

@@ -24,12 +24,15 @@ def lower_to_cpu(sdfg: dace.SDFG) -> dace.SDFG:
     """A copy that DaCe compiles for the CPU. Starts complete at once there, so waits and barriers do nothing."""
     lowered = copy.deepcopy(sdfg)
     is_mapped = any(
-        isinstance(node, MachineNode) or getattr(node, "schedule", None) == CLUSTERS for node, _ in sdfg.all_nodes_recursive()
+        isinstance(node, MachineNode) or getattr(node, "schedule", None) == CLUSTERS
+        for node, _ in sdfg.all_nodes_recursive()
     )
     if is_mapped:
         program = read_program(lowered)
         for name, stream in list(program.arrays.items()):
-            if isinstance(stream, data.Stream):  # A ring of elements, preceded by the counts of those pushed and popped.
+            if isinstance(
+                stream, data.Stream
+            ):  # A ring of elements, preceded by the counts of those pushed and popped.
                 shape = (*shape_of(stream), 2 + int(stream.buffer_size))
                 program.arrays[name] = data.Array(dace.int64, shape, transient=True, lifetime=stream.lifetime)
         write_program(lowered, program, _CpuWriter)
@@ -54,7 +57,9 @@ class _CpuWriter(Writer):
         capacity = shape_of(self.sdfg.arrays[message.stream])[-1] - 2
         ring = self._offset(Access(message.stream, (*(message.peer if is_push else (ROW, COL)), sympy.Integer(0))))
         element = f"__tile[{self._offset(message.tile)}]"
-        loops = "".join(f"for (long {a.variable} = 0; {a.variable} < {_cpp(a.stop)}; {a.variable}++) " for a in message.axes)
+        loops = "".join(
+            f"for (long {a.variable} = 0; {a.variable} < {_cpp(a.stop)}; {a.variable}++) " for a in message.axes
+        )
         if is_push:
             step = f"if (__at[0] - __at[1] == {capacity}) _Exit({OVERFLOW}); memcpy(__at + 2 + __at[0]++ % {capacity}, &{element}, sizeof *__tile);"
         else:

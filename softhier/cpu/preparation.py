@@ -1,6 +1,7 @@
 """Works around what DaCe's CPU back end does badly or not at all. These functions change the SDFG in place."""
 
 import ast
+from collections.abc import Mapping
 
 import dace
 from dace.libraries.blas.nodes import Gemm
@@ -30,9 +31,11 @@ def rename_for_cpp(sdfg: dace.SDFG) -> dict[str, str]:
     """Renames what is named like a keyword, and gives the new names."""
     graphs = list(sdfg.all_sdfgs_recursive())
     names = {name for graph in graphs for name in (*graph.arrays, *graph.symbols)}
-    names |= {name for node, _ in sdfg.all_nodes_recursive() if isinstance(node, nodes.MapEntry) for name in node.map.params}
+    names |= {
+        name for node, _ in sdfg.all_nodes_recursive() if isinstance(node, nodes.MapEntry) for name in node.map.params
+    }
     renamed: dict[str, str] = {}
-    for name in sorted(name for name in names if not is_usable_in_c(name) and not name.startswith("__")):
+    for name in sorted(name for name in names if name.isascii() and not is_usable_in_c(name) and not name.startswith("__")):
         renamed[name] = unused_name(usable_in_c(name), {*names, *renamed.values()})
     if not renamed:
         return renamed
@@ -51,6 +54,18 @@ def rename_for_cpp(sdfg: dace.SDFG) -> dict[str, str]:
             for edge in state.out_edges(node):
                 edge.src_conn = renamed.get(edge.src_conn, edge.src_conn)
     return renamed
+
+
+def bind_sizes(sdfg: dace.SDFG, sizes: Mapping[str, object]) -> None:
+    """DaCe prints the symbolic length of `x[1::3]` with integer divisions, which comes out one short."""
+    symbols = {name: str(value) for name, value in sizes.items() if name not in sdfg.arrays}
+    sdfg.replace_dict(symbols)
+    for name in symbols.keys() & sdfg.symbols.keys():
+        sdfg.remove_symbol(name)
+    for node in (node for state in sdfg.states() for node in state.nodes() if isinstance(node, nodes.NestedSDFG)):
+        assigned = {name for edge in node.sdfg.all_interstate_edges() for name in edge.data.assignments}
+        known = {name: value for name, value in node.symbol_mapping.items() if str(value).isdigit() and name not in assigned}
+        bind_sizes(node.sdfg, known)
 
 
 def widen_halves(sdfg: dace.SDFG) -> None:
@@ -96,7 +111,9 @@ def expand_library_nodes(sdfg: dace.SDFG) -> None:
 
 def _is_plain_product(state: dace.SDFGState, node: MatMul | Gemm) -> bool:
     edges = state.all_edges(node)
-    are_matrices = len(edges) == 3 and all(edge.data.subset and edge.data.subset.dims() == 2 and not edge.data.wcr for edge in edges)
+    are_matrices = len(edges) == 3 and all(
+        edge.data.subset and edge.data.subset.dims() == 2 and not edge.data.wcr for edge in edges
+    )
     if not are_matrices or (node.alpha, node.beta, node.transA, node.transB) != (1, 0, False, False):
         return False
     a, b, c = (next(state.edges_by_connector(node, name)).data.subset.size() for name in ("_a", "_b", "_c"))
@@ -107,7 +124,10 @@ def _replace_by_loops(state: dace.SDFGState, node: nodes.LibraryNode) -> None:
     edges = {name: next(state.edges_by_connector(node, f"_{name}")) for name in "abc"}
     arrays = {name: state.sdfg.arrays[edge.data.data] for name, edge in edges.items()}
     strides = {
-        name: [symstr(stride * span[2], cpp_mode=True) for stride, span in zip(arrays[name].strides, edge.data.subset, strict=True)]
+        name: [
+            symstr(stride * span[2], cpp_mode=True)
+            for stride, span in zip(arrays[name].strides, edge.data.subset, strict=True)
+        ]
         for name, edge in edges.items()
     }
     m, k, _, n = (symstr(length, cpp_mode=True) for name in "ab" for length in edges[name].data.subset.size())

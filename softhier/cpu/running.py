@@ -13,12 +13,12 @@ from pathlib import Path
 
 import dace
 import numpy as np
-from dace import data, symbolic
+from dace import data
 from dace.codegen import codegen, compiler
 from dace.config import set_temporary
 
 from softhier.cpu.lowering import OVERFLOW, UNDERFLOW, lower_to_cpu
-from softhier.cpu.preparation import expand_library_nodes, rename_for_cpp, widen_halves
+from softhier.cpu.preparation import bind_sizes, expand_library_nodes, rename_for_cpp, widen_halves
 from softhier.errors import SimulationError, SoftHierError, ToolchainError
 from softhier.toolchain import cache_root, cached, find_compiler
 
@@ -30,7 +30,7 @@ _FAILURES = {OVERFLOW: "a stream overflowed", UNDERFLOW: "a tile was popped from
 class CpuProgram:
     """An SDFG of any stage, compiled for the host. float16 is computed in float32."""
 
-    def __init__(self, sdfg: dace.SDFG) -> None:
+    def __init__(self, sdfg: dace.SDFG, sizes: Mapping[str, int]) -> None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             self._sdfg = lower_to_cpu(sdfg)
@@ -39,24 +39,24 @@ class CpuProgram:
             widen_halves(self._sdfg)
             try:
                 expand_library_nodes(self._sdfg)
+                bind_sizes(self._sdfg, {self._renamed.get(name, name): value for name, value in sizes.items()})
                 self._compiled = compiler.load_precompiled_sdfg(_build(self._sdfg), self._sdfg)
             except SoftHierError:
                 raise
             except Exception as error:
                 raise ToolchainError(f"DaCe cannot compile {sdfg.name} for the CPU: {str(error)[-1500:]}") from error
 
-    def __call__(self, inputs: Mapping[str, np.ndarray], sizes: Mapping[str, int]) -> dict[str, np.ndarray]:
+    def __call__(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Every array argument and result, as it ends up. The inputs stay as they are."""
         original = {new: old for old, new in self._renamed.items()}
-        sizes = {self._renamed.get(name, name): value for name, value in sizes.items()}
         arguments: dict[str, object] = {}
         arrays = {}
         for name, descriptor in self._sdfg.arglist().items():
             given = inputs.get(original.get(name, name))
             if isinstance(descriptor, data.Scalar):
-                arguments[name] = descriptor.dtype.type(sizes[name] if given is None else given.item())
+                arguments[name] = descriptor.dtype.type(inputs[original.get(name, name)].item())
                 continue
-            arguments[name] = arrays[original.get(name, name)] = shared = _shared_array(descriptor, sizes)
+            arguments[name] = arrays[original.get(name, name)] = shared = _shared_array(descriptor)
             shared[...] = 0 if given is None else given
 
         with warnings.catch_warnings(), set_temporary("compiler", "allow_view_arguments", value=True):
@@ -83,10 +83,12 @@ def _wait_for(child: int) -> int:
         raise
 
 
-def _shared_array(descriptor: data.Array, sizes: Mapping[str, int]) -> np.ndarray:
-    shape, strides = ([int(symbolic.evaluate(n, sizes)) for n in lengths] for lengths in (descriptor.shape, descriptor.strides))
+def _shared_array(descriptor: data.Array) -> np.ndarray:
+    shape, strides = (list(map(int, lengths)) for lengths in (descriptor.shape, descriptor.strides))
     dtype = np.dtype(descriptor.dtype.type)
-    elements = max(math.prod(shape), 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True)))
+    elements = max(
+        math.prod(shape), 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
+    )
     memory = mmap.mmap(-1, elements * dtype.itemsize)
     return np.ndarray(shape, dtype, memory, strides=[stride * dtype.itemsize for stride in strides])
 

@@ -36,7 +36,10 @@ class Executable:
         program = self._program
         wanted = [] if inputs is None else self.signature.outputs
         outputs, counters = simulate(self.code, program.machine, self._arrays, inputs, wanted)
-        outputs = {name: array.reshape(()) if isinstance(program.arrays[name], data.Scalar) else array for name, array in outputs.items()}
+        outputs = {
+            name: array.reshape(()) if isinstance(program.arrays[name], data.Scalar) else array
+            for name, array in outputs.items()
+        }
         return outputs, Report(
             **vars(counters),
             program=program.name,

@@ -37,7 +37,11 @@ class Report(Counters):
     def rows(self) -> list[tuple[str, str]]:
         """Labels and values, for people."""
         work = [f"MMU {self.mmu_utilization:.1%} busy"] if self.mmu_macs else []
-        work += [f"{count:,} {kind} operations" for kind, count in (("vector", self.vector_ops), ("scalar", self.scalar_ops)) if count]
+        work += [
+            f"{count:,} {kind} operations"
+            for kind, count in (("vector", self.vector_ops), ("scalar", self.scalar_ops))
+            if count
+        ]
         return [
             *((f"{kernel.source} {kernel.name}", str(kernel)) for kernel in self.kernels),
             ("cycles", f"{self.cycles:,}"),
@@ -53,7 +57,9 @@ class Report(Counters):
 
 
 def _size(count: int) -> str:
-    unit, name = next(pair for pair in ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B")) if count >= pair[0] or pair[0] == 1)
+    unit, name = next(
+        pair for pair in ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B")) if count >= pair[0] or pair[0] == 1
+    )
     return f"{count / unit:.4g} {name}"
 
 

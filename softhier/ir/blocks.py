@@ -18,6 +18,7 @@ from softhier.ir.indices import (
     Ranges,
     Symbol,
     bounds,
+    narrowed,
     substitute,
     tighten,
 )
@@ -282,7 +283,7 @@ def tidied(blocks: Iterable[Block], ranges: Ranges) -> Blocks:
                 result.append(replace(block, body=body))
         elif isinstance(block, Branch):
             condition = tighten(block.condition, ranges)
-            if condition != ~ALWAYS and (body := tidied(block.body, ranges)):
+            if condition != ~ALWAYS and (body := tidied(block.body, narrowed(ranges, condition))):
                 result += body if condition == ALWAYS else [Branch(condition, body)]
         elif isinstance(block, Statement | Message):
             result += _tidied_leaf(block, on_grid(ranges, block.grid))
@@ -292,8 +293,11 @@ def tidied(blocks: Iterable[Block], ranges: Ranges) -> Blocks:
 
 
 def _tidied_leaf(leaf: Statement | Message, ranges: Ranges) -> Blocks:
+    if isinstance(leaf, Message):
+        when = tighten(leaf.when, ranges)
+        where_sent = inside(narrowed(ranges, when), *leaf.axes)
+        tightened = replace(leaf, when=ALWAYS).with_indices(lambda index: tighten(index, where_sent))
+        return () if when == ~ALWAYS else (replace(tightened, when=when),)
     ranges = inside(ranges, *leaf.axes)
     leaf = leaf.with_indices(lambda index: tighten(index, ranges))
-    if isinstance(leaf, Message):
-        return () if leaf.when == ~ALWAYS else (leaf,)
     return () if any(bounds(axis.extent, ranges)[1] <= 0 for axis in leaf.axes) else (leaf,)

@@ -19,6 +19,7 @@ Condition = sympy.logic.boolalg.Boolean
 Ranges = Mapping[Symbol, tuple[int, int]]  # the least and the greatest value of each variable
 
 ZERO, ONE, ALWAYS = sympy.Integer(0), sympy.Integer(1), sympy.true
+_MOST_TESTED_VALUES = 100_000
 
 
 class NotAnIndexError(ValueError):
@@ -122,7 +123,9 @@ def from_dace(expression: Any, names: Mapping[str, Index], ranges: Ranges) -> sy
     if expression.is_Integer or expression in (sympy.true, sympy.false):
         return expression
     if isinstance(expression, sympy.floor | sympy.ceiling):
-        dividend, divisor = (from_dace(part, names, ranges) for part in sympy.together(expression.args[0]).as_numer_denom())
+        dividend, divisor = (
+            from_dace(part, names, ranges) for part in sympy.together(expression.args[0]).as_numer_denom()
+        )
         return quotient(dividend, divisor) if isinstance(expression, sympy.floor) else -quotient(-dividend, divisor)
     if not expression.args:
         raise NotAnIndexError(str(expression))
@@ -229,6 +232,19 @@ def evaluate(expression: sympy.Basic, values: Mapping[Symbol, Any]) -> Any:
     parts = [evaluate(argument, values) for argument in expression.args]
     apply = _EVALUATORS[type(expression)]
     return functools.reduce(apply, parts) if len(parts) > 1 else apply(parts[0])
+
+
+def narrowed(ranges: Ranges, condition: Condition) -> Ranges:
+    """The ranges where the condition holds, as far as its parts test one variable each."""
+    result = dict(ranges)
+    for part in sympy.And.make_args(condition):
+        if len(part.free_symbols) == 1:
+            (name,) = part.free_symbols
+            low, high = result[name]
+            values = np.arange(low, high + 1) if high - low < _MOST_TESTED_VALUES else np.array([], dtype=int)
+            if len(allowed := values[evaluate(part, {name: values})]):
+                result[name] = int(allowed[0]), int(allowed[-1])
+    return result
 
 
 def every_point(ranges: Ranges) -> dict[Symbol, np.ndarray]:

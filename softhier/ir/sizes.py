@@ -10,6 +10,7 @@ from dace.sdfg.state import LoopRegion
 def size_names(sdfg: dace.SDFG) -> set[str]:
     """Its symbols, and those integer arguments that it uses as symbols."""
     symbols = {name for name in sdfg.used_symbols(all_symbols=True) if name not in sdfg.arrays}
+    symbols -= {name for name, dtype in sdfg.symbols.items() if isinstance(dtype, dace.callback)}
     symbols |= {str(symbol) for array in sdfg.arrays.values() if not array.transient for symbol in array.free_symbols}
     written = {node.data for state in sdfg.states() for node in state.data_nodes() if state.in_degree(node)}
     integers = {

@@ -41,6 +41,10 @@ COMBINERS = {
     "max": "lambda a, b: max(a, b)",
 }
 
+# DaCe types a map's bounds through TypedConstant, whose key holds a type that has no order. sympy then fails to sort
+# a sum with the same number in two terms, as ragged extents have. DaCe's own symbols use the type's name instead.
+symbolic.TypedConstant._hashable_content = lambda self: (self.value, self.dtype.ctype)
+
 Scope = tuple[dace_nodes.MapEntry, dace_nodes.MapExit]
 
 
@@ -145,7 +149,9 @@ class Writer:
             memlets[OUTPUT] = element(statement.target, statement.combine)
             scopes += self._axis_scopes(state, statement)
         else:
-            node = nodes.UNIT_NODES[statement.unit](statement.name, inputs=dict.fromkeys(inputs), outputs={OUTPUT: None})
+            node = nodes.UNIT_NODES[statement.unit](
+                statement.name, inputs=dict.fromkeys(inputs), outputs={OUTPUT: None}
+            )
             node.code = CodeBlock(code)
             memlets = self._describe_tiles(node, statement.axes, inputs | {OUTPUT: statement.target})
             memlets[OUTPUT].wcr = COMBINERS.get(statement.combine or "")
@@ -193,7 +199,9 @@ class Writer:
         for axis in statement.axes:
             name, start, stop = axis.variable.name, axis.start, axis.stop
             if axis.tile:
-                corner = variable(unused_name(f"tile_{name}", {*self.sdfg.arrays, *self.sdfg.symbols, *map(str, statement.variables)}))
+                corner = variable(
+                    unused_name(f"tile_{name}", {*self.sdfg.arrays, *self.sdfg.symbols, *map(str, statement.variables)})
+                )
                 tiles[corner.name] = subsets.Range([(start, stop - 1, axis.tile)])
                 start, stop = corner, minimum(corner + axis.tile, stop)
             points[name] = subsets.Range([(start, stop - 1, 1)])

@@ -23,7 +23,9 @@ def choose_pipeline(dataflow: str | None, tile: Sequence[int], text: str | None)
     if text is None:
         return default_pipeline(dataflow, tile)
     if dataflow or tile:
-        raise ArgumentError("a pipeline takes its dataflow and tile as options: tile{sizes=64,64,32},bsp{dataflow=cannon}")
+        raise ArgumentError(
+            "a pipeline takes its dataflow and tile as options: tile{sizes=64,64,32},bsp{dataflow=cannon}"
+        )
     return parse_pipeline(text)
 
 
@@ -56,7 +58,12 @@ class Kernel:
     """
 
     def __init__(self, program: Program, arch: Arch | None, sizes: Mapping[str, int], pipeline: Sequence[Step]) -> None:
-        self._program, self._arch, self._sizes, self._pipeline = program, arch and load_machine(arch), dict(sizes), pipeline
+        self._program, self._arch, self._sizes, self._pipeline = (
+            program,
+            arch and load_machine(arch),
+            dict(sizes),
+            pipeline,
+        )
         self._original = None if lacks_annotations(program) else sdfg_of(program)
         self._variants: dict[object, Variant] = {}
         self._latest: Variant | None = None
@@ -111,7 +118,11 @@ class Kernel:
             raise ArgumentError(f"the program takes {len(names)} positional arguments, not {len(positional)}")
         if twice := named.keys() & names[: len(positional)]:
             raise ArgumentError(f"the argument {min(twice)} is given twice")
-        return {**({} if is_graph else self._program.default_args), **dict(zip(names, positional, strict=False)), **named}
+        return {
+            **({} if is_graph else self._program.default_args),
+            **dict(zip(names, positional, strict=False)),
+            **named,
+        }
 
     def __call__(self, /, *positional: object, **named: object) -> np.ndarray | tuple[np.ndarray, ...] | None:
         """Runs on the simulator, writes to the arrays that the program writes to, and returns what it returns."""

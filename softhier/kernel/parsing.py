@@ -28,12 +28,16 @@ def lacks_annotations(program: Program) -> list[str]:
 def sdfg_of(program: Program, examples: Mapping[str, object] | None = None) -> dace.SDFG:
     """A graph of our own to change. Arguments without a type annotation take their types from the examples."""
     if untyped := [name for name in lacks_annotations(program) if name not in (examples or {})]:
-        raise ArgumentError(f"the argument {untyped[0]} has no type: annotate it, as in {untyped[0]}: dace.float32[M, N]")
+        raise ArgumentError(
+            f"the argument {untyped[0]} has no type: annotate it, as in {untyped[0]}: dace.float32[M, N]"
+        )
     if isinstance(program, dace.SDFG):
         return copy.deepcopy(program)
 
     # DaCe would take an example's strides for the array's, and the module's name for part of the SDFG's.
-    typed = {n: np.array(v, order="C") if isinstance(v, np.ndarray) and v.ndim else v for n, v in (examples or {}).items()}
+    typed = {
+        n: np.array(v, order="C") if isinstance(v, np.ndarray) and v.ndim else v for n, v in (examples or {}).items()
+    }
     function = program.f
     module, printed = function.__module__, io.StringIO()
     try:

@@ -29,7 +29,7 @@ def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: o
         raise MismatchError(f"only one of the two programs has the argument {min(lacking)}")
 
     if why_not_executable(transformed):
-        outputs = CpuProgram(transformed)(inputs, sizes)
+        outputs = CpuProgram(transformed, sizes)(inputs)
     else:
         outputs, _ = Executable(transformed).run(inputs)
     comparison = Reference(reference, sizes).compare(inputs, outputs)

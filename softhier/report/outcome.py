@@ -39,7 +39,9 @@ class Outcome:
         table = Table(show_header=False, box=None, pad_edge=False, padding=(0, 0, 0, 2))
         table.add_column(style="dim", no_wrap=True)
         table.add_column(overflow="fold")
-        for label, value in self.report.rows() if self.report else [("cycles", "none: the graph ran on the host's CPU")]:
+        for label, value in (
+            self.report.rows() if self.report else [("cycles", "none: the graph ran on the host's CPU")]
+        ):
             table.add_row(Text(label), Text(value))
         if found := self.comparison:
             verdict, style = ("DIFFERS from", "bold red") if found.mismatch else ("matches", "green")

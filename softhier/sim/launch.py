@@ -58,7 +58,9 @@ def simulate(
 ) -> tuple[dict[str, np.ndarray], Counters]:
     """Runs the C program and gives the wanted arrays as they end up. Without `inputs`, it only takes the time."""
     executable = build_simulator(code)
-    used = [max((a.end for a in arrays.values() if a.controller == c), default=0) for c in range(len(machine.controllers))]
+    used = [
+        max((a.end for a in arrays.values() if a.controller == c), default=0) for c in range(len(machine.controllers))
+    ]
     starts = [sum(size // _PAGE + 1 for size in used[:count]) * _PAGE for count in range(len(used) + 1)]
     with tempfile.TemporaryDirectory(prefix="softhier-") as folder:
         description, image = Path(folder, "machine"), Path(folder, "hbm")

@@ -22,8 +22,7 @@ class Comparison:
 
 class Reference:
     def __init__(self, original: dace.SDFG, sizes: Mapping[str, int]) -> None:
-        self._program = CpuProgram(original)
-        self._sizes = sizes
+        self._program = CpuProgram(original, sizes)
         self._tolerance = relative_tolerance(original, sizes)
 
     def compare(self, inputs: Arrays, actual: Arrays) -> Comparison:
@@ -31,10 +30,12 @@ class Reference:
 
         The second part is what keeps cancellation from looking like an error, without one tolerance for a whole array.
         """
-        expected = self._program(inputs, self._sizes)
+        expected = self._program(inputs)
         for name, wanted in expected.items():
             if name not in actual or actual[name].shape != wanted.shape:
-                return Comparison(np.inf, self._tolerance, f"{name} is missing or has another shape than {wanted.shape}")
+                return Comparison(
+                    np.inf, self._tolerance, f"{name} is missing or has another shape than {wanted.shape}"
+                )
         with np.errstate(all="ignore"):
             errors = {name: _errors(wanted, actual[name]) for name, wanted in expected.items()}
             largest = max((float(error.max()) for error in errors.values()), default=0.0)
@@ -46,7 +47,9 @@ class Reference:
                     return Comparison(largest, self._tolerance)
                 if run == _MOST_PERTURBED_RUNS or not self._tolerance:
                     break
-                moved = self._program({name: self._perturbed(array, random) for name, array in inputs.items()}, self._sizes)
+                moved = self._program(
+                    {name: self._perturbed(array, random) for name, array in inputs.items()}
+                )
                 for name in wrong:
                     change = np.nan_to_num(_errors(expected[name], moved[name]), posinf=0)
                     margins[name] = np.maximum(margins[name], allowed[name] + change)

@@ -123,23 +123,41 @@ def _check_halos_are_fresh(subgraph: TimeLoop, schedule: Schedule, tiles: np.nda
     """Whatever a cluster reads of another's writes is sent to it, and fits where it lands."""
     tile, hull = subgraph.tile, subgraph.hull()
     halos = {hold.operand: hold.halo or [(0, 0)] * len(tile) for hold in schedule.description.distribution}
-    corners = {cluster: tuple(map(int, tiles[cluster] * tile + [span.start for span in hull])) for cluster in np.ndindex(tiles.shape[:2])}
+    corners = {
+        cluster: tuple(map(int, tiles[cluster] * tile + [span.start for span in hull]))
+        for cluster in np.ndindex(tiles.shape[:2])
+    }
     blocks = {cluster: _moved(tuple(map(range, tile)), corner) for cluster, corner in corners.items()}
     owners = {tuple(map(int, tiles[cluster])): cluster for cluster in corners}
 
     sent: dict[tuple[object, ...], list[Box]] = defaultdict(list)
     for send in schedule.description.communication:
         is_box = len(send.part) == len(tile) and all(isinstance(span, range) and span.step == 1 for span in send.part)
-        if send.operand not in subgraph.written or not is_box or not _contains(tuple(map(range, tile)), tuple(send.part)):
-            raise schedule.error(f"a time loop sends parts of its own tiles of {', '.join(subgraph.written)}, as ranges")
+        if (
+            send.operand not in subgraph.written
+            or not is_box
+            or not _contains(tuple(map(range, tile)), tuple(send.part))
+        ):
+            raise schedule.error(
+                f"a time loop sends parts of its own tiles of {', '.join(subgraph.written)}, as ranges"
+            )
         schedule.sender(send)
         written = subgraph.hull(str(send.operand))
         for place, receiver in schedule.deliveries(send):
             part = _common(_moved(tuple(send.part), corners[place[:2]]), written)
-            room = (range(s.start - before, s.stop + after) for s, (before, after) in zip(blocks[receiver], halos[send.operand], strict=True))
+            room = (
+                range(s.start - before, s.stop + after)
+                for s, (before, after) in zip(blocks[receiver], halos[send.operand], strict=True)
+            )
             others = sent[send.operand, place[:2], receiver]
-            if receiver == place[:2] or not _contains(tuple(room), part) or any(all(_common(part, box)) for box in others):
-                raise schedule.error(f"it sends a part of {send.operand} that has no free place in the receiver's halo", place)
+            if (
+                receiver == place[:2]
+                or not _contains(tuple(room), part)
+                or any(all(_common(part, box)) for box in others)
+            ):
+                raise schedule.error(
+                    f"it sends a part of {send.operand} that has no free place in the receiver's halo", place
+                )
             others.append(part)
 
     for statement, cluster in itertools.product(subgraph.statements, corners):
@@ -148,9 +166,15 @@ def _check_halos_are_fresh(subgraph: TimeLoop, schedule: Schedule, tiles: np.nda
             if name not in subgraph.written or not any(offset):
                 continue
             read = _common(_moved(computed, offset), subgraph.hull(name))
-            reached = (range((r.start - h.start) // n, (r.stop - 1 - h.start) // n + 1) for r, h, n in zip(read, hull, tile, strict=True))
+            reached = (
+                range((r.start - h.start) // n, (r.stop - 1 - h.start) // n + 1)
+                for r, h, n in zip(read, hull, tile, strict=True)
+            )
             for owner in (owners[number] for number in itertools.product(*reached) if all(read)):
                 theirs = _common(read, blocks[owner])
                 if owner != cluster and not any(_contains(box, theirs) for box in sent[name, owner, cluster]):
                     listed = ", ".join(f"{span.start}:{span.stop}" for span in theirs)
-                    raise schedule.error(f"it reads {name}[{listed}], which cluster {_show(owner)} writes but does not send", (*cluster, 0))
+                    raise schedule.error(
+                        f"it reads {name}[{listed}], which cluster {_show(owner)} writes but does not send",
+                        (*cluster, 0),
+                    )

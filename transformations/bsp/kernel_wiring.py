@@ -35,7 +35,10 @@ class KernelWiring(Wiring):
             self.tile[axis.variable] = start, maximum(0, minimum(size, axis.stop - start))
 
     def _tile_in(self, step: Index | int) -> Tile:
-        return {name: (substitute(start, {STEP: step}), substitute(extent, {STEP: step})) for name, (start, extent) in self.tile.items()}
+        return {
+            name: (substitute(start, {STEP: step}), substitute(extent, {STEP: step}))
+            for name, (start, extent) in self.tile.items()
+        }
 
     def blocks(self) -> Blocks:
         sends = self.description.communication if self.schedule.steps > 1 else ()
@@ -52,7 +55,9 @@ class KernelWiring(Wiring):
             buffer = self.add_buffer(operand.data, (capacity,), slots=2 if send else 1)
             first = operand.window(self.program, self._tile_in(0))
             load = self.program.copy(first.local(buffer), first.element, first.axes, self.statement)
-            moving = [depth + 1 for depth, loop in enumerate(self.rounds) if send or loop.variable in used_variables(load)]
+            moving = [
+                depth + 1 for depth, loop in enumerate(self.rounds) if send or loop.variable in used_variables(load)
+            ]
             depth = max(moving, default=0)
             if operand.is_target and fill:
                 place, axes = self._run_of(buffer, first.size, ZERO)
@@ -70,7 +75,11 @@ class KernelWiring(Wiring):
 
         exchange = Branch(self.schedule.steps - 1 > STEP, self.exchange(transfers))
         body: Blocks = (self._compute(near), exchange, *self.synchronization)
-        body = (Loop(STEP, ZERO, ZERO + self.schedule.steps, body),) if self.schedule.steps > 1 else substituted(body, {STEP: 0})
+        body = (
+            (Loop(STEP, ZERO, ZERO + self.schedule.steps, body),)
+            if self.schedule.steps > 1
+            else substituted(body, {STEP: 0})
+        )
         for depth in reversed(range(len(before))):
             body = (*before[depth], *body, *after[depth])
             body = (replace(self.rounds[depth - 1], body=body),) if depth else body

@@ -22,14 +22,18 @@ class LoopWiring(Wiring):
         self.subgraph = subgraph
         self.block = [range(size) for size in subgraph.tile]
         coordinates = schedule.indices(self.description.compute, len(self.block))
-        if any(STEP in index.free_symbols for send in self.description.communication for index in schedule.indices(send.to)):
+        if any(
+            STEP in index.free_symbols for send in self.description.communication for index in schedule.indices(send.to)
+        ):
             raise schedule.error("in a time loop, a receiver cannot depend on STEP")
         self.corner = [
-            span.start + size * substitute(at, {STEP: 0}) for span, size, at in zip(subgraph.hull(), subgraph.tile, coordinates, strict=True)
+            span.start + size * substitute(at, {STEP: 0})
+            for span, size, at in zip(subgraph.hull(), subgraph.tile, coordinates, strict=True)
         ]
         self.extended = {
             str(hold.operand): [
-                range(-before, size + after) for size, (before, after) in zip(subgraph.tile, hold.halo or [(0, 0)] * len(self.block), strict=True)
+                range(-before, size + after)
+                for size, (before, after) in zip(subgraph.tile, hold.halo or [(0, 0)] * len(self.block), strict=True)
             ]
             for hold in self.description.distribution
         }
@@ -40,7 +44,9 @@ class LoopWiring(Wiring):
     ) -> tuple[list[Index], tuple[Axis, ...]]:
         """What lies within the limits of a part of some cluster's block: a point of the whole array, and its axes."""
         point, axes = [], []
-        for name, span, limit, corner in zip(names or window_variables(self.program, len(part)), part, limits, self.corner, strict=True):
+        for name, span, limit, corner in zip(
+            names or window_variables(self.program, len(part)), part, limits, self.corner, strict=True
+        ):
             corner = substitute(corner, position)
             start, stop = maximum(span.start, limit.start - corner), minimum(span.stop, limit.stop - corner)
             point.append(corner + start + name)
@@ -72,11 +78,17 @@ class LoopWiring(Wiring):
 
     def _compute(self, statement: Statement) -> Statement:
         point, axes = self._clipped(self.block, box_of(statement.axes), names=statement.variables)
-        fields = {access for access in statement.accesses if any(index.free_symbols & set(statement.variables) for index in access.index)}
+        fields = {
+            access
+            for access in statement.accesses
+            if any(index.free_symbols & set(statement.variables) for index in access.index)
+        }
         at = dict(zip(statement.variables, point, strict=True))
         moved = {access.with_index(lambda index: substitute(index, at)) for access in fields}
         on_block = statement.with_indices(lambda index: substitute(index, at))
-        local = on_block.with_accesses(lambda access: self._local(access.data, access.index) if access in moved else access)
+        local = on_block.with_accesses(
+            lambda access: self._local(access.data, access.index) if access in moved else access
+        )
         return replace(local, axes=axes, grid=self.grid)
 
     def _update(self, send: Send) -> tuple[Push, Pop]:

@@ -87,7 +87,9 @@ class Schedule:
             found[((found < 0) | (found >= self.description.grid)).any(axis=-1)] = -1
             if (found == expected).all():
                 return candidate
-        raise self.error(f"the senders of {send.operand} cannot be told from {send.to}: write it as a shift, with % or not")
+        raise self.error(
+            f"the senders of {send.operand} cannot be told from {send.to}: write it as a shift, with % or not"
+        )
 
 
 @functools.cache
@@ -101,7 +103,9 @@ def _inverses(to: tuple[Index, ...], grid: tuple[int, int]) -> list[tuple[Index,
     # A wrapped coefficient of N - 1 stands for -1.
     for position, part in enumerate(to):
         if isinstance(part, sympy.Mod):
-            matrix[position, :] = matrix[position, :].applyfunc(lambda c, n=part.args[1]: c - n if c == n - 1 > 1 else c)
+            matrix[position, :] = matrix[position, :].applyfunc(
+                lambda c, n=part.args[1]: c - n if c == n - 1 > 1 else c
+            )
     if matrix.det() not in (1, -1):
         return []
     solved = [substitute(sympy.expand(part), dict(zip(here, (ROW, COL), strict=True))) for part in matrix.inv() * rest]

@@ -82,10 +82,16 @@ class TimeLoop:
         found = cls(loop, kernels)
         for statement in kernels:
             limits = [end for axis in statement.axes for end in (axis.start, axis.stop)]
-            if len(statement.axes) != 2 or statement.target.index != tuple(statement.variables) or free_variables(limits):
+            if (
+                len(statement.axes) != 2
+                or statement.target.index != tuple(statement.variables)
+                or free_variables(limits)
+            ):
                 raise NotApplicableError("not every kernel of the loop updates a fixed part of a two-dimensional array")
             for access in statement.reads:
-                if _offset(access, statement) is None and (access.data in found.written or free_variables(access.index) & set(statement.variables)):
+                if _offset(access, statement) is None and (
+                    access.data in found.written or free_variables(access.index) & set(statement.variables)
+                ):
                     raise NotApplicableError(f"{access} is not at a constant offset from {statement.target}")
                 if access.data == statement.target.data and access != statement.target:
                     raise NotApplicableError(f"{access} is read while {statement.target} is written")
@@ -110,13 +116,17 @@ class TimeLoop:
         halos: dict[str, list[tuple[int, int]]] = {}
         for name, offset in (pair for statement in self.statements for pair in self.offsets(statement)):
             known = halos.get(name, [(0, 0)] * len(offset))
-            halos[name] = [(max(before, -at), max(after, at)) for (before, after), at in zip(known, offset, strict=True)]
+            halos[name] = [
+                (max(before, -at), max(after, at)) for (before, after), at in zip(known, offset, strict=True)
+            ]
         return halos
 
     def hull(self, field: str | None = None) -> Box:
         """Around all that is written, or all that is written of one field. The tiles are counted from its corner."""
         boxes = [box_of(statement.axes) for statement in self.statements if field in (None, statement.target.data)]
-        return tuple(range(min(r.start for r in spans), max(r.stop for r in spans)) for spans in zip(*boxes, strict=True))
+        return tuple(
+            range(min(r.start for r in spans), max(r.stop for r in spans)) for spans in zip(*boxes, strict=True)
+        )
 
     @property
     def tile(self) -> tuple[int, ...]:
@@ -151,13 +161,17 @@ def _replaced(blocks: Blocks, ranges: Ranges, change: Callable[[Subgraph], Block
         if isinstance(block, Statement) and block.grid is None:
             check_affine(block, block.accesses)
             if not _fills(block, after):
-                kernel = Kernel(block, before if isinstance(before, Statement) and _fills(before, block) else None, ranges)
+                kernel = Kernel(
+                    block, before if isinstance(before, Statement) and _fills(before, block) else None, ranges
+                )
                 result += change(kernel) or kernel.blocks
         elif isinstance(block, Loop):
             whole = change(time_loop) if (time_loop := _as_time_loop(block)) else None
             result += whole or [replace(block, body=_replaced(block.body, inside(ranges, block), change))]
         else:
-            result.append(replace(block, body=_replaced(block.body, ranges, change)) if isinstance(block, Branch) else block)
+            result.append(
+                replace(block, body=_replaced(block.body, ranges, change)) if isinstance(block, Branch) else block
+            )
     return tuple(result)
 
 
@@ -175,6 +189,8 @@ def _fills(fill: Statement, reduction: Block | None) -> bool:
     kept = reduction.parallel_axes
     if fill.combine or not isinstance(fill.value, Constant) or len(fill.axes) != len(kept):
         return False
-    renamed = fill.target.with_index(lambda index: substitute(index, {a.variable: b.variable for a, b in zip(fill.axes, kept, strict=True)}))
+    renamed = fill.target.with_index(
+        lambda index: substitute(index, {a.variable: b.variable for a, b in zip(fill.axes, kept, strict=True)})
+    )
     same_ranges = all((a.start, a.stop) == (b.start, b.stop) for a, b in zip(fill.axes, kept, strict=True))
     return same_ranges and renamed == reduction.target and all(a.data != fill.target.data for a in reduction.reads)

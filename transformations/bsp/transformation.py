@@ -72,7 +72,9 @@ class Bsp(Step):
 
 def _applied(program: Program, subgraph: Subgraph, description: Description) -> Blocks:
     if isinstance(subgraph, Kernel) == (description.supersteps is None):
-        raise NotApplicableError(f"{description.name} is for {'a time loop' if isinstance(subgraph, Kernel) else 'one kernel'}")
+        raise NotApplicableError(
+            f"{description.name} is for {'a time loop' if isinstance(subgraph, Kernel) else 'one kernel'}"
+        )
     schedule = Schedule(description)
     check_machine(program, schedule)
     if isinstance(subgraph, Kernel):

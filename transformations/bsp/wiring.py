@@ -34,7 +34,9 @@ class Wiring:
         self, send: Send, array: str, shape: Iterable[int], leaving: Payload, arriving: Callable[[Position], Payload]
     ) -> tuple[Push, Pop]:
         """Both ends of a new stream. `arriving` gives the tile's place here, for the position of its sender."""
-        descriptor = new_stream(self.program.machine.mesh.shape, self.program.type_of(array), math.prod(shape), not self.has_barriers)
+        descriptor = new_stream(
+            self.program.machine.mesh.shape, self.program.type_of(array), math.prod(shape), not self.has_barriers
+        )
         if not send.name.isidentifier():
             raise self.schedule.error(f"a stream's name must be an identifier, not {send.name!r}")
         stream = self.program.add_array(f"{array.strip('_')}_{send.name}", descriptor)

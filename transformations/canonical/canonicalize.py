@@ -134,7 +134,9 @@ def _with_late_fills(blocks: Blocks) -> Blocks:
         if isinstance(block, Statement) and isinstance(block.value, Constant) and not (block.grid or block.combine):
             fills.append(block)
         else:
-            result.append(replace(block, body=_with_late_fills(block.body)) if isinstance(block, Loop | Branch) else block)
+            result.append(
+                replace(block, body=_with_late_fills(block.body)) if isinstance(block, Loop | Branch) else block
+            )
     return (*result, *fills)
 
 
@@ -153,5 +155,7 @@ def _check_bounds(program: Program) -> None:
             for index, length in zip(access.index, shape, strict=True):
                 low, high = bounds(index, ranges)
                 if (low < 0 or high >= length) and split_affine(index, ranges):
-                    problem = f"{access} reaches index {low if low < 0 else high}, but {access.data} has the shape {shape}"
+                    problem = (
+                        f"{access} reaches index {low if low < 0 else high}, but {access.data} has the shape {shape}"
+                    )
                     raise UnsupportedError(statement.source.annotate(problem))

@@ -65,7 +65,9 @@ def _lifted(program: Program, loop: Loop, outer: frozenset[Symbol]) -> Blocks | 
 
     lifted = _with_axis(loop, with_accesses(body, expand))
     if lifted is not None:
-        program.arrays |= {n: data.Array(program.arrays[n].dtype, shape, transient=True) for n, shape in expanded.items()}
+        program.arrays |= {
+            n: data.Array(program.arrays[n].dtype, shape, transient=True) for n, shape in expanded.items()
+        }
     return lifted
 
 
@@ -80,7 +82,9 @@ def _as_reduction(statement: Statement, variable: Symbol) -> Statement:
         value = Operation("add", (value.operands[0], Operation("neg", value.operands[1:], value.dtype)), value.dtype)
     if value.name in _REORDERABLE:
         for old, change in (value.operands, value.operands[::-1]):
-            if old == Read(statement.target, value.dtype) and all(a.data != statement.target.data for a in reads(change)):
+            if old == Read(statement.target, value.dtype) and all(
+                a.data != statement.target.data for a in reads(change)
+            ):
                 return replace(statement, value=change, combine=value.name)
     return statement
 
@@ -98,7 +102,9 @@ def _is_independent(body: Blocks, name: str, variable: Symbol, outer: frozenset[
         if moves and len(set(indices)) == 1 and indices[0].free_symbols <= {variable, *outer}:
             return True
     writers = [statement for statement in statements(body) if statement.target.data == name]
-    only_combined = len(touched) == len(writers) and {writer.combine for writer in writers} in [{op} for op in _REORDERABLE]
+    only_combined = len(touched) == len(writers) and {writer.combine for writer in writers} in [
+        {op} for op in _REORDERABLE
+    ]
     return only_combined and all(variable not in free_variables(access.index) for access in touched)
 
 

@@ -77,7 +77,9 @@ def _inlined(program: Program, blocks: Blocks, ranges: Ranges, readers: Counter[
         result.append(block)
 
         written = written_arrays([block])
-        available = {name: known for name, known in available.items() if written.isdisjoint(a.data for a in known.accesses)}
+        available = {
+            name: known for name, known in available.items() if written.isdisjoint(a.data for a in known.accesses)
+        }
         if isinstance(block, Statement) and block.grid is None and not block.combine:
             name = block.target.data
             if is_temporary(program, name) and all(access.data != name for access in block.reads):
@@ -100,7 +102,9 @@ def _fused(producer: Statement, consumer: Statement, ranges: Ranges, readers: in
     if len(inlined) < len(uses):
         return None
     # Across a map's iterations, only the element that is being written is sure to be the old one still.
-    of_target = {read for value in inlined.values() for read in values.reads(value) if read.data == consumer.target.data}
+    of_target = {
+        read for value in inlined.values() for read in values.reads(value) if read.data == consumer.target.data
+    }
     if consumer.axes and of_target and (consumer.reduced_axes or of_target != {consumer.target}):
         return None
     value = values.with_leaves(consumer.value, lambda v: inlined.get(v.access, v) if isinstance(v, Read) else v)

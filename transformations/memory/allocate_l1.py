@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from softhier.arch import Machine
 from softhier.errors import CapacityError
 from softhier.ir.blocks import Message, Site, Statement, sites
-from softhier.ir.indices import ALWAYS
 from softhier.ir.program import Program
 from softhier.ir.storage import aligned, stored_bytes
 from softhier.transformations.step import Step
@@ -72,15 +71,16 @@ def _lifetimes(program: Program) -> dict[str, tuple[int, int]]:
         first, last = order[positions[0]], order[positions[-1]]
         shared = [loop for loop in first.loops if any(loop is other for other in last.loops)]
         # A buffer lives throughout every loop that uses it, except for those that fill it anew in each iteration.
-        outside = len(shared) if _overwrites(first, name) and len(first.loops) == len(shared) else 0
+        outside = len(shared) if _starts_anew(name, [order[at] for at in positions]) else 0
         loops = [site.loops[outside] for site in (first, last) if len(site.loops) > outside]
         positions += [at for at, site in enumerate(order) if any(a is b for a in site.loops for b in loops)]
         lives[name] = min(positions), max(positions)
     return lives
 
 
-def _overwrites(site: Site, name: str) -> bool:
-    leaf = site.leaf
-    if not isinstance(leaf, Statement) or leaf.combine or site.condition != ALWAYS:
+def _starts_anew(name: str, uses: list[Site]) -> bool:
+    """Whether the buffer's first use fills it, and happens whenever any other does."""
+    leaf = uses[0].leaf
+    if not isinstance(leaf, Statement) or leaf.combine or any(access.data == name for access in leaf.reads):
         return False
-    return all(access.data != name for access in leaf.reads)
+    return all(uses[0].condition & use.condition == use.condition for use in uses)

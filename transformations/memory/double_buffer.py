@@ -81,7 +81,9 @@ class DoubleBuffer(Step):
             try:
                 nest.check_last_slot_is_free(buffer)
                 if shape_of(single)[SLOT] == 1:
-                    doubled = new_buffer(program.machine.mesh.shape, program.type_of(buffer), shape_of(single)[SLOT + 1 :], 2)
+                    doubled = new_buffer(
+                        program.machine.mesh.shape, program.type_of(buffer), shape_of(single)[SLOT + 1 :], 2
+                    )
                     doubled.location = single.location
                     program.arrays[buffer] = doubled
                 if footprint(program) > program.machine.l1.bytes:
@@ -113,7 +115,12 @@ class _Nest:
         assert isinstance(kernel.leaf, Statement)
         is_regular = all(inner.start == 0 and inner.stop.is_Integer and inner.step == 1 for inner in kernel.loops)
         is_chain = all(site.loops == kernel.loops[: len(site.loops)] for site in found)
-        if not is_regular or not is_chain or kernel.condition != ALWAYS or not all(map(program.in_l1, kernel.leaf.accesses)):
+        if (
+            not is_regular
+            or not is_chain
+            or kernel.condition != ALWAYS
+            or not all(map(program.in_l1, kernel.leaf.accesses))
+        ):
             return None
         far = [
             (Touch(site, access), access is site.leaf.target)
@@ -129,7 +136,9 @@ class _Nest:
         return cls(kernel.loops, kernel.leaf, kernels[0], found)
 
     def _uses(self, buffer: str) -> list[tuple[int, Site]]:
-        return [(at, site) for at, site in enumerate(self.sites) if any(a.data == buffer for a in accesses([site.leaf]))]
+        return [
+            (at, site) for at, site in enumerate(self.sites) if any(a.data == buffer for a in accesses([site.leaf]))
+        ]
 
     def buffers(self, program: Program) -> dict[str, int]:
         """Those that are filled before the kernel or emptied after it, with the number of loops around these moves."""
@@ -157,7 +166,7 @@ class _Nest:
         for at, site in self._uses(buffer):
             slots = {substitute(a.index[SLOT], self._last()) for a in accesses([site.leaf]) if a.data == buffer}
             happens = substitute(site.condition, self._last()) != sympy.false
-            if (slots != {0} if at < self.position else happens and slots != {self._last_slot(buffer)}):
+            if slots != {0} if at < self.position else happens and slots != {self._last_slot(buffer)}:
                 raise NotApplicableError(f"{buffer} has no free slot during its last use")
 
     def _count(self, depth: int) -> tuple[Index, int]:
@@ -179,7 +188,11 @@ class _Nest:
         def rotated(access: Access, number: Index | int) -> Access:
             # Each iteration starts in the slot after the one that the previous iteration ended in.
             slot = access.index[SLOT] + number * (self._last_slot(access.data) + 1)
-            index = (*access.index[:SLOT], modulo(slot, shape_of(program.arrays[access.data])[SLOT]), *access.index[SLOT + 1 :])
+            index = (
+                *access.index[:SLOT],
+                modulo(slot, shape_of(program.arrays[access.data])[SLOT]),
+                *access.index[SLOT + 1 :],
+            )
             return Access(access.data, index)
 
         def move_for(move: Statement, depth: int, number: Index | int) -> Blocks:
@@ -190,13 +203,19 @@ class _Nest:
         epilogue: list[Block] = []
         stores: dict[Condition, Blocks] = {}
         loads: dict[Condition, Blocks] = {}
-        moves = [move for move in statements(self.loops[:1]) if move.unit == "dma" and any(a.data in buffers for a in move.accesses)]
+        moves = [
+            move
+            for move in statements(self.loops[:1])
+            if move.unit == "dma" and any(a.data in buffers for a in move.accesses)
+        ]
         for move in moves:
             depth = next(buffers[access.data] for access in move.accesses if access.data in buffers)
             number, total = self._count(depth)
             if move.target.data in buffers:
                 prologue += move_for(move, depth, 0)
-                when = sympy.And(number < total - 1, *(sympy.Eq(name, last) for name, last in self._last(depth).items()))
+                when = sympy.And(
+                    number < total - 1, *(sympy.Eq(name, last) for name, last in self._last(depth).items())
+                )
                 loads[when] = loads.get(when, ()) + move_for(move, depth, number + 1)
             else:
                 epilogue += move_for(move, depth, total - 1)
@@ -214,10 +233,18 @@ class _Nest:
                 after = kept.index(self.kernel) + 1
                 while after < len(kept) and _sends(kept[after]):  # Neighbours are waiting for these.
                     after += 1
-                body = [*with_accesses(kept[:after], in_current_slot), *overlapped, *with_accesses(kept[after:], in_current_slot)]
+                body = [
+                    *with_accesses(kept[:after], in_current_slot),
+                    *overlapped,
+                    *with_accesses(kept[after:], in_current_slot),
+                ]
             else:
                 inner = body
-                body = [new for old in kept for new in (inner if isinstance(old, Loop) else with_accesses([old], in_current_slot))]
+                body = [
+                    new
+                    for old in kept
+                    for new in (inner if isinstance(old, Loop) else with_accesses([old], in_current_slot))
+                ]
             body = [replace(loop, body=tuple(body))]
         return (*prologue, *body, *epilogue)
 

@@ -77,7 +77,9 @@ class Hazards:
             return [_Use(Touch(site, leaf.tile), True, None if isinstance(leaf, Grant) else arrival)]
         return []
 
-    def _run(self, blocks: Blocks, outer: Path, state: _State, values: Mapping[Symbol, int], exact: Symbol | None) -> _State:
+    def _run(
+        self, blocks: Blocks, outer: Path, state: _State, values: Mapping[Symbol, int], exact: Symbol | None
+    ) -> _State:
         """`values` are right modulo the period of the slots, and the one of the variable `exact` is right outright."""
         for position, block in enumerate(blocks):
             path = (*outer, position)
@@ -120,7 +122,10 @@ class Hazards:
         in_the_way = [
             earlier
             for earlier in state.unfinished
-            if any(_same_unit(earlier[0], run[0]) or (_share_slot(earlier, run) and self._collide(earlier[0], run[0])) for run in runs)
+            if any(
+                _same_unit(earlier[0], run[0]) or (_share_slot(earlier, run) and self._collide(earlier[0], run[0]))
+                for run in runs
+            )
         ]
         state = self._finish(path, state, in_the_way)
         started = {run for run in runs if run[0].awaited_by}
@@ -132,7 +137,9 @@ class Hazards:
                 self.waits[path].add(use.awaited_by)
             else:
                 self._add_barrier(use.touch.site.path, path)
-        return _State(frozenset(run for run in state.unfinished if run[0].awaited_by not in self.waits[path]), state.since_barrier)
+        return _State(
+            frozenset(run for run in state.unfinished if run[0].awaited_by not in self.waits[path]), state.since_barrier
+        )
 
     def _pass_barrier(self, path: Path, state: _State) -> _State:
         self._finish(path, state, [run for run in state.unfinished if isinstance(run[0].awaited_by, Wait)])
@@ -140,13 +147,21 @@ class Hazards:
 
     def _add_barrier(self, earlier: Path, later: Path) -> None:
         """Before the later leaf, but outside every loop and branch that the earlier one is not in."""
-        shared = next((depth for depth, (a, b) in enumerate(zip(earlier, later, strict=False)) if a != b), len(later) - 1)
+        shared = next(
+            (depth for depth, (a, b) in enumerate(zip(earlier, later, strict=False)) if a != b), len(later) - 1
+        )
         place = later[: shared + 1]
         if self._is_message(place):  # A tile lands when it is pushed, so the pushes of an exchange come after it too.
             while self._is_message((*place[:-1], place[-1] - 1)):
                 place = (*place[:-1], place[-1] - 1)
         # If that barrier stands already, the two meet again in a later iteration of a loop inside it.
-        self.barriers.add(next(found for found in (place, *(later[:n] for n in range(shared + 1, len(later) + 1))) if found not in self.barriers))
+        self.barriers.add(
+            next(
+                found
+                for found in (place, *(later[:n] for n in range(shared + 1, len(later) + 1)))
+                if found not in self.barriers
+            )
+        )
         raise _NewBarrierError
 
     def _is_message(self, path: Path) -> bool:
@@ -173,7 +188,9 @@ class Hazards:
 
     def _race_between_clusters(self, earlier: _Use, later: _Use) -> bool:
         if isinstance(later.touch.site.leaf, Pop) and later.awaited_by == Barrier():
-            return self._collide(earlier, later)  # Without credits, only a barrier tells the sender that the place is free.
+            return self._collide(
+                earlier, later
+            )  # Without credits, only a barrier tells the sender that the place is free.
         if self.program.in_l1(later.touch.access) or earlier.touch.access.data != later.touch.access.data:
             return False
         return (earlier.writes or later.writes) and overlap_between(earlier.touch, later.touch, (ROW, COL))
@@ -196,7 +213,11 @@ def _share_slot(a: _Run, b: _Run) -> bool:
 @functools.cache
 def _is_periodic(slot: Index, period: int) -> bool:
     if isinstance(slot, sympy.Mod):
-        return slot.args[1].is_Integer and period % slot.args[1] == 0 and split_affine(slot.args[0], slot.free_symbols) is not None
+        return (
+            slot.args[1].is_Integer
+            and period % slot.args[1] == 0
+            and split_affine(slot.args[0], slot.free_symbols) is not None
+        )
     return bool(slot.is_Integer)
 
 

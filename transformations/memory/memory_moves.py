@@ -4,7 +4,18 @@ from dataclasses import replace
 
 from softhier.errors import UnsupportedError
 from softhier.ir import values
-from softhier.ir.blocks import Block, Blocks, Branch, Loop, Statement, inside, on_grid, statements, tidied, written_arrays
+from softhier.ir.blocks import (
+    Block,
+    Blocks,
+    Branch,
+    Loop,
+    Statement,
+    inside,
+    on_grid,
+    statements,
+    tidied,
+    written_arrays,
+)
 from softhier.ir.indices import ZERO, Ranges, bounds
 from softhier.ir.nests import used_variables
 from softhier.ir.program import Program

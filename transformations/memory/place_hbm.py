@@ -25,7 +25,11 @@ class PlaceHbm(Step):
 
     def transform(self, program: Program) -> int:
         traffic = _traffic(program)
-        names = [name for name, array in program.arrays.items() if not in_l1(array) and (name in traffic or not array.transient)]
+        names = [
+            name
+            for name, array in program.arrays.items()
+            if not in_l1(array) and (name in traffic or not array.transient)
+        ]
         sizes = {name: stored_bytes(program.arrays[name]) for name in names}
         by_traffic = sorted(names, key=lambda name: -traffic[name])
         try:

@@ -47,7 +47,9 @@ def _with_handshakes(program: Program, blocks: Blocks) -> Blocks:
     for is_exchange, run in itertools.groupby(blocks, lambda block: isinstance(block, Message)):
         group = list(run)
         if not is_exchange:
-            result += [replace(b, body=_with_handshakes(program, b.body)) if isinstance(b, Loop | Branch) else b for b in group]
+            result += [
+                replace(b, body=_with_handshakes(program, b.body)) if isinstance(b, Loop | Branch) else b for b in group
+            ]
             continue
         pops = {pop.stream: pop for pop in group if isinstance(pop, Pop)}
         result += [Grant(**vars(pop)) for pop in pops.values() if has_credits(program.arrays[pop.stream])]
@@ -68,7 +70,11 @@ def _with_waits(blocks: Blocks, outer: Path, hazards: Hazards) -> Blocks:
         result += sorted(hazards.waits.get(path, ()), key=_order)
         result += [Barrier()] if path in hazards.barriers else []
         if block is not None:
-            result.append(replace(block, body=_with_waits(block.body, path, hazards)) if isinstance(block, Loop | Branch) else block)
+            result.append(
+                replace(block, body=_with_waits(block.body, path, hazards))
+                if isinstance(block, Loop | Branch)
+                else block
+            )
     return tuple(result)
 
 

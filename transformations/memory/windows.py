@@ -74,7 +74,9 @@ class Operand:
             (access,) = self.accesses
             point = {name: tile[name][0] + name for name in self.variables}
             axes = tuple(Axis(name, ZERO, tile[name][1]) for name in self.variables)
-            return Window(axes, access.with_index(lambda index: substitute(index, point)), {access: tuple(self.variables)})
+            return Window(
+                axes, access.with_index(lambda index: substitute(index, point)), {access: tuple(self.variables)}
+            )
 
         extents = {name: extent for name, (_, extent) in tile.items()}
         point = {name: start + name for name, (start, _) in tile.items()}
@@ -83,7 +85,9 @@ class Operand:
         element: list[Index] = []
         coordinates: dict[Access, tuple[Index, ...]] = dict.fromkeys(self.accesses, ())
         for position, dimension in enumerate(self.dimensions):
-            lowest = {name: tile[name][0] + (extents[name] - 1 if step < 0 else 0) for name, step in dimension.steps.items()}
+            lowest = {
+                name: tile[name][0] + (extents[name] - 1 if step < 0 else 0) for name, step in dimension.steps.items()
+            }
             corner = dimension.first + sum(step * lowest[name] for name, step in dimension.steps.items())
             if not dimension.steps and not dimension.spread:
                 element.append(corner)

@@ -45,7 +45,7 @@ class Choice:
                 return wished
             except NotApplicableError as reason:
                 self._objections.append(subgraph.statements[0].source.annotate(str(reason)))
-                if isinstance(subgraph, TimeLoop):  # Its kernels may suit the wish.
+                if isinstance(subgraph, TimeLoop) and self._suits(self.wish, Kernel(subgraph.statements[0], None, {})):
                     raise
         found, reasons = [], []
         for name in DATAFLOWS:
@@ -57,11 +57,19 @@ class Choice:
             raise NotApplicableError("; ".join(reasons))
         return found
 
+    def _suits(self, dataflow: str, subgraph: Subgraph) -> bool:
+        try:
+            return bool(self._suitable(dataflow, subgraph))
+        except NotApplicableError:
+            return False
+
     def _suitable(self, dataflow: str, subgraph: Subgraph) -> list[Description]:
         is_kernel = isinstance(subgraph, Kernel)
         found = [d for d in DATAFLOWS[dataflow](subgraph, self.program) if is_kernel == (d.supersteps is not None)]
         if not found:
-            raise NotApplicableError(f"{dataflow} is for {'a time loop over two-dimensional fields' if is_kernel else 'one kernel'}")
+            raise NotApplicableError(
+                f"{dataflow} is for {'a time loop over two-dimensional fields' if is_kernel else 'one kernel'}"
+            )
         for description in found:
             try:
                 check_machine(self.program, Schedule(description))
@@ -88,7 +96,9 @@ class Choice:
         best = _best(self.program, kernel, [(description, _candidates(kernel, description)) for description in found])
         if best is None:
             smallest = estimate(self.program, kernel, found[-1], dict.fromkeys(kernel.extents, 1))
-            problem = f"even with tiles of one element, {overflow(self.program.machine, smallest.buffers)}: raise l1.bytes"
+            problem = (
+                f"even with tiles of one element, {overflow(self.program.machine, smallest.buffers)}: raise l1.bytes"
+            )
             raise CapacityError(kernel.statement.source.annotate(problem))
         return best[1]
 
@@ -128,9 +138,13 @@ def _best(
     finalists = []
     for description, tiles in options:
         found = estimate(program, kernel, description, tiles)
-        cycles, traffic = np.broadcast_arrays(np.atleast_1d(np.where(found.fits, found.cycles, np.inf)), found.hbm_bytes)
+        cycles, traffic = np.broadcast_arrays(
+            np.atleast_1d(np.where(found.fits, found.cycles, np.inf)), found.hbm_bytes
+        )
         if np.isfinite(cycles[at := int(np.argmin(cycles))]):
-            finalists.append((cycles[at], traffic[at], description, {name: int(sizes[at]) for name, sizes in tiles.items()}))
+            finalists.append(
+                (cycles[at], traffic[at], description, {name: int(sizes[at]) for name, sizes in tiles.items()})
+            )
     if not finalists:
         return None
     limit = _NEARLY_AS_FAST * min(finalist[0] for finalist in finalists)
@@ -141,7 +155,10 @@ def _candidates(kernel: Kernel, description: Description) -> dict[Symbol, np.nda
     """All combinations of likely sizes. The units take three axes, one of them reduced, so all others are tiled by 1."""
     statement = kernel.statement
     reduced = statement.reduced_axes
-    wide = [*statement.parallel_axes[-2 if reduced else -3 :], *sorted(reduced, key=lambda a: kernel.extents[a.variable])[-1:]]
+    wide = [
+        *statement.parallel_axes[-2 if reduced else -3 :],
+        *sorted(reduced, key=lambda a: kernel.extents[a.variable])[-1:],
+    ]
     spans = Schedule(description).spans(len(statement.axes))
     choices = [
         sorted(set(_sizes(kernel.extents[axis.variable], span))) if axis in wide else [1]

@@ -74,7 +74,13 @@ def estimate(program: Program, kernel: Kernel, description: Description, tile: S
     stores_overlap = room >= spare_for_reads + spare_for_target
     moves = load + latency + np.where(stores_overlap, store * target_rounds / all_rounds, 0)
     last = np.where(room >= spare_for_reads, np.maximum(compute, moves), compute + moves)
-    cycles = load + all_rounds * passing + (all_rounds - 1) * last + compute + store * np.where(stores_overlap, 1, target_rounds)
+    cycles = (
+        load
+        + all_rounds * passing
+        + (all_rounds - 1) * last
+        + compute
+        + store * np.where(stores_overlap, 1, target_rounds)
+    )
     return Estimate(cycles, hbm_bytes, buffers, room >= 0)
 
 

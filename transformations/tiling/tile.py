@@ -44,7 +44,11 @@ class Tile(Step):
             if any(statement.is_tiled for statement in subgraph.statements):
                 return None
             try:
-                blocks = self._time_loop(subgraph, choice) if isinstance(subgraph, TimeLoop) else self._kernel(subgraph, choice)
+                blocks = (
+                    self._time_loop(subgraph, choice)
+                    if isinstance(subgraph, TimeLoop)
+                    else self._kernel(subgraph, choice)
+                )
             except NotApplicableError as reason:
                 self.declined.append(subgraph.statements[0].source.annotate(str(reason)))
                 return None
@@ -54,7 +58,11 @@ class Tile(Step):
         replace_subgraphs(program, offer)
         choice.check_wish_was_met()
         if self.sizes and len(self.sizes) not in ranks:
-            have = f"the kernels have {' or '.join(map(str, sorted(set(ranks))))} axes" if ranks else "no kernel is left to tile"
+            have = (
+                f"the kernels have {' or '.join(map(str, sorted(set(ranks))))} axes"
+                if ranks
+                else "no kernel is left to tile"
+            )
             raise ArgumentError(f"the tile {','.join(map(str, self.sizes))} has {len(self.sizes)} sizes, but {have}")
         return len(ranks)
 
@@ -68,11 +76,15 @@ class Tile(Step):
     def _time_loop(self, subgraph: TimeLoop, choice: Choice) -> Blocks:
         mesh = choice.program.machine.mesh.shape
         even = [ceil_quotient(len(span), count) for span, count in zip(subgraph.hull(), mesh, strict=True)]
-        kernels = tuple(_tiled(kernel, self.sizes if len(self.sizes) == len(even) else even) for kernel in subgraph.statements)
+        kernels = tuple(
+            _tiled(kernel, self.sizes if len(self.sizes) == len(even) else even) for kernel in subgraph.statements
+        )
         tiled = TimeLoop(replace(subgraph.loop, body=kernels), kernels)
         choice.best_description(tiled)
         return tiled.blocks
 
 
 def _tiled(statement: Statement, sizes: Sequence[int]) -> Statement:
-    return replace(statement, axes=tuple(replace(axis, tile=size) for axis, size in zip(statement.axes, sizes, strict=True)))
+    return replace(
+        statement, axes=tuple(replace(axis, tile=size) for axis, size in zip(statement.axes, sizes, strict=True))
+    )

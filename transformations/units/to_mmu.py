@@ -42,7 +42,9 @@ class ToMmu(UnitStep):
         assert program.machine.mmu is not None
         for purpose, (access, rows, cols) in operands.items():
             if (memory := getattr(program.machine.mmu.memories, purpose)) != "l1":
-                raise NotApplicableError(f"the MMU takes its {purpose} operand from {memory}, which is not supported yet")
+                raise NotApplicableError(
+                    f"the MMU takes its {purpose} operand from {memory}, which is not supported yet"
+                )
             if (marked := program.arrays[access.data].location.get("purpose", purpose)) != purpose:
                 raise NotApplicableError(f"{access.data} is marked as {marked}, but this product uses it as {purpose}")
             if not _is_dense(program, access, rows, cols, ranges):
@@ -55,6 +57,12 @@ class ToMmu(UnitStep):
 
 
 def _is_dense(program: Program, access: Access, rows: Axis, cols: Axis, ranges: Ranges) -> bool:
-    steps, _ = split_affine(flat_index(program.arrays[access.data], access), (rows.variable, cols.variable)) or ({}, ZERO)
+    steps, _ = split_affine(flat_index(program.arrays[access.data], access), (rows.variable, cols.variable)) or (
+        {},
+        ZERO,
+    )
     wanted = {rows: cols.stop, cols: 1}
-    return all(is_single(axis, ranges) or sympy.expand(steps.get(axis.variable, ZERO) - step) == 0 for axis, step in wanted.items())
+    return all(
+        is_single(axis, ranges) or sympy.expand(steps.get(axis.variable, ZERO) - step) == 0
+        for axis, step in wanted.items()
+    )

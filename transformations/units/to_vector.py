@@ -35,7 +35,10 @@ class ToVector(UnitStep):
 
     def take(self, program: Program, statement: Statement, ranges: Ranges) -> Statement:
         check_vector_operations(statement, program.machine)
-        parallel, reduced = ([axis for axis in axes if not is_single(axis, ranges)] for axes in (statement.parallel_axes, statement.reduced_axes))
+        parallel, reduced = (
+            [axis for axis in axes if not is_single(axis, ranges)]
+            for axes in (statement.parallel_axes, statement.reduced_axes)
+        )
         parallel = parallel or list(statement.parallel_axes[-1:])
         if len(reduced) > 1 or len(parallel) + len(reduced) > 3 or (reduced and not statement.combine):
             raise NotApplicableError("its tile has more than three axes, or more than one that is reduced")

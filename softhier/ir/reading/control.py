@@ -103,7 +103,9 @@ def _read_nested(state: dace.SDFGState, node: nodes.NestedSDFG, outer: Scope) ->
     for name, expression in node.symbol_mapping.items():
         if str(expression) in outer.scalars:
             scope.scalars[name] = outer.scalars[str(expression)]
-        elif {str(symbol) for symbol in dace.symbolic.pystr_to_symbolic(expression).free_symbols} <= outer.indices.keys():
+        elif {
+            str(symbol) for symbol in dace.symbolic.pystr_to_symbolic(expression).free_symbols
+        } <= outer.indices.keys():
             scope.indices[name] = outer.index(expression)
     scope.declare_constants()
     for edge in state.all_edges(node):

@@ -108,7 +108,9 @@ class StateReader:
             for edge in self.state.in_edges(node)
             if edge.dst_conn
         }
-        results = scope.checked(lambda: parse_code(node.code.code, lambda name: inputs.get(name) or scope.look_up(name)))
+        results = scope.checked(
+            lambda: parse_code(node.code.code, lambda name: inputs.get(name) or scope.look_up(name))
+        )
         outputs = [edge for edge in self.state.out_edges(node) if edge.src_conn]
         computations, writes = [], []
         for edge in outputs:

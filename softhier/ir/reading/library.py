@@ -40,7 +40,9 @@ class _Call:
     def assign(self, axes: Sequence[Axis], value: Value) -> Blocks:
         return (self.scope.assign(self.result(axes), value, axes, self.combine),)
 
-    def reduce(self, kept: Sequence[Axis], reduced: Sequence[Axis], value: Value, combine: str, start: float | None) -> Blocks:
+    def reduce(
+        self, kept: Sequence[Axis], reduced: Sequence[Axis], value: Value, combine: str, start: float | None
+    ) -> Blocks:
         if self.combine not in (None, combine):
             self.scope.refuse("a reduction whose result enters another")
         scope, target = self.scope, self.result(kept)

@@ -32,7 +32,8 @@ def read_machine_node(state: dace.SDFGState, node: nodes.MachineNode, scope: Sco
     memlets |= {edge.src_conn: edge.data for edge in state.out_edges(node) if edge.src_conn}
     tiles = {
         name: scope.element(
-            memlet.data, [scope.index(span[0]) + offset for span, offset in zip(memlet.subset, offsets[name], strict=True)]
+            memlet.data,
+            [scope.index(span[0]) + offset for span, offset in zip(memlet.subset, offsets[name], strict=True)],
         )
         for name, memlet in memlets.items()
         if name != STREAM

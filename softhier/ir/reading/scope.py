@@ -125,7 +125,8 @@ class Scope:
             self.refuse("a step that changes as the program runs")
         shape = tuple(quotient(last - first, step) + 1 for first, last, step in spans)
         return Region(
-            shape, lambda at: self.element(name, [first + step * x for (first, _, step), x in zip(spans, at, strict=True)])
+            shape,
+            lambda at: self.element(name, [first + step * x for (first, _, step), x in zip(spans, at, strict=True)]),
         )
 
     def single(self, memlet: dace.Memlet) -> Access:
@@ -164,7 +165,9 @@ class Scope:
                 raise
             self.refuse(str(error))
 
-    def assign(self, target: Access, value: Operand, axes: Sequence[Axis] = (), combine: str | None = None) -> Statement:
+    def assign(
+        self, target: Access, value: Operand, axes: Sequence[Axis] = (), combine: str | None = None
+    ) -> Statement:
         if combine == "sub":
             value, combine = operate("neg", value), "add"
         value = typed(value, type_of(self.program.arrays[target.data]))

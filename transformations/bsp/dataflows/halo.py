@@ -38,14 +38,18 @@ def _borders(subgraph: TimeLoop, field: str) -> dict[tuple[int, ...], list[range
         for pieces in itertools.product(*map(_pieces, offset, subgraph.tile)):
             distance, part = zip(*pieces, strict=True)
             known = borders.get(distance, part)
-            borders[distance] = [range(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(known, part, strict=True)]
+            borders[distance] = [
+                range(min(a.start, b.start), max(a.stop, b.stop)) for a, b in zip(known, part, strict=True)
+            ]
     return {distance: part for distance, part in sorted(borders.items()) if any(distance)}
 
 
 def _pieces(offset: int, size: int) -> list[tuple[int, range]]:
     """Along one dimension: who reads which piece of this block when everyone reads at the offset."""
     blocks, rest = divmod(offset, size)
-    return [(distance, piece) for distance, piece in ((-blocks, range(rest, size)), (-blocks - 1, range(rest))) if piece]
+    return [
+        (distance, piece) for distance, piece in ((-blocks, range(rest, size)), (-blocks - 1, range(rest))) if piece
+    ]
 
 
 def _direction(up: int, right: int) -> str:

@@ -1,0 +1,12 @@
+import dace
+import pytest
+
+pytest.register_assert_rewrite("helpers")
+
+
+@pytest.fixture(autouse=True)
+def _in_empty_folder(tmp_path, monkeypatch):
+    """DaCe writes into the working directory when a graph is invalid, and hides a matcher's crash by default."""
+    monkeypatch.chdir(tmp_path)
+    with dace.config.set_temporary("optimizer", "match_exception", value=True):
+        yield

@@ -1,0 +1,89 @@
+"""What the tests share: applying steps, and checking that each leaves a graph that works."""
+
+import copy
+import functools
+import tempfile
+from pathlib import Path
+
+import dace
+
+import softhier
+from softhier.arguments import Signature
+from softhier.cpu import CpuProgram
+from softhier.execution import Executable
+from softhier.ir.blocks import leaves, statements
+from softhier.ir.reading import read_program
+from softhier.kernel.parsing import sdfg_of
+from softhier.pipeline import default_pipeline, parse_pipeline
+from softhier.transformations import Bind
+from softhier.verification import Reference
+
+
+@functools.cache
+def _parsed(program):
+    return sdfg_of(program)
+
+
+def original(program):
+    return copy.deepcopy(_parsed(program))
+
+
+def machine(arch="generic-4x4", **changes):
+    """With two underscores for a key's dot: `machine(mesh__x=2)`."""
+    return softhier.load_machine(arch, {key.replace("__", "."): value for key, value in changes.items()})
+
+
+def after(pipeline, program, arch="generic-4x4", **sizes):
+    """The program's SDFG after binding and the steps of the pipeline's text."""
+    sdfg = original(program)
+    for step in (Bind(arch=arch, sizes=sizes), *parse_pipeline(pipeline)):
+        step.apply_pass(sdfg, {})
+    return sdfg
+
+
+def reloaded(sdfg):
+    with tempfile.TemporaryDirectory() as folder:
+        sdfg.save(str(Path(folder, "graph.sdfgz")), compress=True)
+        return dace.SDFG.from_file(str(Path(folder, "graph.sdfgz")))
+
+
+def assert_works(program, sdfg):
+    """It validates, survives save and load, and gives the original's results on DaCe's CPU back end."""
+    sdfg.validate()
+    loaded = reloaded(sdfg)
+    loaded.validate()
+    assert read_program(loaded).body == read_program(sdfg).body
+    sizes = Signature(sdfg).bound_sizes
+    inputs = Signature(_parsed(program)).made_up({}, sizes)
+    assert Reference(_parsed(program), sizes).compare(inputs, CpuProgram(loaded, sizes)(inputs)).mismatch is None
+
+
+def run(program, sdfg):
+    """Finishes the SDFG, runs it on the simulator, compares with the original, and gives the report."""
+    sdfg = copy.deepcopy(sdfg)
+    for step in default_pipeline():
+        step.apply_pass(sdfg, {})
+    return simulate(program, sdfg)
+
+
+def simulate(program, sdfg):
+    sizes = Signature(sdfg).bound_sizes
+    inputs = Signature(_parsed(program)).made_up({}, sizes)
+    outputs, report = Executable(sdfg).run(inputs)
+    assert Reference(_parsed(program), sizes).compare(inputs, outputs).mismatch is None
+    return report
+
+
+def compile_and_run(program, arch="generic-4x4", dataflow=None, tile=(), **sizes):
+    sdfg = after("", program, arch, **sizes)
+    for step in default_pipeline(dataflow, tile):
+        step.apply_pass(sdfg, {})
+    return simulate(program, sdfg)
+
+
+def kernels(sdfg):
+    return [statement for statement in statements(read_program(sdfg).body) if statement.unit != "dma"]
+
+
+def count(sdfg, kind):
+    return sum(isinstance(leaf, kind) for leaf in leaves(read_program(sdfg).body))

@@ -1,0 +1,43 @@
+"""Each step leaves a graph that works, also after DaCe's simplify()."""
+
+import copy
+
+import pytest
+
+from softhier.pipeline import default_pipeline
+
+import programs
+from helpers import after, assert_works, machine, run, simulate
+
+CASES = {
+    "ragged-cannon": (programs.matmul, machine(), "cannon", (4, 3, 2), {"M": 37, "N": 13, "K": 19}),
+    "cannon-with-barriers": (programs.matmul_loops, machine(noc__flow_control=False, mesh__x=3), "cannon", (5, 5, 2), {"M": 14, "N": 17, "K": 11}),
+    "halo": (programs.jacobi, machine(), "halo", (), {"M": 21, "N": 15, "T": 3}),
+    "through-hbm": (programs.jacobi, machine(mesh__x=2, mesh__y=1), "direct", (4, 5), {"M": 12, "N": 15, "T": 2}),
+    "element-wise": (programs.axpy, machine(), None, (7,), {"N": 303}),
+    "two-kernels": (programs.layer, machine(), None, (), {"M": 20, "N": 33, "K": 9}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_every_step_leaves_a_graph_that_works(case):
+    program, arch, dataflow, tile, sizes = CASES[case]
+    sdfg = after("", program, arch, **sizes)
+    assert_works(program, sdfg)
+    for step in default_pipeline(dataflow, tile):
+        if step.apply_pass(sdfg, {}):
+            assert_works(program, sdfg)
+    simulate(program, sdfg)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_simplify_between_steps_changes_no_result(case):
+    program, arch, dataflow, tile, sizes = CASES[case]
+    sdfg = after("", program, arch, **sizes)
+    for step in default_pipeline(dataflow, tile):
+        step.apply_pass(sdfg, {})
+        if step.name in ("bsp", "double-buffer", "synchronize"):
+            simplified = copy.deepcopy(sdfg)
+            simplified.simplify()
+            run(program, simplified)
+    assert_works(program, simplified)
