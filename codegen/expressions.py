@@ -11,7 +11,7 @@ from softhier.ir.values import Access, Constant, Position, Read, Value
 
 
 class Indices:
-    """Prints indices in one place of the code. Long subexpressions get a constant of their own, declared on the spot."""
+    """Prints indices at one place in the code, and declares a constant there for each long subexpression."""
 
     def __init__(self, code: Lines, ranges: Ranges) -> None:
         self.code, self.ranges = code, ranges

@@ -68,7 +68,7 @@ def comment(text: str) -> str:
 
 def string(text: str) -> str:
     safe = (
-        chr(byte) if chr(byte).isascii() and chr(byte).isalnum() or byte == ord("_") else f"\\{byte:03o}"
+        chr(byte) if (chr(byte).isascii() and chr(byte).isalnum()) or byte == ord("_") else f"\\{byte:03o}"
         for byte in text.encode()
     )
     return '"' + "".join(safe) + '"'

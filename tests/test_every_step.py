@@ -11,7 +11,13 @@ from helpers import after, assert_works, machine, run, simulate
 
 CASES = {
     "ragged-cannon": (programs.matmul, machine(), "cannon", (4, 3, 2), {"M": 37, "N": 13, "K": 19}),
-    "cannon-with-barriers": (programs.matmul_loops, machine(noc__flow_control=False, mesh__x=3), "cannon", (5, 5, 2), {"M": 14, "N": 17, "K": 11}),
+    "cannon-with-barriers": (
+        programs.matmul_loops,
+        machine(noc__flow_control=False, mesh__x=3),
+        "cannon",
+        (5, 5, 2),
+        {"M": 14, "N": 17, "K": 11},
+    ),
     "halo": (programs.jacobi, machine(), "halo", (), {"M": 21, "N": 15, "T": 3}),
     "through-hbm": (programs.jacobi, machine(mesh__x=2, mesh__y=1), "direct", (4, 5), {"M": 12, "N": 15, "T": 2}),
     "element-wise": (programs.axpy, machine(), None, (7,), {"N": 303}),

@@ -87,7 +87,19 @@ def nested(X: f32[M, K], Y: f32[K, N], Z: f32[M, N]):
     Z[:] = _inner(X, Y) + 1
 
 
-PRODUCTS = [local_sum, hoisted_factor, added_product, scaled, transposed, sliced, dotted, quantized, wrapping, explicit_tasklet, nested]
+PRODUCTS = [
+    local_sum,
+    hoisted_factor,
+    added_product,
+    scaled,
+    transposed,
+    sliced,
+    dotted,
+    quantized,
+    wrapping,
+    explicit_tasklet,
+    nested,
+]
 
 
 @pytest.mark.parametrize("program", PRODUCTS, ids=lambda program: program.name)

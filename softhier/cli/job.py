@@ -45,11 +45,13 @@ class Job:
         for language in ("C",) if self.timing_only else ("C", "C++"):
             find_compiler(language)
         steps = choose_pipeline(self.dataflow, parse_sizes(self.tile) if self.tile is not None else (), self.pipeline)
-        original, suggested = loading.load_program(self.program, self.function)
+        loaded = loading.load_program(self.program, self.function)
+        original = loaded.sdfg
         machine = machine_for(original, self.arch, loading.parse_changes(self.changes))
         signature = Signature(original)
-        given = loading.load_arrays(self.inputs) if self.inputs else {}
-        sizes = self._sizes(signature, given, suggested)
+        given: dict[str, object] = {**loading.load_arrays(self.inputs)} if self.inputs else {}
+        sizes = self._sizes(signature, given, loaded.defaults | loaded.sizes)
+        given = {name: value for name, value in loaded.defaults.items() if name not in sizes} | given
         signature.checked(given, sizes)
         stem = self.folder / usable_in_c(original.name) if self.folder else None
         for path in filter(None, (self.outputs, stem and stem.with_suffix(".c"))):
@@ -75,20 +77,22 @@ class Job:
         )
         return Outcome(title, format_pipeline(steps), report, comparison)
 
-    def _sizes(self, signature: Signature, given: Arrays, suggested: Mapping[str, int]) -> dict[str, int]:
+    def _sizes(
+        self, signature: Signature, given: Mapping[str, object], suggested: Mapping[str, object]
+    ) -> dict[str, int]:
         names = signature.open_sizes | signature.bound_sizes.keys()
         defined = loading.parse_definitions(self.definitions)
         for name in sorted(defined.keys() - names):
             note(f"-D {name} is ignored: the program has no such size")
             del defined[name]
         sizes = signature.sizes(given, defined)
-        sizes |= {name: suggested[name] for name in (names - sizes.keys()) & suggested.keys()}
+        sizes = signature.sizes({name: suggested[name] for name in (names - sizes.keys()) & suggested.keys()}, sizes)
         if missing := sorted(names - sizes.keys()):
             flags = " ".join(f"-D {name}=64" for name in missing)
             raise ArgumentError(f"the program leaves {' and '.join(missing)} open: add a value, as in {flags}")
         return sizes
 
-    def _inputs(self, signature: Signature, given: Arrays, sizes: Mapping[str, int]) -> Arrays:
+    def _inputs(self, signature: Signature, given: Mapping[str, object], sizes: Mapping[str, int]) -> Arrays:
         if self.inputs and (missing := [name for name in signature.inputs if name not in {*given, *sizes}]):
             note(f"{self.inputs} lacks {', '.join(missing)}: using seeded random values")
         return signature.made_up(given, sizes)

@@ -8,6 +8,7 @@ import traceback
 import warnings
 import zipfile
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import dace
@@ -15,23 +16,30 @@ import numpy as np
 from dace.frontend.python.parser import DaceProgram
 
 from softhier.errors import ArgumentError, Source, suggestion
-from softhier.kernel.parsing import sdfg_of
+from softhier.kernel.parsing import defaults_of, sdfg_of
 
 _MODULE = "softhier_program"
 
 
-def load_program(path: Path, function: str | None) -> tuple[dace.SDFG, dict[str, int]]:
-    """The SDFG, and the sizes that its file suggests in a dict named SIZES."""
+@dataclass(frozen=True)
+class Loaded:
+    sdfg: dace.SDFG
+    defaults: dict[str, object] = field(default_factory=dict)  # of the function's arguments
+    sizes: dict[str, int] = field(default_factory=dict)  # from a dict named SIZES in its file
+
+
+def load_program(path: Path, function: str | None) -> Loaded:
     if not path.is_file():
         raise ArgumentError(f"there is no file {path}: give a .py file with a @dace.program function, or a saved SDFG")
     if path.suffix in (".sdfg", ".sdfgz"):
-        return _load_graph(path), {}
+        return Loaded(_load_graph(path))
     if path.suffix != ".py":
         raise ArgumentError(f"{path} is neither a .py nor a .sdfg or .sdfgz file")
     names = _run_file(path.absolute())
     sizes = names.get("SIZES")
     program = _choose(path, {name: value for name, value in names.items() if isinstance(value, DaceProgram)}, function)
-    return sdfg_of(program), {str(name): value for name, value in sizes.items()} if isinstance(sizes, dict) else {}
+    suggested = {str(name): value for name, value in sizes.items()} if isinstance(sizes, dict) else {}
+    return Loaded(sdfg_of(program), defaults_of(program), suggested)
 
 
 def _load_graph(path: Path) -> dace.SDFG:

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -10,6 +10,11 @@ from softhier.cli.job import Job
 from softhier.errors import SoftHierError
 
 _PATH = click.Path(path_type=Path)
+
+
+def _fail(message: str) -> NoReturn:
+    click.echo(f"error: {message}", err=True)
+    sys.exit(1)
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -36,12 +41,12 @@ def main(as_json: bool, print_pipeline: bool, **options: Any) -> None:
     try:
         outcome = Job(**options).run()
     except SoftHierError as error:
-        sys.exit(f"error: {error}")
+        _fail(str(error))
     except MemoryError:
-        sys.exit("error: the host is out of memory: choose smaller sizes, or use --timing-only")
+        _fail("the host is out of memory: choose smaller sizes, or use --timing-only")
     if as_json:
         print(outcome.to_json())
     else:
         outcome.print_table(print_pipeline)
     if outcome.comparison and outcome.comparison.mismatch:
-        sys.exit(f"error: the results differ from the original's, so no file is written: {outcome.comparison.mismatch}")
+        _fail(f"the results differ from the original's, so no file is written: {outcome.comparison.mismatch}")

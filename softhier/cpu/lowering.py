@@ -60,10 +60,9 @@ class _CpuWriter(Writer):
         loops = "".join(
             f"for (long {a.variable} = 0; {a.variable} < {_cpp(a.stop)}; {a.variable}++) " for a in message.axes
         )
-        if is_push:
-            step = f"if (__at[0] - __at[1] == {capacity}) _Exit({OVERFLOW}); memcpy(__at + 2 + __at[0]++ % {capacity}, &{element}, sizeof *__tile);"
-        else:
-            step = f"if (__at[0] == __at[1]) _Exit({UNDERFLOW}); memcpy(&{element}, __at + 2 + __at[1]++ % {capacity}, sizeof *__tile);"
+        count, limit, failure = ("__at[0]", capacity, OVERFLOW) if is_push else ("__at[1]", 0, UNDERFLOW)
+        ends = [f"__at + 2 + {count}++ % {capacity}", f"&{element}"][:: 1 if is_push else -1]
+        step = f"if (__at[0] - __at[1] == {limit}) _Exit({failure}); memcpy({', '.join(ends)}, sizeof *__tile);"
         code = f"if ({_cpp(message.when)}) {{ auto *__at = __ring + {ring}; {loops}{{ {step} }} }}"
 
         arrays = {"__ring": message.stream, "__tile": message.tile.data}

@@ -35,7 +35,9 @@ def rename_for_cpp(sdfg: dace.SDFG) -> dict[str, str]:
         name for node, _ in sdfg.all_nodes_recursive() if isinstance(node, nodes.MapEntry) for name in node.map.params
     }
     renamed: dict[str, str] = {}
-    for name in sorted(name for name in names if name.isascii() and not is_usable_in_c(name) and not name.startswith("__")):
+    for name in sorted(
+        name for name in names if name.isascii() and not is_usable_in_c(name) and not name.startswith("__")
+    ):
         renamed[name] = unused_name(usable_in_c(name), {*names, *renamed.values()})
     if not renamed:
         return renamed
@@ -64,7 +66,9 @@ def bind_sizes(sdfg: dace.SDFG, sizes: Mapping[str, object]) -> None:
         sdfg.remove_symbol(name)
     for node in (node for state in sdfg.states() for node in state.nodes() if isinstance(node, nodes.NestedSDFG)):
         assigned = {name for edge in node.sdfg.all_interstate_edges() for name in edge.data.assignments}
-        known = {name: value for name, value in node.symbol_mapping.items() if str(value).isdigit() and name not in assigned}
+        known = {
+            name: value for name, value in node.symbol_mapping.items() if str(value).isdigit() and name not in assigned
+        }
         bind_sizes(node.sdfg, known)
 
 

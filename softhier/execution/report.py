@@ -68,8 +68,7 @@ def describe_kernels(program: Program) -> list[KernelReport]:
     for statement in statements(program.body):
         remark = program.target.remarks.get(statement.name)
         if remark and remark.dataflow:
-            # The MMU is worth a word only where the kernel is a reduction, and so might have gone there.
-            steps = ["to-mmu"] if statement.combine and len(statement.parallel_axes) > 1 else []
+            steps = ["to-mmu"] if statement.combine else []  # Only a reduction might have gone there.
             steps = [] if statement.unit == "mmu" else steps + ["to-vector"] * (statement.unit == "scalar")
             reason = "; ".join(remark.declined.get(step, f"{step} was not applied") for step in steps) or None
             place = remark.dataflow, remark.tile, statement.grid, statement.unit

@@ -6,16 +6,16 @@ They are sympy expressions, but built by the constructors here: sympy's own take
 import functools
 import operator
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import dace
 import numpy as np
 import sympy
 from dace import symbolic
 
-Index = sympy.Expr
-Symbol = sympy.Symbol
-Condition = sympy.logic.boolalg.Boolean
+Index: TypeAlias = sympy.Expr
+Symbol: TypeAlias = sympy.Symbol
+Condition: TypeAlias = sympy.logic.boolalg.Boolean
 Ranges = Mapping[Symbol, tuple[int, int]]  # the least and the greatest value of each variable
 
 ZERO, ONE, ALWAYS = sympy.Integer(0), sympy.Integer(1), sympy.true
@@ -46,7 +46,7 @@ def _extreme(kind: type, terms: Iterable[Index | int]) -> Index:
     return kept[0] if len(kept) == 1 else kind(*kept, evaluate=False)
 
 
-def extreme_terms(kind: type, index: Index) -> list[Index]:
+def extreme_terms(kind: Any, index: Index) -> list[Index]:
     """The terms of which `index` is the Min or Max; `Min(a, b) + c` has a + c and b + c."""
     summands = sympy.Add.make_args(index)
     extremes = [summand for summand in summands if isinstance(summand, kind)]

@@ -40,12 +40,10 @@ def instructions(statement: Statement) -> list[Instruction]:
     def visit(value: Value) -> None:
         if value in order:
             return
-        spelled, operands, scalar = value, (), None
-        if isinstance(value, Operation) and varies_along_strip(value, statement):
-            spelled, operands, scalar = _with_scalar_last(value, statement)
-        for operand in operands:
+        form = _with_scalar_last(value, statement)
+        for operand in form[1]:
             visit(operand)
-        order[value] = spelled, operands, scalar
+        order[value] = form
 
     visit(full_value(statement))
     uses = Counter(operand for _, operands, _ in order.values() for operand in operands)
@@ -60,7 +58,10 @@ def instructions(statement: Statement) -> list[Instruction]:
     return result
 
 
-def _with_scalar_last(value: Operation, statement: Statement) -> tuple[Value, tuple[Value, ...], Value | None]:
+def _with_scalar_last(value: Value, statement: Statement) -> tuple[Value, tuple[Value, ...], Value | None]:
+    """The value as the unit computes it, the operands that must be in registers, and the one that need not."""
+    if not isinstance(value, Operation) or not varies_along_strip(value, statement):
+        return value, (), None
     if len(value.operands) == 2:
         first, second = value.operands
         if not varies_along_strip(second, statement):

@@ -52,7 +52,7 @@ def new_buffer(mesh: Grid, dtype: str, slot_shape: tuple[int, ...], slots: int =
 
 
 def new_stream(mesh: Grid, dtype: str, tile_elements: int, has_credits: bool) -> data.Stream:
-    """One FIFO for each cluster to receive from. It holds one tile, and takes no L1: tiles land where they are popped."""
+    """A FIFO of one tile for each cluster to receive from. It takes no L1: tiles land where they are popped."""
     stream = data.Stream(dace_type(dtype), tile_elements, mesh, True, L1, lifetime=dace.AllocationLifetime.SDFG)
     stream.location = {"synchronization": "credits" if has_credits else "barriers"}
     return stream

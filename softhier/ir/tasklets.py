@@ -3,6 +3,7 @@
 import ast
 import math
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from dace import symbolic
@@ -136,7 +137,9 @@ def typed(operand: Operand, dtype: str) -> Value:
 def _common_type(operands: Sequence[Operand]) -> str:
     # Indices are Python integers too, but wider than what an integer operand may be.
     has_reals = any(isinstance(item, float) or is_float(getattr(item, "dtype", "")) for item in operands)
-    kinds = [0 if has_reals and isinstance(item, Position) else getattr(item, "dtype", item) for item in operands]
+    kinds: list[Any] = [
+        0 if has_reals and isinstance(item, Position) else getattr(item, "dtype", item) for item in operands
+    ]
     return np.result_type(*kinds).name
 
 

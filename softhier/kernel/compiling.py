@@ -11,7 +11,7 @@ from softhier.arguments import Signature, check_separate
 from softhier.errors import ArgumentError
 from softhier.execution import Executable, Report
 from softhier.ir.target import find_target
-from softhier.kernel.parsing import Program, lacks_annotations, sdfg_of
+from softhier.kernel.parsing import Program, defaults_of, lacks_annotations, sdfg_of
 from softhier.pipeline import default_pipeline, format_pipeline, parse_pipeline
 from softhier.transformations import Bind
 from softhier.transformations.step import Step
@@ -112,14 +112,13 @@ class Kernel:
         return self._latest
 
     def _by_name(self, positional: Sequence[object], named: Mapping[str, object]) -> dict[str, object]:
-        is_graph = isinstance(self._program, dace.SDFG)
-        names = self._program.arg_names if is_graph else self._program.argnames
+        names = self._program.arg_names if isinstance(self._program, dace.SDFG) else self._program.argnames
         if len(positional) > len(names):
             raise ArgumentError(f"the program takes {len(names)} positional arguments, not {len(positional)}")
         if twice := named.keys() & names[: len(positional)]:
             raise ArgumentError(f"the argument {min(twice)} is given twice")
         return {
-            **({} if is_graph else self._program.default_args),
+            **defaults_of(self._program),
             **dict(zip(names, positional, strict=False)),
             **named,
         }

@@ -7,6 +7,7 @@ import io
 import re
 import warnings
 from collections.abc import Mapping
+from typing import TypeAlias
 
 import dace
 import numpy as np
@@ -14,7 +15,7 @@ from dace.frontend.python.parser import DaceProgram
 
 from softhier.errors import ArgumentError, Source, UnsupportedError
 
-Program = DaceProgram | dace.SDFG
+Program: TypeAlias = DaceProgram | dace.SDFG
 
 
 def lacks_annotations(program: Program) -> list[str]:
@@ -25,23 +26,34 @@ def lacks_annotations(program: Program) -> list[str]:
     return [name for name, found in program.signature.parameters.items() if found.annotation is inspect.Parameter.empty]
 
 
+def defaults_of(program: Program) -> dict[str, object]:
+    """The default values of the annotated arguments."""
+    if isinstance(program, dace.SDFG):
+        return {}
+    return {name: value for name, value in program.default_args.items() if name not in lacks_annotations(program)}
+
+
 def sdfg_of(program: Program, examples: Mapping[str, object] | None = None) -> dace.SDFG:
     """A graph of our own to change. Arguments without a type annotation take their types from the examples."""
-    if untyped := [name for name in lacks_annotations(program) if name not in (examples or {})]:
+    if untyped := [
+        name for name in lacks_annotations(program) if name not in {*(examples or {}), *program.default_args}
+    ]:
         raise ArgumentError(
             f"the argument {untyped[0]} has no type: annotate it, as in {untyped[0]}: dace.float32[M, N]"
         )
     if isinstance(program, dace.SDFG):
         return copy.deepcopy(program)
 
-    # DaCe would take an example's strides for the array's, and the module's name for part of the SDFG's.
+    # DaCe would take an example's strides for the array's, a default value for a constant, and the module's name,
+    # which need be no identifier, for part of the SDFG's.
     typed = {
         n: np.array(v, order="C") if isinstance(v, np.ndarray) and v.ndim else v for n, v in (examples or {}).items()
     }
     function = program.f
-    module, printed = function.__module__, io.StringIO()
+    module, defaults, printed = function.__module__, program.default_args, io.StringIO()
     try:
         function.__module__ = None
+        program.default_args = {name: defaults[name] for name in defaults.keys() - defaults_of(program).keys()}
         with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return program.to_sdfg(**(typed if lacks_annotations(program) else {}))
@@ -52,4 +64,4 @@ def sdfg_of(program: Program, examples: Mapping[str, object] | None = None) -> d
         cause = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
         raise UnsupportedError(source.annotate(f"DaCe cannot parse {function.__name__}: {cause}")) from error
     finally:
-        function.__module__ = module
+        function.__module__, program.default_args = module, defaults

@@ -5,7 +5,7 @@ from softhier.cpu import CpuProgram
 from softhier.errors import ArgumentError, MismatchError
 from softhier.execution.executable import Executable, why_not_executable
 from softhier.kernel.compiling import Kernel
-from softhier.kernel.parsing import Program, sdfg_of
+from softhier.kernel.parsing import Program, defaults_of, sdfg_of
 from softhier.verification import Reference
 
 
@@ -20,6 +20,7 @@ def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: o
     if not isinstance(transformed, dace.SDFG):
         raise ArgumentError(f"expected the transformed SDFG or a kernel, not {type(transformed).__name__}")
     reference = sdfg_of(original, arguments)
+    arguments = defaults_of(original) | arguments
     signature = Signature(reference)
     bound = Signature(transformed).bound_sizes
     sizes = signature.sizes(arguments, {name: value for name, value in bound.items() if name in signature.open_sizes})

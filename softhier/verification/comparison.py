@@ -47,9 +47,7 @@ class Reference:
                     return Comparison(largest, self._tolerance)
                 if run == _MOST_PERTURBED_RUNS or not self._tolerance:
                     break
-                moved = self._program(
-                    {name: self._perturbed(array, random) for name, array in inputs.items()}
-                )
+                moved = self._program({name: self._perturbed(array, random) for name, array in inputs.items()})
                 for name in wrong:
                     change = np.nan_to_num(_errors(expected[name], moved[name]), posinf=0)
                     margins[name] = np.maximum(margins[name], allowed[name] + change)
@@ -59,7 +57,8 @@ class Reference:
         at = np.unravel_index(np.argmax(excess), excess.shape)
         mismatch = (
             f"{name}[{', '.join(map(str, at))}] is {actual[name][at]}, but the original gives {expected[name][at]} "
-            f"(allowed difference {margins[name][at]:.3g}); {np.count_nonzero(excess > 0)} of {excess.size} elements differ"
+            f"(allowed difference {margins[name][at]:.3g}); "
+            f"{np.count_nonzero(excess > 0)} of {excess.size} elements differ"
         )
         return Comparison(largest, self._tolerance, mismatch)
 

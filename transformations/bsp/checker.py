@@ -23,9 +23,9 @@ def check_machine(program: Program, schedule: Schedule) -> None:
         raise schedule.error(f"it asks for no barriers, but {machine.name} has no flow control")
 
 
-def _first(wrong: np.ndarray) -> Place | None:
+def _first(wrong: np.ndarray | np.bool_) -> Place | None:
     """The place in the earliest superstep."""
-    found = np.argwhere(wrong.transpose(2, 0, 1))
+    found = np.argwhere(np.transpose(wrong, (2, 0, 1)))
     return (*map(int, found[0][1:]), int(found[0][0])) if len(found) else None
 
 
@@ -75,13 +75,13 @@ def check_kernel(kernel: Kernel, schedule: Schedule) -> None:
         is_missing = np.zeros(schedule.shape, dtype=bool)
         if operand in sent and schedule.steps > 1:
             senders = schedule.table(schedule.sender(description.communication[sent.index(operand)]))
-            is_missing[:, :, 1:] = ((senders < 0) | (senders >= description.grid)).any(axis=-1)[:, :, :-1]
+            is_missing[:, :, 1:] = ((senders < 0) | (senders >= description.grid))[:, :, :-1].any(axis=-1)
             rows, cols = np.moveaxis(senders % description.grid, -1, 0)
             for step in range(1, schedule.steps):
                 has[:, :, step] = has[rows[:, :, step - 1], cols[:, :, step - 1], step - 1]
-        if place := _first(is_missing | (has != needed).any(axis=-1)):
-            what = "no tile" if is_missing[place] else f"tile {_show(has[place])}"
-            raise schedule.error(f"it has {what} of {operand.data}, but needs tile {_show(needed[place])}", place)
+        if at := _first(is_missing | (has != needed).any(axis=-1)):
+            what = "no tile" if is_missing[at] else f"tile {_show(has[at])}"
+            raise schedule.error(f"it has {what} of {operand.data}, but needs tile {_show(needed[at])}", at)
 
 
 def _common(*boxes: Box) -> Box:

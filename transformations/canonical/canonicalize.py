@@ -4,6 +4,7 @@ from dace import data
 
 from softhier.errors import UnsupportedError
 from softhier.ir.blocks import (
+    Axis,
     Block,
     Blocks,
     Branch,
@@ -146,7 +147,7 @@ def _check_bounds(program: Program) -> None:
         statement = site.leaf
         if not isinstance(statement, Statement) or statement.grid or site.condition != ALWAYS:
             continue
-        dimensions = (*site.loops, *statement.axes)
+        dimensions: tuple[Loop | Axis, ...] = (*site.loops, *statement.axes)
         if free_variables(end for d in dimensions for end in (d.start, d.stop)) or any(o.step > 1 for o in site.loops):
             continue
         ranges = inside(site.ranges, *statement.axes)

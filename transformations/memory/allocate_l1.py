@@ -1,6 +1,5 @@
 from collections.abc import Mapping
 
-
 from softhier.arch import Machine
 from softhier.errors import CapacityError
 from softhier.ir.blocks import Message, Site, Statement, sites

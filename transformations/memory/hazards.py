@@ -169,9 +169,11 @@ class Hazards:
 
     def _slot(self, use: _Use, values: Mapping[Symbol, int]) -> int | None:
         access = use.touch.access
-        if not self.program.in_l1(access) or not _is_periodic(access.index[SLOT], self._period):
+        if not self.program.in_l1(access):
             return None
-        return evaluate(access.index[SLOT], values) if access.index[SLOT].free_symbols <= values.keys() else None
+        slots = shape_of(self.program.arrays[access.data])[SLOT]
+        count = _slot_count(access.index[SLOT], slots)
+        return evaluate(count, values) % slots if count is not None and count.free_symbols <= values.keys() else None
 
     def _collide_on_a_cluster(self, a: _Use, b: _Use) -> bool:
         first, second = a.touch.access, b.touch.access
@@ -211,14 +213,10 @@ def _share_slot(a: _Run, b: _Run) -> bool:
 
 
 @functools.cache
-def _is_periodic(slot: Index, period: int) -> bool:
-    if isinstance(slot, sympy.Mod):
-        return (
-            slot.args[1].is_Integer
-            and period % slot.args[1] == 0
-            and split_affine(slot.args[0], slot.free_symbols) is not None
-        )
-    return bool(slot.is_Integer)
+def _slot_count(slot: Index, slots: int) -> Index | None:
+    """An affine expression whose remainder is the slot, so that the slots repeat with each loop variable."""
+    count = slot.args[0] if isinstance(slot, sympy.Mod) and slot.args[1] == slots else slot
+    return count if split_affine(count, count.free_symbols) else None
 
 
 @functools.cache

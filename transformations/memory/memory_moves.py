@@ -1,7 +1,6 @@
 import math
 from dataclasses import replace
 
-
 from softhier.errors import UnsupportedError
 from softhier.ir import values
 from softhier.ir.blocks import (

@@ -2,7 +2,6 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-
 from softhier.arch import Machine
 from softhier.errors import CapacityError
 from softhier.ir.blocks import Statement, inside, sites

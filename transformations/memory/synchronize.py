@@ -1,7 +1,6 @@
 import itertools
 from dataclasses import replace
 
-
 from softhier.ir.blocks import Barrier, Block, Blocks, Branch, Grant, Loop, Message, Pop, Push, Wait, tidied
 from softhier.ir.checks import missing_step
 from softhier.ir.indices import COL, ROW, substitute

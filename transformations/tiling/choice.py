@@ -152,7 +152,7 @@ def _best(
 
 
 def _candidates(kernel: Kernel, description: Description) -> dict[Symbol, np.ndarray]:
-    """All combinations of likely sizes. The units take three axes, one of them reduced, so all others are tiled by 1."""
+    """All combinations of likely sizes. The units take three axes, one of them reduced; the others get 1."""
     statement = kernel.statement
     reduced = statement.reduced_axes
     wide = [

@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-
 from softhier.arch import Machine
 from softhier.ir import registers
 from softhier.ir.blocks import Axis, Statement

@@ -23,7 +23,7 @@ class UnitStep(Step):
             except NotApplicableError as reason:
                 self.decline(program, leaf, reason)
                 return [leaf]
-            return taken[-1:]
+            return [taken[-1]]
 
         program.body = rewrite(program.body, offer, {})
         return len(taken)

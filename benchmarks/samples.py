@@ -1,0 +1,83 @@
+"""For each sample: what the simulated chip did, and where the host's time goes with warm caches.
+
+Usage: python benchmarks/samples.py
+"""
+
+import contextlib
+import copy
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from softhier.arguments import Signature
+from softhier.cli.loading import load_program
+from softhier.execution import Executable
+from softhier.pipeline import default_pipeline
+from softhier.transformations import Bind
+from softhier.verification import Reference
+
+SAMPLES = sorted((Path(__file__).parents[1] / "samples").glob("*.py"))
+COMMAND = str(Path(sys.executable).with_name("softhier-opt"))
+REPEATS = 3
+
+
+def median_seconds(command: list[str]) -> float:
+    times = []
+    for _ in range(REPEATS):
+        start = time.perf_counter()
+        subprocess.run(command, check=True, capture_output=True)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def phases(sample: Path) -> dict[str, float]:
+    seconds: dict[str, float] = {}
+
+    @contextlib.contextmanager
+    def timed(name: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        seconds[name] = time.perf_counter() - start
+
+    with timed("parse"):
+        loaded = load_program(sample, None)
+    original, sizes = loaded.sdfg, loaded.sizes
+    sdfg = copy.deepcopy(original)
+    with timed("transform"):
+        for step in (Bind(sizes=sizes), *default_pipeline()):
+            step.apply_pass(sdfg, {})
+    with timed("emit"):
+        executable = Executable(sdfg)
+    inputs = Signature(original).made_up({}, sizes)
+    with timed("simulate"):
+        outputs, _ = executable.run(inputs)
+    with timed("verify"):
+        Reference(original, sizes).compare(inputs, outputs)
+    return seconds
+
+
+def print_table(rows: list[dict[str, str]]) -> None:
+    for cells in (rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)):
+        print(f"| {' | '.join(cells)} |")
+    print()
+
+
+def main() -> None:
+    chip, host = [], []
+    start_up = median_seconds([sys.executable, "-c", "import softhier"])
+    for sample in SAMPLES:
+        report = json.loads(subprocess.run([COMMAND, sample, "--json"], check=True, capture_output=True).stdout)
+        counts = {name: f"{report[name]:,}" for name in ("cycles", "hbm_read_bytes", "hbm_write_bytes", "stream_bytes")}
+        chip.append({"sample": sample.name, **counts, "mmu_utilization": f"{report['mmu_utilization']:.1%}"})
+        seconds = {"whole command": median_seconds([COMMAND, str(sample)]), "import": start_up, **phases(sample)}
+        host.append({"sample": sample.name} | {name: f"{value:.2f}" for name, value in seconds.items()})
+    print_table(chip)
+    print_table(host)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,138 @@
+import json
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import dace
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from softhier.cli.main import main
+from softhier.cli.saving import write_arrays
+from softhier.verification import Comparison, Reference
+
+SAMPLES = Path(__file__).parents[2] / "samples"
+COMMAND = str(Path(sys.executable).with_name("softhier-opt"))
+GEMM = [str(SAMPLES / "gemm.py"), "-DM=20", "-DN=24", "-DK=28"]
+HEADER = "import dace\nN = dace.symbol('N')\n"
+DOUBLE = "@dace.program\ndef {name}(file: dace.float32[N]):\n    file[:] = 2 * file\n"
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(main, arguments, catch_exceptions=False)
+
+
+def report(*arguments):
+    result = invoke(*arguments, "--json")
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+@pytest.mark.parametrize("sample", sorted(SAMPLES.glob("*.py")), ids=lambda path: path.stem)
+def test_each_sample_runs_without_flags_and_leaves_nothing_behind(sample):
+    done = subprocess.run([COMMAND, sample], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    for expected in (f"{sample.name}:", "cycles", "16 clusters used", "HBM traffic", "matches the original SDFG"):
+        assert expected in done.stdout
+    assert list(Path().iterdir()) == []
+
+
+def test_inputs_give_the_sizes_and_outputs_hold_every_array():
+    a, b = np.ones((5, 7), np.float32), np.ones((7, 3), np.float32)
+    np.savez("in.npz", A=a, B=b)
+    assert report(GEMM[0], "--inputs", "in.npz", "--outputs", "out")["sizes"] == {"M": 5, "N": 3, "K": 7}
+    np.testing.assert_equal(dict(np.load("out")), {"A": a, "B": b, "C": a @ b})
+
+
+def test_timing_only_gives_the_same_counts():
+    full, timed = report(*GEMM), report(*GEMM, "--timing-only")
+    assert (full["verified"], timed["verified"]) == (True, None)
+    assert {key for key in full if full[key] != timed[key]} == {"verified", "max_error", "tolerance"}
+
+
+def test_the_kept_graph_and_the_printed_pipeline_both_replay_the_run():
+    first = report(*GEMM, "--dataflow", "cannon", "--tile", "3,4,5", "--set", "mesh.x=3", "-o", "kept")
+    assert sorted(path.name for path in Path("kept").iterdir()) == ["gemm.c", "gemm.sdfgz"]
+    assert any(isinstance(array, dace.data.Stream) for array in dace.SDFG.from_file("kept/gemm.sdfgz").arrays.values())
+    assert report("kept/gemm.sdfgz")["cycles"] == first["cycles"]
+    flag = invoke(*GEMM, "--dataflow", "cannon", "--tile", "3,4,5", "--print-pipeline").stdout.splitlines()[-1]
+    assert report(*GEMM, "--set", "mesh.x=3", *shlex.split(flag)) == first
+
+
+def test_a_pipeline_that_stops_early_is_verified_on_the_cpu_and_says_so():
+    result = invoke(*GEMM, "-p", "tile,bsp{dataflow=cannon}", "--json")
+    assert "runs on the host's CPU" in result.stderr
+    assert [json.loads(result.stdout)[key] for key in ("verified", "cycles")] == [True, None]
+
+
+def test_odd_file_names_prints_and_unused_sizes():
+    Path("2 [b]my-program.py").write_text(HEADER + "print('hello')\n" + DOUBLE.format(name="double"))
+    result = invoke("2 [b]my-program.py", "-DN=9", "-DQ=1", "--outputs", "out.npz")
+    assert result.exit_code == 0
+    assert "2 [b]my-program.py:6" in result.stdout
+    assert "hello" not in result.stdout
+    assert "-D Q is ignored" in result.stderr
+    assert np.load("out.npz")["file"].shape == (9,)
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "message"),
+    [
+        (None, "", "there is no file p.py"),
+        ("x = 1", "", "no @dace.program"),
+        ("def f(:", "", "p.py:1: SyntaxError"),
+        ("\nimport nowhere", "", "p.py:2: ModuleNotFoundError"),
+        (HEADER + DOUBLE.format(name="f").replace("2 *", "two *"), "-DN=1", "p.py:5: DaCe cannot parse f"),
+        (HEADER + "@dace.program\ndef f(x):\n    return x", "", "the argument x has no type"),
+        (HEADER + DOUBLE.format(name="f") + DOUBLE.format(name="g"), "", "choose one of f, g with -f"),
+        (HEADER + DOUBLE.format(name="first"), "-f frist", "did you mean first?"),
+        *(
+            (HEADER + DOUBLE.format(name="f"), flags, message)
+            for flags, message in [
+                ("", "-D N="),
+                ("-DN=many", "needs an integer"),
+                ("-DN=0", "must be positive"),
+                ("-DN=4 --set mesh", "--set mesh.x=8"),
+                ("-DN=4 --arch nowhere.toml", "neither a machine file nor a preset"),
+                ("-DN=4 --tile 2 -p tile", "takes its dataflow and tile as options"),
+                ("-DN=4 --inputs p.py", "np.savez"),
+                ("-DN=4 --inputs wrong.npz", "has dtype float64"),
+                ("-DN=4 --timing-only", "no --outputs"),
+                ("-DN=4 -o p.py", "no writable folder"),
+            ]
+        ),
+    ],
+)
+def test_bad_input_gets_a_message_and_loses_nothing(text, flags, message):
+    if text is not None:
+        Path("p.py").write_text(text)
+    write_arrays(Path("wrong.npz"), {"file": np.zeros(4)})
+    Path("out.npz").write_text("precious")
+    result = invoke("p.py", *flags.split(), "--outputs", "out.npz")
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert message in result.stderr
+    assert Path("out.npz").read_text() == "precious"
+
+
+def test_a_damaged_graph_is_refused():
+    Path("g.sdfgz").write_text("{}")
+    assert "no valid SDFG" in invoke("g.sdfgz").stderr
+
+
+def test_a_mismatch_exits_non_zero_and_writes_no_file(monkeypatch):
+    monkeypatch.setattr(Reference, "compare", lambda *_: Comparison(1.0, 0.1, "C[0, 0] is wrong"))
+    result = invoke(*GEMM, "--json", "--outputs", "out.npz", "-o", "kept")
+    assert (result.exit_code, json.loads(result.stdout)["verified"]) == (1, False)
+    assert "C[0, 0] is wrong" in result.stderr
+    assert list(Path().iterdir()) == []
+
+
+def test_a_missing_compiler_gets_one_line():
+    environment = {key: value for key, value in os.environ.items() if key not in ("CC", "CXX")} | {"PATH": "."}
+    done = subprocess.run([COMMAND, *GEMM], env=environment, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert done.stderr.count("\n") == 1
+    assert "install gcc and g++" in done.stderr

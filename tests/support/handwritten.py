@@ -1,0 +1,28 @@
+"""Runs C that is written by hand against softhier.h."""
+
+import numpy as np
+
+from softhier.sim import HbmArray, simulate
+
+from helpers import machine
+
+LENGTH = 65536
+_FRAME = """#include "softhier.h"
+const sh_buffer far = {"far", SH_F32, 65536, SH_HBM(0), 0};
+const sh_buffer a = {"a", SH_F32, 16384, SH_L1, 4096}, b = {"b", SH_F32, 16384, SH_L1, 69632};
+const sh_buffer c = {"c", SH_F32, 16384, SH_L1, 135168};
+const sh_stream tiles = {"tiles", 0, 1}, bare = {"bare", 1, 0};
+#define ON(row, col) if (sh_row() == row && sh_col() == col)
+%s
+void sh_main(void) {
+%s
+}
+"""
+
+
+def run_c(body, arch=None, before="", far=None):
+    """The contents of `far` afterwards, and the counters."""
+    arrays = {"far": HbmArray(0, 0, (LENGTH,), "float32")}
+    inputs = {"far": np.arange(LENGTH, dtype=np.float32) if far is None else far}
+    outputs, counters = simulate(_FRAME % (before, body), arch or machine(), arrays, inputs, ["far"])
+    return outputs["far"], counters

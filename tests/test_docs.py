@@ -1,0 +1,40 @@
+"""The manual's code runs, and prints what the manual says."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from softhier import load_machine
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", ["docs/tutorial.md", "docs/python.md"])
+def test_a_pages_python_prints_its_text(page):
+    Path("session.py").write_text("\n".join(blocks(page, "python")))
+    done = subprocess.run([sys.executable, "session.py"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout == "".join(blocks(page, "text"))
+
+
+def test_the_readme_shows_the_real_output():
+    command = [Path(sys.executable).with_name("softhier-opt"), ROOT / "samples/gemm.py"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    # The last line has the rounding error, whose digits depend on the host.
+    assert printed.splitlines()[:-1] == blocks("README.md", "text")[0].splitlines()[:-1]
+
+
+def test_the_machine_page_has_a_valid_example_and_every_key():
+    Path("wide.toml").write_text(blocks("docs/machines.md", "toml")[0])
+    page = (ROOT / "docs/machines.md").read_text()
+    sections = {
+        name: table for name, table in load_machine("wide.toml").model_dump().items() if isinstance(table, dict)
+    }
+    assert [key for name, table in sections.items() for key in table if f"{name}.{key}" not in page] == []

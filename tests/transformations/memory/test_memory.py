@@ -1,0 +1,112 @@
+import dace
+import pytest
+
+from softhier import SoftHierError
+from softhier.ir.blocks import Barrier, Wait, leaves, rewrite
+from softhier.ir.reading import read_program
+from softhier.ir.storage import address_of, is_buffer, stored_bytes
+from softhier.ir.writing import write_program
+from softhier.transformations import DoubleBuffer
+
+import programs
+from helpers import after, compile_and_run, count, machine, reloaded, run, simulate
+from programs import N
+
+FINISH = "allocate-l1,place-hbm,synchronize"
+
+
+@pytest.mark.parametrize(
+    ("program", "mapping", "sizes"),
+    [
+        (programs.matmul, "tile{sizes=32,32,32},bsp{dataflow=cannon}", {"M": 256, "N": 256, "K": 256}),
+        (programs.matmul, "tile{sizes=32,32,32},bsp{dataflow=direct}", {"M": 256, "N": 256, "K": 256}),
+        (programs.axpy, "tile{sizes=1024},bsp", {"N": 200_000}),
+    ],
+)
+def test_double_buffering_overlaps_moves_and_adds_no_traffic(program, mapping, sizes):
+    single, double = (
+        simulate(program, after(f"{mapping},memory-moves,to-mmu,to-vector,{extra}{FINISH}", program, **sizes))
+        for extra in ("", "double-buffer,")
+    )
+    assert double.cycles < single.cycles
+    assert (double.hbm_read_bytes, double.hbm_write_bytes) == (single.hbm_read_bytes, single.hbm_write_bytes)
+
+
+def test_buffers_are_doubled_as_far_as_l1_has_room():
+    sdfg = after("tile{sizes=256},bsp,memory-moves,to-vector", programs.axpy, machine(l1__bytes=4096 + 4200), N=20_000)
+    step = DoubleBuffer()
+    assert step.apply_pass(sdfg, {}) == 1
+    assert "no room for a second slot" in step.declined[0]
+    run(programs.axpy, sdfg)
+
+
+@dace.program
+def repeated(x: dace.float32[N]):
+    for _ in range(3):
+        x[:] = x * x + 1
+
+
+def test_no_tile_is_fetched_before_an_earlier_iteration_has_written_it():
+    compile_and_run(repeated, tile=[4], N=64)
+    compile_and_run(repeated, tile=[4], N=200)
+
+
+def test_a_scalar_is_loaded_once():
+    report = compile_and_run(programs.axpy, tile=[10], N=1600)
+    assert report.hbm_read_bytes == 4 * (2 * 1600 + 16)
+
+
+def test_kernels_that_take_turns_share_l1():
+    sdfg = after(
+        "tile{dataflow=direct},bsp{dataflow=direct},memory-moves,allocate-l1", programs.jacobi, M=90, N=90, T=2
+    )
+    buffers = [array for array in sdfg.arrays.values() if is_buffer(array)]
+    peak = max(address_of(array)[1] + stored_bytes(array) for array in buffers)
+    assert peak - 4096 == sum(map(stored_bytes, buffers)) / 2
+    run(programs.jacobi, sdfg)
+
+
+def test_arrays_spread_over_the_controllers():
+    sdfg = reloaded(after("place-hbm", programs.matmul, machine(hbm__channels_per_controller=1), M=8, N=8, K=8))
+    assert len({address_of(array)[0] for array in sdfg.arrays.values()}) == 3
+
+
+def test_arrays_beyond_hbm_are_refused_before_any_is_allocated():
+    with pytest.raises(SoftHierError, match="does not fit into HBM"):
+        after("", programs.matmul, M=10**6, N=10**6, K=10**6)
+
+
+def test_a_temporary_beyond_hbm_is_refused():
+    with pytest.raises(SoftHierError, match="does not fit into HBM"):
+        compile_and_run(programs.layer, machine(hbm__bytes=2 * 5000), M=32, N=32, K=8)
+
+
+@dace.program
+def aligned_steps(x: dace.float32[N], y: dace.float32[N]):
+    x[:] = x + 1
+    y[:] = x * y
+
+
+@dace.program
+def shifted_steps(x: dace.float32[N], y: dace.float32[N]):
+    x[:] = x + 1
+    y[1:] = x[:-1] * y[1:]
+
+
+@pytest.mark.parametrize(("program", "barriers"), [(aligned_steps, 0), (shifted_steps, 1)])
+def test_a_barrier_stands_where_clusters_share_hbm_data(program, barriers):
+    assert compile_and_run(program, tile=[8], N=500).barriers == barriers
+
+
+@pytest.mark.parametrize("flow_control", [True, False])
+def test_the_simulator_notices_when_any_kind_of_wait_is_missing(flow_control):
+    steps = f"tile{{sizes=32,32,8}},bsp{{dataflow=cannon}},memory-moves,to-mmu,double-buffer,{FINISH}"
+    sdfg = after(steps, programs.matmul, machine(noc__flow_control=flow_control), M=128, N=128, K=64)
+    assert count(sdfg, Barrier) == (0 if flow_control else 1)
+    for dropped in {leaf for leaf in leaves(read_program(sdfg).body) if isinstance(leaf, Wait | Barrier)}:
+        broken = reloaded(sdfg)
+        program = read_program(broken)
+        program.body = rewrite(program.body, lambda leaf, _, dropped=dropped: [] if leaf == dropped else [leaf], {})
+        write_program(broken, program)
+        with pytest.raises(SoftHierError, match="the simulator stopped"):
+            simulate(programs.matmul, broken)
