@@ -4,10 +4,12 @@ import copy
 
 import pytest
 
+from softhier import SoftHierError
 from softhier.pipeline import default_pipeline
+from softhier.transformations import Bind, Tile
 
 import programs
-from helpers import after, assert_works, machine, run, simulate
+from helpers import after, assert_works, machine, original, run, simulate
 
 CASES = {
     "ragged-cannon": (programs.matmul, machine(), "cannon", (4, 3, 2), {"M": 37, "N": 13, "K": 19}),
@@ -47,3 +49,14 @@ def test_simplify_between_steps_changes_no_result(case):
             simplified.simplify()
             run(program, simplified)
     assert_works(program, simplified)
+
+
+def test_every_step_applies_as_a_dace_transformation():
+    sdfg, sizes = original(programs.matmul), {"M": 20, "N": 30, "K": 40}
+    with pytest.raises(SoftHierError, match="apply Bind"):
+        sdfg.apply_transformations(Tile)
+    assert sdfg.apply_transformations(Bind, {"sizes": sizes}) == 1
+    assert sdfg.apply_transformations(Tile, {"sizes": [4, 4, 4]}) == 1
+    applied = {step.name: sdfg.apply_transformations_repeated(type(step)) for step in default_pipeline()[2:]}
+    assert applied == dict.fromkeys(applied, 1) | {"to-vector": 0}
+    assert simulate(programs.matmul, sdfg).kernels[0].tile == (4, 4, 4)

@@ -4,9 +4,11 @@ import dace
 import numpy as np
 import pytest
 
+import softhier
 from softhier import SoftHierError
 from softhier.ir.sizes import size_names
 
+import programs
 from helpers import compile_and_run, machine, original
 from programs import K, L, M, N, T
 
@@ -275,6 +277,14 @@ def register(int: f32[N], double: f32[N], sh_main: f32, exp: f32[N], größe: f3
 
 
 @dace.program
+def doubly_triangular(A: f32[N, N], B: f32[N, N]):
+    for i in range(N):
+        for j in range(i):
+            for k in range(j):
+                B[i, j] -= A[i, k] * A[j, k]
+
+
+@dace.program
 def nothing(x: f32[N]):
     pass
 
@@ -282,7 +292,7 @@ def nothing(x: f32[N]):
 OTHERS = [
     *(batched, powers, distance, shortest_paths, right_transposed, vectors, gated, functions, integers, conversions),
     *(softmax, half_sum, positions, strides, shifts, running_sum, gauss_seidel, triangular, alternating, swap),
-    *(four_axes, in_place, wide_halo, with_boundary, counted, register, nothing),
+    *(four_axes, in_place, wide_halo, with_boundary, counted, register, doubly_triangular, nothing),
 ]
 SIZES = {"M": 14, "N": 23, "K": 9, "L": 3, "T": 3, "steps": 4}
 
@@ -368,3 +378,35 @@ def test_refusals_name_the_cause_and_the_line(program, cause, line):
         compile_and_run(program, **sizes_of(program))
     assert cause in str(refusal.value)
     assert line in str(refusal.value)
+
+
+@dace.program
+def narrowed(A: f32[N, N], x: f32[N], C: dace.int32[N, N], y: dace.int32[N]):
+    C[:] = A @ A
+    y[:] = A @ x
+
+
+def test_a_product_is_summed_before_it_is_narrowed():
+    arguments = {"A": np.full((4, 4), 0.9, np.float32), "x": np.full(4, 0.9, np.float32)}
+    results = {"C": np.zeros((4, 4), np.int32), "y": np.zeros(4, np.int32)}
+    kernel = softhier.compile(narrowed)
+    kernel(**arguments, **results)
+    assert {int(value) for result in results.values() for value in result.flat} == {3}
+    assert softhier.verify(narrowed, kernel, **arguments) == 0
+
+
+@dace.program
+def spaced_halves(A: dace.float16[M, 2 * K], B: dace.float16[K, M]):
+    return A[:, ::2] @ B
+
+
+def test_float16_is_never_summed_in_float16():
+    ones = np.ones((2, 6000), np.float16), np.ones((3000, 2), np.float16)
+    assert (softhier.compile(spaced_halves)(*ones) == 3000).all()
+    without_mmu = "tile,bsp,memory-moves,to-vector,allocate-l1,place-hbm,synchronize"
+    with pytest.raises(SoftHierError, match="apply to-mmu"):
+        softhier.compile(programs.matmul_half, sizes=dict.fromkeys("MNK", 8), pipeline=without_mmu)
+
+
+def test_a_grid_without_an_interior():
+    assert compile_and_run(programs.jacobi, M=1, N=9, T=2).cycles == 0

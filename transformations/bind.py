@@ -76,7 +76,11 @@ def _check_complete(wanted: set[str], sizes: Mapping[str, object]) -> None:
 
 def _check_agrees(bound: Target, machine: Machine, sizes: Mapping[str, object]) -> None:
     if machine != bound.machine:
-        raise ArgumentError(f"the SDFG is bound to another machine ({bound.machine.name}): start from the original")
+        theirs = dict(bound.machine)
+        different = ", ".join(key for key, value in machine if value != theirs[key])
+        raise ArgumentError(
+            f"the SDFG is bound to another machine, which differs in {different}: start from the original"
+        )
     for name, value in sizes.items():
         if bound.sizes.get(name, value) != value:
             raise ArgumentError(

@@ -2,6 +2,7 @@
 
 from softhier.arch import Machine
 from softhier.ir.blocks import Statement, free_variables
+from softhier.ir.indices import Symbol, split_affine
 from softhier.ir.values import Access, Operation, Read, Value, is_float, size_of
 from softhier.transformations.step import NotApplicableError
 
@@ -55,9 +56,16 @@ def mmu_factors(statement: Statement, machine: Machine) -> tuple[Read, Read]:
     return left, right
 
 
+def _is_matrix(access: Access, rows: Symbol, cols: Symbol) -> bool:
+    moving = [split_affine(index, (rows, cols)) for index in access.index if index.free_symbols & {rows, cols}]
+    return [parts and parts[0] for parts in moving] == [{rows: 1}, {cols: 1}]
+
+
 def suits_mmu(statement: Statement, machine: Machine) -> bool:
+    """Whether a statement that is not yet on the mesh will reach the matrix unit."""
     try:
-        mmu_factors(statement, machine)
+        left, right = mmu_factors(statement, machine)
     except NotApplicableError:
         return False
-    return True
+    m, n, k = statement.variables[-3:]
+    return _is_matrix(left.access, m, k) and _is_matrix(right.access, k, n)

@@ -1,18 +1,21 @@
 """What all our passes have in common."""
 
+import copy
 from typing import Any, ClassVar
 
 import dace
 from dace.properties import make_properties
-from dace.transformation import pass_pipeline
-from dace.transformation.transformation import explicit_cf_compatible
+from dace.sdfg.state import ControlFlowBlock
+from dace.sdfg.utils import node_path_graph
+from dace.transformation.pass_pipeline import Modifies
+from dace.transformation.transformation import MultiStateTransformation, PatternNode, explicit_cf_compatible
 
-from softhier.errors import ArgumentError, suggestion
+from softhier.errors import ArgumentError, SoftHierError, suggestion
 from softhier.ir.blocks import Statement
 from softhier.ir.checks import is_synchronized
 from softhier.ir.program import Program
 from softhier.ir.reading import read_program
-from softhier.ir.target import set_target
+from softhier.ir.target import find_target, set_target
 from softhier.ir.writing import write_program
 
 
@@ -20,8 +23,8 @@ class NotApplicableError(Exception):
     """A rewrite does not apply at this place. The message says why, and its pass records it."""
 
 
-class Step(pass_pipeline.Pass):
-    """A pass whose options are its DaCe properties.
+class Step(MultiStateTransformation):
+    """Works on the whole SDFG, through `apply_pass` or `sdfg.apply_transformations`. Its properties are its options.
 
     `apply_pass` gives the number of places that it changed, or None. `declined` then says why it left others alone.
     If it raises, the SDFG is as it was.
@@ -29,11 +32,13 @@ class Step(pass_pipeline.Pass):
 
     CATEGORY = "SoftHier"
     name: ClassVar[str]  # in a pipeline's text
+    start = PatternNode(ControlFlowBlock)
 
     def __init_subclass__(cls) -> None:
         explicit_cf_compatible(make_properties(cls))
 
     def __init__(self, **options: Any) -> None:
+        self.cfg_id, self.state_id, self._subgraph, self.expr_index = 0, -1, dict[int, int](), 0  # no match yet
         self._declined: list[str] = []
         for key, value in options.items():
             if key not in self.option_names():
@@ -50,18 +55,41 @@ class Step(pass_pipeline.Pass):
 
     @classmethod
     def option_names(cls) -> list[str]:
-        return list(cls.__properties__)
+        return [name for name in cls.__properties__ if name not in MultiStateTransformation.__properties__]
 
-    def modifies(self) -> pass_pipeline.Modifies:
-        return pass_pipeline.Modifies.Everything
+    @classmethod
+    def expressions(cls) -> list[object]:
+        return [node_path_graph(cls.start)]
 
-    def should_reapply(self, modified: pass_pipeline.Modifies) -> bool:
+    def can_be_applied(self, graph: object, expr_index: int, sdfg: dace.SDFG, permissive: bool = False) -> bool:
+        if graph is not sdfg.root_sdfg or self.start is not sdfg.start_block:
+            return False
+        trial = copy.deepcopy(sdfg)
+        try:
+            return bool(self.apply_pass(trial)) and (not find_target(sdfg) or read_program(trial) != read_program(sdfg))
+        except SoftHierError:
+            return True  # DaCe would swallow it here, so let `apply` raise it.
+
+    def apply(self, graph: object, sdfg: dace.SDFG) -> int | None:
+        return self.apply_pass(sdfg)
+
+    def annotates_memlets(self) -> bool:
+        return True
+
+    def modifies(self) -> Modifies:
+        return Modifies.Everything
+
+    def should_reapply(self, modified: Modifies) -> bool:
         return False
 
     def apply_pass(self, sdfg: dace.SDFG, pipeline_results: dict[str, Any] | None = None) -> int | None:
         self._declined = []
         program = read_program(sdfg)
         if is_synchronized(program):
+            if options := [name for name in self.option_names() if getattr(self, name)]:
+                raise ArgumentError(
+                    f"the SDFG is finished, so {self.name} cannot use its {options[0]}: start from the original"
+                )
             self.declined.append("the graph is synchronized already, and that is the last step")
             return None
         if changes := self.transform(program):

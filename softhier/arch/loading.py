@@ -27,6 +27,8 @@ def load_machine(
     """The machine that a preset's name or a TOML file describes, with `changes` such as `{"mesh.x": 8}` made."""
     if isinstance(arch, Machine):
         table, origin = arch.model_dump(), arch.name
+    elif not isinstance(arch, str | os.PathLike):
+        raise MachineError(f"a machine is a preset's name, a TOML file or a Machine, not {arch!r}")
     else:
         table, origin = _read(_locate(os.fspath(arch), Path()), ()), os.fspath(arch)
     for key, value in (changes or {}).items():

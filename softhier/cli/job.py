@@ -40,6 +40,8 @@ class Job:
     timing_only: bool
 
     def run(self) -> Outcome:
+        if self.outputs and self.folder and self.folder.resolve().is_relative_to(self.outputs.resolve()):
+            raise ArgumentError(f"{self.outputs} cannot be both the file of --outputs and a folder for -o")
         if self.timing_only and self.outputs:
             raise ArgumentError("--timing-only computes no values, so there are no --outputs: drop one of the two")
         for language in ("C",) if self.timing_only else ("C", "C++"):

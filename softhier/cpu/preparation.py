@@ -4,7 +4,9 @@ import ast
 from collections.abc import Mapping
 
 import dace
-from dace.libraries.blas.nodes import Gemm
+import numpy as np
+import sympy
+from dace.libraries.blas.nodes import Dot, Gemm, Gemv
 from dace.libraries.blas.nodes.matmul import MatMul
 from dace.sdfg import nodes
 from dace.symbolic import symstr
@@ -64,6 +66,9 @@ def bind_sizes(sdfg: dace.SDFG, sizes: Mapping[str, object]) -> None:
     sdfg.replace_dict(symbols)
     for name in symbols.keys() & sdfg.symbols.keys():
         sdfg.remove_symbol(name)
+    for array in sdfg.arrays.values():  # The temporary for `x[1:-1]` has a negative length if x has one element.
+        if array.transient and any(length.is_nonpositive for length in map(sympy.sympify, array.shape)):
+            array.set_shape([1] * len(array.shape))
     for node in (node for state in sdfg.states() for node in state.nodes() if isinstance(node, nodes.NestedSDFG)):
         assigned = {name for edge in node.sdfg.all_interstate_edges() for name in edge.data.assignments}
         known = {
@@ -104,6 +109,8 @@ def expand_library_nodes(sdfg: dace.SDFG) -> None:
     """Plain products get a kernel that the compiler vectorizes, and everything else DaCe's own expansion."""
     sdfg.append_global_code("#include <cstring>\n#include <vector>\n")
     for node, state in list(sdfg.all_nodes_recursive()):
+        if isinstance(node, MatMul | Gemm | Gemv | Dot):
+            _restore_result_type(state, node)
         if isinstance(node, MatMul | Gemm) and _is_plain_product(state, node):
             _replace_by_loops(state, node)
     sdfg.expand_library_nodes()
@@ -111,6 +118,25 @@ def expand_library_nodes(sdfg: dace.SDFG) -> None:
     for node, _ in sdfg.all_nodes_recursive():
         if isinstance(node, nodes.MapEntry):
             node.map.schedule = dace.ScheduleType.Sequential
+
+
+def _restore_result_type(state: dace.SDFGState, node: nodes.LibraryNode) -> None:
+    """For `ints[:] = floats @ floats`, DaCe drops the temporary, and would then round after every term."""
+    arrays, (edge,) = state.sdfg.arrays, state.out_edges(node)
+    natural = np.result_type(*(arrays[e.data.data].dtype.type for e in state.in_edges(node) if e.dst_conn))
+    if np.can_cast(natural, arrays[edge.data.data].dtype.type) or not isinstance(edge.dst, nodes.AccessNode):
+        return
+    shape = edge.data.subset.size()
+    name, array = state.sdfg.add_transient("product", shape, dace.dtype_to_typeclass(natural.type), find_new_name=True)
+    result = state.add_access(name)
+    state.remove_edge(edge)
+    state.add_edge(node, edge.src_conn, result, None, dace.Memlet.from_array(name, array))
+    axes = {f"__at{dimension}": f"0:{length}" for dimension, length in enumerate(shape)}
+    element = ", ".join(f"{first} + {step} * {at}" for (first, _, step), at in zip(edge.data.subset, axes, strict=True))
+    inputs = {"__in": dace.Memlet(f"{name}[{', '.join(axes)}]")}
+    outputs = {"__out": dace.Memlet(f"{edge.data.data}[{element}]", wcr=edge.data.wcr)}
+    ends = {"input_nodes": {name: result}, "output_nodes": {edge.data.data: edge.dst}}
+    state.add_mapped_tasklet("narrow", axes, inputs, "__out = __in", outputs, external_edges=True, **ends)
 
 
 def _is_plain_product(state: dace.SDFGState, node: MatMul | Gemm) -> bool:

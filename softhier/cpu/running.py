@@ -24,7 +24,11 @@ from softhier.toolchain import cache_root, cached, find_compiler
 
 # DaCe's default flags trade rounding for speed.
 _FLAGS = "-march=native -fno-math-errno -ffp-contract=off -fwrapv -w"
-_FAILURES = {OVERFLOW: "a stream overflowed", UNDERFLOW: "a tile was popped from an empty stream"}
+_FAILURES = {
+    OVERFLOW: "a stream overflowed",
+    UNDERFLOW: "a tile was popped from an empty stream",
+    -signal.SIGFPE: "it divides an integer by zero, so choose inputs without zeros there",
+}
 
 
 class CpuProgram:
@@ -69,7 +73,7 @@ class CpuProgram:
                 finally:
                     os._exit(1)
         if code := _wait_for(child):
-            cause = signal.strsignal(-code) if code < 0 else _FAILURES.get(code, f"exit code {code}")
+            cause = _FAILURES.get(code, signal.strsignal(-code) if code < 0 else f"exit code {code}")
             raise SimulationError(f"the program failed on DaCe's CPU back end: {cause}")
         return arrays
 

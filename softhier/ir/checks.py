@@ -16,6 +16,8 @@ def missing_step(program: Program, until_synchronized: bool = False) -> str | No
             return statement.source.annotate("a kernel is not on the mesh: apply tile and bsp")
         if statement.unit != "dma" and not all(map(program.in_l1, statement.accesses)):
             return statement.source.annotate("a kernel reaches into HBM: apply memory-moves")
+        if statement.unit != "mmu" and statement.combine == "add" and statement.value.dtype == "float16":
+            return statement.source.annotate("a float16 product would be summed in float16 off the MMU: apply to-mmu")
     for name in dict.fromkeys(access.data for access in accesses(program.body)):
         if address_of(program.arrays[name]) is None:
             return f"{name} has no address: apply {'allocate-l1' if in_l1(program.arrays[name]) else 'place-hbm'}"

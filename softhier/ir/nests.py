@@ -5,7 +5,7 @@ from dataclasses import replace
 import sympy
 
 from softhier.ir.blocks import Axis, Loop, Statement, free_variables, substituted
-from softhier.ir.indices import ZERO, Index, extreme_terms, minimum, quotient, substitute
+from softhier.ir.indices import ALWAYS, ZERO, Index, extreme_terms, minimum, quotient, substitute
 from softhier.ir.values import Position, parts
 
 
@@ -31,9 +31,11 @@ def join_tiles(loop: Loop, statement: Statement) -> tuple[Statement, Axis] | Non
         candidate = shifted(statement, axis, corner) if axis.start == 0 and loop.step > 1 else statement
         tile = candidate.axes[statement.axes.index(axis)]
         limits = extreme_terms(sympy.Min, tile.stop)
-        if tile.start != corner or corner + loop.step not in limits:
+        # If the first tile is the only one, sympy may have dropped its own limit as never being the least.
+        is_only_tile = loop.step > 1 and limits == [loop.stop] and (loop.stop - loop.start <= loop.step) == ALWAYS
+        if tile.start != corner or not (corner + loop.step in limits or is_only_tile):
             continue
-        limits.remove(corner + loop.step)
+        limits = [limit for limit in limits if limit != corner + loop.step]
         # The last tile is a full one unless something cuts it short.
         covered = [
             loop.start + loop.step * quotient(stop - loop.start + loop.step - 1, loop.step)

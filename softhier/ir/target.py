@@ -33,6 +33,8 @@ class Target(BaseModel):
 
 
 def find_target(sdfg: dace.SDFG) -> Target | None:
+    if not isinstance(sdfg, dace.SDFG):
+        raise ArgumentError(f"expected an SDFG, not a {type(sdfg).__name__}: use program.to_sdfg() or kernel.sdfg")
     if _KEY not in sdfg.global_code:
         return None
     try:

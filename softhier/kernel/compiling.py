@@ -19,14 +19,14 @@ from softhier.transformations.step import Step
 Arch = str | os.PathLike[str] | Machine
 
 
-def choose_pipeline(dataflow: str | None, tile: Sequence[int], text: str | None) -> list[Step]:
-    if text is None:
+def choose_pipeline(dataflow: str | None, tile: Sequence[int], given: str | Sequence[Step] | None) -> list[Step]:
+    if given is None:
         return default_pipeline(dataflow, tile)
     if dataflow or tile:
         raise ArgumentError(
             "a pipeline takes its dataflow and tile as options: tile{sizes=64,64,32},bsp{dataflow=cannon}"
         )
-    return parse_pipeline(text)
+    return parse_pipeline(given) if isinstance(given, str) else list(given)
 
 
 def machine_for(sdfg: dace.SDFG, arch: Arch | None, changes: Mapping[str, object] | None = None) -> Machine:
@@ -144,12 +144,13 @@ def compile(
     *,
     sizes: Mapping[str, int] | None = None,
     dataflow: str | None = None,
-    tile: Sequence[int] = (),
-    pipeline: str | None = None,
+    tile: int | Sequence[int] = (),
+    pipeline: str | Sequence[Step] | None = None,
 ) -> Kernel:
     """Compiles a @dace.program function or an SDFG, which is left as it is, for a machine.
 
     `arch` is a preset's name, a TOML file or a Machine. Sizes that are not given follow from the arrays of each call.
     An SDFG that has been through some steps goes through the remaining ones.
     """
-    return Kernel(program, arch, sizes or {}, choose_pipeline(dataflow, tile, pipeline))
+    named = {str(name): value for name, value in (sizes or {}).items()}
+    return Kernel(program, arch, named, choose_pipeline(dataflow, np.ravel(tile).tolist(), pipeline))

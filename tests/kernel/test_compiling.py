@@ -145,3 +145,24 @@ def test_a_wrong_pipeline_is_refused(text, message):
 def test_every_public_name_is_in_the_manual(module, pytestconfig):
     manual = "".join(path.read_text() for path in pytestconfig.rootpath.glob("docs/*.md"))
     assert [name for name in module.__all__ if name not in manual] == []
+
+
+@pytest.mark.parametrize("pipeline", ["tile,bsp", "tile,bsp,memory-moves,allocate-l1,place-hbm,synchronize"])
+@pytest.mark.parametrize("options", [{"dataflow": "direct"}, {"tile": 4}])
+def test_options_that_come_too_late_are_refused(pipeline, options):
+    with pytest.raises(softhier.SoftHierError, match=r"start from the original|no kernel is left"):
+        softhier.compile(after(pipeline, programs.axpy, N=9), **options)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: softhier.compile(programs.axpy, 3),
+        lambda: softhier.compile(programs.axpy.f),
+        lambda: softhier.generate_c(softhier.compile(programs.axpy, sizes={N: 4})),
+        lambda: softhier.transformations.Bind().apply_pass(programs.axpy, {}),
+    ],
+)
+def test_the_wrong_kind_of_object_is_named(call):
+    with pytest.raises(softhier.SoftHierError, match=r"not (3|function|a Kernel|a DaceProgram)"):
+        call()

@@ -1,7 +1,6 @@
 """A description's expressions, evaluated for every cluster and superstep of its grid."""
 
 import functools
-import numbers
 from collections.abc import Iterator
 
 import numpy as np
@@ -31,8 +30,8 @@ class Schedule:
     def __init__(self, description: Description) -> None:
         self.description = description
         self.steps = 1 if description.supersteps is None else description.supersteps
-        self.shape = (*description.grid, self.steps)
-        if len(self.shape) != 3 or not all(isinstance(n, numbers.Integral) and 0 < n <= 4096 for n in self.shape):
+        self.shape = (*np.ravel(description.grid).tolist(), self.steps)
+        if len(self.shape) != 3 or not all(isinstance(n, int | np.integer) and 0 < n <= 4096 for n in self.shape):
             raise self.error("its grid must be two positive integers, and its supersteps one")
         self.ranges = {name: (0, length - 1) for name, length in zip((ROW, COL, STEP), self.shape, strict=True)}
         self._points = every_point(self.ranges)

@@ -1,6 +1,6 @@
 from dace.properties import Property
 
-from softhier.errors import DescriptionError
+from softhier.errors import ArgumentError, DescriptionError
 from softhier.ir.blocks import Blocks, tidied
 from softhier.ir.program import Program
 from softhier.ir.target import Remark
@@ -63,6 +63,10 @@ class Bsp(Step):
 
         replace_subgraphs(program, offer)
         choice.check_wish_was_met()
+        if self.dataflow and program.body and not mapped and not self.declined:
+            raise ArgumentError(
+                f"every kernel is on the mesh already, so none can take {self.dataflow}: start from the original"
+            )
         if self.description and not mapped:
             reasons = "; ".join(self.declined) or "no kernel is left to map"
             raise errors[0] if errors else DescriptionError(f"{self.description.name} applies nowhere: {reasons}")

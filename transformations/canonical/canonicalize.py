@@ -111,11 +111,8 @@ def _summed_widely(program: Program, statement: Statement) -> list[Statement]:
     kept = statement.parallel_axes
     if not is_narrow_sum or statement.grid or suits_mmu(statement, program.machine):
         return [statement]
-    if free_variables(axis.extent for axis in kept):
-        return [statement]
-    wide = data.Array(dace_type("float32"), [axis.extent for axis in kept] or [1], transient=True)
-    index = tuple(axis.variable - axis.start for axis in kept) or (ZERO,)
-    total = Access(program.add_array(f"{statement.target.data}_sum", wide), index)
+    wide = data.Array(dace_type("float32"), program.arrays[statement.target.data].shape, transient=True)
+    total = Access(program.add_array(f"{statement.target.data}_sum", wide), statement.target.index)
     elementwise = replace(statement, axes=kept, combine=None)
     return [
         _normalized(replace(elementwise, target=total, value=cast(program.read(statement.target), "float32"))),

@@ -15,6 +15,7 @@ from softhier.ir.blocks import (
     Statement,
     accesses,
     inside,
+    leaves,
     sites,
     statements,
     substituted,
@@ -250,4 +251,4 @@ class _Nest:
 
 
 def _sends(block: Block) -> bool:
-    return all(isinstance(site.leaf, Message) for site in sites([block]))
+    return all(isinstance(leaf, Message) for leaf in leaves([block]))

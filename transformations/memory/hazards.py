@@ -102,7 +102,7 @@ class Hazards:
                 state = more
             return state
         iterations = range(int(loop.start), int(loop.stop), loop.step)
-        is_innermost = not any(site.loops for site in sites(loop.body))
+        is_innermost = not _has_loop(loop.body)
         exact = loop.variable if is_innermost and len(iterations) <= _LONGEST_FOLLOWED_LOOP else None
         seen: list[tuple[int, _State]] = []
         for number, value in enumerate(iterations):
@@ -196,6 +196,10 @@ class Hazards:
         if self.program.in_l1(later.touch.access) or earlier.touch.access.data != later.touch.access.data:
             return False
         return (earlier.writes or later.writes) and overlap_between(earlier.touch, later.touch, (ROW, COL))
+
+
+def _has_loop(blocks: Blocks) -> bool:
+    return any(isinstance(block, Loop) or (isinstance(block, Branch) and _has_loop(block.body)) for block in blocks)
 
 
 def _in_any_slot(touch: Touch) -> Touch:

@@ -18,7 +18,7 @@ __all__ = ["read_program"]
 
 def read_program(sdfg: dace.SDFG) -> Program:
     """Raises UnsupportedError, with the source line, for a construct that the view cannot express."""
-    program = Program(sdfg.name, target_of(sdfg), {})
+    program = Program(target=target_of(sdfg), name=sdfg.name, arrays={})
     if taken := RESERVED_NAMES & {*sdfg.arrays, *program.target.sizes}:
         raise UnsupportedError(f"softhier needs the name {min(taken)} for itself: rename it in the program")
     sizes = {name: sympy.Integer(value) for name, value in program.target.sizes.items()}

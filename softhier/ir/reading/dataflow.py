@@ -181,8 +181,10 @@ class StateReader:
         wanted = [stride for stride, length in zip(view.strides, shape, strict=True) if length != 1]
         steps = zip(viewed.strides, subset.ndrange(), region.shape, strict=True)
         given = [stride * span[2] for stride, span, length in steps if length != 1]
-        if view.dtype != viewed.dtype or list(map(scope.index, wanted)) != list(map(scope.index, given)):
-            scope.refuse("reshaping an array, or viewing it as another type,")
+        if view.dtype != viewed.dtype:
+            scope.refuse(f"viewing {name} as another type (cast the value with astype)")
+        if list(map(scope.index, wanted)) != list(map(scope.index, given)):
+            scope.refuse("reshaping an array")
         scope.arrays[node.data] = self._matched(region, shape, scope)
 
 

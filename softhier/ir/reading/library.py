@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Sequence
 
 import dace
+import numpy as np
 from dace.libraries.blas.nodes import BatchedMatMul, Dot, Gemm, Gemv
 from dace.libraries.blas.nodes.matmul import MatMul
 from dace.libraries.linalg.nodes.transpose import Transpose
@@ -16,7 +17,7 @@ from softhier.ir.blocks import Axis, Blocks
 from softhier.ir.indices import Index
 from softhier.ir.reading.scope import Region, Scope
 from softhier.ir.tasklets import operate, select, typed
-from softhier.ir.values import Access, Value
+from softhier.ir.values import Access, Value, reads
 
 
 class _Call:
@@ -46,16 +47,21 @@ class _Call:
         if self.combine not in (None, combine):
             self.scope.refuse("a reduction whose result enters another")
         scope, target = self.scope, self.result(kept)
-        fill = [] if start is None or self.combine else [scope.assign(target, start, kept)]
-        reduction = scope.assign(target, value, [*kept, *reduced], combine)
-        if any(access.data == target.data for access in reduction.reads):
-            if not fill:
-                scope.refuse("a reduction into one of its own operands")
-            shape, dtype = [axis.extent for axis in kept] or [1], scope.program.type_of(target.data)
-            self.output = scope.region(*self._new_result(f"{target.data}_new", dtype, shape))
-            steps = self.reduce(kept, reduced, value, combine, start)
-            return (*steps, scope.assign(target, self.read(self.result(kept)), kept))
-        return (*fill, reduction)
+        stored = scope.program.type_of(target.data)
+        if combine == "add" and value.dtype == "bool":
+            scope.refuse("a sum of bool values, which DaCe takes to be a bool (cast them with astype),")
+        is_own_operand = any(access.data == target.data for access in reads(value))
+        if not is_own_operand and np.can_cast(value.dtype, stored):
+            fill = [] if start is None or self.combine else [scope.assign(target, start, kept)]
+            return (*fill, scope.assign(target, value, [*kept, *reduced], combine))
+        # DaCe has dropped the temporary that the result needs.
+        if start is None:
+            scope.refuse("a reduction into one of its own operands, or into a narrower type,")
+        outer, self.combine = self.combine, None
+        shape = [axis.extent for axis in kept] or [1]
+        self.output = scope.region(*self._new_result(f"{target.data}_new", value.dtype, shape))
+        steps = self.reduce(kept, reduced, value, combine, start)
+        return (*steps, scope.assign(target, self.read(self.result(kept)), kept, outer))
 
     def _new_result(self, wanted: str, dtype: str, shape: Sequence[Index]) -> tuple[str, dace.subsets.Range]:
         name = self.scope.new_temporary(wanted, dtype, shape)
@@ -111,12 +117,15 @@ def _read_product(call: _Call) -> Blocks:
     batch = _point(kept)
     col = [batch.pop()] if len(right.shape) > 1 else []
     row = [batch.pop()] if len(left.shape) > 1 else []
-    dtype = call.scope.program.type_of(call.result(kept).data)
-    factors = [
-        typed(call.read(_batched(operand, batch, point)), dtype)
-        for operand, point in ((left, [*row, depth.variable]), (right, [depth.variable, *col]))
-    ]
-    return call.reduce(kept, [depth], operate("mul", *factors, *([] if alpha == 1 else [alpha])), "add", 0)
+    points = (left, [*row, depth.variable]), (right, [depth.variable, *col])
+    factors = [call.read(_batched(operand, batch, point)) for operand, point in points]
+    natural, stored = (
+        np.result_type(*(f.dtype for f in factors)).name,
+        call.scope.program.type_of(call.result(kept).data),
+    )
+    dtype = stored if np.can_cast(natural, stored) else natural
+    product = operate("mul", *(typed(factor, dtype) for factor in factors), *([] if alpha == 1 else [alpha]))
+    return call.reduce(kept, [depth], typed(product, dtype), "add", 0)
 
 
 def _batched(operand: Region, batch: Sequence[Index], point: Sequence[Index]) -> Access:

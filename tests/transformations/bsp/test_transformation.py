@@ -73,9 +73,10 @@ def test_other_dataflows_than_cannon(description):
         [{"tile_sizes": (4, 5, 3), "skew": True}],
         [{"tile_sizes": (7, 5, 17), "divides_evenly": True}],
         [{"tile_sizes": (1, 5, 3)}],
+        [{"tile_sizes": (4, 64, 64)}],
         [{"tile_sizes": (12, 12, 9)}, {"tile_sizes": (4, 4, 3), "prefix": "inner"}],
     ],
-    ids=["ragged", "skewed", "dividing", "single-rows", "two-levels"],
+    ids=["ragged", "skewed", "dividing", "single-rows", "beyond-the-size", "two-levels"],
 )
 def test_a_map_that_the_user_tiled(tilings):
     sdfg = original(programs.matmul_map)
@@ -88,7 +89,10 @@ def test_a_map_that_the_user_tiled(tilings):
     assert Bsp(description=CANNON).apply_pass(sdfg, {}) == 1
     assert_works(programs.matmul_map, sdfg)
     report = run(programs.matmul_map, sdfg)
-    assert (report.kernels[0].tile, report.mmu_macs) == (tilings[-1]["tile_sizes"], 14 * 15 * 17)
+    assert (report.kernels[0].tile, report.mmu_macs) == (
+        tuple(map(min, tilings[-1]["tile_sizes"], (14, 15, 17))),
+        14 * 15 * 17,
+    )
 
 
 def test_a_tiling_that_falsely_claims_to_divide_is_refused():
