@@ -68,6 +68,8 @@ def _read(path: Path, extended_by: tuple[Path, ...]) -> Table:
 
 
 def _merged(base: Any, changes: Any) -> Any:
+    if isinstance(base, dict) and changes is False:  # as in `vector = false`, since TOML has no null
+        return None
     if not (isinstance(base, dict) and isinstance(changes, dict)):
         return changes
     return base | {key: _merged(base.get(key), value) for key, value in changes.items()}

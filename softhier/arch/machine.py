@@ -15,6 +15,7 @@ Count = Annotated[int, Field(strict=True, gt=0, le=2**48)]
 Amount = Annotated[int, Field(strict=True, ge=0, le=2**48)]
 Switch = Annotated[bool, Field(strict=True)]
 Ratio = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(strict=True, ge=0, le=1)]
 Format = Literal[
     "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64"
 ]
@@ -67,6 +68,7 @@ class Hbm(Section):
     interleave_bytes: Count
     access_bytes: Count
     latency_cycles: Amount
+    wake_cycles: Amount
     write_queue_bytes: Amount
 
     @model_validator(mode="after")
@@ -88,6 +90,7 @@ class Noc(Section):
     hop_cycles: Count
     outstanding_flits: Count
     multicast: Switch
+    collective_cycles: Amount
     flow_control: Switch
     barrier_cycles: Amount
     barrier_hop_cycles: Amount
@@ -95,7 +98,9 @@ class Noc(Section):
 
 class Dma(Section):
     startup_cycles: Amount
+    strided_cycles: Amount
     row_cycles: Count
+    written_row_cycles: Ratio
     burst_bytes: Count
     queue_depth: Count
 
@@ -116,6 +121,7 @@ class Mmu(Section):
     columns: Count
     pipeline: Amount
     startup_cycles: Amount
+    conflict_share: Share
     truncates: Switch
     formats: dict[Format, MmuFormat]
     memories: MmuMemories = MmuMemories()
@@ -132,9 +138,11 @@ class Vector(Section):
     units: Annotated[int, Field(strict=True, gt=0, le=64)]
     bytes_per_cycle: Count
     register_bytes: Annotated[int, Field(strict=True, ge=8, le=65536)]
-    instruction_cycles: Amount
     startup_cycles: Amount
-    slowdown: Ratio
+    access_cycles: Amount
+    queue_cycles: Amount
+    access_slowdown: Ratio
+    sharing_slowdown: Share
     memory: str = "l1"
 
 

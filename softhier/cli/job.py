@@ -16,6 +16,8 @@ from softhier.ir.identifiers import usable_in_c
 from softhier.kernel.compiling import choose_pipeline, machine_for, transformed
 from softhier.pipeline import format_pipeline, parse_sizes
 from softhier.report.outcome import Outcome
+from softhier.sim import Settings
+from softhier.sim.progress import show_progress
 from softhier.toolchain import find_compiler
 from softhier.verification import Reference
 
@@ -38,6 +40,8 @@ class Job:
     outputs: Path | None
     folder: Path | None
     timing_only: bool
+    max_cycles: int
+    perturb: int | None
 
     def run(self) -> Outcome:
         if self.outputs and self.folder and self.folder.resolve().is_relative_to(self.outputs.resolve()):
@@ -47,6 +51,7 @@ class Job:
         for language in ("C",) if self.timing_only else ("C", "C++"):
             find_compiler(language)
         steps = choose_pipeline(self.dataflow, parse_sizes(self.tile) if self.tile is not None else (), self.pipeline)
+        settings = Settings(self.max_cycles, self.perturb, show_progress)
         loaded = loading.load_program(self.program, self.function)
         original = loaded.sdfg
         machine = machine_for(original, self.arch, loading.parse_changes(self.changes))
@@ -66,7 +71,7 @@ class Job:
             raise ArgumentError(f"the graph cannot be simulated: {unfinished}")
         inputs = None if self.timing_only else self._inputs(signature, given, sizes)
         if executable:
-            outputs, report = executable.run(inputs)
+            outputs, report = executable.run(inputs, settings)
         else:
             note(f"the graph runs on the host's CPU, because it cannot be simulated yet: {unfinished}")
             outputs, report = CpuProgram(sdfg, sizes)(inputs or {}), None

@@ -8,6 +8,7 @@ import click
 
 from softhier.cli.job import Job
 from softhier.errors import SoftHierError
+from softhier.sim.launch import DEFAULT_MAX_CYCLES
 
 _PATH = click.Path(path_type=Path)
 
@@ -30,6 +31,15 @@ def _fail(message: str) -> NoReturn:
 @click.option("--inputs", type=_PATH, metavar="F.npz", help="Arguments by name.  [default: seeded random values]")
 @click.option("--outputs", type=_PATH, metavar="F.npz", help="Save every array argument and result after the run.")
 @click.option("--timing-only", is_flag=True, help="Count cycles without the arithmetic and the comparison.")
+@click.option(
+    "--max-cycles",
+    type=int,
+    metavar="N",
+    default=DEFAULT_MAX_CYCLES,
+    show_default=True,
+    help="Stop a run that takes longer.",
+)
+@click.option("--perturb", type=int, metavar="SEED", help="Add random delays, which must not change the results.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the table.")
 @click.option("-o", "folder", type=_PATH, metavar="DIR", help="Keep the generated C and the transformed SDFG there.")
 @click.version_option(package_name="softhier")

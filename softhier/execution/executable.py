@@ -1,5 +1,4 @@
 import dace
-from dace import data
 
 from softhier.arguments import Arrays, Signature
 from softhier.codegen.emitter import print_program
@@ -9,7 +8,7 @@ from softhier.ir.checks import missing_step
 from softhier.ir.reading import read_program
 from softhier.ir.storage import address_of, in_l1, shape_of, type_of
 from softhier.ir.target import find_target
-from softhier.sim import HbmArray, simulate
+from softhier.sim import HbmArray, Run, Settings, simulate
 
 
 def why_not_executable(sdfg: dace.SDFG) -> str | None:
@@ -26,22 +25,20 @@ class Executable:
         self.code = print_program(program)
         self.written = written_arrays(program.body)
         self._arrays = {
-            name: HbmArray(address[0] or 0, address[1], shape_of(array), type_of(array))
+            name: HbmArray(address[0] or 0, address[1], shape_of(array), type_of(array), name in self.signature.inputs)
             for name, array in program.arrays.items()
             if not in_l1(array) and (address := address_of(array))
         }
 
-    def run(self, inputs: Arrays | None) -> tuple[Arrays, Report]:
-        """Every array argument and result as it ends up. Without inputs, the run is only timed."""
-        program = self._program
+    def simulate(self, inputs: Arrays | None, settings: Settings | None = None) -> Run:
         wanted = [] if inputs is None else self.signature.outputs
-        outputs, counters = simulate(self.code, program.machine, self._arrays, inputs, wanted)
-        outputs = {
-            name: array.reshape(()) if isinstance(program.arrays[name], data.Scalar) else array
-            for name, array in outputs.items()
-        }
-        return outputs, Report(
-            **vars(counters),
+        return simulate(self.code, self._program.machine, self._arrays, inputs, wanted, settings)
+
+    def run(self, inputs: Arrays | None, settings: Settings | None = None) -> tuple[Arrays, Report]:
+        """Every array argument and result as it ends up. Without inputs, the run is only timed."""
+        program, run = self._program, self.simulate(inputs, settings)
+        return run.arrays, Report(
+            **vars(run.counters),
             program=program.name,
             machine=program.machine.name,
             sizes=program.target.sizes,

@@ -13,6 +13,8 @@ from softhier.execution import Executable, Report
 from softhier.ir.target import find_target
 from softhier.kernel.parsing import Program, defaults_of, lacks_annotations, sdfg_of
 from softhier.pipeline import default_pipeline, format_pipeline, parse_pipeline
+from softhier.sim.launch import DEFAULT_MAX_CYCLES, Settings
+from softhier.sim.progress import show_progress
 from softhier.transformations import Bind
 from softhier.transformations.step import Step
 
@@ -57,7 +59,15 @@ class Kernel:
     `sdfg`, `code` and `report` are those of the latest call.
     """
 
-    def __init__(self, program: Program, arch: Arch | None, sizes: Mapping[str, int], pipeline: Sequence[Step]) -> None:
+    def __init__(
+        self,
+        program: Program,
+        arch: Arch | None,
+        sizes: Mapping[str, int],
+        pipeline: Sequence[Step],
+        settings: Settings,
+    ) -> None:
+        self.settings = settings
         self._program, self._arch, self._sizes, self._pipeline = (
             program,
             arch and load_machine(arch),
@@ -130,7 +140,7 @@ class Kernel:
         signature = executable.signature
         inputs = signature.complete(arguments, signature.bound_sizes)
         check_separate(inputs, executable.written)
-        outputs, self._report = executable.run(inputs)
+        outputs, self._report = executable.run(inputs, self.settings)
         for name in executable.written & inputs.keys() & outputs.keys():
             inputs[name][...] = outputs[name]
         if "__return" in outputs:
@@ -146,11 +156,20 @@ def compile(
     dataflow: str | None = None,
     tile: int | Sequence[int] = (),
     pipeline: str | Sequence[Step] | None = None,
+    max_cycles: int = DEFAULT_MAX_CYCLES,
+    perturb: int | None = None,
 ) -> Kernel:
     """Compiles a @dace.program function or an SDFG, which is left as it is, for a machine.
 
     `arch` is a preset's name, a TOML file or a Machine. Sizes that are not given follow from the arrays of each call.
-    An SDFG that has been through some steps goes through the remaining ones.
+    An SDFG that has been through some steps goes through the remaining ones. A run stops with an error at
+    `max_cycles`, and `perturb` seeds random delays, which change the cycles but must not change the results.
     """
     named = {str(name): value for name, value in (sizes or {}).items()}
-    return Kernel(program, arch, named, choose_pipeline(dataflow, np.ravel(tile).tolist(), pipeline))
+    return Kernel(
+        program,
+        arch,
+        named,
+        choose_pipeline(dataflow, np.ravel(tile).tolist(), pipeline),
+        Settings(max_cycles, perturb, show_progress),
+    )

@@ -15,8 +15,9 @@ def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: o
     A finished SDFG runs on the simulator, and one of an earlier stage on the CPU. Arrays that are not given are
     seeded random values; those that are given stay as they are. Returns the largest absolute error.
     """
+    settings = None
     if isinstance(transformed, Kernel):
-        transformed = transformed.sdfg_for(arguments)
+        transformed, settings = transformed.sdfg_for(arguments), transformed.settings
     if not isinstance(transformed, dace.SDFG):
         raise ArgumentError(f"expected the transformed SDFG or a kernel, not {type(transformed).__name__}")
     reference = sdfg_of(original, arguments)
@@ -32,7 +33,7 @@ def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: o
     if why_not_executable(transformed):
         outputs = CpuProgram(transformed, sizes)(inputs)
     else:
-        outputs, _ = Executable(transformed).run(inputs)
+        outputs, _ = Executable(transformed).run(inputs, settings)
     comparison = Reference(reference, sizes).compare(inputs, outputs)
     if comparison.mismatch:
         raise MismatchError(comparison.mismatch)

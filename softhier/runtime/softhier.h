@@ -17,8 +17,13 @@ void sh_main(void);
 sh_int sh_row(void); /* 0 at the south edge */
 sh_int sh_col(void); /* 0 at the west edge */
 
-/* Returns when all clusters have called it. It waits for no engine. */
+/* Each returns when all clusters have called it, or all of the caller's aligned rectangle. They wait for no engine. */
 void sh_barrier(void);
+void sh_group_barrier(sh_int rows, sh_int cols);
+
+/* The chip's one timer runs from the first start on any cluster to the last stop. */
+void sh_start_timer(void);
+void sh_stop_timer(void);
 
 /* ---- Index arithmetic; quotients round down ---- */
 
@@ -32,6 +37,14 @@ static inline sh_int sh_div(sh_int a, sh_int b) { return (a - sh_mod(a, b)) / b;
 typedef enum {
     SH_BOOL, SH_I8, SH_U8, SH_I16, SH_U16, SH_I32, SH_U32, SH_I64, SH_U64, SH_F16, SH_F32, SH_F64
 } sh_type;
+
+/* They mean what NumPy's do on operands of one type. */
+typedef enum {
+    SH_ADD, SH_SUB, SH_MUL, SH_DIV, SH_FLOORDIV, SH_MOD, SH_POW, SH_MIN, SH_MAX,
+    SH_AND, SH_OR, SH_XOR, SH_SHL, SH_SHR,
+    SH_LT, SH_LE, SH_GT, SH_GE, SH_EQ, SH_NE, /* these give SH_BOOL */
+    SH_NEG, SH_NOT, SH_ABS, SH_SQRT, SH_EXP, SH_LOG, SH_SIN, SH_COS, SH_TAN, SH_TANH, SH_FLOOR, SH_CEIL
+} sh_op;
 
 #define SH_L1 (-1)
 #define SH_HBM(controller) (controller)
@@ -57,7 +70,23 @@ typedef struct {
 
 void sh_copy(sh_place to, sh_place from, sh_int rows, sh_int cols);
 void sh_clear(sh_place to, sh_int count);
-void sh_wait_dma(void); /* for all copies, clears and pushes of this cluster */
+void sh_wait_dma(void); /* for all transfers that this cluster has started, pushes included */
+
+/* To and from the L1 of another cluster, which is not told. */
+void sh_put(sh_int row, sh_int col, sh_place to, sh_place from, sh_int rows, sh_int cols);
+void sh_get(sh_int row, sh_int col, sh_place to, sh_place from, sh_int rows, sh_int cols);
+
+/* The clusters whose row and column have the caller's bits wherever the masks have a one. */
+typedef struct {
+    sh_int row_mask, col_mask;
+} sh_group;
+
+#define SH_OWN_ROW ((sh_group){-1, 0})
+#define SH_OWN_COL ((sh_group){0, -1})
+
+/* Writes to every member, or combines every member's data, with SH_ADD or SH_MAX on 16-bit elements, for the caller. */
+void sh_multicast(sh_group group, sh_place to, sh_place from, sh_int count);
+void sh_reduce(sh_op op, sh_group group, sh_place to, sh_place from, sh_int count);
 
 /* ---- Streams: tiles go from the sender's L1 straight to their place in the receiver's ----
  *
@@ -80,14 +109,7 @@ void sh_wait_stream(const sh_stream *stream);
 void sh_matmul(sh_place c, sh_place a, sh_place b, sh_int m, sh_int n, sh_int k);
 void sh_wait_mmu(void);
 
-/* ---- Scalar core: operations mean what NumPy's do on operands of the given type ---- */
-
-typedef enum {
-    SH_ADD, SH_SUB, SH_MUL, SH_DIV, SH_FLOORDIV, SH_MOD, SH_POW, SH_MIN, SH_MAX,
-    SH_AND, SH_OR, SH_XOR, SH_SHL, SH_SHR,
-    SH_LT, SH_LE, SH_GT, SH_GE, SH_EQ, SH_NE, /* these give SH_BOOL */
-    SH_NEG, SH_NOT, SH_ABS, SH_SQRT, SH_EXP, SH_LOG, SH_SIN, SH_COS, SH_TAN, SH_TANH, SH_FLOOR, SH_CEIL
-} sh_op;
+/* ---- Scalar core ---- */
 
 typedef union {
     double real; /* for SH_F16, SH_F32 and SH_F64 */
@@ -105,6 +127,7 @@ sh_value sh_unary(sh_op op, sh_type type, sh_value a);
 sh_value sh_binary(sh_op op, sh_type type, sh_value a, sh_value b);
 sh_value sh_select(sh_value condition, sh_value a, sh_value b);
 sh_value sh_cast(sh_type to, sh_type from, sh_value a);
+int sh_test(sh_value condition); /* the only way from data to control flow */
 
 /* ---- Vector units: one job at a time ----
  *
@@ -137,6 +160,8 @@ void sh_vfill(sh_type type, int to, sh_value value);
 void sh_vunary(sh_op op, sh_type type, int to, int a);
 void sh_vbinary(sh_op op, sh_type type, int to, int a, int b);
 void sh_vscalar(sh_op op, sh_type type, int to, int a, sh_value b);
+void sh_vfma(sh_type type, int sum, int a, int b); /* sum += a * b, rounded after each of the two */
+sh_value sh_vreduce(sh_op op, sh_type type, sh_value start, int a); /* in order, in the type itself */
 void sh_vselect(sh_type type, int to, int condition, int a, int b);
 void sh_vcast(sh_type to_type, sh_type from_type, int to, int a);
 

@@ -1,5 +1,5 @@
 """Builds a C program against the simulator, and runs it in a process of its own."""
 
-from softhier.sim.launch import Counters, HbmArray, simulate
+from softhier.sim.launch import Counters, HbmArray, Run, Settings, simulate
 
-__all__ = ["Counters", "HbmArray", "simulate"]
+__all__ = ["Counters", "HbmArray", "Run", "Settings", "simulate"]

@@ -1,7 +1,9 @@
 """Compiles the simulator once, and each kernel once, for the host."""
 
 import functools
+import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from softhier.errors import ToolchainError
@@ -11,8 +13,7 @@ RUNTIME = Path(__file__).parents[1] / "runtime"
 _SIMULATOR = RUNTIME / "simulator"
 _INCLUDES = ["-iquote", str(RUNTIME), "-iquote", str(_SIMULATOR)]
 _KERNEL_FLAGS = ["-std=c99", "-O1", "-Wall", "-Wextra", "-Werror"]
-# Without contraction, results are the same bits on every host.
-_SIMULATOR_FLAGS = ["-std=gnu11", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]
+_SIMULATOR_FLAGS = ["-std=gnu11", "-O3", "-fno-math-errno", "-fno-strict-aliasing"]
 
 
 def _run(command: list[str], folder: Path) -> None:
@@ -31,8 +32,13 @@ def _simulator_objects(compiler: list[str]) -> Path:
     sources = sorted(RUNTIME.rglob("*.[ch]"))
 
     def build(folder: Path) -> None:
-        files = [str(path) for path in sorted(_SIMULATOR.glob("*.c"))]
-        _run([*compiler, *_SIMULATOR_FLAGS, *_native_flags(*compiler), *_INCLUDES, "-c", *files], folder)
+        def compile_one(path: Path) -> None:
+            fusing = "fast" if path.name == "products.c" else "off"  # Only the MMU fuses multiplying and adding.
+            flags = [*_SIMULATOR_FLAGS, *_native_flags(*compiler), f"-ffp-contract={fusing}", *_INCLUDES]
+            _run([*compiler, *flags, "-c", str(path)], folder)
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(pool.map(compile_one, _SIMULATOR.glob("*.c")))
 
     return cached("simulator", [*compiler, *_SIMULATOR_FLAGS, *(path.read_text() for path in sources)], build)
 

@@ -5,18 +5,20 @@ import math
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from softhier.arch import Machine
-from softhier.errors import SimulationError
+from softhier.errors import ArgumentError, SimulationError
 from softhier.sim.build import build_simulator
 
 _EDGES = ["west", "north", "east", "south"]
 _PAGE = 4096
+DEFAULT_MAX_CYCLES = 10**10
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class HbmArray:
     offset: int
     shape: tuple[int, ...]
     dtype: str
+    is_input: bool = True  # Any other holds nothing until the program writes it.
 
     @property
     def end(self) -> int:
@@ -49,44 +52,86 @@ class Counters:
     clusters_used: int
 
 
+@dataclass(frozen=True)
+class Settings:
+    max_cycles: int = DEFAULT_MAX_CYCLES
+    perturb: int | None = None  # the seed of random delays, which must not change any result
+    progress: Callable[[int], None] | None = None  # is given the simulated cycle each second
+
+    def __post_init__(self) -> None:
+        for name, value, least in (("max_cycles", self.max_cycles, 1), ("perturb", self.perturb or 0, 0)):
+            if not isinstance(value, int | np.integer) or not least <= value < 2**62:
+                raise ArgumentError(f"{name} must be an integer from {least} up, not {value!r}")
+
+
+@dataclass(frozen=True)
+class Run:
+    arrays: dict[str, np.ndarray]
+    counters: Counters
+    timer_cycles: int  # from sh_start_timer() to sh_stop_timer()
+    events: int
+    host_kib: int  # the simulator's peak memory
+
+
 def simulate(
     code: str,
     machine: Machine,
     arrays: Mapping[str, HbmArray],
     inputs: Mapping[str, np.ndarray] | None,
     wanted: Sequence[str] = (),
-) -> tuple[dict[str, np.ndarray], Counters]:
+    settings: Settings | None = None,
+) -> Run:
     """Runs the C program and gives the wanted arrays as they end up. Without `inputs`, it only takes the time."""
-    executable = build_simulator(code)
+    executable, settings = build_simulator(code), settings or Settings()
     used = [
         max((a.end for a in arrays.values() if a.controller == c), default=0) for c in range(len(machine.controllers))
     ]
     starts = [sum(size // _PAGE + 1 for size in used[:count]) * _PAGE for count in range(len(used) + 1)]
+    lines = [
+        *_machine_lines(machine, starts, used),
+        *(f"input {array.controller} {array.offset} {array.end}" for array in arrays.values() if array.is_input),
+        f"timing_only {int(inputs is None)}",
+        f"cycle_limit {settings.max_cycles}",
+        f"perturbation {-1 if settings.perturb is None else settings.perturb}",
+    ]
     with tempfile.TemporaryDirectory(prefix="softhier-") as folder:
         description, image = Path(folder, "machine"), Path(folder, "hbm")
-        description.write_text("\n".join(_machine_lines(machine, starts, used, timing_only=inputs is None)) + "\n")
+        description.write_text("\n".join(lines) + "\n")
         with image.open("w+b") as file:
             if inputs is not None:
                 file.truncate(starts[-1])
             for name, values in (inputs or {}).items():
                 file.seek(starts[arrays[name].controller] + arrays[name].offset)
                 file.write(np.ascontiguousarray(values, dtype=arrays[name].dtype).data)
-
-        done = subprocess.run([executable, description, image], capture_output=True, text=True, errors="replace")
-        if done.returncode < 0:
-            raise SimulationError(f"the simulated program crashed: {signal.strsignal(-done.returncode)}")
-        if done.returncode:
-            raise SimulationError(f"the simulator stopped: {done.stderr.strip()}")
+        counts = _run([executable, description, image], Path(folder, "errors"), settings.progress)
 
         def fetch(array: HbmArray) -> np.ndarray:
             offset = starts[array.controller] + array.offset
             return np.fromfile(image, array.dtype, math.prod(array.shape), offset=offset).reshape(array.shape)
 
-        return {name: fetch(arrays[name]) for name in wanted}, Counters(**json.loads(done.stdout))
+        of_run = {name: counts.pop(name) for name in ("timer_cycles", "events", "host_kib")}
+        return Run({name: fetch(arrays[name]) for name in wanted}, Counters(**counts), **of_run)
 
 
-def _machine_lines(machine: Machine, starts: Sequence[int], used: Sequence[int], timing_only: bool) -> Iterator[str]:
-    yield f"timing_only {int(timing_only)}"
+def _run(command: list[Path], errors: Path, progress: Callable[[int], None] | None) -> dict[str, Any]:
+    with errors.open("w") as log, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as process:
+        line = ""
+        try:
+            for line in process.stdout or ():
+                if progress and line.startswith("cycle "):
+                    progress(int(line.split()[1]))
+        except BaseException:
+            process.kill()  # Ctrl-C in a notebook reaches only this process.
+            process.wait()
+            raise
+    if process.returncode < 0:
+        raise SimulationError(f"the simulated program crashed: {signal.strsignal(-process.returncode)}")
+    if process.returncode:
+        raise SimulationError(f"the simulator stopped: {errors.read_text(errors='replace').strip()}")
+    return json.loads(line)
+
+
+def _machine_lines(machine: Machine, starts: Sequence[int], used: Sequence[int]) -> Iterator[str]:
     for section, table in machine.model_dump().items():
         for key, value in table.items() if isinstance(table, dict) else ():
             if isinstance(value, int | float):

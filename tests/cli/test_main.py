@@ -136,3 +136,10 @@ def test_a_missing_compiler_gets_one_line():
     assert done.returncode == 1
     assert done.stderr.count("\n") == 1
     assert "install gcc and g++" in done.stderr
+
+
+def test_a_cycle_limit_and_a_perturbation():
+    assert "higher --max-cycles" in invoke(*GEMM, "--max-cycles", "10").stderr
+    plain, perturbed = report(*GEMM), report(*GEMM, "--perturb", "1")
+    assert perturbed["verified"]
+    assert perturbed["cycles"] > plain["cycles"]

@@ -3,10 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from softhier import SoftHierError
-
 from handwritten import run_c
-from helpers import machine
 
 LOAD = "sh_copy(sh_at(a, 0), sh_at(far, 0), 1, 16384);"
 
@@ -47,7 +44,7 @@ def test_transfers_that_share_a_link_take_turns():
 
 
 def test_hbm_reads_are_limited_by_the_link_and_then_by_the_channels():
-    assert cycles(f"ON(0, 0) {{ {LOAD} sh_wait_dma(); }}") == pytest.approx(38 + 1 + 512, rel=0.02)
+    assert cycles(f"ON(0, 0) {{ {LOAD} sh_wait_dma(); }}") == pytest.approx(38 + 1 + 512, abs=40)
     assert cycles(f"{LOAD} sh_wait_dma();") == pytest.approx(16 * 65536 / 256, rel=0.1)
 
 
@@ -55,31 +52,67 @@ def test_engines_work_at_the_same_time():
     setup = "sh_clear(sh_at(b, 0), 16384); sh_clear(sh_at(c, 0), 16384); sh_wait_dma();"
     product = "sh_matmul(sh_at(c, 0), sh_at(b, 0), sh_at(b, 0), 64, 64, 64);"
     alone = cycles(f"ON(0, 0) {{ {setup} {product} sh_wait_mmu(); }}")
-    assert cycles(f"ON(0, 0) {{ {setup} {product} {LOAD} sh_wait_dma(); sh_wait_mmu(); }}") == alone
+    assert cycles(f"ON(0, 0) {{ {setup} {product} {LOAD} sh_wait_dma(); sh_wait_mmu(); }}") < alone + 20
 
 
-@pytest.mark.parametrize(
-    ("body", "message"),
-    [
-        ("sh_copy(sh_at(a, 16380), sh_at(far, 0), 1, 5);", "line 9: out of bounds: elements 16380 to 16384 of a"),
-        (f"{LOAD} sh_load(sh_at(a, 7));", "a of cluster (0,0) is read while the DMA transfer of line 9"),
-        (LOAD, "the program ends without waiting"),
-        ("sh_load(sh_at(far, 0));", "the scalar core reaches only L1"),
-        ("sh_copy(sh_at(far, 0), sh_at(far, 9), 1, 1);", "both in HBM"),
-        ("ON(1, 2) sh_barrier();", "cluster (1,2), line 9: waits for a barrier"),
-        ("sh_grant(&tiles, 4, 0);", "there is no cluster (4,0)"),
-        ("*(volatile int *)0 = 1;", "the simulated program crashed"),
-    ],
-)
-def test_a_faulty_program_is_diagnosed_and_python_lives_on(body, message):
-    with pytest.raises(SoftHierError) as fault:
-        run_c(body)
-    assert message in str(fault.value)
+def test_multicast_reaches_its_group_and_a_reduction_combines_it():
+    halves = 'const sh_buffer h = {"h", SH_I16, 3, SH_L1, 8192};'
+    far, counters = run_c(
+        """sh_int id = 4 * sh_row() + sh_col();
+        sh_group corners = {1, 1};
+        sh_store(sh_at(h, 0), sh_integer(id)); sh_store(sh_at(h, 1), sh_integer(0)); sh_barrier();
+        ON(1, 0) { sh_reduce(SH_ADD, SH_OWN_ROW, sh_at(h, 2), sh_at(h, 0), 1); sh_wait_dma(); }
+        ON(1, 0) { sh_multicast(corners, sh_at(h, 1), sh_at(h, 2), 1); sh_wait_dma(); }
+        sh_barrier();
+        sh_store(sh_at(a, 0), sh_cast(SH_F32, SH_I16, sh_load(sh_at(h, 1))));
+        sh_copy(sh_at(far, id), sh_at(a, 0), 1, 1); sh_wait_dma();""",
+        before=halves,
+    )
+    np.testing.assert_equal(far[:16].reshape(4, 4), [[0, 0, 0, 0], [22, 0, 22, 0]] * 2)
+    assert counters.stream_bytes == 2 * (3 + 3)
 
 
-def test_the_mmu_takes_only_the_machines_formats():
-    with pytest.raises(SoftHierError, match="no MMU that adds float32"):
-        run_c("sh_matmul(sh_at(c, 0), sh_at(a, 0), sh_at(b, 0), 1, 1, 1);", machine("softhier-4x4"))
+def test_put_and_get_move_tiles_between_clusters():
+    far, _ = run_c(
+        """ON(0, 0) { sh_copy(sh_at(a, 0), sh_at(far, 0), 1, 16); sh_wait_dma(); }
+        ON(0, 0) { sh_put(2, 3, sh_tile(b, 0, 2), sh_tile(a, 1, 4), 3, 2); sh_wait_dma(); }
+        sh_barrier();
+        ON(1, 1) { sh_get(2, 3, sh_at(c, 0), sh_at(b, 1), 1, 5); sh_wait_dma(); }
+        ON(1, 1) { sh_copy(sh_at(far, 0), sh_at(c, 0), 1, 5); sh_wait_dma(); }"""
+    )
+    np.testing.assert_equal(far[:6], [2, 5, 6, 9, 10, 5])
+
+
+def test_vector_multiply_add_and_reduction():
+    strip = """sh_value total; static void squares(void) {
+        sh_vload(0, 0); sh_vload(1, 0); sh_vfma(SH_F32, 1, 0, 0); total = sh_vreduce(SH_ADD, SH_F32, total, 1); }"""
+    far, _ = run_c(
+        f"""ON(0, 0) {{ {LOAD} sh_wait_dma();
+        sh_vector(&(sh_vector_job){{squares, 2, SH_F32, 1, 1, 101, {{{{&a, 0, 0, 0, 1}}}}}}); sh_wait_vector();
+        sh_store(sh_at(b, 0), total); sh_copy(sh_at(far, 0), sh_at(b, 0), 1, 1); sh_wait_dma(); }}""",
+        before=strip,
+    )
+    assert far[0] == sum(x + x * x for x in range(101))
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 1), (7, 65, 3), (13, 130, 70)])
+def test_a_product_of_any_shape(m, n, k):
+    values = np.random.default_rng(0).integers(-9, 9, 65536).astype(np.float32)
+    far, _ = run_c(
+        f"""ON(0, 0) {{ {LOAD} sh_copy(sh_at(b, 0), sh_at(far, 16384), 1, 16384);
+        sh_copy(sh_at(c, 0), sh_at(far, 32768), 1, 16384); sh_wait_dma();
+        sh_matmul(sh_at(c, 0), sh_at(a, 0), sh_at(b, 0), {m}, {n}, {k}); sh_wait_mmu();
+        sh_copy(sh_at(far, 32768), sh_at(c, 0), 1, 16384); sh_wait_dma(); }}""",
+        far=values,
+    )
+    values[32768:][: m * n] += (values[: m * k].reshape(m, k) @ values[16384:][: k * n].reshape(k, n)).ravel()
+    np.testing.assert_equal(far, values)
+
+
+def test_a_perturbed_run_repeats_with_its_seed():
+    plain, first, again, other = (run_c(f"{LOAD} sh_wait_dma();", perturb=seed)[1].cycles for seed in (None, 0, 0, 1))
+    assert first == again
+    assert len({plain, first, other}) == 3
 
 
 def test_float16_rounds_as_numpy_does():

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import dace
+import numpy as np
 
 import softhier
 from softhier.arguments import Signature
@@ -15,6 +16,7 @@ from softhier.ir.blocks import leaves, statements
 from softhier.ir.reading import read_program
 from softhier.kernel.parsing import sdfg_of
 from softhier.pipeline import default_pipeline, parse_pipeline
+from softhier.sim import Settings
 from softhier.transformations import Bind
 from softhier.verification import Reference
 
@@ -67,10 +69,14 @@ def run(program, sdfg):
 
 
 def simulate(program, sdfg):
+    """Also checks that random delays change no bit, and that a run without arithmetic counts the same."""
     sizes = Signature(sdfg).bound_sizes
     inputs = Signature(_parsed(program)).made_up({}, sizes)
-    outputs, report = Executable(sdfg).run(inputs)
+    executable = Executable(sdfg)
+    outputs, report = executable.run(inputs)
     assert Reference(_parsed(program), sizes).compare(inputs, outputs).mismatch is None
+    np.testing.assert_equal(executable.run(inputs, Settings(perturb=report.cycles))[0], outputs)
+    assert executable.run(None)[1] == report
     return report
 
 

@@ -114,5 +114,5 @@ def _compute_cycles(statement: Statement, machine: Machine, tile: Sizes) -> Any:
         return points * instructions * machine.scalar.load_cycles + control
     assert machine.vector is not None
     vector, cols = machine.vector, tile[statement.parallel_axes[-1].variable]
-    per_row = cols * size_of(value.dtype) / vector.bytes_per_cycle * vector.slowdown + vector.instruction_cycles
+    per_row = cols * size_of(value.dtype) / vector.bytes_per_cycle * vector.access_slowdown + 1
     return points / cols * instructions * per_row / vector.units + vector.startup_cycles + control

@@ -1,35 +1,47 @@
 #include "clusters.h"
 
+#include "coroutines.h"
 #include "machine.h"
 
 #include <stdarg.h>
-#include <sys/mman.h>
-
-enum { STACK_BYTES = 256 << 10, GUARD_BYTES = 64 << 10, REPORTED_CLUSTERS = 8 };
 
 Cluster *clusters, *self;
 int cluster_count;
+volatile uint64_t calls;
 
-static ucontext_t scheduler;
+static Coroutine **threads;
 
 sh_int sh_row(void) { return self->row; }
 sh_int sh_col(void) { return self->col; }
-void sh_note_line(int line) { self->line = line; }
+
+void sh_note_line(int line)
+{
+    self->line = line;
+    calls++;
+}
 
 static void resume(void *cluster)
 {
     self = cluster;
-    swapcontext(&scheduler, &self->context);
+    resume_coroutine(threads[self->id]);
+    self = NULL;
 }
 
-static void yield(void) { swapcontext(&self->context, &scheduler); }
+void check_cycle_limit(Cycle when)
+{
+    calls++;
+    if (when > machine.cycle_limit)
+        fault("the run passes its limit of %" PRId64 " cycles: it is endless, or needs a higher --max-cycles",
+              machine.cycle_limit);
+}
 
 void sleep_until(Cycle when)
 {
+    check_cycle_limit(when);
     if (when <= now || skip_to(when))
         return;
     schedule(when, resume, self);
-    yield();
+    yield(threads[self->id]);
 }
 
 static void pay_for_scalar_work(Cycle more)
@@ -39,13 +51,29 @@ static void pay_for_scalar_work(Cycle more)
     sleep_until(when);
 }
 
-void begin_call(void) { pay_for_scalar_work(machine.scalar_call_cycles); }
+void begin_call(void) { pay_for_scalar_work(machine.scalar_call_cycles + jitter()); }
 
-void block(const char *awaited, const char *name)
+void sh_start_timer(void)
 {
+    static bool is_started;
+    pay_for_scalar_work(0);
+    if (!is_started)
+        counters.timer_started = counters.timer_stopped = now;
+    is_started = true;
+}
+
+void sh_stop_timer(void)
+{
+    pay_for_scalar_work(0);
+    counters.timer_stopped = now;
+}
+
+void block(const char *awaited, const char *name, Culprit culprit)
+{
+    self->culprit = culprit;
     self->awaited = awaited;
     self->awaited_name = name;
-    yield();
+    yield(threads[self->id]);
 }
 
 void wake(Cluster *cluster)
@@ -63,26 +91,15 @@ static void run_thread(void)
     self->finished = true;
 }
 
-static void start_thread(Cluster *cluster)
-{
-    char *stack = mmap(NULL, GUARD_BYTES + STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (stack == MAP_FAILED || mprotect(stack, GUARD_BYTES, PROT_NONE))
-        stop("the host is out of memory");
-    getcontext(&cluster->context);
-    cluster->context.uc_stack.ss_sp = stack + GUARD_BYTES;
-    cluster->context.uc_stack.ss_size = STACK_BYTES;
-    cluster->context.uc_link = &scheduler;
-    makecontext(&cluster->context, run_thread, 0);
-    schedule(0, resume, cluster);
-}
-
 void start_clusters(void)
 {
     cluster_count = machine.mesh_x * machine.mesh_y;
     clusters = allocate(cluster_count, sizeof(Cluster));
+    threads = allocate(cluster_count, sizeof *threads);
     for (int id = 0; id < cluster_count; id++) {
         clusters[id] = (Cluster){.id = id, .row = id / machine.mesh_x, .col = id % machine.mesh_x};
-        start_thread(&clusters[id]);
+        threads[id] = new_coroutine(run_thread);
+        schedule(0, resume, &clusters[id]);
     }
 }
 
@@ -93,15 +110,34 @@ Cluster *cluster_at(sh_int row, sh_int col)
     return &clusters[row * machine.mesh_x + col];
 }
 
+/* Follows who waits for whom, from one stuck cluster on, until the chain closes or ends. */
+static void report_deadlock(const Cluster *cluster, int stuck)
+{
+    bool *is_listed = allocate(cluster_count, sizeof(bool));
+    fprintf(stderr, "deadlock in cycle %" PRId64 ": %d of %d clusters never finish\n", now, stuck, cluster_count);
+    while (cluster && !cluster->finished && !is_listed[cluster->id]) {
+        is_listed[cluster->id] = true;
+        fprintf(stderr, "  cluster (%d,%d), line %d: waits for %s%s", cluster->row, cluster->col, cluster->line,
+                cluster->awaited, cluster->awaited_name);
+        self = &clusters[cluster->id];
+        cluster = cluster->culprit ? cluster->culprit(cluster) : NULL;
+        if (cluster)
+            fprintf(stderr, ", and so for cluster (%d,%d)\n", cluster->row, cluster->col);
+    }
+    stop("%s", !cluster ? ", which it has granted to nobody" : cluster->finished ? "  which has finished" : "  which closes the cycle");
+}
+
 void check_all_finished(void)
 {
     int stuck = 0;
-    for (Cluster *cluster = clusters; cluster < clusters + cluster_count; cluster++)
-        if (!cluster->finished && stuck++ < REPORTED_CLUSTERS)
-            fprintf(stderr, "cluster (%d,%d), line %d: waits for %s%s\n", cluster->row, cluster->col, cluster->line,
-                    cluster->awaited, cluster->awaited_name);
-    if (stuck)
-        stop("deadlock in cycle %" PRId64 ": %d of %d clusters never finish", now, stuck, cluster_count);
+    const Cluster *first = NULL;
+    for (int id = cluster_count - 1; id >= 0; id--)
+        if (!clusters[id].finished) {
+            stuck++;
+            first = &clusters[id];
+        }
+    if (first)
+        report_deadlock(first, stuck);
 }
 
 void fault_at(const Cluster *cluster, int line, const char *format, ...)

@@ -4,21 +4,34 @@
 
 #include "events.h"
 
-#include <ucontext.h>
+typedef struct Cluster Cluster;
 
-typedef struct {
+/* Finds the cluster that a blocked one is waiting for. */
+typedef const Cluster *(*Culprit)(const Cluster *blocked);
+
+struct Cluster {
     int id, row, col;
     int line;            /* of the kernel's latest call */
     Cycle owed;          /* scalar work that time has not yet caught up with */
     const char *awaited; /* what the thread is blocked on, if it is */
     const char *awaited_name;
+    Culprit culprit;
     bool computed, finished;
-    ucontext_t context;
-} Cluster;
+};
 
 extern Cluster *clusters;
 extern Cluster *self; /* whose thread is running */
 extern int cluster_count;
+extern volatile uint64_t calls; /* shows that a thread is not spinning */
+
+static inline bool is_member(const Cluster *cluster, const Cluster *caller, sh_group group)
+{
+    return !((cluster->row ^ caller->row) & group.row_mask) && !((cluster->col ^ caller->col) & group.col_mask);
+}
+
+#define FOR_EACH_MEMBER(member, group) \
+    for (Cluster *member = clusters; member < clusters + cluster_count; member++) \
+        if (is_member(member, self, group))
 
 void start_clusters(void);
 void check_all_finished(void);
@@ -28,8 +41,11 @@ Cluster *cluster_at(sh_int row, sh_int col);
 void begin_call(void);
 void sleep_until(Cycle when);
 
+/* Faults if the running cluster's work would go on until after the cycle limit. */
+void check_cycle_limit(Cycle when);
+
 /* Blocks until some wake(). The caller tests its condition again. */
-void block(const char *awaited, const char *name);
+void block(const char *awaited, const char *name, Culprit culprit);
 void wake(Cluster *cluster);
 
 DIAGNOSIS(3) void fault_at(const Cluster *cluster, int line, const char *format, ...);

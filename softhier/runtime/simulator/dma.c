@@ -1,20 +1,19 @@
 #include "dma.h"
 
-#include "formats.h"
 #include "machine.h"
+#include "units.h"
 
-enum { COUNTER_BYTES = 4 };
+#include <math.h>
 
 typedef struct Transfer {
-    Cluster *issuer, *receiver;
-    Span to, from; /* zeros come from a span without a buffer, and a counter has none at either end */
-    bool is_local;
+    Request request;
+    Cluster *issuer;
+    bool is_local, is_collective;
     Route route;
+    LIST(Cluster *) members; /* of its group, without the issuer */
     Cycle ready_at;
     int64_t row, offset; /* where its next burst starts */
-    int64_t bursts_in_flight;
-    Action done;
-    void *subject;
+    int64_t bursts_in_flight, burst_bytes;
     struct Transfer *next;
 } Transfer;
 
@@ -22,41 +21,27 @@ typedef struct {
     Transfer *first, *last; /* those that are not yet sent off completely */
     int64_t queued, unfinished;
     int64_t flits_in_flight, bursts_in_flight;
-    bool reads_hbm; /* true of the bursts in flight */
+    bool is_reading; /* true of the bursts in flight: their source is outside the cluster */
     bool is_scheduled;
-    Cycle free_at;
+    double free_at;
 } Engine;
 
 static Engine *engines;
 
 void open_dma(void) { engines = allocate(cluster_count, sizeof(Engine)); }
 
-static bool in_hbm(const Span *span) { return span->buffer && !in_l1(span); }
-static bool is_sent_off(const Transfer *transfer) { return transfer->row == transfer->to.rows; }
+static bool is_sent_off(const Transfer *transfer) { return transfer->row == transfer->request.to.rows; }
+static int64_t l1_lines(int64_t bytes) { return ceil_div(bytes, machine.l1_bytes_per_cycle); }
 
-static void move_bytes(const Transfer *transfer)
+static void finish(void *subject)
 {
-    const Span *to = &transfer->to, *from = &transfer->from;
-    if (machine.timing_only || !to->buffer)
-        return;
-    char *target = contents(transfer->receiver, to);
-    if (!from->buffer) {
-        memset(target, 0, to->row_bytes);
-        return;
-    }
-    const char *source = contents(transfer->issuer, from);
-    for (int64_t row = 0; row < to->rows; row++)
-        memmove(target + row * to->stride, source + row * from->stride, to->row_bytes);
-}
-
-static void finish(Transfer *transfer)
-{
-    move_bytes(transfer);
-    if (transfer->done)
-        transfer->done(transfer->subject);
+    Transfer *transfer = subject;
+    if (transfer->request.done)
+        transfer->request.done(transfer->request.subject);
     engines[transfer->issuer->id].unfinished--;
     wake(transfer->issuer);
-    free(transfer->route.links);
+    free_route(&transfer->route);
+    free(transfer->members.items);
     free(transfer);
 }
 
@@ -78,15 +63,22 @@ static void burst_arrived(void *subject)
     engine->flits_in_flight -= packet->flits;
     engine->bursts_in_flight--;
     free(packet);
-    if (!--transfer->bursts_in_flight && is_sent_off(transfer))
-        finish(transfer);
+    if (!--transfer->bursts_in_flight && is_sent_off(transfer)) {
+        /* What comes in is written to L1 a whole burst at a time. */
+        Cycle after = transfer->request.comes_in && !transfer->is_local ? l1_lines(transfer->burst_bytes) : 0;
+        after += transfer->is_collective ? machine.noc_collective_cycles : 0;
+        if (after)
+            schedule(now + after, finish, transfer);
+        else
+            finish(transfer);
+    }
     keep_sending(engine);
 }
 
 /* Takes a piece of a long row, or several short rows, off the transfer. It lies at the transfer's far end. */
 static Span cut_burst(Transfer *transfer, int64_t width)
 {
-    Span burst = in_hbm(&transfer->from) ? transfer->from : transfer->to;
+    Span burst = transfer->request.comes_in ? transfer->request.from : transfer->request.to;
     int64_t row_bytes = burst.row_bytes;
     burst.start += transfer->row * burst.stride + transfer->offset;
     burst.row_bytes = sh_min(row_bytes - transfer->offset, machine.dma_burst_bytes);
@@ -97,7 +89,40 @@ static Span cut_burst(Transfer *transfer, int64_t width)
         transfer->offset = 0;
         transfer->row += burst.rows;
     }
+    transfer->burst_bytes = burst.row_bytes;
     return burst;
+}
+
+/* How long the engine takes to send one row of a burst. */
+static double row_cycles(const Transfer *transfer, const Span *burst, int64_t flits)
+{
+    const Request *request = &transfer->request;
+    bool goes_out = !request->comes_in && !transfer->is_local;
+    if (request->to.rows == 1)
+        return flits;
+    if (flits == 1 && !(goes_out && in_hbm(burst)))
+        return machine.dma_row_cycles;
+    return goes_out ? fmax(flits, machine.dma_written_row_cycles) : flits;
+}
+
+/* A write that is one burst leaves L1 line by line, and each line waits until the one before has arrived. */
+static Cycle stalls_between_lines(const Transfer *transfer)
+{
+    const Span *to = &transfer->request.to;
+    if (transfer->request.comes_in || transfer->is_local || to->rows > 1 || to->row_bytes > machine.dma_burst_bytes)
+        return 0;
+    return (l1_lines(to->row_bytes) - 1) * (transfer->route.depth * machine.noc_hop_cycles + 1);
+}
+
+static void use_l1s(const Transfer *transfer, const Span *burst)
+{
+    double cycles = (double)span_bytes(burst) / machine.l1_bytes_per_cycle;
+    bool is_both_ends = transfer->is_local && transfer->request.from.buffer;
+    take_l1_from_mmu(transfer->issuer, is_both_ends ? 2 * cycles : cycles, transfer->is_local);
+    if (transfer->request.peer)
+        take_l1_from_mmu(transfer->request.peer, cycles, false);
+    FOR_EACH(member, transfer->members)
+        take_l1_from_mmu(*member, cycles, false);
 }
 
 static void send_next_burst(void *subject)
@@ -105,29 +130,30 @@ static void send_next_burst(void *subject)
     Engine *engine = subject;
     Transfer *transfer = engine->first;
     engine->is_scheduled = false;
-    bool reads_hbm = in_hbm(&transfer->from);
-    bool changes_side = engine->bursts_in_flight && engine->reads_hbm != reads_hbm;
-    if (changes_side || engine->flits_in_flight >= machine.noc_outstanding_flits)
+    bool is_reading = transfer->request.comes_in && !transfer->is_local;
+    bool changes_side = engine->bursts_in_flight && engine->is_reading != is_reading;
+    if (changes_side || engine->flits_in_flight >= machine.noc_outstanding_flits + machine.mesh_x + machine.mesh_y)
         return; /* until the next burst arrives */
 
     int64_t width = transfer->is_local ? machine.l1_bytes_per_cycle : machine.noc_link_bytes;
     Span burst = cut_burst(transfer, width);
-    int64_t flits_per_row = ceil_div(burst.row_bytes, width);
-    engine->free_at = now + burst.rows * sh_max(flits_per_row, transfer->to.rows > 1 ? machine.dma_row_cycles : 1);
+    int64_t flits = ceil_div(burst.row_bytes, width);
+    engine->free_at = fmax(engine->free_at, now) + burst.rows * row_cycles(transfer, &burst, flits);
+    use_l1s(transfer, &burst);
 
-    Packet *packet = allocate(1, sizeof(Packet));
+    Packet *packet = resize(NULL, 1, sizeof(Packet));
     *packet = (Packet){.route = &transfer->route,
-                       .flits = transfer->is_local ? 0 : burst.rows * flits_per_row,
+                       .flits = transfer->is_local ? 0 : burst.rows * flits,
                        .hbm = in_hbm(&burst) ? burst : (Span){0},
-                       .use = reads_hbm ? READS : WRITES,
-                       .tail = engine->free_at,
+                       .use = is_reading ? READS : WRITES,
+                       .tail = engine->free_at + stalls_between_lines(transfer),
                        .arrived = burst_arrived,
                        .owner = transfer};
-    engine->reads_hbm = reads_hbm;
+    engine->is_reading = is_reading;
     engine->flits_in_flight += packet->flits;
     engine->bursts_in_flight++;
     transfer->bursts_in_flight++;
-    send_packet(packet, now);
+    send_packet(packet);
 
     if (is_sent_off(transfer)) {
         engine->first = transfer->next;
@@ -135,12 +161,6 @@ static void send_next_burst(void *subject)
             wake(transfer->issuer);
     }
     keep_sending(engine);
-}
-
-static void count_traffic(const Span *span, int64_t *hbm_bytes)
-{
-    if (span->buffer)
-        *(in_l1(span) ? &counters.l1_bytes : hbm_bytes) += span_bytes(span);
 }
 
 static bool is_dense(const Span *span) { return span->stride == span->row_bytes; }
@@ -151,30 +171,31 @@ static void make_one_row(Span *span)
     span->rows = 1;
 }
 
-static void start(Transfer request)
+void dma_start(Request request)
 {
     Engine *engine = &engines[self->id];
     while (engine->queued == machine.dma_queue_depth)
-        block("room in its DMA queue", "");
+        block("room in its DMA queue", "", NULL);
     if (is_dense(&request.to) && is_dense(&request.from)) {
         make_one_row(&request.to);
         make_one_row(&request.from);
     }
-    count_traffic(&request.from, &counters.hbm_read_bytes);
-    count_traffic(&request.to, &counters.hbm_write_bytes);
-
-    Transfer *transfer = allocate(1, sizeof(Transfer));
-    *transfer = request;
-    transfer->issuer = self;
-    transfer->ready_at = now + machine.dma_startup_cycles;
-    if (in_hbm(&request.from))
-        transfer->route = route_to_hbm(self, request.from.buffer->memory, READS);
-    else if (in_hbm(&request.to))
-        transfer->route = route_to_hbm(self, request.to.buffer->memory, WRITES);
-    else
-        transfer->route = route_between(self, request.receiver);
-    transfer->is_local = !transfer->route.hops;
-
+    const Span *far = request.comes_in ? &request.from : &request.to;
+    Transfer *transfer = resize(NULL, 1, sizeof(Transfer));
+    *transfer = (Transfer){
+        .request = request,
+        .issuer = self,
+        .is_local = !request.peer && !request.group && !in_hbm(far),
+        .is_collective = request.group,
+        .route = request.group ? route_to_group(self, *request.group)
+                 : in_hbm(far) ? route_to_hbm(self, far->buffer->memory)
+                               : route_between(self, request.peer ? request.peer : self),
+        .ready_at = now + machine.dma_startup_cycles + (far->rows > 1 ? machine.dma_strided_cycles : 0) + jitter(),
+    };
+    if (request.group)
+        FOR_EACH_MEMBER(member, *request.group)
+            if (member != self)
+                APPEND(transfer->members, member);
     *(engine->first ? &engine->last->next : &engine->first) = transfer;
     engine->last = transfer;
     engine->queued++;
@@ -182,60 +203,8 @@ static void start(Transfer request)
     keep_sending(engine);
 }
 
-static void claim(const Span *span, Use use)
+void dma_wait(void)
 {
-    check_free(self, span, use);
-    hold(self, span, use, USER_DMA);
-}
-
-static void check_same_type(const Span *to, const Span *from)
-{
-    if (to->buffer->type != from->buffer->type)
-        fault("the DMA cannot convert %s (%s) to %s (%s)", from->buffer->name, type_name(from->buffer->type),
-              to->buffer->name, type_name(to->buffer->type));
-}
-
-void sh_copy(sh_place to, sh_place from, sh_int rows, sh_int cols)
-{
-    begin_call();
-    Transfer request = {.receiver = self, .to = span_of(to, rows, cols), .from = span_of(from, rows, cols)};
-    check_same_type(&request.to, &request.from);
-    if (!in_l1(&request.to) && !in_l1(&request.from))
-        fault("the DMA cannot copy from %s to %s, which are both in HBM", from.buffer->name, to.buffer->name);
-    if (!request.to.rows)
-        return;
-    claim(&request.from, READS);
-    claim(&request.to, WRITES);
-    start(request);
-}
-
-void sh_clear(sh_place to, sh_int count)
-{
-    begin_call();
-    Transfer request = {.receiver = self, .to = l1_span_of(to, 1, count, "clearing")};
-    if (!request.to.rows)
-        return;
-    claim(&request.to, WRITES);
-    start(request);
-}
-
-void dma_write_remote(Cluster *receiver, Span to, Span from, Action done, void *subject)
-{
-    check_same_type(&to, &from);
-    claim(&from, READS);
-    start((Transfer){.receiver = receiver, .to = to, .from = from, .done = done, .subject = subject});
-}
-
-void dma_signal(Cluster *receiver, Action done, void *subject)
-{
-    Span counter = {.rows = 1, .row_bytes = COUNTER_BYTES};
-    start((Transfer){.receiver = receiver, .to = counter, .done = done, .subject = subject});
-}
-
-void sh_wait_dma(void)
-{
-    begin_call();
     while (engines[self->id].unfinished)
-        block("its DMA", "");
-    release(self, USER_DMA);
+        block("its DMA", "", NULL);
 }

@@ -1,15 +1,20 @@
-/* Each cluster's DMA engine: cuts transfers into bursts and sends them off in order. */
+/* Each cluster's DMA engine: cuts transfers into bursts and sends them off in order. It only takes the time. */
 #ifndef DMA_H
 #define DMA_H
 
 #include "network.h"
 
+typedef struct {
+    Span to, from;    /* zeros come from a span without a buffer, and a counter has none at either end */
+    Cluster *peer;    /* whose L1 is the far end, if that is not the running cluster's own, HBM or a group */
+    sh_group *group;  /* for a multicast or a reduction */
+    bool comes_in;    /* whether the data flows towards the running cluster */
+    Action done;      /* may be NULL */
+    void *subject;
+} Request;
+
 void open_dma(void);
-
-/* Writes `from` to `to` in the receiver's L1, and calls `done` when it is there. */
-void dma_write_remote(Cluster *receiver, Span to, Span from, Action done, void *subject);
-
-/* Writes a counter in the receiver's L1, behind everything that was sent to it before. */
-void dma_signal(Cluster *receiver, Action done, void *subject);
+void dma_start(Request request);
+void dma_wait(void);
 
 #endif

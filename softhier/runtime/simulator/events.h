@@ -11,6 +11,9 @@ extern Cycle now;
 void schedule(Cycle when, Action action, void *subject);
 void run_events(void);
 
+/* A random delay if the run is to be perturbed, and else 0. */
+Cycle jitter(void);
+
 /* Moves time to `when` and returns true if nothing else happens until then. */
 bool skip_to(Cycle when);
 

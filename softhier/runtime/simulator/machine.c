@@ -33,8 +33,16 @@ static bool read_value(FILE *file, const char *key)
         return fscanf(file, "%" SCNd64, &machine.name) == 1;
     MACHINE_PARAMETERS(READ)
 #undef READ
-    if (!strcmp(key, "vector_slowdown"))
-        return fscanf(file, "%lf", &machine.vector_slowdown) == 1;
+#define READ(name) \
+    if (!strcmp(key, #name)) \
+        return fscanf(file, "%lf", &machine.name) == 1;
+    MACHINE_RATIOS(READ)
+#undef READ
+    if (!strcmp(key, "input")) {
+        APPEND(machine.inputs, (Input){0});
+        Input *input = &LAST(machine.inputs);
+        return fscanf(file, "%" SCNd64 " %" SCNd64 " %" SCNd64, &input->controller, &input->offset, &input->end) == 3;
+    }
     if (!strcmp(key, "mmu_format")) {
         sh_type operand = read_type(file), accumulator = read_type(file);
         return fscanf(file, "%lf", &machine.mmu_rate[operand][accumulator]) == 1;

@@ -1,4 +1,4 @@
-/* The machine's parameters, named as in its TOML file. */
+/* The machine's parameters, named as in its TOML file, and the options of the run. */
 #ifndef MACHINE_H
 #define MACHINE_H
 
@@ -8,16 +8,18 @@
     X(mesh_x) X(mesh_y) \
     X(l1_bytes) X(l1_bytes_per_cycle) X(l1_reserved_bytes) \
     X(hbm_channels_per_controller) X(hbm_channel_bytes_per_cycle) X(hbm_interleave_bytes) X(hbm_access_bytes) \
-    X(hbm_latency_cycles) X(hbm_write_queue_bytes) \
-    X(noc_link_bytes) X(noc_hop_cycles) X(noc_outstanding_flits) X(noc_flow_control) \
-    X(noc_barrier_cycles) X(noc_barrier_hop_cycles) \
-    X(dma_startup_cycles) X(dma_row_cycles) X(dma_burst_bytes) X(dma_queue_depth) \
+    X(hbm_latency_cycles) X(hbm_wake_cycles) X(hbm_write_queue_bytes) \
+    X(noc_link_bytes) X(noc_hop_cycles) X(noc_outstanding_flits) X(noc_multicast) X(noc_collective_cycles) \
+    X(noc_flow_control) X(noc_barrier_cycles) X(noc_barrier_hop_cycles) \
+    X(dma_startup_cycles) X(dma_strided_cycles) X(dma_row_cycles) X(dma_burst_bytes) X(dma_queue_depth) \
     X(mmu_rows) X(mmu_columns) X(mmu_pipeline) X(mmu_startup_cycles) X(mmu_truncates) \
-    X(vector_units) X(vector_bytes_per_cycle) X(vector_register_bytes) X(vector_instruction_cycles) \
-    X(vector_startup_cycles) \
+    X(vector_units) X(vector_bytes_per_cycle) X(vector_register_bytes) X(vector_startup_cycles) \
+    X(vector_access_cycles) X(vector_queue_cycles) \
     X(scalar_call_cycles) X(scalar_load_cycles) X(scalar_store_cycles) X(scalar_integer_cycles) \
     X(scalar_float_cycles) X(scalar_divide_cycles) X(scalar_function_cycles) \
-    X(timing_only)
+    X(timing_only) X(cycle_limit) X(perturbation)
+
+#define MACHINE_RATIOS(X) X(dma_written_row_cycles) X(mmu_conflict_share) X(vector_access_slowdown) X(vector_sharing_slowdown)
 
 typedef enum { WEST, NORTH, EAST, SOUTH } Direction;
 
@@ -27,14 +29,22 @@ typedef struct {
     int64_t image_offset, used_bytes; /* its part of the HBM image file */
 } Controller;
 
+/* Bytes of HBM that hold something at launch. */
+typedef struct {
+    int64_t controller, offset, end;
+} Input;
+
 typedef struct {
 #define FIELD(name) int64_t name;
     MACHINE_PARAMETERS(FIELD)
 #undef FIELD
-    double vector_slowdown;
+#define FIELD(name) double name;
+    MACHINE_RATIOS(FIELD)
+#undef FIELD
     double mmu_rate[TYPE_COUNT][TYPE_COUNT]; /* by operand and accumulator; 0 for a pair that it does not take */
     Controller *controllers;
     int controller_count;
+    LIST(Input) inputs;
 } Machine;
 
 extern Machine machine;

@@ -1,8 +1,11 @@
-/* Usage: simulator MACHINE HBM_IMAGE. Runs the kernel that it was linked with and prints the counters as JSON. */
+/* Usage: simulator MACHINE HBM_IMAGE. Runs the kernel that it was linked with and ends by printing its counters as JSON. */
 #include "dma.h"
 #include "machine.h"
+#include "ordering.h"
 #include "streams.h"
 #include "units.h"
+#include "watchdog.h"
+#include "written.h"
 
 #include <stdarg.h>
 
@@ -28,6 +31,19 @@ static void *checked(void *memory)
 void *allocate(size_t count, size_t size) { return checked(calloc(count, size)); }
 void *resize(void *memory, size_t count, size_t size) { return checked(realloc(memory, count * size)); }
 
+/* getrusage() would count the process that started this one. */
+static long peak_host_kib(void)
+{
+    long peak = 0;
+    char line[256];
+    FILE *status = fopen("/proc/self/status", "r");
+    while (status && fgets(line, sizeof line, status))
+        sscanf(line, "VmHWM: %ld", &peak);
+    if (status)
+        fclose(status);
+    return peak;
+}
+
 static void print_counters(void)
 {
     Cycle cycles = sh_max(now, hbm_idle_at());
@@ -38,7 +54,9 @@ static void print_counters(void)
     printf(", \"mmu_utilization\": %.17g", cycles ? counters.mmu_peak_cycles / cluster_count / cycles : 0);
 #define PRINT(name) printf(", \"" #name "\": %" PRId64, counters.name)
     PRINT(mmu_macs), PRINT(vector_ops), PRINT(scalar_ops), PRINT(barriers), PRINT(l1_peak_bytes);
-    PRINT(hbm_read_bytes), PRINT(hbm_write_bytes), PRINT(stream_bytes);
+    PRINT(hbm_read_bytes), PRINT(hbm_write_bytes), PRINT(stream_bytes), PRINT(events);
+    printf(", \"host_kib\": %ld", peak_host_kib());
+    printf(", \"timer_cycles\": %" PRId64, counters.timer_stopped - counters.timer_started);
     printf(", \"memory_bytes\": {\"hbm\": %" PRId64 ", \"l1\": %" PRId64 "}}\n",
            counters.hbm_read_bytes + counters.hbm_write_bytes, counters.l1_bytes);
 }
@@ -50,13 +68,18 @@ int main(int argc, char **argv)
     read_machine(argv[1]);
     start_clusters();
     open_memories(argv[2]);
+    open_holds();
+    open_written();
+    open_ordering();
     open_network();
     open_dma();
     open_streams();
     open_mmu();
     open_vector_units();
 
+    start_watchdog();
     run_events();
+    stop_watchdog();
 
     check_all_finished();
     check_streams_empty();

@@ -7,12 +7,18 @@
 
 typedef struct {
     bool is_running;
-    Cycle done_at;
+    double done_at;
 } Mmu;
 
 static Mmu *mmus;
 
 void open_mmu(void) { mmus = allocate(cluster_count, sizeof(Mmu)); }
+
+void take_l1_from_mmu(const Cluster *cluster, double cycles, bool is_local)
+{
+    if (now < mmus[cluster->id].done_at)
+        mmus[cluster->id].done_at += is_local ? cycles : cycles * machine.mmu_conflict_share;
+}
 
 /* The array works through blocks of the product, the contracted dimension innermost. While it multiplies one, its
  * single L1 port fetches the next one's operands and swaps accumulator tiles; the slower of the two sets the pace. */
@@ -40,7 +46,9 @@ static Cycle job_cycles(const Product *product, double rate)
 static Span dense_operand(sh_place place, sh_int elements, Use use)
 {
     Span span = l1_span_of(place, 1, elements, "the MMU");
-    check_free(self, &span, use);
+    compute_with(&span, READS);
+    if (use == WRITES)
+        compute_with(&span, WRITES);
     hold(self, &span, use, USER_MMU);
     counters.l1_bytes += span_bytes(&span) * (use == WRITES ? 2 : 1);
     return span;
@@ -69,7 +77,7 @@ void sh_matmul(sh_place c, sh_place a, sh_place b, sh_int m, sh_int n, sh_int k)
     if (!machine.timing_only)
         multiply(&product, contents(self, &sum), contents(self, &left), contents(self, &right));
 
-    *mmu = (Mmu){true, now + job_cycles(&product, rate)};
+    *mmu = (Mmu){true, now + job_cycles(&product, rate) + jitter()};
     self->computed = true;
     counters.mmu_macs += m * n * k;
     counters.mmu_peak_cycles += (double)m * n * k / (machine.mmu_rows * machine.mmu_columns * rate);
@@ -78,7 +86,8 @@ void sh_matmul(sh_place c, sh_place a, sh_place b, sh_int m, sh_int n, sh_int k)
 void sh_wait_mmu(void)
 {
     begin_call();
-    sleep_until(mmus[self->id].done_at);
+    while (now < mmus[self->id].done_at)
+        sleep_until(ceil(mmus[self->id].done_at));
     mmus[self->id].is_running = false;
-    release(self, USER_MMU);
+    release(USER_MMU);
 }

@@ -4,65 +4,108 @@
 
 enum { LARGEST_CONTROLLER = 64 };
 
-/* By cluster and direction. The link in from an HBM node has no cluster at its start, so it is kept at its end. */
-static Link (*outward)[4], (*from_hbm)[4];
+static Link (*outward)[4]; /* by cluster and direction */
 static double *channel_free_at;
 
 void open_network(void)
 {
     outward = allocate(cluster_count, sizeof *outward);
-    from_hbm = allocate(cluster_count, sizeof *from_hbm);
     channel_free_at = allocate(machine.controller_count * machine.hbm_channels_per_controller, sizeof(double));
 }
 
-static Direction opposite(Direction direction) { return (direction + 2) % 4; }
-
-/* With `back`, the links that lead the other way, though still listed from `from` on. */
-static Route walk(const Cluster *from, int row, int col, bool back)
+static Route walk(const Cluster *at, int row, int col)
 {
-    Route route = {allocate(abs(row - from->row) + abs(col - from->col) + 1, sizeof(Link *)), 0};
-    for (const Cluster *at = from; at->row != row || at->col != col;) {
+    Route route = {.depth = abs(row - at->row) + abs(col - at->col)};
+    route.links = allocate(route.depth + 1, sizeof(Link *));
+    while (route.hops < route.depth) {
         Direction way = at->col > col ? WEST : at->col < col ? EAST : at->row < row ? NORTH : SOUTH;
-        const Cluster *next = at + (way == WEST ? -1 : way == EAST ? 1 : way == NORTH ? machine.mesh_x : -machine.mesh_x);
-        route.links[route.hops++] = back ? &outward[next->id][opposite(way)] : &outward[at->id][way];
-        at = next;
+        route.links[route.hops++] = &outward[at->id][way];
+        at += way == WEST ? -1 : way == EAST ? 1 : way == NORTH ? machine.mesh_x : -machine.mesh_x;
     }
     return route;
 }
 
-Route route_between(const Cluster *from, const Cluster *to) { return walk(from, to->row, to->col, false); }
+Route route_between(const Cluster *from, const Cluster *to) { return walk(from, to->row, to->col); }
 
-Route route_to_hbm(const Cluster *cluster, int index, Use use)
+Route route_to_hbm(const Cluster *cluster, int index)
 {
     const Controller *controller = &machine.controllers[index];
     Direction edge = controller->edge;
     int along = edge == WEST || edge == EAST ? cluster->row : cluster->col;
     int node = sh_min(sh_max(along, controller->first_node), controller->last_node);
-    int row = edge == SOUTH ? 0 : edge == NORTH ? machine.mesh_y - 1 : node;
-    int col = edge == WEST ? 0 : edge == EAST ? machine.mesh_x - 1 : node;
-    Route route = walk(cluster, row, col, use == READS);
-    route.links[route.hops++] = &(use == READS ? from_hbm : outward)[row * machine.mesh_x + col][edge];
-    for (int first = 0, last = route.hops - 1; use == READS && first < last; first++, last--) {
-        Link *link = route.links[first];
-        route.links[first] = route.links[last];
-        route.links[last] = link;
-    }
+    Route route = walk(cluster, edge == SOUTH ? 0 : edge == NORTH ? machine.mesh_y - 1 : node,
+                       edge == WEST ? 0 : edge == EAST ? machine.mesh_x - 1 : node);
+    route.depth++;
     return route;
+}
+
+static void add_branch(Route *trunk, Route branch, int leaves_after)
+{
+    if (!branch.hops) {
+        free_route(&branch);
+        return;
+    }
+    branch.leaves_after = leaves_after;
+    trunk->branches = resize(trunk->branches, trunk->branch_count + 1, sizeof(Route));
+    trunk->branches[trunk->branch_count++] = branch;
+    trunk->depth = sh_max(trunk->depth, leaves_after + branch.depth);
+}
+
+/* The last position from `own` on, in steps of `way`, that agrees with it under the mask. */
+static int farthest_member(int own, int way, int length, sh_int mask)
+{
+    int at = way < 0 ? 0 : length - 1;
+    while ((at ^ own) & mask)
+        at -= way;
+    return at;
+}
+
+static void add_column(Route *trunk, const Cluster *at, sh_group group, int leaves_after)
+{
+    for (int way = -1; way <= 1; way += 2)
+        add_branch(trunk, walk(at, farthest_member(at->row, way, machine.mesh_y, group.row_mask), at->col), leaves_after);
+}
+
+Route route_to_group(const Cluster *from, sh_group group)
+{
+    Route root = {0};
+    add_column(&root, from, group, 0);
+    for (int way = -1; way <= 1; way += 2) {
+        Route along_row = walk(from, from->row, farthest_member(from->col, way, machine.mesh_x, group.col_mask));
+        for (int hops = 1; hops <= along_row.hops; hops++)
+            if (is_member(from + way * hops, from, group))
+                add_column(&along_row, from + way * hops, group, hops);
+        add_branch(&root, along_row, 0);
+    }
+    return root;
+}
+
+void free_route(Route *route)
+{
+    for (int i = 0; i < route->branch_count; i++)
+        free_route(&route->branches[i]);
+    free(route->branches);
+    free(route->links);
 }
 
 /* Every digit of the address takes part, so that no stride keeps hitting one channel. */
 static int channel_of(int64_t piece)
 {
-    int64_t channels = machine.hbm_channels_per_controller, sum = 0;
-    for (; piece && channels > 1; piece /= channels)
-        sum += piece % channels;
-    return sum % channels;
+    int64_t channels = machine.hbm_channels_per_controller, mixed = 0;
+    if (channels & (channels - 1)) {
+        for (; piece; piece /= channels)
+            mixed += piece % channels;
+        return mixed % channels;
+    }
+    for (; piece && channels > 1; piece >>= __builtin_ctzll(channels))
+        mixed ^= piece;
+    return mixed & (channels - 1);
 }
 
-/* Queues the packet's bytes at their channels, and tells when the first channel starts and the last one ends. */
-static void use_channels(const Span *span, double *start, double *end)
+static void share_among_channels(const Span *span, int64_t *bytes)
 {
-    int64_t bytes[LARGEST_CONTROLLER] = {0}, piece = machine.hbm_interleave_bytes, access = machine.hbm_access_bytes;
+    int64_t piece = machine.hbm_channels_per_controller > 1 ? machine.hbm_interleave_bytes : INT64_MAX / 2;
+    int64_t access = machine.hbm_access_bytes;
     for (int64_t row = 0; row < span->rows; row++) {
         int64_t at = span->start + row * span->stride, row_end = at + span->row_bytes;
         for (int64_t next; at < row_end; at = next) {
@@ -70,56 +113,77 @@ static void use_channels(const Span *span, double *start, double *end)
             bytes[channel_of(at / piece)] += (ceil_div(next, access) - at / access) * access;
         }
     }
-    double *free_at = channel_free_at + span->buffer->memory * machine.hbm_channels_per_controller;
-    *start = 1e300, *end = 0;
+}
+
+/* Queues the bytes at their channels, and tells when the last is done. */
+static Cycle use_channels(const Span *span, Use use)
+{
+    int64_t bytes[LARGEST_CONTROLLER] = {0};
+    share_among_channels(span, bytes);
+    double *free_at = channel_free_at + span->buffer->memory * machine.hbm_channels_per_controller, end = 0;
     for (int channel = 0; channel < machine.hbm_channels_per_controller; channel++) {
         if (!bytes[channel])
             continue;
-        double begins = free_at[channel] > now ? free_at[channel] : now;
-        free_at[channel] = begins + (double)bytes[channel] / machine.hbm_channel_bytes_per_cycle;
-        *start = begins < *start ? begins : *start;
-        *end = free_at[channel] > *end ? free_at[channel] : *end;
+        /* After a pause, a channel has closed its rows and may be refreshing. */
+        bool has_paused = now > free_at[channel] + machine.hbm_latency_cycles + machine.hbm_wake_cycles;
+        Cycle ready = now + (has_paused && use == READS ? machine.hbm_wake_cycles : 0);
+        free_at[channel] = (free_at[channel] > ready ? free_at[channel] : ready) +
+                           (double)bytes[channel] / machine.hbm_channel_bytes_per_cycle;
+        end = free_at[channel] > end ? free_at[channel] : end;
     }
+    return end;
 }
 
 static void arrive(Packet *packet)
 {
-    if (packet->hbm.buffer && packet->use == WRITES) {
-        double start, end;
-        use_channels(&packet->hbm, &start, &end);
+    if (packet->hbm.buffer) {
+        Cycle done = use_channels(&packet->hbm, packet->use);
         /* A write is over for its sender once it has room in the channel's queue. */
-        packet->tail = sh_max(packet->tail, end - machine.hbm_write_queue_bytes / machine.hbm_channel_bytes_per_cycle);
+        if (packet->use == WRITES)
+            done -= machine.hbm_write_queue_bytes / machine.hbm_channel_bytes_per_cycle;
+        packet->tail = sh_max(packet->tail, done) + machine.noc_hop_cycles;
+        packet->tail += packet->use == READS ? machine.hbm_latency_cycles : 0;
     }
-    schedule(packet->tail, packet->arrived, packet);
+    Packet *original = packet->original;
+    original->tail = sh_max(original->tail, packet->tail);
+    if (packet != original)
+        free(packet);
+    if (!--original->copies)
+        schedule(original->tail, original->arrived, original);
 }
 
-/* The head goes on as soon as it has crossed the link; the tail follows at the pace of the slowest link so far. */
-static void cross_link(void *subject)
+/* The head goes on as soon as it has crossed a link; the tail follows at the pace of the slowest link so far. */
+static void advance(void *subject)
 {
     Packet *packet = subject;
-    if (packet->hop == packet->route->hops) {
+    const Route *route = packet->route;
+    while (packet->next_branch < route->branch_count && route->branches[packet->next_branch].leaves_after == packet->hop) {
+        Packet *copy = allocate(1, sizeof(Packet));
+        *copy = (Packet){&route->branches[packet->next_branch++], packet->flits, .tail = packet->tail,
+                         .original = packet->original};
+        packet->original->copies++;
+        schedule(now, advance, copy);
+    }
+    if (packet->hop == route->hops) {
         arrive(packet);
         return;
     }
-    Link *link = packet->route->links[packet->hop++];
+    Link *link = route->links[packet->hop++];
     Cycle start = sh_max(now, link->free_at);
     link->free_at = start + packet->flits;
     packet->tail = sh_max(packet->tail, link->free_at) + machine.noc_hop_cycles;
-    schedule(start + machine.noc_hop_cycles, cross_link, packet);
+    /* At the end of its way, nothing depends on when a packet between clusters is seen again. */
+    if (packet->hop == route->hops && !packet->hbm.buffer && !route->branch_count)
+        arrive(packet);
+    else
+        schedule(start + machine.noc_hop_cycles, advance, packet);
 }
 
-static void read_channels(void *subject)
+void send_packet(Packet *packet)
 {
-    Packet *packet = subject;
-    double start, end;
-    use_channels(&packet->hbm, &start, &end);
-    packet->tail = sh_max(packet->tail, end) + machine.hbm_latency_cycles;
-    schedule(start + machine.hbm_latency_cycles, cross_link, packet);
-}
-
-void send_packet(Packet *packet, Cycle start)
-{
-    schedule(start, packet->hbm.buffer && packet->use == READS ? read_channels : cross_link, packet);
+    packet->original = packet;
+    packet->copies = 1;
+    advance(packet);
 }
 
 Cycle hbm_idle_at(void)

@@ -1,76 +1,102 @@
-/* The matrix unit's arithmetic. */
+/* The matrix unit's arithmetic. Each element's terms are added in order, whatever the host's vector width. */
+#include "halves.h"
 #include "units.h"
 
-#include "formats.h"
+#if defined(__AVX512F__)
+enum { VECTOR_BYTES = 64, VECTORS = 4 };
+#elif defined(__AVX__)
+enum { VECTOR_BYTES = 32, VECTORS = 2 };
+#else
+enum { VECTOR_BYTES = 16, VECTORS = 2 };
+#endif
+enum { ROWS = 6, PANEL_BYTES = VECTORS * VECTOR_BYTES }; /* of the block of sums that stays in registers */
 
-#define DEFINE_PRODUCT(name, type) \
-    static void name(type *restrict c, const type *a, const type *restrict b, int64_t m, int64_t n, int64_t k, \
-                     int64_t a_stride) \
+/* sums[ROWS][panel] += left[ROWS][depth] * right[depth][panel] */
+#define DEFINE_BLOCK(name, type) \
+    static void name(void *sums, const void *left, const void *right, int64_t depth, int64_t left_stride) \
     { \
-        for (int64_t i = 0; i < m; i++) \
-            for (int64_t p = 0; p < k; p++) \
-                for (int64_t j = 0; j < n; j++) \
-                    c[i * n + j] += a[i * a_stride + p] * b[p * n + j]; \
+        typedef type Vector __attribute__((vector_size(VECTOR_BYTES))); \
+        Vector block[ROWS][VECTORS], *stored = sums; \
+        const Vector *b = right; \
+        const type *a = left; \
+        UNROLLED(i, ROWS) UNROLLED(j, VECTORS) block[i][j] = stored[i * VECTORS + j]; \
+        for (int64_t p = 0; p < depth; p++) \
+            UNROLLED(i, ROWS) UNROLLED(j, VECTORS) block[i][j] += a[i * left_stride + p] * b[p * VECTORS + j]; \
+        UNROLLED(i, ROWS) UNROLLED(j, VECTORS) stored[i * VECTORS + j] = block[i][j]; \
     }
+#define UNROLLED(index, count) _Pragma("GCC unroll 8") for (int index = 0; index < count; index++)
 
-DEFINE_PRODUCT(multiply_floats, float)
-DEFINE_PRODUCT(multiply_doubles, double)
-DEFINE_PRODUCT(multiply_integers, uint64_t)
+DEFINE_BLOCK(multiply_floats, float)
+DEFINE_BLOCK(multiply_doubles, double)
+DEFINE_BLOCK(multiply_integers, uint64_t)
 
-static float *as_floats(const void *memory, sh_type type, int64_t count)
+static void widen(void *to, sh_type wide, const void *from, sh_type type, int64_t count)
 {
-    float *floats = resize(NULL, count, sizeof(float));
-    for (int64_t i = 0; i < count; i++)
-        floats[i] = type == SH_F16 ? half_to_float(((const uint16_t *)memory)[i]) : ((const float *)memory)[i];
-    return floats;
-}
-
-static void multiply_halves(const Product *p, void *c, const void *a, const void *b)
-{
-    float *left = as_floats(a, p->operand, p->m * p->k), *right = as_floats(b, p->operand, p->k * p->n);
-    int64_t block = p->truncates ? p->block : p->k;
-    for (int64_t done = 0; done < p->k; done += block) {
-        float *sum = p->accumulator == SH_F16 ? as_floats(c, SH_F16, p->m * p->n) : c;
-        multiply_floats(sum, left + done, right + done * p->n, p->m, p->n, sh_min(block, p->k - done), p->k);
-        if (sum == c)
-            continue;
-        for (int64_t i = 0; i < p->m * p->n; i++)
-            ((uint16_t *)c)[i] = p->truncates ? truncate_to_half(sum[i]) : round_to_half(sum[i]);
-        free(sum);
+    if (type == wide) {
+        memcpy(to, from, count * type_bytes(type));
+    } else if (type == SH_F16 && wide == SH_F32) {
+        widen_halves(to, from, count);
+    } else {
+        load_values(to, from, type, count, 1);
+        cast_values(to, to, wide, type, count);
     }
-    free(left);
-    free(right);
 }
 
-static sh_value *as_values(const void *memory, sh_type from, sh_type to, int64_t count)
+static void narrow(void *to, sh_type type, const void *from, sh_type wide, int64_t count, bool truncates)
 {
-    sh_value *values = resize(NULL, count, sizeof(sh_value));
-    load_values(values, memory, from, count, 1);
-    cast_values(values, values, to, from, count);
-    return values;
-}
-
-static void multiply_widened(const Product *p, void *c, const void *a, const void *b)
-{
-    sh_type wide = is_float(p->accumulator) ? SH_F64 : SH_I64;
-    sh_value *left = as_values(a, p->operand, wide, p->m * p->k), *right = as_values(b, p->operand, wide, p->k * p->n);
-    sh_value *sum = as_values(c, p->accumulator, wide, p->m * p->n);
-    if (wide == SH_F64)
-        multiply_doubles(&sum->real, &left->real, &right->real, p->m, p->n, p->k, p->k);
+    if (type == wide)
+        memcpy(to, from, count * type_bytes(type));
+    else if (type == SH_F16 && wide == SH_F32)
+        narrow_floats(to, from, count, truncates);
     else
-        multiply_integers((uint64_t *)sum, (uint64_t *)left, (uint64_t *)right, p->m, p->n, p->k, p->k);
-    store_values(c, sum, p->accumulator, p->m * p->n, 1);
-    free(left);
-    free(right);
-    free(sum);
+        store_values(to, from, type, count, 1);
 }
 
+static sh_type type_of_sums(const Product *p)
+{
+    bool are_floats = (p->operand == SH_F16 || p->operand == SH_F32) && (p->accumulator == SH_F16 || p->accumulator == SH_F32);
+    return are_floats ? SH_F32 : is_float(p->accumulator) ? SH_F64 : SH_I64;
+}
+
+static char *scratch(int64_t bytes)
+{
+    static char *memory;
+    static int64_t size;
+    if (bytes > size) {
+        free(memory);
+        size = bytes;
+        memory = allocate(bytes + VECTOR_BYTES, 1);
+    }
+    return memory + -(uintptr_t)memory % VECTOR_BYTES;
+}
+
+/* Rows and columns beyond the product's edge are computed from zeros, and dropped. */
 void multiply(const Product *p, void *c, const void *a, const void *b)
 {
-    if (p->operand == SH_F32 && p->accumulator == SH_F32)
-        multiply_floats(c, a, b, p->m, p->n, p->k, p->k);
-    else if (p->operand == SH_F16 && (p->accumulator == SH_F16 || p->accumulator == SH_F32))
-        multiply_halves(p, c, a, b);
-    else
-        multiply_widened(p, c, a, b);
+    sh_type wide = type_of_sums(p);
+    int64_t size = type_bytes(wide), operand_size = type_bytes(p->operand), sum_size = type_bytes(p->accumulator);
+    int64_t width = PANEL_BYTES / size, block = p->truncates && p->accumulator == SH_F16 ? p->block : p->k;
+    char *sums = scratch((ROWS + p->k) * PANEL_BYTES + (p->m + ROWS) * p->k * size);
+    char *right = sums + ROWS * PANEL_BYTES, *left = right + p->k * PANEL_BYTES;
+    widen(left, wide, a, p->operand, p->m * p->k);
+    memset(left + p->m * p->k * size, 0, ROWS * p->k * size);
+
+    for (int64_t col = 0; col < p->n; col += width) {
+        int64_t cols = sh_min(width, p->n - col);
+        if (cols < width)
+            memset(sums, 0, (ROWS + p->k) * PANEL_BYTES);
+        for (int64_t row = 0; row < p->k; row++)
+            widen(right + row * PANEL_BYTES, wide, (const char *)b + (row * p->n + col) * operand_size, p->operand, cols);
+        for (int64_t row = 0; row < p->m; row += ROWS)
+            for (int64_t done = 0; done < p->k; done += block) {
+                int64_t rows = sh_min(ROWS, p->m - row), stride = p->n * sum_size;
+                char *corner = (char *)c + row * stride + col * sum_size;
+                for (int64_t i = 0; i < rows; i++)
+                    widen(sums + i * PANEL_BYTES, wide, corner + i * stride, p->accumulator, cols);
+                (wide == SH_F32 ? multiply_floats : wide == SH_F64 ? multiply_doubles : multiply_integers)(
+                    sums, left + (row * p->k + done) * size, right + done * PANEL_BYTES, sh_min(block, p->k - done), p->k);
+                for (int64_t i = 0; i < rows; i++)
+                    narrow(corner + i * stride, p->accumulator, sums + i * PANEL_BYTES, wide, cols, p->truncates);
+            }
+    }
 }

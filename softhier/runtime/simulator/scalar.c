@@ -8,7 +8,7 @@
 static Span access_element(sh_place place, Use use, Cycle cycles)
 {
     Span span = l1_span_of(place, 1, 1, "the scalar core");
-    check_free(self, &span, use);
+    compute_with(&span, use);
     charge_scalar_work(cycles);
     counters.l1_bytes += span.row_bytes;
     return span;
@@ -62,6 +62,14 @@ sh_value sh_select(sh_value condition, sh_value a, sh_value b)
 {
     charge(machine.scalar_integer_cycles);
     return condition.integer ? a : b;
+}
+
+int sh_test(sh_value condition)
+{
+    if (machine.timing_only)
+        fault("control flow depends on data here, which a run that only takes the time does not have");
+    charge_scalar_work(machine.scalar_integer_cycles);
+    return condition.integer != 0;
 }
 
 sh_value sh_cast(sh_type to, sh_type from, sh_value a)

@@ -3,6 +3,7 @@
 #define SIMULATOR_H
 
 #define _GNU_SOURCE
+#undef _FORTIFY_SOURCE /* Its longjmp() takes a jump to another coroutine's stack for an error. */
 #define SH_INSIDE_SIMULATOR
 
 #include <inttypes.h>
@@ -22,6 +23,8 @@ typedef struct {
     double mmu_peak_cycles; /* what the multiply-adds would take at the matrix unit's peak rate */
     int64_t hbm_read_bytes, hbm_write_bytes, l1_bytes, stream_bytes;
     int64_t barriers, l1_peak_bytes;
+    Cycle timer_started, timer_stopped;
+    int64_t events;
 } Counters;
 
 extern Counters counters;
@@ -33,6 +36,19 @@ DIAGNOSIS(1) void stop(const char *format, ...);
 
 void *allocate(size_t count, size_t size); /* zeroed */
 void *resize(void *memory, size_t count, size_t size);
+
+/* An array that grows. It starts as all zeros. */
+#define LIST(type) struct { type *items; size_t count, capacity; }
+#define LAST(list) (list).items[(list).count - 1]
+#define FOR_EACH(item, list) \
+    for (__typeof__(*(list).items) *item = (list).items; item && item < (list).items + (list).count; item++)
+#define APPEND(list, ...) \
+    do { \
+        __typeof__(*(list).items) appended = __VA_ARGS__; \
+        if ((list).count == (list).capacity) \
+            (list).items = resize((list).items, (list).capacity = 2 * (list).capacity + 4, sizeof appended); \
+        (list).items[(list).count++] = appended; \
+    } while (0)
 
 static inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 

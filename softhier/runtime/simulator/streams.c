@@ -3,6 +3,10 @@
 
 #include "dma.h"
 #include "machine.h"
+#include "memory.h"
+#include "ordering.h"
+
+enum { COUNTER_BYTES = 4 };
 
 typedef struct Message {
     const sh_stream *stream;
@@ -10,6 +14,7 @@ typedef struct Message {
     Span place;
     int line;
     int transfers_in_flight;
+    Moment sent;
     struct Message *next;
 } Message;
 
@@ -18,6 +23,8 @@ typedef struct {
     Message *pushed_here; /* until this cluster has waited for them */
     Message *popped;      /* likewise, as this cluster expects them */
     Message *credits;     /* granted to this cluster and not yet used */
+    const sh_stream *awaited_stream;
+    const Cluster *awaited_receiver;
 } Mailbox;
 
 static Mailbox *mailboxes;
@@ -61,7 +68,19 @@ static void signal_receiver(Message *message)
 {
     if (!machine.noc_flow_control)
         fault("%s uses credits, but the machine has no flow control", message->stream->name);
-    dma_signal(message->receiver, transfer_done, message);
+    message->sent = moment_of(self);
+    dma_start((Request){.to = {.rows = 1, .row_bytes = COUNTER_BYTES}, .peer = message->receiver, .done = transfer_done,
+                        .subject = message});
+}
+
+static const Cluster *who_owes_a_credit(const Cluster *blocked) { return mailboxes[blocked->id].awaited_receiver; }
+
+static const Cluster *who_owes_a_tile(const Cluster *blocked)
+{
+    for (int id = 0; id < cluster_count; id++)
+        if (*find(&mailboxes[id].credits, mailboxes[blocked->id].awaited_stream, blocked))
+            return &clusters[id];
+    return NULL;
 }
 
 void sh_grant(const sh_stream *stream, sh_int sender_row, sh_int sender_col)
@@ -78,19 +97,18 @@ void sh_push(const sh_stream *stream, sh_int row, sh_int col, sh_place to, sh_pl
     Cluster *receiver = cluster_at(row, col);
     if (stream->has_credits) {
         Message **credits = &mailboxes[self->id].credits;
+        mailboxes[self->id].awaited_receiver = receiver;
         while (!has_arrived(*find(credits, stream, receiver)))
-            block("a credit on ", stream->name);
+            block("a credit on ", stream->name, who_owes_a_credit);
+        hear_of(self, (*find(credits, stream, receiver))->sent);
         discard(find(credits, stream, receiver));
     }
     Span source = l1_span_of(from, rows, cols, "a stream"), place = l1_span_of(to, rows, cols, "a stream");
-    check_free(receiver, &place, WRITES);
-    hold(receiver, &place, WRITES, USER_STREAM + stream->id);
-    Message content = {stream, self, receiver, place, self->line, !!place.rows + !!stream->has_credits, NULL};
+    copy_bytes((End){receiver, place, stream_user(stream)}, (End){self, source, dma_user(self)});
+    Message content = {stream, self, receiver, place, self->line, !!place.rows + !!stream->has_credits, .next = NULL};
     Message *message = append(&mailboxes[receiver->id].pushed_here, content);
-    if (receiver != self)
-        counters.stream_bytes += span_bytes(&place);
     if (place.rows)
-        dma_write_remote(receiver, place, source, transfer_done, message);
+        dma_start((Request){place, source, receiver, .done = transfer_done, .subject = message});
     if (stream->has_credits) {
         begin_call();
         signal_receiver(message);
@@ -116,18 +134,21 @@ static void take_tiles(const sh_stream *stream)
         while (!has_arrived(*find(&mailbox->pushed_here, stream, NULL))) {
             if (!stream->has_credits)
                 fault("the tile that line %d pops from %s has not arrived by this barrier", (*popped)->line, stream->name);
-            block("a tile on ", stream->name);
+            mailbox->awaited_stream = stream;
+            block("a tile on ", stream->name, who_owes_a_tile);
         }
         Message **pushed = find(&mailbox->pushed_here, stream, NULL);
         if (!same_bytes(&(*pushed)->place, &(*popped)->place))
             fault("line %d pops a tile from %s that line %d pushed with another place or shape", (*popped)->line,
                   stream->name, (*pushed)->line);
+        if (stream->has_credits)
+            hear_of(self, (*pushed)->sent);
         discard(pushed);
     }
-    release(self, USER_STREAM + stream->id);
+    release(stream_user(stream));
     for (Message *early = mailbox->pushed_here; early; early = early->next)
         if (early->stream->id == stream->id)
-            hold(self, &early->place, WRITES, USER_STREAM + stream->id);
+            hold(self, &early->place, WRITES, stream_user(stream));
 }
 
 void sh_wait_stream(const sh_stream *stream)
@@ -138,8 +159,10 @@ void sh_wait_stream(const sh_stream *stream)
     take_tiles(stream);
 }
 
-void take_tiles_after_barrier(void)
+void take_tiles_at_barrier(Cluster *member)
 {
+    Cluster *running = self;
+    self = member;
     for (Message *popped = mailboxes[self->id].popped; popped;) {
         if (popped->stream->has_credits) {
             popped = popped->next;
@@ -148,6 +171,7 @@ void take_tiles_after_barrier(void)
             popped = mailboxes[self->id].popped;
         }
     }
+    self = running;
 }
 
 void check_streams_empty(void)

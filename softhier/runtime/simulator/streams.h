@@ -5,8 +5,8 @@
 
 void open_streams(void);
 
-/* Hands the running cluster the tiles that it popped from streams without credits. For the end of a barrier. */
-void take_tiles_after_barrier(void);
+/* Hands a cluster whose barrier opens the tiles that it popped from streams without credits. */
+void take_tiles_at_barrier(Cluster *member);
 
 void check_streams_empty(void);
 

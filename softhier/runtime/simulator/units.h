@@ -7,6 +7,10 @@
 void open_mmu(void);
 void open_vector_units(void);
 
+/* The DMA needs the cluster's L1 for that long. A running MMU job stands by for all of a copy inside the L1, and
+ * for the part of other transfers that meets it in a bank. */
+void take_l1_from_mmu(const Cluster *cluster, double cycles, bool is_local);
+
 /* Scalar work inside a strip function is done by the core that drives the vector unit. */
 void charge_scalar_work(Cycle cycles);
 

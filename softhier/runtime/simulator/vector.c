@@ -1,11 +1,11 @@
-/* The vector units. A unit runs its loads, stores and operations one after another. */
+/* The vector units: their jobs, and what their instructions compute. */
 #include "units.h"
 
 #include "arithmetic.h"
 #include "formats.h"
 #include "machine.h"
-
-#include <math.h>
+#include "scoreboard.h"
+#include "written.h"
 
 enum { LARGEST_GROUP = 8 };
 
@@ -20,7 +20,6 @@ static Units *units;
 static struct {
     const sh_vector_job *job;
     int64_t plane, row, col, length, capacity;
-    double cycles; /* of its unit so far */
     bool is_used[SH_VECTOR_OPERANDS][2];
     char *origin[SH_VECTOR_OPERANDS];
 } strip;
@@ -37,9 +36,9 @@ void open_vector_units(void)
 void charge_scalar_work(Cycle cycles)
 {
     if (strip.job)
-        strip.cycles += cycles;
+        issue_scalar(cycles);
     else
-        self->owed += cycles;
+        check_cycle_limit(now + (self->owed += cycles));
 }
 
 static void check_inside_strip(void)
@@ -56,20 +55,16 @@ static sh_value *vector_register(int number)
     return register_file + number * strip.capacity;
 }
 
-static void charge_beats(int64_t beats)
-{
-    strip.cycles += machine.vector_instruction_cycles + beats * machine.vector_slowdown;
-}
-
-static void charge(sh_type type)
+static int64_t beats(sh_type type)
 {
     check_inside_strip();
+    calls++;
     if (type_bytes(type) > type_bytes(strip.job->widest))
         fault("the vector job uses %s, which is wider than its %s", type_name(type), type_name(strip.job->widest));
-    charge_beats(ceil_div(strip.length * type_bytes(type), machine.vector_bytes_per_cycle));
+    return ceil_div(strip.length * type_bytes(type), machine.vector_bytes_per_cycle);
 }
 
-/* All that the job touches of an operand: exactly, if that is rows of adjacent elements, and else their hull. */
+/* All that the job touches of an operand: exactly, if that is a column or rows of adjacent elements, and else their hull. */
 static Span footprint(const sh_operand *operand)
 {
     const sh_vector_job *job = strip.job;
@@ -79,6 +74,8 @@ static Span footprint(const sh_operand *operand)
     sh_place place = {operand->buffer, first, llabs(operand->row_stride)};
     if (!reach[0] && reach[1])
         return l1_span_of(place, job->rows, llabs(reach[2]) + 1, "the vector unit");
+    if (!reach[0] && llabs(operand->col_stride) > 1)
+        return l1_span_of((sh_place){operand->buffer, first, llabs(operand->col_stride)}, job->cols, 1, "the vector unit");
     return l1_span_of(place, 1, llabs(reach[0]) + llabs(reach[1]) + llabs(reach[2]) + 1, "the vector unit");
 }
 
@@ -98,29 +95,46 @@ static const sh_operand *use_operand(int number, Use use)
     return operand;
 }
 
+static sh_int strip_index(const sh_operand *operand)
+{
+    return operand->index + strip.plane * operand->plane_stride + strip.row * operand->row_stride +
+           strip.col * operand->col_stride;
+}
+
 static char *strip_start(int number)
 {
     const sh_operand *operand = &strip.job->operands[number];
-    sh_int index = operand->index + strip.plane * operand->plane_stride + strip.row * operand->row_stride +
-                   strip.col * operand->col_stride;
-    return strip.origin[number] + index * type_bytes(operand->buffer->type);
+    return strip.origin[number] + strip_index(operand) * type_bytes(operand->buffer->type);
 }
 
-static void charge_access(const sh_operand *operand)
+/* Checks the strip's own elements, since a later plane may read what an earlier one wrote. */
+static void track_strip(int number, int64_t length, Use use)
 {
-    counters.l1_bytes += strip.length * type_bytes(operand->buffer->type);
-    if (operand->col_stride == 1)
-        charge(operand->buffer->type);
+    const sh_operand *operand = &strip.job->operands[number];
+    int64_t size = type_bytes(operand->buffer->type), step = llabs(operand->col_stride) * size;
+    int64_t first = strip_index(operand) + sh_min(0, (length - 1) * operand->col_stride);
+    Span span = {operand->buffer, operand->buffer->offset + first * size, step ? length : 1, size, step};
+    if (use == READS)
+        check_defined(self, &span);
     else
-        charge_beats(strip.length); /* scattered elements go one at a time */
+        mark_written(self, &span);
+    counters.l1_bytes += length * size;
+}
+
+static void access_operand(int number, int data, Use use)
+{
+    const sh_operand *operand = use_operand(number, use);
+    track_strip(number, strip.length, use);
+    int64_t dense = beats(operand->buffer->type);
+    issue_access(data, operand->col_stride == 1 ? dense : strip.length, use); /* scattered elements go one by one */
 }
 
 sh_value sh_vfirst(int number)
 {
     sh_type type = use_operand(number, READS)->buffer->type;
     sh_value value = {0};
-    strip.cycles += machine.scalar_load_cycles;
-    counters.l1_bytes += type_bytes(type);
+    track_strip(number, 1, READS);
+    issue_scalar(machine.scalar_load_cycles);
     if (!machine.timing_only)
         load_values(&value, strip_start(number), type, 1, 1);
     return value;
@@ -128,18 +142,18 @@ sh_value sh_vfirst(int number)
 
 void sh_vload(int to, int number)
 {
-    const sh_operand *operand = use_operand(number, READS);
     sh_value *result = vector_register(to);
-    charge_access(operand);
+    access_operand(number, to, READS);
+    const sh_operand *operand = &strip.job->operands[number];
     if (!machine.timing_only)
         load_values(result, strip_start(number), operand->buffer->type, strip.length, operand->col_stride);
 }
 
 void sh_vstore(int number, int from)
 {
-    const sh_operand *operand = use_operand(number, WRITES);
     const sh_value *values = vector_register(from);
-    charge_access(operand);
+    access_operand(number, from, WRITES);
+    const sh_operand *operand = &strip.job->operands[number];
     if (!machine.timing_only)
         store_values(strip_start(number), values, operand->buffer->type, strip.length, operand->col_stride);
 }
@@ -152,16 +166,17 @@ static sh_value *filled(sh_value *values, sh_type type, sh_value value)
     return values;
 }
 
+static sh_value *spare_register(void) { return register_file + strip.job->registers * strip.capacity; }
+
 void sh_vfill(sh_type type, int to, sh_value value)
 {
-    charge(type);
     filled(vector_register(to), type, value);
+    issue_operation(beats(type), to, NO_REGISTER, NO_REGISTER, NO_REGISTER);
 }
 
-/* Charges for one operation on the strip, and tells whether its values are wanted. */
-static bool begin_operation(sh_type type)
+/* Counts an operation on the strip, and tells whether its values are wanted. */
+static bool count_operation(void)
 {
-    charge(type);
     counters.vector_ops += strip.length;
     return !machine.timing_only;
 }
@@ -170,7 +185,7 @@ static void operate(sh_op op, sh_type type, sh_value *result, const sh_value *a,
 {
     if (op == SH_FLOORDIV || op == SH_MOD || op == SH_POW || op > SH_EXP)
         fault("the vector unit lacks operation %d", op);
-    if (begin_operation(type))
+    if (count_operation())
         apply_operation(op, type, result, a, b, strip.length);
 }
 
@@ -179,19 +194,40 @@ void sh_vunary(sh_op op, sh_type type, int to, int a) { sh_vbinary(op, type, to,
 void sh_vbinary(sh_op op, sh_type type, int to, int a, int b)
 {
     operate(op, type, vector_register(to), vector_register(a), vector_register(b));
+    issue_operation(beats(type), to, a, b, NO_REGISTER);
 }
 
 void sh_vscalar(sh_op op, sh_type type, int to, int a, sh_value b)
 {
-    sh_value *result = vector_register(to), *spare = register_file + strip.job->registers * strip.capacity;
-    operate(op, type, result, vector_register(a), filled(spare, type, b));
+    sh_value *result = vector_register(to);
+    operate(op, type, result, vector_register(a), filled(spare_register(), type, b));
+    issue_operation(beats(type), to, a, NO_REGISTER, NO_REGISTER);
+}
+
+void sh_vfma(sh_type type, int sum, int a, int b)
+{
+    sh_value *result = vector_register(sum);
+    operate(SH_MUL, type, spare_register(), vector_register(a), vector_register(b));
+    operate(SH_ADD, type, result, result, spare_register());
+    issue_accumulation(beats(type), sum, a, b);
+}
+
+sh_value sh_vreduce(sh_op op, sh_type type, sh_value start, int a)
+{
+    const sh_value *values = vector_register(a);
+    issue_operation(beats(type), NO_REGISTER, a, NO_REGISTER, NO_REGISTER);
+    if (count_operation())
+        for (int64_t i = 0; i < strip.length; i++)
+            apply_operation(op, type, &start, &start, &values[i], 1);
+    return start;
 }
 
 void sh_vselect(sh_type type, int to, int condition, int a, int b)
 {
     sh_value *result = vector_register(to), *tests = vector_register(condition);
     const sh_value *chosen = vector_register(a), *other = vector_register(b);
-    if (begin_operation(type))
+    issue_operation(beats(type), to, condition, a, b);
+    if (count_operation())
         for (int64_t i = 0; i < strip.length; i++)
             result[i] = tests[i].integer ? chosen[i] : other[i];
 }
@@ -199,15 +235,16 @@ void sh_vselect(sh_type type, int to, int condition, int a, int b)
 void sh_vcast(sh_type to_type, sh_type from_type, int to, int a)
 {
     sh_value *result = vector_register(to), *values = vector_register(a);
-    if (begin_operation(type_bytes(to_type) > type_bytes(from_type) ? to_type : from_type))
+    issue_operation(sh_max(beats(to_type), beats(from_type)), to, a, NO_REGISTER, NO_REGISTER);
+    if (count_operation())
         cast_values(result, values, to_type, from_type, strip.length);
 }
 
 /* Runs the strips from element `first` up to `end`, counted row by row, and gives the cycles that they took. */
-static Cycle run_share(int64_t first, int64_t end)
+static Cycle run_share(int64_t first, int64_t end, int64_t active_units)
 {
     const sh_vector_job *job = strip.job;
-    strip.cycles = 0;
+    reset_scoreboard(active_units);
     for (strip.plane = 0; strip.plane < job->planes; strip.plane++)
         for (int64_t at = first; at < end; at += strip.length) {
             strip.row = at / job->cols;
@@ -215,7 +252,7 @@ static Cycle run_share(int64_t first, int64_t end)
             strip.length = sh_min(strip.capacity, sh_min(job->cols - strip.col, end - at));
             job->strip();
         }
-    return ceil(strip.cycles);
+    return scoreboard_cycles();
 }
 
 static void hold_operands(void)
@@ -264,10 +301,10 @@ void sh_vector(const sh_vector_job *job)
     Cycle slowest = 0;
     int64_t elements = job->rows * job->cols, share = ceil_div(elements, machine.vector_units);
     for (int64_t first = 0; first < elements; first += share)
-        slowest = sh_max(slowest, run_share(first, sh_min(elements, first + share)));
+        slowest = sh_max(slowest, run_share(first, sh_min(elements, first + share), ceil_div(elements, share)));
     hold_operands();
     strip.job = NULL;
-    units[self->id] = (Units){true, now + machine.vector_startup_cycles + slowest};
+    units[self->id] = (Units){true, now + machine.vector_startup_cycles + slowest + jitter()};
     self->computed = true;
 }
 
@@ -276,5 +313,5 @@ void sh_wait_vector(void)
     begin_call();
     sleep_until(units[self->id].done_at);
     units[self->id].is_running = false;
-    release(self, USER_VECTOR);
+    release(USER_VECTOR);
 }

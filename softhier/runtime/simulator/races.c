@@ -1,0 +1,88 @@
+#include "races.h"
+
+#include "ordering.h"
+
+enum { MOST_BUCKETS = 1 << 16, SMALLEST_BUCKET = 256 };
+
+typedef struct {
+    Span span;
+    Use use;
+    Moment moment;
+    int line;
+} Access;
+
+typedef LIST(Access) Accesses;
+
+/* Reads cannot race with one another, so they are only sorted by address once the array has been written. */
+typedef struct {
+    const sh_buffer *buffer;
+    Accesses unsorted;
+    Accesses *buckets;
+    int64_t bucket_bytes;
+} Log;
+
+static LIST(Log) logs;
+
+static Log *log_of(const sh_buffer *buffer)
+{
+    FOR_EACH(log, logs)
+        if (log->buffer == buffer)
+            return log;
+    APPEND(logs, (Log){.buffer = buffer});
+    return &LAST(logs);
+}
+
+static void report(const Access *access, const Access *earlier)
+{
+    const Cluster *other = &clusters[earlier->moment.cluster];
+    fault("race on %s: this transfer %s elements that cluster (%d,%d) %s in line %d, and %s", access->span.buffer->name,
+          access->use == WRITES ? "writes" : "reads", other->row, other->col,
+          earlier->use == WRITES ? "writes" : "reads", earlier->line,
+          other == self ? "it has not waited for that" : "no wait followed by a barrier or a message orders them");
+}
+
+/* Drops what every cluster knows to be over, and what the new access stands in for. */
+static void check_against(Accesses *bucket, const Access *access)
+{
+    size_t kept = 0;
+    FOR_EACH(earlier, *bucket) {
+        if (is_over_for_all(earlier->moment))
+            continue;
+        bool conflicts = access->use == WRITES || earlier->use == WRITES;
+        if (conflicts && overlap(&access->span, &earlier->span) && !is_over(earlier->moment))
+            report(access, earlier);
+        bool is_repeated = earlier->use == READS && earlier->moment.cluster == self->id;
+        if (!((access->use == WRITES || is_repeated) && !memcmp(&access->span, &earlier->span, sizeof(Span))))
+            bucket->items[kept++] = *earlier;
+    }
+    bucket->count = kept;
+}
+
+static void sort_in(Log *log, const Access *access, bool is_new)
+{
+    int64_t last = (span_end(&access->span) - 1 - log->buffer->offset) / log->bucket_bytes;
+    for (int64_t at = (access->span.start - log->buffer->offset) / log->bucket_bytes; at <= last; at++) {
+        if (is_new)
+            check_against(&log->buckets[at], access);
+        APPEND(log->buckets[at], *access);
+    }
+}
+
+void touch_hbm(const Span *span, Use use)
+{
+    Log *log = log_of(span->buffer);
+    Access access = {*span, use, moment_of(self), self->line};
+    if (!log->buckets && use == READS) {
+        APPEND(log->unsorted, access);
+        return;
+    }
+    if (!log->buckets) {
+        /* A kernel's tiles are all about as large as its first. */
+        int64_t bytes = buffer_bytes(span->buffer);
+        log->bucket_bytes = sh_max(sh_max(span_end(span) - span->start, SMALLEST_BUCKET), ceil_div(bytes, MOST_BUCKETS));
+        log->buckets = allocate(ceil_div(bytes, log->bucket_bytes), sizeof(Accesses));
+        FOR_EACH(earlier, log->unsorted)
+            sort_in(log, earlier, false);
+    }
+    sort_in(log, &access, true);
+}
