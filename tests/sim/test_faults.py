@@ -180,7 +180,9 @@ def test_timing_only_refuses_control_flow_that_depends_on_data():
         run_c(body, timing_only=True)
 
 
-def test_a_long_run_shows_progress_and_ctrl_c_ends_it():
+def test_a_long_run_shows_progress_and_ctrl_c_ends_it(request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     seen = []
 
     def interrupt(cycle):
