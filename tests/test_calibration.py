@@ -34,9 +34,11 @@ def test_the_simulator_is_within_its_targets(name, every, median, p95):
 
 
 def test_whole_kernels_with_full_tiles_are_within_eight_percent():
-    results = [result for result in run_file(MEASUREMENTS / "gemm.csv")[0] if int(result.row["tile_M"]) >= 128]
-    assert len(results) == 9
-    assert max(result.error for result in results) <= 0.08
+    results = run_file(MEASUREMENTS / "gemm.csv")[0]
+    full = [result for result in results if int(result.row["tile_M"]) >= 128]
+    assert len(full) == 9
+    assert max(result.error for result in full) <= 0.08
+    assert max(result.error for result in results) <= 0.10
 
 
 def test_the_script_reads_the_files_that_a_folder_holds():

@@ -70,12 +70,18 @@ class Hbm(Section):
     latency_cycles: Amount
     wake_cycles: Amount
     write_queue_bytes: Amount
+    bank_mask: Amount
+    row_bytes: Count
+    row_cycles: Amount
+    turnaround_cycles: Amount
 
     @model_validator(mode="after")
     def _channels_fill_controllers(self) -> Self:
         counts = self.channels.model_dump()
         if not 0 < sum(counts.values()) <= 1024:
             raise ValueError("the edges must have between 1 and 1024 channels in all")
+        if self.bank_mask.bit_count() > 8:
+            raise ValueError("bank_mask may have at most 8 bits set")
         for edge, count in counts.items():
             if count % self.channels_per_controller:
                 raise ValueError(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from handwritten import run_c
+from helpers import machine
 
 LOAD = "sh_copy(sh_at(a, 0), sh_at(far, 0), 1, 16384);"
 
@@ -46,6 +47,16 @@ def test_transfers_that_share_a_link_take_turns():
 def test_hbm_reads_are_limited_by_the_link_and_then_by_the_channels():
     assert cycles(f"ON(0, 0) {{ {LOAD} sh_wait_dma(); }}") == pytest.approx(38 + 1 + 512, abs=40)
     assert cycles(f"{LOAD} sh_wait_dma();") == pytest.approx(16 * 65536 / 256, rel=0.1)
+
+
+def test_rows_of_one_bank_are_opened_one_after_another():
+    def gather(stride):
+        return cycles(
+            f"ON(0, 0) {{ sh_copy(sh_tile(a, 0, 16), sh_tile(far, 0, {stride}), 16, 16); sh_wait_dma(); }}", arch
+        )
+
+    arch = machine(hbm__bank_mask=0, hbm__row_bytes=1024, hbm__channels_per_controller=1)
+    assert gather(256) - gather(17) > 10 * arch.hbm.row_cycles
 
 
 def test_engines_work_at_the_same_time():

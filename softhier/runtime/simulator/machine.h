@@ -9,6 +9,7 @@
     X(l1_bytes) X(l1_bytes_per_cycle) X(l1_reserved_bytes) \
     X(hbm_channels_per_controller) X(hbm_channel_bytes_per_cycle) X(hbm_interleave_bytes) X(hbm_access_bytes) \
     X(hbm_latency_cycles) X(hbm_wake_cycles) X(hbm_write_queue_bytes) \
+    X(hbm_bank_mask) X(hbm_row_bytes) X(hbm_row_cycles) X(hbm_turnaround_cycles) \
     X(noc_link_bytes) X(noc_hop_cycles) X(noc_outstanding_flits) X(noc_multicast) X(noc_collective_cycles) \
     X(noc_flow_control) X(noc_barrier_cycles) X(noc_barrier_hop_cycles) \
     X(dma_startup_cycles) X(dma_strided_cycles) X(dma_row_cycles) X(dma_burst_bytes) X(dma_queue_depth) \

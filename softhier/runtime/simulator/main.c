@@ -1,5 +1,6 @@
 /* Usage: simulator MACHINE HBM_IMAGE. Runs the kernel that it was linked with and ends by printing its counters as JSON. */
 #include "dma.h"
+#include "hbm.h"
 #include "machine.h"
 #include "ordering.h"
 #include "streams.h"
@@ -72,6 +73,7 @@ int main(int argc, char **argv)
     open_written();
     open_ordering();
     open_network();
+    open_hbm();
     open_dma();
     open_streams();
     open_mmu();

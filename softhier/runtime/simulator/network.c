@@ -1,17 +1,11 @@
 #include "network.h"
 
+#include "hbm.h"
 #include "machine.h"
 
-enum { LARGEST_CONTROLLER = 64 };
-
 static Link (*outward)[4]; /* by cluster and direction */
-static double *channel_free_at;
 
-void open_network(void)
-{
-    outward = allocate(cluster_count, sizeof *outward);
-    channel_free_at = allocate(machine.controller_count * machine.hbm_channels_per_controller, sizeof(double));
-}
+void open_network(void) { outward = allocate(cluster_count, sizeof *outward); }
 
 static Route walk(const Cluster *at, int row, int col)
 {
@@ -88,60 +82,10 @@ void free_route(Route *route)
     free(route->links);
 }
 
-/* Every digit of the address takes part, so that no stride keeps hitting one channel. */
-static int channel_of(int64_t piece)
-{
-    int64_t channels = machine.hbm_channels_per_controller, mixed = 0;
-    if (channels & (channels - 1)) {
-        for (; piece; piece /= channels)
-            mixed += piece % channels;
-        return mixed % channels;
-    }
-    for (; piece && channels > 1; piece >>= __builtin_ctzll(channels))
-        mixed ^= piece;
-    return mixed & (channels - 1);
-}
-
-static void share_among_channels(const Span *span, int64_t *bytes)
-{
-    int64_t piece = machine.hbm_channels_per_controller > 1 ? machine.hbm_interleave_bytes : INT64_MAX / 2;
-    int64_t access = machine.hbm_access_bytes;
-    for (int64_t row = 0; row < span->rows; row++) {
-        int64_t at = span->start + row * span->stride, row_end = at + span->row_bytes;
-        for (int64_t next; at < row_end; at = next) {
-            next = sh_min(row_end, (at / piece + 1) * piece);
-            bytes[channel_of(at / piece)] += (ceil_div(next, access) - at / access) * access;
-        }
-    }
-}
-
-/* Queues the bytes at their channels, and tells when the last is done. */
-static Cycle use_channels(const Span *span, Use use)
-{
-    int64_t bytes[LARGEST_CONTROLLER] = {0};
-    share_among_channels(span, bytes);
-    double *free_at = channel_free_at + span->buffer->memory * machine.hbm_channels_per_controller, end = 0;
-    for (int channel = 0; channel < machine.hbm_channels_per_controller; channel++) {
-        if (!bytes[channel])
-            continue;
-        /* After a pause, a channel has closed its rows and may be refreshing. */
-        bool has_paused = now > free_at[channel] + machine.hbm_latency_cycles + machine.hbm_wake_cycles;
-        Cycle ready = now + (has_paused && use == READS ? machine.hbm_wake_cycles : 0);
-        free_at[channel] = (free_at[channel] > ready ? free_at[channel] : ready) +
-                           (double)bytes[channel] / machine.hbm_channel_bytes_per_cycle;
-        end = free_at[channel] > end ? free_at[channel] : end;
-    }
-    return end;
-}
-
 static void arrive(Packet *packet)
 {
     if (packet->hbm.buffer) {
-        Cycle done = use_channels(&packet->hbm, packet->use);
-        /* A write is over for its sender once it has room in the channel's queue. */
-        if (packet->use == WRITES)
-            done -= machine.hbm_write_queue_bytes / machine.hbm_channel_bytes_per_cycle;
-        packet->tail = sh_max(packet->tail, done) + machine.noc_hop_cycles;
+        packet->tail = sh_max(packet->tail, use_hbm(&packet->hbm, packet->use)) + machine.noc_hop_cycles;
         packet->tail += packet->use == READS ? machine.hbm_latency_cycles : 0;
     }
     Packet *original = packet->original;
@@ -184,12 +128,4 @@ void send_packet(Packet *packet)
     packet->original = packet;
     packet->copies = 1;
     advance(packet);
-}
-
-Cycle hbm_idle_at(void)
-{
-    Cycle idle = 0;
-    for (int channel = 0; channel < machine.controller_count * machine.hbm_channels_per_controller; channel++)
-        idle = sh_max(idle, channel_free_at[channel]);
-    return idle;
 }

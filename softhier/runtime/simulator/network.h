@@ -1,4 +1,4 @@
-/* Mesh links and HBM channels. Each serves packets in the order of their arrival.
+/* Mesh links. Each serves packets in the order of their arrival.
  *
  * As in SoftHier's own model, a read loads the links that its request takes, and only links between clusters
  * limit the rate: neither delivery into a cluster nor the step to an HBM node does. */
@@ -42,8 +42,5 @@ Route route_to_group(const Cluster *from, sh_group group);
 void free_route(Route *route);
 
 void send_packet(Packet *packet);
-
-/* When the channels have stored everything that they accepted. */
-Cycle hbm_idle_at(void);
 
 #endif
