@@ -3,11 +3,13 @@
 import contextlib
 import itertools
 import re
+from collections import Counter
 
 import dace
 import sympy
 from dace import data
 
+from softhier.codegen.blocks import print_place_function
 from softhier.codegen.expressions import Indices
 from softhier.codegen.rules import Rules
 from softhier.codegen.strips import print_strip_function
@@ -28,10 +30,11 @@ from softhier.ir.blocks import (
     statements,
 )
 from softhier.ir.checks import missing_step
-from softhier.ir.indices import ALWAYS, COL, ROW, STEP, Condition, Ranges, narrowed, tighten
+from softhier.ir.indices import ALWAYS, COL, ROW, STEP, Condition, Index, Ranges, narrowed, tighten
+from softhier.ir.layout import layout_of
 from softhier.ir.program import Program
 from softhier.ir.reading import read_program
-from softhier.ir.storage import address_of, has_credits, stored_shape, type_of
+from softhier.ir.storage import SLOT, address_of, has_credits, stored_shape, type_of
 
 
 def generate_c(sdfg: dace.SDFG) -> str:
@@ -51,6 +54,7 @@ class _Emitter:
         self.code = Lines()
         used = {access.data for access in accesses(program.body)}
         self.buffers = {name: array for name, array in program.arrays.items() if name in used}
+        self.layouts = {name: layout for name, array in self.buffers.items() if (layout := layout_of(array))}
         self.streams = {name: array for name, array in program.arrays.items() if isinstance(array, data.Stream)}
         for name in (*self.buffers, *self.streams):
             self.code.name(name, "result" + name.removeprefix("__return") if name.startswith("__return") else name)
@@ -66,6 +70,11 @@ class _Emitter:
                 function, code.name(statement, statement.name), statement, {n: code.names[n] for n in self.buffers}
             )
             code.lines += ["", *([comment(statement.source.text)] if statement.source.text else []), *function.lines]
+        for name, layout in self.layouts.items():
+            code.add()
+            function = Lines()
+            print_place_function(function, code.name((name, "place"), f"in_{code.names[name]}"), name, layout)
+            code.lines += function.lines
         code.add()
         with code.block("void sh_main(void)\n{"):
             self._declare_data()
@@ -82,6 +91,8 @@ class _Emitter:
             controller, offset = address_of(array) or (None, 0)
             memory = "SH_L1" if controller is None else f"SH_HBM({controller})"
             length = " * ".join(str(length) for length in stored_shape(array) if length > 1) or "1"
+            if layout := self.layouts.get(name):
+                memory, length = "SH_SPREAD", str(layout.length)
             fields = f"{string(name)}, {type_name(type_of(array))}, {length}, {memory}, {offset}"
             self.code.add(f"static const sh_buffer {self.code.names[name]} = {{{fields}}};")
         for number, (name, stream) in enumerate(self.streams.items()):
@@ -92,14 +103,26 @@ class _Emitter:
         """Which clusters run the block."""
         if not isinstance(block, Statement | Message) or block.grid is None:
             return ALWAYS
-        when = block.when if isinstance(block, Message) else ALWAYS
-        return tighten(sympy.And(block.grid[0] > ROW, block.grid[1] > COL, when), ranges)
+        return tighten(sympy.And(block.grid[0] > ROW, block.grid[1] > COL, block.when), ranges)
 
     def _print_blocks(self, blocks: Blocks, ranges: Ranges) -> None:
+        self._declare_shared(blocks, ranges)
         for guard, run in itertools.groupby(blocks, lambda block: self._guard(block, ranges)):
             with self._only_if(guard, ranges):
                 for block in run:
                     self._print_block(block, narrowed(ranges, guard))
+
+    def _declare_shared(self, blocks: Blocks, ranges: Ranges) -> None:
+        """Names the slots and the peers that several of the blocks use."""
+        wanted: list[tuple[Index, str]] = []
+        for block in blocks:
+            if isinstance(block, Statement | Message):
+                wanted += [(access.index[SLOT], "slot") for access in block.accesses if self.program.in_l1(access)]
+            if isinstance(block, Message):
+                wanted += zip(block.peer, ("peer_row", "peer_col"), strict=True)
+        for (index, name), count in Counter(wanted).items():
+            if count > 1:
+                Indices(self.code, ranges)(index, name)
 
     def _only_if(self, condition: Condition, ranges: Ranges) -> contextlib.AbstractContextManager[None]:
         if condition == ALWAYS:

@@ -6,7 +6,7 @@ import sympy
 from dace.symbolic import int_floor
 
 from softhier.codegen.text import Lines, literal, type_name
-from softhier.ir.indices import Condition, Index, Ranges, bounds
+from softhier.ir.indices import Condition, Index, Ranges, bounds, is_power_of_two
 from softhier.ir.values import Access, Constant, Position, Read, Value
 
 
@@ -43,6 +43,8 @@ class Indices:
             return self(terms[0]) + "".join(rest)
         if index.is_Mul:
             return "-" + self._factor(-index) if index.args[0] == -1 else " * ".join(map(self._factor, index.args))
+        if is_power_of_two(index):
+            return f"(1 << {self._factor(index.args[1])})"
         if index.is_Pow:
             return " * ".join([self._factor(index.base)] * int(index.exp))
         if isinstance(index, sympy.Min | sympy.Max):
@@ -54,7 +56,9 @@ class Indices:
             return first
         dividend, divisor = index.args
         sign, function = ("%", "sh_mod") if isinstance(index, sympy.Mod) else ("/", "sh_div")
-        if bounds(dividend, self.ranges)[0] < 0:
+        if (low := bounds(dividend, self.ranges)[0]) < 0 and sign == "%" and divisor.is_Integer:
+            dividend -= low // divisor * divisor
+        elif low < 0:
             return f"{function}({self(dividend)}, {self(divisor)})"
         return f"{self._factor(dividend, of_division=True)} {sign} {self._factor(divisor, of_division=True)}"
 
@@ -80,9 +84,10 @@ class Indices:
         if isinstance(condition, sympy.Not):
             return f"!({self.condition(condition.args[0])})"
         constant, rest = (condition.lhs - condition.rhs).as_coeff_Add()
-        relation = condition.func(rest, -constant, evaluate=False)
-        if rest.could_extract_minus_sign():
-            relation = relation.reversedsign
+        added = sympy.Add(*(term for term in sympy.Add.make_args(rest) if not term.could_extract_minus_sign()))
+        relation = condition.func(added, added - rest - constant, evaluate=False)
+        if added == 0:
+            relation = condition.func(constant, -rest, evaluate=False).reversed
         return f"{self(relation.lhs)} {relation.rel_op} {self(relation.rhs)}"
 
 

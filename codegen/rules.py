@@ -1,17 +1,41 @@
 """One rule for each kind of node."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
+import sympy
+
+from softhier.codegen.blocks import Piece, piece_of
 from softhier.codegen.expressions import Indices, scalar
 from softhier.codegen.strips import operands_of
 from softhier.codegen.text import Lines, comment, type_name
-from softhier.ir.blocks import Axis, Grant, Message, Statement, inside
-from softhier.ir.indices import ONE, ZERO, Index, Ranges, affine_parts, bounds
+from softhier.ir.blocks import Axis, Grant, Message, Push, Statement, inside
+from softhier.ir.indices import ONE, ZERO, Index, Ranges, affine_parts, bounds, substitute
+from softhier.ir.layout import layout_of
 from softhier.ir.program import Program
 from softhier.ir.registers import full_value, instructions, register_count, types_used
 from softhier.ir.storage import SLOT, flat_index
 from softhier.ir.values import Access, size_of
+
+_End = tuple[Index, Callable[[Index, Index | None], str]]  # an element's index, and how to print a place with a stride
+
+
+def _joined(axes: Sequence[Axis], indices: list[Index], ranges: Ranges) -> tuple[list[Axis], list[Index]]:
+    """The same elements in the same order, with fewer axes where some have one point or run on without a gap."""
+    kept = list(axes)
+    for at in reversed(range(len(kept) - 1)):
+        outer, inner = kept[at : at + 2]
+        steps = [affine_parts(index, [outer.variable, inner.variable])[0] for index in indices]
+        gaps = [
+            sympy.expand(found.get(outer.variable, 0) - found.get(inner.variable, 0) * inner.stop) for found in steps
+        ]
+        is_single = [bounds(axis.stop, ranges)[1] <= 1 for axis in (outer, inner)]
+        if len(kept) > 2 and (any(is_single) or not any(gaps)):
+            staying, dropped = (outer, inner) if is_single[1] else (inner, outer)
+            kept[at : at + 2] = [replace(staying, stop=outer.stop * inner.stop)]
+            indices = [substitute(index, {dropped.variable: 0}) for index in indices]
+    return kept, indices
 
 
 class Rules:
@@ -47,24 +71,32 @@ class Rules:
                 stack.enter_context(self.code.block(f"for (sh_int {name} = 0; {name} < {stop}; {name}++) {{"))
             yield
 
+    def _end(self, access: Access) -> _End:
+        def place(first: Index, stride: Index | None) -> str:
+            start = self._start(access, first)
+            return f"sh_at({start})" if stride is None else f"sh_tile({start}, {self.index(stride)})"
+
+        return flat_index(self.program.arrays[access.data], access), place
+
     @contextlib.contextmanager
-    def _transfer(self, *ends: Access) -> Iterator[list[str]]:
+    def _transfer(self, axes: Sequence[Axis], *ends: _End) -> Iterator[list[str]]:
         """The arguments of a two-dimensional transfer: each end, its rows and its columns. Further axes are loops."""
-        outer = list(self.axes)
-        is_run = bool(outer) and (
-            bounds(outer[-1].stop, self.index.ranges)[1] <= 1
-            or all(self._layout(end, outer[-1:])[1] == [1] for end in ends)
-        )
+        outer, flat = _joined(axes, [index for index, _ in ends], self.index.ranges)
+
+        def strides(axis: Axis) -> list[Index]:
+            return [affine_parts(index, [axis.variable])[0].get(axis.variable, ZERO) for index in flat]
+
+        is_run = bool(outer) and (bounds(outer[-1].stop, self.index.ranges)[1] <= 1 or set(strides(outer[-1])) == {1})
         cols = [outer.pop()] if is_run else []
         rows = [outer.pop()] if outer else []
         with self._loops(outer):
             shape = [self.index(axes[0].stop if axes else ONE, name) for axes, name in ((rows, "rows"), (cols, "cols"))]
-            places = []
-            for end in ends:
-                first, strides = self._layout(end, [*rows, *cols])
-                places.append(
-                    f"sh_tile({self._start(end, first)}, {self.index(strides[0])})" if rows else self._at(end, cols)
-                )
+            corner = {axis.variable: 0 for axis in (*rows, *cols)}
+            pitches = strides(rows[0]) if rows else [None] * len(ends)
+            places = [
+                place(substitute(index, corner), pitch)
+                for (_, place), index, pitch in zip(ends, flat, pitches, strict=True)
+            ]
             yield [*places, *shape]
 
     def _quote(self, statement: Statement) -> None:
@@ -75,7 +107,25 @@ class Rules:
         if not statement.reads:
             self.code.call("sh_clear", self._at(statement.target, self.axes), *self._extents(self.axes, "count"))
             return
-        with self._transfer(statement.target, *statement.reads) as arguments:
+        for position, access in enumerate(statement.accesses):
+            if layout := layout_of(self.program.arrays[access.data]):
+                self._copy_by_blocks(piece_of(statement, access, layout, self.index.ranges), position)
+                return
+        with self._transfer(self.axes, *map(self._end, statement.accesses)) as arguments:
+            self.code.call("sh_copy", *arguments)
+
+    def _copy_by_blocks(self, piece: Piece, position: int) -> None:
+        name, names = piece.statement.accesses[position].data, self.code.names
+
+        def place(first: Index, stride: Index | None) -> str:
+            arguments = ", ".join(map(self.index, [*piece.block, first, stride or 0]))
+            return f"{names[name, 'place']}(&{names[name]}, {arguments})"
+
+        self.index.ranges = inside(self.index.ranges, *piece.loops)
+        ends = [
+            (piece.index, place) if at == position else self._end(a) for at, a in enumerate(piece.statement.accesses)
+        ]
+        with self._loops(piece.loops), self._transfer(piece.statement.axes, *ends) as arguments:
             self.code.call("sh_copy", *arguments)
 
     def mmu(self, statement: Statement) -> None:
@@ -83,6 +133,10 @@ class Rules:
         places = [self._at(access, self.axes) for access in statement.accesses]
         self._quote(statement)
         self.code.call("sh_matmul", *places, *extents)
+
+    def transposer(self, statement: Statement) -> None:
+        extents = self._extents(self.axes, "rows", "cols")
+        self.code.call("sh_transpose", *(self._at(access, self.axes) for access in statement.accesses), *extents)
 
     def vector(self, statement: Statement) -> None:
         planes, rows, cols = self._extents(self.axes, "planes", "rows", "cols")
@@ -108,9 +162,18 @@ class Rules:
         stream = f"&{self.code.names[message.stream]}"
         if isinstance(message, Grant):
             self.code.call("sh_grant", stream, *map(self.index, message.peer))
+        elif message.group and (message.combine or isinstance(message, Push)):
+            run = self._at(message.tile, self.axes), *self._extents(self.axes, "count")
+            group = f"(sh_group){{{message.group[0]}, {message.group[1]}}}"
+            if not message.combine:
+                self.code.call("sh_push_to_group", stream, group, *run)
+            elif isinstance(message, Push):
+                self.code.call("sh_push_part", stream, *map(self.index, message.peer), *run)
+            else:
+                self.code.call("sh_pop_parts", stream, f"SH_{message.combine.upper()}", group, *run)
         elif message.landing:
-            with self._transfer(message.landing, message.tile) as arguments:
+            with self._transfer(self.axes, self._end(message.landing), self._end(message.tile)) as arguments:
                 self.code.call("sh_push", stream, *map(self.index, message.peer), *arguments)
         else:
-            with self._transfer(message.tile) as arguments:
+            with self._transfer(self.axes, self._end(message.tile)) as arguments:
                 self.code.call("sh_pop", stream, *arguments)

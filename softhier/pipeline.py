@@ -7,6 +7,7 @@ from dace.properties import ListProperty
 
 from softhier import transformations as steps
 from softhier.errors import ArgumentError, suggestion
+from softhier.transformations.bsp.wishes import Wish, name_of
 from softhier.transformations.step import Step
 
 _STEPS: dict[str, type[Step]] = {
@@ -27,7 +28,7 @@ _STEPS: dict[str, type[Step]] = {
 _STEP = re.compile(r"\s*([\w-]+)\s*(?:\{([^{}]*)\})?\s*(?:,|$)")
 
 
-def default_pipeline(dataflow: str | None = None, tile: Sequence[int] = ()) -> list[Step]:
+def default_pipeline(dataflow: Wish | None = None, tile: Sequence[int] = ()) -> list[Step]:
     options: dict[str, dict[str, object]] = {
         steps.Tile.name: {"sizes": tuple(tile), "dataflow": dataflow},
         steps.Bsp.name: {"dataflow": dataflow},
@@ -54,7 +55,8 @@ def _parse_options(step: type[Step], text: str) -> dict[str, object]:
     options: dict[str, object] = {}
     for key, value in zip(pairs[::2], (value.strip(" ,") for value in pairs[1::2]), strict=True):
         is_list = key in step.option_names() and isinstance(getattr(step, key), ListProperty)
-        options[key] = parse_sizes(value) if is_list else value
+        is_number = key in step.option_names() and getattr(step, key).dtype is int and value.isdecimal()
+        options[key] = parse_sizes(value) if is_list else int(value) if is_number else value
     return options
 
 
@@ -67,7 +69,10 @@ def parse_sizes(text: str) -> list[int]:
 def format_pipeline(pipeline: Sequence[Step]) -> str:
     def formatted(step: Step) -> str:
         values = {key: getattr(step, key) for key in step.option_names()}
-        texts = {key: ",".join(map(str, value)) if isinstance(value, list) else value for key, value in values.items()}
+        texts = {
+            key: ",".join(map(str, value)) if isinstance(value, list) else value and name_of(value)
+            for key, value in values.items()
+        }
         options = " ".join(f"{key}={text}" for key, text in texts.items() if text)
         return f"{step.name}{{{options}}}" if options else step.name
 

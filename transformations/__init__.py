@@ -1,9 +1,21 @@
 """The steps from a DaCe program to the mesh. Each is a DaCe pass: `Step(option=...).apply_pass(sdfg, {})`."""
 
-from softhier.ir.indices import COL, ROW, STEP
+from softhier.ir.indices import STEP
 from softhier.ir.storage import set_purpose
 from softhier.transformations.bind import Bind
-from softhier.transformations.bsp.description import Description, Hold, Role, Send
+from softhier.transformations.bsp.description import (
+    K_TILES,
+    Description,
+    Hold,
+    Load,
+    Multicast,
+    Receive,
+    Reduce,
+    Role,
+    Send,
+    coordinates,
+)
+from softhier.transformations.bsp.problem import Problem
 from softhier.transformations.bsp.transformation import Bsp
 from softhier.transformations.canonical.canonicalize import Canonicalize
 from softhier.transformations.memory.allocate_l1 import AllocateL1
@@ -16,8 +28,7 @@ from softhier.transformations.units.to_mmu import ToMmu
 from softhier.transformations.units.to_vector import ToVector
 
 __all__ = [
-    "COL",
-    "ROW",
+    "K_TILES",
     "STEP",
     "AllocateL1",
     "Bind",
@@ -26,13 +37,19 @@ __all__ = [
     "Description",
     "DoubleBuffer",
     "Hold",
+    "Load",
     "MemoryMoves",
+    "Multicast",
     "PlaceHbm",
+    "Problem",
+    "Receive",
+    "Reduce",
     "Role",
     "Send",
     "Synchronize",
     "Tile",
     "ToMmu",
     "ToVector",
+    "coordinates",
     "set_purpose",
 ]

@@ -1,37 +1,62 @@
 """Recognises matrix products by what a statement computes and how it indexes, whatever the program looked like."""
 
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 from softhier.arch import Machine
 from softhier.ir.blocks import Statement, free_variables
-from softhier.ir.indices import Symbol, split_affine
-from softhier.ir.values import Access, Operation, Read, Value, is_float, size_of
+from softhier.ir.values import Operation, Position, Read, Value, cast, is_float, parts, reads, size_of
+from softhier.transformations.axes import Groups, groups_of, runs_along
 from softhier.transformations.step import NotApplicableError
 
 
-def product_operands(statement: Statement) -> tuple[list[Access], list[Access]]:
-    """If the last three axes are a product's m, n and k: the reads that do not move with n, and with m."""
-    if len(statement.reduced_axes) != 1 or len(statement.parallel_axes) < 2 or statement.combine is None:
-        raise NotApplicableError("it is no reduction over one axis into a matrix")
-    m, n = (axis.variable for axis in statement.parallel_axes[-2:])
-    k = statement.reduced_axes[0].variable
-    left, right = (
-        [access for access in statement.reads if free_variables(access.index) & {m, n, k} == wanted]
-        for wanted in ({m, k}, {k, n})
-    )
-    if not left or not right:
-        raise NotApplicableError("it does not pair the rows of one matrix with the columns of another")
-    return left, right
+@dataclass(frozen=True)
+class Product:
+    """A statement that adds up `left * right`. A side that is more than one element must be worked out first."""
+
+    left: Value
+    right: Value
+    groups: Groups
 
 
-def product_factors(statement: Statement) -> tuple[Read, Read]:
-    """The left and the right factor, if the statement adds up their products and does nothing else."""
-    left, right = product_operands(statement)
+def product_of(statement: Statement) -> Product:
+    groups = groups_of(statement)
+    if not groups.k or statement.combine != "add":
+        raise NotApplicableError("it is no sum over an axis")
     value = _before_widening(statement.value) if is_float(statement.value.dtype) else statement.value
-    if statement.combine == "add" and isinstance(value, Operation) and value.name == "mul":
-        factors = [_before_widening(operand) for operand in value.operands]
-        for a, b in (factors, factors[::-1]):
-            if isinstance(a, Read) and isinstance(b, Read) and a.access in left and b.access in right:
-                return a, b
-    raise NotApplicableError("it does not add up plain products of two elements")
+    if any(isinstance(part, Position) for part in parts(value)):
+        raise NotApplicableError("it uses a loop index as data")
+    left: list[Value] = []
+    right: list[Value] = []
+    either: list[Value] = []
+    for factor in _factors(value):
+        with_m, with_n = (_moves_with(factor, group) for group in (groups.m, groups.n))
+        if with_m and with_n:
+            raise NotApplicableError("it does not add up products of a row's element and a column's")
+        (left if with_m else right if with_n else either).append(factor)
+    for factor in either:
+        (right if _moves_with(factor, groups.k) and left and not right else left).append(factor)
+    if not all(any(_moves_with(factor, groups.k) for factor in side) for side in (left, right)):
+        raise NotApplicableError("it does not add up products of two operands")
+    sides = [functools.reduce(lambda a, b: Operation("mul", (a, b), value.dtype), side) for side in (left, right)]
+    narrow = [_before_widening(side) for side in sides]
+    return Product(*(narrow if narrow[0].dtype == narrow[1].dtype else sides), groups)  # type: ignore[call-arg]
+
+
+def _moves_with(value: Value, group: tuple[object, ...]) -> bool:
+    return any(free_variables(access.index).intersection(group) for access in reads(value))
+
+
+def _factors(value: Value) -> Iterator[Value]:
+    if isinstance(value, Operation) and value.name == "mul":
+        for operand in value.operands:
+            yield from _factors(operand)
+    elif isinstance(value, Operation) and value.name == "neg":
+        first, *others = _factors(value.operands[0])
+        yield from (Operation("neg", (first,), value.dtype), *others)
+    else:
+        yield value
 
 
 def _before_widening(value: Value) -> Value:
@@ -42,30 +67,44 @@ def _before_widening(value: Value) -> Value:
     return value
 
 
-def mmu_factors(statement: Statement, machine: Machine) -> tuple[Read, Read]:
-    """As `product_factors`, if the machine's matrix unit takes their format."""
-    left, right = product_factors(statement)
-    accumulator = statement.value.dtype
+def mmu_product(statement: Statement, machine: Machine) -> Product:
+    """As `product_of`, if the machine's matrix unit takes the format."""
+    product, accumulator = product_of(statement), statement.value.dtype
     if machine.mmu is None:
         raise NotApplicableError(f"{machine.name} has no MMU")
-    if left.dtype != right.dtype or not machine.mmu.takes(left.dtype, accumulator):
+    if machine.mmu.takes(product.left.dtype, accumulator):
+        return product
+    if machine.mmu.takes(accumulator, accumulator):
+        return Product(cast(product.left, accumulator), cast(product.right, accumulator), product.groups)
+    raise NotApplicableError(
+        f"the MMU of {machine.name} cannot add products of {product.left.dtype} to {accumulator}; "
+        f"it takes {', '.join(machine.mmu.formats)}"
+    )
+
+
+def check_mmu_is_faster(statement: Statement, product: Product, machine: Machine) -> None:
+    """Where a factor is a vector, only one row or column of the matrix unit works."""
+    groups, mmu, vector = product.groups, machine.mmu, machine.vector
+    if (groups.m and groups.n) or not mmu or not vector or not statement.parallel_axes:
+        return
+    on_mmu = (mmu.rows if groups.m else 1) * (mmu.columns if groups.n else 1 / (mmu.pipeline + 1))
+    on_mmu *= mmu.rate(product.left.dtype)
+    # For each product, a vector unit loads the sum and the factors that move, multiplies, adds and stores.
+    dense = size_of(statement.value.dtype) / vector.bytes_per_cycle
+    strip = [statement.parallel_axes[-1].variable]
+    moving = [access for access in statement.reads if _moves_with(Read(access, ""), tuple(strip))]
+    on_vector = vector.units / (4 * dense + sum(dense if runs_along(access, strip) else 1 for access in moving))
+    if on_vector > on_mmu:
         raise NotApplicableError(
-            f"the MMU of {machine.name} cannot add {left.dtype} times {right.dtype} to {accumulator}; "
-            f"it takes {', '.join(machine.mmu.formats)}"
+            f"the vector units do {on_vector:.3g} of its multiply-adds in a cycle, and the MMU {on_mmu:.3g}"
         )
-    return left, right
 
 
-def _is_matrix(access: Access, rows: Symbol, cols: Symbol) -> bool:
-    moving = [split_affine(index, (rows, cols)) for index in access.index if index.free_symbols & {rows, cols}]
-    return [parts and parts[0] for parts in moving] == [{rows: 1}, {cols: 1}]
-
-
-def suits_mmu(statement: Statement, machine: Machine) -> bool:
-    """Whether a statement that is not yet on the mesh will reach the matrix unit."""
+def suited_product(statement: Statement, machine: Machine) -> Product | None:
+    """If a statement that is not yet on the mesh will reach the matrix unit."""
     try:
-        left, right = mmu_factors(statement, machine)
+        product = mmu_product(statement, machine)
+        check_mmu_is_faster(statement, product, machine)
     except NotApplicableError:
-        return False
-    m, n, k = statement.variables[-3:]
-    return _is_matrix(left.access, m, k) and _is_matrix(right.access, k, n)
+        return None
+    return product

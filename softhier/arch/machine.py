@@ -152,6 +152,11 @@ class Vector(Section):
     memory: str = "l1"
 
 
+class Transposer(Section):
+    startup_cycles: Amount
+    largest_element_bytes: Count
+
+
 class Scalar(Section):
     call_cycles: Count
     load_cycles: Count
@@ -185,6 +190,7 @@ class Machine(Section):
     dma: Dma
     mmu: Mmu | None = None
     vector: Vector | None = None
+    transposer: Transposer | None = None
     scalar: Scalar
 
     @property
@@ -218,6 +224,12 @@ class Machine(Section):
                 first = index * length // count
                 controllers.append(Controller(edge, range(first, max(first + 1, (index + 1) * length // count)), share))
         return controllers
+
+    @property
+    def hbm_bytes_per_cycle(self) -> int:
+        """As far as the links to the controllers carry them."""
+        each = self.hbm.channels_per_controller * self.hbm.channel_bytes_per_cycle
+        return sum(min(each, len(controller.nodes) * self.noc.link_bytes) for controller in self.controllers)
 
     @model_validator(mode="after")
     def _memories_are_connected(self) -> Self:

@@ -1,10 +1,6 @@
 """Reads what the command line names: the program, its sizes, changes to the machine and input arrays."""
 
-import contextlib
-import runpy
-import sys
 import tomllib
-import traceback
 import warnings
 import zipfile
 from collections.abc import Iterable, Mapping
@@ -15,10 +11,9 @@ import dace
 import numpy as np
 from dace.frontend.python.parser import DaceProgram
 
-from softhier.errors import ArgumentError, Source, suggestion
+from softhier.errors import ArgumentError, suggestion
 from softhier.kernel.parsing import defaults_of, sdfg_of
-
-_MODULE = "softhier_program"
+from softhier.scripts import MODULE, run_script
 
 
 @dataclass(frozen=True)
@@ -35,7 +30,7 @@ def load_program(path: Path, function: str | None) -> Loaded:
         return Loaded(_load_graph(path))
     if path.suffix != ".py":
         raise ArgumentError(f"{path} is neither a .py nor a .sdfg or .sdfgz file")
-    names = _run_file(path.absolute())
+    names = run_script(path.absolute())
     sizes = names.get("SIZES")
     program = _choose(path, {name: value for name, value in names.items() if isinstance(value, DaceProgram)}, function)
     suggested = {str(name): value for name, value in sizes.items()} if isinstance(sizes, dict) else {}
@@ -54,20 +49,6 @@ def _load_graph(path: Path) -> dace.SDFG:
     return sdfg
 
 
-def _run_file(path: Path) -> dict[str, object]:
-    sys.path.insert(0, str(path.parent))
-    sys.dont_write_bytecode = True
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            return runpy.run_path(str(path), run_name=_MODULE)
-    except SyntaxError as error:
-        raise ArgumentError(Source(error.filename, error.lineno or 0).annotate(f"SyntaxError: {error.msg}")) from None
-    except (Exception, SystemExit) as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-        source = Source(str(path), (lines[-1] if lines else 0) or 0)
-        raise ArgumentError(source.annotate(f"{type(error).__name__} while loading the file: {error}")) from None
-
-
 def _choose(path: Path, programs: Mapping[str, DaceProgram], function: str | None) -> DaceProgram:
     if not programs:
         raise ArgumentError(f"{path} has no @dace.program function: put that decorator on the function to compile")
@@ -75,7 +56,7 @@ def _choose(path: Path, programs: Mapping[str, DaceProgram], function: str | Non
         if function not in programs:
             raise ArgumentError(f"{path} has no @dace.program {function}; {suggestion(function, programs)}")
         return programs[function]
-    own = {name: found for name, found in programs.items() if found.f.__module__ == _MODULE} or programs
+    own = {name: found for name, found in programs.items() if found.f.__module__ == MODULE} or programs
     called = {name for found in own.values() for name in found.f.__code__.co_names}
     outermost = [name for name in own if name not in called] or list(own)
     if len(outermost) > 1:

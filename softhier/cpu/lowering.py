@@ -1,16 +1,15 @@
 """Lowers our storage types, streams and library nodes to plain DaCe."""
 
 import copy
-import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 import dace
-import sympy
 from dace import data, symbolic
 from dace.sdfg import nodes as dace_nodes
 
-from softhier.ir.blocks import Leaf, Message, Pop, Push, Statement
-from softhier.ir.indices import COL, ROW
+from softhier.ir.blocks import Axis, Leaf, Message, Pop, Push, Statement
+from softhier.ir.indices import ALWAYS, COL, ROW, ZERO, Index, indicator, row_major, variable
 from softhier.ir.nodes import MachineNode
 from softhier.ir.reading import read_program
 from softhier.ir.storage import CLUSTERS, HBM, L1, shape_of
@@ -18,6 +17,8 @@ from softhier.ir.values import Access
 from softhier.ir.writing import Writer, write_program
 
 OVERFLOW, UNDERFLOW = 71, 72  # the exit codes with which a ring buffer fails
+_TAKES_PART, _ROW, _COL = map(variable, ("__takes_part", "__row", "__col"))
+_COMBINED = {None: "__new", "add": "__old + __new", "max": "__old < __new ? __new : __old"}
 
 
 def lower_to_cpu(sdfg: dace.SDFG) -> dace.SDFG:
@@ -48,22 +49,31 @@ class _CpuWriter(Writer):
 
     def write_leaf(self, state: dace.SDFGState, leaf: Leaf) -> None:
         if isinstance(leaf, Statement):
-            super().write_leaf(state, replace(leaf, unit="scalar"))
+            only_if = [] if leaf.when == ALWAYS else [Axis(_TAKES_PART, ZERO, Index, indicator(leaf.when))]
+            super().write_leaf(state, replace(leaf, unit="scalar", when=ALWAYS, axes=(*only_if, *leaf.axes)))
         elif isinstance(leaf, Push | Pop):
             self._write_ring_access(state, leaf)
 
     def _write_ring_access(self, state: dace.SDFGState, message: Message) -> None:
         is_push = isinstance(message, Push)
-        capacity = shape_of(self.sdfg.arrays[message.stream])[-1] - 2
-        ring = self._offset(Access(message.stream, (*(message.peer if is_push else (ROW, COL)), sympy.Integer(0))))
-        element = f"__tile[{self._offset(message.tile)}]"
-        loops = "".join(
-            f"for (long {a.variable} = 0; {a.variable} < {_cpp(a.stop)}; {a.variable}++) " for a in message.axes
-        )
-        count, limit, failure = ("__at[0]", capacity, OVERFLOW) if is_push else ("__at[1]", 0, UNDERFLOW)
-        ends = [f"__at + 2 + {count}++ % {capacity}", f"&{element}"][:: 1 if is_push else -1]
-        step = f"if (__at[0] - __at[1] == {limit}) _Exit({failure}); memcpy({', '.join(ends)}, sizeof *__tile);"
-        code = f"if ({_cpp(message.when)}) {{ auto *__at = __ring + {ring}; {loops}{{ {step} }} }}"
+        rows, cols, length = shape_of(self.sdfg.arrays[message.stream])
+        owner, others = message.peer if is_push else (ROW, COL), ""
+        if message.group and is_push != bool(message.combine):  # This end deals with every other member in turn.
+            owner = (_ROW, _COL) if is_push else owner
+            is_member = f"!(({_ROW} ^ {ROW}) & {message.group[0]}) && !(({_COL} ^ {COL}) & {message.group[1]})"
+            others = _loops([Axis(_ROW, ZERO, ZERO + rows), Axis(_COL, ZERO, ZERO + cols)])
+            others += f"if ({is_member} && ({_ROW} != {ROW} || {_COL} != {COL})) "
+        ring = self._offset(Access(message.stream, (*owner, ZERO)))
+        old = f"auto &__old = __tile[{self._offset(message.tile)}]; auto __new = __old;"
+        if is_push:
+            step = f"if (__at[0] - __at[1] == {length - 2}) _Exit({OVERFLOW});"
+            step += f"memcpy(__at + 2 + __at[0]++ % {length - 2}, &__new, sizeof __new);"
+        else:
+            step = f"if (__at[0] == __at[1]) _Exit({UNDERFLOW});"
+            step += f"memcpy(&__new, __at + 2 + __at[1]++ % {length - 2}, sizeof __new);"
+            step += f"__old = {_COMBINED[message.combine]};"
+        each = f"{{ auto *__at = __ring + {ring}; {_loops(message.axes)}{{ {old} {step} }} }}"
+        code = f"if ({_cpp(indicator(message.when))}) {others}{each}"
 
         arrays = {"__ring": message.stream, "__tile": message.tile.data}
         outputs = {name: dace.pointer(self.sdfg.arrays[array].dtype) for name, array in arrays.items()}
@@ -74,13 +84,12 @@ class _CpuWriter(Writer):
             node.setzero = True
 
     def _offset(self, access: Access) -> str:
-        shape = shape_of(self.sdfg.arrays[access.data])
-        return _cpp(sum(index * math.prod(shape[dimension + 1 :]) for dimension, index in enumerate(access.index)))
+        return _cpp(row_major(access.index, shape_of(self.sdfg.arrays[access.data])))
 
 
-def _cpp(expression: sympy.Basic) -> str:
-    if isinstance(expression, sympy.And):
-        return " && ".join(f"({_cpp(part)})" for part in expression.args)
-    if expression.is_Relational:
-        return f"{_cpp(expression.lhs)} {expression.rel_op} {_cpp(expression.rhs)}"
-    return "true" if expression == sympy.true else symbolic.symstr(expression, cpp_mode=True)
+def _loops(axes: Iterable[Axis]) -> str:
+    return "".join(f"for (int {a.variable} = 0; {a.variable} < {_cpp(a.stop)}; {a.variable}++) " for a in axes)
+
+
+def _cpp(index: Index) -> str:
+    return symbolic.symstr(index, cpp_mode=True)

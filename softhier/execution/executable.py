@@ -5,6 +5,7 @@ from softhier.codegen.emitter import print_program
 from softhier.execution.report import Report, describe_kernels
 from softhier.ir.blocks import written_arrays
 from softhier.ir.checks import missing_step
+from softhier.ir.layout import layout_of
 from softhier.ir.reading import read_program
 from softhier.ir.storage import address_of, in_l1, shape_of, type_of
 from softhier.ir.target import find_target
@@ -25,7 +26,14 @@ class Executable:
         self.code = print_program(program)
         self.written = written_arrays(program.body)
         self._arrays = {
-            name: HbmArray(address[0] or 0, address[1], shape_of(array), type_of(array), name in self.signature.inputs)
+            name: HbmArray(
+                address[0] or 0,
+                address[1],
+                shape_of(array),
+                type_of(array),
+                name in self.signature.inputs,
+                layout_of(array),
+            )
             for name, array in program.arrays.items()
             if not in_l1(array) and (address := address_of(array))
         }
@@ -43,5 +51,6 @@ class Executable:
             machine=program.machine.name,
             sizes=program.target.sizes,
             kernels=describe_kernels(program),
+            layouts={name: str(array.layout) for name, array in self._arrays.items() if array.layout},
             pipeline=self._pipeline,
         )

@@ -32,6 +32,7 @@ class Report(Counters):
     machine: str
     sizes: dict[str, int]
     kernels: list[KernelReport]
+    layouts: dict[str, str]  # of the arrays that do not lie row-major
     pipeline: str
 
     def rows(self) -> list[tuple[str, str]]:
@@ -44,6 +45,7 @@ class Report(Counters):
         ]
         return [
             *((f"{kernel.source} {kernel.name}", str(kernel)) for kernel in self.kernels),
+            *((f"{name} in HBM", layout) for name, layout in self.layouts.items()),
             ("cycles", f"{self.cycles:,}"),
             ("utilization", ", ".join([*work, f"{self.clusters_used} clusters used"])),
             ("HBM traffic", f"{_size(self.hbm_read_bytes)} read, {_size(self.hbm_write_bytes)} written"),

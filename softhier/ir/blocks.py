@@ -25,7 +25,8 @@ from softhier.ir.indices import (
 from softhier.ir.values import Access, Value
 
 Grid = tuple[int, int]
-Unit = Literal["scalar", "vector", "mmu", "dma"]
+Group = tuple[int, int]  # the clusters whose row and column have the own one's bits wherever these masks have a one
+Unit = Literal["scalar", "vector", "mmu", "transposer", "dma"]
 Change = Callable[[Index], Index]
 
 
@@ -58,6 +59,7 @@ class Statement:
     source: Source = field(default_factory=Source)
     grid: Grid | None = None  # the clusters that run it, once it is on the mesh
     unit: Unit = "scalar"
+    when: Condition = ALWAYS  # which of those clusters do
 
     @property
     def reads(self) -> list[Access]:
@@ -89,7 +91,7 @@ class Statement:
     def with_indices(self, change: Change) -> Self:
         axes = tuple(axis.with_indices(change) for axis in self.axes)
         value = values.with_indices(self.value, change)
-        return replace(self, target=self.target.with_index(change), value=value, axes=axes)
+        return replace(self, target=self.target.with_index(change), value=value, axes=axes, when=change(self.when))
 
     def with_accesses(self, change: Callable[[Access], Access]) -> Self:
         return replace(self, target=change(self.target), value=values.with_accesses(self.value, change))
@@ -97,7 +99,11 @@ class Statement:
 
 @dataclass(frozen=True)
 class Message:
-    """One cluster's end of a transfer through a stream: where `when` holds, a tile goes to or comes from `peer`."""
+    """One cluster's end of a transfer through a stream: where `when` holds, a tile goes to or comes from `peer`.
+
+    With `group`, a push reaches all other members. With `combine` too, all others push to the one that pops, and the
+    network combines their tiles with its own.
+    """
 
     stream: str
     tile: Access
@@ -106,6 +112,8 @@ class Message:
     when: Condition
     grid: Grid
     landing: Access | None = None  # of a push, once it is known: the tile's place at the receiver
+    group: Group | None = None
+    combine: str | None = None
 
     @property
     def accesses(self) -> list[Access]:
@@ -236,25 +244,29 @@ def rewrite(blocks: Iterable[Block], change: Callable[[Leaf, Ranges], Iterable[B
     return tuple(result)
 
 
-def with_statements(blocks: Iterable[Block], change: Callable[[Statement], Iterable[Block]]) -> Blocks:
+def with_leaves(blocks: Iterable[Block], change: Callable[[Leaf], Iterable[Block]]) -> Blocks:
     result: list[Block] = []
     for block in blocks:
-        if isinstance(block, Loop | Branch):
-            result.append(replace(block, body=with_statements(block.body, change)))
-        else:
-            result += change(block) if isinstance(block, Statement) else [block]
+        result += (
+            [replace(block, body=with_leaves(block.body, change))]
+            if isinstance(block, Loop | Branch)
+            else change(block)
+        )
     return tuple(result)
+
+
+def with_statements(blocks: Iterable[Block], change: Callable[[Statement], Iterable[Block]]) -> Blocks:
+    return with_leaves(blocks, lambda leaf: change(leaf) if isinstance(leaf, Statement) else [leaf])
 
 
 def with_accesses(blocks: Iterable[Block], change: Callable[[Access], Access]) -> Blocks:
-    result: list[Block] = []
-    for block in blocks:
-        if isinstance(block, Loop | Branch):
-            block = replace(block, body=with_accesses(block.body, change))
-        elif isinstance(block, Statement | Message):
-            block = block.with_accesses(change)
-        result.append(block)
-    return tuple(result)
+    return with_leaves(
+        blocks, lambda leaf: [leaf.with_accesses(change) if isinstance(leaf, Statement | Message) else leaf]
+    )
+
+
+def only_if(condition: Condition, blocks: Iterable[Block]) -> Blocks:
+    return tuple(blocks) if condition == ALWAYS else (Branch(condition, tuple(blocks)),)
 
 
 def substituted(blocks: Iterable[Block], replacements: Mapping[Symbol, Index | int]) -> Blocks:
@@ -293,11 +305,8 @@ def tidied(blocks: Iterable[Block], ranges: Ranges) -> Blocks:
 
 
 def _tidied_leaf(leaf: Statement | Message, ranges: Ranges) -> Blocks:
-    if isinstance(leaf, Message):
-        when = tighten(leaf.when, ranges)
-        where_sent = inside(narrowed(ranges, when), *leaf.axes)
-        tightened = replace(leaf, when=ALWAYS).with_indices(lambda index: tighten(index, where_sent))
-        return () if when == ~ALWAYS else (replace(tightened, when=when),)
-    ranges = inside(ranges, *leaf.axes)
-    leaf = leaf.with_indices(lambda index: tighten(index, ranges))
-    return () if any(bounds(axis.extent, ranges)[1] <= 0 for axis in leaf.axes) else (leaf,)
+    when = tighten(leaf.when, ranges)
+    ranges = inside(narrowed(ranges, when), *leaf.axes)
+    leaf = replace(replace(leaf, when=ALWAYS).with_indices(lambda index: tighten(index, ranges)), when=when)
+    is_empty = isinstance(leaf, Statement) and any(bounds(axis.extent, ranges)[1] <= 0 for axis in leaf.axes)
+    return () if when == ~ALWAYS or is_empty else (leaf,)  # An empty message still has its peer.

@@ -4,8 +4,9 @@ They are sympy expressions, but built by the constructors here: sympy's own take
 """
 
 import functools
+import math
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import dace
@@ -77,12 +78,74 @@ def modulo(dividend: Index | int, divisor: Index | int) -> Index:
 
 
 def _is_modulo(term: Index, divisor: Index) -> bool:
-    return isinstance(term, sympy.Mod) and term.args[1] == divisor
+    return isinstance(term, sympy.Mod) and term.args[1].is_Integer and term.args[1] % divisor == 0
 
 
 def quotient(dividend: Index | int, divisor: Index | int) -> Index:
     """Rounds down."""
+    dividend, divisor = sympy.sympify(dividend), sympy.sympify(divisor)
+    if isinstance(dividend, symbolic.int_floor) and all(d.is_Integer and d > 0 for d in (divisor, dividend.args[1])):
+        return quotient(dividend.args[0], dividend.args[1] * divisor)
     return symbolic.int_floor(dividend, divisor)
+
+
+_SHIFT = type(symbolic.pystr_to_symbolic("1 << n"))
+
+
+def power_of_two(exponent: Index | int) -> Index:
+    exponent = sympy.sympify(exponent)
+    return 2**exponent if exponent.is_Integer else _SHIFT(1, exponent)
+
+
+def is_power_of_two(index: Index) -> bool:
+    """Whether `power_of_two` made it, of a variable."""
+    return isinstance(index, _SHIFT) and index.args[0] == 1
+
+
+def compare(kind: type, left: Index | int, right: Index | int) -> Condition:
+    """`kind` is a relation such as sympy.Eq."""
+    difference = sympy.sympify(left - right)
+    return kind(difference, 0) if difference.is_Integer else kind(left, right, evaluate=False)
+
+
+def equal(left: Index | int, right: Index | int) -> Condition:
+    return compare(sympy.Eq, left, right)
+
+
+def below(left: Index | int, right: Index | int) -> Condition:
+    return compare(sympy.Lt, left, right)
+
+
+def within(index: Index | int, stop: Index | int) -> Condition:
+    """The condition `0 <= index < stop`."""
+    return compare(sympy.Ge, index, 0) & below(index, stop)
+
+
+def negated(condition: Condition) -> Condition:
+    if isinstance(condition, sympy.And | sympy.Or):
+        return (sympy.Or if isinstance(condition, sympy.And) else sympy.And)(*map(negated, condition.args))
+    return condition.negated if condition.is_Relational else ~condition
+
+
+def split_condition(condition: Condition, variables: Iterable[Symbol]) -> tuple[Condition, Condition]:
+    """The parts of a conjunction that test nothing but these variables, and the others."""
+    parts, known = sympy.And.make_args(condition), set(variables)
+    settled = [part for part in parts if part.free_symbols <= known]
+    return sympy.And(*settled), sympy.And(*(part for part in parts if part not in settled))
+
+
+def indicator(condition: Condition) -> Index:
+    """1 where the condition holds and 0 elsewhere, in plain arithmetic."""
+    if isinstance(condition, sympy.And | sympy.Or):
+        return (minimum if isinstance(condition, sympy.And) else maximum)(*map(indicator, condition.args))
+    if isinstance(condition, sympy.Not):
+        return 1 - indicator(condition.args[0])
+    if not condition.is_Relational:
+        return ONE if condition else ZERO
+    gap = condition.lhs - condition.rhs
+    distance = maximum(gap, -gap)
+    margins = {"==": 1 - distance, "!=": distance, "<": -gap, "<=": 1 - gap, ">": gap, ">=": 1 + gap}
+    return maximum(0, minimum(1, margins[condition.rel_op]))
 
 
 def ceil_quotient(dividend: Any, divisor: Any) -> Any:
@@ -95,10 +158,13 @@ _CONSTRUCTORS: dict[type, Callable[..., Index]] = {
     sympy.Max: maximum,
     sympy.Mod: modulo,
     symbolic.int_floor: quotient,
+    **{kind: functools.partial(compare, kind) for kind in (sympy.Eq, sympy.Ne, sympy.Lt, sympy.Le, sympy.Gt, sympy.Ge)},
 }
 
 
 def _rebuilt(expression: sympy.Basic, arguments: Iterable[sympy.Basic]) -> sympy.Basic:
+    if is_power_of_two(expression):
+        return power_of_two(list(arguments)[1])
     return _CONSTRUCTORS.get(type(expression), expression.func)(*arguments)
 
 
@@ -143,6 +209,8 @@ def from_dace(expression: Any, names: Mapping[str, Index], ranges: Ranges) -> sy
         return (sympy.And if isinstance(expression, symbolic.AND) else sympy.Or)(*map(as_condition, parts))
     if isinstance(expression, sympy.Pow) and parts[1].is_Integer and parts[1] > 0:
         return parts[0] ** parts[1]
+    if isinstance(expression, _SHIFT) and parts[0] != 1:
+        raise NotAnIndexError(str(expression))
     if type(expression) in _CONSTRUCTORS or type(expression) in _EVALUATORS:
         return _rebuilt(expression, parts)
     raise NotAnIndexError(str(expression))
@@ -165,6 +233,8 @@ def bounds(index: Index, ranges: Ranges) -> tuple[int, int]:
     if isinstance(index, sympy.Min | sympy.Max):
         pick = min if isinstance(index, sympy.Min) else max
         return pick(lows), pick(highs)
+    if is_power_of_two(index):
+        return 2 ** max(0, lows[1]), 2 ** max(0, highs[1])
     if index.is_Pow:
         lows, highs = lows[:1] * lows[1], highs[:1] * lows[1]
     if index.is_Mul or index.is_Pow:
@@ -178,6 +248,14 @@ def bounds(index: Index, ranges: Ranges) -> tuple[int, int]:
         return 0, highs[1] - 1
     corners = [dividend // divisor for dividend in (lows[0], highs[0]) for divisor in (lows[1], highs[1])]
     return min(corners), max(corners)
+
+
+def greatest(index: Index, ranges: Ranges) -> int:
+    """As the upper one of `bounds`, but it sees what cancels between a Min or Max and the terms added to it."""
+    for kind, pick in ((sympy.Max, max), (sympy.Min, min)):
+        if (terms := extreme_terms(kind, index)) != [index]:
+            return pick(greatest(term, ranges) for term in terms)
+    return bounds(index, ranges)[1]
 
 
 def tighten(expression: sympy.Basic, ranges: Ranges) -> sympy.Basic:
@@ -211,6 +289,7 @@ _EVALUATORS: dict[type, Callable[..., Any]] = {
     sympy.Max: np.maximum,
     sympy.Mod: operator.mod,
     symbolic.int_floor: operator.floordiv,
+    _SHIFT: operator.lshift,
     sympy.And: np.logical_and,
     sympy.Or: np.logical_or,
     sympy.Not: np.logical_not,
@@ -245,6 +324,17 @@ def narrowed(ranges: Ranges, condition: Condition) -> Ranges:
             if len(allowed := values[evaluate(part, {name: values})]):
                 result[name] = int(allowed[0]), int(allowed[-1])
     return result
+
+
+def digits(number: Index, lengths: Sequence[int]) -> list[Index]:
+    """Its coordinates in a row-major array. The first is not wrapped, so a number beyond the array stays beyond it."""
+    quotients = [quotient(number, math.prod(lengths[at + 1 :])) for at in range(len(lengths))]
+    return [*quotients[:1], *map(modulo, quotients[1:], lengths[1:])]
+
+
+def row_major(coordinates: Sequence[Any], lengths: Sequence[Any]) -> Any:
+    """The inverse of `digits`."""
+    return sum((at * math.prod(lengths[place + 1 :]) for place, at in enumerate(coordinates)), ZERO)
 
 
 def every_point(ranges: Ranges) -> dict[Symbol, np.ndarray]:

@@ -27,6 +27,7 @@ class TileNode(MachineNode):
     params = ListProperty(element_type=str, desc="One name for each dimension of the work")
     extents = ShapeProperty(default=(), desc="The exact length of each dimension; it may be zero")
     offsets = CodeProperty(default=CodeBlock("{}"), desc="By connector: the element's distance from its memlet's start")
+    when = CodeProperty(default=CodeBlock("True"), desc="Which clusters take part")
 
     @property
     def free_symbols(self) -> set[str]:
@@ -59,10 +60,23 @@ class VectorOperation(ComputeNode):
 
 
 @make_properties
+class Transpose(ComputeNode):
+    """Copies a dense tile within L1, with its rows and columns swapped. Its dimensions are those of the original."""
+
+
+@make_properties
+class ScalarOperation(ComputeNode):
+    """A map that only some clusters run. One that all run is a plain map around a tasklet."""
+
+
+@make_properties
 class StreamNode(TileNode):
     stream = Property(dtype=str, default="", desc="The array of streams")
     peer = ShapeProperty(default=(), desc="Row and column of the cluster at the other end")
-    when = CodeProperty(default=CodeBlock("True"), desc="Which clusters take part")
+    group = ListProperty(
+        element_type=int, default=[], desc="The masks of rows and columns, for a multicast or reduction"
+    )
+    combine = Property(dtype=str, default=None, allow_none=True, desc="The operation of a reduction in the network")
     landing = Property(dtype=str, default=None, allow_none=True, desc="The receiver's buffer, once it is known")
 
 
@@ -94,5 +108,11 @@ class Barrier(MachineNode):
     """Waits for all clusters."""
 
 
-UNIT_NODES: dict[blocks.Unit, type[ComputeNode]] = {"dma": Dma, "mmu": MatrixMultiply, "vector": VectorOperation}
+UNIT_NODES: dict[blocks.Unit, type[ComputeNode]] = {
+    "dma": Dma,
+    "mmu": MatrixMultiply,
+    "vector": VectorOperation,
+    "transposer": Transpose,
+    "scalar": ScalarOperation,
+}
 MESSAGE_NODES: dict[type[blocks.Message], type[StreamNode]] = {blocks.Push: Push, blocks.Pop: Pop, blocks.Grant: Grant}

@@ -1,16 +1,26 @@
 """Whether two accesses can touch the same elements, decided on the concrete loops and mesh."""
 
-import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import sympy
 
 from softhier.ir.blocks import Axis, Message, Site, Statement, free_variables
-from softhier.ir.indices import COL, ROW, ZERO, Index, Ranges, Symbol, evaluate, every_point, split_affine
+from softhier.ir.indices import (
+    COL,
+    ROW,
+    ZERO,
+    Index,
+    Symbol,
+    evaluate,
+    every_point,
+    split_affine,
+    split_condition,
+)
 from softhier.ir.values import Access
 
-_MOST_INSTANCES = 2_000_000
+_MOST_INSTANCES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -27,24 +37,39 @@ class Touch:
 
     @property
     def condition(self) -> Index:
-        leaf = self.site.leaf
-        return self.site.condition & leaf.when if isinstance(leaf, Message) else self.site.condition
+        assert isinstance(self.site.leaf, Statement | Message)
+        return self.site.condition & self.site.leaf.when
 
     @property
     def variables(self) -> set[Symbol]:
         indices = [*self.access.index, self.condition, *(end for axis in self.axes for end in (axis.start, axis.stop))]
         return free_variables(indices) - {axis.variable for axis in self.axes}
 
-    def boxes(self, ranges: Ranges) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-        """For each point of `ranges`: whether anything is touched, and each dimension's first and last index."""
-        shape = tuple(high - low + 1 for low, high in ranges.values())
+    def instances(self, names: Iterable[Symbol]) -> dict[Symbol, np.ndarray] | None:
+        """The values of these variables and of its own, wherever its condition holds. None if there are too many."""
+        wanted, points, count = {*names, *self.variables}, dict[Symbol, np.ndarray](), 1
+        untested = set(sympy.And.make_args(self.condition))
+        for name, (low, high) in self.site.ranges.items():
+            if name in wanted:
+                if count * (high + 1 - low) > _MOST_INSTANCES:
+                    return None
+                points = {known: values.repeat(high + 1 - low) for known, values in points.items()}
+                points[name] = np.tile(np.arange(low, high + 1), count)
+                for part in [part for part in untested if part.free_symbols <= points.keys()]:
+                    holds = np.broadcast_to(evaluate(part, points), len(points[name]))
+                    points = {known: values[holds] for known, values in points.items()}
+                    untested.remove(part)
+                count = len(points[name])
+        return points
+
+    def boxes(self, points: Mapping[Symbol, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """For each of the points: whether anything is touched, and each dimension's first and last index."""
         parts = [split_affine(index, [axis.variable for axis in self.axes]) for index in self.access.index]
-        if math.prod(shape) > _MOST_INSTANCES or None in parts:
+        if None in parts:
             return None
-        points = every_point(ranges)
 
         def at_points(expression: Index) -> np.ndarray:
-            return np.broadcast_to(evaluate(expression, points), shape).ravel()
+            return np.broadcast_to(evaluate(expression, points), max(map(len, points.values()), default=1))
 
         ends = {axis.variable: (at_points(axis.start), at_points(axis.stop) - 1) for axis in self.axes}
         happens = np.all([at_points(self.condition), *(first <= last for first, last in ends.values())], axis=0)
@@ -56,46 +81,52 @@ class Touch:
         return happens, np.array(firsts), np.array(lasts)
 
 
+def _numbered(rows: Iterable[np.ndarray]) -> np.ndarray:
+    """Equal columns get equal numbers."""
+    numbers = np.array(0)
+    for row in rows:
+        numbers = np.unique(numbers * (np.ptp(row) + 1) + row, return_inverse=True)[1]
+    return numbers
+
+
+def _pieces(first: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """Intervals get equal numbers if a chain of overlaps joins them."""
+    order = np.argsort(first, kind="stable")
+    starts_anew = first[order][1:] > np.maximum.accumulate(last[order])[:-1]
+    return np.concatenate([[0], starts_anew.cumsum()])[np.argsort(order)]
+
+
 def overlap_between(a: Touch, b: Touch, owners: Iterable[Symbol]) -> bool:
     """Whether runs of the two that differ in any of the variables `owners` may share an element of an HBM array."""
     owners = list(owners)
     firsts, lasts, labels = [], [], []
     for touch in (a, b):
-        ranges = {name: span for name, span in touch.site.ranges.items() if name in {*touch.variables, *owners}}
-        if (boxes := touch.boxes(ranges)) is None:
+        if (points := touch.instances(owners)) is None or (boxes := touch.boxes(points)) is None:
             return True
         happens, first, last = boxes
-        points = every_point(ranges)
         firsts.append(first[:, happens])
         lasts.append(last[:, happens])
-        labels.append(np.array([points[name].ravel()[happens] for name in owners]))
+        labels.append(np.array([points[name][happens] for name in owners]))
     if not firsts[0].size or not firsts[1].size:
         return False
     if any((firsts[side].min(axis=1) > lasts[1 - side].max(axis=1)).any() for side in (0, 1)):
         return False
-    owner = np.unique(np.hstack(labels), axis=1, return_inverse=True)[1].ravel()
-    if not owner.any():
-        return False
-
-    # If the intervals of each dimension are equal or disjoint, then so are the boxes, and equal ones can be grouped.
-    first, last = np.hstack(firsts), np.hstack(lasts)
-    for dimension in range(len(first)):
-        starts, ends = np.unique([first[dimension], last[dimension]], axis=1)
-        if (starts[1:] <= ends[:-1]).any():
-            return True
-    box = np.unique(first, axis=1, return_inverse=True)[1].ravel()
+    # Boxes can only meet if their intervals are joined in every dimension.
+    box, owner = _numbered(map(_pieces, np.hstack(firsts), np.hstack(lasts))), _numbered(np.hstack(labels))
     from_a = np.arange(len(box)) < firsts[0].shape[1]
     is_shared = np.isin(box, box[from_a]) & np.isin(box, box[~from_a])
-    pairs = np.unique([box[is_shared], owner[is_shared]], axis=1)
-    return len(np.unique(pairs[0])) < pairs.shape[1]
+    return bool(is_shared.any()) and _numbered([box[is_shared], owner[is_shared]]).max() >= len(
+        np.unique(box[is_shared])
+    )
 
 
 def overlap_on_a_cluster(a: Touch, b: Touch) -> bool:
     """Whether the two may share an element of one cluster's L1 buffer."""
-    if not (a.variables | b.variables) <= {ROW, COL}:
-        return True
     ranges = {name: (0, min(a.site.ranges[name][1], b.site.ranges[name][1])) for name in (ROW, COL)}
-    boxes_a, boxes_b = a.boxes(ranges), b.boxes(ranges)
+    points = {name: values.ravel() for name, values in every_point(ranges).items()}
+    if not (a.variables | b.variables) <= {ROW, COL}:
+        return bool(np.any(evaluate(split_condition(a.condition & b.condition, ranges)[0], points)))
+    boxes_a, boxes_b = a.boxes(points), b.boxes(points)
     if boxes_a is None or boxes_b is None:
         return True
     (happens_a, first_a, last_a), (happens_b, first_b, last_b) = boxes_a, boxes_b

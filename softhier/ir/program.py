@@ -54,7 +54,7 @@ class Program:
     def copy(self, target: Access, origin: Access, axes: tuple[Axis, ...], like: Statement) -> Statement:
         """A statement that moves data for the statement `like`."""
         name = f"{origin.data}_to_{target.data}"
-        return Statement(name, target, self.read(origin), axes, source=like.source, grid=like.grid)
+        return Statement(name, target, self.read(origin), axes, source=like.source, grid=like.grid, when=like.when)
 
     def _names(self) -> set[str]:
         return {*self.arrays, *self.target.sizes, *_variable_names(self.body)}

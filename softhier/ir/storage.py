@@ -9,7 +9,7 @@ from dace import data
 
 from softhier.errors import ArgumentError, suggestion
 from softhier.ir.blocks import Grid
-from softhier.ir.indices import COL, ROW, ZERO, Index
+from softhier.ir.indices import COL, ROW, ZERO, Index, row_major
 from softhier.ir.values import Access, size_of
 
 Purpose = Literal["left", "right", "accumulator"]
@@ -81,10 +81,9 @@ def aligned(size: int) -> int:
 
 
 def flat_index(descriptor: data.Data, access: Access) -> Index:
-    """The element's distance from the start of its array, which lies row-major in every memory."""
+    """The element's distance from the start of its array, if that lies row-major."""
     shape = stored_shape(descriptor)
-    index = access.index[-len(shape) :]
-    return sum((part * math.prod(shape[dimension + 1 :]) for dimension, part in enumerate(index)), ZERO)
+    return row_major(access.index[-len(shape) :], shape)
 
 
 def address_of(descriptor: data.Data) -> tuple[int | None, int] | None:

@@ -55,6 +55,7 @@ _FUNCTIONS = {name: name for name in (*REAL_FUNCTIONS, "abs", "min", "max", "pow
     "Min": "min",
     "Max": "max",
     "ceiling": "ceil",
+    "Mod": "mod",
     "PyMod": "mod",
     "py_mod": "mod",
     "py_floor": "floordiv",

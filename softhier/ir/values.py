@@ -81,6 +81,15 @@ def constant(number: float | int, dtype: str) -> Constant:
         return Constant(np.array(number).astype(dtype).item(), dtype)
 
 
+def identity(combine: str, dtype: str) -> Constant:
+    """What a reduction can start from without changing its result."""
+    if combine in ("add", "mul"):
+        return constant(combine == "mul", dtype)
+    if "int" in dtype:
+        return Constant(int(np.iinfo(dtype).max if combine == "min" else np.iinfo(dtype).min), dtype)
+    return constant(combine == "min" if dtype == "bool" else np.inf if combine == "min" else -np.inf, dtype)
+
+
 def cast(value: Value, dtype: str) -> Value:
     if value.dtype == dtype:
         return value

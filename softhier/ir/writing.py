@@ -26,7 +26,7 @@ from softhier.ir.blocks import (
     accesses,
     leaves,
 )
-from softhier.ir.indices import COL, ROW, Index, minimum, split_affine, variable
+from softhier.ir.indices import ALWAYS, COL, ROW, Index, minimum, split_affine, variable
 from softhier.ir.program import Program, unused_name
 from softhier.ir.storage import CLUSTERS
 from softhier.ir.target import set_target
@@ -143,7 +143,7 @@ class Writer:
         code = f"{OUTPUT} = {print_value(statement.value, connectors)}"
         inputs = {name: access for access, name in connectors.items()}
         scopes = self.cluster_scope(state, statement.grid)
-        if statement.unit == "scalar":
+        if statement.unit == "scalar" and statement.when == ALWAYS:
             node = dace_nodes.Tasklet(statement.name, dict.fromkeys(inputs), {OUTPUT: None}, code)
             memlets = {name: element(access) for name, access in inputs.items()}
             memlets[OUTPUT] = element(statement.target, statement.combine)
@@ -153,7 +153,7 @@ class Writer:
                 statement.name, inputs=dict.fromkeys(inputs), outputs={OUTPUT: None}
             )
             node.code = CodeBlock(code)
-            memlets = self._describe_tiles(node, statement.axes, inputs | {OUTPUT: statement.target})
+            memlets = self._describe_tiles(node, statement, inputs | {OUTPUT: statement.target})
             memlets[OUTPUT].wcr = COMBINERS.get(statement.combine or "")
         if statement.source.file:
             node.debuginfo = dace.DebugInfo(statement.source.line, filename=statement.source.file)
@@ -163,18 +163,26 @@ class Writer:
         inputs, outputs = {Push: ([TILE], [STREAM]), Pop: ([STREAM], [TILE])}.get(type(message), ([TILE], []))
         kind = nodes.MESSAGE_NODES[type(message)]
         node = kind(_title(message), inputs=dict.fromkeys(inputs), outputs=dict.fromkeys(outputs))
-        node.stream, node.peer, node.when = message.stream, message.peer, CodeBlock(python_code(message.when))
+        node.stream, node.peer = message.stream, message.peer
+        node.group, node.combine = list(message.group or ()), message.combine
         node.landing = message.landing.data if message.landing else None
-        memlets = self._describe_tiles(node, message.axes, {TILE: message.tile}, message.landing)
+        memlets = self._describe_tiles(node, message, {TILE: message.tile}, message.landing)
         if isinstance(message, Push | Pop):
             memlets[STREAM] = element(Access(message.stream, message.peer if isinstance(message, Push) else (ROW, COL)))
+            if isinstance(message, Push) and message.group and not message.combine:
+                memlets[STREAM] = Memlet.from_array(message.stream, self.sdfg.arrays[message.stream])
             memlets[STREAM].dynamic = True
         self.connect(state, self.cluster_scope(state, message.grid), node, memlets)
 
     def _describe_tiles(
-        self, node: nodes.TileNode, axes: tuple[Axis, ...], tiles: Mapping[str, Access], landing: Access | None = None
+        self,
+        node: nodes.TileNode,
+        leaf: Statement | Message,
+        tiles: Mapping[str, Access],
+        landing: Access | None = None,
     ) -> dict[str, Memlet]:
         """Sets the node's dimensions and offsets, and gives the memlet of each tile."""
+        axes, node.when = leaf.axes, CodeBlock(python_code(leaf.when))
         memlets, offsets = {}, {"landing": landing.index} if landing else {}
         for name, access in tiles.items():
             shape = self.sdfg.arrays[access.data].shape

@@ -16,12 +16,13 @@ from softhier.pipeline import default_pipeline, format_pipeline, parse_pipeline
 from softhier.sim.launch import DEFAULT_MAX_CYCLES, Settings
 from softhier.sim.progress import show_progress
 from softhier.transformations import Bind
+from softhier.transformations.bsp.wishes import Wish
 from softhier.transformations.step import Step
 
 Arch = str | os.PathLike[str] | Machine
 
 
-def choose_pipeline(dataflow: str | None, tile: Sequence[int], given: str | Sequence[Step] | None) -> list[Step]:
+def choose_pipeline(dataflow: Wish | None, tile: Sequence[int], given: str | Sequence[Step] | None) -> list[Step]:
     if given is None:
         return default_pipeline(dataflow, tile)
     if dataflow or tile:
@@ -153,7 +154,7 @@ def compile(
     arch: Arch | None = None,
     *,
     sizes: Mapping[str, int] | None = None,
-    dataflow: str | None = None,
+    dataflow: Wish | None = None,
     tile: int | Sequence[int] = (),
     pipeline: str | Sequence[Step] | None = None,
     max_cycles: int = DEFAULT_MAX_CYCLES,

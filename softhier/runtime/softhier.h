@@ -48,12 +48,13 @@ typedef enum {
 
 #define SH_L1 (-1)
 #define SH_HBM(controller) (controller)
+#define SH_SPREAD (-2) /* The buffer has a part at the same offset behind several HBM controllers. */
 
 typedef struct {
     const char *name;
     sh_type type;
-    sh_int length;
-    int memory;    /* SH_L1 or SH_HBM(controller) */
+    sh_int length; /* of one part, if it is spread */
+    int memory;    /* SH_L1, SH_HBM(controller) or SH_SPREAD */
     sh_int offset; /* in bytes, from the start of that memory */
 } sh_buffer;
 
@@ -61,9 +62,10 @@ typedef struct {
 typedef struct {
     const sh_buffer *buffer;
     sh_int index, stride;
+    sh_int controller; /* which part of a spread buffer */
 } sh_place;
 
-#define sh_tile(buffer, index, stride) ((sh_place){&(buffer), (index), (stride)})
+#define sh_tile(buffer, index, stride) ((sh_place){&(buffer), (index), (stride), 0})
 #define sh_at(buffer, index) sh_tile(buffer, index, 0)
 
 /* ---- DMA: transfers start in order, and one end of each is the cluster's own L1 ---- */
@@ -104,10 +106,23 @@ void sh_push(const sh_stream *stream, sh_int row, sh_int col, sh_place to, sh_pl
 void sh_pop(const sh_stream *stream, sh_place to, sh_int rows, sh_int cols);
 void sh_wait_stream(const sh_stream *stream);
 
+/* A push to the same place in every other member of the group. Each of them grants and pops it. */
+void sh_push_to_group(const sh_stream *stream, sh_group group, sh_place tile, sh_int count);
+
+/* A reduction in the network, as sh_reduce() has them; it needs credits. Every member but one pushes its part, which
+ * is free again after sh_wait_stream(). That one has the total in place of its own part after sh_wait_dma(). */
+void sh_push_part(const sh_stream *stream, sh_int row, sh_int col, sh_place part, sh_int count);
+void sh_pop_parts(const sh_stream *stream, sh_op op, sh_group group, sh_place part, sh_int count);
+
 /* ---- Matrix unit: c[m][n] += a[m][k] * b[k][n] on dense tiles in L1, one job at a time ---- */
 
 void sh_matmul(sh_place c, sh_place a, sh_place b, sh_int m, sh_int n, sh_int k);
 void sh_wait_mmu(void);
+
+/* ---- Transpose engine: to[col][row] = from[row][col] on dense tiles in L1, one job at a time ---- */
+
+void sh_transpose(sh_place to, sh_place from, sh_int rows, sh_int cols);
+void sh_wait_transposer(void);
 
 /* ---- Scalar core ---- */
 

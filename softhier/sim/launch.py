@@ -1,7 +1,6 @@
 """Hands the simulator its machine and the contents of HBM, and takes back the results and the counters."""
 
 import json
-import math
 import signal
 import subprocess
 import tempfile
@@ -15,23 +14,10 @@ import numpy as np
 from softhier.arch import Machine
 from softhier.errors import ArgumentError, SimulationError
 from softhier.sim.build import build_simulator
+from softhier.sim.image import HbmArray, Image
 
 _EDGES = ["west", "north", "east", "south"]
-_PAGE = 4096
 DEFAULT_MAX_CYCLES = 10**10
-
-
-@dataclass(frozen=True)
-class HbmArray:
-    controller: int
-    offset: int
-    shape: tuple[int, ...]
-    dtype: str
-    is_input: bool = True  # Any other holds nothing until the program writes it.
-
-    @property
-    def end(self) -> int:
-        return self.offset + math.prod(self.shape) * np.dtype(self.dtype).itemsize
 
 
 @dataclass(frozen=True)
@@ -83,34 +69,31 @@ def simulate(
 ) -> Run:
     """Runs the C program and gives the wanted arrays as they end up. Without `inputs`, it only takes the time."""
     executable, settings = build_simulator(code), settings or Settings()
-    used = [
-        max((a.end for a in arrays.values() if a.controller == c), default=0) for c in range(len(machine.controllers))
-    ]
-    starts = [sum(size // _PAGE + 1 for size in used[:count]) * _PAGE for count in range(len(used) + 1)]
-    lines = [
-        *_machine_lines(machine, starts, used),
-        *(f"input {array.controller} {array.offset} {array.end}" for array in arrays.values() if array.is_input),
-        f"timing_only {int(inputs is None)}",
-        f"cycle_limit {settings.max_cycles}",
-        f"perturbation {-1 if settings.perturb is None else settings.perturb}",
-    ]
     with tempfile.TemporaryDirectory(prefix="softhier-") as folder:
-        description, image = Path(folder, "machine"), Path(folder, "hbm")
+        description, image = (
+            Path(folder, "machine"),
+            Image(Path(folder, "hbm"), len(machine.controllers), arrays.values()),
+        )
+        lines = [
+            *_machine_lines(machine, image.starts, image.used),
+            *(
+                f"input {at} {array.offset} {array.end}"
+                for array in arrays.values()
+                if array.is_input
+                for at in array.controllers
+            ),
+            f"timing_only {int(inputs is None)}",
+            f"cycle_limit {settings.max_cycles}",
+            f"perturbation {-1 if settings.perturb is None else settings.perturb}",
+        ]
         description.write_text("\n".join(lines) + "\n")
-        with image.open("w+b") as file:
-            if inputs is not None:
-                file.truncate(starts[-1])
-            for name, values in (inputs or {}).items():
-                file.seek(starts[arrays[name].controller] + arrays[name].offset)
-                file.write(np.ascontiguousarray(values, dtype=arrays[name].dtype).data)
-        counts = _run([executable, description, image], Path(folder, "errors"), settings.progress)
-
-        def fetch(array: HbmArray) -> np.ndarray:
-            offset = starts[array.controller] + array.offset
-            return np.fromfile(image, array.dtype, math.prod(array.shape), offset=offset).reshape(array.shape)
-
+        if inputs is not None:
+            image.create()
+        for name, values in (inputs or {}).items():
+            image.write(arrays[name], values)
+        counts = _run([executable, description, image.path], Path(folder, "errors"), settings.progress)
         of_run = {name: counts.pop(name) for name in ("timer_cycles", "events", "host_kib")}
-        return Run({name: fetch(arrays[name]) for name in wanted}, Counters(**counts), **of_run)
+        return Run({name: image.read(arrays[name]) for name in wanted}, Counters(**counts), **of_run)
 
 
 def _run(command: list[Path], errors: Path, progress: Callable[[int], None] | None) -> dict[str, Any]:

@@ -1,20 +1,26 @@
-"""The language of BSP descriptions. Their expressions are in ROW and COL, a cluster's position, and STEP."""
+"""The language of BSP descriptions. Their expressions are in a cluster's `coordinates`, STEP and K_TILES."""
 
 import enum
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
-from softhier.ir.indices import Index
+from softhier.ir.indices import Condition, Index, Symbol, variable
 
 Coordinates = Sequence[Index | int]
+K_TILES = variable("k_tiles")  # how many tiles the reduced axes have
+
+
+def coordinates(count: int) -> tuple[Symbol, ...]:
+    """A cluster's position in a grid of that many dimensions: `i, j = coordinates(2)`."""
+    return tuple(variable(f"grid_{dimension}") for dimension in range(count))
 
 
 class Role(enum.Enum):
     """Names an operand by what it does, for descriptions that fit any program."""
 
-    LEFT = "left"  # of a product; its tiles are numbered (m, k)
-    RIGHT = "right"  # (k, n)
-    ACCUMULATOR = "accumulator"  # the target of a reduction; (m, n)
+    LEFT = "left"  # of a product; its tiles are numbered (batch, m, k)
+    RIGHT = "right"  # (batch, k, n)
+    ACCUMULATOR = "accumulator"  # the target of a reduction; (batch, m, n)
 
     def __str__(self) -> str:
         return f"the {self.value} operand"
@@ -33,17 +39,66 @@ class Hold:
 
 
 @dataclass(frozen=True)
-class Send:
-    """After computing, each cluster sends the operand to the cluster `to`, unless that is outside the grid.
+class Load:
+    """Before computing, a cluster for which `when` holds reads this tile of the operand from HBM."""
 
-    Without `part`, the whole tile goes and takes the place of the receiver's. With it, only these index ranges
-    go, counted from the tile's corner, and update the same elements in the receiver's halo.
+    operand: str | Role
+    tile: Coordinates
+    when: Condition | bool = True
+
+
+@dataclass(frozen=True)
+class Multicast:
+    """Before computing, one cluster of each group gives its tile of the operand to the others.
+
+    A group's clusters differ only in the coordinates `along`. Those of the one that gives are `root`.
     """
 
     operand: str | Role
-    to: tuple[Index | int, Index | int]
+    along: Sequence[Symbol]
+    root: Coordinates
+    when: Condition | bool = True
+
+
+@dataclass(frozen=True)
+class Send:
+    """After computing, a cluster sends the operand to the cluster `to`, unless that is outside the grid.
+
+    Without `part`, the whole tile goes, and the receiver computes with it `delay` supersteps later. With it, only
+    these index ranges go, counted from the tile's corner, and update the same elements in the receiver's halo.
+    """
+
+    operand: str | Role
+    to: Coordinates
     part: Sequence[range] = ()
+    _: KW_ONLY
+    when: Condition | bool = True
+    delay: int = 1
+    depth: int | None = None  # how many tiles the stream holds; `delay` if absent
     name: str = "stream"  # The stream is named after the array and this.
+
+
+@dataclass(frozen=True)
+class Receive:
+    """After computing, a cluster pops its next superstep's tile, which `source` has sent with the same `name`.
+
+    A Send needs none if `to` is a shift or a swap of coordinates. Its receivers then pop after all the sends.
+    """
+
+    operand: str | Role
+    source: Coordinates
+    _: KW_ONLY
+    when: Condition | bool = True
+    name: str = "stream"
+
+
+@dataclass(frozen=True)
+class Reduce:
+    """After the last superstep, each group combines its accumulators, and its root writes the total back."""
+
+    operand: str | Role
+    along: Sequence[Symbol]
+    root: Coordinates
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,10 +110,12 @@ class Description:
     """
 
     name: str
-    grid: tuple[int, int]  # rows and columns of the clusters that take part
-    distribution: Sequence[Hold] = ()
-    supersteps: int | None = 1  # None: the iterations of the program's own time loop
-    compute: Coordinates  # the tile of the kernel's last axes: those of the target, then the reduced ones
-    communication: Sequence[Send] = ()
+    grid: Sequence[int]  # laid onto the mesh row by row, unless it has two dimensions and fits as it is
+    distribution: Sequence[Hold | Load | Multicast] = ()
+    supersteps: Index | int | None = 1  # None: the iterations of the program's own time loop
+    compute: Coordinates  # the tile: (batch, m, n), and k if the kernel reduces; leading zeros may be left out
+    active: Condition | bool = True  # where and when anything is computed
+    communication: Sequence[Send | Receive] = ()
     synchronize: bool | None = None  # a barrier in each superstep, or the streams' credits; None: as the machine can
-    collection: Sequence[str | Role] = ()  # the operands that are written back at the end
+    collection: Sequence[str | Role | Reduce] = ()  # the operands that are written back at the end
+    stationary: str | Role | None = None  # The rounds change this operand's tile as seldom as they can.

@@ -3,87 +3,156 @@
 import math
 from dataclasses import replace
 
+import sympy
+
 from softhier.ir import values
-from softhier.ir.blocks import Axis, Block, Blocks, Branch, Loop, Pop, Push, Statement, substituted
-from softhier.ir.indices import STEP, ZERO, Index, Symbol, ceil_quotient, maximum, minimum, modulo, substitute
-from softhier.ir.nests import used_variables
+from softhier.ir.blocks import Axis, Block, Blocks, Loop, Statement, free_variables, substituted
+from softhier.ir.indices import (
+    ALWAYS,
+    STEP,
+    ZERO,
+    Index,
+    Symbol,
+    below,
+    ceil_quotient,
+    digits,
+    maximum,
+    minimum,
+    modulo,
+    negated,
+    substitute,
+)
 from softhier.ir.program import Program
 from softhier.ir.storage import own
 from softhier.ir.values import Access
+from softhier.transformations.bsp.collectives import Collective
 from softhier.transformations.bsp.description import Send
-from softhier.transformations.bsp.schedule import Schedule
-from softhier.transformations.bsp.subgraphs import Kernel
-from softhier.transformations.bsp.wiring import Payload, Wiring
-from softhier.transformations.memory.windows import Operand, Tile, window_variables
+from softhier.transformations.bsp.supply import KernelSchedule, Supply
+from softhier.transformations.bsp.wiring import Payload, Transfer, Wiring, guarded
+from softhier.transformations.memory.windows import Tile, Window, window_variables
 
 
 class KernelWiring(Wiring):
-    def __init__(self, program: Program, kernel: Kernel, schedule: Schedule) -> None:
+    """If the target is not held, `blocks` leaves the kernel's fill to the caller."""
+
+    schedule: KernelSchedule
+
+    def __init__(self, program: Program, schedule: KernelSchedule) -> None:
         super().__init__(program, schedule)
-        self.kernel = kernel
+        self.kernel = kernel = schedule.kernel
         self.statement = replace(kernel.statement, grid=self.grid)
         self.rounds: list[Loop] = []
+        numbers: dict[Symbol, Index] = {}
+        for group in schedule.round_order:
+            names, number, span = kernel.groups[group], schedule.compute[group], schedule.spans[group]
+            counts = [ceil_quotient(kernel.extents[name], kernel.tile[name]) for name in names]
+            if (rounds := ceil_quotient(math.prod(counts), span)) > 1:
+                self.rounds.append(Loop(program.new_variable(f"{names[-1]}_round"), ZERO, ZERO + rounds, ()))
+                number += span * self.rounds[-1].variable
+            numbers |= zip(names, digits(number, counts), strict=False)
         self.tile: dict[Symbol, tuple[Index, Index]] = {}
-        count = len(self.statement.axes)
-        coordinates = schedule.indices(self.description.compute, count)
-        for axis, coordinate, span in zip(self.statement.axes, coordinates, schedule.spans(count), strict=True):
+        for axis in self.statement.axes:
             size = kernel.tile[axis.variable]
-            if (rounds := ceil_quotient(kernel.extents[axis.variable], size * span)) > 1:
-                self.rounds.append(Loop(program.new_variable(f"{axis.variable}_round"), ZERO, ZERO + rounds, ()))
-                coordinate += span * self.rounds[-1].variable
-            start = axis.start + size * coordinate
+            start = axis.start + size * numbers[axis.variable]
             self.tile[axis.variable] = start, maximum(0, minimum(size, axis.stop - start))
 
-    def _tile_in(self, step: Index | int) -> Tile:
-        return {
+    def _window(self, supply: Supply, step: Index | int) -> Window:
+        tile: Tile = {
             name: (substitute(start, {STEP: step}), substitute(extent, {STEP: step}))
             for name, (start, extent) in self.tile.items()
         }
+        return supply.operand.window(self.program, tile)
 
     def blocks(self) -> Blocks:
-        sends = self.description.communication if self.schedule.steps > 1 else ()
-        # The moves of each depth stand inside that many of the rounds' loops.
-        before: list[list[Block]] = [[] for _ in range(len(self.rounds) + 1)]
-        after: list[list[Block]] = [[] for _ in before]
-        transfers: list[tuple[Push, Pop]] = []
+        # What stands inside that many of the rounds' loops. The last entry is the superstep's own.
+        before: list[list[tuple[Supply, str]]] = [[] for _ in range(len(self.rounds) + 2)]
         near: dict[tuple[Access, bool], Access] = {}
-        fill = self.kernel.fill
-        for hold in self.description.distribution:
-            operand = self.kernel.find(hold.operand)[0]
-            send = next((send for send in sends if self.kernel.find(send.operand)[0] == operand), None)
-            capacity = math.prod(operand.lengths(self.kernel.tile))
-            buffer = self.add_buffer(operand.data, (capacity,), slots=2 if send else 1)
-            first = operand.window(self.program, self._tile_in(0))
-            load = self.program.copy(first.local(buffer), first.element, first.axes, self.statement)
-            moving = [
-                depth + 1 for depth, loop in enumerate(self.rounds) if send or loop.variable in used_variables(load)
-            ]
-            depth = max(moving, default=0)
-            if operand.is_target and fill:
-                place, axes = self._run_of(buffer, first.size, ZERO)
-                before[depth].append(replace(fill, name=f"fill_{buffer}", target=place, axes=axes, grid=self.grid))
-                fill = None
-            elif not operand.is_target or self.statement.combine:
-                before[depth].append(load)
-            if operand.is_target:
-                after[depth].append(self.program.copy(first.element, first.local(buffer), first.axes, self.statement))
-            current = operand.window(self.program, self.tile) if send else first
-            slot = modulo(STEP, 2) if send else ZERO
-            near |= {(access, operand.is_target): current.local(buffer, access, slot) for access in operand.accesses}
-            if send:
-                transfers.append(self._shift(send, operand, buffer, capacity))
+        for supply in self.schedule.supplies:
+            operand, stays = supply.operand, self.schedule.stays(supply)
+            buffer = self.add_buffer(operand.data, (self._capacity(supply),), supply.slots)
+            window = self._window(supply, 0 if stays else STEP)
+            used = free_variables([*window.element.index, *(axis.stop for axis in window.axes)])
+            moving = [depth + 1 for depth, loop in enumerate(self.rounds) if loop.variable in used]
+            before[max(moving, default=0) if stays else -1].append((supply, buffer))
+            slot = modulo(STEP, supply.slots)
+            near |= {(access, operand.is_target): window.local(buffer, access, slot) for access in operand.accesses}
 
-        exchange = Branch(self.schedule.steps - 1 > STEP, self.exchange(transfers))
-        body: Blocks = (self._compute(near), exchange, *self.synchronization)
-        body = (
-            (Loop(STEP, ZERO, ZERO + self.schedule.steps, body),)
-            if self.schedule.steps > 1
-            else substituted(body, {STEP: 0})
-        )
-        for depth in reversed(range(len(before))):
-            body = (*before[depth], *body, *after[depth])
+        arriving = self._distribution(before[-1], STEP)
+        shifts = [self._shift(send, supply, buffer) for supply, buffer in before[-1] for send in supply.sends]
+        compute = guarded(self._compute(near), self.schedule.condition(self.description.active))
+        body: Blocks = (*arriving, *compute, *self.exchange(shifts), *self.synchronization)
+        steps = self.schedule.steps
+        body = (Loop(STEP, ZERO, ZERO + steps, body),) if steps > 1 else substituted(body, {STEP: 0})
+        for depth in reversed(range(len(self.rounds) + 1)):
+            reads = [(supply, buffer) for supply, buffer in before[depth] if not supply.operand.is_target]
+            for supply, buffer in before[depth]:
+                body = self._around(body, supply, buffer) if supply.operand.is_target else body
+            body = (*substituted(self._distribution(reads, 0), {STEP: 0}), *body)
             body = (replace(self.rounds[depth - 1], body=body),) if depth else body
-        return (fill, *body) if fill else body
+        return self.folded(body)
+
+    def _capacity(self, supply: Supply) -> int:
+        return math.prod(supply.operand.lengths(self.kernel.tile))
+
+    def _run_of(self, supply: Supply, buffer: str, step: Index | int) -> Payload:
+        """The checker has shown that a tile which arrives is the one that its superstep computes with."""
+        (element,) = window_variables(self.program, 1)
+        return own(buffer, (element,), modulo(step, supply.slots)), (
+            Axis(element, ZERO, self._window(supply, step).size),
+        )
+
+    def _distribution(self, supplies: list[tuple[Supply, str]], step: Index | int) -> Blocks:
+        loads: list[Block] = []
+        stages: list[list[Transfer | Loop]] = [
+            [] for _ in range(max((len(s.multicasts) for s, _ in supplies), default=0))
+        ]
+        for supply, buffer in supplies:
+            window = self._window(supply, step)
+            place = window.local(buffer, slot=modulo(step, supply.slots))
+            if supply.loads:
+                when = sympy.Or(*(self.schedule.condition(load.when) for load in supply.loads))
+                loads += guarded(self.program.copy(place, window.element, window.axes, self.statement), when)
+            for stage, action in zip(stages, supply.multicasts, strict=False):
+                groups = Collective(self, action, supply.operand.data, self._capacity(supply))
+                stage.append(groups.multicast(self._run_of(supply, buffer, step), self.schedule.condition(action.when)))
+        for stage in stages:
+            loads += self.exchange(found for found in stage if not isinstance(found, Loop))
+            loads += [found for found in stage if isinstance(found, Loop)]
+        return tuple(loads)
+
+    def _shift(self, send: Send, supply: Supply, buffer: str) -> Transfer:
+        stream = self.add_stream(supply.operand.data, send.name, self._capacity(supply) * (send.depth or send.delay))
+        in_time = below(STEP, self.schedule.steps - send.delay)
+        leaving, to, pushes = self.sending(send, self._run_of(supply, buffer, STEP))
+        origin, pops = self.schedule.origin(send)
+        arriving = self._run_of(supply, buffer, STEP + send.delay)
+        return self.transfer(stream, (leaving, to, pushes & in_time), (arriving, origin, pops & in_time))
+
+    def _around(self, body: Blocks, supply: Supply, buffer: str) -> Blocks:
+        """Starts the target's tile before the body, and collects it afterwards."""
+        statement, fill, window = self.statement, self.kernel.fill, self._window(supply, 0)
+        run = self._run_of(supply, buffer, 0)
+        store = self.program.copy(window.element, window.local(buffer), window.axes, statement)
+        if not statement.combine:
+            return (*body, store)
+        neutral = values.identity(statement.combine, statement.value.dtype)
+        clear = Statement(f"fill_{buffer}", run[0], neutral, run[1], None, statement.source, self.grid)
+        load = self.program.copy(window.local(buffer), window.element, window.axes, statement)
+        start = replace(clear, value=fill.value) if fill else load
+        if not (reduction := self.schedule.reduction):
+            return (start, *body, store)
+        groups = Collective(self, reduction, supply.operand.data, self._capacity(supply))
+        is_root = substitute(groups.is_root, {STEP: 0})
+        counts_once = start.value != neutral and (not fill or statement.combine in ("add", "mul"))
+        others = [replace(clear, name=f"clear_{buffer}", when=negated(is_root))] if counts_once else []
+        joining = substituted(groups.reduction(run, statement), {STEP: 0})
+        return (
+            *others,
+            replace(start, when=is_root if others else ALWAYS),
+            *body,
+            *joining,
+            replace(store, when=is_root),
+        )
 
     def _compute(self, near: dict[tuple[Access, bool], Access]) -> Statement:
         """The kernel's own statement on one tile, with its axes counted from zero."""
@@ -101,15 +170,3 @@ class KernelWiring(Wiring):
             value=values.with_leaves(self.statement.value, on_tile),
             axes=tuple(Axis(name, ZERO, extent) for name, (_, extent) in self.tile.items()),
         )
-
-    def _run_of(self, buffer: str, length: Index, slot: Index) -> Payload:
-        (element,) = window_variables(self.program, 1)
-        return own(buffer, (element,), slot), (Axis(element, ZERO, length),)
-
-    def _shift(self, send: Send, operand: Operand, buffer: str, capacity: int) -> tuple[Push, Pop]:
-        """The checker has shown that the tile which arrives is the one that the next superstep computes with."""
-        leaving, arriving = (
-            self._run_of(buffer, operand.window(self.program, self._tile_in(step)).size, modulo(step, 2))
-            for step in (STEP, STEP + 1)
-        )
-        return self.transfer(send, operand.data, [capacity], leaving, lambda sender: arriving)

@@ -1,112 +1,258 @@
-"""A description's expressions, evaluated for every cluster and superstep of its grid."""
+"""A description's expressions, evaluated for every superstep and every cluster of its grid."""
 
 import functools
-from collections.abc import Iterator
+import itertools
+import math
+from collections.abc import Sequence
 
 import numpy as np
 import sympy
 
+from softhier.arch import Machine
 from softhier.errors import DescriptionError
+from softhier.ir.blocks import Group
 from softhier.ir.indices import (
-    COL,
-    ROW,
+    ALWAYS,
     STEP,
     Condition,
     Index,
     NotAnIndexError,
+    Symbol,
     evaluate,
-    every_point,
     from_dace,
     modulo,
     substitute,
     tighten,
+    within,
 )
-from softhier.transformations.bsp.description import Coordinates, Description, Send
+from softhier.transformations.bsp.description import (
+    K_TILES,
+    Coordinates,
+    Description,
+    Hold,
+    Load,
+    Multicast,
+    Receive,
+    Reduce,
+    Role,
+    Send,
+    coordinates,
+)
+from softhier.transformations.bsp.folding import Folding
 
-Place = tuple[int, ...]  # row, column and superstep
+Place = tuple[int, ...]  # a superstep, and a cluster's number
+_MOST_SUPERSTEPS = 8192
+_PARTS = {"distribution": Hold | Load | Multicast, "communication": Send | Receive, "collection": str | Role | Reduce}
+
+
+def first(wrong: np.ndarray) -> Place | None:
+    """The place in the earliest superstep."""
+    return tuple(map(int, np.unravel_index(np.argmax(wrong), wrong.shape))) if wrong.any() else None
+
+
+def show(point: Sequence[int] | np.ndarray) -> str:
+    return f"({','.join(map(str, point))})"
+
+
+def is_count(number: object) -> bool:
+    return isinstance(number, int | np.integer | sympy.Integer) and int(number) > 0
 
 
 class Schedule:
-    def __init__(self, description: Description) -> None:
-        self.description = description
-        self.steps = 1 if description.supersteps is None else description.supersteps
-        self.shape = (*np.ravel(description.grid).tolist(), self.steps)
-        if len(self.shape) != 3 or not all(isinstance(n, int | np.integer) and 0 < n <= 4096 for n in self.shape):
-            raise self.error("its grid must be two positive integers, and its supersteps one")
-        self.ranges = {name: (0, length - 1) for name, length in zip((ROW, COL, STEP), self.shape, strict=True)}
-        self._points = every_point(self.ranges)
+    """Its tables have a row for each superstep and a column for each cluster."""
+
+    def __init__(self, description: Description, machine: Machine, k_tiles: int = 1) -> None:
+        self.description, self.machine = description, machine
+        self._check_form()
+        self.grid = tuple(map(int, description.grid))
+        if math.prod(self.grid) > machine.mesh.clusters:
+            raise self.error(f"its grid has {math.prod(self.grid)} clusters, but the mesh has {machine.mesh.clusters}")
+        self.folding = Folding(self.grid, machine.mesh.shape)
+        self.coordinates = coordinates(len(self.grid))
+        self.ranges = {name: (0, length - 1) for name, length in zip(self.coordinates, self.grid, strict=True)}
+        self._names = {name.name: name for name in self.ranges} | {K_TILES.name: sympy.Integer(k_tiles)}
+        self._known: dict[sympy.Basic, sympy.Basic] = {}
+        steps = 1 if description.supersteps is None else self.index(description.supersteps)
+        if not is_count(steps) or steps > _MOST_SUPERSTEPS:
+            raise self.error(f"its supersteps must be a number from 1 to {_MOST_SUPERSTEPS}, not {steps}")
+        self.steps = int(steps)
+        self.ranges[STEP], self._names[STEP.name] = (0, self.steps - 1), STEP
+        self.shape = self.steps, self.folding.count
+        self.step, self.cluster = np.arange(self.steps)[:, None], np.arange(self.folding.count)
+        self._points = dict(zip(self.coordinates, np.unravel_index(self.cluster, self.grid), strict=True))
+        self._points[STEP] = self.step
+
+    def _check_form(self) -> None:
+        grid = self.description.grid
+        if not isinstance(grid, Sequence) or not grid or not all(map(is_count, grid)):
+            raise self.error(f"its grid must be a tuple of positive integers, not {grid}")
+        for field, kinds in _PARTS.items():
+            parts = getattr(self.description, field)
+            if not isinstance(parts, list | tuple) or not all(isinstance(part, kinds) for part in parts):
+                raise self.error(f"its {field} must be a list of {', '.join(kind.__name__ for kind in kinds.__args__)}")
+
+    def point(self, cluster: int) -> tuple[int, ...]:
+        return tuple(map(int, np.unravel_index(cluster, self.grid)))
 
     def error(self, problem: str, place: Place | None = None) -> DescriptionError:
-        where = f"cluster ({place[0]},{place[1]}), superstep {place[2]}: " if place else ""
+        where = f"cluster {show(self.point(place[1]))}, superstep {place[0]}: " if place else ""
         return DescriptionError(f"{self.description.name}: {where}{problem}")
 
-    def indices(self, coordinates: Coordinates, count: int | None = None) -> tuple[Index, ...]:
-        """With `count`, zeros fill in for the leading coordinates that are left out."""
-        if count is not None and len(coordinates) > count:
-            raise self.error(f"{tuple(coordinates)} has {len(coordinates)} coordinates, but there are {count} axes")
-        names = {name.name: name for name in self.ranges}
-        padded = [*[0] * ((count or 0) - len(coordinates)), *coordinates]
+    def _parsed(self, expression: object) -> sympy.Basic:
         try:
-            return tuple(tighten(from_dace(sympy.sympify(part), names, self.ranges), self.ranges) for part in padded)
+            if (given := sympy.sympify(expression, strict=True)) not in self._known:
+                self._known[given] = tighten(from_dace(given, self._names, self.ranges), self.ranges)
+            return self._known[given]
         except (NotAnIndexError, sympy.SympifyError) as error:
-            raise self.error(f"{error} is not an integer expression in ROW, COL and STEP") from None
+            cause = error if isinstance(error, NotAnIndexError) else repr(expression)
+            known = f"coordinates({len(self.grid)}), STEP and K_TILES"
+            raise self.error(f"{cause} is not an integer expression in {known}") from None
 
-    def table(self, indices: tuple[Index, ...]) -> np.ndarray:
-        """The values by row, column, superstep and coordinate."""
+    def index(self, expression: Index | int) -> Index:
+        if not isinstance(index := self._parsed(expression), sympy.Expr):
+            raise self.error(f"{expression} is a condition, but a number is needed there")
+        return index
+
+    def indices(self, point: Coordinates, count: int) -> tuple[Index, ...]:
+        """Zeros fill in for the leading coordinates that are left out."""
+        if not isinstance(point, Sequence) or len(point) > count:
+            raise self.error(f"{point} must be a tuple of at most {count} coordinates")
+        return tuple(map(self.index, [*[0] * (count - len(point)), *point]))
+
+    def peer(self, point: Coordinates) -> tuple[Index, ...]:
+        if not isinstance(point, Sequence) or len(point) != len(self.grid):
+            raise self.error(f"{point} must be a tuple of {len(self.grid)} coordinates, as the grid has")
+        return self.indices(point, len(self.grid))
+
+    def condition(self, when: Condition | bool) -> Condition:
+        if when is True:
+            return ALWAYS
+        if when is False or isinstance(condition := self._parsed(when), sympy.Expr):
+            raise self.error(f"{when} is no condition. Python's == gives False for symbols, so use sympy.Eq and Ne")
+        return condition
+
+    def table(self, indices: Sequence[Index]) -> np.ndarray:
+        """With a third dimension for the indices."""
         table = np.zeros((*self.shape, len(indices)), dtype=np.int64)
         for position, index in enumerate(indices):
             table[..., position] = evaluate(index, self._points)
         return table
 
-    def spans(self, count: int) -> list[int]:
-        """How many tiles along each axis one round covers."""
-        return [int(most) + 1 for most in self.table(self.indices(self.description.compute, count)).max(axis=(0, 1, 2))]
+    def holds(self, when: Condition | bool) -> np.ndarray:
+        return np.broadcast_to(evaluate(self.condition(when), self._points), self.shape)
 
-    def is_on_grid(self, peer: tuple[Index, ...]) -> Condition:
-        inside = [bound for at, n in zip(peer, self.description.grid, strict=True) for bound in (at >= 0, at < n)]
-        return tighten(sympy.And(*inside), self.ranges)
+    def numbers(self, point: Sequence[Index]) -> np.ndarray:
+        """Of the clusters at these coordinates, with -1 outside the grid."""
+        table = self.table(point)
+        numbers = np.ravel_multi_index(tuple(np.moveaxis(table, -1, 0)), self.grid, mode="clip")
+        return np.where(((table >= 0) & (table < self.grid)).all(axis=-1), numbers, -1)
 
-    def deliveries(self, send: Send) -> Iterator[tuple[Place, tuple[int, int]]]:
-        """Each sender with its superstep, and the cluster that it reaches."""
-        table = self.table(self.indices(send.to, 2))
-        for place in np.ndindex(self.shape):
-            row, col = map(int, table[place])
-            if 0 <= row < self.shape[0] and 0 <= col < self.shape[1]:
-                yield place, (row, col)
+    def is_on_grid(self, point: Sequence[Index]) -> Condition:
+        return tighten(sympy.And(*map(within, point, self.grid)), self.ranges)
 
-    def sender(self, send: Send) -> tuple[Index, ...]:
-        """Whom a cluster receives from: `to`, solved for the position and then checked on the whole grid."""
-        expected = np.full((*self.shape, 2), -1)
-        for (row, col, step), receiver in self.deliveries(send):
-            if expected[(*receiver, step)][0] >= 0:
-                raise self.error(f"{send.operand} arrives from two clusters at once", (*receiver, step))
-            expected[(*receiver, step)] = row, col
-        for candidate in _inverses(self.indices(send.to, 2), self.description.grid):
-            found = self.table(candidate)
-            found[((found < 0) | (found >= self.description.grid)).any(axis=-1)] = -1
-            if (found == expected).all():
-                return candidate
-        raise self.error(
-            f"the senders of {send.operand} cannot be told from {send.to}: write it as a shift, with % or not"
-        )
+    def along(self, action: Multicast | Reduce) -> dict[Symbol, int]:
+        """The coordinates in which a group's clusters differ, with their lengths."""
+        lengths = dict(zip(self.coordinates, self.grid, strict=True))
+        along = action.along if isinstance(action.along, Sequence) else [None]
+        if not set(along) <= lengths.keys() or len(set(along)) != len(along):
+            raise self.error(f"along must be a list of coordinates of the grid, not {action.along}")
+        return {name: lengths[name] for name in along}
+
+    def group_size(self, action: Multicast | Reduce) -> int:
+        return math.prod(self.along(action).values())
+
+    def member(self, action: Multicast | Reduce, at: Coordinates) -> tuple[Index, ...]:
+        """The cluster of the own group that has these values for `along`."""
+        if not isinstance(at, Sequence) or len(at) != len(self.along(action)):
+            raise self.error(f"the root {at} must be a list with a value for each coordinate in along")
+        given = dict(zip(action.along, self.indices(at, len(at)), strict=True))
+        return tuple(given.get(name, name) for name in self.coordinates)
+
+    def groups(self, action: Multicast | Reduce) -> np.ndarray:
+        """For each cluster, the first of its group."""
+        return self.numbers(self.member(action, [0] * len(self.along(action))))[0]
+
+    def masks(self, action: Multicast | Reduce) -> Group | None:
+        """If the network can reach each group at once."""
+        return self.folding.masks(self.groups(action)) if self.machine.noc.multicast else None
+
+    @property
+    def held(self) -> list[Hold]:
+        return [action for action in self.description.distribution if isinstance(action, Hold)]
+
+    @property
+    def sends(self) -> list[Send]:
+        return [action for action in self.description.communication if isinstance(action, Send)]
+
+    @property
+    def reduction(self) -> Reduce | None:
+        found = (action for action in self.description.collection if isinstance(action, Reduce))
+        return next((action for action in found if self.group_size(action) > 1), None)
+
+    @property
+    def has_streams(self) -> bool:
+        multicasts = (action for action in self.description.distribution if isinstance(action, Multicast))
+        return bool(self.sends or self.reduction) or any(self.group_size(action) > 1 for action in multicasts)
+
+    @property
+    def has_credits(self) -> bool:
+        chosen = self.description.synchronize
+        return self.machine.noc.flow_control if chosen is None else not chosen
+
+    def receivers(self, send: Send) -> np.ndarray:
+        """Whom each cluster reaches, or -1. What would arrive after the last superstep is not sent."""
+        if not is_count(send.delay) or not (send.depth is None or is_count(send.depth)):
+            raise self.error(f"the delay and the depth of {send.operand} must be positive integers")
+        in_time = self.description.supersteps is None or self.step + send.delay < self.steps
+        return np.where(self.holds(send.when) & in_time, self.numbers(self.peer(send.to)), -1)
+
+    def senders(self, send: Send) -> np.ndarray:
+        """Who reaches each cluster, or -1, by the superstep in which it sends."""
+        receivers = self.receivers(send)
+        steps, clusters = np.nonzero(receivers >= 0)
+        senders = np.full(self.shape, -1)
+        senders[steps, receivers[steps, clusters]] = clusters
+        if place := first((receivers >= 0) & (np.take_along_axis(senders, receivers, axis=1) != self.cluster)):
+            raise self.error(f"{send.operand} arrives from two clusters at once", (place[0], receivers[place]))
+        return senders
+
+    def receive(self, send: Send) -> Receive | None:
+        found = (action for action in self.description.communication if isinstance(action, Receive))
+        return next((action for action in found if (action.operand, action.name) == (send.operand, send.name)), None)
+
+    def origin(self, send: Send) -> tuple[tuple[Index, ...], Condition]:
+        """Whom a cluster gets the tile from that is sent in this superstep, and whether it does."""
+        if receive := self.receive(send):
+            later = {STEP: STEP + send.delay - 1}
+            source = tuple(substitute(index, later) for index in self.peer(receive.source))
+            return source, substitute(self.condition(receive.when), later) & self.is_on_grid(source)
+        expected = self.senders(send)
+        in_time = self.description.supersteps is None or self.step + send.delay < self.steps
+        for source in _inverses(self.peer(send.to), self.grid):
+            when = substitute(self.condition(send.when), dict(zip(self.coordinates, source, strict=True)))
+            if (np.where(evaluate(when, self._points) & in_time, self.numbers(source), -1) == expected).all():
+                return source, when & self.is_on_grid(source)
+        raise self.error(f"the senders of {send.operand} cannot be told from {send.to}: add a Receive for it")
 
 
 @functools.cache
-def _inverses(to: tuple[Index, ...], grid: tuple[int, int]) -> list[tuple[Index, ...]]:
-    unwrapped = [part.args[0] if isinstance(part, sympy.Mod) else part for part in to]
-    here = sympy.symbols("row col", cls=sympy.Dummy)
+def _inverses(to: tuple[Index, ...], grid: tuple[int, ...]) -> list[tuple[Index, ...]]:
+    """Candidates for `to`, solved for the position."""
+    names = coordinates(len(grid))
+    wrapped = [isinstance(part, sympy.Mod) for part in to]
+    here = [sympy.Dummy() for _ in names]
     try:
-        matrix, rest = sympy.linear_eq_to_matrix([a - b for a, b in zip(unwrapped, here, strict=True)], [ROW, COL])
+        equations = [(part.args[0] if wraps else part) - at for part, wraps, at in zip(to, wrapped, here, strict=True)]
+        matrix, rest = sympy.linear_eq_to_matrix(equations, names)
     except ValueError:
         return []
-    # A wrapped coefficient of N - 1 stands for -1.
-    for position, part in enumerate(to):
-        if isinstance(part, sympy.Mod):
-            matrix[position, :] = matrix[position, :].applyfunc(
-                lambda c, n=part.args[1]: c - n if c == n - 1 > 1 else c
-            )
+    for row in np.flatnonzero(wrapped).tolist():  # A wrapped coefficient of N - 1 stands for -1.
+        matrix[row, :] = matrix[row, :].applyfunc(lambda c, n=to[row].args[1]: c - n if c == n - 1 > 1 else c)
+    for row, length in enumerate(grid):  # Along a dimension of one cluster, nothing is left of the coordinate.
+        if length == 1 and matrix[row, :].is_zero_matrix:
+            matrix[row, row] = 1
     if matrix.det() not in (1, -1):
         return []
-    solved = [substitute(sympy.expand(part), dict(zip(here, (ROW, COL), strict=True))) for part in matrix.inv() * rest]
-    choices = [(part, modulo(part, length)) for part, length in zip(solved, grid, strict=True)]
-    return [(row, col) for row in choices[0] for col in choices[1]]
+    solved = [substitute(sympy.expand(part), dict(zip(here, names, strict=True))) for part in matrix.inv() * rest]
+    choices = [dict.fromkeys((part, modulo(part, length))) for part, length in zip(solved, grid, strict=True)]
+    return list(itertools.product(*choices))

@@ -1,16 +1,19 @@
 """The parts of a program that a description applies to: one kernel, or a time loop of kernels."""
 
-from collections.abc import Callable, Iterable
+import functools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from softhier.errors import suggestion
 from softhier.ir.blocks import Axis, Block, Blocks, Branch, Loop, Statement, free_variables, inside
-from softhier.ir.indices import Ranges, Symbol, bounds, substitute
+from softhier.ir.indices import Ranges, Symbol, bounds, ceil_quotient, substitute
 from softhier.ir.program import Program
 from softhier.ir.values import Access, Constant
+from softhier.transformations.axes import BATCH, Groups, K, M, N, groups_of
 from softhier.transformations.bsp.description import Role
 from softhier.transformations.memory.windows import Operand, check_affine, operands_of
-from softhier.transformations.products import product_operands
 from softhier.transformations.step import NotApplicableError
 
 Box = tuple[range, ...]
@@ -32,11 +35,15 @@ class Kernel:
     def blocks(self) -> Blocks:
         return (self.fill, self.statement) if self.fill else (self.statement,)
 
-    @property
+    @functools.cached_property
     def operands(self) -> list[Operand]:
         return operands_of(self.statement, self.statement.reads)
 
-    @property
+    @functools.cached_property
+    def groups(self) -> Groups:
+        return groups_of(self.statement)
+
+    @functools.cached_property
     def extents(self) -> dict[Symbol, int]:
         """The greatest of each axis."""
         return {axis.variable: max(1, bounds(axis.extent, self.ranges)[1]) for axis in self.statement.axes}
@@ -46,25 +53,36 @@ class Kernel:
         extents = self.extents
         return {axis.variable: min(axis.tile or 2**62, extents[axis.variable]) for axis in self.statement.axes}
 
-    def find(self, name: str | Role) -> tuple[Operand, list[Symbol]]:
-        """The operand that a description means, and the axes by which it numbers that operand's tiles."""
-        statement, operands = self.statement, self.operands
-        if name is Role.ACCUMULATOR and statement.combine:
-            return operands[-1], [axis.variable for axis in statement.parallel_axes]
+    def tiled(self, sizes: Sequence[int]) -> "Kernel":
+        return replace(self, statement=with_tile(self.statement, sizes))
+
+    def tile_counts(self, tile: Mapping[Symbol, Any]) -> list[Any]:
+        """Of each group of axes, for sizes that may be arrays of candidates."""
+        return [math.prod(ceil_quotient(self.extents[name], tile[name]) for name in group) for group in self.groups]
+
+    def role_of(self, operand: Operand) -> Role | None:
+        groups, moving = self.groups, self.groups.touched_by(operand.variables)
+        if operand.is_target:
+            return Role.ACCUMULATOR if self.statement.combine else None
+        if K in moving and N not in moving and (M in moving or not groups.m):
+            return Role.LEFT
+        return Role.RIGHT if K in moving and M not in moving and (N in moving or not groups.n) else None
+
+    def find(self, name: str | Role) -> list[Operand]:
+        """The operands that a description means."""
+        if found := [operand for operand in self.operands if name in (operand.data, self.role_of(operand))]:
+            if isinstance(name, str) and len(found) > 1:
+                raise NotApplicableError(f"it uses {name} in several ways, so one tile cannot serve it")
+            return found
         if isinstance(name, Role):
-            left, right = product_operands(statement)
-            *batch, m, n, k = statement.variables
-            wanted, axes = (left, [m, k]) if name is Role.LEFT else (right, [k, n])
-            found = [operand for operand in operands[:-1] if operand.accesses[0] in wanted]
-            axes = [*(axis for axis in batch if axis in found[0].variables), *axes]
-        else:
-            found = [operand for operand in operands if operand.data == name]
-            if not found:
-                raise NotApplicableError(f"it has no operand {name}; {suggestion(name, {o.data for o in operands})}")
-            axes = found[0].variables
-        if len(found) > 1:
-            raise NotApplicableError(f"it uses {name} in several ways, so one tile cannot serve it")
-        return found[0], axes
+            raise NotApplicableError(f"it is no product, or it lacks {name}")
+        raise NotApplicableError(f"it has no operand {name}; {suggestion(name, {o.data for o in self.operands})}")
+
+    def numbering(self, name: str | Role, operand: Operand) -> list[int]:
+        """The groups of axes by which a description numbers the operand's tiles."""
+        by_role = {Role.LEFT: [BATCH, M, K], Role.RIGHT: [BATCH, K, N], Role.ACCUMULATOR: [BATCH, M, N]}
+        role = name if isinstance(name, Role) else self.role_of(operand)
+        return by_role[role] if role else self.groups.touched_by(operand.variables)
 
 
 @dataclass(frozen=True)
@@ -137,6 +155,12 @@ class TimeLoop:
 
 
 Subgraph = Kernel | TimeLoop
+
+
+def with_tile(statement: Statement, sizes: Sequence[int]) -> Statement:
+    return replace(
+        statement, axes=tuple(replace(axis, tile=size) for axis, size in zip(statement.axes, sizes, strict=True))
+    )
 
 
 def box_of(axes: Iterable[Axis]) -> Box:

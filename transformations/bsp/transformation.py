@@ -10,6 +10,8 @@ from softhier.transformations.bsp.kernel_wiring import KernelWiring
 from softhier.transformations.bsp.loop_wiring import LoopWiring
 from softhier.transformations.bsp.schedule import Schedule
 from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, replace_subgraphs
+from softhier.transformations.bsp.supply import KernelSchedule
+from softhier.transformations.bsp.wishes import name_of
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.step import NotApplicableError, Step
 from softhier.transformations.tiling.choice import Choice, check_fits
@@ -38,7 +40,9 @@ class Bsp(Step):
     """
 
     name = "bsp"
-    dataflow = Property(dtype=str, default=None, allow_none=True, desc="A built-in dataflow; the fastest if absent")
+    dataflow = Property(
+        dtype=object, default=None, allow_none=True, desc="A name, path.py:NAME or a function; the fastest if absent"
+    )
     description = Property(dtype=Description, default=None, allow_none=True, desc="A Description of your own")
 
     def transform(self, program: Program) -> int:
@@ -65,7 +69,7 @@ class Bsp(Step):
         choice.check_wish_was_met()
         if self.dataflow and program.body and not mapped and not self.declined:
             raise ArgumentError(
-                f"every kernel is on the mesh already, so none can take {self.dataflow}: start from the original"
+                f"every kernel is on the mesh already, so none can take {name_of(self.dataflow)}: start from the original"
             )
         if self.description and not mapped:
             reasons = "; ".join(self.declined) or "no kernel is left to map"
@@ -79,15 +83,27 @@ def _applied(program: Program, subgraph: Subgraph, description: Description) -> 
         raise NotApplicableError(
             f"{description.name} is for {'a time loop' if isinstance(subgraph, Kernel) else 'one kernel'}"
         )
-    schedule = Schedule(description)
-    check_machine(program, schedule)
     if isinstance(subgraph, Kernel):
-        check_kernel(subgraph, schedule)
-        check_fits(program, subgraph, description)
-        blocks, tile = KernelWiring(program, subgraph, schedule).blocks(), tuple(subgraph.tile.values())
+        blocks, tile = _wired(program, subgraph, description), tuple(subgraph.tile.values())
     else:
+        schedule = Schedule(description, program.machine)
+        check_machine(schedule)
         check_time_loop(program, subgraph, schedule)
         blocks, tile = LoopWiring(program, subgraph, schedule).blocks(), subgraph.tile
     for statement in subgraph.statements:
         program.target.remarks[statement.name] = Remark(dataflow=description.name, tile=tile)
     return blocks
+
+
+def _wired(program: Program, kernel: Kernel, description: Description) -> Blocks:
+    schedule = KernelSchedule(description, program.machine, kernel)
+    check_machine(schedule)
+    check_kernel(schedule)
+    check_fits(program, kernel, description)
+    blocks = KernelWiring(program, schedule).blocks()
+    if not kernel.fill or description.collection:
+        return blocks
+    # The accumulator is not held, so its start value goes through HBM.
+    choice, fill = Choice(program, None), Kernel(kernel.fill, None, kernel.ranges)
+    fill = fill if fill.statement.is_tiled else fill.tiled(list(choice.best_tile(fill).values()))
+    return (*_applied(program, fill, choice.best_description(fill)), *blocks)

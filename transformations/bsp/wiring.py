@@ -1,57 +1,102 @@
-"""What rewiring a kernel and rewiring a time loop share: buffers, streams and the exchange of tiles."""
+"""What rewiring a kernel and rewiring a time loop share: buffers, streams and the exchange of tiles.
 
-import math
-from collections.abc import Callable, Iterable
+Both build their blocks in the coordinates of the description's grid, and fold them onto the mesh at the end.
+"""
 
-from softhier.ir.blocks import Axis, Barrier, Blocks, Pop, Push
-from softhier.ir.indices import COL, ROW, Index, Symbol
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import sympy
+
+from softhier.ir.blocks import (
+    Axis,
+    Barrier,
+    Block,
+    Blocks,
+    Leaf,
+    Message,
+    Pop,
+    Push,
+    Statement,
+    only_if,
+    substituted,
+    with_leaves,
+)
+from softhier.ir.indices import STEP, Condition, Index, split_condition
 from softhier.ir.program import Program
 from softhier.ir.storage import new_buffer, new_stream
 from softhier.ir.values import Access
 from softhier.transformations.bsp.description import Send
 from softhier.transformations.bsp.schedule import Schedule
 
-Position = dict[Symbol, Index]
-HERE: Position = {ROW: ROW, COL: COL}
 Payload = tuple[Access, tuple[Axis, ...]]
+End = tuple[Payload, Sequence[Index], Condition]  # the tile, the cluster at the other end, and who takes part
+Transfer = tuple[Push, Pop]
 
 
 class Wiring:
     def __init__(self, program: Program, schedule: Schedule) -> None:
         self.program, self.schedule = program, schedule
-        self.description = schedule.description
-        self.grid = (int(self.description.grid[0]), int(self.description.grid[1]))
-        chosen = self.description.synchronize
-        self.has_barriers = not program.machine.noc.flow_control if chosen is None else chosen
+        self.description, self.grid = schedule.description, schedule.folding.grid
 
-    def add_buffer(self, array: str, slot_shape: tuple[int, ...], slots: int = 1) -> str:
+    def add_buffer(self, array: str, slot_shape: tuple[int, ...], slots: int = 1, suffix: str = "l1") -> str:
         buffer = new_buffer(self.program.machine.mesh.shape, self.program.type_of(array), slot_shape, slots)
         if purpose := self.program.arrays[array].location.get("purpose"):
             buffer.location["purpose"] = purpose
-        return self.program.add_array(f"{array.strip('_')}_l1", buffer)
+        return self.program.add_array(f"{array.strip('_')}_{suffix}", buffer)
 
-    def transfer(
-        self, send: Send, array: str, shape: Iterable[int], leaving: Payload, arriving: Callable[[Position], Payload]
-    ) -> tuple[Push, Pop]:
-        """Both ends of a new stream. `arriving` gives the tile's place here, for the position of its sender."""
-        descriptor = new_stream(
-            self.program.machine.mesh.shape, self.program.type_of(array), math.prod(shape), not self.has_barriers
+    def add_stream(self, array: str, name: str, elements: int) -> str:
+        if not isinstance(name, str) or not name.isidentifier():
+            raise self.schedule.error(f"a stream's name must be an identifier, not {name!r}")
+        mesh, dtype = self.program.machine.mesh.shape, self.program.type_of(array)
+        stream = new_stream(mesh, dtype, elements, self.schedule.has_credits)
+        return self.program.add_array(f"{array.strip('_')}_{name}", stream)
+
+    def transfer(self, stream: str, sending: End, receiving: End) -> Transfer:
+        (leaving, to, pushes), (arriving, origin, pops) = sending, receiving
+        place = self.schedule.folding.place
+        return Push(stream, *leaving, place(to), pushes, self.grid), Pop(
+            stream, *arriving, place(origin), pops, self.grid
         )
-        if not send.name.isidentifier():
-            raise self.schedule.error(f"a stream's name must be an identifier, not {send.name!r}")
-        stream = self.program.add_array(f"{array.strip('_')}_{send.name}", descriptor)
-        to, origin = self.schedule.indices(send.to, 2), self.schedule.sender(send)
-        landing = arriving({ROW: origin[0], COL: origin[1]})
-        return (
-            Push(stream, *leaving, (to[0], to[1]), self.schedule.is_on_grid(to), self.grid),
-            Pop(stream, *landing, (origin[0], origin[1]), self.schedule.is_on_grid(origin), self.grid),
-        )
+
+    def sending(self, send: Send, payload: Payload) -> End:
+        to = self.schedule.peer(send.to)
+        return payload, to, self.schedule.condition(send.when) & self.schedule.is_on_grid(to)
 
     @staticmethod
-    def exchange(transfers: list[tuple[Push, Pop]]) -> Blocks:
-        return (*(push for push, _ in transfers), *(pop for _, pop in transfers))
+    def exchange(transfers: Iterable[Transfer]) -> Blocks:
+        """What only depends on the superstep becomes a branch, which all clusters take alike."""
+        branches: dict[Condition, list[Transfer]] = {}
+        for push, pop in transfers:
+            shared = set(sympy.And.make_args(split_condition(push.when, [STEP])[0])) & set(
+                sympy.And.make_args(pop.when)
+            )
+            rest = [sympy.And(*set(sympy.And.make_args(end.when)) - shared) for end in (push, pop)]
+            branches.setdefault(sympy.And(*shared), []).append(
+                (replace(push, when=rest[0]), replace(pop, when=rest[1]))
+            )
+        return tuple(
+            block
+            for condition, pairs in branches.items()
+            for block in only_if(condition, [*(push for push, _ in pairs), *(pop for _, pop in pairs)])
+        )
 
     @property
     def synchronization(self) -> Blocks:
-        wanted = self.description.synchronize or (self.has_barriers and self.description.communication)
+        wanted = self.description.synchronize or (not self.schedule.has_credits and self.schedule.sends)
         return (Barrier(),) if wanted else ()
+
+    def folded(self, blocks: Iterable[Block]) -> Blocks:
+        folding = self.schedule.folding
+
+        def on_grid(leaf: Leaf) -> list[Block]:
+            return [
+                replace(leaf, when=leaf.when & folding.takes_part) if isinstance(leaf, Statement | Message) else leaf
+            ]
+
+        return with_leaves(substituted(blocks, folding.position), on_grid)
+
+
+def guarded(statement: Statement, when: Condition) -> Blocks:
+    in_step, on_cluster = split_condition(when, [STEP])
+    return only_if(in_step, [replace(statement, when=on_cluster)])

@@ -26,7 +26,7 @@ from softhier.ir.storage import dace_type, shape_of
 from softhier.ir.values import Access, Constant, cast
 from softhier.transformations.canonical.lifting import lift_loops
 from softhier.transformations.canonical.temporaries import inline_temporaries, write_through
-from softhier.transformations.products import suits_mmu
+from softhier.transformations.products import suited_product
 from softhier.transformations.step import Step
 
 
@@ -109,7 +109,7 @@ def _summed_widely(program: Program, statement: Statement) -> list[Statement]:
     """Sums of float16 are carried in float32, as NumPy and the matrix unit carry them."""
     is_narrow_sum = statement.combine == "add" and statement.value.dtype == "float16"
     kept = statement.parallel_axes
-    if not is_narrow_sum or statement.grid or suits_mmu(statement, program.machine):
+    if not is_narrow_sum or statement.grid or suited_product(statement, program.machine):
         return [statement]
     wide = data.Array(dace_type("float32"), program.arrays[statement.target.data].shape, transient=True)
     total = Access(program.add_array(f"{statement.target.data}_sum", wide), statement.target.index)

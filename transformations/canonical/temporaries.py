@@ -94,8 +94,6 @@ def _fused(producer: Statement, consumer: Statement, ranges: Ranges, readers: in
         computed_once = len(uses) == 1 and set(consumer.variables) <= free_variables(uses[0].index)
         if not computed_once or (readers > 1 and producer.axes):
             return None
-    elif consumer.reduced_axes and _transposes(producer):
-        return None  # The matrix unit needs the transposed copy.
 
     found = {use: _value_at(producer, use, inside(ranges, *consumer.axes)) for use in uses}
     inlined = {use: value for use, value in found.items() if value is not None}
@@ -111,13 +109,6 @@ def _fused(producer: Statement, consumer: Statement, ranges: Ranges, readers: in
     if sum(1 for _ in values.parts(value)) > _LARGEST_VALUE:
         return None
     return replace(consumer, value=value, source=consumer.source if consumer.source.file else producer.source)
-
-
-def _transposes(copy: Statement) -> bool:
-    def order(access: Access) -> list[Symbol]:
-        return [name for index in access.index for name in copy.variables if name in index.free_symbols]
-
-    return any(order(access) != [name for name in order(copy.target) if name in order(access)] for access in copy.reads)
 
 
 def _value_at(producer: Statement, use: Access, ranges: Ranges) -> Value | None:

@@ -1,8 +1,10 @@
-from collections.abc import Mapping
+import itertools
+from collections.abc import Callable, Collection, Mapping
 
 from softhier.arch import Machine
 from softhier.errors import CapacityError
-from softhier.ir.blocks import Message, Site, Statement, sites
+from softhier.ir.blocks import Loop, Message, Site, Statement, free_variables, sites
+from softhier.ir.indices import Index
 from softhier.ir.program import Program
 from softhier.ir.storage import aligned, stored_bytes
 from softhier.transformations.step import Step
@@ -38,13 +40,19 @@ def overflow(machine: Machine, buffers: Mapping[str, int]) -> str:
     return f"the buffers need {sum(items.values())} bytes of L1 ({listed}), but a cluster has {machine.l1.bytes}"
 
 
-def footprint(program: Program) -> int:
-    return max((offset + stored_bytes(program.arrays[name]) for name, offset in layout(program).items()), default=0)
+def footprint(program: Program, together: Collection[str] = ()) -> int:
+    """The buffers named in `together` count as live all at once."""
+    return max(
+        (offset + stored_bytes(program.arrays[name]) for name, offset in layout(program, together).items()), default=0
+    )
 
 
-def layout(program: Program) -> dict[str, int]:
+def layout(program: Program, together: Collection[str] = ()) -> dict[str, int]:
     """The longest-lived buffers first, each at the lowest offset that is free throughout its life."""
     lives = _lifetimes(program)
+    if together:
+        firsts, lasts = zip(*(lives[name] for name in together), strict=True)
+        lives |= dict.fromkeys(together, (min(firsts), max(lasts)))
     offsets: dict[str, int] = {}
     for name, (first, last) in sorted(lives.items(), key=lambda item: item[1][0] - item[1][1]):
         rivals = [other for other in offsets if lives[other][0] <= last and first <= lives[other][1]]
@@ -70,11 +78,24 @@ def _lifetimes(program: Program) -> dict[str, tuple[int, int]]:
         first, last = order[positions[0]], order[positions[-1]]
         shared = [loop for loop in first.loops if any(loop is other for other in last.loops)]
         # A buffer lives throughout every loop that uses it, except for those that fill it anew in each iteration.
-        outside = len(shared) if _starts_anew(name, [order[at] for at in positions]) else 0
+        own = [order[at] for at in positions]
+        outside = (
+            len(shared) if _starts_anew(name, own) else len(list(itertools.takewhile(_is_alike(name, own), shared)))
+        )
         loops = [site.loops[outside] for site in (first, last) if len(site.loops) > outside]
         positions += [at for at, site in enumerate(order) if any(a is b for a in site.loops for b in loops)]
         lives[name] = min(positions), max(positions)
     return lives
+
+
+def _is_alike(name: str, uses: list[Site]) -> Callable[[Loop], bool]:
+    """Whether all iterations of a loop use the buffer as the first does, which can rely on no earlier one."""
+    deciding: list[Index] = []
+    for use in uses:
+        assert isinstance(leaf := use.leaf, Statement | Message)
+        deciding += [use.condition, leaf.when, *(axis.stop for axis in leaf.axes)]
+        deciding += [index for access in leaf.accesses if access.data == name for index in access.index]
+    return lambda loop: loop.variable not in free_variables(deciding)
 
 
 def _starts_anew(name: str, uses: list[Site]) -> bool:

@@ -1,254 +1,101 @@
 import itertools
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 
-import sympy
+from dace.properties import Property
 
-from softhier.ir.blocks import (
-    Block,
-    Blocks,
-    Branch,
-    Loop,
-    Message,
-    Site,
-    Statement,
-    accesses,
-    inside,
-    leaves,
-    sites,
-    statements,
-    substituted,
-    tidied,
-    with_accesses,
-)
-from softhier.ir.indices import ALWAYS, ZERO, Condition, Index, Ranges, Symbol, modulo, quotient, substitute
-from softhier.ir.overlap import Touch, overlap_between
+from softhier.errors import ArgumentError
+from softhier.ir.blocks import Block, Blocks, Branch, Loop, inside, tidied
+from softhier.ir.indices import Ranges
 from softhier.ir.program import Program
 from softhier.ir.storage import SLOT, is_buffer, new_buffer, shape_of
-from softhier.ir.values import Access
 from softhier.transformations.memory.allocate_l1 import footprint
-from softhier.transformations.step import NotApplicableError, Step
+from softhier.transformations.memory.nest import Nest
+from softhier.transformations.memory.stages import Stages, natural_leads
+from softhier.transformations.memory.strips import interleaved
+from softhier.transformations.step import Step
 
 
 class DoubleBuffer(Step):
-    """Gives buffers a second slot, so that a kernel's next tiles arrive and its last ones leave while it computes.
+    """Gives buffers more slots, so that a kernel's next tiles arrive and its last ones leave while it computes.
 
     Before::
 
         for n in range(R):
-            load(x_l1, n);  compute(x_l1, y_l1);  store(y_l1, n)
+            load(x_l1, n);  multicast(x_l1);  compute(x_l1, y_l1);  store(y_l1, n)
 
     After::
 
-        load(x_l1[0], 0)
-        for n in range(R):
-            compute(x_l1[n % 2], y_l1[n % 2])
-            if n > 0:      store(y_l1[(n + 1) % 2], n - 1)
-            if n < R - 1:  load(x_l1[(n + 1) % 2], n + 1)
-        store(y_l1[(R - 1) % 2], R - 1)
+        for t in range(-2, R + 1):
+            if 0 <= t < R:      compute(x_l1[t % 3], y_l1[t % 2])
+            if 0 <= t + 1 < R:  multicast(x_l1[(t + 1) % 3])
+            if t + 2 < R:       load(x_l1[(t + 2) % 3], t + 2)
+            if t >= 1:          store(y_l1[(t - 1) % 2], t - 1)
 
-    In a nest, the next tile may belong to the next iteration of an outer loop. A buffer that a stream already
-    alternates takes its next load in the slot that the last superstep leaves free. The most often filled buffers
-    come first, as far as L1 has room.
+    A nest of loops becomes one, so the next tile may belong to the next round. Each stage on a tile's way is one
+    iteration ahead of the next, as far as `depth` allows and L1 has room. The most often filled buffers come first.
+    The last product and its store are cut into strips, so that even these overlap.
     """
 
     name = "double-buffer"
+    depth = Property(dtype=int, default=0, desc="Tiles of an operand in L1 at a time, from 2 up; as many as help if 0")
 
     def transform(self, program: Program) -> int:
-        self._doubled = 0
+        if self.depth < 0 or self.depth == 1:
+            raise ArgumentError(f"the depth of {self.name} must be at least 2, not {self.depth}")
+        self._staged = 0
         program.body = tidied(self._visit(program, program.body, {}), {})
         for array in program.arrays.values():
-            if self._doubled and is_buffer(array):
+            if self._staged and is_buffer(array):
                 array.location.pop("offset", None)
-        return self._doubled
+        return self._staged
 
     def _visit(self, program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
         result: list[Block] = []
-        for block in blocks:
-            if isinstance(block, Loop) and (nest := _Nest.find(program, block, ranges)):
-                result += self._pipelined(program, nest)
+        for block, following in itertools.zip_longest(blocks, blocks[1:]):
+            if isinstance(block, Loop) and (nest := Nest.find(program, block, ranges)):
+                stages, time = self._stages(program, nest), program.new_variable("t")
+                whole, peeled = (tidied(stages.blocks(time, count), ranges) if stages else (block,) for count in (0, 1))
+                ends = itertools.pairwise([*peeled, following] if following else peeled)
+                result += peeled if any(interleaved(program, *pair, ranges) for pair in ends) else whole
             elif isinstance(block, Loop | Branch):
                 inner = inside(ranges, block) if isinstance(block, Loop) else ranges
                 result.append(replace(block, body=self._visit(program, block.body, inner)))
             else:
                 result.append(block)
+        for position in reversed(range(len(result) - 1)):
+            if strips := interleaved(program, result[position], result[position + 1], ranges):
+                result[position : position + 2] = strips
+                self._staged += 1
         return tuple(result)
 
-    def _pipelined(self, program: Program, nest: "_Nest") -> Blocks:
-        chosen: dict[str, int] = {}
-        for buffer, depth in sorted(nest.buffers(program).items(), key=lambda item: -item[1]):
-            single = program.arrays[buffer]
-            try:
-                nest.check_last_slot_is_free(buffer)
-                if shape_of(single)[SLOT] == 1:
-                    doubled = new_buffer(
-                        program.machine.mesh.shape, program.type_of(buffer), shape_of(single)[SLOT + 1 :], 2
-                    )
-                    doubled.location = single.location
-                    program.arrays[buffer] = doubled
-                if footprint(program) > program.machine.l1.bytes:
-                    raise NotApplicableError(f"L1 has no room for a second slot of {buffer}")
-                chosen[buffer] = depth
-            except NotApplicableError as reason:
-                program.arrays[buffer] = single
-                self.decline(program, nest.kernel, reason)
-        self._doubled += len(chosen)
-        return nest.pipelined(program, chosen)
+    def _plans(self, nest: Nest) -> Iterator[tuple[Stages, list[str]]]:
+        """From the most overlap to the least, each with the buffers that it leaves as they are."""
+        leads = natural_leads(nest).values()
+        ahead, behind = min(max(leads), self.depth - 1 if self.depth else max(leads)), -min(leads)
+        limits = dict.fromkeys([(ahead, behind), *((n, min(behind, 1)) for n in range(ahead, 0, -1))])
+        names = sorted(reversed(nest.buffers), key=lambda name: nest.buffers[name].depth)
+        for count in range(len(names)):
+            yield from ((Stages(nest, *limit, names[:count]), names[:count]) for limit in limits)
 
-
-@dataclass(frozen=True)
-class _Nest:
-    """Loops of fixed length around one kernel, with its moves and messages, whose iterations share no HBM data."""
-
-    loops: tuple[Loop, ...]
-    kernel: Statement
-    position: int  # of the kernel among the sites
-    sites: tuple[Site, ...]
-
-    @classmethod
-    def find(cls, program: Program, loop: Loop, ranges: Ranges) -> "_Nest | None":
-        found = tuple(sites([loop], ranges))
-        kernels = [at for at, site in enumerate(found) if isinstance(site.leaf, Statement) and site.leaf.unit != "dma"]
-        if len(kernels) != 1:
-            return None
-        kernel = found[kernels[0]]
-        assert isinstance(kernel.leaf, Statement)
-        is_regular = all(inner.start == 0 and inner.stop.is_Integer and inner.step == 1 for inner in kernel.loops)
-        is_chain = all(site.loops == kernel.loops[: len(site.loops)] for site in found)
-        if (
-            not is_regular
-            or not is_chain
-            or kernel.condition != ALWAYS
-            or not all(map(program.in_l1, kernel.leaf.accesses))
-        ):
-            return None
-        far = [
-            (Touch(site, access), access is site.leaf.target)
-            for site in found
-            if isinstance(site.leaf, Statement)
-            for access in site.leaf.accesses
-            if not program.in_l1(access)
-        ]
-        for (a, a_writes), (b, b_writes) in itertools.combinations_with_replacement(far, 2):
-            shared = [outer.variable for outer in min(a.site.loops, b.site.loops, key=len)]
-            if a.access.data == b.access.data and (a_writes or b_writes) and overlap_between(a, b, shared):
-                return None
-        return cls(kernel.loops, kernel.leaf, kernels[0], found)
-
-    def _uses(self, buffer: str) -> list[tuple[int, Site]]:
-        return [
-            (at, site) for at, site in enumerate(self.sites) if any(a.data == buffer for a in accesses([site.leaf]))
-        ]
-
-    def buffers(self, program: Program) -> dict[str, int]:
-        """Those that are filled before the kernel or emptied after it, with the number of loops around these moves."""
-        result = {}
-        for buffer in dict.fromkeys(access.data for access in self.kernel.accesses):
-            uses = self._uses(buffer)
-            moves = [(at, site) for at, site in uses if isinstance(site.leaf, Statement) and site.leaf.unit == "dma"]
-            depths = {len(site.loops) for _, site in moves}
-            in_order = all(
-                site.condition == ALWAYS and (site.leaf.target.data == buffer) == (at < self.position)  # type: ignore[union-attr]
-                for at, site in moves
-            )
-            is_local = len(uses) == sum(any(a.data == buffer for a in accesses([s.leaf])) for s in sites(program.body))
-            if len(depths) == 1 and in_order and is_local:
-                result[buffer] = depths.pop()
-        return result
-
-    def _last(self, depth: int = 0) -> dict[Symbol, Index]:
-        return {loop.variable: loop.stop - 1 for loop in self.loops[depth:]}
-
-    def _last_slot(self, buffer: str) -> Index:
-        return substitute(next(a.index[SLOT] for a in self.kernel.accesses if a.data == buffer), self._last())
-
-    def check_last_slot_is_free(self, buffer: str) -> None:
-        for at, site in self._uses(buffer):
-            slots = {substitute(a.index[SLOT], self._last()) for a in accesses([site.leaf]) if a.data == buffer}
-            happens = substitute(site.condition, self._last()) != sympy.false
-            if slots != {0} if at < self.position else happens and slots != {self._last_slot(buffer)}:
-                raise NotApplicableError(f"{buffer} has no free slot during its last use")
-
-    def _count(self, depth: int) -> tuple[Index, int]:
-        """The number of the current iteration of the outer loops, and how many there are."""
-        number = ZERO
-        for loop in self.loops[:depth]:
-            number = number * loop.stop + loop.variable
-        return sympy.expand(number), math.prod(int(loop.stop) for loop in self.loops[:depth])
-
-    def _iteration(self, depth: int, number: Index | int) -> dict[Symbol, Index]:
-        point, rest = {}, 1
-        for loop in reversed(self.loops[:depth]):
-            rounds = quotient(number, rest)
-            point[loop.variable] = rounds if loop is self.loops[0] else modulo(rounds, loop.stop)
-            rest *= int(loop.stop)
-        return point
-
-    def pipelined(self, program: Program, buffers: dict[str, int]) -> Blocks:
-        def rotated(access: Access, number: Index | int) -> Access:
-            # Each iteration starts in the slot after the one that the previous iteration ended in.
-            slot = access.index[SLOT] + number * (self._last_slot(access.data) + 1)
-            index = (
-                *access.index[:SLOT],
-                modulo(slot, shape_of(program.arrays[access.data])[SLOT]),
-                *access.index[SLOT + 1 :],
-            )
-            return Access(access.data, index)
-
-        def move_for(move: Statement, depth: int, number: Index | int) -> Blocks:
-            shifted = substituted([move], self._iteration(depth, number))
-            return with_accesses(shifted, lambda access: rotated(access, number) if access.data in buffers else access)
-
-        prologue: list[Block] = []
-        epilogue: list[Block] = []
-        stores: dict[Condition, Blocks] = {}
-        loads: dict[Condition, Blocks] = {}
-        moves = [
-            move
-            for move in statements(self.loops[:1])
-            if move.unit == "dma" and any(a.data in buffers for a in move.accesses)
-        ]
-        for move in moves:
-            depth = next(buffers[access.data] for access in move.accesses if access.data in buffers)
-            number, total = self._count(depth)
-            if move.target.data in buffers:
-                prologue += move_for(move, depth, 0)
-                when = sympy.And(
-                    number < total - 1, *(sympy.Eq(name, last) for name, last in self._last(depth).items())
+    def _stages(self, program: Program, nest: Nest) -> Stages | None:
+        """The first plan that fits. Its buffers get their slots."""
+        before = dict(program.arrays)
+        for stages, pinned in self._plans(nest):
+            if not stages.is_legal or not any(stages.leads.values()):
+                continue
+            for name, slots in stages.slots.items():
+                shape = shape_of(before[name])[SLOT + 1 :]
+                program.arrays[name] = new_buffer(program.machine.mesh.shape, program.type_of(name), shape, slots)
+                program.arrays[name].location = before[name].location
+            if footprint(program, together=nest.buffers) <= program.machine.l1.bytes:
+                if pinned:
+                    self.decline(program, nest.kernel, f"L1 has no room for a second slot of {' or '.join(pinned)}")
+                self._staged += sum(
+                    any(stages.leads[use.unit] for use in found.uses) for found in nest.buffers.values()
                 )
-                loads[when] = loads.get(when, ()) + move_for(move, depth, number + 1)
-            else:
-                epilogue += move_for(move, depth, total - 1)
-                when = sympy.And(number > 0, *(sympy.Eq(name, 0) for name in self._last(depth)))
-                stores[when] = stores.get(when, ()) + move_for(move, depth, number - 1)
-
-        def in_current_slot(access: Access) -> Access:
-            return rotated(access, self._count(buffers[access.data])[0]) if access.data in buffers else access
-
-        overlapped = [Branch(when, body) for when, body in (*stores.items(), *loads.items())]
-        body: Sequence[Block] = ()
-        for loop in reversed(self.loops):
-            kept = [block for block in loop.body if block not in moves]
-            if loop is self.loops[-1]:
-                after = kept.index(self.kernel) + 1
-                while after < len(kept) and _sends(kept[after]):  # Neighbours are waiting for these.
-                    after += 1
-                body = [
-                    *with_accesses(kept[:after], in_current_slot),
-                    *overlapped,
-                    *with_accesses(kept[after:], in_current_slot),
-                ]
-            else:
-                inner = body
-                body = [
-                    new
-                    for old in kept
-                    for new in (inner if isinstance(old, Loop) else with_accesses([old], in_current_slot))
-                ]
-            body = [replace(loop, body=tuple(body))]
-        return (*prologue, *body, *epilogue)
-
-
-def _sends(block: Block) -> bool:
-    return all(isinstance(leaf, Message) for leaf in leaves([block]))
+                return stages
+            program.arrays.update(before)
+        if any(natural_leads(nest).values()):
+            self.decline(program, nest.kernel, "L1 has no room for a second slot of any buffer")
+        return None

@@ -1,21 +1,36 @@
 """Finds where a cluster must wait for its engines, or for all other clusters, by running the program without data."""
 
 import functools
-import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import sympy
 
-from softhier.ir.blocks import Barrier, Blocks, Branch, Grant, Loop, Message, Pop, Push, Site, Statement, Wait, sites
-from softhier.ir.indices import COL, ROW, Condition, Index, Symbol, evaluate, split_affine
+from softhier.ir.blocks import (
+    Barrier,
+    Blocks,
+    Branch,
+    Grant,
+    Loop,
+    Message,
+    Pop,
+    Push,
+    Site,
+    Statement,
+    Wait,
+    accesses,
+    sites,
+)
+from softhier.ir.indices import COL, ROW, Symbol, evaluate
 from softhier.ir.overlap import Touch, overlap_between, overlap_on_a_cluster
 from softhier.ir.program import Program
-from softhier.ir.storage import SLOT, address_of, has_credits, is_buffer, shape_of, stored_bytes
+from softhier.ir.storage import SLOT, address_of, has_credits, stored_bytes
 
 Path = tuple[int, ...]
-_LONGEST_FOLLOWED_LOOP = 64  # In longer ones, a branch on the loop's variable counts as both taken and not.
+_LONGEST_FOLLOWED_LOOP = 4_000_000  # In longer ones, slots count as unknown, and branches as both taken and not.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +64,8 @@ class Hazards:
         self.waits: dict[Path, set[Wait]] = defaultdict(set)
         self.barriers: set[Path] = set()
         self._uses = {site.path: self._uses_at(site) for site in sites(program.body)}
-        self._period = math.lcm(*(shape_of(array)[SLOT] for array in program.arrays.values() if is_buffer(array)))
+        self._loops: set[Path] = set()
+        self._kinds = functools.cache(_kinds_of_iterations)
         self._collide = functools.cache(self._collide_on_a_cluster)
         self._race = functools.cache(self._race_between_clusters)
         while not self._is_settled():
@@ -58,7 +74,7 @@ class Hazards:
     def _is_settled(self) -> bool:
         before = sum(map(len, self.waits.values()))
         try:
-            end = self._run(self.program.body, (), _State(), {}, None)
+            end = self._run(self.program.body, (), _State(), {})
             self._finish((len(self.program.body),), end, end.unfinished)
         except _NewBarrierError:
             self.waits.clear()  # The barrier may have made some of them needless.
@@ -70,6 +86,9 @@ class Hazards:
         if isinstance(leaf, Statement):
             wait = None if leaf.unit == "scalar" else Wait(unit=leaf.unit)
             return [_Use(Touch(site, access), access is leaf.target, wait) for access in leaf.accesses]
+        if isinstance(leaf, Message) and leaf.combine:  # The cluster that pops fetches the others' parts.
+            is_root = isinstance(leaf, Pop)
+            return [_Use(Touch(site, leaf.tile), is_root, Wait(unit="dma") if is_root else Wait(stream=leaf.stream))]
         if isinstance(leaf, Push):
             return [_Use(Touch(site, leaf.tile), False, Wait(unit="dma"))]
         if isinstance(leaf, Message):
@@ -77,40 +96,36 @@ class Hazards:
             return [_Use(Touch(site, leaf.tile), True, None if isinstance(leaf, Grant) else arrival)]
         return []
 
-    def _run(
-        self, blocks: Blocks, outer: Path, state: _State, values: Mapping[Symbol, int], exact: Symbol | None
-    ) -> _State:
-        """`values` are right modulo the period of the slots, and the one of the variable `exact` is right outright."""
+    def _run(self, blocks: Blocks, outer: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
+        """Each of the `values` stands for a kind of iteration, so only what depends on one of them alone is known."""
         for position, block in enumerate(blocks):
             path = (*outer, position)
             if path in self.barriers or isinstance(block, Barrier):
                 state = self._pass_barrier(path, state)
             if isinstance(block, Loop):
-                state = self._run_loop(block, path, state, values)
+                self._loops.add(path)
+                state = self._run_loop(block, path, self._finish(path, state, []), values)
             elif isinstance(block, Branch):
-                taken = _decide(block.condition, exact, values[exact] if exact else 0)
-                if taken is not False:
-                    after = self._run(block.body, path, state, values, exact)
-                    state = after if taken else state | after
+                parts = [_known(part, values) for part in sympy.And.make_args(block.condition)]
+                if False not in parts:
+                    after = self._run(block.body, path, state, values)
+                    state = state | after if None in parts else after
             elif isinstance(block, Statement | Message):
                 state = self._run_leaf(path, state, values)
         return state
 
     def _run_loop(self, loop: Loop, path: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
-        if not (loop.start.is_Integer and loop.stop.is_Integer):
-            while (more := state | self._run(loop.body, path, state, values, None)) != state:
+        if (kinds := self._kinds(loop)) is None:
+            if loop.start.is_Integer and loop.stop.is_Integer:
+                state = self._run(loop.body, path, state, values)
+            while (more := state | self._run(loop.body, path, state, values)) != state:
                 state = more
             return state
-        iterations = range(int(loop.start), int(loop.stop), loop.step)
-        is_innermost = not _has_loop(loop.body)
-        exact = loop.variable if is_innermost and len(iterations) <= _LONGEST_FOLLOWED_LOOP else None
-        seen: list[tuple[int, _State]] = []
-        for number, value in enumerate(iterations):
-            if not exact and (key := (number % self._period, state)) in seen:  # From here on, the states repeat.
-                start = seen.index(key)
-                return seen[start + (len(iterations) - start) % (number - start)][1]
-            seen.append((number % self._period, state))
-            state = self._run(loop.body, path, state, {**values, loop.variable: value}, exact)
+        step = functools.cache(
+            lambda value, before: self._run(loop.body, path, before, {**values, loop.variable: value})
+        )
+        for value in kinds:
+            state = step(value, state)
         return state
 
     def _run_leaf(self, path: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
@@ -132,13 +147,21 @@ class Hazards:
         return _State(state.unfinished | started, state.since_barrier | runs)
 
     def _finish(self, path: Path, state: _State, runs: Iterable[_Run]) -> _State:
+        awaited = set(self.waits[path])
         for use, _ in runs:
             if isinstance(use.awaited_by, Wait):
-                self.waits[path].add(use.awaited_by)
+                awaited.add(use.awaited_by)
+                # Before the outermost loop that the job was not started in, so that the wait is not repeated.
+                loops = (
+                    path[:n]
+                    for n in range(1, len(path))
+                    if path[:n] in self._loops and use.touch.site.path[:n] != path[:n]
+                )
+                self.waits[next(loops, path)].add(use.awaited_by)
             else:
                 self._add_barrier(use.touch.site.path, path)
         return _State(
-            frozenset(run for run in state.unfinished if run[0].awaited_by not in self.waits[path]), state.since_barrier
+            frozenset(run for run in state.unfinished if run[0].awaited_by not in awaited), state.since_barrier
         )
 
     def _pass_barrier(self, path: Path, state: _State) -> _State:
@@ -169,15 +192,13 @@ class Hazards:
 
     def _slot(self, use: _Use, values: Mapping[Symbol, int]) -> int | None:
         access = use.touch.access
-        if not self.program.in_l1(access):
-            return None
-        slots = shape_of(self.program.arrays[access.data])[SLOT]
-        count = _slot_count(access.index[SLOT], slots)
-        return evaluate(count, values) % slots if count is not None and count.free_symbols <= values.keys() else None
+        return _known(access.index[SLOT], values) if self.program.in_l1(access) else None
 
     def _collide_on_a_cluster(self, a: _Use, b: _Use) -> bool:
         first, second = a.touch.access, b.touch.access
         if not (a.writes or b.writes) or self.program.in_l1(first) != self.program.in_l1(second):
+            return False
+        if _are_ends_of_a_stream(a, b):
             return False
         if first.data == second.data:
             return not self.program.in_l1(first) or overlap_on_a_cluster(*(_in_any_slot(use.touch) for use in (a, b)))
@@ -190,16 +211,17 @@ class Hazards:
 
     def _race_between_clusters(self, earlier: _Use, later: _Use) -> bool:
         if isinstance(later.touch.site.leaf, Pop) and later.awaited_by == Barrier():
-            return self._collide(
-                earlier, later
-            )  # Without credits, only a barrier tells the sender that the place is free.
+            # Without credits, only a barrier tells the sender that the place is free.
+            return self._collide(earlier, later)
         if self.program.in_l1(later.touch.access) or earlier.touch.access.data != later.touch.access.data:
             return False
         return (earlier.writes or later.writes) and overlap_between(earlier.touch, later.touch, (ROW, COL))
 
 
-def _has_loop(blocks: Blocks) -> bool:
-    return any(isinstance(block, Loop) or (isinstance(block, Branch) and _has_loop(block.body)) for block in blocks)
+def _are_ends_of_a_stream(earlier: _Use, later: _Use) -> bool:
+    """A cluster never pops into the place that it pushes from in the same exchange, as a multicast's nodes suggest."""
+    push, pop = earlier.touch.site.leaf, later.touch.site.leaf
+    return isinstance(push, Push) and isinstance(pop, Pop) and push.stream == pop.stream and push.tile == pop.tile
 
 
 def _in_any_slot(touch: Touch) -> Touch:
@@ -208,24 +230,40 @@ def _in_any_slot(touch: Touch) -> Touch:
 
 
 def _same_unit(earlier: _Use, later: _Use) -> bool:
-    """The matrix unit and the vector units take one job at a time."""
-    return earlier.awaited_by == later.awaited_by and later.awaited_by in (Wait(unit="mmu"), Wait(unit="vector"))
+    """All units but the DMA take one job at a time."""
+    return (
+        earlier.awaited_by == later.awaited_by
+        and isinstance(wait := later.awaited_by, Wait)
+        and wait.unit not in ("dma", None)
+    )
 
 
 def _share_slot(a: _Run, b: _Run) -> bool:
     return a[0].touch.access.data != b[0].touch.access.data or a[1] is None or b[1] is None or a[1] == b[1]
 
 
-@functools.cache
-def _slot_count(slot: Index, slots: int) -> Index | None:
-    """An affine expression whose remainder is the slot, so that the slots repeat with each loop variable."""
-    count = slot.args[0] if isinstance(slot, sympy.Mod) and slot.args[1] == slots else slot
-    return count if split_affine(count, count.free_symbols) else None
+def _known(expression: sympy.Basic, values: Mapping[Symbol, int]) -> Any:
+    is_known = len(expression.free_symbols) <= 1 and expression.free_symbols <= values.keys()
+    return evaluate(expression, values) if is_known else None
 
 
-@functools.cache
-def _decide(condition: Condition, variable: Symbol | None, value: int) -> bool | None:
-    """Whether the condition holds, if the one variable settles that."""
-    parts = sympy.And.make_args(condition)
-    known = [bool(evaluate(part, {variable: value})) for part in parts if part.free_symbols <= {variable}]
-    return False if not all(known) else True if len(known) == len(parts) else None
+def _deciding(blocks: Blocks) -> Iterator[sympy.Basic]:
+    for block in blocks:
+        if isinstance(block, Branch):
+            yield from sympy.And.make_args(block.condition)
+        if isinstance(block, Loop | Branch):
+            yield from _deciding(block.body)
+        else:
+            yield from (a.index[SLOT] for a in accesses([block]) if a.index[:SLOT] == (ROW, COL) and a.index[SLOT:])
+
+
+def _kinds_of_iterations(loop: Loop) -> list[int] | None:
+    """For each iteration, the first that has the same slots and takes the same branches."""
+    if not (loop.start.is_Integer and loop.stop.is_Integer) or loop.stop - loop.start > _LONGEST_FOLLOWED_LOOP:
+        return None
+    iterations = np.arange(int(loop.start), int(loop.stop), loop.step)
+    kinds = np.zeros_like(iterations)
+    for expression in {found for found in _deciding(loop.body) if found.free_symbols == {loop.variable}}:
+        outcomes = evaluate(expression, {loop.variable: iterations}).astype(int)
+        kinds = np.unique(kinds * (np.ptp(outcomes) + 1) + outcomes, return_inverse=True)[1]
+    return iterations[np.unique(kinds, return_index=True)[1]][kinds].tolist()

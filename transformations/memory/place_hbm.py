@@ -1,80 +1,111 @@
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from dace.properties import Property
+
 from softhier.arch import Machine
-from softhier.errors import CapacityError
-from softhier.ir.blocks import Statement, inside, sites
+from softhier.errors import ArgumentError, CapacityError
+from softhier.ir.blocks import Statement, sites
+from softhier.ir.indices import ceil_quotient
+from softhier.ir.layout import Digit, Layout, Share
+from softhier.ir.overlap import Touch
 from softhier.ir.program import Program
 from softhier.ir.storage import HBM, aligned, in_l1, stored_bytes
+from softhier.transformations.memory.spreading import Spreading, can_be_cut
 from softhier.transformations.step import Step
 
 
 class PlaceHbm(Step):
-    """Gives each array a controller and an offset in HBM, so that the channels share the traffic evenly.
+    """Gives each array a layout and an offset in HBM, so that the channels and the links share the traffic evenly.
 
     Before, and after on a machine with a controller on the west edge and one on the south edge::
 
-        A, B, C                                 A at west + 0, B at south + 0, C at west + 1048576
+        A, B, C                                 A at west + 0, B at south + 0,
+                                                C at 524288, its tiles behind the two in turn
 
-    An array lies row-major behind one controller, which interleaves it over its channels.
+    An array stays row-major behind one controller unless blocks make its transfers faster, or it is too large.
     """
 
     name = "place-hbm"
+    layout = Property(
+        dtype=str, default=None, allow_none=True, desc="row-major, to have blocks only where HBM is short"
+    )
 
     def transform(self, program: Program) -> int:
-        traffic = _traffic(program)
-        names = [
-            name
-            for name, array in program.arrays.items()
-            if not in_l1(array) and (name in traffic or not array.transient)
+        if self.layout not in (None, "row-major"):
+            raise ArgumentError(f"the layout of {self.name} can only be row-major, not {self.layout}")
+        touches: dict[str, list[Touch]] = defaultdict(list)
+        for site in sites(program.body):
+            for access in site.leaf.accesses if isinstance(site.leaf, Statement) else []:
+                touches[access.data].append(Touch(site, access))
+        arrays = {n: a for n, a in program.arrays.items() if not in_l1(a) and (n in touches or not a.transient)}
+        # Only the DMA can follow a layout, so it must be known that nothing else will use the array.
+        is_final = all(touch.site.leaf.unit == "dma" for name in arrays for touch in touches[name])  # type: ignore[union-attr]
+        fastest = Spreading(program, touches).layouts(self.layout is None) if is_final else {}
+        names = sorted(arrays, key=lambda name: -stored_bytes(arrays[name]))
+        bands = {name: _in_bands(program, name, touches[name]) for name in names if is_final}
+        attempts = [
+            fastest | {name: bands[name] for name in names[:count] if name in bands} for count in range(len(names) + 1)
         ]
-        sizes = {name: stored_bytes(program.arrays[name]) for name in names}
-        by_traffic = sorted(names, key=lambda name: -traffic[name])
-        try:
-            places = _places(program.machine, {name: sizes[name] for name in by_traffic}, traffic)
-        except CapacityError:
-            places = _tightest_places(program.machine, sizes)
-        for name, (controller, offset) in places.items():
-            program.arrays[name].storage = HBM
-            program.arrays[name].location |= {"controller": str(controller), "offset": str(offset)}
-        return len(places)
+        places = next(
+            filter(None, (_places(program, names, layouts) for layouts in [attempts[0], {}, *attempts[1:]])), None
+        )
+        if places is None and names:
+            raise _overflow(program.machine, {name: stored_bytes(arrays[name]) for name in names})
+        for name, (layout, offset) in (places or {}).items():
+            location = arrays[name].location
+            arrays[name].storage = HBM
+            location |= {
+                "controller": str(layout.controllers[0]),
+                "offset": str(offset),
+                "layout": layout.model_dump_json(),
+            }
+            if layout.block == layout.shape:
+                del location["layout"]
+        return len(names)
 
 
 def check_arguments_fit(machine: Machine, arrays: Mapping[str, tuple[Sequence[int], int]]) -> None:
     """Refuses arrays, given with their shape and element size, that the HBM cannot hold."""
-    _tightest_places(machine, {name: aligned(math.prod(shape) * size) for name, (shape, size) in arrays.items()})
+    sizes = {name: aligned(math.prod(shape) * size) for name, (shape, size) in arrays.items()}
+    if sum(sizes.values()) > machine.hbm.bytes:
+        raise _overflow(machine, sizes)
 
 
-def _tightest_places(machine: Machine, sizes: Mapping[str, int]) -> dict[str, tuple[int, int]]:
-    return _places(machine, dict(sorted(sizes.items(), key=lambda item: -item[1])), sizes)
+def _overflow(machine: Machine, sizes: Mapping[str, int]) -> CapacityError:
+    largest = max(sizes, key=sizes.__getitem__)
+    return CapacityError(
+        f"{largest} ({sizes[largest]} bytes) does not fit into HBM: the arrays need {sum(sizes.values())} bytes, and "
+        f"{machine.name} has {machine.hbm.bytes}, in parts of {machine.controllers[0].bytes}. "
+        "Choose smaller sizes or raise hbm.bytes"
+    )
 
 
-def _places(machine: Machine, sizes: Mapping[str, int], load: Mapping[str, int]) -> dict[str, tuple[int, int]]:
-    """Each array in turn goes to the least loaded controller that has room."""
-    controllers = machine.controllers
-    used, loads, places = [0] * len(controllers), [0] * len(controllers), {}
-    for name, size in sizes.items():
-        roomy = [index for index, controller in enumerate(controllers) if used[index] + size <= controller.bytes]
-        if not roomy:
-            raise CapacityError(
-                f"{name} ({size} bytes) does not fit into HBM: the arrays need {sum(sizes.values())} bytes, and "
-                f"{machine.name} has {machine.hbm.bytes}, of which one array can take {controllers[0].bytes}. "
-                "Choose smaller sizes or raise hbm.bytes"
-            )
-        chosen = min(roomy, key=loads.__getitem__)
-        places[name] = chosen, used[chosen]
-        used[chosen] += size
-        loads[chosen] += load[name]
-    return places
+def _in_bands(program: Program, name: str, touches: list[Touch]) -> Layout:
+    """The layout that takes the least from any one controller."""
+    array, count = program.arrays[name], len(program.machine.controllers)
+    whole = Layout.whole(array, 0)
+    cuttable = [at for at in range(len(whole.shape)) if all(can_be_cut(touch, at) for touch in touches)]
+    options = [
+        whole.model_copy(
+            update={
+                "block": (*whole.shape[:at], ceil_quotient(whole.shape[at], count), *whole.shape[at + 1 :]),
+                "shares": (Share(first=0, count=count, digit=Digit(dimension=at)),),
+            }
+        )
+        for at in cuttable
+    ]
+    return min([*options, whole], key=lambda layout: layout.length)
 
 
-def _traffic(program: Program) -> Counter[str]:
-    """An upper bound on the bytes that go to and from each array."""
-    traffic: Counter[str] = Counter()
-    for site in sites(program.body):
-        if isinstance(site.leaf, Statement):
-            elements = math.prod(high - low + 1 for low, high in inside(site.ranges, *site.leaf.axes).values())
-            for access in site.leaf.accesses:
-                traffic[access.data] += elements * program.arrays[access.data].dtype.bytes
-    return traffic
+def _places(program: Program, names: list[str], layouts: Mapping[str, Layout]) -> dict[str, tuple[Layout, int]] | None:
+    """An array without a layout goes behind the emptiest controller. None if HBM is too small for these layouts."""
+    controllers = program.machine.controllers
+    used, places = [0] * len(controllers), {}
+    for name in sorted(names, key=lambda name: name not in layouts):
+        layout = layouts.get(name) or Layout.whole(program.arrays[name], used.index(min(used)))
+        places[name] = layout, max(used[at] for at in layout.controllers)
+        for at in layout.controllers:
+            used[at] = places[name][1] + layout.length * layout.element_bytes
+    return places if max(used) <= controllers[0].bytes else None

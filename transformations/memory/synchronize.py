@@ -10,7 +10,7 @@ from softhier.transformations.memory.hazards import Hazards, Path
 from softhier.transformations.step import Step
 
 # The unit that computes is awaited last, so that its next job can start at once.
-_ORDER = ["dma", None, "vector", "mmu"]
+_ORDER = ["dma", None, "transposer", "vector", "mmu"]
 
 
 class Synchronize(Step):
@@ -51,8 +51,13 @@ def _with_handshakes(program: Program, blocks: Blocks) -> Blocks:
             ]
             continue
         pops = {pop.stream: pop for pop in group if isinstance(pop, Pop)}
-        result += [Grant(**vars(pop)) for pop in pops.values() if has_credits(program.arrays[pop.stream])]
-        result += [_with_landing(block, pops[block.stream]) if isinstance(block, Push) else block for block in group]
+        result += [
+            Grant(**vars(pop)) for pop in pops.values() if has_credits(program.arrays[pop.stream]) and not pop.combine
+        ]
+        result += [
+            _with_landing(block, pops[block.stream]) if isinstance(block, Push) and not block.group else block
+            for block in group
+        ]
     return tuple(result)
 
 

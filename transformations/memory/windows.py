@@ -36,11 +36,12 @@ class Window:
 
 @dataclass(frozen=True)
 class Dimension:
-    """One index of an operand: `first + steps . axes + (0 to spread)`."""
+    """One index of an operand: `first + pitch * (steps . axes + (0 to spread))`."""
 
     steps: Mapping[Symbol, int]
     first: Index
     spread: int
+    pitch: int = 1  # The window leaves out what lies between its steps, and `steps` count in these.
 
     def length(self, extents: Mapping[Symbol, Any]) -> Any:
         return 1 + self.spread + sum(abs(step) * (extents[name] - 1) for name, step in self.steps.items())
@@ -88,7 +89,8 @@ class Operand:
             lowest = {
                 name: tile[name][0] + (extents[name] - 1 if step < 0 else 0) for name, step in dimension.steps.items()
             }
-            corner = dimension.first + sum(step * lowest[name] for name, step in dimension.steps.items())
+            pitch = dimension.pitch
+            corner = dimension.first + sum(pitch * step * lowest[name] for name, step in dimension.steps.items())
             if not dimension.steps and not dimension.spread:
                 element.append(corner)
                 continue
@@ -96,9 +98,9 @@ class Operand:
             if length not in extents.values():  # An empty tile reads nothing, not even a halo.
                 length *= math.prod(minimum(1, extents[name]) for name in dimension.steps)
             box.append(Axis(next(names), ZERO, length + ZERO))
-            element.append(corner + box[-1].variable)
+            element.append(corner + pitch * box[-1].variable)
             for access in self.accesses:
-                coordinates[access] += (substitute(access.index[position], point) - corner,)
+                coordinates[access] += ((substitute(access.index[position], point) - corner) / pitch,)
         return Window(tuple(box), Access(self.data, tuple(element)), coordinates)
 
 
@@ -134,5 +136,9 @@ def _operand(accesses: list[Access], statement: Statement, is_target: bool) -> O
         offsets = [int(index.as_coeff_Add()[0]) for index in indices]
         moving = [name for name in statement.variables if name in free_variables(indices)]
         steps, first = affine_parts(indices[offsets.index(min(offsets))], moving)
-        dimensions.append(Dimension({name: int(steps[name]) for name in moving}, first, max(offsets) - min(offsets)))
+        spread = max(offsets) - min(offsets)
+        # The DMA skips whole rows for free, but not the elements of a row.
+        is_row = len(dimensions) == len(accesses[0].index) - 1
+        pitch = 1 if is_row or spread or is_target else math.gcd(*map(int, steps.values())) or 1
+        dimensions.append(Dimension({name: int(steps[name]) // pitch for name in moving}, first, spread, pitch))
     return Operand(tuple(accesses), tuple(dimensions), is_target)

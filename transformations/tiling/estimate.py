@@ -1,118 +1,344 @@
 """What a kernel would cost with a description and a tile. It serves to choose, and is never reported.
 
-Tile sizes may be arrays of candidates, and then so are the results.
+Tile sizes are arrays of candidates, and so are the results.
 """
 
+import functools
+import itertools
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from softhier.arch import Machine
-from softhier.ir.blocks import Statement
-from softhier.ir.indices import Symbol, ceil_quotient
-from softhier.ir.program import Program
-from softhier.ir.registers import full_value
+from softhier.ir.blocks import statements
+from softhier.ir.indices import ceil_quotient
+from softhier.ir.program import Program, unused_name
 from softhier.ir.storage import aligned
-from softhier.ir.values import Operation, Read, parts, size_of
-from softhier.transformations.bsp.description import Description
-from softhier.transformations.bsp.schedule import Schedule
+from softhier.ir.values import Operation, Read, size_of
+from softhier.transformations.axes import BATCH, K, M, N
+from softhier.transformations.bsp.collectives import reduces_in_network
+from softhier.transformations.bsp.description import K_TILES, Description
 from softhier.transformations.bsp.subgraphs import Kernel
-from softhier.transformations.products import mmu_factors, suits_mmu
-from softhier.transformations.step import NotApplicableError
-from softhier.transformations.units.to_vector import check_vector_operations
+from softhier.transformations.bsp.supply import KernelSchedule
+from softhier.transformations.memory.strips import strip_gain
+from softhier.transformations.products import suited_product
+from softhier.transformations.tiling.demand import Demand, demands, group_links, tree_levels
+from softhier.transformations.tiling.shapes import Tiles, candidate_tiles, dense_order, wide_axes
+from softhier.transformations.tiling.unit_costs import elementwise_cycles, mmu_cycles, statement_cycles
 
-Sizes = Mapping[Symbol, Any]
+SAMPLE_K_TILES = 8  # A description's supersteps are taken to be like those that it has for this many.
 
 
 @dataclass(frozen=True)
 class Estimate:
-    cycles: Any
-    hbm_bytes: Any
+    cycles: np.ndarray
+    hbm_bytes: np.ndarray
     buffers: dict[str, Any]  # the least bytes of L1 with which it runs
-    fits: Any
+    fits: np.ndarray
+    keeps_stationary: np.ndarray  # whether the operand that the description wants to stay does
 
 
-def estimate(program: Program, kernel: Kernel, description: Description, tile: Sizes) -> Estimate:
-    machine, statement, schedule = program.machine, kernel.statement, Schedule(description)
-    spans = dict(zip(statement.variables, schedule.spans(len(statement.axes)), strict=True))
-    tiles = {name: ceil_quotient(extent, tile[name]) for name, extent in kernel.extents.items()}
-    rounds = {name: ceil_quotient(tiles[name], spans[name]) for name in tiles}
-    clusters = math.prod(np.minimum(tiles[axis.variable], spans[axis.variable]) for axis in statement.parallel_axes)
-    all_rounds = math.prod(rounds.values(), start=1.0)
-    target_rounds = math.prod((rounds[axis.variable] for axis in statement.parallel_axes), start=1.0)
-    held = [kernel.find(hold.operand)[0] for hold in description.distribution]
-    sent = [kernel.find(send.operand)[0] for send in description.communication] if schedule.steps > 1 else []
+class Model:
+    """Of one description for one kernel."""
 
-    buffers: dict[str, Any] = {}
-    spare_for_reads = spare_for_target = load = store = shift = hbm_bytes = 0
-    for operand in kernel.operands:
-        *outer, row = [1, *operand.lengths(tile)]
-        rows, row_bytes = math.prod(outer), row * size_of(program.type_of(operand.data))
-        label = f"{operand.data} again" if operand.data in buffers else operand.data
-        while label in buffers:
-            label += "'"
-        buffers[label] = aligned(rows * row_bytes * (2 if operand in sent else 1))
-        transfer = _transfer_cycles(machine, clusters, rows, row_bytes)
+    def __init__(self, program: Program, kernel: Kernel, description: Description) -> None:
+        self.program, self.machine, self.kernel, self.description = program, program.machine, kernel, description
+        self.schedule = schedule = KernelSchedule(description, program.machine, kernel, SAMPLE_K_TILES)
+        self.bandwidth = program.machine.hbm_bytes_per_cycle
+        self.demands = demands(schedule)
+        self.product = suited_product(kernel.statement, program.machine)
+        self.busy_steps = int(schedule.active.sum(axis=0).max())
+        self.runs_through_k = K_TILES in getattr(description.supersteps, "free_symbols", ())
+        self.spans = [*schedule.spans[:K], max(1, schedule.spans[K] // (self.busy_steps if self.runs_through_k else 1))]
+
+    def candidates(self) -> Tiles:
+        return candidate_tiles(self.kernel, self.machine, self.product, self.spans)
+
+    def estimate(self, tiles: Tiles) -> Estimate:
+        return _Run(self, tiles).estimate()
+
+    @functools.cached_property
+    def duties(self) -> list[np.ndarray]:
+        """What one cluster may have to load and to push of each operand at the same time, for each depth of fetching."""
+        found = []
+        for ahead in (0, 1):
+            tables = [
+                table for d in self.demands for table in (np.roll(d.loads, -ahead * bool(d.hops), axis=0), d.pushes)
+            ]
+            duties = np.stack(tables, axis=-1).reshape(-1, len(tables)).astype(int)
+            found.append(duties[np.unique(duties @ 64 ** (np.arange(len(tables)) % 10), return_index=True)[1]])
+        return found
+
+    @functools.cached_property
+    def packed_sides(self) -> list[tuple[int, bool, tuple[int, int]]]:
+        """The factors that ToMmu will pack: the size of an element, whether they are only transposed, and their groups."""
+        if not self.product:
+            return []
+        wide, engine, found = wide_axes(self.kernel, self.product), self.machine.transposer, []
+        for side, (rows, cols) in ((self.product.left, (M, K)), (self.product.right, (K, N))):
+            order, size = dense_order(self.kernel, side, wide[rows] + wide[cols]), size_of(side.dtype)
+            if order != [*wide[rows], *wide[cols]]:
+                has_engine = engine is not None and size <= engine.largest_element_bytes
+                found.append((size, has_engine and order == [*wide[cols], *wide[rows]], (rows, cols)))
+        return found
+
+
+@dataclass(frozen=True)
+class _Flow:
+    """One operand's tiles on their way."""
+
+    demand: Demand
+    bytes: Any
+    fetches: Any  # how many times the clusters turn to another tile
+    hbm_bytes: Any  # in all of those
+    hbm_cycles: Any
+    load_cycles: Any  # of one tile, on an idle machine
+    push_cycles: Any
+
+
+class _Run:
+    """Follows DoubleBuffer: it fetches as far ahead as L1 has room for, and overlaps stores if room is left."""
+
+    def __init__(self, model: Model, tiles: Tiles) -> None:
+        self.model, self.machine, self.kernel, self.tiles = model, model.machine, model.kernel, tiles
+        machine, kernel = self.machine, self.kernel
+        self.tile = [math.prod((tiles[name] for name in group), start=1.0) for group in kernel.groups]
+        self.sizes = kernel.tile_counts(dict.fromkeys(tiles, 1))
+        self.counts = kernel.tile_counts(tiles)
+        self.rounds = [ceil_quotient(count, span) for count, span in zip(self.counts, model.spans, strict=True)]
+        self.k_steps = self.rounds[K] * (1 if model.runs_through_k else model.busy_steps)
+        self.outputs = self.rounds[BATCH] * self.rounds[M] * self.rounds[N]
+        self.steps = self.outputs * self.k_steps
+        self.latency = (
+            machine.hbm.latency_cycles
+            + machine.hbm.wake_cycles
+            + 2 * machine.dma.startup_cycles
+            + sum(machine.mesh.shape)
+        )
+        *self.reads, self.target = map(self._flow, model.demands)
+
+    def _flow(self, demand: Demand) -> _Flow:
+        model, machine, operand = self.model, self.machine, demand.operand
+        *outer, row = [1, *operand.lengths(self.tiles)]
+        rows, row_bytes = math.prod(outer), row * size_of(model.program.type_of(operand.data))
+        size, moving = rows * row_bytes, self.kernel.groups.touched_by(operand.variables)
+        if self._lies_tile_by_tile(demand):
+            rows, row_bytes = 1, size
+        turns, fetches, filled = 1, 1, 1
+        for group in model.schedule.round_order:
+            count = self.k_steps if group == K else self.rounds[group]
+            turns = turns * count
+            if group in moving:
+                fetches = np.where(count > 1, turns, fetches)
+                filled = filled * self.sizes[group] / (self.rounds[group] * model.spans[group] * self.tile[group])
+        each = demand.loads.sum() / model.busy_steps if K in moving else demand.loads.sum(axis=1).max()
         if operand.is_target:
-            store = transfer * (2 if statement.combine and not kernel.fill else 1)
-            spare_for_target = buffers[label] * (target_rounds > 1)
-            hbm_bytes += rows * row_bytes * clusters * target_rounds
-        elif operand.variables:
-            loads = 1 if operand in held else schedule.steps
-            load += transfer * loads
-            shift += rows * row_bytes / machine.noc.link_bytes if operand in sent else 0
-            spare_for_reads += 0 if operand in sent else buffers[label] * (all_rounds * loads > 1)
-            hbm_bytes += rows * row_bytes * clusters * all_rounds * loads
+            each = math.prod(model.spans[:K])
+        elif not moving:
+            each = model.schedule.folding.count
+        hbm, link = machine.hbm, machine.noc.link_bytes
+        fetched = rows * ceil_quotient(row_bytes, hbm.access_bytes) * hbm.access_bytes
+        controller = hbm.channels_per_controller * hbm.channel_bytes_per_cycle
+        alone = np.maximum(rows * np.maximum(machine.dma.row_cycles, row_bytes / link), fetched / controller)
+        moved = fetches * each * filled
+        return _Flow(demand, size, fetches, moved * size, moved * fetched / model.bandwidth, alone, size / link)
 
-    room = machine.l1.bytes - aligned(machine.l1.reserved_bytes) - sum(buffers.values())
-    compute = _compute_cycles(statement, machine, tile)
-    latency = machine.hbm.latency_cycles + 2 * machine.dma.startup_cycles + sum(machine.mesh.shape)
-    passing = (schedule.steps - 1) * np.maximum(compute, shift + latency)
-    stores_overlap = room >= spare_for_reads + spare_for_target
-    moves = load + latency + np.where(stores_overlap, store * target_rounds / all_rounds, 0)
-    last = np.where(room >= spare_for_reads, np.maximum(compute, moves), compute + moves)
-    cycles = (
-        load
-        + all_rounds * passing
-        + (all_rounds - 1) * last
-        + compute
-        + store * np.where(stores_overlap, 1, target_rounds)
-    )
-    return Estimate(cycles, hbm_bytes, buffers, room >= 0)
+    def _lies_tile_by_tile(self, demand: Demand) -> bool:
+        """PlaceHbm can suit an array to one way of cutting it."""
+        operand = demand.operand
+        others = [
+            found
+            for found in statements(self.model.program.body)
+            if found.name != self.kernel.statement.name and found.reads
+        ]
+        is_shared = any(access.data == operand.data for found in others for access in found.accesses)
+        return not is_shared and all(not d.spread and list(d.steps.values()) in ([], [1]) for d in operand.dimensions)
+
+    def _job_cycles(self, tile: list[Any]) -> Any:
+        machine, product = self.machine, self.model.product
+        if not product:
+            return statement_cycles(machine, self.kernel.statement, self.tiles) * math.prod(tile) / math.prod(self.tile)
+        return mmu_cycles(machine, product.left.dtype, *tile[M:]) * tile[BATCH]
+
+    def _work(self) -> tuple[Any, Any]:
+        """The busiest cluster's computation in all, and its last job. The last round of a group may be a short one."""
+        variants = []
+        for group, names in enumerate(self.kernel.groups):
+            count = self.k_steps if group == K else self.rounds[group]
+            rest = self.sizes[group] - (self.rounds[group] - 1) * self.model.spans[group] * self.tile[group]
+            is_even = len(names) != 1 or (group == K and self.model.busy_steps > 1 and not self.model.runs_through_k)
+            variants.append(
+                [(count, self.tile[group])]
+                if is_even
+                else [(count - 1, self.tile[group]), (1, np.minimum(rest, self.tile[group]))]
+            )
+        total = job = 0
+        for parts in itertools.product(*variants):
+            job = self._job_cycles([size for _, size in parts])
+            total = total + job * math.prod(count for count, _ in parts)
+        return total, job
+
+    def _packing(self) -> tuple[list[Any], Any, Any]:
+        """Its buffers' bytes, its time in each superstep, and the time that it takes from the matrix unit."""
+        machine, sizes, cycles, stolen = self.machine, [], 0, 0
+        for element, is_transposed, (rows, cols) in self.model.packed_sides:
+            sizes.append(element * self.tile[rows] * self.tile[cols])
+            lines = 2 * sizes[-1] / machine.l1.bytes_per_cycle
+            by_unit = 4 * self.tile[rows] * self.tile[cols] / (machine.vector.units * 3 if machine.vector else 0.5)
+            cycles = cycles + (self.tile[rows] + self.tile[cols] + lines if is_transposed else by_unit)
+            stolen = stolen + lines * is_transposed
+        return sizes, cycles, stolen
+
+    def _reduction(self) -> tuple[Any, Any]:
+        """Its time for one tile, and the bytes of its buffer."""
+        schedule, statement, target = self.model.schedule, self.kernel.statement, self.target
+        if not (action := schedule.reduction):
+            return 0, 0
+        transfer = target.push_cycles * max(1, *group_links(schedule, action)) + self.latency
+        if reduces_in_network(schedule, action, statement):
+            return transfer, 0
+        dtype = statement.value.dtype
+        join = Operation(
+            "add",
+            (
+                Read(statement.target, dtype),
+                statement.value if isinstance(statement.value, Read) else Read(statement.reads[0], dtype),
+            ),
+            dtype,
+        )
+        adding = elementwise_cycles(self.machine, join, 1, target.bytes / size_of(dtype))
+        return tree_levels(schedule, action) * (transfer + adding), target.bytes
+
+    def _supply_cycles(self, ahead: int, stores: Any) -> Any:
+        """For one superstep's tiles. Unless loads are a superstep ahead, a multicast waits for its own."""
+        shares = [flow.fetches / self.steps for flow in self.reads]
+        hbm = sum(flow.hbm_cycles for flow in self.reads) / self.steps + stores
+        duties = self.model.duties[ahead]
+        loading, pushing = (
+            [
+                sum(
+                    duty[2 * at + kind] * share * (flow.push_cycles if kind else flow.load_cycles)
+                    for at, (flow, share) in enumerate(zip(self.reads, shares, strict=True))
+                )
+                for duty in duties
+            ]
+            for kind in (0, 1)
+        )
+        links = [
+            sum(
+                share * flow.push_cycles * flow.demand.links[way]
+                for flow, share in zip(self.reads, shares, strict=True)
+            )
+            for way in (0, 1)
+        ]
+        if any(flow.demand.hops for flow in self.reads) and not ahead:
+            return _most(hbm, *loading) + _most(*pushing, *links) + 2 * self.latency
+        reading = (
+            hbm
+            * self.machine.hbm.channel_bytes_per_cycle
+            * sum(self.machine.hbm.channels.model_dump().values())
+            / self.machine.noc.link_bytes
+            / sum(self.machine.mesh.shape)
+        )
+        engines = [load + push for load, push in zip(loading, pushing, strict=True)]
+        return _most(hbm, *engines, *(link + reading for link in links)) + self.latency * any(
+            flow.demand.pushes.any() for flow in self.reads
+        )
+
+    def estimate(self) -> Estimate:
+        machine, model, target = self.machine, self.model, self.target
+        packs, packing, stolen = self._packing()
+        reducing, part_bytes = self._reduction()
+        buffers: dict[str, Any] = {}
+        for flow in (*self.reads, target):
+            buffers[unused_name(flow.demand.operand.data, buffers)] = aligned(flow.bytes * flow.demand.slots)
+        for name, size in [*(("packed", size) for size in packs), *[("part", part_bytes)] * bool(np.any(part_bytes))]:
+            buffers[unused_name(name, buffers)] = aligned(size)
+        room = machine.l1.bytes - aligned(machine.l1.reserved_bytes) - sum(buffers.values())
+
+        def spare(flow: _Flow, ahead: int) -> Any:
+            wanted = 1 + bool(flow.demand.hops) * ahead + bool(packs) * ahead if flow.demand.slots == 1 else bool(packs)
+            return aligned(flow.bytes) * np.minimum(wanted, flow.fetches - 1)
+
+        shallow, deep = (
+            sum(spare(flow, ahead) for flow in self.reads) + sum(packs) * (self.steps > 1) for ahead in (0, 1)
+        )
+        for_target = (aligned(target.bytes) + part_bytes * 0) * (self.outputs > 1)
+        overlaps_stores = room >= shallow + for_target
+        left = room - for_target * overlaps_stores
+
+        is_loaded = bool(self.kernel.statement.combine and not self.kernel.fill)
+        store = _most(target.hbm_cycles / self.outputs, target.load_cycles) + self.latency
+        start_value = (
+            store if is_loaded else target.bytes / machine.l1.bytes_per_cycle * bool(self.kernel.statement.combine)
+        )
+        stores = (1 + is_loaded) * target.hbm_cycles / self.steps * (1 - 1 / self.outputs) * overlaps_stores
+        work, last_job = self._work()
+        received = sum(flow.bytes * flow.fetches for flow in self.reads) / machine.l1.bytes_per_cycle
+        control = machine.scalar.call_cycles * (8 + 8 * sum(bool(flow.demand.pushes.any()) for flow in self.reads))
+        barrier = 0 if model.schedule.has_credits or not model.schedule.has_streams else machine.noc.barrier_cycles * 2
+        work = (
+            work
+            + self.steps * (stolen + 4 * machine.scalar.call_cycles + barrier)
+            + received * (machine.mmu.conflict_share if machine.mmu and model.product else 0)
+        )
+        work = (
+            _most(work, self.steps * (packing + control))
+            + (self.outputs - 1) * target.bytes / machine.l1.bytes_per_cycle
+        )
+
+        near, far = self._supply_cycles(0, stores), self._supply_cycles(1, stores)
+        first = self._first_tiles() + packing
+        later = self.steps - 1
+        supply = np.where(
+            left >= deep, far, near + packing * any(flow.demand.hops for flow in self.reads)
+        ) + reducing * overlaps_stores * (self.outputs - 1) / np.maximum(1, later)
+        overlapped = _most(work, later * supply + last_job, work + self._bursts(work / self.steps))
+        cycles = first + np.where(room >= shallow, overlapped, work + later * (near + packing + self.latency))
+        cycles = cycles + (reducing + store + start_value) * np.where(overlaps_stores, 1, self.outputs)
+        cycles = cycles + (model.schedule.steps - model.busy_steps) * (first * self.outputs / 2 + supply)
+
+        if model.product and not model.schedule.reduction:
+            gains = [
+                strip_gain(machine, count, last_job, store) * (self.tile[M] >= count * machine.mmu.rows)
+                for count in (2, 4)
+            ]
+            cycles = cycles - _most(0, *gains)
+
+        traffic = sum(flow.hbm_bytes for flow in self.reads) + (1 + is_loaded) * target.hbm_bytes
+        keeps = (self.k_steps == 1) | (model.description.stationary is None)
+        shape = np.shape(cycles) or (1,)
+        return Estimate(
+            *(np.broadcast_to(values, shape) for values in (cycles, traffic)),
+            buffers,
+            *(np.broadcast_to(values, shape) for values in (room >= 0, keeps)),
+        )
+
+    def _burst(self, flow: _Flow) -> Any:
+        """How much longer than on average the HBM is busy for the operand in its busiest superstep."""
+        loads = flow.demand.loads.sum(axis=1)
+        return loads.max() * self.model.busy_steps / max(1, loads.sum())
+
+    def _first_tiles(self) -> Any:
+        hbm = sum(flow.hbm_cycles / flow.fetches * self._burst(flow) for flow in self.reads)
+        shared = [flow for flow in self.reads if flow.demand.hops]
+        alone = sum(flow.load_cycles for flow in self.reads if not flow.demand.hops)
+        loading = _most(hbm, alone, *(flow.load_cycles for flow in shared))
+        return (
+            loading
+            + self.latency
+            + _most(
+                0, *(flow.push_cycles * max(flow.demand.hops, *flow.demand.links) + self.latency for flow in shared)
+            )
+        )
+
+    def _bursts(self, job: Any) -> Any:
+        """The stalls where all of a round's loads fall into few of its supersteps."""
+        burst = max((self._burst(flow) for flow in self.reads), default=1)
+        hbm = sum(flow.hbm_cycles for flow in self.reads) / self.steps * burst
+        return np.maximum(0, hbm + self.latency - job) * np.maximum(0, self.steps / burst - 1) * (burst > 1.5)
 
 
-def _transfer_cycles(machine: Machine, clusters: Any, rows: Any, row_bytes: Any) -> Any:
-    """For that many clusters to move a tile each through one controller."""
-    hbm = machine.hbm
-    links = len(machine.controllers[0].nodes) * machine.noc.link_bytes
-    bandwidth = min(hbm.channels_per_controller * hbm.channel_bytes_per_cycle, links)
-    fetched = ceil_quotient(row_bytes, hbm.access_bytes) * hbm.access_bytes
-    alone = rows * np.maximum(machine.dma.row_cycles, ceil_quotient(row_bytes, machine.noc.link_bytes))
-    return np.maximum(alone, clusters * rows * fetched / bandwidth)
-
-
-def _compute_cycles(statement: Statement, machine: Machine, tile: Sizes) -> Any:
-    control = 8 * machine.scalar.call_cycles  # A tile takes about this many starts and waits.
-    if machine.mmu and suits_mmu(statement, machine):
-        mmu, dtype = machine.mmu, mmu_factors(statement, machine)[0].dtype
-        m, n, k = (tile[name] for name in statement.variables[-3:])
-        width, rows = mmu.columns * (mmu.pipeline + 1), np.minimum(m, mmu.rows)
-        array = ceil_quotient(k, mmu.columns) * width / mmu.rate(dtype)
-        memory = k + rows * (2 + ceil_quotient(k * size_of(dtype), machine.l1.bytes_per_cycle))
-        blocks = ceil_quotient(m, mmu.rows) * ceil_quotient(n, width)
-        return blocks * np.maximum(array, memory) + 3 * rows + width + control
-
-    value = full_value(statement)
-    instructions = 1 + len({part for part in parts(value) if isinstance(part, Read | Operation)})
-    points = math.prod(tile.values(), start=1.0)
-    try:
-        check_vector_operations(statement, machine)
-    except NotApplicableError:
-        return points * instructions * machine.scalar.load_cycles + control
-    assert machine.vector is not None
-    vector, cols = machine.vector, tile[statement.parallel_axes[-1].variable]
-    per_row = cols * size_of(value.dtype) / vector.bytes_per_cycle * vector.access_slowdown + 1
-    return points / cols * instructions * per_row / vector.units + vector.startup_cycles + control
+def _most(*values: Any) -> Any:
+    return functools.reduce(np.maximum, values)

@@ -1,13 +1,12 @@
-from collections.abc import Sequence
 from dataclasses import replace
 
 from dace.properties import ListProperty, Property
 
 from softhier.errors import ArgumentError
-from softhier.ir.blocks import Blocks, Statement
+from softhier.ir.blocks import Blocks
 from softhier.ir.indices import ceil_quotient
 from softhier.ir.program import Program
-from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, TimeLoop, replace_subgraphs
+from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, TimeLoop, replace_subgraphs, with_tile
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.step import NotApplicableError, Step
 from softhier.transformations.tiling.choice import Choice, check_fits
@@ -31,7 +30,7 @@ class Tile(Step):
 
     name = "tile"
     sizes = ListProperty(element_type=int, default=[], desc="Positive tile sizes, for kernels with that many axes")
-    dataflow = Property(dtype=str, default=None, allow_none=True, desc="The dataflow to size the tiles for")
+    dataflow = Property(dtype=object, default=None, allow_none=True, desc="The dataflow to size the tiles for")
 
     def transform(self, program: Program) -> int:
         if any(size < 1 for size in self.sizes):
@@ -67,9 +66,9 @@ class Tile(Step):
         return len(ranks)
 
     def _kernel(self, kernel: Kernel, choice: Choice) -> Blocks:
-        is_given = len(self.sizes) == len(kernel.statement.axes)
-        sizes = self.sizes if is_given else list(choice.best_tile(kernel).values())
-        tiled = replace(kernel, statement=_tiled(kernel.statement, sizes))
+        if len(self.sizes) != len(kernel.statement.axes):
+            return kernel.tiled(list(choice.best_tile(kernel).values())).blocks
+        tiled = kernel.tiled(self.sizes)
         check_fits(choice.program, tiled, choice.best_description(tiled))
         return tiled.blocks
 
@@ -77,14 +76,8 @@ class Tile(Step):
         mesh = choice.program.machine.mesh.shape
         even = [ceil_quotient(len(span), count) for span, count in zip(subgraph.hull(), mesh, strict=True)]
         kernels = tuple(
-            _tiled(kernel, self.sizes if len(self.sizes) == len(even) else even) for kernel in subgraph.statements
+            with_tile(kernel, self.sizes if len(self.sizes) == len(even) else even) for kernel in subgraph.statements
         )
         tiled = TimeLoop(replace(subgraph.loop, body=kernels), kernels)
         choice.best_description(tiled)
         return tiled.blocks
-
-
-def _tiled(statement: Statement, sizes: Sequence[int]) -> Statement:
-    return replace(
-        statement, axes=tuple(replace(axis, tile=size) for axis, size in zip(statement.axes, sizes, strict=True))
-    )

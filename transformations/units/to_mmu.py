@@ -1,68 +1,146 @@
+import itertools
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import sympy
 
-from softhier.ir.blocks import Axis, Statement
-from softhier.ir.indices import ZERO, Ranges, split_affine
+from softhier.ir.blocks import Axis, Statement, free_variables
+from softhier.ir.indices import ONE, ZERO, Index, Ranges, Symbol, bounds, row_major, split_affine, substitute
 from softhier.ir.program import Program
-from softhier.ir.storage import flat_index
-from softhier.ir.values import Access, Operation, cast
-from softhier.transformations.products import mmu_factors
+from softhier.ir.storage import SLOT, new_buffer, own
+from softhier.ir.values import Access, Operation, Read, Value, cast, reads, size_of
+from softhier.transformations.products import check_mmu_is_faster, mmu_product
 from softhier.transformations.step import NotApplicableError
-from softhier.transformations.units.unit_step import UnitStep, is_single, with_only
+from softhier.transformations.units.unit_step import UnitStep, is_single
 
 
 class ToMmu(UnitStep):
-    """Replaces a map that multiplies two dense tiles by a matrix-unit node, and marks its buffers' purposes.
+    """Replaces a map that multiplies two tiles by a matrix-unit node, and marks its buffers' purposes.
 
     Before::
 
-        for i, j, p in map(0:m, 0:n, 0:k):  C_l1[i * n + j] += A_l1[i * k + p] * B_l1[p * n + j]
+        for i, j, p in map(0:m, 0:n, 0:k):  C_l1[i * n + j] += A_l1[i * k + p] * B_l1[j * k + p]
 
     After::
 
-        mmu(m, n, k): C_l1 += A_l1 @ B_l1       # accumulator, left, right
+        transposer: B_packed = B_l1.T
+        mmu(m, n, k): C_l1 += A_l1 @ B_packed       # accumulator, left, right
 
-    A purpose that was set by hand with `set_purpose` is kept; where it contradicts the product, the pass declines.
+    Each of m, n and k may be several axes, or none. A factor that has gaps or is an expression, such as `alpha * A`,
+    is first packed by a map of its own. A purpose that was set by hand with `set_purpose` is kept; where it
+    contradicts the product, the pass declines.
     """
 
     name = "to-mmu"
 
-    def take(self, program: Program, statement: Statement, ranges: Ranges) -> Statement:
-        left, right = mmu_factors(statement, program.machine)
-        *batch, m, n = statement.parallel_axes
-        (k,) = statement.reduced_axes
-        if not all(is_single(axis, ranges) for axis in batch):
-            raise NotApplicableError("its tile holds several products: tile the leading axes by 1")
-        operands = {
-            "left": (left.access, m, k),
-            "right": (right.access, k, n),
-            "accumulator": (statement.target, m, n),
-        }
-        assert program.machine.mmu is not None
-        for purpose, (access, rows, cols) in operands.items():
-            if (memory := getattr(program.machine.mmu.memories, purpose)) != "l1":
+    def take(self, program: Program, statement: Statement, ranges: Ranges) -> list[Statement]:
+        machine = program.machine
+        product = mmu_product(statement, machine)
+        if statement.value.dtype != "float16":  # Other units would sum that in float16.
+            check_mmu_is_faster(statement, product, machine)
+        tiles, groups = _Tiles(program, statement, ranges), product.groups
+        if tiles.wide(groups.batch):
+            raise NotApplicableError("its tile holds several products: tile the batch's axes by 1")
+        if tiles.order(program.read(statement.target)) != tiles.wide(groups.m + groups.n):
+            raise NotApplicableError(f"the rows and columns of {statement.target.data} are mixed or have gaps")
+        assert machine.mmu is not None
+        sides = {"left": product.left, "right": product.right, "accumulator": program.read(statement.target)}
+        for purpose, side in sides.items():
+            if (memory := getattr(machine.mmu.memories, purpose)) != "l1":
                 raise NotApplicableError(
                     f"the MMU takes its {purpose} operand from {memory}, which is not supported yet"
                 )
-            if (marked := program.arrays[access.data].location.get("purpose", purpose)) != purpose:
-                raise NotApplicableError(f"{access.data} is marked as {marked}, but this product uses it as {purpose}")
-            if not _is_dense(program, access, rows, cols, ranges):
-                raise NotApplicableError(f"its {purpose} operand, {access.data}, is transposed or has gaps")
-        for purpose, (access, _, _) in operands.items():
-            program.arrays[access.data].location["purpose"] = purpose
+            name = side.access.data if isinstance(side, Read) else None
+            if name and (marked := program.arrays[name].location.get("purpose", purpose)) != purpose:
+                raise NotApplicableError(f"{name} is marked as {marked}, but this product uses it as {purpose}")
+
+        found = tiles.order(product.left) or tiles.order(product.right) or []
+        depth = sorted(groups.k, key=lambda name: found.index(name) if name in found else -1)
+        m, n, k = (tiles.merged(group, name) for group, name in ((groups.m, "m"), (groups.n, "n"), (depth, "k")))
+        packing_left, left = tiles.dense(product.left, groups.m, depth)
+        packing_right, right = tiles.dense(product.right, depth, groups.n)
+        matrices = [
+            _matrix(tiles.corner(access), rows, cols)
+            for access, rows, cols in ((left, m, k), (right, k, n), (statement.target, m, n))
+        ]
+        for purpose, matrix in zip(sides, matrices, strict=True):
+            program.arrays[matrix.data].location.setdefault("purpose", purpose)
         dtype = statement.value.dtype
-        product = Operation("mul", (cast(left, dtype), cast(right, dtype)), dtype)
-        return with_only(replace(statement, value=product, unit="mmu"), (m, n, k))
+        value = Operation("mul", tuple(cast(program.read(matrix), dtype) for matrix in matrices[:2]), dtype)
+        m = replace(m, stop=m.stop * tiles.size(groups.batch))
+        multiply = replace(statement, target=matrices[2], value=value, axes=(m, n, k), unit="mmu")
+        return [*packing_left, *packing_right, multiply]
 
 
-def _is_dense(program: Program, access: Access, rows: Axis, cols: Axis, ranges: Ranges) -> bool:
-    steps, _ = split_affine(flat_index(program.arrays[access.data], access), (rows.variable, cols.variable)) or (
-        {},
-        ZERO,
-    )
-    wanted = {rows: cols.stop, cols: 1}
-    return all(
-        is_single(axis, ranges) or sympy.expand(steps.get(axis.variable, ZERO) - step) == 0
-        for axis, step in wanted.items()
-    )
+def _matrix(corner: Access, rows: Axis, cols: Axis) -> Access:
+    return Access(corner.data, (*corner.index[:-1], corner.index[-1] + rows.variable * cols.stop + cols.variable))
+
+
+class _Tiles:
+    """How the operands of one statement lie in their buffers."""
+
+    def __init__(self, program: Program, statement: Statement, ranges: Ranges) -> None:
+        self.program, self.statement, self.ranges = program, statement, ranges
+        self.axes = {axis.variable: axis for axis in statement.axes}
+
+    def wide(self, group: Sequence[Symbol]) -> list[Symbol]:
+        return [name for name in group if not is_single(self.axes[name], self.ranges)]
+
+    def size(self, group: Sequence[Symbol]) -> Index:
+        return math.prod((self.axes[name].stop for name in group), start=ONE)
+
+    def merged(self, group: Sequence[Symbol], name: str) -> Axis:
+        return Axis(group[-1] if group else self.program.new_variable(name), ZERO, self.size(group))
+
+    def corner(self, access: Access) -> Access:
+        return access.with_index(lambda index: substitute(index, dict.fromkeys(self.axes, 0)))
+
+    def _if_not_empty(self, index: Index) -> Index:
+        """An extent that is 0 or 1 is 1 wherever there is work."""
+        if isinstance(index, sympy.Min | sympy.Max):
+            return ONE if bounds(index, self.ranges) == (0, 1) else index
+        return index.func(*map(self._if_not_empty, index.args)) if index.is_Add or index.is_Mul else index
+
+    def order(self, side: Value) -> list[Symbol] | None:
+        """The wide axes, from the outermost in, if the side is a tile without gaps."""
+        if not isinstance(side, Read) or len(side.access.index) != SLOT + 2:
+            return None
+        steps, _ = split_affine(side.access.index[-1], self.wide(list(self.axes))) or (None, None)
+        order: list[Symbol] = []
+        singles = [axis.stop for axis in self.axes.values() if is_single(axis, self.ranges) and axis.stop != 1]
+        while steps:
+            sizes = {
+                sympy.expand(self._if_not_empty(self.size(order) * math.prod(chosen)))
+                for count in range(len(singles) + 1)
+                for chosen in itertools.combinations(singles, count)
+            }
+            fitting = (name for name in steps if sympy.expand(self._if_not_empty(steps[name])) in sizes)
+            if (name := next(fitting, None)) is None:
+                return None
+            order.insert(0, name)
+            del steps[name]
+        return None if steps is None else order
+
+    def dense(self, side: Value, rows: Sequence[Symbol], cols: Sequence[Symbol]) -> tuple[list[Statement], Access]:
+        """What packs the side, if it is no row-major matrix, and where that matrix then lies."""
+        program, order = self.program, self.order(side)
+        if isinstance(side, Read) and order == self.wide([*rows, *cols]):
+            return [], side.access
+        moving = free_variables(index for access in reads(side) for index in access.index)
+        others = [name for name in self.axes if name in moving and name not in (*rows, *cols)]
+        capacity = math.prod(bounds(self.axes[name].stop, self.ranges)[1] for name in (*rows, *cols))
+        wanted = f"{reads(side)[-1].data.split('_l1')[0]}_packed"
+        buffer = program.add_array(wanted, new_buffer(program.machine.mesh.shape, side.dtype, (capacity,)))
+        point = [*others, *rows, *cols]
+        packed = own(buffer, (row_major(point, [self.axes[name].stop for name in point]),))
+        packing = replace(self.statement, name=f"pack_{buffer}", combine=None)
+        engine = program.machine.transposer
+        is_transposed = isinstance(side, Read) and order == self.wide([*cols, *rows])
+        if not (is_transposed and engine and size_of(side.dtype) <= engine.largest_element_bytes):
+            return [replace(packing, target=packed, value=side, axes=tuple(map(self.axes.__getitem__, point)))], packed
+        down, across = self.merged(cols, "rows"), self.merged(rows, "cols")
+        origin = program.read(_matrix(self.corner(reads(side)[0]), down, across))
+        target = _matrix(self.corner(packed), across, down)
+        axes = replace(down, stop=down.stop * self.size(others)), across
+        return [replace(packing, target=target, value=origin, axes=axes, unit="transposer")], packed

@@ -32,7 +32,7 @@ class ToVector(UnitStep):
 
     name = "to-vector"
 
-    def take(self, program: Program, statement: Statement, ranges: Ranges) -> Statement:
+    def take(self, program: Program, statement: Statement, ranges: Ranges) -> list[Statement]:
         check_vector_operations(statement, program.machine)
         parallel, reduced = (
             [axis for axis in axes if not is_single(axis, ranges)]
@@ -47,7 +47,7 @@ class ToVector(UnitStep):
         needed = registers.register_count(registers.instructions(vectorized))
         if needed > registers.REGISTERS or len(set(statement.accesses)) > registers.OPERANDS:
             raise NotApplicableError(f"it needs more than {registers.REGISTERS} registers or operands")
-        return vectorized
+        return [vectorized]
 
 
 def check_vector_operations(statement: Statement, machine: Machine) -> None:

@@ -23,13 +23,13 @@ class UnitStep(Step):
             except NotApplicableError as reason:
                 self.decline(program, leaf, reason)
                 return [leaf]
-            return [taken[-1]]
+            return [*taken[-1]]
 
         program.body = rewrite(program.body, offer, {})
         return len(taken)
 
-    def take(self, program: Program, statement: Statement, ranges: Ranges) -> Statement:
-        """The statement on this pass's unit. Raises NotApplicableError if it cannot go there."""
+    def take(self, program: Program, statement: Statement, ranges: Ranges) -> list[Statement]:
+        """What does the work on this pass's unit. Raises NotApplicableError if it cannot go there."""
         raise NotImplementedError
 
 

@@ -10,7 +10,7 @@ from dace.sdfg.state import ConditionalBlock, ControlFlowBlock, ControlFlowRegio
 from dace.transformation.passes.analysis import loop_analysis
 
 from softhier.ir.blocks import Block, Blocks, Branch, Loop
-from softhier.ir.indices import ALWAYS, ZERO, NotAnIndexError, as_condition, from_dace
+from softhier.ir.indices import ALWAYS, ZERO, NotAnIndexError, as_condition, from_dace, narrowed
 from softhier.ir.reading.dataflow import StateReader, counted
 from softhier.ir.reading.scope import Scope
 from softhier.ir.reading.sources import source_of_block
@@ -70,7 +70,9 @@ def _read_choice(choice: ConditionalBlock, scope: Scope) -> Blocks:
     for code, region in choice.branches:
         condition = ALWAYS if code is None else as_condition(scope.index(code.as_string, "a condition"))
         if (taken := none_so_far & condition) != sympy.false:
-            result.append(Branch(taken, read_region(region, scope.child())))
+            inner = scope.child()
+            inner.ranges = narrowed(inner.ranges, taken)
+            result.append(Branch(taken, read_region(region, inner)))
         none_so_far &= ~condition
     return tuple(result)
 

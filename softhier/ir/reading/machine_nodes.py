@@ -39,14 +39,16 @@ def read_machine_node(state: dace.SDFGState, node: nodes.MachineNode, scope: Sco
         if name != STREAM
     }
 
+    when = scope.index(node.when.as_string)
     if isinstance(node, nodes.StreamNode):
         landing = Access(node.landing, offsets["landing"]) if node.landing else None
         peer = scope.index(node.peer[0]), scope.index(node.peer[1])
-        when = scope.index(node.when.as_string)
-        return _MESSAGES[type(node)](node.stream, tiles[TILE], tuple(axes), peer, when, (0, 0), landing)
+        group = (node.group[0], node.group[1]) if node.group else None
+        kind = _MESSAGES[type(node)]
+        return kind(node.stream, tiles[TILE], tuple(axes), peer, when, (0, 0), landing, group, node.combine)
     results = parse_code(node.code.code, lambda name: scope.program.read(tiles[name]) if name in tiles else None)
     statement = scope.assign(tiles[OUTPUT], results[OUTPUT], axes, scope.combiner(memlets[OUTPUT].wcr))
-    return replace(statement, name=node.label, unit=_UNITS[type(node)])
+    return replace(statement, name=node.label, unit=_UNITS[type(node)], when=when)
 
 
 def _offsets(node: nodes.TileNode, scope: Scope) -> dict[str, tuple[Index, ...]]:

@@ -7,7 +7,7 @@
 typedef struct {
     Span to, from;    /* zeros come from a span without a buffer, and a counter has none at either end */
     Cluster *peer;    /* whose L1 is the far end, if that is not the running cluster's own, HBM or a group */
-    sh_group *group;  /* for a multicast or a reduction */
+    const sh_group *group; /* for a multicast or a reduction */
     bool comes_in;    /* whether the data flows towards the running cluster */
     Action done;      /* may be NULL */
     void *subject;

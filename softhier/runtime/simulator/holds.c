@@ -19,6 +19,7 @@ static const char *user_name(int user)
 {
     return user == USER_MMU           ? "MMU job"
            : user == USER_VECTOR      ? "vector job"
+           : user == USER_TRANSPOSER  ? "transposition"
            : user < FIRST_STREAM_USER ? "DMA transfer"
                                       : "stream transfer";
 }

@@ -5,7 +5,7 @@
 #include "spans.h"
 
 /* Who holds bytes: a unit of the cluster itself, any cluster's DMA, or a stream. */
-enum { USER_MMU, USER_VECTOR, FIRST_DMA_USER, FIRST_STREAM_USER = 1 << 16 };
+enum { USER_MMU, USER_VECTOR, USER_TRANSPOSER, FIRST_DMA_USER, FIRST_STREAM_USER = 1 << 16 };
 
 static inline int dma_user(const Cluster *issuer) { return FIRST_DMA_USER + issuer->id; }
 static inline int stream_user(const sh_stream *stream) { return FIRST_STREAM_USER + stream->id; }

@@ -78,6 +78,7 @@ int main(int argc, char **argv)
     open_streams();
     open_mmu();
     open_vector_units();
+    open_transposers();
 
     start_watchdog();
     run_events();

@@ -20,6 +20,22 @@ static void check_placement(const sh_buffer *buffer)
     }
 }
 
+/* Each part of a spread buffer is a buffer of its own to all checks. */
+static const sh_buffer *part_of(const sh_buffer *whole, sh_int controller)
+{
+    static LIST(struct { const sh_buffer *whole; sh_buffer *parts; }) known;
+    if (controller < 0 || controller >= machine.controller_count)
+        fault("%s has no part behind controller %" PRId64, whole->name, controller);
+    FOR_EACH(entry, known)
+        if (entry->whole == whole)
+            return &entry->parts[controller];
+    sh_buffer *parts = allocate(machine.controller_count, sizeof(sh_buffer));
+    for (int i = 0; i < machine.controller_count; i++)
+        parts[i] = (sh_buffer){whole->name, whole->type, whole->length, SH_HBM(i), whole->offset};
+    APPEND(known, (typeof(*known.items)){whole, parts});
+    return &parts[controller];
+}
+
 Span span_of(sh_place place, sh_int rows, sh_int cols)
 {
     const sh_buffer *buffer = place.buffer;
@@ -27,6 +43,8 @@ Span span_of(sh_place place, sh_int rows, sh_int cols)
         fault("a tile of %s has %" PRId64 " x %" PRId64 " elements", buffer->name, rows, cols);
     if (!rows || !cols)
         return (Span){.buffer = buffer};
+    if (buffer->memory == SH_SPREAD)
+        buffer = part_of(buffer, place.controller);
     check_placement(buffer);
     if (place.stride < 0)
         fault("a tile of %s has a negative stride", buffer->name);

@@ -1,7 +1,7 @@
 /* Streams: a remote write for each tile, followed by a counter if the stream has credits. */
 #include "streams.h"
 
-#include "dma.h"
+#include "collectives.h"
 #include "machine.h"
 #include "memory.h"
 #include "ordering.h"
@@ -91,18 +91,23 @@ void sh_grant(const sh_stream *stream, sh_int sender_row, sh_int sender_col)
     signal_receiver(append(&mailboxes[pusher->id].credits, credit));
 }
 
+static void use_credit(const sh_stream *stream, const Cluster *receiver)
+{
+    if (!stream->has_credits)
+        return;
+    Message **credits = &mailboxes[self->id].credits;
+    mailboxes[self->id].awaited_receiver = receiver;
+    while (!has_arrived(*find(credits, stream, receiver)))
+        block("a credit on ", stream->name, who_owes_a_credit);
+    hear_of(self, (*find(credits, stream, receiver))->sent);
+    discard(find(credits, stream, receiver));
+}
+
 void sh_push(const sh_stream *stream, sh_int row, sh_int col, sh_place to, sh_place from, sh_int rows, sh_int cols)
 {
     begin_call();
     Cluster *receiver = cluster_at(row, col);
-    if (stream->has_credits) {
-        Message **credits = &mailboxes[self->id].credits;
-        mailboxes[self->id].awaited_receiver = receiver;
-        while (!has_arrived(*find(credits, stream, receiver)))
-            block("a credit on ", stream->name, who_owes_a_credit);
-        hear_of(self, (*find(credits, stream, receiver))->sent);
-        discard(find(credits, stream, receiver));
-    }
+    use_credit(stream, receiver);
     Span source = l1_span_of(from, rows, cols, "a stream"), place = l1_span_of(to, rows, cols, "a stream");
     copy_bytes((End){receiver, place, stream_user(stream)}, (End){self, source, dma_user(self)});
     Message content = {stream, self, receiver, place, self->line, !!place.rows + !!stream->has_credits, .next = NULL};
@@ -119,6 +124,77 @@ void sh_pop(const sh_stream *stream, sh_place to, sh_int rows, sh_int cols)
 {
     Message expected = {stream, .place = l1_span_of(to, rows, cols, "a stream"), .line = self->line};
     append(&mailboxes[self->id].popped, expected);
+}
+
+static void use_credits(const sh_stream *stream, sh_group group)
+{
+    begin_call();
+    FOR_EACH_MEMBER(member, group)
+        if (member != self)
+            use_credit(stream, member);
+}
+
+typedef LIST(Message *) Messages;
+
+static void collective_done(void *subject)
+{
+    Messages *messages = subject;
+    FOR_EACH(message, *messages)
+        transfer_done(*message);
+    free(messages->items);
+    free(messages);
+}
+
+static void start_collective(Request request, const Messages *messages)
+{
+    Messages *own = allocate(1, sizeof(Messages));
+    FOR_EACH(message, *messages)
+        APPEND(*own, *message);
+    request.done = collective_done;
+    request.subject = own;
+    dma_start(request);
+}
+
+/* To its other members, a multicast or a reduction is a message about its place. */
+static void deliver_to_group(const sh_stream *stream, Request request)
+{
+    Messages messages = {0};
+    int transfers = !!request.to.rows + !!stream->has_credits;
+    FOR_EACH_MEMBER(member, *request.group) {
+        Message content = {stream, self, member, request.to, self->line, transfers, moment_of(self), NULL};
+        if (member != self)
+            APPEND(messages, append(&mailboxes[member->id].pushed_here, content));
+    }
+    if (request.to.rows)
+        start_collective(request, &messages);
+    if (stream->has_credits) {
+        begin_call();
+        start_collective((Request){.to = {.rows = 1, .row_bytes = COUNTER_BYTES}, .group = request.group}, &messages);
+    }
+    free(messages.items);
+}
+
+void sh_push_to_group(const sh_stream *stream, sh_group group, sh_place tile, sh_int count)
+{
+    use_credits(stream, group);
+    deliver_to_group(stream, multicast(&group, tile, tile, count, stream));
+}
+
+void sh_push_part(const sh_stream *stream, sh_int row, sh_int col, sh_place part, sh_int count)
+{
+    Span span = l1_span_of(part, 1, count, "a stream");
+    check_free(self, &span, READS);
+    hold(self, &span, READS, stream_user(stream));
+    sh_grant(stream, row, col);
+    sh_pop(stream, part, 1, count);
+}
+
+void sh_pop_parts(const sh_stream *stream, sh_op op, sh_group group, sh_place part, sh_int count)
+{
+    if (!stream->has_credits)
+        fault("%s has no credits, so nothing says that its parts are ready", stream->name);
+    use_credits(stream, group);
+    deliver_to_group(stream, reduction(op, &group, part, part, count, stream));
 }
 
 static bool same_bytes(const Span *a, const Span *b)

@@ -1,4 +1,4 @@
-/* The matrix and vector units. A job's results are computed when it starts and kept from use until its wait. */
+/* The matrix, vector and transpose units. A job's results are computed when it starts and kept from use until its wait. */
 #ifndef UNITS_H
 #define UNITS_H
 
@@ -6,6 +6,7 @@
 
 void open_mmu(void);
 void open_vector_units(void);
+void open_transposers(void);
 
 /* The DMA needs the cluster's L1 for that long. A running MMU job stands by for all of a copy inside the L1, and
  * for the part of other transfers that meets it in a bank. */

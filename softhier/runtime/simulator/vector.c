@@ -71,11 +71,11 @@ static Span footprint(const sh_operand *operand)
     sh_int reach[] = {(job->planes - 1) * operand->plane_stride, (job->rows - 1) * operand->row_stride,
                       (job->cols - 1) * operand->col_stride};
     sh_int first = operand->index + sh_min(reach[0], 0) + sh_min(reach[1], 0) + sh_min(reach[2], 0);
-    sh_place place = {operand->buffer, first, llabs(operand->row_stride)};
+    sh_place place = sh_tile(*operand->buffer, first, llabs(operand->row_stride));
     if (!reach[0] && reach[1])
         return l1_span_of(place, job->rows, llabs(reach[2]) + 1, "the vector unit");
     if (!reach[0] && llabs(operand->col_stride) > 1)
-        return l1_span_of((sh_place){operand->buffer, first, llabs(operand->col_stride)}, job->cols, 1, "the vector unit");
+        return l1_span_of(sh_tile(*operand->buffer, first, llabs(operand->col_stride)), job->cols, 1, "the vector unit");
     return l1_span_of(place, 1, llabs(reach[0]) + llabs(reach[1]) + llabs(reach[2]) + 1, "the vector unit");
 }
 

@@ -10,12 +10,12 @@ from softhier.cpu import CpuProgram
 from softhier.ir.blocks import Barrier, Pop, Push, rewrite
 from softhier.ir.reading import read_program
 from softhier.ir.writing import write_program
-from softhier.transformations import COL, ROW, STEP, Bind, Bsp, Description, Hold, Send
+from softhier.transformations import STEP, Bind, Bsp, Description, Hold, Send, coordinates
 
 import programs
 from helpers import after, assert_works, compile_and_run, count, machine, original, run
 
-i, j, s = ROW, COL, STEP
+(i, j), s = coordinates(2), STEP
 CANNON = Description(
     name="mine",
     grid=(3, 3),

@@ -3,30 +3,31 @@
 import itertools
 from collections.abc import Iterator
 
-from softhier.ir.indices import COL, ROW, ceil_quotient
-from softhier.ir.program import Program
-from softhier.transformations.bsp.description import Description, Hold, Send
-from softhier.transformations.bsp.subgraphs import Subgraph, TimeLoop
+from softhier.ir.indices import ceil_quotient
+from softhier.transformations.bsp.description import Description, Hold, Send, coordinates
+from softhier.transformations.bsp.problem import Problem
+from softhier.transformations.bsp.subgraphs import TimeLoop
 from softhier.transformations.canonical.temporaries import is_private
 
 
-def halo(subgraph: Subgraph, program: Program) -> Iterator[Description]:
-    if not isinstance(subgraph, TimeLoop):
+def halo(problem: Problem) -> Iterator[Description]:
+    if not isinstance(subgraph := problem.subgraph, TimeLoop):
         return
+    i, j = coordinates(2)
     rows, cols = (ceil_quotient(len(span), size) for span, size in zip(subgraph.hull(), subgraph.tile, strict=True))
     yield Description(
         name="halo",
         grid=(rows, cols),
-        distribution=[Hold(field, tile=(ROW, COL), halo=widths) for field, widths in subgraph.halos.items()],
+        distribution=[Hold(field, tile=(i, j), halo=widths) for field, widths in subgraph.halos.items()],
         supersteps=None,
-        compute=(ROW, COL),
+        compute=(i, j),
         communication=[
-            Send(field, to=(ROW + up, COL + right), part=part, name=_direction(up, right))
+            Send(field, to=(i + up, j + right), part=part, name=_direction(up, right))
             for field in subgraph.written
             for (up, right), part in _borders(subgraph, field).items()
             if abs(up) < rows and abs(right) < cols
         ],
-        collection=[field for field in subgraph.written if not is_private(program, field, subgraph.loop.body)],
+        collection=[field for field in subgraph.written if not is_private(problem.program, field, subgraph.loop.body)],
     )
 
 

@@ -1,0 +1,7 @@
+"""Proves, for the concrete mesh, that a description computes what the subgraph does, or gives a counter-example."""
+
+from softhier.transformations.bsp.checker.common import check_machine
+from softhier.transformations.bsp.checker.kernels import check_kernel
+from softhier.transformations.bsp.checker.time_loops import check_time_loop
+
+__all__ = ["check_kernel", "check_machine", "check_time_loop"]

@@ -1,0 +1,163 @@
+"""Follows the tiles of one kernel through the supersteps."""
+
+import numpy as np
+
+from softhier.transformations.axes import K
+from softhier.transformations.bsp.checker.common import check_coverage
+from softhier.transformations.bsp.checker.streams import check_streams
+from softhier.transformations.bsp.description import Hold, Load, Multicast, Reduce, Role
+from softhier.transformations.bsp.schedule import Place, first, show
+from softhier.transformations.bsp.supply import KernelSchedule, Supply
+from softhier.transformations.step import NotApplicableError
+
+
+def check_kernel(schedule: KernelSchedule) -> None:
+    description = schedule.description
+    if any(
+        getattr(part, "halo", ()) or getattr(part, "part", ()) for part in (*description.distribution, *schedule.sends)
+    ):
+        raise schedule.error("halos and parts need a time loop: set supersteps=None")
+    shown = slice(
+        max(0, (4 if schedule.kernel.groups.k else 3) - len(description.compute)), 4 if schedule.kernel.groups.k else 3
+    )
+    check_coverage(schedule, schedule.tiles[..., shown], schedule.active)
+    check_axes_exist(schedule)
+    _check_target(schedule)
+    check_streams(schedule)
+    tracks = [_Track(schedule, supply) for supply in schedule.supplies]
+    if problems := [problem for track in tracks for problem in track.problems]:
+        place, problem = min(problems, key=lambda found: found[0])
+        raise schedule.error(_clash(schedule, tracks, place) + problem, place)
+
+
+def check_axes_exist(schedule: KernelSchedule) -> None:
+    groups = schedule.kernel.groups
+    for name, group, span in zip(groups._fields, groups, schedule.spans, strict=True):
+        if span > 1 and not group:
+            raise NotApplicableError(f"{schedule.description.name} shares out the axis {name}, which the kernel lacks")
+
+
+def _clash(schedule: KernelSchedule, tracks: list["_Track"], place: Place) -> str:
+    """Says so if a product's factors do not belong together."""
+    present = {
+        schedule.kernel.role_of(track.supply.operand): (
+            f"{track.supply.operand.data} tile",
+            track.has[place][track.supply.numbering.index(K)],
+        )
+        for track in tracks
+        if K in track.supply.numbering and track.is_there[place]
+    }
+    if Role.LEFT in present and Role.RIGHT in present and present[Role.LEFT][1] != present[Role.RIGHT][1]:
+        return "{} k={} meets {} k={}: ".format(*present[Role.LEFT], *present[Role.RIGHT])
+    return ""
+
+
+def _check_target(schedule: KernelSchedule) -> None:
+    description, kernel = schedule.description, schedule.kernel
+    target = kernel.operands[-1]
+    for action in (*description.distribution, *description.communication):
+        if not isinstance(action, Hold) and target in kernel.find(action.operand):
+            raise schedule.error(f"{target.data} is written, so it can only be held, reduced and collected")
+    is_held = any(supply.operand is target for supply in schedule.supplies)
+    collected = [kernel.find(part.operand if isinstance(part, Reduce) else part) for part in description.collection]
+    if collected != [[target]] * is_held:
+        raise schedule.error(f"the collection must name {target.data} if it is held, and nothing else")
+
+    teams = schedule.cluster
+    if reduction := schedule.reduction:
+        teams = schedule.groups(reduction)
+        _check_roots(schedule, reduction)
+        if not kernel.statement.combine:
+            raise schedule.error(f"{target.data} is not the target of a reduction")
+        if place := first((schedule.tiles[:1, :, :K] != schedule.tiles[:1, teams, :K]).any(axis=-1)):
+            raise schedule.error(f"it reduces its tile of {target.data} with another tile", place)
+    # A held tile is written back even by a cluster that never adds to it.
+    writes = schedule.active | (is_held & (schedule.step == 0))
+    if place := first(
+        writes & ((schedule.tiles[..., :K] < 0) | (schedule.tiles[..., :K] >= schedule.spans[:K])).any(axis=-1)
+    ):
+        raise schedule.error(
+            f"it holds tile {show(schedule.tiles[place][:K])} of {target.data}, which nobody computes", place
+        )
+    tiles = np.ravel_multi_index(tuple(schedule.tiles[writes][:, :K].T), schedule.spans[:K])
+    team = np.broadcast_to(teams, schedule.shape)[writes]
+    _, firsts, numbers = np.unique(tiles, return_index=True, return_inverse=True)
+    is_shared = np.zeros(schedule.shape, dtype=bool)
+    is_shared[writes] = team != team[firsts][numbers]
+    if place := first(is_shared):
+        raise schedule.error(f"another cluster adds to the same tile of {target.data}, and no Reduce joins them", place)
+
+
+def _check_roots(schedule: KernelSchedule, action: Multicast | Reduce) -> np.ndarray:
+    """Each group agrees on whether it acts, and on its root. Gives the root, or -1 where it does not act."""
+    acts = schedule.holds(getattr(action, "when", True))
+    roots = schedule.numbers(schedule.member(action, action.root))
+    if place := first(acts & (roots < 0)):
+        raise schedule.error(f"the root for {action.operand} is outside the grid", place)
+    roots = np.where(acts, roots, -1)
+    agreed = roots[:1] if isinstance(action, Reduce) else roots
+    if place := first(roots != agreed[:, schedule.groups(action)]):
+        raise schedule.error(f"it disagrees with its group on when, or from which root, {action.operand} goes", place)
+    return roots
+
+
+class _Track:
+    """Which tile of one operand is where. A cluster may only get the tile that `compute` names for it there.
+
+    What passes on a tile is therefore known to hold that one, up to the earliest of the `problems`.
+    """
+
+    def __init__(self, schedule: KernelSchedule, supply: Supply) -> None:
+        self.schedule, self.supply, self.name = schedule, supply, supply.operand.data
+        self.needed = schedule.tiles[..., supply.numbering]
+        self.has, self.is_there = np.zeros_like(self.needed), np.zeros(schedule.shape, dtype=bool)
+        self.problems: list[tuple[Place, str]] = []
+        moves = schedule.kernel.groups.touched_by(supply.operand.variables)
+        self._matters = [group in moves for group in supply.numbering]
+
+        for send in supply.sends:
+            senders = schedule.senders(send)
+            tiles = np.take_along_axis(self.needed, senders[..., None], axis=1)
+            self._arrive(np.roll(senders >= 0, send.delay, axis=0), np.roll(tiles, send.delay, axis=0))
+        for load in supply.loads:
+            self._load(load)
+        for multicast in supply.multicasts:
+            roots = _check_roots(schedule, multicast)
+            self._note(
+                (roots == schedule.cluster) & ~self.is_there, f"it multicasts {self.name}, but has no tile of it"
+            )
+            self._arrive(
+                (roots >= 0) & (roots != schedule.cluster), np.take_along_axis(self.has, roots[..., None], axis=1)
+            )
+        is_fresh = self.is_there.copy()
+        if schedule.stays(supply):
+            self.has[1:], self.is_there[1:] = self.has[0], self.is_there[0]
+        for send in supply.sends:
+            self._note((schedule.receivers(send) >= 0) & ~self.is_there, f"it sends {self.name}, but has no tile of it")
+        is_wrong = ~self.is_there | (self.has != self.needed)[..., self._matters].any(axis=-1)
+        if place := first((schedule.active | is_fresh) & is_wrong):
+            what = f"tile {self._show(self.has[place])}" if self.is_there[place] else "no tile"
+            self.problems.insert(
+                0, (place, f"it has {what} of {self.name}, but needs tile {self._show(self.needed[place])}")
+            )
+
+    def _load(self, load: Load) -> None:
+        schedule, count = self.schedule, len(self.supply.numbering)
+        tiles, loads = (
+            schedule.table(schedule.indices(load.tile, max(3, count))[-count:] if count else ()),
+            schedule.holds(load.when),
+        )
+        self._note(loads & (tiles < 0).any(axis=-1), f"it loads a tile of {self.name} with a negative number")
+        self._arrive(loads, tiles)
+
+    def _arrive(self, where: np.ndarray, tiles: np.ndarray) -> None:
+        self._note(where & self.is_there, f"it gets two tiles of {self.name} at once")
+        self.has[where] = tiles[where]
+        self.is_there |= where
+
+    def _note(self, wrong: np.ndarray, problem: str) -> None:
+        if place := first(wrong):
+            self.problems.append((place, problem))
+
+    def _show(self, tile: np.ndarray) -> str:
+        return show(tile[1:] if len(tile) == 3 and not self._matters[0] else tile)

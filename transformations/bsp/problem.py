@@ -1,0 +1,77 @@
+"""What a dataflow is told, so that it can give descriptions for any kernel and machine."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+
+import sympy
+
+from softhier.ir.indices import ceil_quotient
+from softhier.ir.program import Program
+from softhier.ir.values import size_of
+from softhier.transformations.axes import K
+from softhier.transformations.bsp.description import Description, Role
+from softhier.transformations.bsp.subgraphs import Kernel, Subgraph
+from softhier.transformations.products import suited_product
+
+_MOST_GRIDS = 4
+
+
+class Problem:
+    """One kernel or time loop on one machine. `mesh` is its rows and columns."""
+
+    def __init__(self, program: Program, subgraph: Subgraph) -> None:
+        self.program, self.subgraph = program, subgraph
+        self.machine, self.mesh = program.machine, program.machine.mesh.shape
+
+    @property
+    def roles(self) -> set[Role]:
+        """Those that the kernel's operands have."""
+        kernel = self.subgraph
+        return set(filter(None, map(kernel.role_of, kernel.operands))) if isinstance(kernel, Kernel) else set()
+
+    def grids(self, split_k: bool = False) -> list[tuple[int, ...]]:
+        """The likeliest ways to share out the clusters over (batch, k, m, n); k gets one only with `split_k`."""
+        if not isinstance(kernel := self.subgraph, Kernel):
+            return []
+        sizes = kernel.tile_counts(dict.fromkeys(kernel.extents, 1))
+        free = [size > 1 for size in sizes[:K]] + [split_k and bool(kernel.groups.k)]
+        shares = _factorizations(self.machine.mesh.clusters if any(free) else 1, free)
+        wanted = [ways for ways in shares if (ways[K] > 1) == (split_k and self.machine.mesh.clusters > 1)]
+        # A kernel that is tiled already also gets the grids that its tile may have been chosen for.
+        counts = [sizes, kernel.tile_counts(kernel.tile)] if kernel.statement.is_tiled else [sizes]
+        best = [
+            ways
+            for pieces in counts
+            for ways in sorted(wanted, key=self._rough_cost(kernel, sizes, pieces))[:_MOST_GRIDS]
+        ]
+        return [(batch, k, m, n) for batch, m, n, k in dict.fromkeys(best)]
+
+    def _rough_cost(self, kernel: Kernel, sizes: list[int], counts: list[int]) -> Callable[[tuple[int, ...]], float]:
+        """One cluster's work, and the data on its surface, if each group of axes is cut into `counts` pieces."""
+        machine, mmu, statement = self.machine, self.machine.mmu, kernel.statement
+        height, width, rate = 1, 1, 8.0
+        if mmu and suited_product(statement, machine):
+            height, width, rate = mmu.rows, mmu.columns * (mmu.pipeline + 1), mmu.rows * mmu.columns
+        per_element = size_of(statement.value.dtype) / machine.noc.link_bytes
+        moved = [kernel.groups.touched_by(operand.variables) for operand in kernel.operands]
+        units = [size / count for size, count in zip(sizes, counts, strict=True)]
+
+        def cost(ways: tuple[int, ...]) -> float:
+            own = [ceil_quotient(count, way) * unit for count, way, unit in zip(counts, ways, units, strict=True)]
+            batch, m, n, k = own
+            work = batch * ceil_quotient(m, height) * height * ceil_quotient(n, width) * width * k / rate
+            surface = sum(math.prod(own[group] for group in groups) for groups in moved)
+            return work + per_element * (surface + (ways[K] > 1) * 2 * batch * m * n) + batch * m / 2
+
+        return cost
+
+
+def _factorizations(count: int, free: list[bool]) -> Iterator[tuple[int, ...]]:
+    if not free:
+        yield from [()] if count == 1 else []
+        return
+    for way in sympy.divisors(count) if free[0] else [1]:
+        yield from ((way, *rest) for rest in _factorizations(count // way, free[1:]))
+
+
+Dataflow = Callable[[Problem], Iterable[Description]]

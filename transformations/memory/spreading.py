@@ -1,0 +1,259 @@
+"""Chooses the layouts that spread the traffic of a program's transfers over the HBM's channels and the links."""
+
+import functools
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from softhier.arch import Machine
+from softhier.ir.blocks import Site, Statement, sites
+from softhier.ir.indices import COL, ROW, affine_parts, ceil_quotient, evaluate, split_condition
+from softhier.ir.layout import Digit, Layout, Share
+from softhier.ir.overlap import Touch
+from softhier.ir.program import Program
+from softhier.ir.storage import shape_of
+from softhier.transformations.links import link_loads
+
+_SAMPLES = 6  # iterations of each transfer
+_WORTH_A_CHANGE = 0.97
+_EDGE_PLACES = {"west": (None, 0), "east": (None, -1), "south": (0, None), "north": (-1, None)}
+
+
+@dataclass(frozen=True)
+class Transfers:
+    """One statement's, in a few of its iterations."""
+
+    touch: Touch
+    phase: object  # Those with the same one go on at the same time.
+    weight: float  # iterations for each of the sampled ones
+    sample: np.ndarray
+    cluster: tuple[np.ndarray, np.ndarray]
+    first: np.ndarray  # by dimension and transfer
+    extents: np.ndarray
+
+
+def transfers_of(program: Program) -> dict[str, list[Transfers]]:
+    found: dict[str, list[Transfers]] = defaultdict(list)
+    order = list(sites(program.body))
+    for position, site in enumerate(order):
+        if isinstance(site.leaf, Statement) and site.leaf.unit == "dma":
+            for access in (access for access in site.leaf.accesses if not program.in_l1(access)):
+                # Outside loops, only the transfers between two computations go together.
+                stretch = sum(isinstance(s.leaf, Statement) and s.leaf.unit != "dma" for s in order[:position])
+                phase = tuple(map(id, site.loops)) or stretch, access is site.leaf.target
+                found[access.data] += _sampled(Touch(site, access), phase)
+    return found
+
+
+def _iterations(site: Site) -> tuple[dict, float]:
+    """The first few in which the statement runs, and how many there are in all."""
+    points, total = {}, 1.0
+    for loop in site.loops:
+        low, high = site.ranges[loop.variable]
+        values = np.arange(low, min(high + 1, low + 100_000), loop.step)
+        runs = values[
+            np.broadcast_to(
+                evaluate(split_condition(site.condition, [loop.variable])[0], {loop.variable: values}), len(values)
+            )
+        ]
+        total *= len(runs) / len(values) * (high + 1 - low) / loop.step
+        points[loop.variable] = (
+            np.resize(runs if loop is site.loops[-1] else runs[:1], _SAMPLES) if len(runs) else values[:0]
+        )
+    return points, total
+
+
+def _sampled(touch: Touch, phase: object) -> list[Transfers]:
+    loops, total = _iterations(touch.site)
+    if not total:
+        return []
+    samples = _SAMPLES if loops else 1
+    sample, row, col = np.indices((samples, touch.site.ranges[ROW][1] + 1, touch.site.ranges[COL][1] + 1)).reshape(
+        3, -1
+    )
+    boxes = touch.boxes({ROW: row, COL: col} | {name: values[sample] for name, values in loops.items()})
+    if boxes is None or not boxes[0].any():
+        return []
+    happens, first, last = boxes
+    cluster = row[happens], col[happens]
+    return [
+        Transfers(
+            touch, phase, total / samples, sample[happens], cluster, first[:, happens], (last + 1 - first)[:, happens]
+        )
+    ]
+
+
+def can_be_cut(touch: Touch, dimension: int) -> bool:
+    """Whether the emitter can split the transfer where blocks meet in this dimension."""
+    names = [axis.variable for axis in touch.axes]
+    steps = affine_parts(touch.access.index[dimension], names)[0]
+    others = (index for at, index in enumerate(touch.access.index) if at != dimension)
+    return list(steps.values()) in ([], [1]) and all(index.free_symbols.isdisjoint(steps) for index in others)
+
+
+def _cuts(
+    shape: tuple[int, ...], transfers: list[Transfers], touches: list[Touch]
+) -> Iterator[tuple[tuple[int, ...], ...]]:
+    """Sizes and shifts of blocks that are one statement's tiles, or bands of them."""
+    for found in sorted(transfers, key=lambda found: -found.weight * found.extents.prod(axis=0).sum())[:3]:
+        sizes, shifts = [], []
+        for dimension, length in enumerate(shape):
+            start = affine_parts(found.touch.access.index[dimension], [axis.variable for axis in found.touch.axes])[1]
+            steps = {term: abs(int(step)) for term, step in start.as_coefficients_dict().items() if term != 1}
+            across_mesh = [step for term, step in steps.items() if term.has(ROW, COL)]
+            options = (math.gcd(*steps.values()), math.gcd(*across_mesh), max(steps.values(), default=0))
+            size = next((size for size in options if 2 * size > found.extents[dimension].max()), length)
+            size = min(size, length) if all(can_be_cut(touch, dimension) for touch in touches) else length
+            sizes.append(size)
+            shifts.append(-int(np.bincount(found.first[dimension] % size).argmax()) % size if size < length else 0)
+        yield tuple(sizes), tuple(shifts)
+        yield (*sizes[:-1], shape[-1]), (*shifts[:-1], 0)
+
+
+class Spreading:
+    """Starts each array behind the nearest edge, and then changes one layout at a time while that saves cycles."""
+
+    def __init__(self, program: Program, touches: Mapping[str, list[Touch]]) -> None:
+        self.program, self.machine, self.touches = program, program.machine, touches
+        self.transfers = {name: found for name, found in transfers_of(program).items() if found}
+        controllers = self.machine.controllers
+        self.edges = [
+            [at for at, _ in run] for _, run in itertools.groupby(enumerate(controllers), lambda pair: pair[1].edge)
+        ]
+        self._loads = functools.cache(self._loads_of)
+
+    def layouts(self, in_blocks: bool) -> dict[str, Layout]:
+        options = {name: list(dict.fromkeys(self._options(name, in_blocks))) for name in self.transfers}
+        chosen: dict[str, Layout] = {}
+        for name in sorted(options, key=lambda name: -self._cycles({name: options[name][0]})):
+            on_one_edge = [
+                layout for layout in options[name] if any(set(layout.controllers) <= set(edge) for edge in self.edges)
+            ]
+            chosen[name] = self._best(chosen, name, on_one_edge)
+        for name in [*chosen] * 2:
+            chosen[name] = self._best(chosen, name, [chosen[name], *options[name]])
+        return chosen
+
+    def _best(self, chosen: dict[str, Layout], name: str, layouts: list[Layout]) -> Layout:
+        """The simplest of those that are nearly the best for the phases that the array has a part in."""
+        phases = {found.phase for found in self.transfers[name]}
+        cycles = [self._cycles(chosen | {name: layout}, phases) for layout in layouts]
+        return next(
+            layout for layout, found in zip(layouts, cycles, strict=True) if found * _WORTH_A_CHANGE <= min(cycles)
+        )
+
+    def _options(self, name: str, in_blocks: bool) -> Iterator[Layout]:
+        """The simplest first."""
+        array = self.program.arrays[name]
+        shape = shape_of(array)
+        yield from (Layout.whole(array, edge[at * len(edge) // 4]) for at in (2, 1, 3, 0) for edge in self.edges)
+        for block, shift in dict.fromkeys(_cuts(shape, self.transfers[name], self.touches[name]) if in_blocks else ()):
+            cut = Layout.whole(array, 0).model_copy(update={"block": block, "shift": shift})
+            if not (digits := _digits(cut, self.machine)):
+                continue
+            on_edges = [self._best_share(name, cut, edge, digits) for edge in self.edges]
+            yield from (_with(cut, [share]) for share in on_edges)
+            if len(self.edges) > 1:
+                yield _with(cut, [self._best_share(name, cut, sum(self.edges, []), digits)])
+                turns = [
+                    _with(cut, on_edges, found) for count in (1, 2) for found in itertools.combinations(digits, count)
+                ]
+                yield from sorted(turns, key=lambda layout: self._channel_cycles(name, layout))[:3]
+
+    def _best_share(self, name: str, cut: Layout, controllers: list[int], digits: list[Digit]) -> Share:
+        shares = [Share(first=controllers[0], count=len(controllers), digit=digit) for digit in digits]
+        return (
+            min(shares, key=lambda share: self._cycles({name: _with(cut, [share])}))
+            if len(controllers) > 1
+            else shares[0]
+        )
+
+    def _controllers(self, found: Transfers, layout: Layout) -> np.ndarray:
+        """Of the block that holds each transfer's middle."""
+        middle = found.first + found.extents // 2
+        return layout.places(
+            [(at + shift) // size for at, shift, size in zip(middle, layout.shift, layout.block, strict=True)]
+        )[0]
+
+    def _channel_cycles(self, name: str, layout: Layout) -> float:
+        count = len(self.machine.controllers)
+        return sum(
+            found.weight
+            * np.bincount(
+                found.sample * count + self._controllers(found, layout), found.extents.prod(axis=0), _SAMPLES * count
+            )
+            .reshape(_SAMPLES, -1)
+            .max(axis=1)
+            .sum()
+            for found in self.transfers[name]
+        )
+
+    def _loads_of(self, name: str, layout: Layout) -> list[tuple[object, np.ndarray]]:
+        """For each statement: by sample, the cycles of each controller, each link and each cluster's DMA."""
+        machine, hbm, mesh = self.machine, self.machine.hbm, self.machine.mesh.shape
+        reach = np.array(
+            [
+                [*((c.nodes[0], c.nodes[-1]) if fixed is None else [fixed % side] * 2)]
+                for c in machine.controllers
+                for fixed, side in zip(_EDGE_PLACES[c.edge], mesh, strict=True)
+            ]
+        ).reshape(-1, 2, 2)
+        result = []
+        for found in self.transfers[name]:
+            runs = _runs(found, layout)
+            size = found.extents.prod(axis=0) * layout.element_bytes
+            fetched = runs * ceil_quotient(size / runs, hbm.access_bytes) * hbm.access_bytes
+            controller = self._controllers(found, layout)
+            goal = [np.clip(found.cluster[way], reach[controller, way, 0], reach[controller, way, 1]) for way in (0, 1)]
+            flits = runs * ceil_quotient(size / runs, machine.noc.link_bytes)
+            links = link_loads(mesh, found.cluster, (goal[0], goal[1]), flits, found.sample)
+            bandwidth = hbm.channels_per_controller * hbm.channel_bytes_per_cycle
+            channels, engines = (
+                np.bincount(found.sample * count + where, cycles, len(links) * count).reshape(len(links), -1)
+                for where, count, cycles in (
+                    (controller, len(reach), fetched / bandwidth),
+                    (
+                        found.cluster[0] * mesh[1] + found.cluster[1],
+                        mesh[0] * mesh[1],
+                        np.maximum(flits, runs * machine.dma.row_cycles),
+                    ),
+                )
+            )
+            loads = np.hstack([channels, engines, links.reshape(len(links), -1)])
+            result.append((found.phase, found.weight * np.pad(loads, [(0, _SAMPLES - len(loads)), (0, 0)])))
+        return result
+
+    def _cycles(self, layouts: Mapping[str, Layout], phases: set[object] | None = None) -> float:
+        """The busiest resource sets a phase's time. A little is added for all else, which streams may need."""
+        totals: dict[object, np.ndarray] = {}
+        for name, layout in layouts.items():
+            for phase, loads in self._loads(name, layout):
+                if phases is None or phase in phases:
+                    totals[phase] = totals.get(phase, 0) + loads
+        return sum(loads.max(axis=1).sum() + loads.mean(axis=1).sum() for loads in totals.values())
+
+
+def _runs(found: Transfers, layout: Layout) -> np.ndarray:
+    """Into how many contiguous pieces each transfer falls."""
+    runs, is_joined = np.ones(found.first.shape[1]), np.True_
+    for first, extent, shift, size in reversed(
+        list(zip(found.first, found.extents, layout.shift, layout.block, strict=True))
+    ):
+        runs = runs * np.where(is_joined, (first + shift + extent - 1) // size - (first + shift) // size + 1, extent)
+        is_joined = is_joined & (extent == size) & ((first + shift) % size == 0)
+    return runs
+
+
+def _with(layout: Layout, shares: list[Share], turns: tuple[Digit, ...] = ()) -> Layout:
+    return layout.model_copy(update={"shares": tuple(shares), "turns": turns})
+
+
+def _digits(layout: Layout, machine: Machine) -> list[Digit]:
+    """Those that a cluster's row or column may be, or the part of it that picks a controller."""
+    nodes = len(machine.controllers[0].nodes)
+    runs = sorted({2**power for power in range(7)} | {machine.mesh.x, machine.mesh.x * nodes, nodes})
+    return [Digit(dimension=at, run=run) for run in runs for at, count in enumerate(layout.counts) if run < count]

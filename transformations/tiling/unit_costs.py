@@ -1,0 +1,51 @@
+"""How long a unit takes for one tile. Sizes may be arrays of candidates."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from softhier.arch import Machine
+from softhier.ir.blocks import Statement
+from softhier.ir.indices import Symbol, ceil_quotient
+from softhier.ir.registers import full_value
+from softhier.ir.values import Operation, Read, Value, parts, size_of
+from softhier.transformations.step import NotApplicableError
+from softhier.transformations.units.to_vector import check_vector_operations
+
+Sizes = Mapping[Symbol, Any]
+
+
+def mmu_cycles(machine: Machine, dtype: str, m: Any, n: Any, k: Any) -> Any:
+    mmu = machine.mmu
+    assert mmu is not None
+    width, rows = mmu.columns * (mmu.pipeline + 1), m / ceil_quotient(m, mmu.rows)
+    block = max(1, machine.l1.bytes_per_cycle // size_of(dtype))
+
+    def part(depth: Any, swapped_rows: Any) -> Any:
+        return np.maximum(ceil_quotient(depth, mmu.columns) * width / mmu.rate(dtype), depth + swapped_rows)
+
+    full = ceil_quotient(k, block) - 1
+    each = np.where(full, part(block, 2 * rows) + (full - 1) * part(block, rows), 0)
+    each += part(k - full * block, np.where(full, 2, 3) * rows)
+    return ceil_quotient(m, mmu.rows) * ceil_quotient(n, width) * each + mmu.startup_cycles + 3 * rows + width
+
+
+def elementwise_cycles(machine: Machine, value: Value, rows: Any, cols: Any, on_vector: bool = True) -> Any:
+    instructions = 1 + len({part for part in parts(value) if isinstance(part, Read | Operation)})
+    if not (vector := machine.vector) or not on_vector:
+        return rows * cols * instructions * machine.scalar.load_cycles
+    per_row = cols * size_of(value.dtype) / vector.bytes_per_cycle * vector.access_slowdown + 1
+    return rows * instructions * per_row / vector.units + vector.startup_cycles
+
+
+def statement_cycles(machine: Machine, statement: Statement, tile: Sizes) -> Any:
+    """Off the matrix unit."""
+    points = math.prod(tile.values(), start=1.0)
+    try:
+        check_vector_operations(statement, machine)
+    except NotApplicableError:
+        return elementwise_cycles(machine, full_value(statement), 1, points, on_vector=False)
+    cols = tile[statement.parallel_axes[-1].variable]
+    return elementwise_cycles(machine, full_value(statement), points / cols, cols)
