@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import re
 from collections import Counter
 
 import dace
@@ -78,12 +77,10 @@ class _Emitter:
         code.add()
         with code.block("void sh_main(void)\n{"):
             self._declare_data()
-            position = {code.name(ROW, "row"): "sh_row()", code.name(COL, "col"): "sh_col()"}
-            start = len(code.lines)
+            code.declare(ROW, "row", "sh_row()")
+            code.declare(COL, "col", "sh_col()")
+            code.add()
             self._print_blocks(program.body, on_grid({}, program.machine.mesh.shape))
-            body = "\n".join(line for line in code.lines[start:] if not line.lstrip().startswith("/*"))
-            needed = [f"{name} = {call}" for name, call in position.items() if re.search(rf"\b{name}\b", body)]
-            code.lines[start:start] = [f"    const sh_int {', '.join(needed)};", ""] if needed else []
         return "\n".join(code.lines) + "\n"
 
     def _declare_data(self) -> None:

@@ -23,9 +23,7 @@ class Indices:
             return self.code.names[index]
         is_clamp = isinstance(index, sympy.Min | sympy.Max)
         if is_clamp or (name and index.has(sympy.Mod, int_floor)):
-            text = self._spelled(index)
-            self.code.add(f"const sh_int {self.code.name(index, name or 'length')} = {text};")
-            return self.code.names[index]
+            return self.code.declare(index, name or "length", self._spelled(index))
         return self._spelled(index)
 
     def _spelled(self, index: Index) -> str:

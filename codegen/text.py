@@ -44,6 +44,20 @@ class Lines:
         self.names[key] = unused_name(usable_in_c(wanted), set(self.names.values()))
         return self.names[key]
 
+    def declare(self, key: Hashable, wanted: str, value: str) -> str:
+        """A constant, which is dropped again at the end of its block if nothing has used it."""
+        self.add(f"const sh_int {self.name(key, wanted)} = {value};")
+        return self.names[key]
+
+    def _drop_unused(self, start: int) -> None:
+        used: set[str] = set()
+        for at in reversed(range(start, len(self.lines))):
+            line = self.lines[at]
+            if (declared := re.match(rf" {{{4 * self._depth}}}const sh_int (\w+) =", line)) and declared[1] not in used:
+                del self.lines[at]
+            elif not line.lstrip().startswith("/*"):
+                used.update(re.findall(r"(?<![.\w])\w+", line))
+
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
         outer = dict(self.names)
@@ -54,8 +68,10 @@ class Lines:
     def block(self, opening: str, closing: str = "}") -> Iterator[None]:
         self.add(opening)
         self._depth += 1
+        start = len(self.lines)
         with self.scope():
             yield
+        self._drop_unused(start)
         self._depth -= 1
         self.add(closing)
 

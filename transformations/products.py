@@ -38,7 +38,7 @@ def product_of(statement: Statement) -> Product:
     for factor in either:
         (right if _moves_with(factor, groups.k) and left and not right else left).append(factor)
     if not all(any(_moves_with(factor, groups.k) for factor in side) for side in (left, right)):
-        raise NotApplicableError("it does not add up products of two operands")
+        raise NotApplicableError("it has no left and right factor that run along the summed axes")
     sides = [functools.reduce(lambda a, b: Operation("mul", (a, b), value.dtype), side) for side in (left, right)]
     narrow = [_before_widening(side) for side in sides]
     return Product(*(narrow if narrow[0].dtype == narrow[1].dtype else sides), groups)  # type: ignore[call-arg]

@@ -49,7 +49,7 @@ class _CpuWriter(Writer):
 
     def write_leaf(self, state: dace.SDFGState, leaf: Leaf) -> None:
         if isinstance(leaf, Statement):
-            only_if = [] if leaf.when == ALWAYS else [Axis(_TAKES_PART, ZERO, Index, indicator(leaf.when))]
+            only_if = [] if leaf.when == ALWAYS else [Axis(_TAKES_PART, ZERO, indicator(leaf.when))]
             super().write_leaf(state, replace(leaf, unit="scalar", when=ALWAYS, axes=(*only_if, *leaf.axes)))
         elif isinstance(leaf, Push | Pop):
             self._write_ring_access(state, leaf)

@@ -113,6 +113,8 @@ def expand_library_nodes(sdfg: dace.SDFG) -> None:
             _restore_result_type(state, node)
         if isinstance(node, MatMul | Gemm) and _is_plain_product(state, node):
             _replace_by_loops(state, node)
+        elif isinstance(node, nodes.LibraryNode) and "pure" in node.implementations:
+            node.implementation = "pure"  # The default may need a BLAS.
     sdfg.expand_library_nodes()
     # In sequence, results do not depend on the threads' luck, and reductions need no atomics.
     for node, _ in sdfg.all_nodes_recursive():

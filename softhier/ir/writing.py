@@ -28,7 +28,7 @@ from softhier.ir.blocks import (
 )
 from softhier.ir.indices import ALWAYS, COL, ROW, Index, minimum, split_affine, variable
 from softhier.ir.program import Program, unused_name
-from softhier.ir.storage import CLUSTERS
+from softhier.ir.storage import CLUSTERS, in_l1
 from softhier.ir.target import set_target
 from softhier.ir.tasklets import print_value
 from softhier.ir.values import Access
@@ -238,6 +238,8 @@ class Writer:
     ) -> tuple[dace_nodes.Node, str | None]:
         """Leads an array from a new access node through the map entries or exits, and gives the inner end."""
         end: tuple[dace_nodes.Node, str | None] = state.add_access(inner.data), None
+        # DaCe would warn of a pipelined loop, in which the read of a slot stands before its write.
+        end[0].setzero = is_input and in_l1(self.sdfg.arrays[inner.data])
         outside, inside = (f"IN_{inner.data}", f"OUT_{inner.data}")[:: 1 if is_input else -1]
         for boundary in path:
             boundary.add_scope_connectors(inner.data)

@@ -14,6 +14,7 @@ import numpy as np
 from dace.frontend.python.parser import DaceProgram
 
 from softhier.errors import ArgumentError, Source, UnsupportedError
+from softhier.kernel.einsum import einsum_as_map
 
 Program: TypeAlias = DaceProgram | dace.SDFG
 
@@ -54,7 +55,12 @@ def sdfg_of(program: Program, examples: Mapping[str, object] | None = None) -> d
     try:
         function.__module__ = None
         program.default_args = {name: defaults[name] for name in defaults.keys() - defaults_of(program).keys()}
-        with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed), warnings.catch_warnings():
+        with (
+            contextlib.redirect_stdout(printed),
+            contextlib.redirect_stderr(printed),
+            warnings.catch_warnings(),
+            einsum_as_map(),
+        ):
             warnings.simplefilter("ignore")
             return program.to_sdfg(**(typed if lacks_annotations(program) else {}))
     except Exception as error:

@@ -46,6 +46,8 @@ def _chain_lengths(sdfg: dace.SDFG, sizes: Mapping[str, int]) -> Iterator[int]:
 
 def _terms(state: dace.SDFGState, node: nodes.LibraryNode, sizes: Mapping[str, int]) -> int:
     inputs = {edge.dst_conn: edge.data.subset for edge in state.in_edges(node) if not edge.data.is_empty()}
+    if "_left_tensor" in inputs:
+        return math.prod(_value(inputs["_left_tensor"].size()[at], sizes) for at in node.left_axes)
     if "_a" in inputs:
         return _value(inputs["_a"].size()[-1], sizes)
     most = max((_value(subset.num_elements(), sizes) for subset in inputs.values()), default=1)

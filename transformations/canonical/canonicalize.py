@@ -13,6 +13,7 @@ from softhier.ir.blocks import (
     accesses,
     free_variables,
     inside,
+    rewrite,
     sites,
     statements,
     tidied,
@@ -26,6 +27,7 @@ from softhier.ir.storage import dace_type, shape_of
 from softhier.ir.values import Access, Constant, cast
 from softhier.transformations.canonical.lifting import lift_loops
 from softhier.transformations.canonical.temporaries import inline_temporaries, write_through
+from softhier.transformations.canonical.unfolding import unfolded
 from softhier.transformations.products import suited_product
 from softhier.transformations.step import Step
 
@@ -60,6 +62,7 @@ def canonicalize(program: Program) -> None:
     program.body, before = tidied(program.body, {}), None
     while program.body != before:
         before = program.body
+        program.body = rewrite(program.body, lambda leaf, ranges: [unfolded(program, leaf, ranges)], {})
         inline_temporaries(program)
         program.body = tidied(lift_loops(program, program.body), {})
     program.body = with_statements(program.body, lambda statement: [_normalized(statement)])

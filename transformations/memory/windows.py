@@ -115,11 +115,21 @@ def check_affine(statement: Statement, accesses: Sequence[Access]) -> None:
             parts = split_affine(index, statement.variables)
             if parts is None or not all(step.is_Integer for step in parts[0].values()):
                 problem = f"the index {index} of {access.data}, which does not move in constant steps,"
-            elif access is statement.target and len(parts[0]) > 1:
-                problem = f"writing to {access}, where one index moves with several loops,"
+            elif access is statement.target and not statement.grid and not _tells_apart(parts[0], statement):
+                problem = f"writing to {access}, where several points may meet in one element,"
             else:
                 continue
             raise UnsupportedError(statement.source.annotate(f"{problem} is not supported yet"))
+
+
+def _tells_apart(steps: Mapping[Symbol, Index], statement: Statement) -> bool:
+    """Whether each step is longer than all shorter ones can add up to, as with the digits of a number."""
+    extents, reach = {axis.variable: axis.extent for axis in statement.axes}, ZERO
+    for name in sorted(steps, key=lambda name: abs(steps[name])):
+        if not reach.is_Integer or abs(steps[name]) <= reach:
+            return False
+        reach += abs(steps[name]) * (extents[name] - 1)
+    return True
 
 
 def operands_of(statement: Statement, reads: Sequence[Access], with_target: bool = True) -> list[Operand]:

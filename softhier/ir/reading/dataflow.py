@@ -178,14 +178,17 @@ class StateReader:
         subset = subset or dace.subsets.Range.from_array(viewed)
         region = scope.region(name, subset)
         shape = [scope.index(length) for length in view.shape]
-        wanted = [stride for stride, length in zip(view.strides, shape, strict=True) if length != 1]
-        steps = zip(viewed.strides, subset.ndrange(), region.shape, strict=True)
-        given = [stride * span[2] for stride, span, length in steps if length != 1]
         if view.dtype != viewed.dtype:
             scope.refuse(f"viewing {name} as another type (cast the value with astype)")
-        if list(map(scope.index, wanted)) != list(map(scope.index, given)):
-            scope.refuse("reshaping an array")
-        scope.arrays[node.data] = self._matched(region, shape, scope)
+        wanted = [scope.index(stride) for stride in view.strides]
+        given = [scope.index(stride * span[2]) for stride, span in zip(viewed.strides, subset.ndrange(), strict=True)]
+        steps = [
+            [step for step, n in zip(*pair, strict=True) if n != 1] for pair in ((wanted, shape), (given, region.shape))
+        ]
+        same = region.reshaped(shape) if steps[0] == steps[1] else None
+        scope.arrays[node.data] = (
+            same or region.restrided(given, shape, wanted) or scope.refuse("reshaping a slice with gaps")
+        )
 
 
 def _as_axis(dimension: Loop) -> Block:

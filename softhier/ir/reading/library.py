@@ -7,6 +7,7 @@ import dace
 import numpy as np
 from dace.libraries.blas.nodes import BatchedMatMul, Dot, Gemm, Gemv
 from dace.libraries.blas.nodes.matmul import MatMul
+from dace.libraries.linalg.nodes.tensordot import TensorDot
 from dace.libraries.linalg.nodes.transpose import Transpose
 from dace.libraries.linalg.nodes.ttranspose import TensorTranspose
 from dace.libraries.standard.nodes import Reduce
@@ -14,7 +15,7 @@ from dace.libraries.standard.nodes.merge_node import MergeLibraryNode
 from dace.sdfg import nodes
 
 from softhier.ir.blocks import Axis, Blocks
-from softhier.ir.indices import Index
+from softhier.ir.indices import ONE, Index
 from softhier.ir.reading.scope import Region, Scope
 from softhier.ir.tasklets import operate, select, typed
 from softhier.ir.values import Access, Value, reads
@@ -90,7 +91,7 @@ def _product_shape(left: Region, right: Region) -> list[Index] | None:
     """As NumPy's matmul gives it."""
     if left.shape[-1] != right.shape[-2 if len(right.shape) > 1 else 0]:
         return None
-    pairs = list(itertools.zip_longest(left.shape[-3::-1], right.shape[-3::-1], fillvalue=1))
+    pairs = list(itertools.zip_longest(left.shape[-3::-1], right.shape[-3::-1], fillvalue=ONE))
     if any(a != b and 1 not in (a, b) for a, b in pairs):
         return None
     batch = [b if a == 1 else a for a, b in reversed(pairs)]
@@ -118,14 +119,37 @@ def _read_product(call: _Call) -> Blocks:
     col = [batch.pop()] if len(right.shape) > 1 else []
     row = [batch.pop()] if len(left.shape) > 1 else []
     points = (left, [*row, depth.variable]), (right, [depth.variable, *col])
-    factors = [call.read(_batched(operand, batch, point)) for operand, point in points]
+    return _sum_of_products(call, kept, [depth], [_batched(operand, batch, point) for operand, point in points], alpha)
+
+
+def _read_tensor_dot(call: _Call) -> Blocks:
+    node = call.node
+    sides = [(call.inputs["_left_tensor"], node.left_axes), (call.inputs["_right_tensor"], node.right_axes)]
+    sides = [(region, [at % len(region.shape) for at in summed]) for region, summed in sides]
+    free = [length for region, summed in sides for at, length in enumerate(region.shape) if at not in summed]
+    axes = call.scope.new_axes([*free, *(sides[0][0].shape[at] for at in sides[0][1])])
+    kept, reduced = axes[: len(free)], axes[len(free) :]
+    names = iter(_point(kept))
+    factors = [
+        region.element(
+            [reduced[summed.index(at)].variable if at in summed else next(names) for at in range(len(region.shape))]
+        )
+        for region, summed in sides
+    ]
+    return _sum_of_products(call, [kept[at] for at in node.permutation or range(len(kept))], reduced, factors, 1)
+
+
+def _sum_of_products(
+    call: _Call, kept: Sequence[Axis], reduced: Sequence[Axis], elements: list[Access], alpha: float
+) -> Blocks:
+    factors = list(map(call.read, elements))
     natural, stored = (
         np.result_type(*(f.dtype for f in factors)).name,
         call.scope.program.type_of(call.result(kept).data),
     )
     dtype = stored if np.can_cast(natural, stored) else natural
     product = operate("mul", *(typed(factor, dtype) for factor in factors), *([] if alpha == 1 else [alpha]))
-    return call.reduce(kept, [depth], typed(product, dtype), "add", 0)
+    return call.reduce(kept, reduced, typed(product, dtype), "add", 0)
 
 
 def _batched(operand: Region, batch: Sequence[Index], point: Sequence[Index]) -> Access:
@@ -168,6 +192,7 @@ def _read_where(call: _Call) -> Blocks:
 _READERS: dict[type, Callable[[_Call], Blocks]] = {
     **dict.fromkeys((MatMul, Gemm, Gemv, BatchedMatMul, Dot), _read_product),
     **dict.fromkeys((Transpose, TensorTranspose), _read_transpose),
+    TensorDot: _read_tensor_dot,
     Reduce: _read_reduce,
     MergeLibraryNode: _read_where,
 }

@@ -46,7 +46,9 @@ def read_machine_node(state: dace.SDFGState, node: nodes.MachineNode, scope: Sco
         group = (node.group[0], node.group[1]) if node.group else None
         kind = _MESSAGES[type(node)]
         return kind(node.stream, tiles[TILE], tuple(axes), peer, when, (0, 0), landing, group, node.combine)
-    results = parse_code(node.code.code, lambda name: scope.program.read(tiles[name]) if name in tiles else None)
+    results = parse_code(
+        node.code.code, lambda name: scope.program.read(tiles[name]) if name in tiles else scope.look_up(name)
+    )
     statement = scope.assign(tiles[OUTPUT], results[OUTPUT], axes, scope.combiner(memlets[OUTPUT].wcr))
     return replace(statement, name=node.label, unit=_UNITS[type(node)], when=when)
 

@@ -1,6 +1,7 @@
 """What the names at one place in a graph stand for."""
 
 import ast
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
@@ -12,7 +13,7 @@ from dace import data, subsets
 
 from softhier.errors import Source, UnsupportedError
 from softhier.ir.blocks import Axis, Loop, Statement, inside
-from softhier.ir.indices import ZERO, Index, NotAnIndexError, Ranges, Symbol, from_dace, quotient, variable
+from softhier.ir.indices import ZERO, Index, NotAnIndexError, Ranges, Symbol, digits, from_dace, quotient, variable
 from softhier.ir.program import Program, unused_name
 from softhier.ir.storage import dace_type, type_of
 from softhier.ir.tasklets import Operand, operate, parse_expression, typed
@@ -40,6 +41,22 @@ class Region:
         origin = dict(zip(mine, theirs, strict=True))
         rank = range(len(self.shape))
         return Region(tuple(shape), lambda at: self.element([at[origin[d]] if d in origin else ZERO for d in rank]))
+
+    def restrided(self, own: Sequence[Index], shape: Sequence[Index], strides: Sequence[Index]) -> "Region | None":
+        """The same memory walked with other strides, if the `own` ones leave no gaps in it."""
+        if not all(part.is_Integer for part in (*own, *self.shape, *shape, *strides)):
+            return None
+        order = sorted((at for at, length in enumerate(self.shape) if length != 1), key=lambda at: -own[at])
+        lengths = [int(self.shape[at]) for at in order]
+        if [own[at] for at in order] != [math.prod(lengths[place + 1 :]) for place in range(len(order))]:
+            return None
+
+        def element(point: Point) -> Access:
+            distance = sum((at * step for at, step, n in zip(point, strides, shape, strict=True) if n != 1), ZERO)
+            found = dict(zip(order, digits(distance, lengths), strict=False))
+            return self.element([found.get(at, ZERO) for at in range(len(self.shape))])
+
+        return Region(tuple(shape), element)
 
     def broadcast(self, point: Point) -> Access:
         """The element that NumPy's broadcasting pairs with a point of a larger array."""
