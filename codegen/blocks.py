@@ -39,7 +39,10 @@ def print_place_function(code: Lines, name: str, array: str, layout: Layout) -> 
             ranges = {at: (0, count - 1) for at, count in zip(block, layout.counts, strict=True)}
             index, known = Indices(code, ranges), {at: 0 for at in block if at not in _cut(layout, block)}
             for turn, share in enumerate(layout.shares):
-                controller, start = (tighten(substitute(part, known), ranges) for part in layout.place(share, block))
+                controller, start = (
+                    tighten(substitute(part, known), ranges)
+                    for part in (share.controller(block), layout.start(share, block))
+                )
                 is_last = turn == len(layout.shares) - 1
                 condition = (
                     "" if is_last else f"if ({index.condition(equal(substitute(layout.turn(block), known), turn))}) "

@@ -3,14 +3,25 @@
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from dace import data
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
 
 from softhier.errors import ArgumentError
-from softhier.ir.indices import ZERO, Index, Symbol, ceil_quotient, evaluate, modulo, quotient, row_major, variable
+from softhier.ir.indices import Index, Symbol, ceil_quotient, modulo, quotient, variable
 from softhier.ir.storage import aligned, shape_of
+
+Number = Any  # an index, or an array of integers
+
+
+def _quotient(dividend: Number, divisor: int) -> Number:
+    return quotient(dividend, divisor) if isinstance(dividend, Index) else dividend // divisor
+
+
+def _modulo(dividend: Number, divisor: int) -> Number:
+    return modulo(dividend, divisor) if isinstance(dividend, Index) else dividend % divisor
 
 
 class Digit(BaseModel):
@@ -20,17 +31,22 @@ class Digit(BaseModel):
     dimension: NonNegativeInt = 0
     run: PositiveInt = 1
 
-    def of(self, block: Sequence[Index]) -> Index:
-        return quotient(block[self.dimension], self.run)
+    def of(self, block: Sequence[Number]) -> Number:
+        return _quotient(block[self.dimension], self.run)
 
 
 class Share(BaseModel):
-    """Controllers that take turns as a digit counts up."""
+    """Controllers that take turns as a digit counts up. A digit of another dimension may move the turns on."""
 
     model_config = ConfigDict(frozen=True)
     first: NonNegativeInt
     count: PositiveInt
     digit: Digit = Digit()
+    skew: Digit = Digit()
+    skew_step: NonNegativeInt = 0
+
+    def controller(self, block: Sequence[Number]) -> Number:
+        return self.first + _modulo(self.digit.of(block) + self.skew_step * self.skew.of(block), self.count)
 
 
 class Layout(BaseModel):
@@ -82,24 +98,23 @@ class Layout(BaseModel):
         )
         return counts
 
-    def turn(self, block: Sequence[Index]) -> Index:
-        return modulo(sum((digit.of(block) for digit in self.turns), ZERO), len(self.shares))
+    def turn(self, block: Sequence[Number]) -> Number:
+        """Which share has the block."""
+        return _modulo(sum(digit.of(block) for digit in self.turns), len(self.shares))
 
-    def place(self, share: Share, block: Sequence[Index]) -> tuple[Index, Index]:
-        """The block's controller and its first element there, if it is that share's turn."""
-        digit, own = share.digit, list(block)
+    def start(self, share: Share, block: Sequence[Number]) -> Number:
+        """The block's first element behind its controller, if it is that share's turn."""
+        digit, own, counts = share.digit, list(block), self._counts_in(share)
         if share.count > 1:
             at = block[digit.dimension]
-            own[digit.dimension] = quotient(at, digit.run * share.count) * digit.run + modulo(at, digit.run)
-        return share.first + modulo(digit.of(block), share.count), self.pitch * row_major(own, self._counts_in(share))
+            own[digit.dimension] = _quotient(at, digit.run * share.count) * digit.run + _modulo(at, digit.run)
+        return sum(self.pitch * math.prod(counts[dimension + 1 :]) * at for dimension, at in enumerate(own))
 
-    def places(self, blocks: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """As `place`, for arrays of coordinates."""
-        names = block_variables(len(self.shape))
-        values = dict(zip(names, blocks, strict=True))
-        turn = np.broadcast_to(evaluate(self.turn(names), values), np.shape(blocks[0]))
-        found = [[evaluate(index, values) for index in self.place(share, names)] for share in self.shares]
-        return np.choose(turn, [pair[0] for pair in found]), np.choose(turn, [pair[1] for pair in found])
+    def controllers_of(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
+        return np.choose(self.turn(blocks), [share.controller(blocks) for share in self.shares])
+
+    def starts_of(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
+        return np.choose(self.turn(blocks), [self.start(share, blocks) for share in self.shares])
 
     def __str__(self) -> str:
         count = len(self.controllers)

@@ -38,7 +38,9 @@ class HbmArray:
             yield self.controller, self.offset, self.shape, (), ()
             return
         points = np.indices(layout.counts).reshape(len(self.shape), -1)
-        for point, controller, start in zip(points.T.tolist(), *layout.places(list(points)), strict=True):
+        for point, controller, start in zip(
+            points.T.tolist(), layout.controllers_of(list(points)), layout.starts_of(list(points)), strict=True
+        ):
             corners = [at * size - shift for at, size, shift in zip(point, layout.block, layout.shift, strict=True)]
             part = [
                 slice(max(0, at), min(n, at + size))

@@ -119,3 +119,4 @@ class Description:
     synchronize: bool | None = None  # a barrier in each superstep, or the streams' credits; None: as the machine can
     collection: Sequence[str | Role | Reduce] = ()  # the operands that are written back at the end
     stationary: str | Role | None = None  # The rounds change this operand's tile as seldom as they can.
+    flat: bool = False  # All of the target's tiles are numbered in one sequence, as the batch, and m and n are 0.

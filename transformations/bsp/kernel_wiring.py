@@ -44,7 +44,7 @@ class KernelWiring(Wiring):
         self.rounds: list[Loop] = []
         numbers: dict[Symbol, Index] = {}
         for group in schedule.round_order:
-            names, number, span = kernel.groups[group], schedule.compute[group], schedule.spans[group]
+            names, number, span = schedule.axes[group], schedule.compute[group], schedule.spans[group]
             counts = [ceil_quotient(kernel.extents[name], kernel.tile[name]) for name in names]
             if (rounds := ceil_quotient(math.prod(counts), span)) > 1:
                 self.rounds.append(Loop(program.new_variable(f"{names[-1]}_round"), ZERO, ZERO + rounds, ()))

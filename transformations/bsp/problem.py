@@ -8,7 +8,7 @@ import sympy
 from softhier.ir.indices import ceil_quotient
 from softhier.ir.program import Program
 from softhier.ir.values import size_of
-from softhier.transformations.axes import K
+from softhier.transformations.axes import K, M, N
 from softhier.transformations.bsp.description import Description, Role
 from softhier.transformations.bsp.subgraphs import Kernel, Subgraph
 from softhier.transformations.products import suited_product
@@ -44,6 +44,9 @@ class Problem:
             for pieces in counts
             for ways in sorted(wanted, key=self._rough_cost(kernel, sizes, pieces))[:_MOST_GRIDS]
         ]
+        # Where a row of the grid is a row of the mesh, no two multicasts share a link, and each edge of HBM is near.
+        aligned = [ways for ways in wanted if self.mesh[1] in (ways[N], ways[M] * ways[N]) and ways[N] > 1]
+        best += sorted(aligned, key=self._rough_cost(kernel, sizes, sizes))[: _MOST_GRIDS // 2]
         return [(batch, k, m, n) for batch, m, n, k in dict.fromkeys(best)]
 
     def _rough_cost(self, kernel: Kernel, sizes: list[int], counts: list[int]) -> Callable[[tuple[int, ...]], float]:

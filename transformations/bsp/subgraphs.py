@@ -11,7 +11,7 @@ from softhier.ir.blocks import Axis, Block, Blocks, Branch, Loop, Statement, fre
 from softhier.ir.indices import Ranges, Symbol, bounds, ceil_quotient, substitute
 from softhier.ir.program import Program
 from softhier.ir.values import Access, Constant
-from softhier.transformations.axes import BATCH, Groups, K, M, N, groups_of
+from softhier.transformations.axes import Groups, K, M, N, groups_of
 from softhier.transformations.bsp.description import Role
 from softhier.transformations.memory.windows import Operand, check_affine, operands_of
 from softhier.transformations.step import NotApplicableError
@@ -56,9 +56,12 @@ class Kernel:
     def tiled(self, sizes: Sequence[int]) -> "Kernel":
         return replace(self, statement=with_tile(self.statement, sizes))
 
-    def tile_counts(self, tile: Mapping[Symbol, Any]) -> list[Any]:
+    def tile_counts(self, tile: Mapping[Symbol, Any], groups: Groups | None = None) -> list[Any]:
         """Of each group of axes, for sizes that may be arrays of candidates."""
-        return [math.prod(ceil_quotient(self.extents[name], tile[name]) for name in group) for group in self.groups]
+        return [
+            math.prod(ceil_quotient(self.extents[name], tile[name]) for name in group)
+            for group in groups or self.groups
+        ]
 
     def role_of(self, operand: Operand) -> Role | None:
         groups, moving = self.groups, self.groups.touched_by(operand.variables)
@@ -77,12 +80,6 @@ class Kernel:
         if isinstance(name, Role):
             raise NotApplicableError(f"it is no product, or it lacks {name}")
         raise NotApplicableError(f"it has no operand {name}; {suggestion(name, {o.data for o in self.operands})}")
-
-    def numbering(self, name: str | Role, operand: Operand) -> list[int]:
-        """The groups of axes by which a description numbers the operand's tiles."""
-        by_role = {Role.LEFT: [BATCH, M, K], Role.RIGHT: [BATCH, K, N], Role.ACCUMULATOR: [BATCH, M, N]}
-        role = name if isinstance(name, Role) else self.role_of(operand)
-        return by_role[role] if role else self.groups.touched_by(operand.variables)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from softhier.arch import Machine
 from softhier.ir.indices import STEP, Index, ceil_quotient, equal
-from softhier.transformations.axes import BATCH, K, M, N
+from softhier.transformations.axes import BATCH, Groups, K, M, N
 from softhier.transformations.bsp.description import Description, Hold, Load, Multicast, Role, Send
 from softhier.transformations.bsp.schedule import Schedule
 from softhier.transformations.bsp.subgraphs import Kernel
@@ -39,6 +39,8 @@ class KernelSchedule(Schedule):
         count = k_tiles or int(k_tiles_in_a_round(kernel.tile_counts(kernel.tile)[K]))
         super().__init__(description, machine, count)
         self.kernel = kernel
+        batch, m, n, k = kernel.groups
+        self.axes = Groups(batch + m + n, (), (), k) if description.flat else kernel.groups
         tile = self.indices(description.compute, 4 if kernel.groups.k else 3)
         self.compute: tuple[Index, ...] = (*tile, self.index(0))[:4]
         self.tiles, self.active = self.table(self.compute), self.holds(description.active)
@@ -52,7 +54,7 @@ class KernelSchedule(Schedule):
     def round_order(self) -> list[int]:
         """The groups of axes, from the outermost loop of rounds in. An accumulator outlasts the innermost."""
         name = self.description.stationary
-        kept = self.kernel.groups.touched_by(self.kernel.find(name)[0].variables) if name else []
+        kept = self.axes.touched_by(self.kernel.find(name)[0].variables) if name else []
         return [*sorted((BATCH, M, N), key=lambda group: group not in kept), K]
 
     @functools.cached_property
@@ -61,7 +63,7 @@ class KernelSchedule(Schedule):
 
         def of(name: str | Role) -> list[Supply]:
             return [
-                found.setdefault(id(operand), Supply(operand, self.kernel.numbering(name, operand)))
+                found.setdefault(id(operand), Supply(operand, self._numbering(name, operand)))
                 for operand in self.kernel.find(name)
             ]
 
@@ -77,6 +79,12 @@ class KernelSchedule(Schedule):
             for supply in of(send.operand):
                 supply.sends += [send] if (self.receivers(send) >= 0).any() else []
         return list(found.values())
+
+    def _numbering(self, name: str | Role, operand: Operand) -> list[int]:
+        """The groups of axes by which the description numbers the operand's tiles."""
+        by_role = {Role.LEFT: [BATCH, M, K], Role.RIGHT: [BATCH, K, N], Role.ACCUMULATOR: [BATCH, M, N]}
+        role = name if isinstance(name, Role) else self.kernel.role_of(operand)
+        return by_role[role] if role else self.axes.touched_by(operand.variables)
 
     def stays(self, supply: Supply) -> bool:
         """Whether the first superstep's tile serves all."""

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from softhier.ir.program import Program
 from softhier.ir.storage import shape_of
 from softhier.transformations.links import link_loads
 
-_SAMPLES = 6  # iterations of each transfer
+_SAMPLES = 4  # iterations of each transfer
 _WORTH_A_CHANGE = 0.97
 _EDGE_PLACES = {"west": (None, 0), "east": (None, -1), "south": (0, None), "north": (-1, None)}
 
@@ -34,6 +34,20 @@ class Transfers:
     cluster: tuple[np.ndarray, np.ndarray]
     first: np.ndarray  # by dimension and transfer
     extents: np.ndarray
+    _blocks: dict[object, list[np.ndarray]] = field(default_factory=dict)
+
+    @functools.cached_property
+    def elements(self) -> np.ndarray:
+        return self.extents.prod(axis=0)
+
+    def controllers(self, layout: Layout) -> np.ndarray:
+        """Of the block that holds each transfer's middle."""
+        if (cut := (layout.block, layout.shift)) not in self._blocks:
+            middle = self.first + self.extents // 2
+            self._blocks[cut] = [
+                ((at + shift) // size).astype(np.int32) for at, size, shift in zip(middle, *cut, strict=True)
+            ]
+        return layout.controllers_of(self._blocks[cut])
 
 
 def transfers_of(program: Program) -> dict[str, list[Transfers]]:
@@ -82,7 +96,13 @@ def _sampled(touch: Touch, phase: object) -> list[Transfers]:
     cluster = row[happens], col[happens]
     return [
         Transfers(
-            touch, phase, total / samples, sample[happens], cluster, first[:, happens], (last + 1 - first)[:, happens]
+            touch,
+            (phase, round(math.log2(total))),
+            total / samples,
+            sample[happens],
+            cluster,
+            first[:, happens],
+            (last + 1 - first)[:, happens],
         )
     ]
 
@@ -99,7 +119,7 @@ def _cuts(
     shape: tuple[int, ...], transfers: list[Transfers], touches: list[Touch]
 ) -> Iterator[tuple[tuple[int, ...], ...]]:
     """Sizes and shifts of blocks that are one statement's tiles, or bands of them."""
-    for found in sorted(transfers, key=lambda found: -found.weight * found.extents.prod(axis=0).sum())[:3]:
+    for found in sorted(transfers, key=lambda found: -found.weight * found.elements.sum())[:3]:
         sizes, shifts = [], []
         for dimension, length in enumerate(shape):
             start = affine_parts(found.touch.access.index[dimension], [axis.variable for axis in found.touch.axes])[1]
@@ -115,7 +135,7 @@ def _cuts(
 
 
 class Spreading:
-    """Starts each array behind the nearest edge, and then changes one layout at a time while that saves cycles."""
+    """Changes one layout at a time while that saves cycles: once from one edge for each array, once from its own best."""
 
     def __init__(self, program: Program, touches: Mapping[str, list[Touch]]) -> None:
         self.program, self.machine, self.touches = program, program.machine, touches
@@ -124,19 +144,20 @@ class Spreading:
         self.edges = [
             [at for at, _ in run] for _, run in itertools.groupby(enumerate(controllers), lambda pair: pair[1].edge)
         ]
+        self._channel_cycles = functools.cache(self._channel_cycles_of)
         self._loads = functools.cache(self._loads_of)
 
     def layouts(self, in_blocks: bool) -> dict[str, Layout]:
         options = {name: list(dict.fromkeys(self._options(name, in_blocks))) for name in self.transfers}
-        chosen: dict[str, Layout] = {}
-        for name in sorted(options, key=lambda name: -self._cycles({name: options[name][0]})):
-            on_one_edge = [
-                layout for layout in options[name] if any(set(layout.controllers) <= set(edge) for edge in self.edges)
-            ]
-            chosen[name] = self._best(chosen, name, on_one_edge)
-        for name in [*chosen] * 2:
+        names = sorted(options, key=lambda name: -self._cycles({name: options[name][0]}))
+        on_edges: dict[str, Layout] = {}
+        for name in names:
+            near = [found for found in options[name] if any(set(found.controllers) <= set(edge) for edge in self.edges)]
+            on_edges[name] = self._best(on_edges, name, near)
+        starts = [on_edges, {name: self._best({}, name, options[name]) for name in names}]
+        for chosen, name in itertools.product(starts, names * 2):
             chosen[name] = self._best(chosen, name, [chosen[name], *options[name]])
-        return chosen
+        return starts[1] if self._cycles(starts[1]) < self._cycles(starts[0]) * _WORTH_A_CHANGE else starts[0]
 
     def _best(self, chosen: dict[str, Layout], name: str, layouts: list[Layout]) -> Layout:
         """The simplest of those that are nearly the best for the phases that the array has a part in."""
@@ -165,27 +186,34 @@ class Spreading:
                 yield from sorted(turns, key=lambda layout: self._channel_cycles(name, layout))[:3]
 
     def _best_share(self, name: str, cut: Layout, controllers: list[int], digits: list[Digit]) -> Share:
-        shares = [Share(first=controllers[0], count=len(controllers), digit=digit) for digit in digits]
-        return (
-            min(shares, key=lambda share: self._cycles({name: _with(cut, [share])}))
-            if len(controllers) > 1
-            else shares[0]
-        )
+        def cycles(share: Share) -> float:
+            return self._cycles({name: _with(cut, [share])})
 
-    def _controllers(self, found: Transfers, layout: Layout) -> np.ndarray:
-        """Of the block that holds each transfer's middle."""
-        middle = found.first + found.extents // 2
-        return layout.places(
-            [(at + shift) // size for at, shift, size in zip(middle, layout.shift, layout.block, strict=True)]
-        )[0]
+        def channel_cycles(share: Share) -> float:
+            return self._channel_cycles(name, _with(cut, [share]))
 
-    def _channel_cycles(self, name: str, layout: Layout) -> float:
+        count = len(controllers)
+        plain = [Share(first=controllers[0], count=count, digit=digit) for digit in digits]
+        if count == 1:
+            return plain[0]
+        least = min(map(channel_cycles, plain))
+        best = min((share for share in plain if channel_cycles(share) <= 2 * least), key=cycles)
+        if least * _WORTH_A_CHANGE * count <= channel_cycles(Share(first=controllers[0], count=1)):
+            return best
+        skewed = [
+            share.model_copy(update={"skew": other, "skew_step": 2**power})
+            for share in plain
+            for other in digits
+            for power in range(count.bit_length() - 1)
+            if share.digit.run == other.run == 1 and other.dimension != share.digit.dimension
+        ]
+        return min([best, *sorted(skewed, key=channel_cycles)[:2]], key=cycles)
+
+    def _channel_cycles_of(self, name: str, layout: Layout) -> float:
         count = len(self.machine.controllers)
         return sum(
             found.weight
-            * np.bincount(
-                found.sample * count + self._controllers(found, layout), found.extents.prod(axis=0), _SAMPLES * count
-            )
+            * np.bincount(found.sample * count + found.controllers(layout), found.elements, _SAMPLES * count)
             .reshape(_SAMPLES, -1)
             .max(axis=1)
             .sum()
@@ -205,9 +233,9 @@ class Spreading:
         result = []
         for found in self.transfers[name]:
             runs = _runs(found, layout)
-            size = found.extents.prod(axis=0) * layout.element_bytes
+            size = found.elements * layout.element_bytes
             fetched = runs * ceil_quotient(size / runs, hbm.access_bytes) * hbm.access_bytes
-            controller = self._controllers(found, layout)
+            controller = found.controllers(layout)
             goal = [np.clip(found.cluster[way], reach[controller, way, 0], reach[controller, way, 1]) for way in (0, 1)]
             flits = runs * ceil_quotient(size / runs, machine.noc.link_bytes)
             links = link_loads(mesh, found.cluster, (goal[0], goal[1]), flits, found.sample)

@@ -51,6 +51,21 @@ def _supplied(schedule: KernelSchedule, supply: Supply) -> Demand:
     return Demand(supply.operand, supply.slots, loads, pushes, hops, (links[0], links[1]))
 
 
+def can_be_near(schedule: KernelSchedule, demand: Demand) -> bool:
+    """Whether some layout puts each tile behind the west or east controller of the row that moves it.
+
+    Transfers go along their row first. To another row's controller, they all share the links of one column.
+    """
+    beside = [found for found in schedule.machine.controllers if found.edge in ("west", "east")]
+    count = len({found.nodes for found in beside})
+    movers = demand.loads
+    if demand.operand.is_target and (action := schedule.reduction):
+        movers = movers & (schedule.numbers(schedule.member(action, action.root)) == schedule.cluster)
+    wanted = np.broadcast_to(schedule.folding.rows * count // schedule.machine.mesh.y, schedule.shape)[movers]
+    tiles = schedule.tiles[movers][:, schedule.axes.touched_by(demand.operand.variables)]
+    return count <= 1 or any((tiles // 2**power % count == wanted[:, None]).all(axis=0).any() for power in range(8))
+
+
 def tree_levels(schedule: KernelSchedule, action: Multicast | Reduce) -> int:
     return (schedule.group_size(action) - 1).bit_length()
 

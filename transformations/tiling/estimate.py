@@ -23,10 +23,11 @@ from softhier.transformations.bsp.subgraphs import Kernel
 from softhier.transformations.bsp.supply import KernelSchedule
 from softhier.transformations.memory.strips import strip_gain
 from softhier.transformations.products import suited_product
-from softhier.transformations.tiling.demand import Demand, demands, group_links, tree_levels
+from softhier.transformations.tiling.demand import Demand, can_be_near, demands, group_links, tree_levels
 from softhier.transformations.tiling.shapes import Tiles, candidate_tiles, dense_order, wide_axes
 from softhier.transformations.tiling.unit_costs import elementwise_cycles, mmu_cycles, statement_cycles
 
+_SHARPNESS = 6
 SAMPLE_K_TILES = 8  # A description's supersteps are taken to be like those that it has for this many.
 
 
@@ -44,16 +45,23 @@ class Model:
 
     def __init__(self, program: Program, kernel: Kernel, description: Description) -> None:
         self.program, self.machine, self.kernel, self.description = program, program.machine, kernel, description
+        machine = program.machine
         self.schedule = schedule = KernelSchedule(description, program.machine, kernel, SAMPLE_K_TILES)
-        self.bandwidth = program.machine.hbm_bytes_per_cycle
+        self.bandwidth = machine.hbm_bytes_per_cycle
+        channels = machine.hbm.channels
+        beside = (channels.west + channels.east) / sum(channels.model_dump().values()) * self.bandwidth
+        self.far_bandwidth = self.bandwidth - beside + min(beside, 2 * machine.noc.link_bytes)
         self.demands = demands(schedule)
+        self.are_near = [can_be_near(schedule, demand) for demand in self.demands]
         self.product = suited_product(kernel.statement, program.machine)
         self.busy_steps = int(schedule.active.sum(axis=0).max())
         self.runs_through_k = K_TILES in getattr(description.supersteps, "free_symbols", ())
         self.spans = [*schedule.spans[:K], max(1, schedule.spans[K] // (self.busy_steps if self.runs_through_k else 1))]
 
     def candidates(self) -> Tiles:
-        return candidate_tiles(self.kernel, self.machine, self.product, self.spans)
+        return candidate_tiles(
+            self.kernel, self.machine, self.product, [1, 1, 1, self.spans[K]] if self.description.flat else self.spans
+        )
 
     def estimate(self, tiles: Tiles) -> Estimate:
         return _Run(self, tiles).estimate()
@@ -103,9 +111,14 @@ class _Run:
     def __init__(self, model: Model, tiles: Tiles) -> None:
         self.model, self.machine, self.kernel, self.tiles = model, model.machine, model.kernel, tiles
         machine, kernel = self.machine, self.kernel
-        self.tile = [math.prod((tiles[name] for name in group), start=1.0) for group in kernel.groups]
-        self.sizes = kernel.tile_counts(dict.fromkeys(tiles, 1))
-        self.counts = kernel.tile_counts(tiles)
+        self.axes = model.schedule.axes
+        # As the description shares out the axes, and as the matrix unit takes them.
+        self.tile, self.job = (
+            [math.prod((tiles[name] for name in group), start=1.0) for group in groups]
+            for groups in (self.axes, kernel.groups)
+        )
+        self.sizes = kernel.tile_counts(dict.fromkeys(tiles, 1), self.axes)
+        self.counts = kernel.tile_counts(tiles, self.axes)
         self.rounds = [ceil_quotient(count, span) for count, span in zip(self.counts, model.spans, strict=True)]
         self.k_steps = self.rounds[K] * (1 if model.runs_through_k else model.busy_steps)
         self.outputs = self.rounds[BATCH] * self.rounds[M] * self.rounds[N]
@@ -122,7 +135,7 @@ class _Run:
         model, machine, operand = self.model, self.machine, demand.operand
         *outer, row = [1, *operand.lengths(self.tiles)]
         rows, row_bytes = math.prod(outer), row * size_of(model.program.type_of(operand.data))
-        size, moving = rows * row_bytes, self.kernel.groups.touched_by(operand.variables)
+        size, moving = rows * row_bytes, self.axes.touched_by(operand.variables)
         if self._lies_tile_by_tile(demand):
             rows, row_bytes = 1, size
         turns, fetches, filled = 1, 1, 1
@@ -140,9 +153,21 @@ class _Run:
         hbm, link = machine.hbm, machine.noc.link_bytes
         fetched = rows * ceil_quotient(row_bytes, hbm.access_bytes) * hbm.access_bytes
         controller = hbm.channels_per_controller * hbm.channel_bytes_per_cycle
-        alone = np.maximum(rows * np.maximum(machine.dma.row_cycles, row_bytes / link), fetched / controller)
+        alone = np.maximum(
+            rows * np.maximum(machine.dma.row_cycles, row_bytes / link), fetched / controller * self._readers(demand)
+        )
         moved = fetches * each * filled
         return _Flow(demand, size, fetches, moved * size, moved * fetched / model.bandwidth, alone, size / link)
+
+    def _readers(self, demand: Demand) -> Any:
+        """How many clusters read the same tile at a time, and so queue at one controller."""
+        model, moving = self.model, self.kernel.groups.touched_by(demand.operand.variables)
+        if demand.operand.is_target or not model.description.flat:
+            at = np.argmax(demand.loads.sum(axis=1))
+            tiles = model.schedule.tiles[at][demand.loads[at]][:, moving]
+            return 1 if demand.operand.is_target else len(tiles) / max(1, len(set(map(tuple, tiles.tolist()))))
+        across, at_once = self.kernel.tile_counts(self.tiles)[N], model.spans[BATCH]
+        return np.maximum(1, at_once / across) if N in moving else np.minimum(across, at_once)
 
     def _lies_tile_by_tile(self, demand: Demand) -> bool:
         """PlaceHbm can suit an array to one way of cutting it."""
@@ -159,12 +184,13 @@ class _Run:
         machine, product = self.machine, self.model.product
         if not product:
             return statement_cycles(machine, self.kernel.statement, self.tiles) * math.prod(tile) / math.prod(self.tile)
-        return mmu_cycles(machine, product.left.dtype, *tile[M:]) * tile[BATCH]
+        m, n = (self.job if self.model.description.flat else tile)[M:K]
+        return mmu_cycles(machine, product.left.dtype, m, n, tile[K])
 
     def _work(self) -> tuple[Any, Any]:
         """The busiest cluster's computation in all, and its last job. The last round of a group may be a short one."""
         variants = []
-        for group, names in enumerate(self.kernel.groups):
+        for group, names in enumerate(self.axes):
             count = self.k_steps if group == K else self.rounds[group]
             rest = self.sizes[group] - (self.rounds[group] - 1) * self.model.spans[group] * self.tile[group]
             is_even = len(names) != 1 or (group == K and self.model.busy_steps > 1 and not self.model.runs_through_k)
@@ -183,10 +209,10 @@ class _Run:
         """Its buffers' bytes, its time in each superstep, and the time that it takes from the matrix unit."""
         machine, sizes, cycles, stolen = self.machine, [], 0, 0
         for element, is_transposed, (rows, cols) in self.model.packed_sides:
-            sizes.append(element * self.tile[rows] * self.tile[cols])
+            sizes.append(element * self.job[rows] * self.job[cols])
             lines = 2 * sizes[-1] / machine.l1.bytes_per_cycle
-            by_unit = 4 * self.tile[rows] * self.tile[cols] / (machine.vector.units * 3 if machine.vector else 0.5)
-            cycles = cycles + (self.tile[rows] + self.tile[cols] + lines if is_transposed else by_unit)
+            by_unit = 4 * self.job[rows] * self.job[cols] / (machine.vector.units * 3 if machine.vector else 0.5)
+            cycles = cycles + (self.job[rows] + self.job[cols] + lines if is_transposed else by_unit)
             stolen = stolen + lines * is_transposed
         return sizes, cycles, stolen
 
@@ -210,10 +236,18 @@ class _Run:
         adding = elementwise_cycles(self.machine, join, 1, target.bytes / size_of(dtype))
         return tree_levels(schedule, action) * (transfer + adding), target.bytes
 
+    def _hbm_cycles(self, reads: list[Any], stores: Any) -> Any:
+        """For these shares of each operand's traffic."""
+        each = [
+            flow.hbm_cycles * share for flow, share in zip((*self.reads, self.target), (*reads, stores), strict=True)
+        ]
+        far = sum(cycles for cycles, is_near in zip(each, self.model.are_near, strict=True) if not is_near)
+        return np.maximum(sum(each), far * self.model.bandwidth / self.model.far_bandwidth)
+
     def _supply_cycles(self, ahead: int, stores: Any) -> Any:
         """For one superstep's tiles. Unless loads are a superstep ahead, a multicast waits for its own."""
         shares = [flow.fetches / self.steps for flow in self.reads]
-        hbm = sum(flow.hbm_cycles for flow in self.reads) / self.steps + stores
+        hbm = self._hbm_cycles([1 / self.steps] * len(self.reads), stores)
         duties = self.model.duties[ahead]
         loading, pushing = (
             [
@@ -269,11 +303,11 @@ class _Run:
         left = room - for_target * overlaps_stores
 
         is_loaded = bool(self.kernel.statement.combine and not self.kernel.fill)
-        store = _most(target.hbm_cycles / self.outputs, target.load_cycles) + self.latency
+        store = _most(self._hbm_cycles([0] * len(self.reads), 1 / self.outputs), target.load_cycles) + self.latency
         start_value = (
             store if is_loaded else target.bytes / machine.l1.bytes_per_cycle * bool(self.kernel.statement.combine)
         )
-        stores = (1 + is_loaded) * target.hbm_cycles / self.steps * (1 - 1 / self.outputs) * overlaps_stores
+        stores = (1 + is_loaded) / self.steps * (1 - 1 / self.outputs) * overlaps_stores
         work, last_job = self._work()
         received = sum(flow.bytes * flow.fetches for flow in self.reads) / machine.l1.bytes_per_cycle
         control = machine.scalar.call_cycles * (8 + 8 * sum(bool(flow.demand.pushes.any()) for flow in self.reads))
@@ -294,14 +328,14 @@ class _Run:
         supply = np.where(
             left >= deep, far, near + packing * any(flow.demand.hops for flow in self.reads)
         ) + reducing * overlaps_stores * (self.outputs - 1) / np.maximum(1, later)
-        overlapped = _most(work, later * supply + last_job, work + self._bursts(work / self.steps))
+        overlapped = _blended(work + self._bursts(work / self.steps), later * supply + last_job * (later > 0))
         cycles = first + np.where(room >= shallow, overlapped, work + later * (near + packing + self.latency))
         cycles = cycles + (reducing + store + start_value) * np.where(overlaps_stores, 1, self.outputs)
         cycles = cycles + (model.schedule.steps - model.busy_steps) * (first * self.outputs / 2 + supply)
 
         if model.product and not model.schedule.reduction:
             gains = [
-                strip_gain(machine, count, last_job, store) * (self.tile[M] >= count * machine.mmu.rows)
+                strip_gain(machine, count, last_job, store) * (self.job[M] >= count * machine.mmu.rows)
                 for count in (2, 4)
             ]
             cycles = cycles - _most(0, *gains)
@@ -321,7 +355,7 @@ class _Run:
         return loads.max() * self.model.busy_steps / max(1, loads.sum())
 
     def _first_tiles(self) -> Any:
-        hbm = sum(flow.hbm_cycles / flow.fetches * self._burst(flow) for flow in self.reads)
+        hbm = self._hbm_cycles([self._burst(flow) / flow.fetches for flow in self.reads], 0)
         shared = [flow for flow in self.reads if flow.demand.hops]
         alone = sum(flow.load_cycles for flow in self.reads if not flow.demand.hops)
         loading = _most(hbm, alone, *(flow.load_cycles for flow in shared))
@@ -336,8 +370,13 @@ class _Run:
     def _bursts(self, job: Any) -> Any:
         """The stalls where all of a round's loads fall into few of its supersteps."""
         burst = max((self._burst(flow) for flow in self.reads), default=1)
-        hbm = sum(flow.hbm_cycles for flow in self.reads) / self.steps * burst
+        hbm = self._hbm_cycles([burst / self.steps] * len(self.reads), 0)
         return np.maximum(0, hbm + self.latency - job) * np.maximum(0, self.steps / burst - 1) * (burst > 1.5)
+
+
+def _blended(work: Any, supply: Any) -> Any:
+    """The greater, and more where they are close: transfers never go quite evenly."""
+    return (work**_SHARPNESS + supply**_SHARPNESS) ** (1 / _SHARPNESS)
 
 
 def _most(*values: Any) -> Any:

@@ -77,7 +77,7 @@ def candidate_tiles(kernel: Kernel, machine: Machine, product: Product | None, s
 
 def _sizes(extent: int, span: int, multiple: int, machine: Machine) -> np.ndarray:
     """Those that share the extent evenly among some number of rounds, rounded up to what a unit takes at once."""
-    found, rounds = {1}, 1
+    found, rounds = {1, *(multiple * count for count in range(1, 9))}, 1
     while (size := ceil_quotient(extent, span * rounds)) > 1:
         rounded = ceil_quotient(size, multiple) * multiple
         found |= {rounded, 2 ** size.bit_length() // 2, *([size] if rounds <= 2 else [])}

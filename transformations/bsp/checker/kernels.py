@@ -31,7 +31,7 @@ def check_kernel(schedule: KernelSchedule) -> None:
 
 
 def check_axes_exist(schedule: KernelSchedule) -> None:
-    groups = schedule.kernel.groups
+    groups = schedule.axes
     for name, group, span in zip(groups._fields, groups, schedule.spans, strict=True):
         if span > 1 and not group:
             raise NotApplicableError(f"{schedule.description.name} shares out the axis {name}, which the kernel lacks")
@@ -112,7 +112,7 @@ class _Track:
         self.needed = schedule.tiles[..., supply.numbering]
         self.has, self.is_there = np.zeros_like(self.needed), np.zeros(schedule.shape, dtype=bool)
         self.problems: list[tuple[Place, str]] = []
-        moves = schedule.kernel.groups.touched_by(supply.operand.variables)
+        moves = schedule.axes.touched_by(supply.operand.variables)
         self._matters = [group in moves for group in supply.numbering]
 
         for send in supply.sends:

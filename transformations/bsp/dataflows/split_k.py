@@ -17,7 +17,11 @@ from softhier.transformations.bsp.problem import Problem
 
 def split_k(problem: Problem) -> Iterator[Description]:
     (b, layer, i, j), s = coordinates(4), STEP
-    for grid in problem.grids(split_k=True):
+    grids = problem.grids(split_k=True)
+    sequences = dict.fromkeys(
+        (batch * rows * cols, layers, 1, 1) for batch, layers, rows, cols in grids if rows * cols > 1
+    )
+    for grid, flat in [*((grid, False) for grid in grids), *((grid, True) for grid in sequences)]:
         layers, rows, cols = grid[1:]
         k = s * layers + layer
         panels = {
@@ -33,5 +37,6 @@ def split_k(problem: Problem) -> Iterator[Description]:
             ],
             supersteps=(K_TILES + layers - 1) // layers,
             compute=(b, i, j, k),
+            flat=flat,
             collection=[Reduce(Role.ACCUMULATOR, along=[layer], root=[(i * cols + j) % layers])],
         )
