@@ -63,12 +63,7 @@ class _Emitter:
         sizes = "".join(f", {name} = {value}" for name, value in sorted(program.target.sizes.items()))
         code.add(comment(f"{program.name} for {program.machine.name}{sizes}. Every cluster runs this program."))
         code.add('#include "softhier.h"')
-        for statement in dict.fromkeys(found for found in statements(program.body) if found.unit == "vector"):
-            function = Lines()
-            print_strip_function(
-                function, code.name(statement, statement.name), statement, {n: code.names[n] for n in self.buffers}
-            )
-            code.lines += ["", *([comment(statement.source.text)] if statement.source.text else []), *function.lines]
+        self._print_strip_functions()
         for name, layout in self.layouts.items():
             code.add()
             function = Lines()
@@ -82,6 +77,22 @@ class _Emitter:
             code.add()
             self._print_blocks(program.body, on_grid({}, program.machine.mesh.shape))
         return "\n".join(code.lines) + "\n"
+
+    def _print_strip_functions(self) -> None:
+        code, buffers = self.code, {name: self.code.names[name] for name in self.buffers}
+        known: dict[tuple[str, ...], str] = {}  # A node may stand in a loop and again after it.
+        for statement in (found for found in statements(self.program.body) if found.unit == "vector"):
+            function = Lines()
+            print_strip_function(function, statement.name, statement, buffers)
+            if (text := tuple(function.lines)) not in known:
+                known[text], function = code.name(statement, statement.name), Lines()
+                print_strip_function(function, known[text], statement, buffers)
+                code.lines += [
+                    "",
+                    *([comment(statement.source.text)] if statement.source.text else []),
+                    *function.lines,
+                ]
+            code.names[statement] = known[text]
 
     def _declare_data(self) -> None:
         for name, array in self.buffers.items():
@@ -110,13 +121,14 @@ class _Emitter:
                     self._print_block(block, narrowed(ranges, guard))
 
     def _declare_shared(self, blocks: Blocks, ranges: Ranges) -> None:
-        """Names the slots and the peers that several of the blocks use."""
+        """Names the slots, the peers and the lengths of messages that several of the blocks use."""
         wanted: list[tuple[Index, str]] = []
         for block in blocks:
             if isinstance(block, Statement | Message):
                 wanted += [(access.index[SLOT], "slot") for access in block.accesses if self.program.in_l1(access)]
             if isinstance(block, Message):
                 wanted += zip(block.peer, ("peer_row", "peer_col"), strict=True)
+                wanted += [(length, "length") for axis in block.axes for length in sympy.Mul.make_args(axis.stop)]
         for (index, name), count in Counter(wanted).items():
             if count > 1:
                 Indices(self.code, ranges)(index, name)
@@ -124,6 +136,10 @@ class _Emitter:
     def _only_if(self, condition: Condition, ranges: Ranges) -> contextlib.AbstractContextManager[None]:
         if condition == ALWAYS:
             return contextlib.nullcontext()
+        if not condition.has(sympy.Min, sympy.Max):  # Outside its limits, its remainders do not matter.
+            ranges = narrowed(
+                ranges, sympy.And(*(part for part in sympy.And.make_args(condition) if not part.has(sympy.Mod)))
+            )
         return self.code.block(f"if ({Indices(self.code, ranges).condition(condition)}) {{")
 
     def _print_block(self, block: Block, ranges: Ranges) -> None:

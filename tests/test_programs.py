@@ -345,7 +345,7 @@ def inverse(A: f32[N, N]):
 
 @dace.program
 def reshaped(A: f32[M, N], x: f32[M * N]):
-    x[:] = np.reshape(A, (M * N,)) + 1
+    x[: M * (N - 1)] = np.reshape(A[:, 1:], (M * (N - 1),)) + 1
 
 
 @dace.program

@@ -41,7 +41,8 @@ def product_of(statement: Statement) -> Product:
         raise NotApplicableError("it has no left and right factor that run along the summed axes")
     sides = [functools.reduce(lambda a, b: Operation("mul", (a, b), value.dtype), side) for side in (left, right)]
     narrow = [_before_widening(side) for side in sides]
-    return Product(*(narrow if narrow[0].dtype == narrow[1].dtype else sides), groups)  # type: ignore[call-arg]
+    sides = narrow if narrow[0].dtype == narrow[1].dtype else sides
+    return Product(sides[0], sides[1], groups)
 
 
 def _moves_with(value: Value, group: tuple[object, ...]) -> bool:

@@ -9,6 +9,7 @@ import click
 from softhier.cli.job import Job
 from softhier.errors import SoftHierError
 from softhier.sim.launch import DEFAULT_MAX_CYCLES
+from softhier.transformations.bsp.dataflows import DATAFLOWS
 
 _PATH = click.Path(path_type=Path)
 
@@ -24,7 +25,9 @@ def _fail(message: str) -> NoReturn:
 @click.option("-D", "definitions", metavar="SYMBOL=N", multiple=True, help="A size.")
 @click.option("--arch", metavar="NAME|FILE", help="A preset or a TOML machine description.  [default: generic-4x4]")
 @click.option("--set", "changes", metavar="KEY=VALUE", multiple=True, help="Change one key of the machine.")
-@click.option("--dataflow", metavar="NAME", help="cannon, halo or direct.  [default: the fastest]")
+@click.option(
+    "--dataflow", metavar="NAME|FILE.py:NAME", help=f"{', '.join(DATAFLOWS)}, or your own.  [default: the fastest]"
+)
 @click.option("--tile", metavar="M,N,K", help="One cluster's tile.  [default: the fastest]")
 @click.option("-p", "--pipeline", metavar="'STEP{OPTION=VALUE},...'", help="Run these steps instead of the usual ones.")
 @click.option("--print-pipeline", is_flag=True, help="Also print the -p flag that replays this run.")

@@ -86,7 +86,12 @@ def quotient(dividend: Index | int, divisor: Index | int) -> Index:
     dividend, divisor = sympy.sympify(dividend), sympy.sympify(divisor)
     if isinstance(dividend, symbolic.int_floor) and all(d.is_Integer and d > 0 for d in (divisor, dividend.args[1])):
         return quotient(dividend.args[0], dividend.args[1] * divisor)
-    return symbolic.int_floor(dividend, divisor)
+    if dividend.is_Integer and divisor.is_Integer:
+        return dividend // divisor
+    # DaCe's own test for an exact division is fooled by Min and Max.
+    if divisor.is_Integer and all(factor % divisor == 0 for factor in dividend.as_coefficients_dict().values()):
+        return dividend / divisor
+    return symbolic.int_floor(dividend, divisor, evaluate=False)
 
 
 _SHIFT = type(symbolic.pystr_to_symbolic("1 << n"))

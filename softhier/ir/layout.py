@@ -6,22 +6,23 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import sympy
 from dace import data
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
 
 from softhier.errors import ArgumentError
-from softhier.ir.indices import Index, Symbol, ceil_quotient, modulo, quotient, variable
+from softhier.ir.indices import Symbol, ceil_quotient, modulo, quotient, variable
 from softhier.ir.storage import aligned, shape_of
 
 Number = Any  # an index, or an array of integers
 
 
 def _quotient(dividend: Number, divisor: int) -> Number:
-    return quotient(dividend, divisor) if isinstance(dividend, Index) else dividend // divisor
+    return quotient(dividend, divisor) if isinstance(dividend, sympy.Expr) else dividend // divisor
 
 
 def _modulo(dividend: Number, divisor: int) -> Number:
-    return modulo(dividend, divisor) if isinstance(dividend, Index) else dividend % divisor
+    return modulo(dividend, divisor) if isinstance(dividend, sympy.Expr) else dividend % divisor
 
 
 class Digit(BaseModel):

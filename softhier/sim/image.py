@@ -35,7 +35,8 @@ class HbmArray:
     def blocks(self) -> Iterator[tuple[int, int, tuple[int, ...], tuple[slice, ...], tuple[slice, ...]]]:
         """Each one's controller, byte offset and shape; which part of the array it holds, and where in itself."""
         if not (layout := self.layout):
-            yield self.controller, self.offset, self.shape, (), ()
+            whole = tuple(slice(None) for _ in self.shape)
+            yield self.controller, self.offset, self.shape, whole, whole
             return
         points = np.indices(layout.counts).reshape(len(self.shape), -1)
         for point, controller, start in zip(
@@ -65,7 +66,7 @@ class Image:
 
     def _parts(self, array: HbmArray) -> Iterator[tuple[tuple[slice, ...], np.ndarray]]:
         for controller, offset, shape, part, inner in array.blocks():
-            yield part, np.ndarray(shape, array.dtype, self._bytes, self.starts[controller] + offset)[(*inner, ...)]
+            yield part, np.ndarray(shape, array.dtype, self._bytes, self.starts[controller] + offset)[inner]
 
     def write(self, array: HbmArray, values: np.ndarray) -> None:
         for part, stored in self._parts(array):

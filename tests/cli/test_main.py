@@ -143,3 +143,33 @@ def test_a_cycle_limit_and_a_perturbation():
     plain, perturbed = report(*GEMM), report(*GEMM, "--perturb", "1")
     assert perturbed["verified"]
     assert perturbed["cycles"] > plain["cycles"]
+
+
+def test_a_dataflow_loads_from_a_file_and_its_pipeline_replays():
+    ring = [str(SAMPLES / "ring.py"), "-DM=40", "-DN=9", "-DK=50"]
+    found = report(*ring, "--dataflow", f"{ring[0]}:ring")
+    assert (found["kernels"][0]["dataflow"], found["stream_bytes"]) == ("ring", 15 * 50 * 9 * 4)
+    assert report(*ring, "-p", found["pipeline"]) == found
+
+
+@pytest.mark.parametrize(
+    ("wish", "text", "message"),
+    [
+        ("none.py:flow", "", "there is no file none.py"),
+        ("own.py", "", "path.py:NAME"),
+        ("own.py:flow", "def flows(problem): pass", "did you mean flows"),
+        ("own.py:flow", "flow = 3", "must be a Description"),
+        ("own.py:flow", "def flow(problem):\n    return problem.mush", "own.py:3: AttributeError in the dataflow"),
+        ("own.py:flow", "def flow(problem): return [3]", "must give Descriptions"),
+        (
+            "own.py:flow",
+            "flow = Description(name='odd', grid=(2,), compute=(0, 0, 0))",
+            "odd: cluster (1), superstep 0",
+        ),
+    ],
+)
+def test_a_faulty_dataflow_file_is_refused(wish, text, message):
+    Path("own.py").write_text(f"from softhier.transformations import Description\n{text}\n")
+    result = invoke(*GEMM, "--dataflow", wish)
+    assert result.exit_code == 1
+    assert message in result.stderr

@@ -25,7 +25,7 @@ def assert_compiles_clean(code):
 def test_the_code_compiles_clean_and_does_not_grow(program, sizes):
     small, large = (
         softhier.compile(program, machine(mesh__x=side, mesh__y=side), sizes=dict.fromkeys(sizes, size)).code
-        for side, size in ((4, 301), (16, 3001))
+        for side, size in ((4, 3001), (16, 12001))
     )
     assert_compiles_clean(small)
     assert_compiles_clean(large)

@@ -35,6 +35,22 @@ def receive(row, col):
 FAULTS = {
     "out of bounds": ("sh_clear(sh_at(a, 16380 <- 1>), 5); sh_wait_dma();", "elements 16380 to 16384 of a, which has"),
     "never written": (f"<{READY}> sh_load(sh_at(a, 7));", "element 7 of a in cluster (0,0) is read, but was never"),
+    "transposed early": (
+        f"{READY} sh_transpose(sh_at(b, 0), sh_at(a, 0), 8, 8); <sh_wait_transposer();> {PRODUCT} sh_wait_mmu();",
+        "while the transposition of line 9",
+    ),
+    "multicast read early": (
+        f"{READY} if (sh_col()) {{ sh_grant(&tiles, sh_row(), 0); sh_pop(&tiles, sh_at(a, 0), 1, 8); sh_barrier();"
+        "sh_barrier(); <sh_wait_stream(&tiles);> sh_load(sh_at(a, 0)); }"
+        "else { sh_push_to_group(&tiles, SH_OWN_ROW, sh_at(a, 0), 8); sh_wait_dma(); sh_barrier(); sh_barrier(); }",
+        "while the stream transfer",
+    ),
+    "part overwritten": (
+        'static const sh_buffer h = {"h", SH_F16, 8, SH_L1, 300000}; sh_clear(sh_at(h, 0), 8); sh_wait_dma();'
+        "if (sh_col()) { sh_push_part(&tiles, sh_row(), 0, sh_at(h, 0), 8); <sh_wait_stream(&tiles);>"
+        "sh_clear(sh_at(h, 0), 8); } else sh_pop_parts(&tiles, SH_ADD, SH_OWN_ROW, sh_at(h, 0), 8); sh_wait_dma();",
+        "while the stream transfer",
+    ),
     "never written, by the DMA": (f"<{READY}> ON(0, 0) {STORE} {WAIT}", "element 0 of a"),
     "never written accumulator": (
         f"{LOAD} sh_clear(sh_at(b, 0), 64); <sh_clear(sh_at(c, 0), 64);> {WAIT} {PRODUCT} sh_wait_mmu();",

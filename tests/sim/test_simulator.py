@@ -59,6 +59,12 @@ def test_rows_of_one_bank_are_opened_one_after_another():
     assert gather(256) - gather(17) > 10 * arch.hbm.row_cycles
 
 
+def test_the_transpose_engine_takes_a_cycle_for_each_row_and_column_of_a_block():
+    fill = "sh_clear(sh_at(a, 0), 16384); sh_wait_dma();"
+    turn = "sh_transpose(sh_at(b, 0), sh_at(a, 0), 200, 40); sh_wait_transposer();"
+    assert cycles(fill + turn) - cycles(fill) == pytest.approx(5 + (128 + 40) + (72 + 40), abs=2)
+
+
 def test_engines_work_at_the_same_time():
     setup = "sh_clear(sh_at(b, 0), 16384); sh_clear(sh_at(c, 0), 16384); sh_wait_dma();"
     product = "sh_matmul(sh_at(c, 0), sh_at(b, 0), sh_at(b, 0), 64, 64, 64);"

@@ -80,11 +80,15 @@ def simulate(program, sdfg):
     return report
 
 
-def compile_and_run(program, arch="generic-4x4", dataflow=None, tile=(), **sizes):
+def finished(program, arch="generic-4x4", dataflow=None, tile=(), **sizes):
     sdfg = after("", program, arch, **sizes)
     for step in default_pipeline(dataflow, tile):
         step.apply_pass(sdfg, {})
-    return simulate(program, sdfg)
+    return sdfg
+
+
+def compile_and_run(program, *choices, **more):
+    return simulate(program, finished(program, *choices, **more))
 
 
 def kernels(sdfg):

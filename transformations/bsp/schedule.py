@@ -3,7 +3,8 @@
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import get_args
 
 import numpy as np
 import sympy
@@ -50,7 +51,7 @@ def first(wrong: np.ndarray) -> Place | None:
     return tuple(map(int, np.unravel_index(np.argmax(wrong), wrong.shape))) if wrong.any() else None
 
 
-def show(point: Sequence[int] | np.ndarray) -> str:
+def show(point: Iterable[object]) -> str:
     return f"({','.join(map(str, point))})"
 
 
@@ -89,7 +90,9 @@ class Schedule:
         for field, kinds in _PARTS.items():
             parts = getattr(self.description, field)
             if not isinstance(parts, list | tuple) or not all(isinstance(part, kinds) for part in parts):
-                raise self.error(f"its {field} must be a list of {', '.join(kind.__name__ for kind in kinds.__args__)}")
+                raise self.error(
+                    f"its {field} must be a list of {', '.join(kind.__name__ for kind in get_args(kinds))}"
+                )
 
     def point(self, cluster: int) -> tuple[int, ...]:
         return tuple(map(int, np.unravel_index(cluster, self.grid)))

@@ -69,7 +69,7 @@ class Bsp(Step):
         choice.check_wish_was_met()
         if self.dataflow and program.body and not mapped and not self.declined:
             raise ArgumentError(
-                f"every kernel is on the mesh already, so none can take {name_of(self.dataflow)}: start from the original"
+                f"every kernel is on the mesh, so none can take {name_of(self.dataflow)}: start from the original"
             )
         if self.description and not mapped:
             reasons = "; ".join(self.declined) or "no kernel is left to map"

@@ -92,7 +92,8 @@ def _is_alike(name: str, uses: list[Site]) -> Callable[[Loop], bool]:
     """Whether all iterations of a loop use the buffer as the first does, which can rely on no earlier one."""
     deciding: list[Index] = []
     for use in uses:
-        assert isinstance(leaf := use.leaf, Statement | Message)
+        leaf = use.leaf
+        assert isinstance(leaf, Statement | Message)
         deciding += [use.condition, leaf.when, *(axis.stop for axis in leaf.axes)]
         deciding += [index for access in leaf.accesses if access.data == name for index in access.index]
     return lambda loop: loop.variable not in free_variables(deciding)

@@ -74,7 +74,7 @@ class DoubleBuffer(Step):
         leads = natural_leads(nest).values()
         ahead, behind = min(max(leads), self.depth - 1 if self.depth else max(leads)), -min(leads)
         limits = dict.fromkeys([(ahead, behind), *((n, min(behind, 1)) for n in range(ahead, 0, -1))])
-        names = sorted(reversed(nest.buffers), key=lambda name: nest.buffers[name].depth)
+        names = sorted(nest.buffers, key=lambda name: -nest.buffers[name].depth)[::-1]
         for count in range(len(names)):
             yield from ((Stages(nest, *limit, names[:count]), names[:count]) for limit in limits)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import networkx as nx
 import numpy as np
 
-from softhier.ir.blocks import Block, Blocks, Loop, Message, Pop, Push, Site, Statement, accesses, inside, sites
+from softhier.ir.blocks import Blocks, Loop, Message, Pop, Push, Site, Statement, accesses, inside, sites
 from softhier.ir.indices import COL, ROW, Ranges, evaluate, every_point
 from softhier.ir.overlap import Touch, overlap_between
 from softhier.ir.program import Program
@@ -99,8 +99,8 @@ class Nest:
         units: list[Unit] = []
         follows_loop = False
         for is_message, run in itertools.groupby(self.loops[depth].body, lambda block: isinstance(block, Message)):
-            groups: list[tuple[Block, ...]] = [tuple(run)] if is_message else [(block,) for block in run]
-            for blocks in groups:
+            together = tuple(run)
+            for blocks in [together] if is_message else [(block,) for block in together]:
                 if depth + 1 < len(self.loops) and blocks[0] is self.loops[depth + 1]:
                     units += self._units(depth + 1, ranges)
                     follows_loop = True
@@ -151,9 +151,8 @@ class Nest:
             if math.prod(high + 1 - low for low, high in ranges.values()) > _MOST_INSTANCES:
                 return False
             points = every_point(ranges)
-            happens = np.broadcast_to(evaluate(condition, points), points[ROW].shape).any(
-                axis=tuple(range(3, len(names)))
-            )
+            happens = np.broadcast_to(evaluate(condition, points), points[ROW].shape)
+            happens = np.asarray(happens.any(axis=tuple(range(3, len(names)))))
             times = np.flatnonzero(happens.any(axis=(1, 2)))
             if slots > 1 and clock.variable not in tested:
                 return False

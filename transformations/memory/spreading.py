@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -125,17 +125,18 @@ def _cuts(
             start = affine_parts(found.touch.access.index[dimension], [axis.variable for axis in found.touch.axes])[1]
             steps = {term: abs(int(step)) for term, step in start.as_coefficients_dict().items() if term != 1}
             across_mesh = [step for term, step in steps.items() if term.has(ROW, COL)]
-            options = (math.gcd(*steps.values()), math.gcd(*across_mesh), max(steps.values(), default=0))
+            options = (math.gcd(*across_mesh), math.gcd(*steps.values()), max(steps.values(), default=0))
             size = next((size for size in options if 2 * size > found.extents[dimension].max()), length)
             size = min(size, length) if all(can_be_cut(touch, dimension) for touch in touches) else length
             sizes.append(size)
             shifts.append(-int(np.bincount(found.first[dimension] % size).argmax()) % size if size < length else 0)
         yield tuple(sizes), tuple(shifts)
-        yield (*sizes[:-1], shape[-1]), (*shifts[:-1], 0)
+        if ((found.first[-1] + shifts[-1]) % sizes[-1] + found.extents[-1] > sizes[-1]).any() or len(touches) > 2:
+            yield (*sizes[:-1], shape[-1]), (*shifts[:-1], 0)
 
 
 class Spreading:
-    """Changes one layout at a time while that saves cycles: once from one edge for each array, once from its own best."""
+    """Changes one layout at a time while that saves cycles. It starts from one edge each, and from each one's best."""
 
     def __init__(self, program: Program, touches: Mapping[str, list[Touch]]) -> None:
         self.program, self.machine, self.touches = program, program.machine, touches
@@ -179,11 +180,11 @@ class Spreading:
             on_edges = [self._best_share(name, cut, edge, digits) for edge in self.edges]
             yield from (_with(cut, [share]) for share in on_edges)
             if len(self.edges) > 1:
-                yield _with(cut, [self._best_share(name, cut, sum(self.edges, []), digits)])
+                yield _with(cut, [self._best_share(name, cut, list(itertools.chain(*self.edges)), digits)])
                 turns = [
                     _with(cut, on_edges, found) for count in (1, 2) for found in itertools.combinations(digits, count)
                 ]
-                yield from sorted(turns, key=lambda layout: self._channel_cycles(name, layout))[:3]
+                yield from self._evenest(name, turns)
 
     def _best_share(self, name: str, cut: Layout, controllers: list[int], digits: list[Digit]) -> Share:
         def cycles(share: Share) -> float:
@@ -207,7 +208,20 @@ class Spreading:
             for power in range(count.bit_length() - 1)
             if share.digit.run == other.run == 1 and other.dimension != share.digit.dimension
         ]
-        return min([best, *sorted(skewed, key=channel_cycles)[:2]], key=cycles)
+        return min(
+            [best, *(found.shares[0] for found in self._evenest(name, (_with(cut, [share]) for share in skewed)))],
+            key=cycles,
+        )
+
+    def _evenest(self, name: str, layouts: Iterable[Layout]) -> list[Layout]:
+        """The two that share the traffic best among their controllers, which is quick to tell."""
+        on_one = self._channel_cycles(name, Layout.whole(self.program.arrays[name], 0))
+        cycles: dict[Layout, float] = {}
+        for layout in layouts:
+            cycles[layout] = self._channel_cycles(name, layout) * len(layout.controllers)
+            if sum(found * _WORTH_A_CHANGE <= on_one for found in cycles.values()) == 2:
+                break
+        return sorted(cycles, key=cycles.__getitem__)[:2]
 
     def _channel_cycles_of(self, name: str, layout: Layout) -> float:
         count = len(self.machine.controllers)

@@ -141,7 +141,7 @@ def operands_of(statement: Statement, reads: Sequence[Access], with_target: bool
 
 
 def _operand(accesses: list[Access], statement: Statement, is_target: bool) -> Operand:
-    dimensions = []
+    dimensions: list[Dimension] = []
     for indices in zip(*(access.index for access in accesses), strict=True):
         offsets = [int(index.as_coeff_Add()[0]) for index in indices]
         moving = [name for name in statement.variables if name in free_variables(indices)]

@@ -21,7 +21,8 @@ from softhier.transformations.bsp.supply import KernelSchedule
 from softhier.transformations.bsp.wishes import Wish, dataflow_for, name_of
 from softhier.transformations.memory.allocate_l1 import overflow
 from softhier.transformations.step import NotApplicableError
-from softhier.transformations.tiling.estimate import SAMPLE_K_TILES, Model
+from softhier.transformations.tiling.estimate import estimate
+from softhier.transformations.tiling.model import SAMPLE_K_TILES, Model
 from softhier.transformations.tiling.shapes import Tiles
 
 Tile = dict[Symbol, int]
@@ -110,7 +111,7 @@ class Choice:
             raise NotApplicableError(str(error)) from None
         if isinstance(subgraph, Kernel):
             return model
-        _check_fields_fit(self.program, subgraph, description)
+        _check_fields_fit(self.program, subgraph)
         return description
 
     def _models(self, kernel: Kernel) -> list[Model]:
@@ -136,7 +137,7 @@ class Choice:
 
 def check_fits(program: Program, kernel: Kernel, description: Description) -> None:
     model = Model(program, kernel, description)
-    if model.estimate(_only(kernel.tile)).fits[0]:
+    if estimate(model, _only(kernel.tile)).fits[0]:
         return
     best = _best([(model, model.candidates())])
     remedy = f"a tile that fits is {_show(best.tile)}" if best else "no tile fits, so raise l1.bytes"
@@ -149,7 +150,7 @@ def _only(tile: Tile) -> Tiles:
 
 
 def _overflow(model: Model, tile: Tile) -> str:
-    buffers = model.estimate(_only(tile)).buffers
+    buffers = estimate(model, _only(tile)).buffers
     return overflow(model.machine, {name: int(np.max(size)) for name, size in buffers.items()})
 
 
@@ -157,17 +158,14 @@ def _show(tile: Tile) -> str:
     return ",".join(map(str, tile.values()))
 
 
-def _check_fields_fit(program: Program, subgraph: TimeLoop, description: Description) -> None:
+def _with_halo(size: int, halo: tuple[int, int]) -> int:
+    return size + sum(halo)
+
+
+def _check_fields_fit(program: Program, subgraph: TimeLoop) -> None:
     buffers = {
-        str(hold.operand): aligned(
-            math.prod(
-                size + sum(halo)
-                for size, halo in zip(subgraph.tile, hold.halo or [()] * len(subgraph.tile), strict=False)
-            )
-            * size_of(program.type_of(str(hold.operand)))
-        )
-        for hold in Schedule(description, program.machine).held
-        if hold.operand in subgraph.halos
+        name: aligned(math.prod(map(_with_halo, subgraph.tile, halos)) * size_of(program.type_of(name)))
+        for name, halos in subgraph.halos.items()
     }
     scalars = sum(len(kernel.accesses) - len(subgraph.offsets(kernel)) for kernel in subgraph.statements)
     buffers["scalars"] = scalars * ALIGNMENT
@@ -177,7 +175,7 @@ def _check_fields_fit(program: Program, subgraph: TimeLoop, description: Descrip
 
 def fastest(model: Model, tiles: Tiles) -> Mapping | None:
     """Of the tiles that fit, and if any can, of those that keep the stationary operand."""
-    found = model.estimate(tiles)
+    found = estimate(model, tiles)
     allowed = found.fits & found.keeps_stationary
     if not (allowed := allowed if allowed.any() else found.fits).any():
         return None

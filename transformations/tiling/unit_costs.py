@@ -10,7 +10,7 @@ from softhier.arch import Machine
 from softhier.ir.blocks import Statement
 from softhier.ir.indices import Symbol, ceil_quotient
 from softhier.ir.registers import full_value
-from softhier.ir.values import Operation, Read, Value, parts, size_of
+from softhier.ir.values import Operation, Read, parts, size_of
 from softhier.transformations.step import NotApplicableError
 from softhier.transformations.units.to_vector import check_vector_operations
 
@@ -32,20 +32,20 @@ def mmu_cycles(machine: Machine, dtype: str, m: Any, n: Any, k: Any) -> Any:
     return ceil_quotient(m, mmu.rows) * ceil_quotient(n, width) * each + mmu.startup_cycles + 3 * rows + width
 
 
-def elementwise_cycles(machine: Machine, value: Value, rows: Any, cols: Any, on_vector: bool = True) -> Any:
-    instructions = 1 + len({part for part in parts(value) if isinstance(part, Read | Operation)})
-    if not (vector := machine.vector) or not on_vector:
+def elementwise_cycles(machine: Machine, dtype: str, instructions: int, rows: Any, cols: Any) -> Any:
+    if not (vector := machine.vector):
         return rows * cols * instructions * machine.scalar.load_cycles
-    per_row = cols * size_of(value.dtype) / vector.bytes_per_cycle * vector.access_slowdown + 1
+    per_row = cols * size_of(dtype) / vector.bytes_per_cycle * vector.access_slowdown + 1
     return rows * instructions * per_row / vector.units + vector.startup_cycles
 
 
 def statement_cycles(machine: Machine, statement: Statement, tile: Sizes) -> Any:
     """Off the matrix unit."""
-    points = math.prod(tile.values(), start=1.0)
+    value, points = full_value(statement), math.prod(tile.values(), start=1.0)
+    instructions = 1 + len({part for part in parts(value) if isinstance(part, Read | Operation)})
     try:
         check_vector_operations(statement, machine)
     except NotApplicableError:
-        return elementwise_cycles(machine, full_value(statement), 1, points, on_vector=False)
+        return points * instructions * machine.scalar.load_cycles
     cols = tile[statement.parallel_axes[-1].variable]
-    return elementwise_cycles(machine, full_value(statement), points / cols, cols)
+    return elementwise_cycles(machine, value.dtype, instructions, points / cols, cols)

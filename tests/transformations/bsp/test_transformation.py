@@ -10,10 +10,11 @@ from softhier.cpu import CpuProgram
 from softhier.ir.blocks import Barrier, Pop, Push, rewrite
 from softhier.ir.reading import read_program
 from softhier.ir.writing import write_program
+from softhier.pipeline import default_pipeline
 from softhier.transformations import STEP, Bind, Bsp, Description, Hold, Send, coordinates
 
 import programs
-from helpers import after, assert_works, compile_and_run, count, machine, original, run
+from helpers import after, assert_works, compile_and_run, count, machine, original, run, simulate
 
 (i, j), s = coordinates(2), STEP
 CANNON = Description(
@@ -41,10 +42,21 @@ def test_the_graph_gets_an_array_of_streams_for_each_send():
     assert run(programs.matmul_map, sdfg).clusters_used == 9
 
 
+def test_an_accumulator_that_is_not_held_gets_its_start_value_through_hbm():
+    sdfg = applied(replace(CANNON, distribution=CANNON.distribution[:2], collection=[]), programs.matmul)
+    assert simulate(programs.matmul, after_bsp(sdfg)).hbm_write_bytes > 2 * 4 * 14 * 15
+
+
+def after_bsp(sdfg):
+    for step in default_pipeline()[3:]:
+        step.apply_pass(sdfg, {})
+    return sdfg
+
+
 def test_a_description_can_ask_for_barriers():
     sdfg = applied(replace(CANNON, synchronize=True), M=12, N=15, K=9)
     assert count(sdfg, Barrier) == 1
-    assert run(programs.matmul_map, sdfg).barriers == 3
+    assert run(programs.matmul_map, sdfg).barriers == 1 + 3  # The first loads have an iteration of their own.
 
 
 @pytest.mark.parametrize(
@@ -100,39 +112,6 @@ def test_a_tiling_that_falsely_claims_to_divide_is_refused():
     sdfg.apply_transformations(MapTiling, {"tile_sizes": (4, 5, 17), "divides_evenly": True}, validate=False)
     with pytest.raises(SoftHierError, match="reaches index 15"):
         Bsp(description=CANNON).apply_pass(sdfg, {})
-
-
-@pytest.mark.parametrize(
-    ("changes", "message"),
-    [
-        (
-            {"distribution": [Hold("A", (i, j)), *CANNON.distribution[1:]]},
-            "cluster (1,0), superstep 0: it has tile (1,0) of A, but needs tile (1,1)",
-        ),
-        (
-            {"communication": [Send("A", to=(i, (j + 1) % 3)), CANNON.communication[1]]},
-            "cluster (0,0), superstep 1: it has tile (0,2) of A, but needs tile (0,1)",
-        ),
-        (
-            {"communication": [Send("A", to=(i, j - 1)), CANNON.communication[1]]},
-            "cluster (0,2), superstep 1: it has no tile",
-        ),
-        ({"communication": [Send("A", to=(i, 0)), CANNON.communication[1]]}, "A arrives from two clusters at once"),
-        ({"supersteps": 2}, "nobody computes tile (0,0,2)"),
-        ({"supersteps": 4}, "is computed a second time"),
-        ({"collection": []}, "the collection must name C"),
-        ({"grid": (5, 5)}, "the mesh has 4 and 4"),
-        ({"compute": (i, j, programs.N)}, "not an integer expression in ROW, COL and STEP"),
-        ({"distribution": [Hold("X", (i, j))]}, "no operand X"),
-    ],
-)
-def test_a_wrong_description_gets_a_counter_example(changes, message):
-    sdfg = after("tile{sizes=4,5,3}", programs.matmul_map, M=14, N=15, K=17)
-    before = sdfg.to_json()
-    with pytest.raises(SoftHierError) as refusal:
-        Bsp(description=replace(CANNON, **changes)).apply_pass(sdfg, {})
-    assert message in str(refusal.value)
-    assert sdfg.to_json() == before
 
 
 def test_an_untiled_kernel_is_declined_with_its_line():

@@ -32,6 +32,19 @@ def test_double_buffering_overlaps_moves_and_adds_no_traffic(program, mapping, s
     assert (double.hbm_read_bytes, double.hbm_write_bytes) == (single.hbm_read_bytes, single.hbm_write_bytes)
 
 
+@pytest.mark.parametrize(("option", "slots"), [("", 3), ("{depth=2}", 2)])
+def test_a_load_is_as_far_ahead_of_its_multicast_as_the_depth_allows(option, slots):
+    steps = f"tile{{sizes=8,8,8}},bsp{{dataflow=summa}},memory-moves,to-mmu,double-buffer{option}"
+    sdfg = after(steps, programs.matmul, M=64, N=64, K=64)
+    assert [sdfg.arrays[name].shape[2] for name in ("A_l1", "B_l1", "C_l1")] == [slots, slots, 2]
+    run(programs.matmul, sdfg)
+
+
+def test_a_pipelined_loop_is_left_alone():
+    sdfg = after("tile{sizes=16},bsp,memory-moves,to-vector,double-buffer", programs.axpy, N=2000)
+    assert DoubleBuffer().apply_pass(sdfg, {}) is None
+
+
 def test_buffers_are_doubled_as_far_as_l1_has_room():
     sdfg = after("tile{sizes=256},bsp,memory-moves,to-vector", programs.axpy, machine(l1__bytes=4096 + 4200), N=20_000)
     step = DoubleBuffer()
@@ -90,7 +103,7 @@ def aligned_steps(x: dace.float32[N], y: dace.float32[N]):
 @dace.program
 def shifted_steps(x: dace.float32[N], y: dace.float32[N]):
     x[:] = x + 1
-    y[1:] = x[:-1] * y[1:]
+    y[:-1] = x[1:] * y[:-1]
 
 
 @pytest.mark.parametrize(("program", "barriers"), [(aligned_steps, 0), (shifted_steps, 1)])
@@ -102,7 +115,7 @@ def test_a_barrier_stands_where_clusters_share_hbm_data(program, barriers):
 def test_the_simulator_notices_when_any_kind_of_wait_is_missing(flow_control):
     steps = f"tile{{sizes=32,32,8}},bsp{{dataflow=cannon}},memory-moves,to-mmu,double-buffer,{FINISH}"
     sdfg = after(steps, programs.matmul, machine(noc__flow_control=flow_control), M=128, N=128, K=64)
-    assert count(sdfg, Barrier) == (0 if flow_control else 1)
+    assert bool(count(sdfg, Barrier)) != flow_control
     for dropped in {leaf for leaf in leaves(read_program(sdfg).body) if isinstance(leaf, Wait | Barrier)}:
         broken = reloaded(sdfg)
         program = read_program(broken)

@@ -21,7 +21,7 @@ def test_any_product_on_any_mesh(seed):
     )
     m, n, k = (rng.choice([1, rng.randint(2, 9), rng.randint(10, 90)]) for _ in range(3))
     tile = rng.choice([(), [rng.randint(1, 9) for _ in range(3)]])
-    report = compile_and_run(programs.matmul, arch, rng.choice(["cannon", "cannon", "direct"]), tile, M=m, N=n, K=k)
+    report = compile_and_run(programs.matmul, arch, rng.choice([None, "cannon", "direct"]), tile, M=m, N=n, K=k)
     assert report.mmu_macs == m * n * k
     assert report.l1_peak_bytes <= arch.l1.bytes
 

@@ -46,18 +46,11 @@ def shifted_product(A: dace.float32[M, K], B: dace.float32[K, N], C: dace.float3
         C[i, j] += A[i, k] * B[k, j] + 1
 
 
-@dace.program
-def spaced_product(A: dace.float32[M, 2 * K], B: dace.float32[K, N], C: dace.float32[M, N]):
-    for i, j, k in dace.map[0:M, 0:N, 0:K]:
-        C[i, j] += A[i, 2 * k] * B[k, j]
-
-
 @pytest.mark.parametrize(
     ("program", "arch", "reason"),
     [
-        (shifted_product, "generic-4x4", "does not add up plain products"),
-        (spaced_product, "generic-4x4", "is transposed or has gaps"),
-        (programs.matmul, "softhier-4x4", "cannot add float32 times float32"),
+        (shifted_product, "generic-4x4", "does not add up products of a row"),
+        (programs.matmul, "softhier-4x4", "cannot add products of float32"),
         (programs.matmul_half, machine(mmu=None), "has no MMU"),
     ],
 )

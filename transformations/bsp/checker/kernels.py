@@ -132,14 +132,14 @@ class _Track:
         is_fresh = self.is_there.copy()
         if schedule.stays(supply):
             self.has[1:], self.is_there[1:] = self.has[0], self.is_there[0]
-        for send in supply.sends:
-            self._note((schedule.receivers(send) >= 0) & ~self.is_there, f"it sends {self.name}, but has no tile of it")
         is_wrong = ~self.is_there | (self.has != self.needed)[..., self._matters].any(axis=-1)
         if place := first((schedule.active | is_fresh) & is_wrong):
             what = f"tile {self._show(self.has[place])}" if self.is_there[place] else "no tile"
-            self.problems.insert(
-                0, (place, f"it has {what} of {self.name}, but needs tile {self._show(self.needed[place])}")
+            self.problems.append(
+                (place, f"it has {what} of {self.name}, but needs tile {self._show(self.needed[place])}")
             )
+        for send in supply.sends:
+            self._note((schedule.receivers(send) >= 0) & ~self.is_there, f"it sends {self.name}, but has no tile of it")
 
     def _load(self, load: Load) -> None:
         schedule, count = self.schedule, len(self.supply.numbering)

@@ -111,8 +111,9 @@ def _check_halos_are_fresh(subgraph: TimeLoop, schedule: Schedule, tiles: np.nda
             for owner in (owners[number] for number in itertools.product(*reached) if all(read)):
                 theirs = _common(read, blocks[owner])
                 if owner != cluster and not any(_contains(box, theirs) for box in sent[name, owner, cluster]):
+                    writer = show(schedule.point(owner))
                     listed = ", ".join(f"{span.start}:{span.stop}" for span in theirs)
                     raise schedule.error(
-                        f"it reads {name}[{listed}], which cluster {show(schedule.point(owner))} writes but does not send",
+                        f"it reads {name}[{listed}], which cluster {writer} writes but does not send",
                         (0, cluster),
                     )

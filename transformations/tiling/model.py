@@ -1,0 +1,82 @@
+"""What is known of a kernel under one description before a tile is chosen."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from softhier.ir.blocks import statements
+from softhier.ir.program import Program
+from softhier.ir.values import size_of
+from softhier.transformations.axes import K, M, N
+from softhier.transformations.bsp.description import K_TILES, Description
+from softhier.transformations.bsp.subgraphs import Kernel
+from softhier.transformations.bsp.supply import KernelSchedule
+from softhier.transformations.memory.windows import Operand
+from softhier.transformations.products import suited_product
+from softhier.transformations.tiling.demand import can_be_near, demands
+from softhier.transformations.tiling.shapes import Tiles, candidate_tiles, dense_order, wide_axes
+
+SAMPLE_K_TILES = 8  # A description's supersteps are taken to be like those that it has for this many.
+
+
+class Packing(NamedTuple):
+    """A factor that ToMmu will have to pack."""
+
+    element_bytes: int
+    by_transposer: bool
+    rows: int  # a group of axes
+    cols: int
+
+
+class Model:
+    def __init__(self, program: Program, kernel: Kernel, description: Description) -> None:
+        self.program, self.machine, self.kernel, self.description = program, program.machine, kernel, description
+        self.schedule = schedule = KernelSchedule(description, program.machine, kernel, SAMPLE_K_TILES)
+        self.demands = demands(schedule)
+        self.are_near = [can_be_near(schedule, demand) for demand in self.demands]
+        self.product = suited_product(kernel.statement, program.machine)
+        self.busy_steps = int(schedule.active.sum(axis=0).max())
+        self.runs_through_k = K_TILES in getattr(description.supersteps, "free_symbols", ())
+        # The tiles of each group of axes that one round takes, or for k, one superstep if it runs through all.
+        self.spans = [*schedule.spans[:K], max(1, schedule.spans[K] // (self.busy_steps if self.runs_through_k else 1))]
+
+    def candidates(self) -> Tiles:
+        spans = [1, 1, 1, self.spans[K]] if self.description.flat else self.spans
+        return candidate_tiles(self.kernel, self.machine, self.product, spans)
+
+    @functools.cached_property
+    def bandwidths(self) -> tuple[float, float]:
+        """The HBM's bytes per cycle, and those for operands that cannot lie near the clusters that move them."""
+        channels, whole = self.machine.hbm.channels, self.machine.hbm_bytes_per_cycle
+        beside = whole * (channels.west + channels.east) / sum(channels.model_dump().values())
+        return whole, whole - beside + min(beside, 2 * self.machine.noc.link_bytes)
+
+    def duties(self, loads_ahead: bool) -> np.ndarray:
+        """What some cluster has to do in one superstep: by case, operand that is read, and loads or pushes."""
+        tables = [
+            table
+            for demand in self.demands[:-1]
+            for table in (np.roll(demand.loads, -(loads_ahead and demand.hops > 0), axis=0), demand.pushes)
+        ]
+        duties = np.stack([*tables, np.zeros(self.schedule.shape)], axis=-1).reshape(-1, len(tables) + 1)
+        kinds = np.unique(duties @ np.pi ** np.arange(len(tables) + 1), return_index=True)[1]
+        return duties[kinds, :-1].reshape(len(kinds), len(self.demands) - 1, 2)
+
+    @functools.cached_property
+    def packings(self) -> list[Packing]:
+        if not self.product:
+            return []
+        wide, engine, found = wide_axes(self.kernel, self.product), self.machine.transposer, []
+        for side, rows, cols in ((self.product.left, M, K), (self.product.right, K, N)):
+            order, size = dense_order(self.kernel, side, wide[rows] + wide[cols]), size_of(side.dtype)
+            if order != [*wide[rows], *wide[cols]]:
+                has_engine = engine is not None and size <= engine.largest_element_bytes
+                found.append(Packing(size, has_engine and order == [*wide[cols], *wide[rows]], rows, cols))
+        return found
+
+    def lies_tile_by_tile(self, operand: Operand) -> bool:
+        """PlaceHbm can suit an array to one way of cutting it."""
+        others = [found for found in statements(self.program.body) if found.name != self.kernel.statement.name]
+        is_shared = any(access.data == operand.data for found in others if found.reads for access in found.accesses)
+        return not is_shared and all(not d.spread and list(d.steps.values()) in ([], [1]) for d in operand.dimensions)
