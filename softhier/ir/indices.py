@@ -214,7 +214,9 @@ def from_dace(expression: Any, names: Mapping[str, Index], ranges: Ranges) -> sy
         return (sympy.And if isinstance(expression, symbolic.AND) else sympy.Or)(*map(as_condition, parts))
     if isinstance(expression, sympy.Pow) and parts[1].is_Integer and parts[1] > 0:
         return parts[0] ** parts[1]
-    if isinstance(expression, _SHIFT) and parts[0] != 1:
+    if isinstance(expression, sympy.Pow) and parts[0] == 2 and bounds(parts[1], ranges)[0] >= 0:
+        return power_of_two(parts[1])
+    if isinstance(expression, sympy.Pow) or (isinstance(expression, _SHIFT) and parts[0] != 1):
         raise NotAnIndexError(str(expression))
     if type(expression) in _CONSTRUCTORS or type(expression) in _EVALUATORS:
         return _rebuilt(expression, parts)

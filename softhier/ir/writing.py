@@ -41,10 +41,6 @@ COMBINERS = {
     "max": "lambda a, b: max(a, b)",
 }
 
-# DaCe types a map's bounds through TypedConstant, whose key holds a type that has no order. sympy then fails to sort
-# a sum with the same number in two terms, as ragged extents have. DaCe's own symbols use the type's name instead.
-symbolic.TypedConstant._hashable_content = lambda self: (self.value, self.dtype.ctype)
-
 Scope = tuple[dace_nodes.MapEntry, dace_nodes.MapExit]
 
 

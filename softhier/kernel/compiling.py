@@ -155,7 +155,7 @@ def compile(
     *,
     sizes: Mapping[str, int] | None = None,
     dataflow: Wish | None = None,
-    tile: int | Sequence[int] = (),
+    tile: int | Sequence[int] | None = None,
     pipeline: str | Sequence[Step] | None = None,
     max_cycles: int = DEFAULT_MAX_CYCLES,
     perturb: int | None = None,
@@ -171,6 +171,6 @@ def compile(
         program,
         arch,
         named,
-        choose_pipeline(dataflow, np.ravel(tile).tolist(), pipeline),
+        choose_pipeline(dataflow, [] if tile is None else np.ravel(tile).tolist(), pipeline),
         Settings(max_cycles, perturb, show_progress),
     )

@@ -4,22 +4,13 @@ DaCe's own version makes a matrix product of views whose strides are wrong once 
 differently, as in "fd,edf->e", and its map mixes up the indices of an array that is given twice.
 """
 
-import contextlib
 import string
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from unittest import mock
+from collections.abc import Iterable
 
 import dace
 import numpy as np
-from dace.frontend.common.op_repository import Replacements
 from dace.frontend.python.newast import ProgramVisitor
-
-
-@contextlib.contextmanager
-def einsum_as_map() -> Iterator[None]:
-    with mock.patch.dict(Replacements._rep, {"numpy.einsum": _einsum}):
-        yield
 
 
 def _subscripts(text: str, ranks: list[int]) -> tuple[list[str], str]:
@@ -46,7 +37,7 @@ def _subscripts(text: str, ranks: list[int]) -> tuple[list[str], str]:
     return terms, result
 
 
-def _einsum(
+def einsum_as_map(
     visitor: ProgramVisitor, sdfg: dace.SDFG, state: dace.SDFGState, text: object, *names: str, optimize: object = False
 ) -> str:
     arrays = [sdfg.arrays[name] for name in names]

@@ -8,10 +8,13 @@ import re
 import warnings
 from collections.abc import Mapping
 from typing import TypeAlias
+from unittest import mock
 
 import dace
 import numpy as np
+from dace.frontend.common.op_repository import Replacements
 from dace.frontend.python.parser import DaceProgram
+from dace.frontend.python.replacements import linalg
 
 from softhier.errors import ArgumentError, Source, UnsupportedError
 from softhier.kernel.einsum import einsum_as_map
@@ -59,7 +62,8 @@ def sdfg_of(program: Program, examples: Mapping[str, object] | None = None) -> d
             contextlib.redirect_stdout(printed),
             contextlib.redirect_stderr(printed),
             warnings.catch_warnings(),
-            einsum_as_map(),
+            # DaCe knows np.matmul only as `@`.
+            mock.patch.dict(Replacements._rep, {"numpy.einsum": einsum_as_map, "numpy.matmul": linalg._matmult}),
         ):
             warnings.simplefilter("ignore")
             return program.to_sdfg(**(typed if lacks_annotations(program) else {}))

@@ -51,3 +51,14 @@ def test_a_clamp_that_cannot_matter_goes():
 def test_a_remainder_never_has_a_negative_coefficient():
     a, _ = RANGES
     assert python_code(indices.modulo(-a - 1, 4).args[0]) == python_code(sympy.sympify(3 * a + 3))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_remainders_of_remainders_keep_their_values_in_sympy(seed):
+    rng = random.Random(seed)
+    for _ in range(100):
+        index, values = rng.choice(list(POINTS.items()))
+        for _ in range(3):
+            factor, offset, divisor = rng.randint(-5, 5), rng.choice([0, 0, 1, -2]), rng.randint(2, 9)
+            index, values = (factor * index + offset) % divisor, (factor * values + offset) % divisor
+        assert (indices.evaluate(index, POINTS) == values).all()

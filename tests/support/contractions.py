@@ -112,9 +112,24 @@ def added_to_operand(A: f32[N, N]):
     A += A @ A
 
 
+@dace.program
+def integer_sum(A: dace.int16[M, K], B: dace.int16[K, N], C: dace.int16[M, N]):
+    for i in range(M):
+        for j in range(N):
+            total = np.int32(0)
+            for k in range(K):
+                total += A[i, k] * B[k, j]
+            C[i, j] = total
+
+
+@dace.program
+def by_function(A: f32[M, K], B: f32[K, N]):
+    return np.matmul(A, B)
+
+
 MULTIPLY_ADDS = {
     **dict.fromkeys([both_transposed, result_transposed, slices, spaced, local_sum, scaled], M * N * K),
-    **dict.fromkeys([scaled_inside, weighted], M * N * K),
+    **dict.fromkeys([scaled_inside, weighted, integer_sum, by_function], M * N * K),
     **dict.fromkeys([batched, shared_weights, batch_inside, two_indices, crossed_indices, tensor_dot], L * M * N * K),
     gram: N * N * K,
     times_column: M * K,

@@ -93,6 +93,16 @@ class Schedule:
                 raise self.error(
                     f"its {field} must be a list of {', '.join(kind.__name__ for kind in get_args(kinds))}"
                 )
+            for part in parts:
+                self._check_part(part)
+        if self.description.stationary is not None:
+            self._check_part(self.description.stationary)
+
+    def _check_part(self, part: object) -> None:
+        if not isinstance(operand := getattr(part, "operand", part), str | Role):
+            raise self.error(f"an operand must be an array's name or a Role, not {operand!r}")
+        if not isinstance(getattr(part, "part", ()), Sequence):
+            raise self.error("the part of a Send must be a list of ranges; give a condition as when=...")
 
     def point(self, cluster: int) -> tuple[int, ...]:
         return tuple(map(int, np.unravel_index(cluster, self.grid)))
@@ -138,11 +148,18 @@ class Schedule:
         """With a third dimension for the indices."""
         table = np.zeros((*self.shape, len(indices)), dtype=np.int64)
         for position, index in enumerate(indices):
-            table[..., position] = evaluate(index, self._points)
+            table[..., position] = self._values(index)
         return table
 
     def holds(self, when: Condition | bool) -> np.ndarray:
-        return np.broadcast_to(evaluate(self.condition(when), self._points), self.shape)
+        return np.broadcast_to(self._values(self.condition(when)), self.shape)
+
+    def _values(self, expression: sympy.Basic) -> np.ndarray:
+        try:
+            with np.errstate(divide="raise"):
+                return evaluate(expression, self._points)
+        except FloatingPointError:
+            raise self.error(f"{expression} divides by zero on some cluster") from None
 
     def numbers(self, point: Sequence[Index]) -> np.ndarray:
         """Of the clusters at these coordinates, with -1 outside the grid."""
@@ -157,7 +174,7 @@ class Schedule:
         """The coordinates in which a group's clusters differ, with their lengths."""
         lengths = dict(zip(self.coordinates, self.grid, strict=True))
         along = action.along if isinstance(action.along, Sequence) else [None]
-        if not set(along) <= lengths.keys() or len(set(along)) != len(along):
+        if not all(name in self.coordinates for name in along) or len(set(along)) != len(along):
             raise self.error(f"along must be a list of coordinates of the grid, not {action.along}")
         return {name: lengths[name] for name in along}
 

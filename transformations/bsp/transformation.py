@@ -67,6 +67,8 @@ class Bsp(Step):
 
         replace_subgraphs(program, offer)
         choice.check_wish_was_met()
+        if self.dataflow and errors:
+            raise errors[0]
         if self.dataflow and program.body and not mapped and not self.declined:
             raise ArgumentError(
                 f"every kernel is on the mesh, so none can take {name_of(self.dataflow)}: start from the original"

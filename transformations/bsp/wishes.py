@@ -14,7 +14,13 @@ Wish = str | Description | Dataflow
 
 
 def name_of(wish: object) -> str:
-    return wish.name if isinstance(wish, Description) else getattr(wish, "__name__", str(wish))
+    return (
+        wish.name
+        if isinstance(wish, Description)
+        else wish
+        if isinstance(wish, str)
+        else getattr(wish, "__name__", "given")
+    )
 
 
 def dataflow_for(wish: Wish) -> Dataflow:

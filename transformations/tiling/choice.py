@@ -101,8 +101,8 @@ class Choice:
                         description, machine, subgraph, None if subgraph.statement.is_tiled else SAMPLE_K_TILES
                     )
                 )
-            for action in description.distribution:
-                subgraph.find(action.operand)
+            for operand in filter(None, [description.stationary, *(part.operand for part in description.distribution)]):
+                subgraph.find(operand)
             model = Model(self.program, subgraph, description)
             check_axes_exist(model.schedule)
         try:

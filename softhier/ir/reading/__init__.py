@@ -8,7 +8,7 @@ from dace import data
 
 from softhier.errors import UnsupportedError
 from softhier.ir.program import RESERVED_NAMES, Program
-from softhier.ir.reading.control import read_region
+from softhier.ir.reading.control import read_sdfg
 from softhier.ir.reading.scope import Scope
 from softhier.ir.reading.sources import source_of
 from softhier.ir.target import target_of
@@ -28,5 +28,5 @@ def read_program(sdfg: dace.SDFG) -> Program:
             program.arrays[name] = copy.deepcopy(descriptor)
             scope.arrays[name] = name
     scope.declare_constants()
-    program.body = read_region(sdfg, scope)
+    program.body = read_sdfg(scope)
     return program

@@ -1,6 +1,7 @@
 """Reads control flow: sequences of states, loops, conditions and nested SDFGs."""
 
 import ast
+from collections import Counter
 
 import dace
 import sympy
@@ -16,6 +17,24 @@ from softhier.ir.reading.scope import Scope
 from softhier.ir.reading.sources import source_of_block
 from softhier.ir.storage import type_of
 from softhier.ir.values import Access
+
+
+def read_sdfg(scope: Scope) -> Blocks:
+    for name in _variables(scope):
+        holder = Access(scope.new_temporary(name, type_of(data.Scalar(scope.sdfg.symbols[name]))), (ZERO,))
+        scope.holders[name], scope.scalars[name] = holder, scope.program.read(holder)
+    return read_region(scope.sdfg, scope)
+
+
+def _variables(scope: Scope) -> list[str]:
+    """The symbols that are really variables. DaCe makes one of any integer scalar, such as a local sum."""
+    edges = [edge.data for edge in scope.sdfg.all_interstate_edges()]
+    assignments = [(name, dace.symbolic.symbols_in_code(code)) for e in edges for name, code in e.assignments.items()]
+    hold_data = {*scope.sdfg.arrays, *scope.scalars}
+    while more := {name for name, read in assignments if not hold_data.isdisjoint(read)} - hold_data:
+        hold_data |= more
+    counts = Counter(name for name, _ in assignments if name in hold_data and name in scope.sdfg.symbols)
+    return [name for name, count in counts.items() if count > 1 and scope.look_up(name) is None]
 
 
 def read_region(region: ControlFlowRegion, scope: Scope) -> Blocks:
@@ -48,7 +67,7 @@ def _read_block(block: ControlFlowBlock, scope: Scope) -> Blocks:
     changed = {name for edge in block.all_interstate_edges() for name in edge.data.assignments}
     changed |= {loop.loop_variable for loop in block.all_control_flow_regions() if isinstance(loop, LoopRegion)}
     for known in (scope.indices, scope.scalars, inner.indices, inner.scalars):
-        for name in changed & known.keys():
+        for name in changed & known.keys() - scope.holders.keys():
             del known[name]
     if isinstance(block, LoopRegion):
         return _read_loop(block, inner)
@@ -81,6 +100,9 @@ def _read_assignments(edge: dace.InterstateEdge, scope: Scope) -> Blocks:
     """A symbol that is given an index is replaced by it; one that is given data becomes a scalar."""
     before, result = scope.child(), []
     for name, code in edge.assignments.items():
+        if name in scope.holders:
+            result.append(scope.assign(scope.holders[name], before.value_of(ast.parse(code, mode="eval").body)))
+            continue
         scope.indices.pop(name, None)
         scope.scalars.pop(name, None)
         try:
@@ -109,12 +131,12 @@ def _read_nested(state: dace.SDFGState, node: nodes.NestedSDFG, outer: Scope) ->
             str(symbol) for symbol in dace.symbolic.pystr_to_symbolic(expression).free_symbols
         } <= outer.indices.keys():
             scope.indices[name] = outer.index(expression)
-    scope.declare_constants()
     for edge in state.all_edges(node):
         if not edge.data.is_empty():
             scope.arrays[edge.dst_conn if edge.dst is node else edge.src_conn] = outer.arrays[edge.data.data]
+    scope.declare_constants()
     for name, descriptor in node.sdfg.arrays.items():
         if descriptor.transient and not isinstance(descriptor, data.View):
             shape = [scope.index(length, "a size") for length in descriptor.shape]
             scope.arrays[name] = scope.new_temporary(name, type_of(descriptor), shape)
-    return read_region(node.sdfg, scope)
+    return read_sdfg(scope)

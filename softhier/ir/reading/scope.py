@@ -73,6 +73,7 @@ class Scope:
     indices: dict[str, Index] = field(default_factory=dict)
     scalars: dict[str, Value] = field(default_factory=dict)  # constants, and symbols that were assigned data
     ranges: Ranges = field(default_factory=dict)
+    holders: dict[str, Access] = field(default_factory=dict)  # of the symbols that are assigned data in several places
 
     def child(self) -> "Scope":
         return replace(self, arrays=dict(self.arrays), indices=dict(self.indices), scalars=dict(self.scalars))

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 from sympy import Eq
 
+import softhier
 from softhier import SoftHierError
 from softhier.transformations import (
     K_TILES,
@@ -134,6 +135,11 @@ def test_two_streams_of_depth_one_that_are_popped_in_the_opposite_order_deadlock
         (CANNON, {"communication": [replace(WEST, delay=0), SOUTH]}, "must be positive integers"),
         (CANNON, {"communication": [replace(WEST, to=(i,)), SOUTH]}, "must be a tuple of 2 coordinates"),
         (CANNON, {"communication": WEST}, "its communication must be a list of Send, Receive"),
+        (CANNON, {"communication": [replace(WEST, operand=3), SOUTH]}, "an array's name or a Role, not 3"),
+        (CANNON, {"communication": [replace(WEST, part=s < 2), SOUTH]}, "give a condition as when="),
+        (SPLIT, {"collection": [Reduce("C", along=[[j]], root=[0])]}, "along must be a list of coordinates"),
+        (CANNON, {"compute": (i, j, s // j)}, "divides by zero"),
+        (CANNON, {"compute": (i, j, 3**s)}, "is not an integer expression"),
         (CANNON, {"collection": []}, "the collection must name C"),
         (CANNON, {"grid": (5, 5)}, "its grid has 25 clusters, but the mesh has 16"),
         (CANNON, {"compute": (i, j, programs.N)}, "N is not an integer expression"),
@@ -162,3 +168,24 @@ def test_a_wrong_description_gets_a_counter_example(description, changes, messag
     with pytest.raises(SoftHierError) as refusal:
         applied(replace(description, **changes))
     assert message in str(refusal.value)
+
+
+def test_a_root_that_moves_backwards_survives_the_merging_of_loops():
+    panel = [Load("A", (i, s), when=Eq(j, -s % 3)), Multicast("A", along=[j], root=[-s % 3])]
+    description = replace(SUMMA, distribution=[*panel, Hold("C", (i, j))])
+    kernel = softhier.compile(
+        programs.matmul_map, dataflow=description, tile=(4, 5, 3), sizes={"M": 30, "N": 35, "K": 20}
+    )
+    softhier.verify(programs.matmul_map, kernel)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"communication": [Send("A", (i, j - 1)), Send("A", (i, 2), when=Eq(j, 0), name="wrap"), SOUTH]}, "Receive"),
+        ({"stationary": "Z"}, "no operand Z"),
+    ],
+)
+def test_compile_passes_the_reason_on(changes, message):
+    with pytest.raises(SoftHierError, match=message):
+        softhier.compile(programs.matmul_map, dataflow=replace(CANNON, **changes), sizes={"M": 14, "N": 15, "K": 17})

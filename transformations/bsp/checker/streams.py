@@ -16,7 +16,9 @@ def check_streams(schedule: Schedule) -> None:
     receives = [(a.operand, a.name) for a in schedule.description.communication if isinstance(a, Receive)]
     for operand, name in receives:
         if names.count((operand, name)) != 1 or receives.count((operand, name)) != 1:
-            raise schedule.error(f"the Receive of {operand} needs exactly one Send with its name, {name!r}")
+            raise schedule.error(
+                f"the Receive of {operand} needs exactly one Send that spells the operand alike and is named {name!r}"
+            )
     popped = [_matched_pops(schedule, send) for send in sends]
     if sends:
         _Run(schedule, _actions(schedule, popped)).check_finishes()
