@@ -146,8 +146,8 @@ class Rules:
             operands.append(f"{{&{self._start(access, first)}, {', '.join(map(self.index, strides))}}}")
         widest = type_name(max(sorted(types_used(statement)), key=size_of))
         registers = register_count(instructions(statement))
-        with self.code.block("sh_vector(&(sh_vector_job){", "});"):
-            self.code.add(f".strip = {self.code.names[statement]}, .registers = {registers}, .widest = {widest},")
+        with self.code.block(f"sh_vector({self.code.names[statement]}, &(sh_vector_job){{", "});"):
+            self.code.add(f".registers = {registers}, .widest = {widest},")
             self.code.add(f".planes = {planes}, .rows = {rows}, .cols = {cols},")
             self.code.add("/* buffer, first element, strides of planes, rows and columns */")
             self.code.wrapped(".operands = {", operands, "},")

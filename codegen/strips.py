@@ -16,14 +16,14 @@ def operands_of(statement: Statement) -> list[Access]:
 
 def print_strip_function(code: Lines, name: str, statement: Statement, buffers: Mapping[str, str]) -> None:
     program = instructions(statement)
-    with code.block(f"static void {name}(void)\n{{"):
+    with code.block(f"static void {name}(SH_STRIP)\n{{"):
         registers = [code.name(number, f"v{number}") for number in range(register_count(program))]
         operands = {
             access: code.name(access, buffers[access.data] + _suffix(access, statement))
             for access in operands_of(statement)
         }
         code.wrapped("enum { ", list(operands.values()), " };")
-        code.wrapped("enum { ", registers, " };")
+        code.wrapped("enum { ", [*registers, "sh_registers"], " };")
         for instruction in program:
             _print_instruction(code, instruction, statement, registers, operands)
         code.call("sh_vstore", operands[statement.target], registers[program[-1].register])

@@ -82,13 +82,16 @@ class Signature:
             raise ArgumentError(f"the argument {name} is missing: pass {wanted}")
         return inputs
 
-    def made_up(self, arguments: Mapping[str, object], sizes: Mapping[str, int]) -> Arrays:
-        """All inputs, with seeded random values for those that are not given."""
+    def made_up(self, arguments: Mapping[str, object], sizes: Mapping[str, int], coarse: bool = False) -> Arrays:
+        """All inputs, with seeded random values for those that are not given.
+
+        `coarse` makes those of float16 odd multiples of 1/128, so that no sum of their products is subnormal.
+        """
         given, random = self.checked(arguments, sizes), np.random.default_rng(_SEED)
         return {
             name: given[name]
             if name in given
-            else _random_values(random, np.dtype(type_of(array)), _shape(array, sizes))
+            else _random_values(random, np.dtype(type_of(array)), _shape(array, sizes), coarse)
             for name, array in self.inputs.items()
         }
 
@@ -124,7 +127,9 @@ def _array(name: str, value: object, dtype: np.dtype, shape: tuple[int, ...], de
     return value
 
 
-def _random_values(random: np.random.Generator, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+def _random_values(random: np.random.Generator, dtype: np.dtype, shape: tuple[int, ...], coarse: bool) -> np.ndarray:
+    if coarse and dtype == np.float16:
+        return np.asarray((2 * random.integers(-64, 64, shape) + 1) / 128).astype(dtype)
     if dtype.kind == "f":
         return np.asarray(random.uniform(-1, 1, shape)).astype(dtype)
     if dtype.kind == "b":

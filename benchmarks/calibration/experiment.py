@@ -10,6 +10,8 @@ from softhier.sim import HbmArray, simulate
 Row = dict[str, str]
 FORGIVEN_CYCLES, FORGIVEN_WITH_HBM_READS = 10, 130
 HBM_BYTES = 8 << 20  # in each controller's buffer, unless an experiment asks for more
+# The measured programs call the SDK directly, without the waits that our back end adds, and only time a reduction.
+_UNGUARDED: dict[str, object] = {"dma.mixes_routes": True, "dma.outstanding_bursts": 2**30, "noc.reduction": True}
 
 
 class LeftOutError(Exception):
@@ -19,10 +21,11 @@ class LeftOutError(Exception):
 @functools.cache
 def machine_of(config: str) -> Machine:
     """A preset, or a larger mesh such as softhier-noc512-8x8, which has a channel at each west and south node."""
+    changes = dict(_UNGUARDED)
     if found := re.fullmatch(r"(.*-noc\d+)-(\d+)x(\d+)", config):
         x, y = int(found[2]), int(found[3])
-        return load_machine(found[1], {"mesh.x": x, "mesh.y": y, "hbm.channels": {"west": y, "south": x}})
-    return load_machine(config)
+        changes |= {"mesh.x": x, "mesh.y": y, "hbm.channels": {"west": y, "south": x}}
+    return load_machine(found[1] if found else config, changes)
 
 
 def controller_at(machine: Machine, edge: str, node: int) -> int:

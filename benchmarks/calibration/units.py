@@ -86,7 +86,7 @@ def vector(row: Row) -> Experiment:
     buffers, clears = l1_buffers(machine, element, size, a=count, b=count, c=count)
     strip = f"#define TYPE {element}\nsh_value running;\nstatic void strip(void) {{ {_STRIPS[row['op']]} }}"
     operands = ", ".join(f"{{&{name}, 0, 0, 0, 1}}" for name in "abc")
-    job = f"sh_vector(&(sh_vector_job){{strip, 3, TYPE, 1, 1, {count}, {{{operands}}}}}); sh_wait_vector();"
+    job = f"sh_vector(strip, &(sh_vector_job){{3, TYPE, 1, 1, {count}, {{{operands}}}}}); sh_wait_vector();"
     return Experiment(
         machine, program(job, clears, f"{buffers}\n{strip}", "AT(0, 0)"), float(row["cycles"]), FORGIVEN_CYCLES
     )

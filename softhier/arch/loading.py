@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
+from softhier.arch import flex
 from softhier.arch.machine import FORMAT_VERSION, Machine
 from softhier.errors import MachineError, suggestion
 
@@ -24,7 +25,7 @@ def preset_names() -> list[str]:
 def load_machine(
     arch: str | os.PathLike[str] | Machine = DEFAULT_PRESET, changes: Mapping[str, object] | None = None
 ) -> Machine:
-    """The machine that a preset's name or a TOML file describes, with `changes` such as `{"mesh.x": 8}` made."""
+    """The machine that a preset's name, a TOML file or a flex_cluster_arch.py describes, with `changes` such as `{"mesh.x": 8}` made."""
     if isinstance(arch, Machine):
         table, origin = arch.model_dump(), arch.name
     elif not isinstance(arch, str | os.PathLike):
@@ -54,6 +55,9 @@ def _locate(arch: str, folder: Path) -> Path:
 def _read(path: Path, extended_by: tuple[Path, ...]) -> Table:
     if path.resolve() in extended_by:
         raise MachineError(f"{path} extends itself")
+    if path.suffix == ".py":
+        real = _read(_PRESETS / "softhier-4x4.toml", ())
+        return _merged(real, flex.table_of(flex.read_attributes(path), str(path)) | {"name": path.stem})
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:

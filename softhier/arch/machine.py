@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 import networkx as nx
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
 
 from softhier.errors import UnsupportedError
 
@@ -19,6 +19,12 @@ Share = Annotated[float, Field(strict=True, ge=0, le=1)]
 Format = Literal[
     "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64"
 ]
+VectorOperation = Literal[
+    "add", "sub", "mul", "div", "min", "max", "neg", "abs", "sqrt", "exp",
+    "and", "or", "xor", "not", "shl", "shr", "compare", "select", "cast",
+]  # fmt: skip
+# Of SoftHier's own architecture file. Its tools paste them into C, so they are plain.
+Attribute = StrictInt | list[StrictInt] | Annotated[str, Field(pattern=r"^[A-Za-z0-9_.+-]*$")]
 
 
 class Section(BaseModel):
@@ -96,6 +102,7 @@ class Noc(Section):
     hop_cycles: Count
     outstanding_flits: Count
     multicast: Switch
+    reduction: Switch
     collective_cycles: Amount
     flow_control: Switch
     barrier_cycles: Amount
@@ -109,6 +116,8 @@ class Dma(Section):
     written_row_cycles: Ratio
     burst_bytes: Count
     queue_depth: Count
+    outstanding_bursts: Annotated[int, Field(strict=True, ge=4, le=2**40)]
+    mixes_routes: Switch
 
 
 class MmuFormat(Section):
@@ -149,6 +158,9 @@ class Vector(Section):
     queue_cycles: Amount
     access_slowdown: Ratio
     sharing_slowdown: Share
+    formats: list[Format | Literal["bool"]]
+    float_operations: list[VectorOperation]
+    integer_operations: list[VectorOperation]
     memory: str = "l1"
 
 
@@ -192,6 +204,7 @@ class Machine(Section):
     vector: Vector | None = None
     transposer: Transposer | None = None
     scalar: Scalar
+    flex: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Attribute] = {}
 
     @property
     def scratchpads(self) -> dict[str, Scratchpad]:

@@ -12,6 +12,9 @@ from softhier.cli import loading, saving
 from softhier.cpu import CpuProgram
 from softhier.errors import ArgumentError
 from softhier.execution.executable import Executable, why_not_executable
+from softhier.export import application_files
+from softhier.export.limits import check_exportable
+from softhier.export.record import INPUTS, check_holds_no_other_work
 from softhier.ir.identifiers import usable_in_c
 from softhier.kernel.compiling import choose_pipeline, machine_for, transformed
 from softhier.pipeline import format_pipeline, parse_sizes
@@ -39,6 +42,7 @@ class Job:
     inputs: Path | None
     outputs: Path | None
     folder: Path | None
+    export: Path | None
     timing_only: bool
     max_cycles: int
     perturb: int | None
@@ -48,6 +52,8 @@ class Job:
             raise ArgumentError(f"{self.outputs} cannot be both the file of --outputs and a folder for -o")
         if self.timing_only and self.outputs:
             raise ArgumentError("--timing-only computes no values, so there are no --outputs: drop one of the two")
+        if self.export and self.perturb is not None:
+            raise ArgumentError("--perturb would spoil the cycles that --export predicts: drop one of the two")
         for language in ("C",) if self.timing_only else ("C", "C++"):
             find_compiler(language)
         steps = choose_pipeline(self.dataflow, parse_sizes(self.tile) if self.tile is not None else (), self.pipeline)
@@ -61,15 +67,21 @@ class Job:
         given = {name: value for name, value in loaded.defaults.items() if name not in sizes} | given
         signature.checked(given, sizes)
         stem = self.folder / usable_in_c(original.name) if self.folder else None
-        for path in filter(None, (self.outputs, stem and stem.with_suffix(".c"))):
+        for path in filter(
+            None, (self.outputs, stem and stem.with_suffix(".c"), self.export and self.export / "kernel.c")
+        ):
             saving.check_writable(path.absolute())
 
         sdfg = transformed(original, machine, sizes, steps)
         unfinished = why_not_executable(sdfg)
         executable = None if unfinished else Executable(sdfg, format_pipeline(steps))
-        if unfinished and (self.pipeline is None or self.timing_only):
+        if unfinished and (self.pipeline is None or self.timing_only or self.export):
             raise ArgumentError(f"the graph cannot be simulated: {unfinished}")
-        inputs = None if self.timing_only else self._inputs(signature, given, sizes)
+        if executable and self.export:
+            check_exportable(executable.program, executable.code, executable.arrays)
+            check_holds_no_other_work(self.export)
+        values = self._inputs(signature, given, sizes) if self.export or not self.timing_only else {}
+        inputs = None if self.timing_only else values
         if executable:
             outputs, report = executable.run(inputs, settings)
         else:
@@ -78,7 +90,12 @@ class Job:
         comparison = None if inputs is None else Reference(original, sizes).compare(inputs, outputs)
 
         if not (comparison and comparison.mismatch):
-            self._save(stem, sdfg, executable, outputs)
+            writers = self._writers(stem, sdfg, executable, outputs)
+            if self.export and executable and report:
+                files = application_files(original, sdfg, executable, values, report.cycles)
+                files[INPUTS] = lambda path: saving.write_arrays(path, values)
+                writers |= {self.export.absolute() / name: write for name, write in files.items()}
+            saving.write_files(writers)
         title = f"{original.name} on {machine.name}" + "".join(
             f", {name}={value}" for name, value in sorted(sizes.items())
         )
@@ -102,9 +119,11 @@ class Job:
     def _inputs(self, signature: Signature, given: Mapping[str, object], sizes: Mapping[str, int]) -> Arrays:
         if self.inputs and (missing := [name for name in signature.inputs if name not in {*given, *sizes}]):
             note(f"{self.inputs} lacks {', '.join(missing)}: using seeded random values")
-        return signature.made_up(given, sizes)
+        return signature.made_up(given, sizes, coarse=self.export is not None)
 
-    def _save(self, stem: Path | None, sdfg: dace.SDFG, executable: Executable | None, outputs: Arrays) -> None:
+    def _writers(
+        self, stem: Path | None, sdfg: dace.SDFG, executable: Executable | None, outputs: Arrays
+    ) -> dict[Path, saving.Writer]:
         writers: dict[Path, saving.Writer] = {}
         if self.outputs:
             writers[self.outputs.absolute()] = lambda path: saving.write_arrays(path, outputs)
@@ -112,4 +131,4 @@ class Job:
             writers[stem.absolute().with_suffix(".sdfgz")] = lambda path: sdfg.save(str(path), compress=True)
         if stem and executable:
             writers[stem.absolute().with_suffix(".c")] = lambda path: path.write_text(executable.code)
-        saving.write_files(writers)
+        return writers

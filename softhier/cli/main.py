@@ -1,29 +1,25 @@
 """The flags of softhier-opt, and its exit codes."""
 
-import sys
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import click
 
+from softhier.cli.failing import fail, failing_cleanly
 from softhier.cli.job import Job
-from softhier.errors import SoftHierError
 from softhier.sim.launch import DEFAULT_MAX_CYCLES
 from softhier.transformations.bsp.dataflows import DATAFLOWS
 
 _PATH = click.Path(path_type=Path)
 
 
-def _fail(message: str) -> NoReturn:
-    click.echo(f"error: {message}", err=True)
-    sys.exit(1)
-
-
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.argument("program", type=_PATH)
 @click.option("-f", "function", metavar="NAME", help="The function to compile, if the file leaves a doubt.")
 @click.option("-D", "definitions", metavar="SYMBOL=N", multiple=True, help="A size.")
-@click.option("--arch", metavar="NAME|FILE", help="A preset or a TOML machine description.  [default: generic-4x4]")
+@click.option(
+    "--arch", metavar="NAME|FILE", help="A preset, a TOML file or a flex_cluster_arch.py.  [default: generic-4x4]"
+)
 @click.option("--set", "changes", metavar="KEY=VALUE", multiple=True, help="Change one key of the machine.")
 @click.option(
     "--dataflow", metavar="NAME|FILE.py:NAME", help=f"{', '.join(DATAFLOWS)}, or your own.  [default: the fastest]"
@@ -45,21 +41,18 @@ def _fail(message: str) -> NoReturn:
 @click.option("--perturb", type=int, metavar="SEED", help="Add random delays, which must not change the results.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the table.")
 @click.option("-o", "folder", type=_PATH, metavar="DIR", help="Keep the generated C and the transformed SDFG there.")
+@click.option("--export", type=_PATH, metavar="DIR", help="Write an application for the real SoftHier there.")
 @click.version_option(package_name="softhier")
 def main(as_json: bool, print_pipeline: bool, **options: Any) -> None:
     """Compile PROGRAM for a many-core mesh, simulate it, and compare the results with the original's.
 
     PROGRAM is a .py file with @dace.program functions, or a .sdfg or .sdfgz file.
     """
-    try:
+    with failing_cleanly():
         outcome = Job(**options).run()
-    except SoftHierError as error:
-        _fail(str(error))
-    except MemoryError:
-        _fail("the host is out of memory: choose smaller sizes, or use --timing-only")
     if as_json:
         print(outcome.to_json())
     else:
         outcome.print_table(print_pipeline)
     if outcome.comparison and outcome.comparison.mismatch:
-        _fail(f"the results differ from the original's, so no file is written: {outcome.comparison.mismatch}")
+        fail(f"the results differ from the original's, so no file is written: {outcome.comparison.mismatch}")

@@ -20,12 +20,12 @@ class Executable:
     """The C program of a finished SDFG, and where its arrays lie."""
 
     def __init__(self, sdfg: dace.SDFG, pipeline: str = "") -> None:
-        self._program = program = read_program(sdfg)
+        self.program = program = read_program(sdfg)
         self._pipeline = pipeline
         self.signature = Signature(sdfg)
         self.code = print_program(program)
         self.written = written_arrays(program.body)
-        self._arrays = {
+        self.arrays = {
             name: HbmArray(
                 address[0] or 0,
                 address[1],
@@ -40,17 +40,17 @@ class Executable:
 
     def simulate(self, inputs: Arrays | None, settings: Settings | None = None) -> Run:
         wanted = [] if inputs is None else self.signature.outputs
-        return simulate(self.code, self._program.machine, self._arrays, inputs, wanted, settings)
+        return simulate(self.code, self.program.machine, self.arrays, inputs, wanted, settings)
 
     def run(self, inputs: Arrays | None, settings: Settings | None = None) -> tuple[Arrays, Report]:
         """Every array argument and result as it ends up. Without inputs, the run is only timed."""
-        program, run = self._program, self.simulate(inputs, settings)
+        program, run = self.program, self.simulate(inputs, settings)
         return run.arrays, Report(
             **vars(run.counters),
             program=program.name,
             machine=program.machine.name,
             sizes=program.target.sizes,
             kernels=describe_kernels(program),
-            layouts={name: str(array.layout) for name, array in self._arrays.items() if array.layout},
+            layouts={name: str(array.layout) for name, array in self.arrays.items() if array.layout},
             pipeline=self._pipeline,
         )

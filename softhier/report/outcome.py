@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from rich.console import Console
@@ -16,6 +17,35 @@ from softhier.verification import Comparison
 
 FORMAT_VERSION = 1
 
+Row = tuple[str, str | Text]
+
+
+def verdict_fields(found: Comparison | None) -> dict[str, object]:
+    return {
+        "verified": found and not found.mismatch,
+        "max_error": found.max_error if found and math.isfinite(found.max_error) else None,
+        "tolerance": found and found.tolerance,
+    }
+
+
+def verdict_row(found: Comparison) -> Row:
+    verdict, style = ("DIFFERS from", "bold red") if found.mismatch else ("matches", "green")
+    return "largest error", Text(f"{found.max_error:.3g}, {verdict} the original SDFG", style)
+
+
+def print_table(title: str, rows: Iterable[Row]) -> None:
+    table = Table(show_header=False, box=None, pad_edge=False, padding=(0, 0, 0, 2))
+    table.add_column(style="dim", no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, value in rows:
+        table.add_row(Text(label), Text(value) if isinstance(value, str) else value)
+    console = Console()
+    console.width = console.width if console.is_terminal else 200
+    console.print(Text(title, "bold"))
+    with console.capture() as captured:
+        console.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -26,31 +56,15 @@ class Outcome:
 
     def to_json(self) -> str:
         counters = dict.fromkeys(field.name for field in dataclasses.fields(Counters))
-        found = self.comparison
-        verdict = {
-            "verified": found and not found.mismatch,
-            "max_error": found.max_error if found and math.isfinite(found.max_error) else None,
-            "tolerance": found and found.tolerance,
-        }
         fields = dataclasses.asdict(self.report) if self.report else counters
-        return json.dumps({"format": FORMAT_VERSION, **verdict, **fields, "pipeline": self.pipeline}, indent=2)
+        return json.dumps(
+            {"format": FORMAT_VERSION, **verdict_fields(self.comparison), **fields, "pipeline": self.pipeline}, indent=2
+        )
 
     def print_table(self, with_pipeline: bool) -> None:
-        table = Table(show_header=False, box=None, pad_edge=False, padding=(0, 0, 0, 2))
-        table.add_column(style="dim", no_wrap=True)
-        table.add_column(overflow="fold")
-        for label, value in (
-            self.report.rows() if self.report else [("cycles", "none: the graph ran on the host's CPU")]
-        ):
-            table.add_row(Text(label), Text(value))
-        if found := self.comparison:
-            verdict, style = ("DIFFERS from", "bold red") if found.mismatch else ("matches", "green")
-            table.add_row("largest error", Text(f"{found.max_error:.3g}, {verdict} the original SDFG", style))
-        console = Console()
-        console.width = console.width if console.is_terminal else 200
-        console.print(Text(self.title, "bold"))
-        with console.capture() as captured:
-            console.print(table)
-        print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+        rows: list[Row] = (
+            [*self.report.rows()] if self.report else [("cycles", "none: the graph ran on the host's CPU")]
+        )
+        print_table(self.title, [*rows, *([verdict_row(self.comparison)] if self.comparison else [])])
         if with_pipeline:
             print(f"-p {shlex.quote(self.pipeline)}")

@@ -8,7 +8,7 @@
 
 #include <stdint.h>
 
-typedef int64_t sh_int;
+typedef intptr_t sh_int;
 
 void sh_main(void);
 
@@ -146,7 +146,7 @@ int sh_test(sh_value condition); /* the only way from data to control flow */
 
 /* ---- Vector units: one job at a time ----
  *
- * A job covers rows x cols elements. The units share them out and call the job's function for each strip, a piece
+ * A job covers rows x cols elements. The units share them out and call the function for each strip, a piece
  * of one row that fits a register. A unit goes through its share once for each plane, in order. */
 
 enum { SH_VECTOR_REGISTERS = 32, SH_VECTOR_OPERANDS = 32 };
@@ -156,15 +156,19 @@ typedef struct {
     sh_int index, plane_stride, row_stride, col_stride;
 } sh_operand;
 
+/* A strip function is `void name(SH_STRIP)`. It ends its list of registers with the constant sh_registers. */
+#ifndef SH_STRIP
+#define SH_STRIP void
+#endif
+
 typedef struct {
-    void (*strip)(void);
     int registers; /* the function uses registers 0 to registers - 1; the fewer, the longer its strips */
     sh_type widest;
     sh_int planes, rows, cols;
     sh_operand operands[SH_VECTOR_OPERANDS];
 } sh_vector_job;
 
-void sh_vector(const sh_vector_job *job);
+void sh_vector(void (*strip)(SH_STRIP), const sh_vector_job *job);
 void sh_wait_vector(void);
 
 /* For strip functions. Operands are named by their position in the job, registers by their number. */

@@ -1,4 +1,4 @@
-"""The contents of HBM as a file. The host only puts each element in its place, and takes it from there."""
+"""The contents of HBM as one run of bytes. The host only puts each element in its place, and takes it from there."""
 
 import itertools
 import math
@@ -52,17 +52,22 @@ class HbmArray:
 
 
 class Image:
-    """Each controller has a part of the file, as large as its arrays need."""
+    """Each controller has a part of it, as large as its arrays need."""
 
-    def __init__(self, path: Path, controllers: int, arrays: Iterable[HbmArray]) -> None:
-        self.path, self.used = path, [0] * controllers
+    def __init__(self, controllers: int, arrays: Iterable[HbmArray]) -> None:
+        self.used = [0] * controllers
         for array in arrays:
             for controller in array.controllers:
                 self.used[controller] = max(self.used[controller], array.end)
         self.starts = [0, *itertools.accumulate((size // _PAGE + 1) * _PAGE for size in self.used)]
 
-    def create(self) -> None:
-        self._bytes = np.memmap(self.path, np.uint8, "w+", shape=self.starts[-1]).view(np.ndarray)
+    def create(self, path: Path | None = None) -> None:
+        """Full of zeros, in a file or in memory."""
+        size = self.starts[-1]
+        self._bytes = np.memmap(path, np.uint8, "w+", shape=size).view(np.ndarray) if path else np.zeros(size, np.uint8)
+
+    def part(self, controller: int, offset: int, size: int) -> np.ndarray:
+        return self._bytes[self.starts[controller] + offset :][:size]
 
     def _parts(self, array: HbmArray) -> Iterator[tuple[tuple[slice, ...], np.ndarray]]:
         for controller, offset, shape, part, inner in array.blocks():

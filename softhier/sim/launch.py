@@ -72,7 +72,7 @@ def simulate(
     with tempfile.TemporaryDirectory(prefix="softhier-") as folder:
         description, image = (
             Path(folder, "machine"),
-            Image(Path(folder, "hbm"), len(machine.controllers), arrays.values()),
+            Image(len(machine.controllers), arrays.values()),
         )
         lines = [
             *_machine_lines(machine, image.starts, image.used),
@@ -88,10 +88,10 @@ def simulate(
         ]
         description.write_text("\n".join(lines) + "\n")
         if inputs is not None:
-            image.create()
+            image.create(Path(folder, "hbm"))
         for name, values in (inputs or {}).items():
             image.write(arrays[name], values)
-        counts = _run([executable, description, image.path], Path(folder, "errors"), settings.progress)
+        counts = _run([executable, description, Path(folder, "hbm")], Path(folder, "errors"), settings.progress)
         of_run = {name: counts.pop(name) for name in ("timer_cycles", "events", "host_kib")}
         return Run({name: image.read(arrays[name]) for name in wanted}, Counters(**counts), **of_run)
 
@@ -115,7 +115,7 @@ def _run(command: list[Path], errors: Path, progress: Callable[[int], None] | No
 
 
 def _machine_lines(machine: Machine, starts: Sequence[int], used: Sequence[int]) -> Iterator[str]:
-    for section, table in machine.model_dump().items():
+    for section, table in machine.model_dump(exclude={"flex"}).items():
         for key, value in table.items() if isinstance(table, dict) else ():
             if isinstance(value, int | float):
                 yield f"{section}_{key} {value + 0}"

@@ -18,7 +18,7 @@ STORE = "sh_copy(sh_at(far, 0), sh_at(a, 0), 1, 64);"
 READY = "sh_clear(sh_at(a, 0), 64); sh_clear(sh_at(b, 0), 64); sh_clear(sh_at(c, 0), 64); sh_wait_dma();"
 PRODUCT = "sh_matmul(sh_at(c, 0), sh_at(a, 0), sh_at(b, 0), 8, 8, 8);"
 DOUBLE = "static void twice(void) { sh_vload(0, 0); sh_vbinary(SH_ADD, SH_F32, 0, 0, 0); sh_vstore(1, 0); }"
-VECTOR = "sh_vector(&(sh_vector_job){twice, 1, SH_F32, 1, 1, 64, {{&a, 0, 0, 0, 1}, {&b, 0, 0, 0, 1}}});"
+VECTOR = "sh_vector(twice, &(sh_vector_job){1, SH_F32, 1, 1, 64, {{&a, 0, 0, 0, 1}, {&b, 0, 0, 0, 1}}});"
 OVER_A = 'static const sh_buffer over_a = {"over_a", SH_F32, 8, SH_L1, 4096};'
 WAIT = "sh_wait_dma();"
 
@@ -180,7 +180,7 @@ def test_other_faults_end_the_run_and_python_lives_on(body, message):
     [
         (machine("softhier-4x4"), PRODUCT, "no MMU that adds float32"),
         (machine("softhier-noc512"), VECTOR, "no vector unit"),
-        (machine(noc__multicast=False), "sh_multicast(SH_OWN_ROW, sh_at(a, 0), sh_at(a, 0), 1);", "neither multicast"),
+        (machine(noc__multicast=False), "sh_multicast(SH_OWN_ROW, sh_at(a, 0), sh_at(a, 0), 1);", "cannot multicast"),
         (machine(noc__flow_control=False), "sh_grant(&tiles, 0, 0);", "no flow control"),
     ],
 )

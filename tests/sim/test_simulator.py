@@ -105,7 +105,7 @@ def test_vector_multiply_add_and_reduction():
         sh_vload(0, 0); sh_vload(1, 0); sh_vfma(SH_F32, 1, 0, 0); total = sh_vreduce(SH_ADD, SH_F32, total, 1); }"""
     far, _ = run_c(
         f"""ON(0, 0) {{ {LOAD} sh_wait_dma();
-        sh_vector(&(sh_vector_job){{squares, 2, SH_F32, 1, 1, 101, {{{{&a, 0, 0, 0, 1}}}}}}); sh_wait_vector();
+        sh_vector(squares, &(sh_vector_job){{2, SH_F32, 1, 1, 101, {{{{&a, 0, 0, 0, 1}}}}}}); sh_wait_vector();
         sh_store(sh_at(b, 0), total); sh_copy(sh_at(far, 0), sh_at(b, 0), 1, 1); sh_wait_dma(); }}""",
         before=strip,
     )

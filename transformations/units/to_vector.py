@@ -1,18 +1,14 @@
 from dataclasses import replace
 
 from softhier.arch import Machine
+from softhier.arch.machine import Vector
 from softhier.ir import registers
 from softhier.ir.blocks import Axis, Statement
 from softhier.ir.indices import ONE, ZERO, Ranges
 from softhier.ir.program import Program
-from softhier.ir.values import COMPARISONS, Operation, Position, parts
+from softhier.ir.values import COMPARISONS, Operation, Position, Value, is_float
 from softhier.transformations.step import NotApplicableError
 from softhier.transformations.units.unit_step import UnitStep, is_single, with_only
-
-_OPERATIONS = COMPARISONS | {
-    *("add", "sub", "mul", "div", "min", "max", "neg", "abs", "sqrt", "exp"),
-    *("and", "or", "xor", "not", "shl", "shr", "select", "cast"),
-}
 
 
 class ToVector(UnitStep):
@@ -57,8 +53,17 @@ def check_vector_operations(statement: Statement, machine: Machine) -> None:
         raise NotApplicableError(f"the vector unit works in {machine.vector.memory}, which is not supported yet")
     if not statement.parallel_axes:
         raise NotApplicableError("it gives a single value")
-    for part in parts(statement.value):
-        if isinstance(part, Position):
-            raise NotApplicableError("it uses a loop index as data")
-        if isinstance(part, Operation) and part.name not in _OPERATIONS:
-            raise NotApplicableError(f"the vector unit has no {part.name}")
+    _check_value(registers.full_value(statement), machine.vector)
+
+
+def _check_value(value: Value, vector: Vector) -> None:
+    if isinstance(value, Position):
+        raise NotApplicableError("it uses a loop index as data")
+    if isinstance(value, Operation):
+        name, dtype = "compare" if value.name in COMPARISONS else value.name, value.operands[-1].dtype
+        if name not in (vector.float_operations if is_float(dtype) else vector.integer_operations):
+            raise NotApplicableError(f"the vector unit has no {name} for {dtype}")
+        for operand in value.operands:
+            _check_value(operand, vector)
+    if value.dtype not in vector.formats:
+        raise NotApplicableError(f"the vector unit has no {value.dtype}")

@@ -8,8 +8,6 @@
 
 static Request collective(const sh_group *group, sh_place to, sh_place from, sh_int count)
 {
-    if (!machine.noc_multicast)
-        fault("the machine's network can neither multicast nor reduce");
     const char *unit = "a transfer between clusters";
     return (Request){.to = l1_span_of(to, 1, count, unit), .from = l1_span_of(from, 1, count, unit), .group = group};
 }
@@ -21,6 +19,8 @@ static int user_in(const Cluster *member, const sh_stream *stream)
 
 Request multicast(const sh_group *group, sh_place to, sh_place from, sh_int count, const sh_stream *stream)
 {
+    if (!machine.noc_multicast)
+        fault("the machine's network cannot multicast");
     Request request = collective(group, to, from, count);
     bool is_in_place = to.buffer == from.buffer && to.index == from.index;
     FOR_EACH_MEMBER(member, *group)
@@ -31,6 +31,8 @@ Request multicast(const sh_group *group, sh_place to, sh_place from, sh_int coun
 
 Request reduction(sh_op op, const sh_group *group, sh_place to, sh_place from, sh_int count, const sh_stream *stream)
 {
+    if (!machine.noc_reduction)
+        fault("the machine's network cannot reduce");
     Request request = collective(group, to, from, count);
     request.comes_in = true;
     sh_type type = from.buffer->type;

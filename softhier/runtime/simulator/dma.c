@@ -163,23 +163,11 @@ static void send_next_burst(void *subject)
     keep_sending(engine);
 }
 
-static bool is_dense(const Span *span) { return span->stride == span->row_bytes; }
-
-static void make_one_row(Span *span)
-{
-    span->row_bytes = span_bytes(span);
-    span->rows = 1;
-}
-
 void dma_start(Request request)
 {
     Engine *engine = &engines[self->id];
     while (engine->queued == machine.dma_queue_depth)
         block("room in its DMA queue", "", NULL);
-    if (is_dense(&request.to) && is_dense(&request.from)) {
-        make_one_row(&request.to);
-        make_one_row(&request.from);
-    }
     const Span *far = request.comes_in ? &request.from : &request.to;
     Transfer *transfer = resize(NULL, 1, sizeof(Transfer));
     *transfer = (Transfer){
@@ -203,8 +191,8 @@ void dma_start(Request request)
     keep_sending(engine);
 }
 
-void dma_wait(void)
+void dma_wait(int64_t may_remain)
 {
-    while (engines[self->id].unfinished)
+    while (engines[self->id].unfinished > may_remain)
         block("its DMA", "", NULL);
 }

@@ -5,16 +5,17 @@
 #include "network.h"
 
 typedef struct {
-    Span to, from;    /* zeros come from a span without a buffer, and a counter has none at either end */
+    Span to, from;    /* zeros come from a span without a buffer, and a flag has none at either end */
     Cluster *peer;    /* whose L1 is the far end, if that is not the running cluster's own, HBM or a group */
     const sh_group *group; /* for a multicast or a reduction */
     bool comes_in;    /* whether the data flows towards the running cluster */
+    bool is_credit;
     Action done;      /* may be NULL */
     void *subject;
 } Request;
 
 void open_dma(void);
 void dma_start(Request request);
-void dma_wait(void);
+void dma_wait(int64_t may_remain);
 
 #endif

@@ -11,8 +11,9 @@
     X(hbm_latency_cycles) X(hbm_wake_cycles) X(hbm_write_queue_bytes) \
     X(hbm_bank_mask) X(hbm_row_bytes) X(hbm_row_cycles) X(hbm_turnaround_cycles) \
     X(noc_link_bytes) X(noc_hop_cycles) X(noc_outstanding_flits) X(noc_multicast) X(noc_collective_cycles) \
-    X(noc_flow_control) X(noc_barrier_cycles) X(noc_barrier_hop_cycles) \
+    X(noc_reduction) X(noc_flow_control) X(noc_barrier_cycles) X(noc_barrier_hop_cycles) \
     X(dma_startup_cycles) X(dma_strided_cycles) X(dma_row_cycles) X(dma_burst_bytes) X(dma_queue_depth) \
+    X(dma_outstanding_bursts) X(dma_mixes_routes) \
     X(mmu_rows) X(mmu_columns) X(mmu_pipeline) X(mmu_startup_cycles) X(mmu_truncates) \
     X(vector_units) X(vector_bytes_per_cycle) X(vector_register_bytes) X(vector_startup_cycles) \
     X(vector_access_cycles) X(vector_queue_cycles) \

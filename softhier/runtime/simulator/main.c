@@ -1,5 +1,5 @@
 /* Usage: simulator MACHINE HBM_IMAGE. Runs the kernel that it was linked with and ends by printing its counters as JSON. */
-#include "dma.h"
+#include "admission.h"
 #include "hbm.h"
 #include "machine.h"
 #include "ordering.h"
@@ -75,6 +75,7 @@ int main(int argc, char **argv)
     open_network();
     open_hbm();
     open_dma();
+    open_admission();
     open_streams();
     open_mmu();
     open_vector_units();

@@ -1,12 +1,13 @@
-/* Streams: a remote write for each tile, followed by a counter if the stream has credits. */
+/* Streams: a remote write for each tile, followed by a flag if the stream has credits. */
 #include "streams.h"
 
+#include "admission.h"
 #include "collectives.h"
 #include "machine.h"
 #include "memory.h"
 #include "ordering.h"
 
-enum { COUNTER_BYTES = 4 };
+enum { FLAG_BYTES = 1 };
 
 typedef struct Message {
     const sh_stream *stream;
@@ -64,13 +65,13 @@ static void transfer_done(void *subject)
     wake(message->receiver);
 }
 
-static void signal_receiver(Message *message)
+static void signal_receiver(Message *message, bool is_credit)
 {
     if (!machine.noc_flow_control)
         fault("%s uses credits, but the machine has no flow control", message->stream->name);
     message->sent = moment_of(self);
-    dma_start((Request){.to = {.rows = 1, .row_bytes = COUNTER_BYTES}, .peer = message->receiver, .done = transfer_done,
-                        .subject = message});
+    start_transfer((Request){.to = {.rows = 1, .row_bytes = FLAG_BYTES}, .peer = message->receiver,
+                             .is_credit = is_credit, .done = transfer_done, .subject = message});
 }
 
 static const Cluster *who_owes_a_credit(const Cluster *blocked) { return mailboxes[blocked->id].awaited_receiver; }
@@ -88,7 +89,7 @@ void sh_grant(const sh_stream *stream, sh_int sender_row, sh_int sender_col)
     begin_call();
     Cluster *pusher = cluster_at(sender_row, sender_col);
     Message credit = {stream, self, pusher, .line = self->line, .transfers_in_flight = 1};
-    signal_receiver(append(&mailboxes[pusher->id].credits, credit));
+    signal_receiver(append(&mailboxes[pusher->id].credits, credit), true);
 }
 
 static void use_credit(const sh_stream *stream, const Cluster *receiver)
@@ -112,11 +113,10 @@ void sh_push(const sh_stream *stream, sh_int row, sh_int col, sh_place to, sh_pl
     copy_bytes((End){receiver, place, stream_user(stream)}, (End){self, source, dma_user(self)});
     Message content = {stream, self, receiver, place, self->line, !!place.rows + !!stream->has_credits, .next = NULL};
     Message *message = append(&mailboxes[receiver->id].pushed_here, content);
-    if (place.rows)
-        dma_start((Request){place, source, receiver, .done = transfer_done, .subject = message});
+    start_transfer((Request){place, source, receiver, .done = transfer_done, .subject = message});
     if (stream->has_credits) {
         begin_call();
-        signal_receiver(message);
+        signal_receiver(message, false);
     }
 }
 
@@ -152,7 +152,7 @@ static void start_collective(Request request, const Messages *messages)
         APPEND(*own, *message);
     request.done = collective_done;
     request.subject = own;
-    dma_start(request);
+    start_transfer(request);
 }
 
 /* To its other members, a multicast or a reduction is a message about its place. */
@@ -169,7 +169,7 @@ static void deliver_to_group(const sh_stream *stream, Request request)
         start_collective(request, &messages);
     if (stream->has_credits) {
         begin_call();
-        start_collective((Request){.to = {.rows = 1, .row_bytes = COUNTER_BYTES}, .group = request.group}, &messages);
+        start_collective((Request){.to = {.rows = 1, .row_bytes = FLAG_BYTES}, .group = request.group}, &messages);
     }
     free(messages.items);
 }

@@ -1,15 +1,10 @@
 /* The DMA calls of softhier.h. */
+#include "admission.h"
 #include "collectives.h"
 #include "memory.h"
 #include "ordering.h"
 
 static End end_in(const Cluster *cluster, Span span) { return (End){cluster, span, dma_user(self)}; }
-
-static void start(Request request)
-{
-    if (request.to.rows)
-        dma_start(request);
-}
 
 void sh_copy(sh_place to, sh_place from, sh_int rows, sh_int cols)
 {
@@ -19,7 +14,7 @@ void sh_copy(sh_place to, sh_place from, sh_int rows, sh_int cols)
         fault("the DMA cannot copy from %s to %s, which are both in HBM", from.buffer->name, to.buffer->name);
     request.comes_in = in_hbm(&request.from);
     copy_bytes(end_in(self, request.to), end_in(self, request.from));
-    start(request);
+    start_transfer(request);
 }
 
 void sh_clear(sh_place to, sh_int count)
@@ -27,7 +22,7 @@ void sh_clear(sh_place to, sh_int count)
     begin_call();
     Request request = {.to = l1_span_of(to, 1, count, "clearing")};
     copy_bytes(end_in(self, request.to), (End){0});
-    start(request);
+    start_transfer(request);
 }
 
 static Request between_l1s(sh_place to, sh_place from, sh_int rows, sh_int cols)
@@ -42,7 +37,7 @@ void sh_put(sh_int row, sh_int col, sh_place to, sh_place from, sh_int rows, sh_
     Request request = between_l1s(to, from, rows, cols);
     request.peer = cluster_at(row, col);
     copy_bytes(end_in(request.peer, request.to), end_in(self, request.from));
-    start(request);
+    start_transfer(request);
 }
 
 void sh_get(sh_int row, sh_int col, sh_place to, sh_place from, sh_int rows, sh_int cols)
@@ -51,25 +46,25 @@ void sh_get(sh_int row, sh_int col, sh_place to, sh_place from, sh_int rows, sh_
     request.peer = cluster_at(row, col);
     request.comes_in = true;
     copy_bytes(end_in(self, request.to), end_in(request.peer, request.from));
-    start(request);
+    start_transfer(request);
 }
 
 void sh_multicast(sh_group group, sh_place to, sh_place from, sh_int count)
 {
     begin_call();
-    start(multicast(&group, to, from, count, NULL));
+    start_transfer(multicast(&group, to, from, count, NULL));
 }
 
 void sh_reduce(sh_op op, sh_group group, sh_place to, sh_place from, sh_int count)
 {
     begin_call();
-    start(reduction(op, &group, to, from, count, NULL));
+    start_transfer(reduction(op, &group, to, from, count, NULL));
 }
 
 void sh_wait_dma(void)
 {
     begin_call();
-    dma_wait();
+    wait_for_transfers();
     release(dma_user(self));
     tick();
 }

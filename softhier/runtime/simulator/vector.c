@@ -18,6 +18,7 @@ static Units *units;
 
 /* The strip whose function is running. */
 static struct {
+    void (*function)(void);
     const sh_vector_job *job;
     int64_t plane, row, col, length, capacity;
     bool is_used[SH_VECTOR_OPERANDS][2];
@@ -250,7 +251,7 @@ static Cycle run_share(int64_t first, int64_t end, int64_t active_units)
             strip.row = at / job->cols;
             strip.col = at % job->cols;
             strip.length = sh_min(strip.capacity, sh_min(job->cols - strip.col, end - at));
-            job->strip();
+            strip.function();
         }
     return scoreboard_cycles();
 }
@@ -276,7 +277,7 @@ static sh_vector_job with_rows_joined(sh_vector_job job)
     return job;
 }
 
-void sh_vector(const sh_vector_job *job)
+void sh_vector(void (*function)(void), const sh_vector_job *job)
 {
     begin_call();
     if (!machine.vector_units)
@@ -295,6 +296,7 @@ void sh_vector(const sh_vector_job *job)
         group /= 2;
     memset(&strip, 0, sizeof strip);
     sh_vector_job joined = with_rows_joined(*job);
+    strip.function = function;
     strip.job = &joined;
     strip.capacity = group * machine.vector_register_bytes / type_bytes(job->widest);
 

@@ -1,0 +1,58 @@
+"""softhier-check: the verdict on a run of an exported program on the real SoftHier."""
+
+import json
+from pathlib import Path
+
+import click
+
+from softhier.cli import loading
+from softhier.cli.failing import fail, failing_cleanly
+from softhier.execution import Executable
+from softhier.export import Record, read_measurement, record
+from softhier.report.outcome import FORMAT_VERSION, print_table, verdict_fields, verdict_row
+from softhier.verification import Reference
+
+_PATH = click.Path(path_type=Path)
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.argument("folder", type=_PATH)
+@click.option("--log", type=_PATH, required=True, metavar="FILE", help="All that GVSoC printed.")
+@click.option("--dump", type=_PATH, required=True, metavar="FILE", help="The file dump_0 that the run wrote.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the table.")
+@click.version_option(package_name="softhier")
+def main(folder: Path, log: Path, dump: Path, as_json: bool) -> None:
+    """Compare a run on SoftHier with the original SDFG, and its cycles with the predicted ones.
+
+    FOLDER is what softhier-opt --export wrote.
+    """
+    with failing_cleanly():
+        kept = Record.read(folder)
+        original, sdfg = (
+            loading.load_program(folder / name, None).sdfg for name in (record.ORIGINAL, record.TRANSFORMED)
+        )
+        executable = Executable(sdfg)
+        sizes, measured = executable.signature.bound_sizes, read_measurement(executable, kept.id, log, dump)
+        inputs = executable.signature.complete(loading.load_arrays(folder / record.INPUTS), sizes)
+        unchanged = {
+            name: inputs[name]
+            for name in executable.signature.outputs
+            if name not in measured.outputs and name in inputs
+        }
+        comparison = Reference(original, sizes).compare(inputs, unchanged | measured.outputs)
+    error = kept.predicted_cycles / max(1, measured.cycles) - 1
+    if as_json:
+        cycles = {
+            "measured_cycles": measured.cycles,
+            "predicted_cycles": kept.predicted_cycles,
+            "prediction_error": error,
+        }
+        print(json.dumps({"format": FORMAT_VERSION, **verdict_fields(comparison), **cycles}, indent=2))
+    else:
+        rows = [
+            ("measured cycles", f"{measured.cycles:,}"),
+            ("predicted cycles", f"{kept.predicted_cycles:,} ({error:+.1%})"),
+        ]
+        print_table(f"{original.name} on the real {executable.program.machine.name}", [*rows, verdict_row(comparison)])
+    if comparison.mismatch:
+        fail(f"the results differ from the original's: {comparison.mismatch}")

@@ -1,0 +1,25 @@
+"""How the commands end on bad input: one message, no traceback."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import NoReturn
+
+import click
+
+from softhier.errors import SoftHierError
+
+
+def fail(message: str) -> NoReturn:
+    click.echo(f"error: {message}", err=True)
+    sys.exit(1)
+
+
+@contextlib.contextmanager
+def failing_cleanly() -> Iterator[None]:
+    try:
+        yield
+    except SoftHierError as error:
+        fail(str(error))
+    except MemoryError:
+        fail("the host is out of memory: choose smaller sizes, or use --timing-only")

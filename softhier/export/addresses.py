@@ -1,0 +1,25 @@
+"""Where the real SoftHier has the HBM's controllers."""
+
+import itertools
+from collections.abc import Iterable
+
+from softhier.arch import Machine
+from softhier.arch.flex import EDGES, attributes_of
+from softhier.ir.storage import aligned
+from softhier.sim import HbmArray
+
+# The SDK links its data to the start of HBM. A round number leaves arrays in the same place in the DRAM's rows.
+SPARED_BYTES = 1 << 20
+
+
+def controller_starts(machine: Machine) -> list[int]:
+    """Of each one's arrays, from the start of HBM. Every node of every edge has a range, with or without channels."""
+    space, mesh = attributes_of(machine)["hbm_node_addr_space"], machine.mesh
+    assert isinstance(space, int)
+    nodes_before = dict(zip(EDGES, itertools.accumulate([0, mesh.y, mesh.x, mesh.y]), strict=True))
+    return [space * (nodes_before[found.edge] + found.nodes[0]) + SPARED_BYTES for found in machine.controllers]
+
+
+def parts_of(arrays: Iterable[HbmArray]) -> list[tuple[int, int, int]]:
+    """The controller, the offset and the bytes of each piece of HBM that holds any of these."""
+    return [(at, array.offset, aligned(array.end - array.offset)) for array in arrays for at in array.controllers]

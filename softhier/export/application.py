@@ -1,0 +1,96 @@
+"""An application folder in the form that SoftHier's own build takes."""
+
+import hashlib
+import shutil
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import dace
+import numpy as np
+
+from softhier.arch.flex import attributes_of, print_attributes
+from softhier.arguments import Arrays
+from softhier.execution import Executable
+from softhier.export import record
+from softhier.export.addresses import controller_starts, parts_of
+from softhier.export.limits import FLAGS_START, stream_count
+from softhier.export.preload import write_preload
+from softhier.sim.build import RUNTIME
+from softhier.sim.image import Image
+
+DUMP_BYTES = 65536  # for each call; no more than an L1 has
+_BACK_END = RUNTIME / "gvsoc"
+
+
+def application_files(
+    original: dace.SDFG, sdfg: dace.SDFG, executable: Executable, inputs: Arrays, predicted_cycles: int
+) -> dict[str, Callable[[Path], object]]:
+    """For each file's name, a function that writes it. The inputs' own file is left to the caller."""
+    architecture = print_attributes(attributes_of(executable.program.machine))
+    digest = hashlib.sha256((executable.code + architecture).encode())
+    for name in sorted(inputs):
+        digest.update(np.ascontiguousarray(inputs[name]).tobytes())
+    kept = record.Record(id=digest.hexdigest()[:12], predicted_cycles=predicted_cycles)
+    texts = {
+        "kernel.c": executable.code,
+        "flex_cluster_arch.py": architecture,
+        "include/softhier_export.h": _header(executable, kept.id),
+        record.RECORD: kept.model_dump_json(indent=2) + "\n",
+    }
+    copies = {str(path.relative_to(_BACK_END)): path for path in _BACK_END.rglob("*") if path.is_file()}
+    copies["include/softhier.h"] = RUNTIME / "softhier.h"
+    return {
+        **{name: partial(Path.write_text, data=text) for name, text in texts.items()},
+        **{name: partial(shutil.copyfile, path) for name, path in copies.items()},
+        "preload.elf": partial(_write_inputs, executable, inputs),
+        record.ORIGINAL: lambda path: original.save(str(path), compress=True),
+        record.TRANSFORMED: lambda path: sdfg.save(str(path), compress=True),
+    }
+
+
+def dumped_parts(executable: Executable) -> list[tuple[int, int, int]]:
+    return parts_of(executable.arrays[name] for name in executable.signature.outputs if name in executable.written)
+
+
+def _write_inputs(executable: Executable, inputs: Arrays, path: Path) -> None:
+    machine = executable.program.machine
+    image, starts = Image(len(machine.controllers), executable.arrays.values()), controller_starts(machine)
+    image.create()
+    for name, values in inputs.items():
+        image.write(executable.arrays[name], values)
+    base = attributes_of(machine)["hbm_start_base"]
+    assert isinstance(base, int)
+    parts = parts_of(executable.arrays[name] for name in inputs)
+    write_preload(path, [(base + starts[at] + offset, image.part(at, offset, size)) for at, offset, size in parts])
+
+
+def _header(executable: Executable, identity: str) -> str:
+    machine = executable.program.machine
+    starts, attributes = controller_starts(machine), attributes_of(machine)
+    outputs = "".join(f"{{{starts[at] + offset:#x}, {size}}}, " for at, offset, size in dumped_parts(executable))
+    checked = [name for name in attributes if name.startswith(("num_", "hbm_node_a", "cluster_tcdm_size"))]
+    return f"""/* What the back end needs to know of this program and its machine. */
+#define SH_EXPORT_ID "{identity}"
+#define SH_STREAM_COUNT {stream_count(executable.program)}
+#define SH_FLAGS_START {FLAGS_START}
+#define SH_DUMP_BYTES {min(DUMP_BYTES, machine.l1.bytes // 64 * 64)}
+#define SH_OUTPUTS {outputs}
+#define SH_CONTROLLER_START(c) ({_start_formula(executable, starts)})
+
+#if {" || ".join(f"ARCH_{name.upper()} != {attributes[name]}" for name in checked)}
+#error "SoftHier is configured for another machine: use this folder's flex_cluster_arch.py"
+#endif
+"""
+
+
+def _start_formula(executable: Executable, starts: list[int]) -> str:
+    """An edge's controllers lie evenly apart. A table would be slower to read."""
+    controllers, text = executable.program.machine.controllers, ""
+    for edge in dict.fromkeys(found.edge for found in controllers):
+        first, *others = (at for at, found in enumerate(controllers) if found.edge == edge)
+        start = f"{starts[first]:#x}ull" + (
+            f" + (uint64_t)((c) - {first}) * {starts[others[0]] - starts[first]:#x}" if others else ""
+        )
+        text = f"(c) >= {first} ? {start} : {text}" if text else start
+    return text

@@ -1,0 +1,128 @@
+"""Refuses what the real SoftHier cannot do, with the reason and an alternative."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from dace import data
+
+from softhier.arch import Machine, load_machine
+from softhier.arch.flex import EDGES, attributes_of, table_of
+from softhier.errors import MachineError, UnsupportedError
+from softhier.export.addresses import SPARED_BYTES
+from softhier.ir.blocks import Push, Statement, inside, sites, statements
+from softhier.ir.indices import bounds
+from softhier.ir.program import Program
+from softhier.ir.values import size_of
+from softhier.sim import HbmArray
+from softhier.transformations.step import NotApplicableError
+from softhier.transformations.units.to_vector import check_vector_operations
+
+REAL = "softhier-4x4"
+FLAGS_START = 1024  # in L1, clear of the SDK's allocator
+CODE_BYTES = 65536
+_LARGEST_MMU_SIDE = 65535
+# What is only a limit on the program is checked on the program. The rest of these can be left unused.
+_FREE_KEYS = re.compile(
+    r"name|flex\..*|routes|l1\.reserved_bytes|hbm\.bytes|noc\.(multicast|reduction|flow_control)|mmu\.(formats\..*|truncates|conflict_share)"
+    r"|vector\.(formats|\w+_operations)|transposer\.largest_element_bytes"
+)
+
+
+def check_exportable(program: Program, code: str, arrays: Mapping[str, HbmArray]) -> None:
+    machine = program.machine
+    real = _configured(machine)
+    for site in sites(program.body):
+        if isinstance(site.leaf, Push) and site.leaf.combine:
+            raise UnsupportedError(
+                "cannot export: GVSoC's network adds stale data to a reduction. Use --set noc.reduction=false"
+            )
+        for statement in statements([site.leaf]):
+            try:
+                lengths = [bounds(axis.stop, inside(site.ranges, *statement.axes))[1] for axis in statement.axes]
+                _check_unit(program, statement, lengths, real)
+            except NotApplicableError as reason:
+                raise UnsupportedError(statement.source.annotate(f"cannot export: {reason}")) from None
+    room = min(machine.controllers[0].bytes, 2**31) - SPARED_BYTES
+    if too_far := [name for name, array in arrays.items() if array.end > room]:
+        raise UnsupportedError(
+            f"cannot export: {too_far[0]} ends {arrays[too_far[0]].end} bytes into its controller, but the SDK's data and "
+            f"the cores' 32-bit offsets leave {max(0, room)}. Choose smaller sizes, or more or larger controllers"
+        )
+    if (needed := flag_bytes(program)) > machine.l1.reserved_bytes:
+        raise UnsupportedError(
+            f"cannot export: the streams' flags need more of L1. Use --set l1.reserved_bytes={needed}"
+        )
+    if (size := estimated_code_bytes(code)) > CODE_BYTES:
+        raise UnsupportedError(
+            f"cannot export: the code would take about {size // 1024} KiB, but a cluster has {CODE_BYTES // 1024} KiB of "
+            "program memory. Split the program into several, or leave double-buffer out of the pipeline"
+        )
+
+
+def stream_count(program: Program) -> int:
+    return sum(isinstance(array, data.Stream) for array in program.arrays.values())
+
+
+def flag_bytes(program: Program) -> int:
+    """As softhier_streams.h lays them out."""
+    return FLAGS_START + 4 + stream_count(program) * (4 + (program.machine.mesh.clusters + 3) // 4 * 4)
+
+
+def estimated_code_bytes(code: str) -> int:
+    """Fitted to what GCC 12 makes of our kernels. The linker checks the true size."""
+    tokens = re.findall(r"\w+", re.sub(r"/\*.*?\*/|static const sh_(buffer|stream) .*", "", code))
+    return 3000 + 4 * len(tokens)
+
+
+def _check_unit(program: Program, statement: Statement, lengths: list[int], real: Machine) -> None:
+    assert real.mmu is not None
+    assert real.transposer is not None
+    dtype = program.type_of(statement.accesses[-1].data)
+    if statement.unit == "mmu" and not real.mmu.takes(dtype, statement.value.dtype):
+        raise NotApplicableError(
+            f"RedMulE cannot add products of {dtype} to {statement.value.dtype}. It takes {', '.join(real.mmu.formats)}, "
+            f"each with sums of the same type. Use one of those, or --arch {REAL}, which gives the product to other units"
+        )
+    if statement.unit == "mmu" and max(lengths) > _LARGEST_MMU_SIDE:
+        raise NotApplicableError(
+            f"RedMulE takes sizes up to {_LARGEST_MMU_SIDE}, not {max(lengths)}. Choose a smaller --tile"
+        )
+    if statement.unit == "transposer" and size_of(dtype) > real.transposer.largest_element_bytes:
+        raise NotApplicableError(
+            f"the transpose engine does not take {dtype}. Use --arch {REAL}, which does without it"
+        )
+    if statement.unit == "vector":
+        try:
+            check_vector_operations(statement, real)
+        except NotApplicableError as reason:
+            raise NotApplicableError(
+                f"on SoftHier, {reason}. Use --arch {REAL}, which gives that to the scalar cores"
+            ) from None
+
+
+def _configured(machine: Machine) -> Machine:
+    """The real machine that the architecture file will give. It must be the one that was compiled for."""
+    remedy = f"Start from --arch {REAL}, or from your flex_cluster_arch.py"
+    counts = {"mesh.x": machine.mesh.x, "mesh.y": machine.mesh.y}
+    counts |= {f"hbm.channels.{edge}": getattr(machine.hbm.channels, edge) for edge in EDGES}
+    counts |= {"noc.link_bytes": machine.noc.link_bytes, "l1.bytes_per_cycle": machine.l1.bytes_per_cycle}
+    if odd := [key for key, count in counts.items() if count & (count - 1)]:
+        raise UnsupportedError(
+            f"cannot export: SoftHier needs a power of two for {odd[0]}, not {counts[odd[0]]}. {remedy}"
+        )
+    try:
+        real = load_machine(REAL, table_of(attributes_of(machine), "SoftHier's architecture file"))
+    except MachineError as error:
+        raise UnsupportedError(f"cannot export: {error}. Give each edge channels in proportion to its length") from None
+    theirs = dict(_flattened(real.model_dump()))
+    for key, value in _flattened(machine.model_dump()):
+        if value is not None and value != theirs.get(key) and not _FREE_KEYS.fullmatch(key):
+            there = f"would have {theirs[key]}" if key in theirs else "has no such part"
+            raise UnsupportedError(f"cannot export: {machine.name} has {key} = {value}, but SoftHier {there}. {remedy}")
+    return real
+
+
+def _flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        yield from _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]

@@ -1,0 +1,32 @@
+/* What a cluster's cores share. This comes before any other header. */
+#ifndef SOFTHIER_CORES_H
+#define SOFTHIER_CORES_H
+
+/* The SDK compiles with -ffast-math, which would change results. */
+#pragma GCC optimize("no-fast-math", "fp-contract=off", "wrapv", "no-strict-aliasing")
+
+#include "flex_cluster_arch.h"
+#include "softhier_export.h"
+
+#include <stdint.h>
+
+/* In registers, since the stack and the program's memory take ten cycles to read. */
+register uint32_t sh_gv_cluster __asm__("s11");
+register uint32_t sh_gv_route __asm__("s10"), sh_gv_bursts __asm__("s9"); /* of the transfers in flight */
+
+#define SH_INLINE static inline __attribute__((always_inline))
+
+struct sh_gv_strip;
+#define SH_STRIP const struct sh_gv_strip *sh_gv_here
+
+void sh_gv_barrier(void);
+/* With their helpers and strip functions inlined, places and jobs never have to lie in memory. */
+__attribute__((flatten)) void sh_main(void);
+__attribute__((flatten)) void sh_gv_vector_main(void);
+
+/* The SDK's calls do not tell the compiler that engines touch memory. */
+SH_INLINE void sh_gv_fence(void) { __asm__ volatile("" ::: "memory"); }
+
+SH_INLINE void sh_gv_meet_cores(void) { __asm__ volatile("csrr x0, 0x7C2" ::: "memory"); }
+
+#endif

@@ -1,0 +1,182 @@
+/* The scalar core's work on data. Types and operations are constants, so each call leaves a few instructions. */
+#ifndef SOFTHIER_SCALAR_H
+#define SOFTHIER_SCALAR_H
+
+/* The compiler has no float16, and the core's own loads and stores of it give zero. */
+SH_INLINE float sh_gv_from_half(uint16_t bits)
+{
+    float value;
+    __asm__("fmv.h.x %0, %1\n fcvt.s.h %0, %0" : "=f"(value) : "r"(bits));
+    return value;
+}
+
+SH_INLINE uint16_t sh_gv_to_half(double value)
+{
+    uint32_t bits;
+    __asm__("fcvt.h.d %1, %1\n fmv.x.h %0, %1" : "=r"(bits), "+f"(value));
+    return bits;
+}
+
+/* The nearest value that the type holds; integers wrap. */
+SH_INLINE sh_value sh_gv_narrowed(sh_type type, sh_value value)
+{
+    switch (type) {
+    case SH_BOOL: return sh_integer(value.integer != 0);
+    case SH_I8: return sh_integer((int8_t)value.integer);
+    case SH_U8: return sh_integer((uint8_t)value.integer);
+    case SH_I16: return sh_integer((int16_t)value.integer);
+    case SH_U16: return sh_integer((uint16_t)value.integer);
+    case SH_I32: return sh_integer((int32_t)value.integer);
+    case SH_U32: return sh_integer((uint32_t)value.integer);
+    case SH_F16: return sh_real(sh_gv_from_half(sh_gv_to_half(value.real)));
+    case SH_F32: return sh_real((float)value.real);
+    default: return value;
+    }
+}
+
+/* Of a value of at most 32 bits. */
+SH_INLINE uint32_t sh_gv_bits(sh_type type, sh_value value)
+{
+    union { float real; uint32_t bits; } single = {.real = value.real};
+    return type == SH_F16 ? sh_gv_to_half(value.real) : type == SH_F32 ? single.bits : (uint32_t)value.integer;
+}
+
+SH_INLINE float sh_gv_in_float_register(sh_type type, sh_value value)
+{
+    float held = value.real;
+    if (type == SH_F16)
+        __asm__("fcvt.h.d %0, %1" : "=f"(held) : "f"(value.real));
+    return held;
+}
+
+SH_INLINE sh_value sh_gv_load(sh_place from)
+{
+    const void *at = (const void *)sh_gv_offset(from);
+    sh_type type = from.buffer->type;
+    if (type >= SH_F16)
+        return sh_real(type == SH_F16   ? sh_gv_from_half(*(const uint16_t *)at)
+                       : type == SH_F32 ? *(const float *)at
+                                        : *(const double *)at);
+    uint32_t size = sh_gv_bytes(type);
+    int64_t bits = size == 1 ? *(const uint8_t *)at : size == 2 ? *(const uint16_t *)at : size == 4 ? *(const uint32_t *)at : *(const int64_t *)at;
+    return sh_gv_narrowed(type, sh_integer(bits));
+}
+
+/* Through the integer pipeline: a store of the floating-point unit may still be queued when an engine starts. */
+SH_INLINE void sh_gv_store(sh_place to, sh_value value)
+{
+    void *at = (void *)sh_gv_offset(to);
+    uint32_t size = sh_gv_bytes(to.buffer->type), bits = sh_gv_bits(to.buffer->type, value);
+    __asm__("" : "+r"(bits));
+    if (size == 1)
+        *(uint8_t *)at = bits;
+    else if (size == 2)
+        *(uint16_t *)at = bits;
+    else if (size == 4)
+        *(uint32_t *)at = bits;
+    else {
+        __asm__("" : "+r"(value.integer));
+        *(int64_t *)at = value.integer;
+    }
+}
+
+#define SH_GV_COMPARE(op, a, b) \
+    (op == SH_LT ? a < b : op == SH_LE ? a <= b : op == SH_GT ? a > b : op == SH_GE ? a >= b : op == SH_EQ ? a == b : a != b)
+
+#define SH_GV_REAL_OPERATIONS(name, real, f) \
+    SH_INLINE real name(sh_op op, real a, real b) \
+    { \
+        real rest = op == SH_MOD || op == SH_FLOORDIV ? __builtin_fmod##f(a, b) : 0; \
+        int wraps = rest != 0 && (rest < 0) != (b < 0); \
+        switch (op) { \
+        case SH_ADD: return a + b; \
+        case SH_SUB: return a - b; \
+        case SH_MUL: return a * b; \
+        case SH_DIV: return a / b; \
+        case SH_FLOORDIV: return b == 0 ? a / b : __builtin_round##f((a - rest) / b) - wraps; \
+        case SH_MOD: return wraps ? rest + b : rest == 0 ? __builtin_copysign##f(0, b) : rest; \
+        case SH_POW: return __builtin_pow##f(a, b); \
+        case SH_MIN: return a < b || a != a ? a : b; \
+        case SH_MAX: return a > b || a != a ? a : b; \
+        case SH_NEG: return -a; \
+        case SH_ABS: return __builtin_fabs##f(a); \
+        case SH_SQRT: return __builtin_sqrt##f(a); \
+        case SH_EXP: return __builtin_exp##f(a); \
+        case SH_LOG: return __builtin_log##f(a); \
+        case SH_SIN: return __builtin_sin##f(a); \
+        case SH_COS: return __builtin_cos##f(a); \
+        case SH_TAN: return __builtin_tan##f(a); \
+        case SH_TANH: return __builtin_tanh##f(a); \
+        case SH_FLOOR: return __builtin_floor##f(a); \
+        default: return __builtin_ceil##f(a); \
+        } \
+    }
+SH_GV_REAL_OPERATIONS(sh_gv_single, float, f)
+SH_GV_REAL_OPERATIONS(sh_gv_double, double, )
+
+SH_INLINE uint64_t sh_gv_power(uint64_t base, int64_t exponent)
+{
+    uint64_t result = 1;
+    for (; exponent > 0; exponent >>= 1, base *= base)
+        result *= exponent & 1 ? base : 1;
+    return result;
+}
+
+SH_INLINE int64_t sh_gv_integer(sh_op op, sh_type type, int64_t a, int64_t b)
+{
+    uint64_t x = a, y = b;
+    int is_less = type == SH_U64 ? x < y : a < b, is_too_far = y >= 8 * sh_gv_bytes(type);
+    switch (op) {
+    case SH_ADD: return x + y;
+    case SH_SUB: return x - y;
+    case SH_MUL: return x * y;
+    case SH_DIV:
+    case SH_FLOORDIV: return !b ? 0 : type == SH_U64 ? (int64_t)(x / y) : b == -1 ? -a : a / b - (a % b && (a < 0) != (b < 0));
+    case SH_MOD: return !b ? 0 : type == SH_U64 ? (int64_t)(x % y) : b == -1 ? 0 : a % b + (a % b && (a < 0) != (b < 0) ? b : 0);
+    case SH_POW: return sh_gv_power(x, b);
+    case SH_MIN: return is_less ? a : b;
+    case SH_MAX: return is_less ? b : a;
+    case SH_AND: return a & b;
+    case SH_OR: return a | b;
+    case SH_XOR: return a ^ b;
+    case SH_SHL: return is_too_far ? 0 : x << y;
+    case SH_SHR: return type == SH_U64 ? (is_too_far ? 0 : (int64_t)(x >> y)) : a >> (is_too_far ? 63 : y);
+    case SH_NEG: return -x;
+    case SH_NOT: return type == SH_BOOL ? !a : ~a;
+    case SH_ABS: return a < 0 && type != SH_U64 ? -a : a;
+    default: return a;
+    }
+}
+
+SH_INLINE sh_value sh_gv_binary(sh_op op, sh_type type, sh_value a, sh_value b)
+{
+    a = sh_gv_narrowed(type, a); /* a literal may have more digits than the type */
+    b = sh_gv_narrowed(type, b);
+    if (op >= SH_LT && op <= SH_NE)
+        return sh_integer(type >= SH_F16   ? SH_GV_COMPARE(op, a.real, b.real)
+                          : type == SH_U64 ? SH_GV_COMPARE(op, (uint64_t)a.integer, (uint64_t)b.integer)
+                                           : SH_GV_COMPARE(op, a.integer, b.integer));
+    if (type < SH_F16)
+        return sh_gv_narrowed(type, sh_integer(sh_gv_integer(op, type, a.integer, b.integer)));
+    return sh_gv_narrowed(type, sh_real(type == SH_F64 ? sh_gv_double(op, a.real, b.real) : sh_gv_single(op, a.real, b.real)));
+}
+
+SH_INLINE sh_value sh_gv_cast(sh_type to, sh_type from, sh_value a)
+{
+    a = sh_gv_narrowed(from, a);
+    if (from >= SH_F16 && to < SH_F16)
+        a = sh_integer(to == SH_BOOL ? a.real != 0 : to == SH_U64 ? (int64_t)(uint64_t)a.real : to < SH_U32 ? (int32_t)a.real : (int64_t)a.real);
+    else if (from < SH_F16 && to >= SH_F16)
+        a = sh_real(from == SH_U64 ? (double)(uint64_t)a.integer : from < SH_U32 ? (double)(int32_t)a.integer : (double)a.integer);
+    return sh_gv_narrowed(to, a);
+}
+
+#define sh_load sh_gv_load
+#define sh_binary sh_gv_binary
+#define sh_cast sh_gv_cast
+#define sh_unary(op, type, a) sh_gv_unary(op, type, a)
+#define sh_select(condition, a, b) ((condition).integer ? (a) : (b))
+
+SH_INLINE sh_value sh_gv_unary(sh_op op, sh_type type, sh_value a) { return sh_gv_binary(op, type, a, a); }
+
+#endif

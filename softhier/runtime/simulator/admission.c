@@ -1,0 +1,81 @@
+#include "admission.h"
+
+#include "machine.h"
+
+/* Transfers that may be in flight together. */
+typedef struct {
+    enum { INWARDS, CREDITS, LOCAL, TO_CLUSTER, TO_HBM, TO_GROUP, FROM_GROUP } kind;
+    int64_t which, and_which;
+} Lane;
+
+static struct InFlight {
+    Lane lane;
+    int64_t bursts; /* at most */
+} *in_flight;
+
+void open_admission(void) { in_flight = allocate(cluster_count, sizeof *in_flight); }
+
+void wait_for_transfers(void)
+{
+    dma_wait(0);
+    in_flight[self->id].bursts = 0;
+}
+
+static Lane lane_of(const Request *request)
+{
+    if (request->group)
+        return (Lane){request->comes_in ? FROM_GROUP : TO_GROUP, request->group->row_mask, request->group->col_mask};
+    if (request->peer && !request->comes_in)
+        return request->is_credit ? (Lane){.kind = CREDITS} : (Lane){TO_CLUSTER, request->peer->id, 0};
+    if (request->comes_in || !request->from.buffer)
+        return (Lane){.kind = INWARDS};
+    return in_hbm(&request->to) ? (Lane){TO_HBM, request->to.buffer->memory, 0} : (Lane){.kind = LOCAL};
+}
+
+static void take_lane(Lane lane)
+{
+    Lane *taken = &in_flight[self->id].lane;
+    if (!machine.dma_mixes_routes && (lane.kind != taken->kind || lane.which != taken->which || lane.and_which != taken->and_which))
+        wait_for_transfers();
+    *taken = lane;
+}
+
+static void start_piece(Request piece, int64_t bursts)
+{
+    if ((in_flight[self->id].bursts += bursts) > machine.dma_outstanding_bursts) {
+        dma_wait(1);
+        in_flight[self->id].bursts = machine.dma_outstanding_bursts / 2 + bursts;
+    }
+    dma_start(piece);
+}
+
+static bool is_dense(const Span *span) { return span->stride == span->row_bytes; }
+static int64_t most_bursts(int64_t bytes) { return ceil_div(bytes - 1, machine.dma_burst_bytes) + 1; }
+
+static Span part_of(Span span, int64_t row, int64_t rows, int64_t offset, int64_t bytes)
+{
+    return (Span){span.buffer, span.start + row * span.stride + offset, rows, bytes, span.stride};
+}
+
+void start_transfer(Request request)
+{
+    if (!request.to.rows)
+        return;
+    take_lane(lane_of(&request));
+    bool is_one_row = is_dense(&request.to) && is_dense(&request.from);
+    int64_t rows = is_one_row ? 1 : request.to.rows, bytes = span_bytes(&request.to) / rows;
+    const Span *far = request.comes_in ? &request.from : &request.to;
+    int64_t aligned = far->start | far->stride | machine.dma_burst_bytes, most = machine.dma_outstanding_bursts / 2;
+    int64_t each = bytes <= (aligned & -aligned) ? 1 : most_bursts(bytes);
+    int64_t most_rows = each <= 2 ? most / each : 1, most_bytes = (most - 1) * machine.dma_burst_bytes;
+    for (int64_t row = 0; row < rows; row += most_rows)
+        for (int64_t offset = 0; offset < bytes; offset += most_bytes) {
+            int64_t height = sh_min(most_rows, rows - row), length = sh_min(most_bytes, bytes - offset);
+            Request piece = request;
+            piece.to = part_of(request.to, row, height, offset, length);
+            piece.from = part_of(request.from, row, height, offset, length);
+            if (row + height < rows || offset + length < bytes)
+                piece.done = NULL;
+            start_piece(piece, rows > 1 && each <= 2 ? height * each : most_bursts(length));
+        }
+}
