@@ -54,11 +54,16 @@ class Indices:
             return first
         dividend, divisor = index.args
         sign, function = ("%", "sh_mod") if isinstance(index, sympy.Mod) else ("/", "sh_div")
-        if (low := bounds(dividend, self.ranges)[0]) < 0 and sign == "%" and divisor.is_Integer:
-            dividend -= low // divisor * divisor
-        elif low < 0:
+        if self._is_call(index):
             return f"{function}({self(dividend)}, {self(divisor)})"
+        dividend -= min(0, bounds(dividend, self.ranges)[0]) // divisor * divisor
         return f"{self._factor(dividend, of_division=True)} {sign} {self._factor(divisor, of_division=True)}"
+
+    def _is_call(self, division: Index) -> bool:
+        """C's own operators round towards zero, and a core's divider is slow, so they serve only as shifts and masks."""
+        dividend, divisor = division.args
+        is_shift = divisor.is_Integer and int(divisor).bit_count() == 1
+        return not is_shift or (isinstance(division, int_floor) and bounds(dividend, self.ranges)[0] < 0)
 
     def _nested(self, index: Index) -> str:
         return (
@@ -70,7 +75,8 @@ class Indices:
     def _factor(self, index: Index, of_division: bool = False) -> str:
         text = self(index)
         is_compound = index.is_Add or isinstance(index, sympy.Mod | int_floor) or (of_division and bool(index.args))
-        return f"({text})" if is_compound and not text.isidentifier() else text
+        is_call = isinstance(index, sympy.Mod | int_floor) and self._is_call(index)
+        return f"({text})" if is_compound and not is_call and not text.isidentifier() else text
 
     def condition(self, condition: Condition) -> str:
         if isinstance(condition, sympy.And | sympy.Or):

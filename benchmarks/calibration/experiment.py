@@ -5,13 +5,16 @@ import re
 from dataclasses import dataclass, field
 
 from softhier import Machine, load_machine
+from softhier.arch.machine import Control
 from softhier.sim import HbmArray, simulate
 
 Row = dict[str, str]
 FORGIVEN_CYCLES, FORGIVEN_WITH_HBM_READS = 10, 130
 HBM_BYTES = 8 << 20  # in each controller's buffer, unless an experiment asks for more
-# The measured programs call the SDK directly, without the waits that our back end adds, and only time a reduction.
+# The measured programs call the SDK directly with their arguments ready, so they have neither the waits nor the
+# instructions that our back end adds. They only time a reduction, and do not look at its result.
 _UNGUARDED: dict[str, object] = {"dma.mixes_routes": True, "dma.outstanding_bursts": 2**30, "noc.reduction": True}
+_UNGUARDED |= {f"control.{key}": 0 for key in Control.model_fields}
 
 
 class LeftOutError(Exception):

@@ -179,6 +179,16 @@ class Scalar(Section):
     function_cycles: Count
 
 
+class Control(Section):
+    launch_cycles: Amount
+    transfer_cycles: Amount
+    flag_cycles: Amount
+    job_cycles: Amount
+    wait_cycles: Amount
+    clamp_cycles: Amount
+    division_cycles: Amount
+
+
 @dataclass(frozen=True)
 class Controller:
     """One address range of the HBM, interleaved over its channels and entered at some nodes of one edge."""
@@ -204,6 +214,7 @@ class Machine(Section):
     vector: Vector | None = None
     transposer: Transposer | None = None
     scalar: Scalar
+    control: Control
     flex: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Attribute] = {}
 
     @property

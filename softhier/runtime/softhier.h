@@ -25,7 +25,7 @@ void sh_group_barrier(sh_int rows, sh_int cols);
 void sh_start_timer(void);
 void sh_stop_timer(void);
 
-/* ---- Index arithmetic; quotients round down ---- */
+/* ---- Index arithmetic; divisors are positive, and quotients round down ---- */
 
 static inline sh_int sh_min(sh_int a, sh_int b) { return a < b ? a : b; }
 static inline sh_int sh_max(sh_int a, sh_int b) { return a > b ? a : b; }

@@ -73,7 +73,7 @@ class Stages:
             for a, b, distance in dependent
         )
 
-    def _urgency(self, unit: Unit) -> tuple[int, int]:
+    def _urgency(self, unit: Unit) -> tuple[int, ...]:
         """The kernel starts first. Then come the tiles that it needs next, its results, and what reuses their slots."""
         lead = self.leads[unit]
         if isinstance(unit.blocks[0], Barrier):
@@ -82,7 +82,10 @@ class Stages:
             return 2, -lead
         shared = [buffer for buffer in self.nest.buffers.values() if any(use.unit is unit for use in buffer.uses)]
         awaits_results = any(use.unit in self._results and use.reads for buffer in shared for use in buffer.uses)
-        return 0 if lead == 0 else 3 if awaits_results else 1, lead
+        # Messages wait for the DMA to be idle, so a load that can follow them does.
+        is_awaited = any(self.leads[other] == lead for other in self.nest.graph.successors(unit))
+        can_wait = lead > 0 and not is_awaited and all(isinstance(site.leaf, Statement) for site in unit.sites)
+        return 0 if lead == 0 else 3 if awaits_results else 1, lead, can_wait
 
     def _strips(self, unit: Unit) -> int:
         """A store that has several iterations to itself goes in pieces, so that it holds up no other transfer."""

@@ -74,12 +74,13 @@ class _Run:
         stores = (1 + self.loads_target) / traffic.steps * (1 - 1 / traffic.outputs) * overlaps_stores
         near = traffic.superstep_cycles(False, stores) + packing * any(flow.demand.hops for flow in traffic.reads)
         supply = np.where(is_deep, traffic.superstep_cycles(True, stores), near)
+        supply = supply + traffic.starting_cycles(stores)
         moving = later * supply + reducing * overlaps_stores * (traffic.outputs - 1) + last_job * (later > 0)
         working = most(work, traffic.steps * packing) + traffic.stall_cycles(work / traffic.steps)
         overlapped = (working**_SHARPNESS + moving**_SHARPNESS) ** (1 / _SHARPNESS)
         steady = np.where(self.room >= shallow, overlapped, work + later * (near + packing + traffic.latency))
 
-        first = traffic.first_cycles() + packing
+        first = traffic.first_cycles() + traffic.starting_cycles(0) + packing
         skew = (model.schedule.steps - model.busy_steps) * (first * traffic.outputs / 2 + supply)
         start_value = store if self.loads_target else self._clearing()
         results = (reducing + store + start_value) * np.where(overlaps_stores, 1, traffic.outputs)
@@ -116,7 +117,7 @@ class _Run:
             job = self._job_cycles([size for _, size in parts])
             total = total + job * math.prod(count for count, _ in parts)
 
-        between_jobs = 4 * machine.scalar.call_cycles
+        between_jobs = 4 * machine.scalar.call_cycles + machine.control.job_cycles + 3 * machine.control.wait_cycles
         if model.schedule.has_streams and not model.schedule.has_credits:
             between_jobs += 2 * machine.noc.barrier_cycles
         # The matrix unit stands by while other engines use the L1.

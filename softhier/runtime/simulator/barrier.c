@@ -52,7 +52,7 @@ static const Cluster *first_missing(const Cluster *waiting)
 
 void sh_group_barrier(sh_int rows, sh_int cols)
 {
-    begin_call();
+    begin_call(0);
     if (!members) {
         gatherings = allocate(cluster_count, sizeof(Gathering));
         members = allocate(cluster_count, sizeof(Member));

@@ -20,6 +20,9 @@ void sh_note_line(int line)
     calls++;
 }
 
+void sh_note_clamp(void) { self->owed += machine.control_clamp_cycles; }
+void sh_note_division(void) { self->owed += machine.control_division_cycles; }
+
 static void resume(void *cluster)
 {
     self = cluster;
@@ -51,7 +54,7 @@ static void pay_for_scalar_work(Cycle more)
     sleep_until(when);
 }
 
-void begin_call(void) { pay_for_scalar_work(machine.scalar_call_cycles + jitter()); }
+void begin_call(Cycle preparing) { pay_for_scalar_work(preparing + machine.scalar_call_cycles + jitter()); }
 
 void sh_start_timer(void)
 {
@@ -86,6 +89,7 @@ void wake(Cluster *cluster)
 
 static void run_thread(void)
 {
+    self->owed = machine.control_launch_cycles;
     sh_main();
     pay_for_scalar_work(0);
     self->finished = true;

@@ -37,8 +37,8 @@ void start_clusters(void);
 void check_all_finished(void);
 Cluster *cluster_at(sh_int row, sh_int col);
 
-/* Lets the time of the thread's scalar work and of one call to an engine pass. */
-void begin_call(void);
+/* Lets the time of the thread's scalar work pass, and that of preparing and making one call to an engine. */
+void begin_call(Cycle preparing);
 void sleep_until(Cycle when);
 
 /* Faults if the running cluster's work would go on until after the cycle limit. */

@@ -56,7 +56,7 @@ static Span dense_operand(sh_place place, sh_int elements, Use use)
 
 void sh_matmul(sh_place c, sh_place a, sh_place b, sh_int m, sh_int n, sh_int k)
 {
-    begin_call();
+    begin_call(machine.control_job_cycles);
     Mmu *mmu = &mmus[self->id];
     sh_type operand = a.buffer->type, accumulator = c.buffer->type;
     double rate = machine.mmu_rate[operand][accumulator];
@@ -85,7 +85,7 @@ void sh_matmul(sh_place c, sh_place a, sh_place b, sh_int m, sh_int n, sh_int k)
 
 void sh_wait_mmu(void)
 {
-    begin_call();
+    begin_call(machine.control_wait_cycles);
     while (now < mmus[self->id].done_at)
         sleep_until(ceil(mmus[self->id].done_at));
     mmus[self->id].is_running = false;

@@ -86,7 +86,7 @@ static const Cluster *who_owes_a_tile(const Cluster *blocked)
 
 void sh_grant(const sh_stream *stream, sh_int sender_row, sh_int sender_col)
 {
-    begin_call();
+    begin_call(machine.control_transfer_cycles);
     Cluster *pusher = cluster_at(sender_row, sender_col);
     Message credit = {stream, self, pusher, .line = self->line, .transfers_in_flight = 1};
     signal_receiver(append(&mailboxes[pusher->id].credits, credit), true);
@@ -106,7 +106,7 @@ static void use_credit(const sh_stream *stream, const Cluster *receiver)
 
 void sh_push(const sh_stream *stream, sh_int row, sh_int col, sh_place to, sh_place from, sh_int rows, sh_int cols)
 {
-    begin_call();
+    begin_call(machine.control_transfer_cycles);
     Cluster *receiver = cluster_at(row, col);
     use_credit(stream, receiver);
     Span source = l1_span_of(from, rows, cols, "a stream"), place = l1_span_of(to, rows, cols, "a stream");
@@ -115,7 +115,7 @@ void sh_push(const sh_stream *stream, sh_int row, sh_int col, sh_place to, sh_pl
     Message *message = append(&mailboxes[receiver->id].pushed_here, content);
     start_transfer((Request){place, source, receiver, .done = transfer_done, .subject = message});
     if (stream->has_credits) {
-        begin_call();
+        begin_call(machine.control_flag_cycles);
         signal_receiver(message, false);
     }
 }
@@ -128,7 +128,7 @@ void sh_pop(const sh_stream *stream, sh_place to, sh_int rows, sh_int cols)
 
 static void use_credits(const sh_stream *stream, sh_group group)
 {
-    begin_call();
+    begin_call(machine.control_transfer_cycles);
     FOR_EACH_MEMBER(member, group)
         if (member != self)
             use_credit(stream, member);
@@ -168,7 +168,7 @@ static void deliver_to_group(const sh_stream *stream, Request request)
     if (request.to.rows)
         start_collective(request, &messages);
     if (stream->has_credits) {
-        begin_call();
+        begin_call(machine.control_flag_cycles);
         start_collective((Request){.to = {.rows = 1, .row_bytes = FLAG_BYTES}, .group = request.group}, &messages);
     }
     free(messages.items);
@@ -229,7 +229,7 @@ static void take_tiles(const sh_stream *stream)
 
 void sh_wait_stream(const sh_stream *stream)
 {
-    begin_call();
+    begin_call(machine.control_wait_cycles);
     if (!stream->has_credits)
         fault("%s has no credits, so only a barrier can wait for it", stream->name);
     take_tiles(stream);

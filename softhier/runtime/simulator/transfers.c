@@ -1,6 +1,7 @@
 /* The DMA calls of softhier.h. */
 #include "admission.h"
 #include "collectives.h"
+#include "machine.h"
 #include "memory.h"
 #include "ordering.h"
 
@@ -8,7 +9,7 @@ static End end_in(const Cluster *cluster, Span span) { return (End){cluster, spa
 
 void sh_copy(sh_place to, sh_place from, sh_int rows, sh_int cols)
 {
-    begin_call();
+    begin_call(machine.control_transfer_cycles);
     Request request = {.to = span_of(to, rows, cols), .from = span_of(from, rows, cols)};
     if (in_hbm(&request.to) && in_hbm(&request.from))
         fault("the DMA cannot copy from %s to %s, which are both in HBM", from.buffer->name, to.buffer->name);
@@ -19,7 +20,7 @@ void sh_copy(sh_place to, sh_place from, sh_int rows, sh_int cols)
 
 void sh_clear(sh_place to, sh_int count)
 {
-    begin_call();
+    begin_call(machine.control_transfer_cycles);
     Request request = {.to = l1_span_of(to, 1, count, "clearing")};
     copy_bytes(end_in(self, request.to), (End){0});
     start_transfer(request);
@@ -27,7 +28,7 @@ void sh_clear(sh_place to, sh_int count)
 
 static Request between_l1s(sh_place to, sh_place from, sh_int rows, sh_int cols)
 {
-    begin_call();
+    begin_call(machine.control_transfer_cycles);
     const char *unit = "a transfer between clusters";
     return (Request){.to = l1_span_of(to, rows, cols, unit), .from = l1_span_of(from, rows, cols, unit)};
 }
@@ -51,19 +52,19 @@ void sh_get(sh_int row, sh_int col, sh_place to, sh_place from, sh_int rows, sh_
 
 void sh_multicast(sh_group group, sh_place to, sh_place from, sh_int count)
 {
-    begin_call();
+    begin_call(machine.control_transfer_cycles);
     start_transfer(multicast(&group, to, from, count, NULL));
 }
 
 void sh_reduce(sh_op op, sh_group group, sh_place to, sh_place from, sh_int count)
 {
-    begin_call();
+    begin_call(machine.control_transfer_cycles);
     start_transfer(reduction(op, &group, to, from, count, NULL));
 }
 
 void sh_wait_dma(void)
 {
-    begin_call();
+    begin_call(machine.control_wait_cycles);
     wait_for_transfers();
     release(dma_user(self));
     tick();

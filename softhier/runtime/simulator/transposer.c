@@ -21,7 +21,7 @@ static Cycle job_cycles(sh_int rows, sh_int cols, int64_t size)
 
 void sh_transpose(sh_place to, sh_place from, sh_int rows, sh_int cols)
 {
-    begin_call();
+    begin_call(machine.control_job_cycles);
     Transposer *engine = &transposers[self->id];
     int64_t size = type_bytes(from.buffer->type);
     if (size > machine.transposer_largest_element_bytes || to.buffer->type != from.buffer->type)
@@ -54,7 +54,7 @@ void sh_transpose(sh_place to, sh_place from, sh_int rows, sh_int cols)
 
 void sh_wait_transposer(void)
 {
-    begin_call();
+    begin_call(machine.control_wait_cycles);
     sleep_until(transposers[self->id].done_at);
     transposers[self->id].is_running = false;
     release(USER_TRANSPOSER);

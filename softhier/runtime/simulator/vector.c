@@ -279,7 +279,7 @@ static sh_vector_job with_rows_joined(sh_vector_job job)
 
 void sh_vector(void (*function)(void), const sh_vector_job *job)
 {
-    begin_call();
+    begin_call(machine.control_job_cycles);
     if (!machine.vector_units)
         fault("the machine has no vector unit");
     if (job->registers < 1 || job->registers > SH_VECTOR_REGISTERS)
@@ -312,7 +312,7 @@ void sh_vector(void (*function)(void), const sh_vector_job *job)
 
 void sh_wait_vector(void)
 {
-    begin_call();
+    begin_call(machine.control_wait_cycles);
     sleep_until(units[self->id].done_at);
     units[self->id].is_running = false;
     release(USER_VECTOR);

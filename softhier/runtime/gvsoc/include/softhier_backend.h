@@ -13,6 +13,22 @@ SH_INLINE uint32_t sh_gv_offset(sh_place place)
     return place.buffer->offset + place.index * sh_gv_bytes(place.buffer->type);
 }
 
+/* The core's divider takes over 30 cycles, so a constant divisor becomes a product with its reciprocal. */
+SH_INLINE sh_int sh_gv_div(sh_int a, sh_int b)
+{
+    int shift = 31 - __builtin_clz(b);
+    uint32_t sign = a >> 31, size = a ^ sign;
+    if (!__builtin_constant_p(b))
+        return size / b ^ sign;
+    if (!(b & (b - 1)))
+        return a >> shift;
+    return (uint32_t)(size * (((uint64_t)1 << (32 + shift)) / b + 1) >> 32) >> shift ^ sign;
+}
+
+SH_INLINE sh_int sh_gv_mod(sh_int a, sh_int b) { return b & (b - 1) ? a - sh_gv_div(a, b) * b : a & (b - 1); }
+
+#define sh_div sh_gv_div
+#define sh_mod sh_gv_mod
 #define sh_row() ((sh_int)(sh_gv_cluster / ARCH_NUM_CLUSTER_X % ARCH_NUM_CLUSTER_Y))
 #define sh_col() ((sh_int)(sh_gv_cluster % ARCH_NUM_CLUSTER_X))
 #define sh_barrier sh_gv_barrier

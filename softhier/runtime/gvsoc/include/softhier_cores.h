@@ -3,7 +3,7 @@
 #define SOFTHIER_CORES_H
 
 /* The SDK compiles with -ffast-math, which would change results. */
-#pragma GCC optimize("no-fast-math", "fp-contract=off", "wrapv", "no-strict-aliasing")
+#pragma GCC optimize("no-fast-math", "fp-contract=off", "no-strict-aliasing")
 
 #include "flex_cluster_arch.h"
 #include "softhier_export.h"

@@ -131,7 +131,7 @@ SH_INLINE int64_t sh_gv_integer(sh_op op, sh_type type, int64_t a, int64_t b)
     case SH_SUB: return x - y;
     case SH_MUL: return x * y;
     case SH_DIV:
-    case SH_FLOORDIV: return !b ? 0 : type == SH_U64 ? (int64_t)(x / y) : b == -1 ? -a : a / b - (a % b && (a < 0) != (b < 0));
+    case SH_FLOORDIV: return !b ? 0 : type == SH_U64 ? (int64_t)(x / y) : b == -1 ? (int64_t)-x : a / b - (a % b && (a < 0) != (b < 0));
     case SH_MOD: return !b ? 0 : type == SH_U64 ? (int64_t)(x % y) : b == -1 ? 0 : a % b + (a % b && (a < 0) != (b < 0) ? b : 0);
     case SH_POW: return sh_gv_power(x, b);
     case SH_MIN: return is_less ? a : b;
@@ -143,7 +143,7 @@ SH_INLINE int64_t sh_gv_integer(sh_op op, sh_type type, int64_t a, int64_t b)
     case SH_SHR: return type == SH_U64 ? (is_too_far ? 0 : (int64_t)(x >> y)) : a >> (is_too_far ? 63 : y);
     case SH_NEG: return -x;
     case SH_NOT: return type == SH_BOOL ? !a : ~a;
-    case SH_ABS: return a < 0 && type != SH_U64 ? -a : a;
+    case SH_ABS: return a < 0 && type != SH_U64 ? (int64_t)-x : a;
     default: return a;
     }
 }

@@ -50,8 +50,7 @@ SH_INLINE void sh_gv_expect(const sh_stream *stream)
 SH_INLINE void sh_gv_grant(const sh_stream *stream, sh_int row, sh_int col)
 {
     sh_gv_expect(stream);
-    sh_gv_take_route(SH_GV_CREDITS);
-    sh_gv_make_room(1);
+    sh_gv_take_route(SH_GV_CREDITS); /* At most one of each stream is in flight. */
     uint32_t credit = (uint32_t)&sh_gv_flags_of(stream)->credits[sh_gv_cluster];
     bare_dma_start_1d(sh_gv_in(cluster_index(col, row), credit), SH_GV_ONE, 1);
 }
