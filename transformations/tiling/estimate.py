@@ -80,7 +80,7 @@ class _Run:
         overlapped = (working**_SHARPNESS + moving**_SHARPNESS) ** (1 / _SHARPNESS)
         steady = np.where(self.room >= shallow, overlapped, work + later * (near + packing + traffic.latency))
 
-        first = traffic.first_cycles() + traffic.starting_cycles(0) + packing
+        first = traffic.first_cycles() + packing
         skew = (model.schedule.steps - model.busy_steps) * (first * traffic.outputs / 2 + supply)
         start_value = store if self.loads_target else self._clearing()
         results = (reducing + store + start_value) * np.where(overlaps_stores, 1, traffic.outputs)

@@ -127,10 +127,7 @@ class Traffic:
     def starting_cycles(self, stores: Any) -> Any:
         """In a superstep, for which the DMA stands idle: the control core prepares, and the route changes."""
         control, waits = self.machine.control, 0 if self.machine.dma.mixes_routes else self.latency
-        # One cluster grants and another pushes, after which each stream has its flag.
-        messages = sum(flow.fetches / self.steps * flow.demand.pushes.any() for flow in self.reads)
-        streaming = messages * (2 * control.transfer_cycles + control.flag_cycles)
-        return control.transfer_cycles + control.job_cycles + streaming + stores * (control.transfer_cycles + waits)
+        return control.transfer_cycles + stores * (control.transfer_cycles + waits)
 
     def stall_cycles(self, job: Any) -> Any:
         """In the whole run, where all of a round's loads fall into few of its supersteps."""
