@@ -1,6 +1,7 @@
 """One rule for each kind of node."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -16,7 +17,7 @@ from softhier.ir.layout import layout_of
 from softhier.ir.program import Program
 from softhier.ir.registers import full_value, instructions, register_count, types_used
 from softhier.ir.storage import SLOT, flat_index
-from softhier.ir.values import Access, size_of
+from softhier.ir.values import Access, Read, parts, size_of
 
 _End = tuple[Index, Callable[[Index, Index | None], str]]  # an element's index, and how to print a place with a stride
 
@@ -155,7 +156,14 @@ class Rules:
     def scalar(self, statement: Statement) -> None:
         self._quote(statement)
         with self._loops(self.axes):
-            value = scalar(full_value(statement), lambda access: f"sh_load({self._at(access)})", self.index)
+            whole = full_value(statement)
+            uses = Counter(part.access for part in parts(whole) if isinstance(part, Read))
+            loads = {access: f"sh_load({self._at(access)})" for access in uses}
+            for access in (access for access, count in uses.items() if count > 1):
+                name = self.code.name(object(), "element")
+                self.code.add(f"const sh_value {name} = {loads[access]};")
+                loads[access] = name
+            value = scalar(whole, loads.__getitem__, self.index)
             self.code.call("sh_store", self._at(statement.target), value)
 
     def message(self, message: Message) -> None:

@@ -47,3 +47,8 @@ def row_sums(x: f32[M, N]):
 @dace.program
 def threshold(x: f32[N], y: f32[N]):
     y[:] = np.where(x > y, x, y * y)
+
+
+@dace.program
+def blend(x: f16[M, N], y: f16[M, N]):
+    return np.maximum(0.5 * x + y * y, -y)

@@ -75,6 +75,8 @@ class Hbm(Section):
     access_bytes: Count
     latency_cycles: Amount
     wake_cycles: Amount
+    refresh_interval_cycles: Count
+    refresh_cycles: Amount
     write_queue_bytes: Amount
     bank_mask: Amount
     row_bytes: Count
@@ -182,11 +184,13 @@ class Scalar(Section):
 class Control(Section):
     launch_cycles: Amount
     transfer_cycles: Amount
+    strided_cycles: Amount
     flag_cycles: Amount
     job_cycles: Amount
     wait_cycles: Amount
     clamp_cycles: Amount
     division_cycles: Amount
+    float_store_cycles: Amount
 
 
 @dataclass(frozen=True)

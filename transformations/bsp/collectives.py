@@ -24,7 +24,9 @@ from softhier.transformations.bsp.wiring import Payload, Transfer, Wiring
 
 def reduces_in_network(schedule: Schedule, action: Reduce, statement: Statement) -> bool:
     can_combine = statement.combine in ("add", "max") and size_of(statement.value.dtype) == 2
-    return can_combine and schedule.machine.noc.reduction and schedule.has_credits and schedule.masks(action) is not None
+    return (
+        can_combine and schedule.machine.noc.reduction and schedule.has_credits and schedule.masks(action) is not None
+    )
 
 
 class Collective:

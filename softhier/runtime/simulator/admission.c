@@ -64,9 +64,11 @@ void start_transfer(Request request)
     take_lane(lane_of(&request));
     bool is_one_row = is_dense(&request.to) && is_dense(&request.from);
     int64_t rows = is_one_row ? 1 : request.to.rows, bytes = span_bytes(&request.to) / rows;
+    if (rows > 1)
+        sleep_until(now + machine.control_strided_cycles);
     const Span *far = request.comes_in ? &request.from : &request.to;
     int64_t aligned = far->start | far->stride | machine.dma_burst_bytes, most = machine.dma_outstanding_bursts / 2;
-    int64_t each = bytes <= (aligned & -aligned) ? 1 : most_bursts(bytes);
+    int64_t each = rows > most / 2 && bytes <= (aligned & -aligned) ? 1 : most_bursts(bytes);
     int64_t most_rows = each <= 2 ? most / each : 1, most_bytes = (most - 1) * machine.dma_burst_bytes;
     for (int64_t row = 0; row < rows; row += most_rows)
         for (int64_t offset = 0; offset < bytes; offset += most_bytes) {

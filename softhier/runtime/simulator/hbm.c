@@ -53,11 +53,18 @@ static double open_row(Channel *channel, int64_t address)
     return bank->opened_at;
 }
 
+/* After a pause, a channel has closed its rows. It has also begun to refresh, if the pause has met the time for that. */
+static double wake_cycles(const Channel *channel)
+{
+    double pause = channel->free_at ? now - channel->free_at : INFINITY;
+    if (pause <= machine.hbm_latency_cycles + machine.hbm_wake_cycles)
+        return 0;
+    return machine.hbm_wake_cycles + machine.hbm_refresh_cycles * fmin(1, pause / machine.hbm_refresh_interval_cycles);
+}
+
 static double serve(Channel *channel, int64_t address, int64_t bytes, Use use)
 {
-    /* After a pause, a channel has closed its rows and may be refreshing. */
-    bool has_paused = now > channel->free_at + machine.hbm_latency_cycles + machine.hbm_wake_cycles;
-    double start = fmax(now + (has_paused && use == READS ? machine.hbm_wake_cycles : 0),
+    double start = fmax(now + (use == READS ? wake_cycles(channel) : 0),
                         channel->free_at + (channel->direction != use ? machine.hbm_turnaround_cycles : 0));
     channel->direction = use;
     channel->free_at = start + (double)bytes / machine.hbm_channel_bytes_per_cycle;

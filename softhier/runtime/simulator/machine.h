@@ -9,6 +9,7 @@
     X(l1_bytes) X(l1_bytes_per_cycle) X(l1_reserved_bytes) \
     X(hbm_channels_per_controller) X(hbm_channel_bytes_per_cycle) X(hbm_interleave_bytes) X(hbm_access_bytes) \
     X(hbm_latency_cycles) X(hbm_wake_cycles) X(hbm_write_queue_bytes) \
+    X(hbm_refresh_interval_cycles) X(hbm_refresh_cycles) \
     X(hbm_bank_mask) X(hbm_row_bytes) X(hbm_row_cycles) X(hbm_turnaround_cycles) \
     X(noc_link_bytes) X(noc_hop_cycles) X(noc_outstanding_flits) X(noc_multicast) X(noc_collective_cycles) \
     X(noc_reduction) X(noc_flow_control) X(noc_barrier_cycles) X(noc_barrier_hop_cycles) \
@@ -21,7 +22,8 @@
     X(scalar_call_cycles) X(scalar_load_cycles) X(scalar_store_cycles) X(scalar_integer_cycles) \
     X(scalar_float_cycles) X(scalar_divide_cycles) X(scalar_function_cycles) \
     X(control_launch_cycles) X(control_transfer_cycles) X(control_flag_cycles) X(control_job_cycles) \
-    X(control_wait_cycles) X(control_clamp_cycles) X(control_division_cycles) \
+    X(control_strided_cycles) X(control_wait_cycles) X(control_clamp_cycles) X(control_division_cycles) \
+    X(control_float_store_cycles) \
     X(timing_only) X(cycle_limit) X(perturbation)
 
 #define MACHINE_RATIOS(X) X(dma_written_row_cycles) X(mmu_conflict_share) X(vector_access_slowdown) X(vector_sharing_slowdown)

@@ -25,7 +25,8 @@ sh_value sh_load(sh_place from)
 
 void sh_store(sh_place to, sh_value value)
 {
-    Span span = access_element(to, WRITES, machine.scalar_store_cycles);
+    Cycle detour = is_float(to.buffer->type) ? machine.control_float_store_cycles : 0;
+    Span span = access_element(to, WRITES, machine.scalar_store_cycles + detour);
     self->computed = true;
     if (!machine.timing_only)
         store_values(contents(self, &span), &value, to.buffer->type, 1, 1);

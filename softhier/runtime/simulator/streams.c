@@ -86,7 +86,7 @@ static const Cluster *who_owes_a_tile(const Cluster *blocked)
 
 void sh_grant(const sh_stream *stream, sh_int sender_row, sh_int sender_col)
 {
-    begin_call(machine.control_transfer_cycles);
+    begin_call(machine.control_flag_cycles);
     Cluster *pusher = cluster_at(sender_row, sender_col);
     Message credit = {stream, self, pusher, .line = self->line, .transfers_in_flight = 1};
     signal_receiver(append(&mailboxes[pusher->id].credits, credit), true);

@@ -77,6 +77,11 @@ SH_INLINE void sh_gv_transfer(uint32_t route, uint64_t to, uint64_t from, sh_pla
         SH_GV_IN_PIECES(rows * bytes, bare_dma_start_1d(to + done, from + done, length))
         return;
     }
+    if (rows <= SH_GV_PIECE / 2 && bytes <= SH_GV_PAGE) {
+        sh_gv_make_room(2 * rows);
+        bare_dma_start_2d(to, from, bytes, to_stride, from_stride, rows);
+        return;
+    }
     /* Rows cross no page if they are no longer than their alignment. */
     uint32_t far = (route == SH_GV_READS ? from | from_stride : to | to_stride) | SH_GV_PAGE;
     uint32_t each = bytes <= (far & -far) ? 1 : sh_gv_most_bursts(bytes);

@@ -10,10 +10,10 @@ SH_INLINE float sh_gv_from_half(uint16_t bits)
     return value;
 }
 
-SH_INLINE uint16_t sh_gv_to_half(double value)
+SH_INLINE uint16_t sh_gv_to_half(float value)
 {
     uint32_t bits;
-    __asm__("fcvt.h.d %1, %1\n fmv.x.h %0, %1" : "=r"(bits), "+f"(value));
+    __asm__("fcvt.h.s %1, %1\n fmv.x.h %0, %1" : "=r"(bits), "+f"(value));
     return bits;
 }
 
@@ -45,7 +45,7 @@ SH_INLINE float sh_gv_in_float_register(sh_type type, sh_value value)
 {
     float held = value.real;
     if (type == SH_F16)
-        __asm__("fcvt.h.d %0, %1" : "=f"(held) : "f"(value.real));
+        __asm__("fcvt.h.s %0, %0" : "+f"(held));
     return held;
 }
 
@@ -161,6 +161,15 @@ SH_INLINE sh_value sh_gv_binary(sh_op op, sh_type type, sh_value a, sh_value b)
     return sh_gv_narrowed(type, sh_real(type == SH_F64 ? sh_gv_double(op, a.real, b.real) : sh_gv_single(op, a.real, b.real)));
 }
 
+/* Not every core converts a double to float16. Rounded to an odd float on the way, it is as good as rounded once. */
+SH_INLINE float sh_gv_odd_float(double value)
+{
+    union { float real; uint32_t bits; } near = {.real = value};
+    if (near.real != value && value == value)
+        near.bits = (near.bits - (__builtin_fabs(near.real) > __builtin_fabs(value))) | 1;
+    return near.real;
+}
+
 SH_INLINE sh_value sh_gv_cast(sh_type to, sh_type from, sh_value a)
 {
     a = sh_gv_narrowed(from, a);
@@ -168,7 +177,7 @@ SH_INLINE sh_value sh_gv_cast(sh_type to, sh_type from, sh_value a)
         a = sh_integer(to == SH_BOOL ? a.real != 0 : to == SH_U64 ? (int64_t)(uint64_t)a.real : to < SH_U32 ? (int32_t)a.real : (int64_t)a.real);
     else if (from < SH_F16 && to >= SH_F16)
         a = sh_real(from == SH_U64 ? (double)(uint64_t)a.integer : from < SH_U32 ? (double)(int32_t)a.integer : (double)a.integer);
-    return sh_gv_narrowed(to, a);
+    return sh_gv_narrowed(to, to == SH_F16 && from == SH_F64 ? sh_real(sh_gv_odd_float(a.real)) : a);
 }
 
 #define sh_load sh_gv_load
