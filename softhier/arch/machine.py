@@ -185,10 +185,12 @@ class Control(Section):
     launch_cycles: Amount
     transfer_cycles: Amount
     strided_cycles: Amount
-    flag_cycles: Amount
+    push_cycles: Amount
+    grant_cycles: Amount
     job_cycles: Amount
     wait_cycles: Amount
-    clamp_cycles: Amount
+    operator_cycles: Amount
+    product_cycles: Amount
     division_cycles: Amount
     float_store_cycles: Amount
 

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from softhier.errors import ToolchainError
+from softhier.sim.metering import metered
 from softhier.toolchain import cached, find_compiler
 
 RUNTIME = Path(__file__).parents[1] / "runtime"
@@ -46,7 +47,7 @@ def _simulator_objects(compiler: list[str]) -> Path:
 def build_simulator(code: str) -> Path:
     """The executable that simulates this kernel."""
     compiler = find_compiler("C")
-    objects = _simulator_objects(compiler)
+    objects, code = _simulator_objects(compiler), metered(code)
 
     def build(folder: Path) -> None:
         (folder / "kernel.c").write_text(code)

@@ -64,7 +64,7 @@ void start_transfer(Request request)
     take_lane(lane_of(&request));
     bool is_one_row = is_dense(&request.to) && is_dense(&request.from);
     int64_t rows = is_one_row ? 1 : request.to.rows, bytes = span_bytes(&request.to) / rows;
-    if (rows > 1)
+    if (rows > 1 && !request.peer)
         sleep_until(now + machine.control_strided_cycles);
     const Span *far = request.comes_in ? &request.from : &request.to;
     int64_t aligned = far->start | far->stride | machine.dma_burst_bytes, most = machine.dma_outstanding_bursts / 2;

@@ -20,8 +20,11 @@ void sh_note_line(int line)
     calls++;
 }
 
-void sh_note_clamp(void) { self->owed += machine.control_clamp_cycles; }
-void sh_note_division(void) { self->owed += machine.control_division_cycles; }
+void sh_note_arithmetic(int operators, int products, int divisions)
+{
+    self->owed += operators * machine.control_operator_cycles + products * machine.control_product_cycles +
+                  divisions * machine.control_division_cycles;
+}
 
 static void resume(void *cluster)
 {

@@ -21,9 +21,9 @@
     X(transposer_startup_cycles) X(transposer_largest_element_bytes) \
     X(scalar_call_cycles) X(scalar_load_cycles) X(scalar_store_cycles) X(scalar_integer_cycles) \
     X(scalar_float_cycles) X(scalar_divide_cycles) X(scalar_function_cycles) \
-    X(control_launch_cycles) X(control_transfer_cycles) X(control_flag_cycles) X(control_job_cycles) \
-    X(control_strided_cycles) X(control_wait_cycles) X(control_clamp_cycles) X(control_division_cycles) \
-    X(control_float_store_cycles) \
+    X(control_launch_cycles) X(control_transfer_cycles) X(control_grant_cycles) X(control_job_cycles) \
+    X(control_strided_cycles) X(control_wait_cycles) X(control_operator_cycles) X(control_product_cycles) X(control_division_cycles) \
+    X(control_push_cycles) X(control_float_store_cycles) \
     X(timing_only) X(cycle_limit) X(perturbation)
 
 #define MACHINE_RATIOS(X) X(dma_written_row_cycles) X(mmu_conflict_share) X(vector_access_slowdown) X(vector_sharing_slowdown)

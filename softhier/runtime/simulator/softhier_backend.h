@@ -1,16 +1,11 @@
-/* The simulator's part of softhier.h: calls announce their line, so that a fault can name it, and indices take time. */
+/* The simulator's part of softhier.h: calls announce their line, so that a fault can name it. */
 #ifndef SOFTHIER_BACKEND_H
 #define SOFTHIER_BACKEND_H
 
 void sh_note_line(int line);
-void sh_note_clamp(void);
-void sh_note_division(void);
+void sh_note_arithmetic(int operators, int products, int divisions); /* for sim/metering.py */
 
 #ifndef SH_INSIDE_SIMULATOR
-#define sh_min(a, b) (sh_note_clamp(), sh_min(a, b))
-#define sh_max(a, b) (sh_note_clamp(), sh_max(a, b))
-#define sh_div(a, b) (sh_note_division(), sh_div(a, b))
-#define sh_mod(a, b) (sh_note_division(), sh_mod(a, b))
 #define SH_NOTED(call) (sh_note_line(__LINE__), call)
 #define sh_barrier() SH_NOTED(sh_barrier())
 #define sh_group_barrier(...) SH_NOTED(sh_group_barrier(__VA_ARGS__))

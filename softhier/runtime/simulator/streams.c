@@ -86,7 +86,7 @@ static const Cluster *who_owes_a_tile(const Cluster *blocked)
 
 void sh_grant(const sh_stream *stream, sh_int sender_row, sh_int sender_col)
 {
-    begin_call(machine.control_flag_cycles);
+    begin_call(machine.control_grant_cycles);
     Cluster *pusher = cluster_at(sender_row, sender_col);
     Message credit = {stream, self, pusher, .line = self->line, .transfers_in_flight = 1};
     signal_receiver(append(&mailboxes[pusher->id].credits, credit), true);
@@ -100,13 +100,14 @@ static void use_credit(const sh_stream *stream, const Cluster *receiver)
     mailboxes[self->id].awaited_receiver = receiver;
     while (!has_arrived(*find(credits, stream, receiver)))
         block("a credit on ", stream->name, who_owes_a_credit);
+    sleep_until(now + machine.control_wait_cycles);
     hear_of(self, (*find(credits, stream, receiver))->sent);
     discard(find(credits, stream, receiver));
 }
 
 void sh_push(const sh_stream *stream, sh_int row, sh_int col, sh_place to, sh_place from, sh_int rows, sh_int cols)
 {
-    begin_call(machine.control_transfer_cycles);
+    begin_call(machine.control_push_cycles);
     Cluster *receiver = cluster_at(row, col);
     use_credit(stream, receiver);
     Span source = l1_span_of(from, rows, cols, "a stream"), place = l1_span_of(to, rows, cols, "a stream");
@@ -115,7 +116,7 @@ void sh_push(const sh_stream *stream, sh_int row, sh_int col, sh_place to, sh_pl
     Message *message = append(&mailboxes[receiver->id].pushed_here, content);
     start_transfer((Request){place, source, receiver, .done = transfer_done, .subject = message});
     if (stream->has_credits) {
-        begin_call(machine.control_flag_cycles);
+        begin_call(0);
         signal_receiver(message, false);
     }
 }
@@ -128,7 +129,7 @@ void sh_pop(const sh_stream *stream, sh_place to, sh_int rows, sh_int cols)
 
 static void use_credits(const sh_stream *stream, sh_group group)
 {
-    begin_call(machine.control_transfer_cycles);
+    begin_call(machine.control_push_cycles);
     FOR_EACH_MEMBER(member, group)
         if (member != self)
             use_credit(stream, member);
@@ -168,7 +169,7 @@ static void deliver_to_group(const sh_stream *stream, Request request)
     if (request.to.rows)
         start_collective(request, &messages);
     if (stream->has_credits) {
-        begin_call(machine.control_flag_cycles);
+        begin_call(0);
         start_collective((Request){.to = {.rows = 1, .row_bytes = FLAG_BYTES}, .group = request.group}, &messages);
     }
     free(messages.items);
