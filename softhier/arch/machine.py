@@ -178,6 +178,7 @@ class Scalar(Section):
     integer_cycles: Count
     float_cycles: Count
     divide_cycles: Count
+    integer_divide_cycles: Count
     function_cycles: Count
 
 

@@ -83,7 +83,13 @@ class Job:
         values = self._inputs(signature, given, sizes) if self.export or not self.timing_only else {}
         inputs = None if self.timing_only else values
         if executable:
-            outputs, report = executable.run(inputs, settings)
+            run = executable.simulate(inputs, settings)
+            outputs, report = run.arrays, executable.report(run)
+            if self.export and run.subnormal_sums:
+                note(
+                    f"with these inputs, {run.subnormal_sums} float16 sums are subnormal, which GVSoC's RedMulE turns into "
+                    "wrong numbers. Round the factors to multiples of 1/128 to avoid that"
+                )
         else:
             note(f"the graph runs on the host's CPU, because it cannot be simulated yet: {unfinished}")
             outputs, report = CpuProgram(sdfg, sizes)(inputs or {}), None

@@ -44,8 +44,12 @@ class Executable:
 
     def run(self, inputs: Arrays | None, settings: Settings | None = None) -> tuple[Arrays, Report]:
         """Every array argument and result as it ends up. Without inputs, the run is only timed."""
-        program, run = self.program, self.simulate(inputs, settings)
-        return run.arrays, Report(
+        run = self.simulate(inputs, settings)
+        return run.arrays, self.report(run)
+
+    def report(self, run: Run) -> Report:
+        program = self.program
+        return Report(
             **vars(run.counters),
             program=program.name,
             machine=program.machine.name,

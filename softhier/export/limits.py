@@ -13,7 +13,7 @@ from softhier.export.addresses import SPARED_BYTES
 from softhier.ir.blocks import Push, Statement, inside, sites, statements
 from softhier.ir.indices import bounds
 from softhier.ir.program import Program
-from softhier.ir.values import size_of
+from softhier.ir.values import Operation, is_float, parts, size_of
 from softhier.sim import HbmArray
 from softhier.transformations.step import NotApplicableError
 from softhier.transformations.units.to_vector import check_vector_operations
@@ -22,6 +22,7 @@ REAL = "softhier-4x4"
 FLAGS_START = 1024  # in L1, clear of the SDK's allocator
 CODE_BYTES = 65536
 _LARGEST_MMU_SIDE = 65535
+_LIBRARY_FUNCTIONS = {"exp", "log", "sin", "cos", "tan", "tanh", "pow", "mod", "floordiv"}
 # What is only a limit on the program is checked on the program. The rest of these can be left unused.
 _FREE_KEYS = re.compile(
     r"name|flex\..*|routes|l1\.reserved_bytes|hbm\.bytes|noc\.(multicast|reduction|flow_control)|mmu\.(formats\..*|truncates|conflict_share)"
@@ -91,6 +92,12 @@ def _check_unit(program: Program, statement: Statement, lengths: list[int], real
     if statement.unit == "transposer" and size_of(dtype) > real.transposer.largest_element_bytes:
         raise NotApplicableError(
             f"the transpose engine does not take {dtype}. Use --arch {REAL}, which does without it"
+        )
+    operations = (part for part in parts(statement.value) if isinstance(part, Operation) and is_float(part.dtype))
+    if statement.unit == "scalar" and (called := {part.name for part in operations} & _LIBRARY_FUNCTIONS):
+        raise NotApplicableError(
+            f"{min(called)} would need the C library, whose floating-point functions go wrong on GVSoC's cores. "
+            "Write it with exp, which the vector units have, in a statement of plain arithmetic, or pass its values in"
         )
     if statement.unit == "vector":
         try:

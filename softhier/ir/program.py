@@ -1,6 +1,7 @@
 """The view of a whole SDFG."""
 
 import itertools
+import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ RESERVED_NAMES = frozenset(symbol.name for symbol in (ROW, COL, STEP))
 
 
 def unused_name(wanted: str, taken: Container[str]) -> str:
+    wanted = re.sub("^__return", "result", wanted)  # DaCe takes every such name for a returned array.
     candidates = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
     return next(name for name in candidates if name not in taken and name not in RESERVED_NAMES)
 

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from softhier.ir.blocks import Statement, free_variables
-from softhier.ir.values import COMMUTATIVE, Operation, Read, Value, parts, reads
+from softhier.ir.values import COMMUTATIVE, Operation, Read, Value, is_float, parts, reads
 
 REGISTERS = OPERANDS = 32  # as softhier.h has them
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"} | {name: name for name in COMMUTATIVE}
@@ -62,7 +62,9 @@ def _with_scalar_last(value: Value, statement: Statement) -> tuple[Value, tuple[
     """The value as the unit computes it, the operands that must be in registers, and the one that need not."""
     if not isinstance(value, Operation) or not varies_along_strip(value, statement):
         return value, (), None
-    if len(value.operands) == 2:
+    # SoftHier's units get the sign of a scalar wrong when they compare integers with it.
+    needs_registers = value.name in ("min", "max") and not is_float(value.dtype)
+    if len(value.operands) == 2 and not needs_registers:
         first, second = value.operands
         if not varies_along_strip(second, statement):
             return value, (first,), second

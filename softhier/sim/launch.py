@@ -56,6 +56,7 @@ class Run:
     counters: Counters
     timer_cycles: int  # from sh_start_timer() to sh_stop_timer()
     events: int
+    subnormal_sums: int  # that an MMU has truncated to float16
     host_kib: int  # the simulator's peak memory
 
 
@@ -92,7 +93,7 @@ def simulate(
         for name, values in (inputs or {}).items():
             image.write(arrays[name], values)
         counts = _run([executable, description, Path(folder, "hbm")], Path(folder, "errors"), settings.progress)
-        of_run = {name: counts.pop(name) for name in ("timer_cycles", "events", "host_kib")}
+        of_run = {name: counts.pop(name) for name in ("timer_cycles", "events", "subnormal_sums", "host_kib")}
         return Run({name: image.read(arrays[name]) for name in wanted}, Counters(**counts), **of_run)
 
 

@@ -20,6 +20,7 @@ from softhier.transformations.links import link_loads
 
 _SAMPLES = 4  # iterations of each transfer
 _WORTH_A_CHANGE = 0.97
+_SCATTER_ACCESSES = 0.5  # what each further run costs a channel, since many clusters' runs compete for its banks
 _EDGE_PLACES = {"west": (None, 0), "east": (None, -1), "south": (0, None), "north": (-1, None)}
 
 
@@ -249,6 +250,7 @@ class Spreading:
             runs = _runs(found, layout)
             size = found.elements * layout.element_bytes
             fetched = runs * ceil_quotient(size / runs, hbm.access_bytes) * hbm.access_bytes
+            fetched += (runs - 1) * _SCATTER_ACCESSES * hbm.access_bytes
             controller = found.controllers(layout)
             goal = [np.clip(found.cluster[way], reach[controller, way, 0], reach[controller, way, 1]) for way in (0, 1)]
             flits = runs * ceil_quotient(size / runs, machine.noc.link_bytes)

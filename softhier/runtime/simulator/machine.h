@@ -20,7 +20,7 @@
     X(vector_access_cycles) X(vector_queue_cycles) \
     X(transposer_startup_cycles) X(transposer_largest_element_bytes) \
     X(scalar_call_cycles) X(scalar_load_cycles) X(scalar_store_cycles) X(scalar_integer_cycles) \
-    X(scalar_float_cycles) X(scalar_divide_cycles) X(scalar_function_cycles) \
+    X(scalar_float_cycles) X(scalar_divide_cycles) X(scalar_integer_divide_cycles) X(scalar_function_cycles) \
     X(control_launch_cycles) X(control_transfer_cycles) X(control_grant_cycles) X(control_job_cycles) \
     X(control_strided_cycles) X(control_wait_cycles) X(control_operator_cycles) X(control_product_cycles) X(control_division_cycles) \
     X(control_push_cycles) X(control_float_store_cycles) \

@@ -55,7 +55,7 @@ static void print_counters(void)
     printf(", \"mmu_utilization\": %.17g", cycles ? counters.mmu_peak_cycles / cluster_count / cycles : 0);
 #define PRINT(name) printf(", \"" #name "\": %" PRId64, counters.name)
     PRINT(mmu_macs), PRINT(vector_ops), PRINT(scalar_ops), PRINT(barriers), PRINT(l1_peak_bytes);
-    PRINT(hbm_read_bytes), PRINT(hbm_write_bytes), PRINT(stream_bytes), PRINT(events);
+    PRINT(hbm_read_bytes), PRINT(hbm_write_bytes), PRINT(stream_bytes), PRINT(events), PRINT(subnormal_sums);
     printf(", \"host_kib\": %ld", peak_host_kib());
     printf(", \"timer_cycles\": %" PRId64, counters.timer_stopped - counters.timer_started);
     printf(", \"memory_bytes\": {\"hbm\": %" PRId64 ", \"l1\": %" PRId64 "}}\n",

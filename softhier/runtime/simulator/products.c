@@ -42,6 +42,14 @@ static void widen(void *to, sh_type wide, const void *from, sh_type type, int64_
     }
 }
 
+static int64_t count_subnormal(const uint16_t *halves, int64_t count)
+{
+    int found = 0;
+    for (int64_t i = 0; i < count; i++)
+        found += (uint16_t)((halves[i] & 0x7fff) - 1) < 0x3ff;
+    return found;
+}
+
 static void narrow(void *to, sh_type type, const void *from, sh_type wide, int64_t count, bool truncates)
 {
     if (type == wide)
@@ -50,6 +58,8 @@ static void narrow(void *to, sh_type type, const void *from, sh_type wide, int64
         narrow_floats(to, from, count, truncates);
     else
         store_values(to, from, type, count, 1);
+    if (truncates && type == SH_F16)
+        counters.subnormal_sums += count_subnormal(to, count);
 }
 
 static sh_type type_of_sums(const Product *p)

@@ -43,6 +43,8 @@ static Cycle operation_cycles(sh_op op, sh_type type)
 {
     if (op == SH_POW || (op >= SH_EXP && op <= SH_TANH))
         return machine.scalar_function_cycles;
+    if ((op == SH_FLOORDIV || op == SH_MOD) && !is_float(type))
+        return machine.scalar_integer_divide_cycles;
     if (op == SH_DIV || op == SH_FLOORDIV || op == SH_MOD || op == SH_SQRT)
         return machine.scalar_divide_cycles;
     return is_float(type) ? machine.scalar_float_cycles : machine.scalar_integer_cycles;

@@ -2,6 +2,15 @@
 #ifndef SOFTHIER_SCALAR_H
 #define SOFTHIER_SCALAR_H
 
+/* In GVSoC, the floating-point unit does not wait for an integer that it has itself produced, unless the core has
+ * touched it in between. The C library's functions go wrong by that, so none is used. */
+SH_INLINE uint32_t sh_gv_settled(uint32_t value)
+{
+    if (!__builtin_constant_p(value))
+        __asm__("mv %0, %0" : "+r"(value));
+    return value;
+}
+
 /* The compiler has no float16, and the core's own loads and stores of it give zero. */
 SH_INLINE float sh_gv_from_half(uint16_t bits)
 {
@@ -14,7 +23,24 @@ SH_INLINE uint16_t sh_gv_to_half(float value)
 {
     uint32_t bits;
     __asm__("fcvt.h.s %1, %1\n fmv.x.h %0, %1" : "=r"(bits), "+f"(value));
-    return bits;
+    return sh_gv_settled(bits);
+}
+
+/* An access to L1 must stay within one bank, so a double goes by way of the stack. */
+SH_INLINE double sh_gv_load_double(const uint32_t *words)
+{
+    union { uint32_t words[2]; double real; } held = {{words[0], words[1]}};
+    double value;
+    __asm__("fld %0, %1\n fmv.x.w t0, %0\n mv t0, t0" : "=f"(value) : "m"(held.real) : "t0");
+    return value;
+}
+
+SH_INLINE void sh_gv_store_double(uint32_t *words, double value)
+{
+    union { uint32_t words[2]; double real; } held;
+    __asm__("fsd %1, %0\n fmv.x.w t0, %1\n mv t0, t0" : "=m"(held.real) : "f"(value) : "t0");
+    words[0] = sh_gv_settled(held.words[0]);
+    words[1] = sh_gv_settled(held.words[1]);
 }
 
 /* The nearest value that the type holds; integers wrap. */
@@ -38,15 +64,7 @@ SH_INLINE sh_value sh_gv_narrowed(sh_type type, sh_value value)
 SH_INLINE uint32_t sh_gv_bits(sh_type type, sh_value value)
 {
     union { float real; uint32_t bits; } single = {.real = value.real};
-    return type == SH_F16 ? sh_gv_to_half(value.real) : type == SH_F32 ? single.bits : (uint32_t)value.integer;
-}
-
-SH_INLINE float sh_gv_in_float_register(sh_type type, sh_value value)
-{
-    float held = value.real;
-    if (type == SH_F16)
-        __asm__("fcvt.h.s %0, %0" : "+f"(held));
-    return held;
+    return type == SH_F16 ? sh_gv_to_half(value.real) : type == SH_F32 ? sh_gv_settled(single.bits) : (uint32_t)value.integer;
 }
 
 SH_INLINE sh_value sh_gv_load(sh_place from)
@@ -56,7 +74,7 @@ SH_INLINE sh_value sh_gv_load(sh_place from)
     if (type >= SH_F16)
         return sh_real(type == SH_F16   ? sh_gv_from_half(*(const uint16_t *)at)
                        : type == SH_F32 ? *(const float *)at
-                                        : *(const double *)at);
+                                        : sh_gv_load_double(at));
     uint32_t size = sh_gv_bytes(type);
     int64_t bits = size == 1 ? *(const uint8_t *)at : size == 2 ? *(const uint16_t *)at : size == 4 ? *(const uint32_t *)at : *(const int64_t *)at;
     return sh_gv_narrowed(type, sh_integer(bits));
@@ -67,52 +85,44 @@ SH_INLINE void sh_gv_store(sh_place to, sh_value value)
 {
     void *at = (void *)sh_gv_offset(to);
     uint32_t size = sh_gv_bytes(to.buffer->type), bits = sh_gv_bits(to.buffer->type, value);
-    __asm__("" : "+r"(bits));
     if (size == 1)
         *(uint8_t *)at = bits;
     else if (size == 2)
         *(uint16_t *)at = bits;
     else if (size == 4)
         *(uint32_t *)at = bits;
-    else {
-        __asm__("" : "+r"(value.integer));
+    else if (to.buffer->type == SH_F64)
+        sh_gv_store_double(at, value.real);
+    else
         *(int64_t *)at = value.integer;
-    }
 }
 
 #define SH_GV_COMPARE(op, a, b) \
     (op == SH_LT ? a < b : op == SH_LE ? a <= b : op == SH_GT ? a > b : op == SH_GE ? a >= b : op == SH_EQ ? a == b : a != b)
 
-#define SH_GV_REAL_OPERATIONS(name, real, f) \
+/* From `whole` up, every value is an integer. */
+#define SH_GV_REAL_OPERATIONS(name, real, f, letter, whole) \
     SH_INLINE real name(sh_op op, real a, real b) \
     { \
-        real rest = op == SH_MOD || op == SH_FLOORDIV ? __builtin_fmod##f(a, b) : 0; \
-        int wraps = rest != 0 && (rest < 0) != (b < 0); \
+        real size = __builtin_fabs##f(a), near = size < whole ? __builtin_copysign##f(size + whole - whole, a) : a; \
         switch (op) { \
         case SH_ADD: return a + b; \
         case SH_SUB: return a - b; \
         case SH_MUL: return a * b; \
         case SH_DIV: return a / b; \
-        case SH_FLOORDIV: return b == 0 ? a / b : __builtin_round##f((a - rest) / b) - wraps; \
-        case SH_MOD: return wraps ? rest + b : rest == 0 ? __builtin_copysign##f(0, b) : rest; \
-        case SH_POW: return __builtin_pow##f(a, b); \
         case SH_MIN: return a < b || a != a ? a : b; \
         case SH_MAX: return a > b || a != a ? a : b; \
         case SH_NEG: return -a; \
-        case SH_ABS: return __builtin_fabs##f(a); \
-        case SH_SQRT: return __builtin_sqrt##f(a); \
-        case SH_EXP: return __builtin_exp##f(a); \
-        case SH_LOG: return __builtin_log##f(a); \
-        case SH_SIN: return __builtin_sin##f(a); \
-        case SH_COS: return __builtin_cos##f(a); \
-        case SH_TAN: return __builtin_tan##f(a); \
-        case SH_TANH: return __builtin_tanh##f(a); \
-        case SH_FLOOR: return __builtin_floor##f(a); \
-        default: return __builtin_ceil##f(a); \
+        case SH_ABS: return size; \
+        case SH_SQRT: __asm__("fsqrt." letter " %0, %0" : "+f"(a)); return a; \
+        case SH_FLOOR: return near > a ? near - 1 : near; \
+        case SH_CEIL: return near < a ? __builtin_copysign##f(near + 1, a) : near; \
+        default: return sh_gv_has_no_such_operation(); \
         } \
     }
-SH_GV_REAL_OPERATIONS(sh_gv_single, float, f)
-SH_GV_REAL_OPERATIONS(sh_gv_double, double, )
+float sh_gv_has_no_such_operation(void); /* has no body, so that the linker refuses */
+SH_GV_REAL_OPERATIONS(sh_gv_single, float, f, "s", 0x1p23f)
+SH_GV_REAL_OPERATIONS(sh_gv_double, double, , "d", 0x1p52)
 
 SH_INLINE uint64_t sh_gv_power(uint64_t base, int64_t exponent)
 {
@@ -120,6 +130,15 @@ SH_INLINE uint64_t sh_gv_power(uint64_t base, int64_t exponent)
     for (; exponent > 0; exponent >>= 1, base *= base)
         result *= exponent & 1 ? base : 1;
     return result;
+}
+
+/* The core divides 32 bits itself; wider types need a slow routine. */
+SH_INLINE uint64_t sh_gv_floor_quotient(sh_type type, int64_t a, int64_t b)
+{
+    int is_negative = type != SH_U64 && (a < 0) != (b < 0);
+    uint64_t x = type != SH_U64 && a < 0 ? -(uint64_t)a : (uint64_t)a, y = type != SH_U64 && b < 0 ? -(uint64_t)b : (uint64_t)b;
+    uint64_t quotient = (x | y) >> 32 ? x / y : (uint32_t)x / (uint32_t)y;
+    return is_negative ? -quotient - (quotient * y != x) : quotient;
 }
 
 SH_INLINE int64_t sh_gv_integer(sh_op op, sh_type type, int64_t a, int64_t b)
@@ -131,8 +150,8 @@ SH_INLINE int64_t sh_gv_integer(sh_op op, sh_type type, int64_t a, int64_t b)
     case SH_SUB: return x - y;
     case SH_MUL: return x * y;
     case SH_DIV:
-    case SH_FLOORDIV: return !b ? 0 : type == SH_U64 ? (int64_t)(x / y) : b == -1 ? (int64_t)-x : a / b - (a % b && (a < 0) != (b < 0));
-    case SH_MOD: return !b ? 0 : type == SH_U64 ? (int64_t)(x % y) : b == -1 ? 0 : a % b + (a % b && (a < 0) != (b < 0) ? b : 0);
+    case SH_FLOORDIV: return !b ? 0 : sh_gv_floor_quotient(type, a, b);
+    case SH_MOD: return !b ? 0 : x - y * sh_gv_floor_quotient(type, a, b);
     case SH_POW: return sh_gv_power(x, b);
     case SH_MIN: return is_less ? a : b;
     case SH_MAX: return is_less ? b : a;
@@ -153,7 +172,7 @@ SH_INLINE sh_value sh_gv_binary(sh_op op, sh_type type, sh_value a, sh_value b)
     a = sh_gv_narrowed(type, a); /* a literal may have more digits than the type */
     b = sh_gv_narrowed(type, b);
     if (op >= SH_LT && op <= SH_NE)
-        return sh_integer(type >= SH_F16   ? SH_GV_COMPARE(op, a.real, b.real)
+        return sh_integer(type >= SH_F16   ? sh_gv_settled(SH_GV_COMPARE(op, a.real, b.real))
                           : type == SH_U64 ? SH_GV_COMPARE(op, (uint64_t)a.integer, (uint64_t)b.integer)
                                            : SH_GV_COMPARE(op, a.integer, b.integer));
     if (type < SH_F16)
@@ -166,15 +185,23 @@ SH_INLINE float sh_gv_odd_float(double value)
 {
     union { float real; uint32_t bits; } near = {.real = value};
     if (near.real != value && value == value)
-        near.bits = (near.bits - (__builtin_fabs(near.real) > __builtin_fabs(value))) | 1;
+        near.bits = (sh_gv_settled(near.bits) - (__builtin_fabs(near.real) > __builtin_fabs(value))) | 1;
     return near.real;
+}
+
+SH_INLINE int64_t sh_gv_truncated(double value)
+{
+    double size = __builtin_fabs(value);
+    uint32_t high = sh_gv_settled(size * 0x1p-32), low = sh_gv_settled(size - high * 0x1p32);
+    uint64_t whole = (uint64_t)high << 32 | low;
+    return value < 0 ? -whole : whole;
 }
 
 SH_INLINE sh_value sh_gv_cast(sh_type to, sh_type from, sh_value a)
 {
     a = sh_gv_narrowed(from, a);
     if (from >= SH_F16 && to < SH_F16)
-        a = sh_integer(to == SH_BOOL ? a.real != 0 : to == SH_U64 ? (int64_t)(uint64_t)a.real : to < SH_U32 ? (int32_t)a.real : (int64_t)a.real);
+        a = sh_integer(to == SH_BOOL ? sh_gv_settled(a.real != 0) : to < SH_U32 ? (int32_t)sh_gv_settled((int32_t)a.real) : sh_gv_truncated(a.real));
     else if (from < SH_F16 && to >= SH_F16)
         a = sh_real(from == SH_U64 ? (double)(uint64_t)a.integer : from < SH_U32 ? (double)(int32_t)a.integer : (double)a.integer);
     return sh_gv_narrowed(to, to == SH_F16 && from == SH_F64 ? sh_real(sh_gv_odd_float(a.real)) : a);

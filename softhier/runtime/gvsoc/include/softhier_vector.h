@@ -47,38 +47,49 @@ SH_INLINE sh_place sh_gv_place(SH_STRIP, int number)
 #define SH_GV_IS_UNSIGNED(type) ((type) == SH_U8 || (type) == SH_U16 || (type) == SH_U32)
 #define SH_GV_EMIT(name, form, to, a, last) \
     __asm__ volatile(name form "%2" ::SH_GV_REGISTER(to), SH_GV_REGISTER(a), last)
-#define SH_GV_OPERATE(op, type, to, a, real_form, real, integer_form, integer) \
+#define SH_GV_OF_REGISTERS ".vv v%0, v%1, v"
+#define SH_GV_WITH_VECTOR(name, type, to, a, b) SH_GV_EMIT(name, SH_GV_OF_REGISTERS, to, a, SH_GV_REGISTER(b))
+#define SH_GV_WITH_INTEGER(name, type, to, a, bits) SH_GV_EMIT(name, ".vx v%0, v%1, ", to, a, "r"(bits))
+
+/* A vector instruction does not wait for its floating-point operand, so the core has to. */
+#define SH_GV_WITH_MOVED(move, name, to, a, bits) \
+    __asm__ volatile(move " ft0, %2\n fmv.x.w t0, ft0\n mv t0, t0\n" name ".vf v%0, v%1, ft0" \
+                     ::SH_GV_REGISTER(to), SH_GV_REGISTER(a), "r"(bits) : "ft0", "t0")
+#define SH_GV_WITH_REAL(name, type, to, a, bits) \
+    if ((type) == SH_F16) \
+        SH_GV_WITH_MOVED("fmv.h.x", name, to, a, bits); \
+    else \
+        SH_GV_WITH_MOVED("fmv.w.x", name, to, a, bits)
+
+#define SH_GV_OPERATE(with_real, with_integer, op, type, ...) \
     do { \
         if (SH_GV_IS_REAL(type)) \
             switch (op) { \
-            case SH_ADD: SH_GV_EMIT("vfadd", real_form, to, a, real); break; \
-            case SH_SUB: SH_GV_EMIT("vfsub", real_form, to, a, real); break; \
-            case SH_MUL: SH_GV_EMIT("vfmul", real_form, to, a, real); break; \
-            case SH_DIV: SH_GV_EMIT("vfdiv", real_form, to, a, real); break; \
-            case SH_MIN: SH_GV_EMIT("vfmin", real_form, to, a, real); break; \
-            default: SH_GV_EMIT("vfmax", real_form, to, a, real); \
+            case SH_ADD: with_real("vfadd", type, __VA_ARGS__); break; \
+            case SH_SUB: with_real("vfsub", type, __VA_ARGS__); break; \
+            case SH_MUL: with_real("vfmul", type, __VA_ARGS__); break; \
+            case SH_DIV: with_real("vfdiv", type, __VA_ARGS__); break; \
+            case SH_MIN: with_real("vfmin", type, __VA_ARGS__); break; \
+            default: with_real("vfmax", type, __VA_ARGS__); \
             } \
         else \
             switch ((op) + 64 * (SH_GV_IS_UNSIGNED(type) && ((op) == SH_MIN || (op) == SH_MAX))) { \
-            case SH_ADD: SH_GV_EMIT("vadd", integer_form, to, a, integer); break; \
-            case SH_SUB: SH_GV_EMIT("vsub", integer_form, to, a, integer); break; \
-            case SH_MUL: SH_GV_EMIT("vmul", integer_form, to, a, integer); break; \
-            case SH_MIN: SH_GV_EMIT("vmin", integer_form, to, a, integer); break; \
-            case SH_MAX: SH_GV_EMIT("vmax", integer_form, to, a, integer); break; \
-            case SH_MIN + 64: SH_GV_EMIT("vminu", integer_form, to, a, integer); break; \
-            case SH_MAX + 64: SH_GV_EMIT("vmaxu", integer_form, to, a, integer); break; \
-            case SH_AND: SH_GV_EMIT("vand", integer_form, to, a, integer); break; \
-            case SH_OR: SH_GV_EMIT("vor", integer_form, to, a, integer); break; \
-            default: SH_GV_EMIT("vxor", integer_form, to, a, integer); \
+            case SH_ADD: with_integer("vadd", type, __VA_ARGS__); break; \
+            case SH_SUB: with_integer("vsub", type, __VA_ARGS__); break; \
+            case SH_MUL: with_integer("vmul", type, __VA_ARGS__); break; \
+            case SH_MIN: with_integer("vmin", type, __VA_ARGS__); break; \
+            case SH_MAX: with_integer("vmax", type, __VA_ARGS__); break; \
+            case SH_MIN + 64: with_integer("vminu", type, __VA_ARGS__); break; \
+            case SH_MAX + 64: with_integer("vmaxu", type, __VA_ARGS__); break; \
+            case SH_AND: with_integer("vand", type, __VA_ARGS__); break; \
+            case SH_OR: with_integer("vor", type, __VA_ARGS__); break; \
+            default: with_integer("vxor", type, __VA_ARGS__); \
             } \
     } while (0)
 
-#define SH_GV_OF_REGISTERS ".vv v%0, v%1, v"
-#define sh_vbinary(op, type, to, a, b) \
-    SH_GV_OPERATE(op, type, to, a, SH_GV_OF_REGISTERS, SH_GV_REGISTER(b), SH_GV_OF_REGISTERS, SH_GV_REGISTER(b))
+#define sh_vbinary(...) SH_GV_OPERATE(SH_GV_WITH_VECTOR, SH_GV_WITH_VECTOR, __VA_ARGS__)
 #define sh_vscalar(op, type, to, a, value) \
-    SH_GV_OPERATE(op, type, to, a, ".vf v%0, v%1, ", "f"(sh_gv_in_float_register(type, value)), ".vx v%0, v%1, ", \
-                  "r"(sh_gv_bits(type, value)))
+    SH_GV_OPERATE(SH_GV_WITH_REAL, SH_GV_WITH_INTEGER, op, type, to, a, sh_gv_bits(type, value))
 #define sh_vfill(type, to, value) __asm__ volatile("vmv.v.x v%0, %1" ::SH_GV_REGISTER(to), "r"(sh_gv_bits(type, value)))
 
 /* The exponential is SoftHier's own instruction, which the assembler does not know. */
