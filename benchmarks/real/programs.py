@@ -35,11 +35,6 @@ def axpy(a: f32, x: f32[N], y: f32[N]):
 
 
 @dace.program
-def gated(x: f16[M, N], gate: f16[N]):
-    return x * np.exp(-np.abs(gate)) - x
-
-
-@dace.program
 def row_sums(x: f32[M, N]):
     return np.sum(x, axis=1)
 

@@ -85,15 +85,12 @@ def table_of(attributes: Mapping[str, Attribute], origin: str) -> dict[str, Any]
         return value
 
     placement, cores = attributes.get("hbm_chan_placement"), attributes.get("spatz_attaced_core_list", [])
-    if (
-        not isinstance(placement, list)
-        or len(placement) != len(EDGES)
-        or not any(placement)
-        or not isinstance(cores, list)
-    ):
-        raise MachineError(
-            f"{origin}: hbm_chan_placement must list the channels of {', '.join(EDGES)}, and spatz_attaced_core_list cores"
-        )
+    if not isinstance(placement, list) or len(placement) != len(EDGES) or min(placement) < 0:
+        raise MachineError(f"{origin}: hbm_chan_placement must list the channels of {', '.join(EDGES)}")
+    if not any(placement):
+        raise MachineError(f"{origin}: hbm_chan_placement has no channel, but a program's arrays lie in HBM")
+    if not isinstance(cores, list):
+        raise MachineError(f"{origin}: spatz_attaced_core_list must be a list of cores")
     x, y, nodes, link = (
         number("num_cluster_x"),
         number("num_cluster_y"),

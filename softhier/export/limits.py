@@ -21,6 +21,8 @@ from softhier.transformations.units.to_vector import check_vector_operations
 REAL = "softhier-4x4"
 FLAGS_START = 1024  # in L1, clear of the SDK's allocator
 CODE_BYTES = 65536
+_RUNTIME_BYTES = 1200
+_BYTES_FOR_EACH = {r"\w+": 0.3, r"sh_(?:copy|push\w*|grant|clear)\(": 224, r"for \(": 59, r"sh_m(?:in|ax)\(": 100}
 _LARGEST_MMU_SIDE = 65535
 _LIBRARY_FUNCTIONS = {"exp", "log", "sin", "cos", "tan", "tanh", "pow", "mod", "floordiv"}
 # What is only a limit on the program is checked on the program. The rest of these can be left unused.
@@ -71,9 +73,9 @@ def flag_bytes(program: Program) -> int:
 
 
 def estimated_code_bytes(code: str) -> int:
-    """Fitted to what GCC 12 makes of our kernels. The linker checks the true size."""
-    tokens = re.findall(r"\w+", re.sub(r"/\*.*?\*/|static const sh_(buffer|stream) .*", "", code))
-    return 3000 + 4 * len(tokens)
+    """Within about 20% of what GCC 12 makes of our kernels. The linker checks the true size."""
+    text = re.sub(r"/\*.*?\*/|static const sh_(buffer|stream) .*", "", code)
+    return _RUNTIME_BYTES + round(sum(size * len(re.findall(mark, text)) for mark, size in _BYTES_FOR_EACH.items()))
 
 
 def _check_unit(program: Program, statement: Statement, lengths: list[int], real: Machine) -> None:
@@ -100,6 +102,11 @@ def _check_unit(program: Program, statement: Statement, lengths: list[int], real
             "Write it with exp, which the vector units have, in a statement of plain arithmetic, or pass its values in"
         )
     if statement.unit == "vector":
+        attributes: dict[str, Any] = attributes_of(program.machine)
+        if (last := attributes["num_core_per_cluster"] - 1) in attributes["spatz_attaced_core_list"]:
+            raise NotApplicableError(
+                f"core {last} is busy with the DMA, and cannot run a vector unit too. Raise num_core_per_cluster"
+            )
         try:
             check_vector_operations(statement, real)
         except NotApplicableError as reason:

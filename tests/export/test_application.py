@@ -1,0 +1,115 @@
+import re
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from softhier import load_machine
+
+GEMM = ["-DM=100", "-DN=90", "-DK=80"]
+HEADER = "import dace\nimport numpy as np\n\n@dace.program\n"
+WEST_START, SOUTH_START = 0xC000_0000, 0x9_C000_0000  # of softhier-4x4, as GVSoC maps them
+
+
+def segments(path):
+    """The loadable ones of an ELF64 file, by address."""
+    image = Path(path).read_bytes()
+    assert image[:6] == b"\x7fELF\x02\x01"
+    (table,), (size, count) = struct.unpack_from("<Q", image, 32), struct.unpack_from("<HH", image, 54)
+    entries = (struct.unpack_from("<IIQQQQQ", image, table + size * at) for at in range(count))
+    return {address: image[offset : offset + length] for _, _, offset, _, address, length, _ in entries}
+
+
+def test_the_folder_has_all_that_its_build_names_and_the_simulators_kernel(export):
+    assert export("matmul_half", *GEMM, "-o", "kept").exit_code == 0
+    app = Path("app")
+    assert (app / "kernel.c").read_text() == Path("kept/matmul_half.c").read_text()
+    listed = re.findall(r"\$\{CMAKE_CURRENT_SOURCE_DIR}/([\w.]+)", (app / "CMakeLists.txt").read_text())
+    assert {"control.c", "vector.c", "include"} <= set(listed)
+    included = {name for path in app.rglob("*.[ch]") for name in re.findall(r'#include "(.+)"', path.read_text())}
+    ours = {name for name in included if not name.startswith("flex_")}
+    assert {*listed, *ours, "preload.elf"} <= {path.name for path in app.rglob("*")}
+    written, preset = load_machine(app / "flex_cluster_arch.py"), load_machine("softhier-4x4")
+    assert (written.mesh, written.l1, written.mmu, written.vector) == (
+        preset.mesh,
+        preset.l1,
+        preset.mmu,
+        preset.vector,
+    )
+
+
+def test_the_preload_image_has_each_input_where_the_kernel_reads_it(small_product):
+    code, loaded = Path("app/kernel.c").read_text(), segments("app/preload.elf")
+    for name, values in small_product.items():
+        controller, offset = map(int, re.search(rf'"{name}", .*SH_HBM\((\d+)\), (\d+)', code).groups())
+        address = (WEST_START, SOUTH_START)[controller] + 2**20 + offset
+        assert address % 64 == 0
+        assert loaded[address].startswith(values.astype("<f2").tobytes())
+
+
+def test_blocks_of_an_input_are_each_stored_once(export):
+    x = np.arange(1, 100_001, dtype=np.float32)
+    np.savez("in.npz", a=np.float32(0), x=x, y=np.zeros_like(x))
+    assert "x in HBM" in export("axpy", "--inputs", "in.npz").stdout
+    stored = np.frombuffer(b"".join(segments("app/preload.elf").values()), np.float32)
+    assert np.array_equal(np.sort(stored[stored != 0]), x)
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "arch", "words"),
+    [
+        (
+            "matmul",
+            GEMM,
+            "generic-4x4",
+            ["programs.py:", "RedMulE cannot add products of float32", "--arch softhier-4x4"],
+        ),
+        ("matmul_half", [*GEMM, "--set=mesh.x=3"], "softhier-4x4", ["power of two for mesh.x", "Start from"]),
+        ("matmul_half", [*GEMM, "--set=noc.hop_cycles=3"], "softhier-4x4", ["noc.hop_cycles = 3", "would have 1"]),
+        ("matmul_half", [*GEMM, "--set=l1.reserved_bytes=0"], "softhier-4x4", ["--set l1.reserved_bytes="]),
+        ("matmul_half", ["-DM=8", "-DN=8", "-DK=4096", "--dataflow=split-k"], "generic-4x4", ["noc.reduction=false"]),
+        ("matmul_half", [*GEMM, "--perturb=1"], "softhier-4x4", ["--perturb"]),
+        (
+            "axpy",
+            ["-DN=64", "--set=flex.num_core_per_cluster=4", "--set=flex.spatz_attaced_core_list=[0,1,2,3]"],
+            "softhier-4x4",
+            ["core 3 is busy"],
+        ),
+    ],
+)
+def test_what_the_real_machine_cannot_do_is_refused(export, function, arguments, arch, words):
+    result = export(function, *arguments, arch=arch)
+    assert result.exit_code == 1
+    assert [word for word in words if word not in " ".join(result.stderr.split())] == []
+    assert not Path("app").exists()
+
+
+@pytest.mark.parametrize(
+    ("value", "arch", "words"),
+    [("np.tanh(x)", "softhier-4x4", "tanh would need the C library"), ("np.sqrt(x)", "generic-4x4", "scalar cores")],
+)
+def test_an_operation_that_the_real_units_lack_is_refused(export, value, arch, words):
+    Path("mine.py").write_text(f"{HEADER}def f(x: dace.float32[64]):\n    return {value}\n")
+    message = export("f", file="mine.py", arch=arch).stderr
+    assert "mine.py:6" in message
+    assert words in message
+
+
+def test_too_much_code_is_refused(export, monkeypatch):
+    monkeypatch.setattr("softhier.export.limits.CODE_BYTES", 2048)
+    assert "program memory" in export("matmul_half", *GEMM).stderr
+
+
+def test_an_export_replaces_only_an_earlier_export(export):
+    assert [export("axpy", f"-DN={size}").exit_code for size in (64, 65)] == [0, 0]
+    Path("app/export.json").unlink()
+    Path("app/CMakeLists.txt").write_text("mine")
+    assert "folder of its own" in export("axpy", "-DN=64").stderr
+    assert Path("app/CMakeLists.txt").read_text() == "mine"
+
+
+def test_inputs_that_give_subnormal_sums_get_a_warning(export):
+    assert export("matmul_half", "-DM=300", "-DN=300", "-DK=8").stderr == ""
+    np.savez("in.npz", A=np.full((2, 1), 2**-8, np.float16), B=np.full((1, 3), 2**-8, np.float16))
+    assert "6 float16 sums are subnormal" in export("matmul_half", "--inputs", "in.npz").stderr

@@ -1,0 +1,63 @@
+"""`recorded` holds what the small product printed and dumped in GVSoC."""
+
+import json
+import re
+import statistics
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from softhier.cli.check import main
+
+from real_runs import recorded_runs
+
+RECORDED = Path(__file__).with_name("recorded")
+
+
+def check(*flags, log=str, dump=str):
+    """`log` and `dump` change the recorded texts."""
+    identity = json.loads(Path("app/export.json").read_text())["id"]
+    Path("log").write_text(log(re.sub(r"export \w+", f"export {identity}", (RECORDED / "log.txt").read_text())))
+    Path("dump_0").write_text(dump((RECORDED / "dump_0").read_text()))
+    return CliRunner().invoke(main, ["app", "--log", "log", "--dump", "dump_0", *flags], catch_exceptions=False)
+
+
+def test_a_recorded_run_matches_exactly(small_product):
+    empty, full = map(int, re.findall(r"is (\d+) ns", (RECORDED / "log.txt").read_text()))
+    found = json.loads(check("--json").stdout)
+    assert (found["verified"], found["max_error"], found["measured_cycles"]) == (True, 0, full - empty)
+    assert found["predicted_cycles"] == json.loads(Path("app/export.json").read_text())["predicted_cycles"]
+    table = check(dump=lambda text: text.replace("\n", "\r\n")).stdout
+    assert all(words in table for words in ("measured cycles", "predicted cycles", "matches the original SDFG"))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"dump": lambda text: re.sub(r"  0x\w{4}", "  0x5bf8", text, count=1)}, "C[0, 0] is 255"),
+        ({"dump": lambda text: "\n".join(text.splitlines()[:20])}, "cut short"),
+        ({"dump": lambda text: text.replace("  0x", "  0y", 1)}, "where a word"),
+        ({"dump": lambda text: "hello"}, "is no dump"),
+        ({"log": lambda text: text.splitlines()[0]}, "does not say that an exported program has finished"),
+        ({"log": lambda text: text.splitlines()[-1]}, "lacks the lines of the performance counter"),
+        ({"log": lambda text: text.replace("export ", "export 0")}, "is from the export"),
+    ],
+)
+def test_a_wrong_or_damaged_run_fails(small_product, changes, message):
+    result = check(**changes)
+    assert result.exit_code == 1
+    assert message in result.stderr
+
+
+def test_a_later_format_is_refused(small_product):
+    record = Path("app/export.json")
+    record.write_text(record.read_text().replace('"format": 1', '"format": 2'))
+    assert "later format" in check().stderr
+
+
+def test_the_simulator_predicts_the_recorded_cycles():
+    errors = {run.kernel: abs(run.error()) for run in recorded_runs()}
+    assert statistics.median(errors.values()) <= 0.05
+    # docs/real-softhier.md gives the reason for the one that misses.
+    assert {name: error <= 0.21 for name, error in errors.items() if error > 0.10} == {"blend_ragged": True}
