@@ -49,9 +49,8 @@ def main() -> None:
         measured, own, tuned = (
             f"{int(cycles):,}" if cycles else "" for cycles in (run.cycles, run.softhier_own, run.tuned)
         )
-        print(
-            f"| {', '.join(words)} | {sizes} | {measured} | {run.predicted():,} | {run.error():+.1%} | {own} | {tuned} |"
-        )
+        cells = [", ".join(words), sizes, measured, f"{run.predicted():,}", f"{run.error():+.1%}", own, tuned]
+        print(f"| {' | '.join(cells)} |")
     errors = [abs(run.error()) for run in runs]
     print(f"\nMedian {statistics.median(errors):.1%}, worst {max(errors):.1%}")
 

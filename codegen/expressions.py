@@ -60,7 +60,7 @@ class Indices:
         return f"{self._factor(dividend, of_division=True)} {sign} {self._factor(divisor, of_division=True)}"
 
     def _is_call(self, division: Index) -> bool:
-        """C's own operators round towards zero, and a core's divider is slow, so they serve only as shifts and masks."""
+        """C's own operators round towards zero, and a divider is slow, so they serve only as shifts and masks."""
         dividend, divisor = division.args
         is_shift = divisor.is_Integer and int(divisor).bit_count() == 1
         return not is_shift or (isinstance(division, int_floor) and bounds(dividend, self.ranges)[0] < 0)

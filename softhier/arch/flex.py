@@ -180,7 +180,7 @@ def print_attributes(attributes: Mapping[str, Attribute]) -> str:
     def spelled(name: str, value: Attribute) -> str:
         return (
             hex(value)
-            if isinstance(value, int) and (value > 4096 or name.endswith(("_base", "_size")) and value != 2)
+            if isinstance(value, int) and (value > 4096 or (name.endswith(("_base", "_size")) and value != 2))
             else repr(value)
         )
 

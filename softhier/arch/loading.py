@@ -25,7 +25,7 @@ def preset_names() -> list[str]:
 def load_machine(
     arch: str | os.PathLike[str] | Machine = DEFAULT_PRESET, changes: Mapping[str, object] | None = None
 ) -> Machine:
-    """The machine that a preset's name, a TOML file or a flex_cluster_arch.py describes, with `changes` such as `{"mesh.x": 8}` made."""
+    """A preset, a TOML file or a flex_cluster_arch.py as a machine, with `changes` such as `{"mesh.x": 8}` made."""
     if isinstance(arch, Machine):
         table, origin = arch.model_dump(), arch.name
     elif not isinstance(arch, str | os.PathLike):

@@ -87,8 +87,8 @@ class Job:
             outputs, report = run.arrays, executable.report(run)
             if self.export and run.subnormal_sums:
                 note(
-                    f"with these inputs, {run.subnormal_sums} float16 sums are subnormal, which GVSoC's RedMulE turns into "
-                    "wrong numbers. Round the factors to multiples of 1/128 to avoid that"
+                    f"with these inputs, {run.subnormal_sums} float16 sums are subnormal, which GVSoC's RedMulE "
+                    "turns into wrong numbers. Round the factors to multiples of 1/128 to avoid that"
                 )
         else:
             note(f"the graph runs on the host's CPU, because it cannot be simulated yet: {unfinished}")

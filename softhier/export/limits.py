@@ -49,8 +49,8 @@ def check_exportable(program: Program, code: str, arrays: Mapping[str, HbmArray]
     room = min(machine.controllers[0].bytes, 2**31) - SPARED_BYTES
     if too_far := [name for name, array in arrays.items() if array.end > room]:
         raise UnsupportedError(
-            f"cannot export: {too_far[0]} ends {arrays[too_far[0]].end} bytes into its controller, but the SDK's data and "
-            f"the cores' 32-bit offsets leave {max(0, room)}. Choose smaller sizes, or more or larger controllers"
+            f"cannot export: {too_far[0]} ends {arrays[too_far[0]].end} bytes into its controller, but the SDK's data "
+            f"and the cores' 32-bit offsets leave {max(0, room)}. Choose smaller sizes, or more or larger controllers"
         )
     if (needed := flag_bytes(program)) > machine.l1.reserved_bytes:
         raise UnsupportedError(
@@ -58,8 +58,8 @@ def check_exportable(program: Program, code: str, arrays: Mapping[str, HbmArray]
         )
     if (size := estimated_code_bytes(code)) > CODE_BYTES:
         raise UnsupportedError(
-            f"cannot export: the code would take about {size // 1024} KiB, but a cluster has {CODE_BYTES // 1024} KiB of "
-            "program memory. Split the program into several, or leave double-buffer out of the pipeline"
+            f"cannot export: the code would take about {size // 1024} KiB, but a cluster has {CODE_BYTES // 1024} KiB "
+            "of program memory. Split the program into several, or leave double-buffer out of the pipeline"
         )
 
 
@@ -84,8 +84,9 @@ def _check_unit(program: Program, statement: Statement, lengths: list[int], real
     dtype = program.type_of(statement.accesses[-1].data)
     if statement.unit == "mmu" and not real.mmu.takes(dtype, statement.value.dtype):
         raise NotApplicableError(
-            f"RedMulE cannot add products of {dtype} to {statement.value.dtype}. It takes {', '.join(real.mmu.formats)}, "
-            f"each with sums of the same type. Use one of those, or --arch {REAL}, which gives the product to other units"
+            f"RedMulE cannot add products of {dtype} to {statement.value.dtype}. "
+            f"It takes {', '.join(real.mmu.formats)}, each with sums of the same type. "
+            f"Use one of those, or --arch {REAL}, which gives the product to other units"
         )
     if statement.unit == "mmu" and max(lengths) > _LARGEST_MMU_SIDE:
         raise NotApplicableError(

@@ -25,9 +25,8 @@ class Record(BaseModel):
             ) from None
         except ValidationError as error:
             problem = error.errors()[0]
-            raise ArgumentError(
-                f"{folder / RECORD} is damaged, or of a later format: {'.'.join(map(str, problem['loc']))} {problem['msg']}"
-            ) from None
+            key = ".".join(map(str, problem["loc"]))
+            raise ArgumentError(f"{folder / RECORD} is damaged, or of a later format: {key} {problem['msg']}") from None
 
 
 def check_holds_no_other_work(folder: Path) -> None:
