@@ -37,4 +37,5 @@ def test_the_machine_page_has_a_valid_example_and_every_key():
     sections = {
         name: table for name, table in load_machine("wide.toml").model_dump().items() if isinstance(table, dict)
     }
+    del sections["flex"]  # Its keys are SoftHier's own.
     assert [key for name, table in sections.items() for key in table if f"{name}.{key}" not in page] == []

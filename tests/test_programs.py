@@ -409,4 +409,4 @@ def test_float16_is_never_summed_in_float16():
 
 
 def test_a_grid_without_an_interior():
-    assert compile_and_run(programs.jacobi, M=1, N=9, T=2).cycles == 0
+    assert compile_and_run(programs.jacobi, M=1, N=9, T=2).cycles == machine().control.launch_cycles

@@ -190,7 +190,7 @@ def print_value(value: Value, connectors: Mapping[Access, str]) -> str:
     else:
         text = f"{value.name}({', '.join(operands)})"
     is_promoted = "int" in value.dtype and size_of(value.dtype) < 4
-    return f"dace.{value.dtype}{text}" if is_promoted else text
+    return f"dace.{value.dtype}({text})" if is_promoted else text
 
 
 def _spell(number: float | int, dtype: str) -> str:

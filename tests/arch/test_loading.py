@@ -6,9 +6,9 @@ from softhier.arch import preset_names
 from helpers import machine
 
 
-def test_the_presets_differ_in_their_formats_only():
+def test_the_presets_differ_in_what_their_units_take():
     generic, real = (load_machine(name).model_dump() for name in ("generic-4x4", "softhier-4x4"))
-    assert {key for key in generic if generic[key] != real[key]} == {"name", "mmu", "transposer"}
+    assert {key for key in generic if generic[key] != real[key]} == {"name", "mmu", "transposer", "vector", "noc"}
     assert "float32" in generic["mmu"]["formats"]
     assert "float32" not in real["mmu"]["formats"]
 

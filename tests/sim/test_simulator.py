@@ -3,14 +3,18 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from softhier.arch.machine import Control
+
 from handwritten import run_c
 from helpers import machine
 
 LOAD = "sh_copy(sh_at(a, 0), sh_at(far, 0), 1, 16384);"
 
 
-def cycles(body, arch=None):
-    return run_c(body, arch)[1].cycles
+def cycles(body, **changes):
+    """Of the engines alone, as SoftHier's closed forms give them: without the control thread's time and refresh."""
+    bare = {f"control__{key}": 0 for key in Control.model_fields}
+    return run_c(body, machine(**bare, hbm__refresh_cycles=0, **changes))[1].cycles
 
 
 def send(sender, receiver, count=16384):
@@ -52,11 +56,11 @@ def test_hbm_reads_are_limited_by_the_link_and_then_by_the_channels():
 def test_rows_of_one_bank_are_opened_one_after_another():
     def gather(stride):
         return cycles(
-            f"ON(0, 0) {{ sh_copy(sh_tile(a, 0, 16), sh_tile(far, 0, {stride}), 16, 16); sh_wait_dma(); }}", arch
+            f"ON(0, 0) {{ sh_copy(sh_tile(a, 0, 16), sh_tile(far, 0, {stride}), 16, 16); sh_wait_dma(); }}", **hbm
         )
 
-    arch = machine(hbm__bank_mask=0, hbm__row_bytes=1024, hbm__channels_per_controller=1)
-    assert gather(256) - gather(17) > 10 * arch.hbm.row_cycles
+    hbm = {"hbm__bank_mask": 0, "hbm__row_bytes": 1024, "hbm__channels_per_controller": 1}
+    assert gather(256) - gather(17) > 10 * machine().hbm.row_cycles
 
 
 def test_the_transpose_engine_takes_a_cycle_for_each_row_and_column_of_a_block():

@@ -139,12 +139,13 @@ def test_any_reduction_can_be_split():
     assert {kernel.dataflow for kernel in report.kernels if kernel.name.startswith("compute")} == {"split-k"}
 
 
-@pytest.mark.parametrize("dataflow", ["summa", "split-k", "systolic"])
-def test_the_code_does_not_grow_with_the_mesh_or_the_problem(dataflow):
+# On small meshes, split-k gives all clusters to k, and so has no multicasts to print.
+@pytest.mark.parametrize(("dataflow", "small", "large"), [("summa", 4, 16), ("split-k", 16, 32), ("systolic", 4, 16)])
+def test_the_code_does_not_grow_with_the_mesh_or_the_problem(dataflow, small, large):
     def lines(side, size):
         arch = machine(mesh__x=side, mesh__y=side, noc__multicast=False)
         return softhier.compile(
             programs.matmul, arch, sizes=dict.fromkeys("MNK", size), dataflow=dataflow, tile=(8, 8, 8)
         ).code.count("\n")
 
-    assert lines(16, 2999) < 1.25 * lines(4, 499)
+    assert lines(large, 188 * large - 9) < 1.25 * lines(small, 125 * small - 1)
