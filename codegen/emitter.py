@@ -7,6 +7,7 @@ from collections import Counter
 import dace
 import sympy
 from dace import data
+from dace.symbolic import int_floor
 
 from softhier.codegen.blocks import print_place_function
 from softhier.codegen.expressions import Indices
@@ -25,6 +26,7 @@ from softhier.ir.blocks import (
     Wait,
     accesses,
     inside,
+    leaves,
     on_grid,
     statements,
 )
@@ -34,6 +36,8 @@ from softhier.ir.layout import layout_of
 from softhier.ir.program import Program
 from softhier.ir.reading import read_program
 from softhier.ir.storage import SLOT, address_of, has_credits, stored_shape, type_of
+
+_DIVISIONS = sympy.Mod, int_floor
 
 
 def generate_c(sdfg: dace.SDFG) -> str:
@@ -74,8 +78,10 @@ class _Emitter:
             self._declare_data()
             code.declare(ROW, "row", "sh_row()")
             code.declare(COL, "col", "sh_col()")
+            ranges = on_grid({}, program.machine.mesh.shape)
+            self._declare_invariants(program.body, ranges, _DIVISIONS)
             code.add()
-            self._print_blocks(program.body, on_grid({}, program.machine.mesh.shape))
+            self._print_blocks(program.body, ranges)
         return "\n".join(code.lines) + "\n"
 
     def _print_strip_functions(self) -> None:
@@ -133,6 +139,26 @@ class _Emitter:
             if count > 1:
                 Indices(self.code, ranges)(index, name)
 
+    def _declare_invariants(self, blocks: Blocks, ranges: Ranges, kinds: tuple[type, ...]) -> None:
+        """Names the parts of these kinds that are the same throughout the blocks, as a C compiler would keep them."""
+
+        def visit(part: sympy.Basic, name: str | None) -> None:
+            is_known = part.free_symbols <= ranges.keys() and all(d.args[1].is_Integer for d in part.atoms(*_DIVISIONS))
+            if is_known and isinstance(part, kinds) and isinstance(part, sympy.Min | sympy.Max):
+                Indices(self.code, ranges)(part)
+                return
+            for argument in part.args:
+                visit(argument, None)
+            if is_known and (name or isinstance(part, kinds)):
+                Indices(self.code, ranges)(part, name or "position")
+
+        for leaf in (leaf for leaf in leaves(blocks) if isinstance(leaf, Statement | Message)):
+            indices = [index for access in leaf.accesses for index in access.index]
+            for index in dict.fromkeys([leaf.when, *(axis.stop for axis in leaf.axes), *indices]):
+                visit(index, None)
+            for index, name in zip(getattr(leaf, "peer", ()), ("peer_row", "peer_col"), strict=False):
+                visit(index, name)
+
     def _only_if(self, condition: Condition, ranges: Ranges) -> contextlib.AbstractContextManager[None]:
         if condition == ALWAYS:
             return contextlib.nullcontext()
@@ -146,6 +172,7 @@ class _Emitter:
         code = self.code
         if isinstance(block, Loop):
             start, stop = map(Indices(code, ranges), (block.start, block.stop))
+            self._declare_invariants(block.body, ranges, (*_DIVISIONS, sympy.Min, sympy.Max))
             with code.scope():
                 name = code.name(block.variable, "step" if block.variable == STEP else block.variable.name)
                 advance = f"{name}++" if block.step == 1 else f"{name} += {block.step}"

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from softhier.codegen.expressions import scalar
 from softhier.codegen.text import Lines, type_name
 from softhier.ir.blocks import Statement
@@ -30,9 +32,13 @@ def print_strip_function(code: Lines, name: str, statement: Statement, buffers: 
 
 
 def _suffix(access: Access, statement: Statement) -> str:
-    """Tells the accesses of one buffer apart by their distance from its first element."""
-    siblings = [other.index for other in operands_of(statement) if other.data == access.data]
-    distances = [index.as_coeff_Add()[0] for index in access.index[SLOT + 1 :]]
+    """Tells the accesses of one buffer apart by their distance from the corner that they have together."""
+    siblings = {
+        other: [int(index.as_coeff_Add()[0]) for index in other.index[SLOT + 1 :]]
+        for other in operands_of(statement)
+        if other.data == access.data
+    }
+    distances = siblings[access] - np.min(list(siblings.values()), axis=0)
     return "".join(f"_{distance}" for distance in distances) if len(siblings) > 1 else ""
 
 

@@ -28,10 +28,10 @@ _STEPS: dict[str, type[Step]] = {
 _STEP = re.compile(r"\s*([\w-]+)\s*(?:\{([^{}]*)\})?\s*(?:,|$)")
 
 
-def default_pipeline(dataflow: Wish | None = None, tile: Sequence[int] = ()) -> list[Step]:
+def default_pipeline(dataflow: Wish | None = None, tile: Sequence[int] = (), time_depth: int = 0) -> list[Step]:
     options: dict[str, dict[str, object]] = {
-        steps.Tile.name: {"sizes": tuple(tile), "dataflow": dataflow},
-        steps.Bsp.name: {"dataflow": dataflow},
+        steps.Tile.name: {"sizes": tuple(tile), "dataflow": dataflow, "time_depth": time_depth},
+        steps.Bsp.name: {"dataflow": dataflow, "time_depth": time_depth},
     }
     return [step(**options.get(name, {})) for name, step in _STEPS.items()]
 
@@ -70,7 +70,9 @@ def format_pipeline(pipeline: Sequence[Step]) -> str:
     def formatted(step: Step) -> str:
         values = {key: getattr(step, key) for key in step.option_names()}
         texts = {
-            key: ",".join(map(str, value)) if isinstance(value, list) else value and name_of(value)
+            key: ",".join(map(str, value))
+            if isinstance(value, list)
+            else value and (value if isinstance(value, int) else name_of(value))
             for key, value in values.items()
         }
         options = " ".join(f"{key}={text}" for key, text in texts.items() if text)

@@ -328,12 +328,6 @@ def on_data(x: f32[N]):
 
 
 @dace.program
-def periodic(x: f32[N], y: f32[N]):
-    for i in dace.map[0:N]:
-        y[i] = x[(i + 1) % N]
-
-
-@dace.program
 def complex_numbers(x: dace.complex64[N]):
     x[:] = x * x
 
@@ -365,7 +359,6 @@ def past_the_end(x: f32[N], y: f32[N]):
         (gather, "computed from data", "y[i] = x[index[i]]"),
         (until_small, "`while` loop", "while x[0] > 1"),
         (on_data, "a condition", "if x[0] > 0"),
-        (periodic, "not supported yet", "y[i] = x[(i + 1) % N]"),
         (complex_numbers, "complex64", "x[:] = x * x"),
         (inverse, "Inv", "np.linalg.inv(A)"),
         (reshaped, "reshaping", "np.reshape"),

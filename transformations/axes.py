@@ -1,7 +1,9 @@
 """Sees any kernel's axes as a product's: batch, m, n and k, each of them a group of any number of axes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
+
+import sympy
 
 from softhier.ir.blocks import Statement, free_variables
 from softhier.ir.indices import Symbol, split_affine
@@ -45,3 +47,12 @@ def groups_of(statement: Statement) -> Groups:
     if not m and all(runs_along(access, k) for access in sides[0]):  # A matrix times a column needs no transposing.
         m, n = n, m
     return Groups(tuple(name for name in parallel if name not in m + n), m, n, k)
+
+
+def factorizations(count: int, free: list[bool]) -> Iterator[tuple[int, ...]]:
+    """The ways to share out that many clusters over those dimensions that are free."""
+    if not free:
+        yield from [()] if count == 1 else []
+        return
+    for way in sympy.divisors(count) if free[0] else [1]:
+        yield from ((way, *rest) for rest in factorizations(count // way, free[1:]))

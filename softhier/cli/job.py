@@ -38,6 +38,7 @@ class Job:
     changes: tuple[str, ...]
     dataflow: str | None
     tile: str | None
+    time_depth: int | None
     pipeline: str | None
     inputs: Path | None
     outputs: Path | None
@@ -56,7 +57,9 @@ class Job:
             raise ArgumentError("--perturb would spoil the cycles that --export predicts: drop one of the two")
         for language in ("C",) if self.timing_only else ("C", "C++"):
             find_compiler(language)
-        steps = choose_pipeline(self.dataflow, parse_sizes(self.tile) if self.tile is not None else (), self.pipeline)
+        steps = choose_pipeline(
+            self.dataflow, parse_sizes(self.tile) if self.tile is not None else (), self.time_depth, self.pipeline
+        )
         settings = Settings(self.max_cycles, self.perturb, show_progress)
         loaded = loading.load_program(self.program, self.function)
         original = loaded.sdfg

@@ -25,6 +25,9 @@ _PATH = click.Path(path_type=Path)
     "--dataflow", metavar="NAME|FILE.py:NAME", help=f"{', '.join(DATAFLOWS)}, or your own.  [default: the fastest]"
 )
 @click.option("--tile", metavar="M,N,K", help="One cluster's tile.  [default: the fastest]")
+@click.option(
+    "--time-depth", type=int, metavar="N", help="A stencil's iterations for each visit to HBM.  [default: the fastest]"
+)
 @click.option("-p", "--pipeline", metavar="'STEP{OPTION=VALUE},...'", help="Run these steps instead of the usual ones.")
 @click.option("--print-pipeline", is_flag=True, help="Also print the -p flag that replays this run.")
 @click.option("--inputs", type=_PATH, metavar="F.npz", help="Arguments by name.  [default: seeded random values]")

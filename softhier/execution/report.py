@@ -16,9 +16,11 @@ class KernelReport:
     grid: tuple[int, int] | None
     unit: str
     reason: str | None  # why it is not on a faster unit
+    time_depth: int | None  # of a stencil that is blocked in time
 
     def __str__(self) -> str:
         tile = f", tile {'x'.join(map(str, self.tile))}" if self.tile else ""
+        tile += f", time depth {self.time_depth}" if self.time_depth else ""
         clusters = "x".join(map(str, self.grid or ()))
         unit = {"mmu": "MMU", "vector": "vector units", "scalar": "scalar core"}[self.unit]
         return f"{self.dataflow} on {clusters} clusters{tile}, {unit}" + (f" ({self.reason})" if self.reason else "")
@@ -74,5 +76,7 @@ def describe_kernels(program: Program) -> list[KernelReport]:
             steps = [] if statement.unit == "mmu" else steps + ["to-vector"] * (statement.unit == "scalar")
             reason = "; ".join(remark.declined.get(step, f"{step} was not applied") for step in steps) or None
             place = remark.dataflow, remark.tile, statement.grid, statement.unit
-            kernels[statement.name] = KernelReport(statement.name, str(statement.source), *place, reason)
+            kernels[statement.name] = KernelReport(
+                statement.name, str(statement.source), *place, reason, remark.time_depth
+            )
     return list(kernels.values())

@@ -110,7 +110,10 @@ def is_power_of_two(index: Index) -> bool:
 def compare(kind: type, left: Index | int, right: Index | int) -> Condition:
     """`kind` is a relation such as sympy.Eq."""
     difference = sympy.sympify(left - right)
-    return kind(difference, 0) if difference.is_Integer else kind(left, right, evaluate=False)
+    if difference.is_Integer:
+        return kind(difference, 0)
+    constant, rest = sympy.sympify(left).as_coeff_Add()  # So that `i + 1 < 8` and `i < 7` are the same condition.
+    return kind(rest, right - constant, evaluate=False) if rest != 0 else kind(left, right, evaluate=False)
 
 
 def equal(left: Index | int, right: Index | int) -> Condition:

@@ -1,13 +1,14 @@
 """Whether two accesses can touch the same elements, decided on the concrete loops and mesh."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import sympy
 
 from softhier.ir.blocks import Axis, Message, Site, Statement, free_variables
 from softhier.ir.indices import (
+    ALWAYS,
     COL,
     ROW,
     ZERO,
@@ -20,7 +21,7 @@ from softhier.ir.indices import (
 )
 from softhier.ir.values import Access
 
-_MOST_INSTANCES = 4_000_000
+_MOST_INSTANCES, _MOST_INSTANCES_IN_L1 = 4_000_000, 50_000
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,13 @@ class Touch:
         indices = [*self.access.index, self.condition, *(end for axis in self.axes for end in (axis.start, axis.stop))]
         return free_variables(indices) - {axis.variable for axis in self.axes}
 
-    def instances(self, names: Iterable[Symbol]) -> dict[Symbol, np.ndarray] | None:
+    def instances(self, names: Iterable[Symbol], most: int = _MOST_INSTANCES) -> dict[Symbol, np.ndarray] | None:
         """The values of these variables and of its own, wherever its condition holds. None if there are too many."""
         wanted, points, count = {*names, *self.variables}, dict[Symbol, np.ndarray](), 1
         untested = set(sympy.And.make_args(self.condition))
         for name, (low, high) in self.site.ranges.items():
             if name in wanted:
-                if count * (high + 1 - low) > _MOST_INSTANCES:
+                if count * (high + 1 - low) > most:
                     return None
                 points = {known: values.repeat(high + 1 - low) for known, values in points.items()}
                 points[name] = np.tile(np.arange(low, high + 1), count)
@@ -124,10 +125,26 @@ def overlap_on_a_cluster(a: Touch, b: Touch) -> bool:
     """Whether the two may share an element of one cluster's L1 buffer."""
     ranges = {name: (0, min(a.site.ranges[name][1], b.site.ranges[name][1])) for name in (ROW, COL)}
     points = {name: values.ravel() for name, values in every_point(ranges).items()}
-    if not (a.variables | b.variables) <= {ROW, COL}:
-        return bool(np.any(evaluate(split_condition(a.condition & b.condition, ranges)[0], points)))
-    boxes_a, boxes_b = a.boxes(points), b.boxes(points)
-    if boxes_a is None or boxes_b is None:
+    # Each on its own, since conditions on a loop's variable may hold in different iterations.
+    if not np.any(evaluate(sympy.And(*(split_condition(touch.condition, ranges)[0] for touch in (a, b))), points)):
+        return False
+    hull_a, hull_b = _hulls(a), _hulls(b)
+    if hull_a is None or hull_b is None:
         return True
-    (happens_a, first_a, last_a), (happens_b, first_b, last_b) = boxes_a, boxes_b
-    return bool((happens_a & happens_b & ((first_a <= last_b) & (first_b <= last_a)).all(axis=0)).any())
+    (first_a, last_a), (first_b, last_b) = (hull[:, points[ROW], points[COL]] for hull in (hull_a, hull_b))
+    return bool(((first_a <= last_b) & (first_b <= last_a)).all(axis=-1).any())
+
+
+def _hulls(touch: Touch) -> np.ndarray | None:
+    """The first and the last index in any iteration, by row, column and dimension."""
+    moving = Touch(replace(touch.site, condition=ALWAYS), touch.access).variables | {ROW, COL}
+    touch = Touch(replace(touch.site, condition=split_condition(touch.site.condition, moving)[0]), touch.access)
+    if (points := touch.instances((ROW, COL), _MOST_INSTANCES_IN_L1)) is None or (boxes := touch.boxes(points)) is None:
+        return None
+    happens, first, last = boxes
+    hulls = np.full((2, *(touch.site.ranges[name][1] + 1 for name in (ROW, COL)), len(first)), 2**62)
+    hulls[1] *= -1
+    places = points[ROW][happens], points[COL][happens]
+    np.minimum.at(hulls[0], places, first.T[happens])
+    np.maximum.at(hulls[1], places, last.T[happens])
+    return hulls

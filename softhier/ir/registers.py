@@ -7,6 +7,8 @@ from softhier.ir.blocks import Statement, free_variables
 from softhier.ir.values import COMMUTATIVE, Operation, Read, Value, is_float, parts, reads
 
 REGISTERS = OPERANDS = 32  # as softhier.h has them
+_FREE_REGISTERS = 4  # Strips get shorter only at each power of two beyond this.
+_Form = tuple[Value, tuple[Value, ...], Value | None]
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"} | {name: name for name in COMMUTATIVE}
 
 
@@ -35,7 +37,7 @@ def varies_along_strip(value: Value, statement: Statement) -> bool:
 
 def instructions(statement: Statement) -> list[Instruction]:
     """In order; the last one leaves the result."""
-    order: dict[Value, tuple[Value, tuple[Value, ...], Value | None]] = {}
+    order: dict[Value, _Form] = {}
 
     def visit(value: Value) -> None:
         if value in order:
@@ -46,19 +48,32 @@ def instructions(statement: Statement) -> list[Instruction]:
         order[value] = form
 
     visit(full_value(statement))
-    uses = Counter(operand for _, operands, _ in order.values() for operand in operands)
+    steps = list(order.items())
+    fewest = register_count(_assigned(steps, 0))
+    return _assigned(steps, max(_FREE_REGISTERS, 2 ** (fewest - 1).bit_length()))
+
+
+def _assigned(steps: list[tuple[Value, _Form]], spare: int) -> list[Instruction]:
+    """Of the first `spare` registers, a load takes the one idle for longest, so that it waits for no reader."""
+    uses = Counter(operand for _, (_, operands, _) in steps for operand in operands)
     held: dict[Value, int] = {}
+    last_use: dict[int, int] = {}
     result = []
-    for value, (spelled, operands, scalar) in order.items():
+    for time, (value, (spelled, operands, scalar)) in enumerate(steps):
         sources = tuple(held[operand] for operand in operands)
         uses.subtract(operands)
         held = {kept: register for kept, register in held.items() if uses[kept]}
-        held[value] = min(set(range(len(held) + 1)) - set(held.values()))
+        free = sorted(set(range(max(spare, len(held) + 1))) - set(held.values()))
+        if sources or not spare:
+            held[value] = next((register for register in sources if spare and register in free), free[0])
+        else:
+            held[value] = min(free, key=lambda register: last_use.get(register, -1))
+        last_use |= dict.fromkeys((*sources, held[value]), time)
         result.append(Instruction(spelled, held[value], sources, scalar))
     return result
 
 
-def _with_scalar_last(value: Value, statement: Statement) -> tuple[Value, tuple[Value, ...], Value | None]:
+def _with_scalar_last(value: Value, statement: Statement) -> _Form:
     """The value as the unit computes it, the operands that must be in registers, and the one that need not."""
     if not isinstance(value, Operation) or not varies_along_strip(value, statement):
         return value, (), None

@@ -19,6 +19,7 @@ class Remark(BaseModel):
 
     dataflow: str | None = None
     tile: tuple[int, ...] = ()
+    time_depth: int | None = None
     declined: dict[str, str] = {}  # the reason, by step
 
 

@@ -22,12 +22,16 @@ from softhier.transformations.step import Step
 Arch = str | os.PathLike[str] | Machine
 
 
-def choose_pipeline(dataflow: Wish | None, tile: Sequence[int], given: str | Sequence[Step] | None) -> list[Step]:
+def choose_pipeline(
+    dataflow: Wish | None, tile: Sequence[int], time_depth: int | None, given: str | Sequence[Step] | None
+) -> list[Step]:
+    if time_depth is not None and (not isinstance(time_depth, int | np.integer) or time_depth < 1):
+        raise ArgumentError(f"the time depth must be a positive integer, not {time_depth}")
     if given is None:
-        return default_pipeline(dataflow, tile)
-    if dataflow or tile:
+        return default_pipeline(dataflow, tile, int(time_depth or 0))
+    if dataflow or tile or time_depth:
         raise ArgumentError(
-            "a pipeline takes its dataflow and tile as options: tile{sizes=64,64,32},bsp{dataflow=cannon}"
+            "a pipeline takes its dataflow, tile and time depth as options: tile{sizes=64,64,32},bsp{dataflow=cannon}"
         )
     return parse_pipeline(given) if isinstance(given, str) else list(given)
 
@@ -156,6 +160,7 @@ def compile(
     sizes: Mapping[str, int] | None = None,
     dataflow: Wish | None = None,
     tile: int | Sequence[int] | None = None,
+    time_depth: int | None = None,
     pipeline: str | Sequence[Step] | None = None,
     max_cycles: int = DEFAULT_MAX_CYCLES,
     perturb: int | None = None,
@@ -171,6 +176,6 @@ def compile(
         program,
         arch,
         named,
-        choose_pipeline(dataflow, [] if tile is None else np.ravel(tile).tolist(), pipeline),
+        choose_pipeline(dataflow, [] if tile is None else np.ravel(tile).tolist(), time_depth, pipeline),
         Settings(max_cycles, perturb, show_progress),
     )

@@ -97,7 +97,7 @@ def test_odd_file_names_prints_and_unused_sizes():
                 ("-DN=0", "must be positive"),
                 ("-DN=4 --set mesh", "--set mesh.x=8"),
                 ("-DN=4 --arch nowhere.toml", "neither a machine file nor a preset"),
-                ("-DN=4 --tile 2 -p tile", "takes its dataflow and tile as options"),
+                ("-DN=4 --tile 2 -p tile", "takes its dataflow, tile and time depth as options"),
                 ("-DN=4 --inputs p.py", "np.savez"),
                 ("-DN=4 --inputs wrong.npz", "has dtype float64"),
                 ("-DN=4 --timing-only", "no --outputs"),

@@ -19,13 +19,15 @@ def assert_compiles_clean(code):
 
 
 @pytest.mark.parametrize(
-    ("program", "sizes"),
-    [(programs.matmul, "MNK"), (programs.jacobi, "MNT"), (programs.axpy, "N")],
+    ("program", "sizes", "share", "tile"),
+    [(programs.matmul, "MNK", 750, ()), (programs.jacobi, "MNT", 125, (128, 128)), (programs.axpy, "N", 750, ())],
 )
-def test_the_code_compiles_clean_and_does_not_grow(program, sizes):
+def test_the_code_compiles_clean_and_does_not_grow(program, sizes, share, tile):
     small, large = (
-        softhier.compile(program, machine(mesh__x=side, mesh__y=side), sizes=dict.fromkeys(sizes, size)).code
-        for side, size in ((4, 3001), (16, 12001))
+        softhier.compile(
+            program, machine(mesh__x=n, mesh__y=n), sizes=dict.fromkeys(sizes, share * n + 1), tile=tile
+        ).code
+        for n in (4, 16)
     )
     assert_compiles_clean(small)
     assert_compiles_clean(large)

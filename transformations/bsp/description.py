@@ -30,7 +30,7 @@ class Role(enum.Enum):
 class Hold:
     """Before the first superstep, each cluster gets this tile of the operand.
 
-    `halo` adds that many elements before and after the tile in each dimension; it is for time loops.
+    `halo` adds that many elements before and after the tile in each dimension; it is for stencils.
     """
 
     operand: str | Role
@@ -66,6 +66,7 @@ class Send:
 
     Without `part`, the whole tile goes, and the receiver computes with it `delay` supersteps later. With it, only
     these index ranges go, counted from the tile's corner, and update the same elements in the receiver's halo.
+    Where a read wraps around, they land `shift` positions further on.
     """
 
     operand: str | Role
@@ -73,6 +74,7 @@ class Send:
     part: Sequence[range] = ()
     _: KW_ONLY
     when: Condition | bool = True
+    shift: Sequence[int] = ()
     delay: int = 1
     depth: int | None = None  # how many tiles the stream holds; `delay` if absent
     name: str = "stream"  # The stream is named after the array and this.
@@ -112,7 +114,9 @@ class Description:
     name: str
     grid: Sequence[int]  # laid onto the mesh row by row, unless it has two dimensions and fits as it is
     distribution: Sequence[Hold | Load | Multicast] = ()
-    supersteps: Index | int | None = 1  # None: the iterations of the program's own time loop
+    supersteps: Index | int | None = 1  # None: the iterations of a stencil
+    tile: Sequence[int] = ()  # for a stencil that has none yet; if absent, the grid shares it out evenly
+    time_depth: int | None = None  # of a stencil: its iterations for each visit to HBM; all if None
     compute: Coordinates  # the tile: (batch, m, n), and k if the kernel reduces; leading zeros may be left out
     active: Condition | bool = True  # where and when anything is computed
     communication: Sequence[Send | Receive] = ()

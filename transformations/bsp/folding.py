@@ -31,8 +31,10 @@ class Folding:
         for name, stride, length in zip(coordinates(len(self.shape)), self._strides, self.shape, strict=True):
             if stride % self.width == 0:
                 number = quotient(ROW, stride // self.width)
+            elif self.width % stride == 0:
+                number = ROW * (self.width // stride) + quotient(COL, stride)
             else:
-                number = quotient(COL if self.width % (stride * length) == 0 else ROW * self.width + COL, stride)
+                number = quotient(ROW * self.width + COL, stride)
             position[name] = tighten(modulo(number, length), ranges)
         return position
 

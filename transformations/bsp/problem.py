@@ -1,26 +1,26 @@
 """What a dataflow is told, so that it can give descriptions for any kernel and machine."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-
-import sympy
+from collections.abc import Callable, Iterable
 
 from softhier.ir.indices import ceil_quotient
 from softhier.ir.program import Program
 from softhier.ir.values import size_of
-from softhier.transformations.axes import K, M, N
+from softhier.transformations.axes import K, M, N, factorizations
 from softhier.transformations.bsp.description import Description, Role
 from softhier.transformations.bsp.subgraphs import Kernel, Subgraph
 from softhier.transformations.products import suited_product
+from softhier.transformations.stencils.blocking import Blocking
+from softhier.transformations.stencils.search import Search
 
 _MOST_GRIDS = 4
 
 
 class Problem:
-    """One kernel or time loop on one machine. `mesh` is its rows and columns."""
+    """One kernel or stencil on one machine. `mesh` is its rows and columns."""
 
-    def __init__(self, program: Program, subgraph: Subgraph) -> None:
-        self.program, self.subgraph = program, subgraph
+    def __init__(self, program: Program, subgraph: Subgraph, time_depth: int | None = None) -> None:
+        self.program, self.subgraph, self.time_depth = program, subgraph, time_depth
         self.machine, self.mesh = program.machine, program.machine.mesh.shape
 
     @property
@@ -29,13 +29,21 @@ class Problem:
         kernel = self.subgraph
         return set(filter(None, map(kernel.role_of, kernel.operands))) if isinstance(kernel, Kernel) else set()
 
+    def blocking(self, exchanges: bool) -> Blocking | None:
+        """The best for a stencil: with all clusters in one team that exchanges halos, or with each on its own."""
+        if isinstance(stencil := self.subgraph, Kernel):
+            return None
+        return Search(
+            self.program, stencil, exchanges, stencil.tile if stencil.is_tiled else None, self.time_depth
+        ).best()
+
     def grids(self, split_k: bool = False) -> list[tuple[int, ...]]:
         """The likeliest ways to share out the clusters over (batch, k, m, n); k gets one only with `split_k`."""
         if not isinstance(kernel := self.subgraph, Kernel):
             return []
         sizes = kernel.tile_counts(dict.fromkeys(kernel.extents, 1))
         free = [size > 1 for size in sizes[:K]] + [split_k and bool(kernel.groups.k)]
-        shares = _factorizations(self.machine.mesh.clusters if any(free) else 1, free)
+        shares = factorizations(self.machine.mesh.clusters if any(free) else 1, free)
         wanted = [ways for ways in shares if (ways[K] > 1) == (split_k and self.machine.mesh.clusters > 1)]
         # A kernel that is tiled already also gets the grids that its tile may have been chosen for.
         counts = [sizes, kernel.tile_counts(kernel.tile)] if kernel.statement.is_tiled else [sizes]
@@ -67,14 +75,6 @@ class Problem:
             return work + per_element * (surface + (ways[K] > 1) * 2 * batch * m * n) + batch * m / 2
 
         return cost
-
-
-def _factorizations(count: int, free: list[bool]) -> Iterator[tuple[int, ...]]:
-    if not free:
-        yield from [()] if count == 1 else []
-        return
-    for way in sympy.divisors(count) if free[0] else [1]:
-        yield from ((way, *rest) for rest in _factorizations(count // way, free[1:]))
 
 
 Dataflow = Callable[[Problem], Iterable[Description]]

@@ -1,22 +1,23 @@
-"""The parts of a program that a description applies to: one kernel, or a time loop of kernels."""
+"""The parts of a program that a description applies to: one kernel, or a stencil."""
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from softhier.errors import suggestion
-from softhier.ir.blocks import Axis, Block, Blocks, Branch, Loop, Statement, free_variables, inside
+from softhier.ir.blocks import Block, Blocks, Branch, Loop, Statement, inside, statements
 from softhier.ir.indices import Ranges, Symbol, bounds, ceil_quotient, substitute
 from softhier.ir.program import Program
-from softhier.ir.values import Access, Constant
+from softhier.ir.values import Constant
 from softhier.transformations.axes import Groups, K, M, N, groups_of
 from softhier.transformations.bsp.description import Role
+from softhier.transformations.canonical.wraps import unwrapped
 from softhier.transformations.memory.windows import Operand, check_affine, operands_of
+from softhier.transformations.stencils.finding import chain_at_start, time_loop
+from softhier.transformations.stencils.stencil import Stencil
 from softhier.transformations.step import NotApplicableError
-
-Box = tuple[range, ...]
 
 
 @dataclass(frozen=True)
@@ -82,76 +83,7 @@ class Kernel:
         raise NotApplicableError(f"it has no operand {name}; {suggestion(name, {o.data for o in self.operands})}")
 
 
-@dataclass(frozen=True)
-class TimeLoop:
-    """A loop of kernels over two-dimensional fields, each of which reads its fields at constant offsets."""
-
-    loop: Loop
-    statements: tuple[Statement, ...]
-
-    @classmethod
-    def of(cls, loop: Loop) -> "TimeLoop":
-        kernels = tuple(block for block in loop.body if isinstance(block, Statement) and block.grid is None)
-        if len(kernels) < len(loop.body):
-            raise NotApplicableError("the loop holds more than a sequence of kernels")
-        found = cls(loop, kernels)
-        for statement in kernels:
-            limits = [end for axis in statement.axes for end in (axis.start, axis.stop)]
-            if (
-                len(statement.axes) != 2
-                or statement.target.index != tuple(statement.variables)
-                or free_variables(limits)
-            ):
-                raise NotApplicableError("not every kernel of the loop updates a fixed part of a two-dimensional array")
-            for access in statement.reads:
-                if _offset(access, statement) is None and (
-                    access.data in found.written or free_variables(access.index) & set(statement.variables)
-                ):
-                    raise NotApplicableError(f"{access} is not at a constant offset from {statement.target}")
-                if access.data == statement.target.data and access != statement.target:
-                    raise NotApplicableError(f"{access} is read while {statement.target} is written")
-        return found
-
-    @property
-    def blocks(self) -> Blocks:
-        return (self.loop,)
-
-    @property
-    def written(self) -> list[str]:
-        return list(dict.fromkeys(statement.target.data for statement in self.statements))
-
-    def offsets(self, statement: Statement) -> list[tuple[str, tuple[int, ...]]]:
-        """Each field that the statement touches, with the distance from the element that it writes."""
-        found = ((access.data, _offset(access, statement)) for access in (*statement.reads, statement.target))
-        return [(name, offset) for name, offset in found if offset is not None]
-
-    @property
-    def halos(self) -> dict[str, list[tuple[int, int]]]:
-        """For each field and dimension: how far reads reach before and after the element that is written."""
-        halos: dict[str, list[tuple[int, int]]] = {}
-        for name, offset in (pair for statement in self.statements for pair in self.offsets(statement)):
-            known = halos.get(name, [(0, 0)] * len(offset))
-            halos[name] = [
-                (max(before, -at), max(after, at)) for (before, after), at in zip(known, offset, strict=True)
-            ]
-        return halos
-
-    def hull(self, field: str | None = None) -> Box:
-        """Around all that is written, or all that is written of one field. The tiles are counted from its corner."""
-        boxes = [box_of(statement.axes) for statement in self.statements if field in (None, statement.target.data)]
-        return tuple(
-            range(min(r.start for r in spans), max(r.stop for r in spans)) for spans in zip(*boxes, strict=True)
-        )
-
-    @property
-    def tile(self) -> tuple[int, ...]:
-        tiles = {tuple(axis.tile for axis in statement.axes) for statement in self.statements}
-        if len(tiles) > 1:
-            raise NotApplicableError("the kernels of the loop have different tiles")
-        return tuple(min(size or len(span), len(span)) for size, span in zip(tiles.pop(), self.hull(), strict=True))
-
-
-Subgraph = Kernel | TimeLoop
+Subgraph = Kernel | Stencil
 
 
 def with_tile(statement: Statement, sizes: Sequence[int]) -> Statement:
@@ -160,47 +92,52 @@ def with_tile(statement: Statement, sizes: Sequence[int]) -> Statement:
     )
 
 
-def box_of(axes: Iterable[Axis]) -> Box:
-    return tuple(range(int(axis.start), int(axis.stop)) for axis in axes)
-
-
-def _offset(access: Access, statement: Statement) -> tuple[int, ...] | None:
-    if len(access.index) != len(statement.axes):
-        return None
-    offset = [index - name for index, name in zip(access.index, statement.variables, strict=True)]
-    return tuple(map(int, offset)) if all(part.is_Integer for part in offset) else None
-
-
 def replace_subgraphs(program: Program, change: Callable[[Subgraph], Blocks | None]) -> None:
-    """Offers every subgraph that is not on the mesh yet. If a time loop is left alone, its kernels are offered."""
-    program.body = _replaced(program.body, {}, change)
+    """Offers every subgraph that is not on the mesh yet. If a stencil is left alone, its kernels are offered."""
+    program.body = _replaced(program, program.body, {}, change)
 
 
-def _replaced(blocks: Blocks, ranges: Ranges, change: Callable[[Subgraph], Blocks | None]) -> Blocks:
+def _replaced(program: Program, blocks: Blocks, ranges: Ranges, change: Callable[[Subgraph], Blocks | None]) -> Blocks:
     result: list[Block] = []
-    for before, block, after in zip((None, *blocks), blocks, (*blocks[1:], None), strict=False):
-        if isinstance(block, Statement) and block.grid is None:
-            check_affine(block, block.accesses)
-            if not _fills(block, after):
-                kernel = Kernel(
-                    block, before if isinstance(before, Statement) and _fills(before, block) else None, ranges
-                )
-                result += change(kernel) or kernel.blocks
-        elif isinstance(block, Loop):
-            whole = change(time_loop) if (time_loop := _as_time_loop(block)) else None
-            result += whole or [replace(block, body=_replaced(block.body, inside(ranges, block), change))]
+    at = 0
+    while at < len(blocks):
+        block, following = blocks[at], blocks[at + 1] if at + 1 < len(blocks) else None
+        stencil, length = _stencil_at_start(program, blocks[at:], ranges) or (None, 1)
+        if stencil and (whole := change(stencil)):
+            result += whole
+        elif isinstance(block, Statement) and block.grid is None:
+            length = 2 if _fills(block, following) else 1
+            changes = [(kernel, change(kernel)) for kernel in _kernels(blocks[at : at + length], ranges)]
+            pieces = [piece for kernel, changed in changes for piece in changed or kernel.blocks]
+            result += pieces if any(changed for _, changed in changes) else blocks[at : at + length]
+        elif isinstance(block, Loop | Branch):
+            inner = inside(ranges, block) if isinstance(block, Loop) else ranges
+            result.append(replace(block, body=_replaced(program, block.body, inner, change)))
         else:
-            result.append(
-                replace(block, body=_replaced(block.body, ranges, change)) if isinstance(block, Branch) else block
-            )
+            result.append(block)
+        at += length
     return tuple(result)
 
 
-def _as_time_loop(loop: Loop) -> TimeLoop | None:
+def _stencil_at_start(program: Program, blocks: Blocks, ranges: Ranges) -> tuple[Stencil, int] | None:
+    """With the number of blocks that it takes."""
     try:
-        return TimeLoop.of(loop)
+        if isinstance(blocks[0], Loop):
+            return time_loop(program, blocks[0], ranges), 1
+        return chain_at_start(program, blocks, ranges)
     except NotApplicableError:
         return None
+
+
+def _kernels(blocks: Blocks, ranges: Ranges) -> Iterator[Kernel]:
+    """Of a statement that may follow its fill."""
+    *fill, whole = statements(blocks)
+    for number, statement in enumerate(pieces := unwrapped(whole, ranges)):
+        check_affine(statement, statement.accesses)
+        if fill and len(pieces) > 1:
+            yield Kernel(fill.pop(), None, ranges)
+        name = f"{statement.name}_piece_{number}" if number else statement.name
+        yield Kernel(replace(statement, name=name), fill[0] if fill else None, ranges)
 
 
 def _fills(fill: Statement, reduction: Block | None) -> bool:

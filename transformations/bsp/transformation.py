@@ -4,17 +4,17 @@ from softhier.errors import ArgumentError, DescriptionError
 from softhier.ir.blocks import Blocks, tidied
 from softhier.ir.program import Program
 from softhier.ir.target import Remark
-from softhier.transformations.bsp.checker import check_kernel, check_machine, check_time_loop
+from softhier.transformations.bsp.checker import check_kernel, check_machine, check_stencil
 from softhier.transformations.bsp.description import Description
 from softhier.transformations.bsp.kernel_wiring import KernelWiring
-from softhier.transformations.bsp.loop_wiring import LoopWiring
-from softhier.transformations.bsp.schedule import Schedule
+from softhier.transformations.bsp.stencil_wiring import StencilWiring
 from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, replace_subgraphs
 from softhier.transformations.bsp.supply import KernelSchedule
 from softhier.transformations.bsp.wishes import name_of
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.step import NotApplicableError, Step
 from softhier.transformations.tiling.choice import Choice, check_fits
+from softhier.transformations.tiling.stencil_model import stencil_model
 
 
 class Bsp(Step):
@@ -44,10 +44,11 @@ class Bsp(Step):
         dtype=object, default=None, allow_none=True, desc="A name, path.py:NAME or a function; the fastest if absent"
     )
     description = Property(dtype=Description, default=None, allow_none=True, desc="A Description of your own")
+    time_depth = Property(dtype=int, default=0, desc="A stencil's iterations for each visit to HBM; the fastest if 0")
 
     def transform(self, program: Program) -> int:
         canonicalize(program)
-        choice = Choice(program, self.dataflow)
+        choice = Choice(program, self.dataflow, self.time_depth)
         mapped: list[Subgraph] = []
         errors: list[DescriptionError] = []
 
@@ -66,7 +67,7 @@ class Bsp(Step):
             return blocks
 
         replace_subgraphs(program, offer)
-        choice.check_wish_was_met()
+        choice.check_wishes_were_met()
         if self.dataflow and errors:
             raise errors[0]
         if self.dataflow and program.body and not mapped and not self.declined:
@@ -83,17 +84,19 @@ class Bsp(Step):
 def _applied(program: Program, subgraph: Subgraph, description: Description) -> Blocks:
     if isinstance(subgraph, Kernel) == (description.supersteps is None):
         raise NotApplicableError(
-            f"{description.name} is for {'a time loop' if isinstance(subgraph, Kernel) else 'one kernel'}"
+            f"{description.name} is for {'a stencil' if isinstance(subgraph, Kernel) else 'one kernel'}"
         )
+    time_depth = None
     if isinstance(subgraph, Kernel):
         blocks, tile = _wired(program, subgraph, description), tuple(subgraph.tile.values())
     else:
-        schedule = Schedule(description, program.machine)
+        schedule = stencil_model(program, subgraph, description).schedule
         check_machine(schedule)
-        check_time_loop(program, subgraph, schedule)
-        blocks, tile = LoopWiring(program, subgraph, schedule).blocks(), subgraph.tile
+        check_stencil(schedule)
+        blocks, tile = StencilWiring(program, schedule).blocks(), subgraph.tile
+        time_depth = schedule.blocking.depth if subgraph.loop and schedule.blocking.is_blocked else None
     for statement in subgraph.statements:
-        program.target.remarks[statement.name] = Remark(dataflow=description.name, tile=tile)
+        program.target.remarks[statement.name] = Remark(dataflow=description.name, tile=tile, time_depth=time_depth)
     return blocks
 
 

@@ -1,4 +1,4 @@
-"""What rewiring a kernel and rewiring a time loop share: buffers, streams and the exchange of tiles.
+"""What rewiring a kernel and rewiring a stencil share: buffers, streams and the exchange of tiles.
 
 Both build their blocks in the coordinates of the description's grid, and fold them onto the mesh at the end.
 """
@@ -83,7 +83,9 @@ class Wiring:
 
     @property
     def synchronization(self) -> Blocks:
-        wanted = self.description.synchronize or (not self.schedule.has_credits and self.schedule.sends)
+        wanted = self.description.synchronize or (
+            not self.schedule.has_credits and self.schedule.has_streams and self.schedule.sends
+        )
         return (Barrier(),) if wanted else ()
 
     def folded(self, blocks: Iterable[Block]) -> Blocks:

@@ -1,5 +1,6 @@
 """Gets rid of the temporary arrays and scalars that the front end puts between operations."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -60,20 +61,34 @@ def inline_temporaries(program: Program) -> None:
         program.body = _without_writes_to(dead, program.body)
 
 
+def with_scalars_inlined(program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
+    """Kernels that are to stay on the clusters each compute for themselves the scalars that only they use."""
+    scalars = {
+        found.target.data for found in statements(blocks) if math.prod(shape_of(program.arrays[found.target.data])) == 1
+    }
+    own = {name for name in scalars if is_private(program, name, blocks)}
+    inlined = _inlined(program, blocks, ranges, Counter(), own) if own else blocks
+    return _without_writes_to(own - {a.data for found in statements(inlined) for a in found.reads}, inlined)
+
+
 def _without_writes_to(names: set[str], blocks: Blocks) -> Blocks:
     return with_statements(blocks, lambda statement: [] if statement.target.data in names else [statement])
 
 
-def _inlined(program: Program, blocks: Blocks, ranges: Ranges, readers: Counter[str]) -> Blocks:
+def _inlined(
+    program: Program, blocks: Blocks, ranges: Ranges, readers: Counter[str], only: set[str] | None = None
+) -> Blocks:
+    """The temporaries in `only` are inlined even where that repeats their work."""
     result: list[Block] = []
     available: dict[str, Statement] = {}  # the statements whose value would still be the same here
     for block in blocks:
         if isinstance(block, Loop | Branch):
             inner = inside(ranges, block) if isinstance(block, Loop) else ranges
-            block = replace(block, body=_inlined(program, block.body, inner, readers))
+            block = replace(block, body=_inlined(program, block.body, inner, readers, only))
         elif isinstance(block, Statement) and block.grid is None:
             for name in dict.fromkeys(access.data for access in block.reads if access.data in available):
-                block = _fused(available[name], block, ranges, readers[name]) or block
+                if name in only if only else _is_no_more_work(available[name], block, readers[name]):
+                    block = _fused(available[name], block, ranges) or block
         result.append(block)
 
         written = written_arrays([block])
@@ -87,14 +102,15 @@ def _inlined(program: Program, blocks: Blocks, ranges: Ranges, readers: Counter[
     return tuple(result)
 
 
-def _fused(producer: Statement, consumer: Statement, ranges: Ranges, readers: int) -> Statement | None:
-    """The consumer with the producer's value in place of its result, where that is the same and no more work."""
+def _is_no_more_work(producer: Statement, consumer: Statement, readers: int) -> bool:
     uses = [access for access in consumer.reads if access.data == producer.target.data]
-    if isinstance(producer.value, Operation):
-        computed_once = len(uses) == 1 and set(consumer.variables) <= free_variables(uses[0].index)
-        if not computed_once or (readers > 1 and producer.axes):
-            return None
+    computed_once = len(uses) == 1 and set(consumer.variables) <= free_variables(uses[0].index)
+    return not isinstance(producer.value, Operation) or (computed_once and (readers == 1 or not producer.axes))
 
+
+def _fused(producer: Statement, consumer: Statement, ranges: Ranges) -> Statement | None:
+    """The consumer with the producer's value in place of its result, where that is the same."""
+    uses = [access for access in consumer.reads if access.data == producer.target.data]
     found = {use: _value_at(producer, use, inside(ranges, *consumer.axes)) for use in uses}
     inlined = {use: value for use, value in found.items() if value is not None}
     if len(inlined) < len(uses):
@@ -103,12 +119,20 @@ def _fused(producer: Statement, consumer: Statement, ranges: Ranges, readers: in
     of_target = {
         read for value in inlined.values() for read in values.reads(value) if read.data == consumer.target.data
     }
-    if consumer.axes and of_target and (consumer.reduced_axes or of_target != {consumer.target}):
+    at_risk = {read for read in of_target if not _lies_apart(read, consumer, ranges)}
+    if consumer.axes and at_risk and (consumer.reduced_axes or at_risk != {consumer.target}):
         return None
     value = values.with_leaves(consumer.value, lambda v: inlined.get(v.access, v) if isinstance(v, Read) else v)
     if sum(1 for _ in values.parts(value)) > _LARGEST_VALUE:
         return None
     return replace(consumer, value=value, source=consumer.source if consumer.source.file else producer.source)
+
+
+def _lies_apart(read: Access, statement: Statement, ranges: Ranges) -> bool:
+    """Whether the statement writes none of the elements that are read."""
+    known = inside(ranges, *statement.axes)
+    spans = ((bounds(a, known), bounds(b, known)) for a, b in zip(read.index, statement.target.index, strict=True))
+    return any(a[1] < b[0] or b[1] < a[0] for a, b in spans)
 
 
 def _value_at(producer: Statement, use: Access, ranges: Ranges) -> Value | None:

@@ -1,6 +1,8 @@
 import itertools
 from collections.abc import Callable, Collection, Mapping
 
+import sympy
+
 from softhier.arch import Machine
 from softhier.errors import CapacityError
 from softhier.ir.blocks import Loop, Message, Site, Statement, free_variables, sites
@@ -84,17 +86,21 @@ def _lifetimes(program: Program) -> dict[str, tuple[int, int]]:
         )
         loops = [site.loops[outside] for site in (first, last) if len(site.loops) > outside]
         positions += [at for at, site in enumerate(order) if any(a is b for a in site.loops for b in loops)]
-        lives[name] = min(positions), max(positions)
+        start = min(positions)
+        while start and all(isinstance(site.leaf, Message) for site in order[start - 1 : start + 1]):
+            start -= 1  # A tile may land as soon as its exchange begins.
+        lives[name] = start, max(positions)
     return lives
 
 
 def _is_alike(name: str, uses: list[Site]) -> Callable[[Loop], bool]:
     """Whether all iterations of a loop use the buffer as the first does, which can rely on no earlier one."""
     deciding: list[Index] = []
-    for use in uses:
+    conditions = [set(sympy.And.make_args(use.condition)) for use in uses]
+    for use, parts in zip(uses, conditions, strict=True):
         leaf = use.leaf
         assert isinstance(leaf, Statement | Message)
-        deciding += [use.condition, leaf.when, *(axis.stop for axis in leaf.axes)]
+        deciding += [*parts - set.intersection(*conditions), leaf.when, *(axis.stop for axis in leaf.axes)]
         deciding += [index for access in leaf.accesses if access.data == name for index in access.index]
     return lambda loop: loop.variable not in free_variables(deciding)
 

@@ -15,7 +15,7 @@ from softhier.ir.blocks import (
     tidied,
     written_arrays,
 )
-from softhier.ir.indices import ZERO, Ranges, bounds
+from softhier.ir.indices import ZERO, Ranges, bounds, narrowed
 from softhier.ir.nests import used_variables
 from softhier.ir.program import Program
 from softhier.ir.storage import new_buffer
@@ -56,7 +56,7 @@ class MemoryMoves(Step):
                 loop = replace(block, body=self._moved(program, block.body, inside(ranges, block)))
                 result += self._with_loads_hoisted(program, loop, ranges)
             elif isinstance(block, Branch):
-                result.append(replace(block, body=self._moved(program, block.body, ranges)))
+                result.append(replace(block, body=self._moved(program, block.body, narrowed(ranges, block.condition))))
             elif not isinstance(block, Statement) or block.unit != "scalar":
                 result.append(block)
             elif block.grid is None:

@@ -88,6 +88,7 @@ class Nest:
                 nest._add_edges(buffer)
             else:
                 buffer.offsets.clear()
+        nest._add_turns()
         return nest
 
     def period(self, depth: int, inner: int | None = None) -> int:
@@ -172,6 +173,20 @@ class Nest:
             if a.unit is not b.unit and (a.writes or b.writes) and (buffer.happens[a] & buffer.happens[b]).any():
                 known = self.graph.get_edge_data(a.unit, b.unit, {"distance": math.inf})["distance"]
                 self.graph.add_edge(a.unit, b.unit, distance=min(known, buffer.offsets[a] - buffer.offsets[b]))
+                if min(a.unit.depth, b.unit.depth) > buffer.depth:  # An inner loop carries it from one to the other.
+                    self._add_back_edge(b.unit, a.unit)
+
+    def _add_turns(self) -> None:
+        """Jobs of the kernel's own engine take turns with it, so nothing is gained by starting them early."""
+        for unit in self.units:
+            engines = {site.leaf.unit for site in unit.sites if isinstance(site.leaf, Statement)}
+            if unit is not self.anchor and unit.depth == self.anchor.depth and self.kernel.unit in engines:
+                earlier, later = sorted((unit, self.anchor), key=self.units.index)
+                self._add_back_edge(later, earlier)
+
+    def _add_back_edge(self, later: Unit, earlier: Unit) -> None:
+        if not self.graph.has_edge(later, earlier):
+            self.graph.add_edge(later, earlier, distance=1)
 
 
 def _points(site: Site) -> tuple[bool, int]:

@@ -108,14 +108,22 @@ def window_variables(program: Program, count: int) -> list[Symbol]:
     return [program.new_variable(f"x{dimension}") for dimension in range(count)]
 
 
+def is_affine(access: Access, statement: Statement) -> bool:
+    return all(_steps(index, statement) is not None for index in access.index)
+
+
+def _steps(index: Index, statement: Statement) -> Mapping[Symbol, Index] | None:
+    parts = split_affine(index, statement.variables)
+    return parts[0] if parts and all(step.is_Integer for step in parts[0].values()) else None
+
+
 def check_affine(statement: Statement, accesses: Sequence[Access]) -> None:
     """Tiles need indices that move in constant steps, and a target in which no two points of a tile meet."""
     for access in accesses:
         for index in access.index:
-            parts = split_affine(index, statement.variables)
-            if parts is None or not all(step.is_Integer for step in parts[0].values()):
+            if (steps := _steps(index, statement)) is None:
                 problem = f"the index {index} of {access.data}, which does not move in constant steps,"
-            elif access is statement.target and not statement.grid and not _tells_apart(parts[0], statement):
+            elif access is statement.target and not statement.grid and not _tells_apart(steps, statement):
                 problem = f"writing to {access}, where several points may meet in one element,"
             else:
                 continue

@@ -1,31 +1,32 @@
 """Chooses dataflows and tiles by their estimates."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from softhier.errors import CapacityError, DescriptionError, UnsupportedError
+from softhier.errors import ArgumentError, CapacityError, DescriptionError, UnsupportedError
 from softhier.ir.indices import Symbol
 from softhier.ir.program import Program
-from softhier.ir.storage import ALIGNMENT, aligned
-from softhier.ir.values import size_of
 from softhier.transformations.bsp.checker import check_kernel, check_machine
 from softhier.transformations.bsp.checker.kernels import check_axes_exist
 from softhier.transformations.bsp.dataflows import DATAFLOWS
 from softhier.transformations.bsp.description import Description
 from softhier.transformations.bsp.problem import Dataflow, Problem
-from softhier.transformations.bsp.schedule import Schedule
-from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, TimeLoop
+from softhier.transformations.bsp.stencil_schedule import StencilSchedule
+from softhier.transformations.bsp.subgraphs import Kernel, Subgraph
 from softhier.transformations.bsp.supply import KernelSchedule
 from softhier.transformations.bsp.wishes import Wish, dataflow_for, name_of
 from softhier.transformations.memory.allocate_l1 import overflow
+from softhier.transformations.stencils.stencil import Stencil
 from softhier.transformations.step import NotApplicableError
 from softhier.transformations.tiling.estimate import estimate
 from softhier.transformations.tiling.model import SAMPLE_K_TILES, Model
 from softhier.transformations.tiling.shapes import Tiles
+from softhier.transformations.tiling.stencil_model import StencilModel, preferred_schedule, stencil_model
 
 Tile = dict[Symbol, int]
+Option = Model | StencilModel
+_UNSUITED = "has no description for"
 _NEARLY_AS_FAST = 1.01  # Among mappings this close in cycles, the one with the least HBM traffic wins.
 
 
@@ -41,17 +42,22 @@ class Mapping:
 class Choice:
     """The dataflow that was asked for goes to every subgraph that it suits, and the others get their best."""
 
-    def __init__(self, program: Program, wish: Wish | None) -> None:
-        self.program = program
+    def __init__(self, program: Program, wish: Wish | None, time_depth: int = 0) -> None:
+        if time_depth < 0:
+            raise ArgumentError(f"the time depth must be positive, not {time_depth}")
+        self.program, self.time_depth = program, time_depth or None
         self.wish = None if wish is None else (name_of(wish), dataflow_for(wish))
         self._wish_was_met = False
         self._objections: list[str] = []
+        self._has_stencil, self._why_no_stencil = False, "no stencil with a time loop is left to map"
 
-    def check_wish_was_met(self) -> None:
+    def check_wishes_were_met(self) -> None:
+        if self.time_depth and not self._has_stencil:
+            raise UnsupportedError(f"nothing can take the time depth {self.time_depth}: {self._why_no_stencil}")
         if self.wish and self._objections and not self._wish_was_met:
             raise UnsupportedError(f"the dataflow {self.wish[0]} suits no kernel. {self._objections[0]}")
 
-    def _options(self, subgraph: Subgraph) -> list[Description | Model]:
+    def _options(self, subgraph: Subgraph) -> list[Option]:
         if self.wish:
             try:
                 wished = self._suitable(*self.wish, subgraph)
@@ -59,7 +65,7 @@ class Choice:
                 return wished
             except NotApplicableError as reason:
                 self._objections.append(subgraph.statements[0].source.annotate(str(reason)))
-                if isinstance(subgraph, TimeLoop) and self._suits(*self.wish, Kernel(subgraph.statements[0], None, {})):
+                if isinstance(subgraph, Stencil) and self._suits(*self.wish, Kernel(subgraph.statements[0], None, {})):
                     raise
         found, reasons = [], []
         for name, dataflow in DATAFLOWS.items():
@@ -68,7 +74,7 @@ class Choice:
             except NotApplicableError as reason:
                 reasons.append(str(reason))
         if not found:
-            raise NotApplicableError(reasons[-1] if isinstance(subgraph, TimeLoop) else reasons[0])
+            raise NotApplicableError(next((reason for reason in reasons if _UNSUITED not in reason), reasons[0]))
         return found
 
     def _suits(self, name: str, dataflow: Dataflow, subgraph: Subgraph) -> bool:
@@ -77,11 +83,11 @@ class Choice:
         except NotApplicableError:
             return False
 
-    def _suitable(self, name: str, dataflow: Dataflow, subgraph: Subgraph) -> list[Description | Model]:
+    def _suitable(self, name: str, dataflow: Dataflow, subgraph: Subgraph) -> list[Option]:
         is_kernel = isinstance(subgraph, Kernel)
-        found: list[Description | Model] = []
-        reason = NotApplicableError(f"{name} has no description for {'such a kernel' if is_kernel else 'a time loop'}")
-        for description in dataflow(Problem(self.program, subgraph)):
+        found: list[Option] = []
+        reason = NotApplicableError(f"{name} {_UNSUITED} {'such a kernel' if is_kernel else 'a stencil'}")
+        for description in dataflow(Problem(self.program, subgraph, self.time_depth)):
             try:
                 if is_kernel == (description.supersteps is not None):
                     found.append(self._checked(description, subgraph, is_trusted=dataflow in DATAFLOWS.values()))
@@ -91,36 +97,44 @@ class Choice:
             raise reason
         return found
 
-    def _checked(self, description: Description, subgraph: Subgraph, is_trusted: bool) -> Description | Model:
+    def _checked(self, description: Description, subgraph: Subgraph, is_trusted: bool) -> Option:
         """Bsp checks the one that it applies. A user's is checked here too, since a wrong one has no estimate."""
         machine = self.program.machine
-        if isinstance(subgraph, Kernel):
+        if isinstance(subgraph, Stencil):
+            option: Option = stencil_model(self.program, subgraph, description)
+        else:
             if not is_trusted:
-                check_kernel(
-                    KernelSchedule(
-                        description, machine, subgraph, None if subgraph.statement.is_tiled else SAMPLE_K_TILES
-                    )
-                )
+                k_tiles = None if subgraph.statement.is_tiled else SAMPLE_K_TILES
+                check_kernel(KernelSchedule(description, machine, subgraph, k_tiles))
             for operand in filter(None, [description.stationary, *(part.operand for part in description.distribution)]):
                 subgraph.find(operand)
-            model = Model(self.program, subgraph, description)
-            check_axes_exist(model.schedule)
+            option = Model(self.program, subgraph, description)
+            check_axes_exist(option.schedule)
         try:
-            check_machine(model.schedule if isinstance(subgraph, Kernel) else Schedule(description, machine))
+            check_machine(option.schedule)
         except DescriptionError as error:
             raise NotApplicableError(str(error)) from None
-        if isinstance(subgraph, Kernel):
-            return model
-        _check_fields_fit(self.program, subgraph)
-        return description
+        return option
 
     def _models(self, kernel: Kernel) -> list[Model]:
         return [found for found in self._options(kernel) if isinstance(found, Model)]
 
+    def best_schedule(self, stencil: Stencil) -> StencilSchedule:
+        """With the stencil's tile, or with the best if it has none."""
+        objections = len(self._objections)
+        try:
+            models = [found for found in self._options(stencil) if isinstance(found, StencilModel)]
+        except NotApplicableError as reason:
+            self._why_no_stencil = stencil.statements[0].source.annotate(str(reason))
+            raise
+        self._has_stencil |= stencil.loop is not None
+        meets_wish = bool(self.wish) and len(self._objections) == objections
+        return preferred_schedule(models, is_wanted=meets_wish or bool(self.time_depth))
+
     def best_description(self, subgraph: Subgraph) -> Description:
         """For the tile that the subgraph has."""
-        if isinstance(subgraph, TimeLoop):
-            return next(found for found in self._options(subgraph) if isinstance(found, Description))
+        if isinstance(subgraph, Stencil):
+            return self.best_schedule(subgraph).description
         models = self._models(subgraph)
         best = _best([(model, _only(subgraph.tile)) for model in models])
         return (best or models[0]).description
@@ -156,21 +170,6 @@ def _overflow(model: Model, tile: Tile) -> str:
 
 def _show(tile: Tile) -> str:
     return ",".join(map(str, tile.values()))
-
-
-def _with_halo(size: int, halo: tuple[int, int]) -> int:
-    return size + sum(halo)
-
-
-def _check_fields_fit(program: Program, subgraph: TimeLoop) -> None:
-    buffers = {
-        name: aligned(math.prod(map(_with_halo, subgraph.tile, halos)) * size_of(program.type_of(name)))
-        for name, halos in subgraph.halos.items()
-    }
-    scalars = sum(len(kernel.accesses) - len(subgraph.offsets(kernel)) for kernel in subgraph.statements)
-    buffers["scalars"] = scalars * ALIGNMENT
-    if sum(buffers.values()) + aligned(program.machine.l1.reserved_bytes) > program.machine.l1.bytes:
-        raise NotApplicableError(f"to keep its fields on the mesh, {overflow(program.machine, buffers)}")
 
 
 def fastest(model: Model, tiles: Tiles) -> Mapping | None:

@@ -54,6 +54,7 @@ class _Run:
             (flow.demand.operand.data, flow.bytes * flow.demand.slots) for flow in (*traffic.reads, traffic.target)
         ]
         needed += [("packed", size) for size in self.packed_bytes]
+        needed += [("uniform", 1)] * model.uniform_count
         reduction = model.schedule.reduction
         self.joins_parts = reduction is not None and not reduces_in_network(model.schedule, reduction, self.statement)
         self.buffers: dict[str, Any] = {}

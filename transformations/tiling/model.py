@@ -1,6 +1,7 @@
 """What is known of a kernel under one description before a tile is chosen."""
 
 import functools
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from softhier.transformations.memory.windows import Operand
 from softhier.transformations.products import suited_product
 from softhier.transformations.tiling.demand import can_be_near, demands
 from softhier.transformations.tiling.shapes import Tiles, candidate_tiles, dense_order, wide_axes
+from softhier.transformations.units.uniform import uniform_parts
 
 SAMPLE_K_TILES = 8  # A description's supersteps are taken to be like those that it has for this many.
 
@@ -74,6 +76,13 @@ class Model:
                 has_engine = engine is not None and size <= engine.largest_element_bytes
                 found.append(Packing(size, has_engine and order == [*wide[cols], *wide[rows]], rows, cols))
         return found
+
+    @functools.cached_property
+    def uniform_count(self) -> int:
+        """Of the single values that ToVector will keep in L1."""
+        statement, product = self.kernel.statement, self.product
+        computed = (product.left, product.right) if product else (statement.value,)
+        return sum(len(uniform_parts(replace(statement, value=value))) for value in computed)
 
     def lies_tile_by_tile(self, operand: Operand) -> bool:
         """PlaceHbm can suit an array to one way of cutting it."""

@@ -1,13 +1,11 @@
-from dataclasses import replace
-
 from dace.properties import ListProperty, Property
 
 from softhier.errors import ArgumentError
 from softhier.ir.blocks import Blocks
-from softhier.ir.indices import ceil_quotient
 from softhier.ir.program import Program
-from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, TimeLoop, replace_subgraphs, with_tile
+from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, replace_subgraphs
 from softhier.transformations.canonical.canonicalize import canonicalize
+from softhier.transformations.stencils.stencil import Stencil
 from softhier.transformations.step import NotApplicableError, Step
 from softhier.transformations.tiling.choice import Choice, check_fits
 
@@ -24,29 +22,30 @@ class Tile(Step):
         for tile_i in map(0:1000:64):
             for i in map(tile_i:min(tile_i + 64, 1000)):  y[i] = 2 * x[i]
 
-    Without sizes, a cost model chooses them for the dataflow. A time loop whose fields fit gets one tile for each
-    cluster. Kernels that are tiled already are left alone.
+    Without sizes, a cost model chooses them for the dataflow. All kernels of a stencil get the same tile.
+    Kernels that are tiled already are left alone.
     """
 
     name = "tile"
     sizes = ListProperty(element_type=int, default=[], desc="Positive tile sizes, for kernels with that many axes")
     dataflow = Property(dtype=object, default=None, allow_none=True, desc="The dataflow to size the tiles for")
+    time_depth = Property(dtype=int, default=0, desc="The time depth to size a stencil's tiles for")
 
     def transform(self, program: Program) -> int:
         if any(size < 1 for size in self.sizes):
             raise ArgumentError(f"tile sizes must be positive, not {','.join(map(str, self.sizes))}")
         canonicalize(program)
-        choice = Choice(program, self.dataflow)
+        choice = Choice(program, self.dataflow, self.time_depth)
         ranks: list[int] = []
 
         def offer(subgraph: Subgraph) -> Blocks | None:
-            if any(statement.is_tiled for statement in subgraph.statements):
+            if any(statement.is_tiled and statement.axes for statement in subgraph.statements):
+                return subgraph.blocks if all(statement.is_tiled for statement in subgraph.statements) else None
+            if not any(statement.axes for statement in subgraph.statements):
                 return None
             try:
                 blocks = (
-                    self._time_loop(subgraph, choice)
-                    if isinstance(subgraph, TimeLoop)
-                    else self._kernel(subgraph, choice)
+                    self._stencil(subgraph, choice) if isinstance(subgraph, Stencil) else self._kernel(subgraph, choice)
                 )
             except NotApplicableError as reason:
                 self.declined.append(subgraph.statements[0].source.annotate(str(reason)))
@@ -55,7 +54,7 @@ class Tile(Step):
             return blocks
 
         replace_subgraphs(program, offer)
-        choice.check_wish_was_met()
+        choice.check_wishes_were_met()
         if self.sizes and len(self.sizes) not in ranks:
             have = (
                 f"the kernels have {' or '.join(map(str, sorted(set(ranks))))} axes"
@@ -72,12 +71,7 @@ class Tile(Step):
         check_fits(choice.program, tiled, choice.best_description(tiled))
         return tiled.blocks
 
-    def _time_loop(self, subgraph: TimeLoop, choice: Choice) -> Blocks:
-        mesh = choice.program.machine.mesh.shape
-        even = [ceil_quotient(len(span), count) for span, count in zip(subgraph.hull(), mesh, strict=True)]
-        kernels = tuple(
-            with_tile(kernel, self.sizes if len(self.sizes) == len(even) else even) for kernel in subgraph.statements
-        )
-        tiled = TimeLoop(replace(subgraph.loop, body=kernels), kernels)
-        choice.best_description(tiled)
-        return tiled.blocks
+    def _stencil(self, stencil: Stencil, choice: Choice) -> Blocks:
+        return choice.best_schedule(
+            stencil.tiled(self.sizes) if len(self.sizes) == stencil.rank else stencil
+        ).stencil.blocks

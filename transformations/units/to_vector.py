@@ -8,6 +8,7 @@ from softhier.ir.indices import ONE, ZERO, Ranges
 from softhier.ir.program import Program
 from softhier.ir.values import COMPARISONS, Operation, Position, Value, is_float
 from softhier.transformations.step import NotApplicableError
+from softhier.transformations.units.uniform import uniform_parts, with_uniform_parts_first
 from softhier.transformations.units.unit_step import UnitStep, is_single, with_only
 
 
@@ -30,6 +31,7 @@ class ToVector(UnitStep):
 
     def take(self, program: Program, statement: Statement, ranges: Ranges) -> list[Statement]:
         check_vector_operations(statement, program.machine)
+        *first, statement = with_uniform_parts_first(program, statement)
         parallel, reduced = (
             [axis for axis in axes if not is_single(axis, ranges)]
             for axes in (statement.parallel_axes, statement.reduced_axes)
@@ -43,7 +45,7 @@ class ToVector(UnitStep):
         needed = registers.register_count(registers.instructions(vectorized))
         if needed > registers.REGISTERS or len(set(statement.accesses)) > registers.OPERANDS:
             raise NotApplicableError(f"it needs more than {registers.REGISTERS} registers or operands")
-        return [vectorized]
+        return [*first, vectorized]
 
 
 def check_vector_operations(statement: Statement, machine: Machine) -> None:
@@ -53,17 +55,17 @@ def check_vector_operations(statement: Statement, machine: Machine) -> None:
         raise NotApplicableError(f"the vector unit works in {machine.vector.memory}, which is not supported yet")
     if not statement.parallel_axes:
         raise NotApplicableError("it gives a single value")
-    _check_value(registers.full_value(statement), machine.vector)
+    _check_value(registers.full_value(statement), machine.vector, uniform_parts(statement))
 
 
-def _check_value(value: Value, vector: Vector) -> None:
-    if isinstance(value, Position):
+def _check_value(value: Value, vector: Vector, uniform: list[Value]) -> None:
+    if isinstance(value, Position) and value not in uniform:
         raise NotApplicableError("it uses a loop index as data")
-    if isinstance(value, Operation):
+    if isinstance(value, Operation) and value not in uniform:
         name, dtype = "compare" if value.name in COMPARISONS else value.name, value.operands[-1].dtype
         if name not in (vector.float_operations if is_float(dtype) else vector.integer_operations):
             raise NotApplicableError(f"the vector unit has no {name} for {dtype}")
         for operand in value.operands:
-            _check_value(operand, vector)
+            _check_value(operand, vector, uniform)
     if value.dtype not in vector.formats:
         raise NotApplicableError(f"the vector unit has no {value.dtype}")

@@ -65,19 +65,54 @@ static int64_t beats(sh_type type)
     return ceil_div(strip.length * type_bytes(type), machine.vector_bytes_per_cycle);
 }
 
-/* All that the job touches of an operand: exactly, if that is a column or rows of adjacent elements, and else their hull. */
-static Span footprint(const sh_operand *operand)
+typedef struct {
+    sh_int count, stride;
+} Walk;
+
+static int by_stride(const void *a, const void *b)
+{
+    sh_int first = ((const Walk *)a)->stride, second = ((const Walk *)b)->stride;
+    return (first > second) - (first < second);
+}
+
+/* Hands over exactly what the job touches of an operand, as spans of rows of adjacent elements. */
+static void visit_footprint(int number, Use use, void (*visit)(int number, const Span *span, Use use))
 {
     const sh_vector_job *job = strip.job;
-    sh_int reach[] = {(job->planes - 1) * operand->plane_stride, (job->rows - 1) * operand->row_stride,
-                      (job->cols - 1) * operand->col_stride};
-    sh_int first = operand->index + sh_min(reach[0], 0) + sh_min(reach[1], 0) + sh_min(reach[2], 0);
-    sh_place place = sh_tile(*operand->buffer, first, llabs(operand->row_stride));
-    if (!reach[0] && reach[1])
-        return l1_span_of(place, job->rows, llabs(reach[2]) + 1, "the vector unit");
-    if (!reach[0] && llabs(operand->col_stride) > 1)
-        return l1_span_of(sh_tile(*operand->buffer, first, llabs(operand->col_stride)), job->cols, 1, "the vector unit");
-    return l1_span_of(place, 1, llabs(reach[0]) + llabs(reach[1]) + llabs(reach[2]) + 1, "the vector unit");
+    const sh_operand *operand = &job->operands[number];
+    Walk given[] = {{job->planes, operand->plane_stride}, {job->rows, operand->row_stride}, {job->cols, operand->col_stride}};
+    sh_int first = operand->index;
+    for (Walk *walk = given; walk < given + 3; walk++) {
+        first += sh_min(0, (walk->count - 1) * walk->stride);
+        walk->stride = walk->count > 1 ? llabs(walk->stride) : 0;
+    }
+    qsort(given, 3, sizeof(Walk), by_stride);
+
+    Walk walks[4] = {{1, 1}, {1, 0}, {1, 0}, {1, 0}}, *last = walks;
+    for (const Walk *walk = given; walk < given + 3; walk++)
+        if (walk->stride % last->stride == 0 && walk->stride <= last->count * last->stride)
+            last->count += (walk->count - 1) * (walk->stride / last->stride); /* It leaves no gap. */
+        else
+            *++last = *walk;
+    for (sh_int outer = 0; outer < walks[3].count; outer++)
+        for (sh_int inner = 0; inner < walks[2].count; inner++) {
+            sh_place place = sh_tile(*operand->buffer, first + outer * walks[3].stride + inner * walks[2].stride, walks[1].stride);
+            Span span = l1_span_of(place, walks[1].count, walks[0].count, "the vector unit");
+            visit(number, &span, use);
+        }
+}
+
+static void claim_span(int number, const Span *span, Use use)
+{
+    check_free(self, span, use);
+    if (!machine.timing_only)
+        strip.origin[number] = contents(self, span) - span->start + span->buffer->offset;
+}
+
+static void hold_span(int number, const Span *span, Use use)
+{
+    (void)number;
+    hold(self, span, use, USER_VECTOR);
 }
 
 static const sh_operand *use_operand(int number, Use use)
@@ -87,11 +122,8 @@ static const sh_operand *use_operand(int number, Use use)
         fault("the vector job has no operand %d", number);
     const sh_operand *operand = &strip.job->operands[number];
     if (!strip.is_used[number][use]) {
-        Span span = footprint(operand);
-        check_free(self, &span, use);
+        visit_footprint(number, use, claim_span);
         strip.is_used[number][use] = true;
-        if (!machine.timing_only)
-            strip.origin[number] = contents(self, &span) - span.start + operand->buffer->offset;
     }
     return operand;
 }
@@ -260,10 +292,8 @@ static void hold_operands(void)
 {
     for (int number = 0; number < SH_VECTOR_OPERANDS; number++)
         for (Use use = READS; use <= WRITES; use++)
-            if (strip.is_used[number][use]) {
-                Span span = footprint(&strip.job->operands[number]);
-                hold(self, &span, use, USER_VECTOR);
-            }
+            if (strip.is_used[number][use])
+                visit_footprint(number, use, hold_span);
 }
 
 /* Rows that follow one another in every operand are one long row, which makes for longer strips. */

@@ -139,8 +139,8 @@ def test_any_reduction_can_be_split():
     assert {kernel.dataflow for kernel in report.kernels if kernel.name.startswith("compute")} == {"split-k"}
 
 
-# On small meshes, split-k gives all clusters to k, and so has no multicasts to print.
-@pytest.mark.parametrize(("dataflow", "small", "large"), [("summa", 4, 16), ("split-k", 16, 32), ("systolic", 4, 16)])
+# On small meshes, split-k has no multicasts to print, and SUMMA's grid needs no folding.
+@pytest.mark.parametrize(("dataflow", "small", "large"), [("summa", 16, 32), ("split-k", 16, 32), ("systolic", 4, 16)])
 def test_the_code_does_not_grow_with_the_mesh_or_the_problem(dataflow, small, large):
     def lines(side, size):
         arch = machine(mesh__x=side, mesh__y=side, noc__multicast=False)

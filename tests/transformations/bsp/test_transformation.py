@@ -161,7 +161,7 @@ def test_a_halo_exchange_written_by_hand():
         ({"distribution": [Hold(field, (i, 0)) for field in "UV"]}, "U needs a halo"),
         ({"communication": [*ROWS.communication, Send("U", (i + 1, j), [range(2), range(9)])]}, "no free place"),
         ({"collection": ["U"]}, "the collection must name U, V"),
-        ({"grid": (2, 1)}, "do not cover what the loop writes"),
+        ({"grid": (2, 1)}, "the tiles cover 8 of its 11 elements"),
     ],
 )
 def test_a_wrong_halo_exchange_gets_a_counter_example(changes, message):
@@ -178,8 +178,8 @@ def test_jacobi_of_any_size_on_any_mesh(seed):
 
 
 def test_a_grid_that_fits_is_read_once_and_only_halos_travel():
-    report = compile_and_run(programs.jacobi, M=66, N=130, T=5)
-    assert report.hbm_read_bytes == 2 * (4 * 18) * (4 * 34) * 4
+    report = compile_and_run(programs.jacobi, tile=(16, 32), M=66, N=130, T=5)
+    assert report.hbm_read_bytes == (64 * 128 + 2 * 2 * (64 + 128)) * 4  # V's inside is written before it is read.
     assert report.hbm_write_bytes == 2 * 64 * 128 * 4
     assert report.stream_bytes == 2 * 5 * 6 * (64 + 128) * 4
 

@@ -2,6 +2,6 @@
 
 from softhier.transformations.bsp.checker.common import check_machine
 from softhier.transformations.bsp.checker.kernels import check_kernel
-from softhier.transformations.bsp.checker.time_loops import check_time_loop
+from softhier.transformations.bsp.checker.stencils import check_stencil
 
-__all__ = ["check_kernel", "check_machine", "check_time_loop"]
+__all__ = ["check_kernel", "check_machine", "check_stencil"]

@@ -3,8 +3,8 @@
 import numpy as np
 
 from softhier.transformations.axes import K
-from softhier.transformations.bsp.checker.common import check_coverage
 from softhier.transformations.bsp.checker.streams import check_streams
+from softhier.transformations.bsp.coverage import check_coverage
 from softhier.transformations.bsp.description import Hold, Load, Multicast, Reduce, Role
 from softhier.transformations.bsp.schedule import Place, first, show
 from softhier.transformations.bsp.supply import KernelSchedule, Supply
@@ -14,9 +14,11 @@ from softhier.transformations.step import NotApplicableError
 def check_kernel(schedule: KernelSchedule) -> None:
     description = schedule.description
     if any(
-        getattr(part, "halo", ()) or getattr(part, "part", ()) for part in (*description.distribution, *schedule.sends)
+        getattr(part, option, None)
+        for part in (description, *description.distribution, *schedule.sends)
+        for option in ("halo", "part", "shift", "time_depth")
     ):
-        raise schedule.error("halos and parts need a time loop: set supersteps=None")
+        raise schedule.error("halos, parts, shifts and a time depth need a stencil: set supersteps=None")
     shown = slice(
         max(0, (4 if schedule.kernel.groups.k else 3) - len(description.compute)), 4 if schedule.kernel.groups.k else 3
     )

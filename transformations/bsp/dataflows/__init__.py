@@ -3,6 +3,7 @@
 from softhier.transformations.bsp.dataflows.cannon import cannon
 from softhier.transformations.bsp.dataflows.direct import direct
 from softhier.transformations.bsp.dataflows.halo import halo
+from softhier.transformations.bsp.dataflows.overlapped import overlapped
 from softhier.transformations.bsp.dataflows.split_k import split_k
 from softhier.transformations.bsp.dataflows.summa import summa
 from softhier.transformations.bsp.dataflows.summa_systolic import summa_systolic
@@ -19,4 +20,5 @@ DATAFLOWS: dict[str, Dataflow] = {
     "systolic": systolic,
     "summa-systolic": summa_systolic,
     "halo": halo,
+    "overlapped": overlapped,
 }

@@ -1,0 +1,180 @@
+"""One iteration of a stencil on a cluster's block: its stages, and the halos that travel between them."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from softhier.ir import values
+from softhier.ir.blocks import Axis, Blocks, Statement, only_if
+from softhier.ir.indices import ZERO, Index, row_major, substitute
+from softhier.ir.storage import own
+from softhier.ir.values import Access
+from softhier.transformations.bsp.description import Send
+from softhier.transformations.bsp.frame import Cut, Frame
+from softhier.transformations.bsp.stencil_schedule import StencilSchedule
+from softhier.transformations.bsp.wiring import Payload, Transfer, Wiring
+from softhier.transformations.memory.windows import window_variables
+from softhier.transformations.stencils.boxes import Box, common, widened, without
+from softhier.transformations.stencils.costs import best_job_cycles, job_cycles, message_cycles, needs_packing
+from softhier.transformations.stencils.exchanges import Exchange, exchanges_of
+from softhier.transformations.stencils.stencil import Stage, reach
+
+
+@dataclass
+class _Traffic:
+    """All that is exchanged at one place."""
+
+    before: list[Statement] = field(default_factory=list)
+    transfers: list[Transfer] = field(default_factory=list)
+    after: list[Statement] = field(default_factory=list)
+    sent: list[Exchange] = field(default_factory=list)
+    cycles: float = 0
+
+
+class Sweeps:
+    def __init__(self, wiring: Wiring, schedule: StencilSchedule, frame: Frame) -> None:
+        self.wiring, self.schedule, self.frame = wiring, schedule, frame
+        self.program, self.stencil, self.blocking = wiring.program, schedule.stencil, schedule.blocking
+        self.extended = {str(hold.operand): schedule.extended(hold) for hold in schedule.held}
+        self.buffers = {name: wiring.add_buffer(name, tuple(map(len, box))) for name, box in self.extended.items()}
+        self.exchanges = [(send, found) for send, route in schedule.routes for found in exchanges_of(route)]
+
+    def local(self, name: str, point: Iterable[Index], offset: Iterable[int] | None = None) -> Access:
+        places = zip(point, self.extended[name], offset or [0] * self.stencil.rank, strict=True)
+        return own(self.buffers[name], tuple(at + by - span.start for at, span, by in places))
+
+    def prologue(self) -> Blocks:
+        traffic = self._traffic(None)
+        return (*traffic.before, *self._messages(traffic), *traffic.after)
+
+    def iteration(self) -> Blocks:
+        return tuple(block for number in range(len(self.stencil.stages)) for block in self._step(number))
+
+    def _step(self, number: int) -> Blocks:
+        stage, traffic = self.stencil.stages[number], self._traffic(number)
+        early, late = (
+            only_if(stage.condition, jobs)
+            if (jobs := [job for part in parts for job in self._job(stage, part)])
+            else ()
+            for parts in self._parts(stage, traffic)
+        )
+        return (*traffic.before, *early, *self._messages(traffic), *traffic.after, *late)
+
+    def _messages(self, traffic: _Traffic) -> Blocks:
+        return (*self.wiring.exchange(traffic.transfers), *self.wiring.synchronization) if traffic.transfers else ()
+
+    def _parts(self, stage: Stage, traffic: _Traffic) -> tuple[list[Box], list[Box]]:
+        """Of the block: those that are computed while the halos travel, and those that wait for them."""
+        block, rank = self.schedule.block, self.stencil.rank
+        if not self.schedule.has_credits or any(found.route.field == stage.target for found in traffic.sent):
+            return [], [block]
+        widths = np.zeros((rank, 2), int)
+        for route in (found.route for found in traffic.sent if found.is_read_at_once):
+            if any(route.shift):  # Ghosts may lie inside a ragged block.
+                return [], [block]
+            reached = reach([tap for tap in stage.taps.values() if tap.field == route.field], rank)
+            widths = np.maximum(widths, np.array(reached) * (np.outer(route.distance, (1, -1)) > 0))
+        interior = widened(block, (-widths).tolist())
+        slabs = list(without(block, interior))
+        whole, inner, *outer = (self._cycles(stage, part) for part in (block, interior, *slabs))
+        is_faster = all(interior) and max(inner, traffic.cycles) + sum(outer) <= traffic.cycles + whole
+        return ([interior], slabs) if is_faster else ([], [block])
+
+    def _cut(self, stage: Stage, part: Box) -> Cut | None:
+        spare = window_variables(self.program, len(part))
+        names = [name or other for name, other in zip(stage.variables, spare, strict=True)]
+        return self.frame.cut(part, self.blocking.computed(stage), names, self.blocking.region(stage))
+
+    def _cycles(self, stage: Stage, part: Box) -> float:
+        cut = self._cut(stage, part)
+        return float(best_job_cycles(self.program.machine, stage.statement, np.array(cut.lengths))) if cut else 0
+
+    def _job(self, stage: Stage, part: Box) -> list[Statement]:
+        if not (cut := self._cut(stage, part)):
+            return []
+        statement = stage.statement
+        places = zip(
+            stage.variables, self.frame.position(cut.point), self.stencil.fields[stage.target].box, strict=True
+        )
+        point = {axis.variable: axis.start for axis in statement.axes}
+        point |= {name: at - span.start for name, at, span in places if name}
+
+        def on_block(leaf: values.Value) -> values.Value:
+            if isinstance(leaf, values.Read) and (tap := stage.taps.get(leaf.access)):
+                return self.program.read(self.local(tap.field, cut.point, tap.offset))
+            return values.with_indices(leaf, lambda index: substitute(index, point))
+
+        target, value = self.local(stage.target, cut.point), values.with_leaves(statement.value, on_block)
+        return [self._on_grid(replace(statement, target=target, value=value), cut)]
+
+    def _on_grid(self, statement: Statement, cut: Cut) -> Statement:
+        """With the axis last that makes the best strips."""
+        costs = [job_cycles(self.program.machine, statement, np.array(cut.lengths), at) for at in range(len(cut.axes))]
+        last = cut.axes[min(reversed(range(len(costs))), key=costs.__getitem__)]
+        axes = (*(axis for axis in cut.axes if axis is not last), last)
+        return replace(statement, axes=axes, grid=self.wiring.grid, when=cut.when)
+
+    def _copy(self, target: Access, origin: Access, cut: Cut) -> Statement:
+        return self._on_grid(self.program.copy(target, origin, cut.axes, self.stencil.statements[0]), cut)
+
+    def _traffic(self, stage: int | None) -> _Traffic:
+        traffic = _Traffic()
+        for send, exchange in self.exchanges:
+            if exchange.stage == stage:
+                self._add(traffic, send, exchange)
+        return traffic
+
+    def _part_of(self, frame: Frame, exchange: Exchange) -> Cut | None:
+        need, (defined, in_window) = exchange.need, self.blocking.defined(exchange.route.field)
+        positions = common(need.elements, defined, exchange.route.elements)
+        cut = frame.cut(need.part, positions, window_variables(self.program, len(positions)), in_window)
+        return cut and replace(cut, when=cut.when & frame.is_among(need.senders))
+
+    def _add(self, traffic: _Traffic, send: Send, exchange: Exchange) -> None:
+        route, wiring = exchange.route, self.wiring
+        leaving, arriving = (
+            self._part_of(frame, exchange) for frame in (self.frame, self.frame.behind(route.distance))
+        )
+        if not (leaving and arriving):
+            return
+        offset = (np.array(route.shift) - np.multiply(route.distance, self.blocking.tile)).tolist()
+        origin, landing = self.local(route.field, leaving.point), self.local(route.field, arriving.point, offset)
+        _, to, pushes = wiring.sending(send, (origin, leaving.axes))
+        leaving = replace(leaving, when=leaving.when & pushes)
+        if not any(route.distance):
+            traffic.before.append(self._copy(landing, origin, leaving))
+            return
+        sender, pops = self.schedule.origin(send)
+        arriving = replace(arriving, when=arriving.when & pops)
+        lengths = np.array(leaving.lengths)
+        if needs_packing(lengths):
+            packed, payload = self._packed(route.field, f"{send.name}_out", leaving)
+            unpacked, place = self._packed(route.field, f"{send.name}_in", arriving)
+            traffic.before.append(self._copy(packed, origin, leaving))
+            traffic.after.append(self._copy(landing, unpacked, arriving))
+            lengths = lengths.prod(keepdims=True)
+        else:
+            payload, place = _in_rows(origin, leaving), _in_rows(landing, arriving)
+        stream = wiring.add_stream(route.field, send.name, math.prod(leaving.lengths))
+        traffic.transfers.append(wiring.transfer(stream, (payload, to, leaving.when), (place, sender, arriving.when)))
+        traffic.sent.append(exchange)
+        traffic.cycles += message_cycles(self.program.machine, lengths, self.stencil.fields[route.field].element_bytes)
+
+    def _packed(self, name: str, suffix: str, cut: Cut) -> tuple[Access, Payload]:
+        """A message is one transfer, and so has two dimensions at most. Gives a dense copy's element, and its run."""
+        buffer = self.wiring.add_buffer(name, (math.prod(cut.lengths),), suffix=suffix)
+        names, extents = [axis.variable for axis in cut.axes], [axis.stop for axis in cut.axes]
+        run = own(buffer, (names[0],)), (Axis(names[0], ZERO, math.prod(extents)),)
+        return own(buffer, (row_major(names, extents),)), run
+
+
+def _in_rows(tile: Access, cut: Cut) -> Payload:
+    """Without a leading axis that has one point or none."""
+    axes: Sequence[Axis] = cut.axes
+    if len(axes) < 3:
+        return tile, cut.axes
+    single, rows = axes[:2] if cut.lengths[0] == 1 else axes[1::-1]
+    tile = tile.with_index(lambda index: substitute(index, {single.variable: 0}))
+    return tile, (replace(rows, stop=rows.stop * single.stop), axes[-1])

@@ -1,0 +1,179 @@
+"""How a stencil lies on the clusters.
+
+A team of clusters holds a window, one tile each. Where the window is smaller than the fields, it visits them piece by
+piece, some iterations at a time. Its margin goes stale meanwhile, so only its core is kept, and windows overlap.
+"""
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from softhier.ir.blocks import free_variables
+from softhier.ir.indices import ceil_quotient
+from softhier.ir.values import Position, parts
+from softhier.transformations.stencils.boxes import Box, Offset, moved, widened
+from softhier.transformations.stencils.finding import periodic_ghosts
+from softhier.transformations.stencils.stencil import Image, Stage, Stencil
+from softhier.transformations.step import NotApplicableError
+
+
+def is_ring(stencil: Stencil, dimension: int) -> bool:
+    return any(field.is_periodic(dimension) for field in stencil.fields.values())
+
+
+def why_whole(stencil: Stencil, dimension: int) -> str | None:
+    """Why windows cannot cut this dimension, if they cannot."""
+    if stencil.iterations is None:
+        return "the number of its iterations changes"
+    fields = stencil.fields.values()
+    if any(field.ghosts[dimension] and not field.is_periodic(dimension) for field in fields):
+        return "a border is read from the other end"
+    if not is_ring(stencil, dimension):
+        return None
+    spans = {stage.box[dimension] for stage in stencil.stages} | {field.box[dimension] for field in fields}
+    for stage in stencil.stages:
+        indices = [index for access in stage.statement.reads if access not in stage.taps for index in access.index]
+        indices += [part.index for part in parts(stage.statement.value) if isinstance(part, Position)]
+        if len(spans) > 1 or stage.variables[dimension] in free_variables(indices):
+            return "it wraps around, but does not treat all positions alike"
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class Blocking:
+    stencil: Stencil
+    tile: tuple[int, ...]
+    spans: tuple[int, ...]  # the tiles of a window
+    teams: int = 1
+    time_depth: int | None = None  # iterations for each visit to HBM; all if None
+
+    def check(self) -> None:
+        if self.time_depth and self.stencil.iterations is None:
+            raise NotApplicableError("the number of its iterations changes, so it takes no time depth")
+        for at, span in enumerate(self.stencil.hull()):
+            widest = self.margin[at].max() + max(max(halo[at]) for halo in self.stencil.halos.values())
+            reason = why_whole(self.stencil, at)
+            if self.core[at] < 1 or (is_ring(self.stencil, at) and widest > len(span)):
+                reason = reason or f"a margin of {self.margin[at].sum()} leaves nothing of a window"
+            if self.is_cut[at] and reason:
+                window = self.spans[at] * self.tile[at]
+                raise NotApplicableError(f"the tiles cover {window} of its {len(span)} elements, and {reason}")
+
+    @functools.cached_property
+    def is_cut(self) -> list[bool]:
+        return [n * size < len(span) for n, size, span in zip(self.spans, self.tile, self.stencil.hull(), strict=True)]
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether the fields come from HBM more than once, or piece by piece."""
+        return any(self.is_cut) or len(self.visits) > 1
+
+    @property
+    def depth(self) -> int:
+        return min(self.time_depth or 2**62, self.stencil.iterations or 1)
+
+    @functools.cached_property
+    def margins(self) -> np.ndarray:
+        """By stage, dimension and side."""
+        return self.stencil.margins(self.depth if any(self.is_cut) else 0) * np.array(self.is_cut)[:, None]
+
+    @functools.cached_property
+    def margin(self) -> np.ndarray:
+        return self.margins.max(axis=0)
+
+    @functools.cached_property
+    def core(self) -> list[int]:
+        return (np.multiply(self.spans, self.tile) - self.margin.sum(axis=1)).tolist()
+
+    @property
+    def counts(self) -> list[int]:
+        """Of windows, in each dimension."""
+        return [ceil_quotient(len(span), core) for span, core in zip(self.stencil.hull(), self.core, strict=True)]
+
+    @property
+    def rounds(self) -> int:
+        return ceil_quotient(math.prod(self.counts), self.teams)
+
+    def has_twin(self, name: str) -> bool:
+        """Whether a window reads what another writes back, so that the visits go to and fro between two arrays."""
+        field, halo = self.stencil.fields[name], np.array(self.stencil.halos[name])
+        return field.is_result and not field.is_fresh and bool((self.margin + halo)[self.is_cut].any())
+
+    @property
+    def visits(self) -> range:
+        """Twins need an even number. If that takes one more, it is number -1, which only copies."""
+        count = ceil_quotient(self.stencil.iterations or 1, self.depth)
+        return range(-(count % 2) if any(map(self.has_twin, self.stencil.fields)) else 0, count)
+
+    @property
+    def first_core(self) -> Box:
+        return tuple(range(span.start, span.start + n) for span, n in zip(self.stencil.hull(), self.core, strict=True))
+
+    @functools.cached_property
+    def first_window(self) -> Box:
+        return widened(self.first_core, self.margin.tolist())
+
+    def region(self, stage: Stage) -> Box:
+        """What the stage has to compute of the first window, wherever its box may lie."""
+        return widened(self.first_core, self.margins[self.stencil.stages.index(stage)].tolist())
+
+    def corners(self, tiles: np.ndarray) -> np.ndarray:
+        """Of these tiles of the first window."""
+        return np.array([span.start for span in self.first_window]) + tiles * self.tile
+
+    def unrolled(self, box: Box, widths: np.ndarray | None = None) -> Box:
+        """A window at the end of a periodic dimension also works on the ghosts beyond, as far as its margin goes."""
+        rings = [[cut and is_ring(self.stencil, at)] for at, cut in enumerate(self.is_cut)]
+        return widened(box, ((self.margin if widths is None else widths) * rings).tolist())
+
+    def computed(self, stage: Stage) -> Box:
+        """By all windows together."""
+        return self.unrolled(stage.box, self.margins[self.stencil.stages.index(stage)])
+
+    def loaded(self, name: str) -> Box:
+        """Of a field that is written."""
+        return self.unrolled(self.stencil.hull(name), self.margin + self.stencil.halos[name])
+
+    def defined(self, name: str) -> tuple[Box, Box | None]:
+        """The written positions for which their clusters have values, and of those, the ones in the first window."""
+        if not self.stencil.fields[name].is_fresh:
+            return self.unrolled(self.stencil.hull(name)), None
+        writer = self.stencil.first_writer(name)
+        return self.computed(writer), self.region(writer)
+
+    def in_any_window(self, box: Box, stage: Stage | None = None) -> Box:
+        """Around all places that the box can have in a window, as positions of the first."""
+        anywhere = self.region(stage) if stage else self.first_window
+        return tuple(moving if cut else span for span, moving, cut in zip(box, anywhere, self.is_cut, strict=True))
+
+    def images(self, name: str, at: int) -> list[Image]:
+        """All of the field along one dimension, the elements themselves first."""
+        field = self.stencil.fields[name]
+        is_unrolled = self.is_cut[at] and is_ring(self.stencil, at)
+        return [Image(field.box[at]), *(periodic_ghosts(field.box[at]) if is_unrolled else field.ghosts[at])]
+
+    def sent_images(self, name: str, at: int) -> list[Image]:
+        """The parts of them that a cluster may get from others in its team."""
+        written = self.in_any_window(self.stencil.hull(name))[at]
+        if self.is_cut[at]:
+            return [Image(written)]
+        return [
+            Image(range(max(span.start, written.start + shift), min(span.stop, written.stop + shift)), shift)
+            for span, shift in ((image.span, image.shift) for image in self.images(name, at))
+        ]
+
+    def needed(self, name: str) -> list[tuple[Offset, Box]]:
+        """Each tap of a field, and what it reads in all windows together."""
+        taps = ((stage, tap) for stage in self.stencil.stages for tap in stage.taps.values() if tap.field == name)
+        return [(tap.offset, moved(self.computed(stage), tap.offset)) for stage, tap in taps]
+
+
+def boxes_of(images: list[list[Image]]) -> list[tuple[Box, Offset]]:
+    """Each combination of one image for every dimension, as its positions and its shift."""
+    return [
+        (tuple(image.span for image in chosen), tuple(image.shift for image in chosen))
+        for chosen in itertools.product(*images)
+    ]

@@ -1,0 +1,205 @@
+"""Estimates for blockings of a stencil. Sizes are arrays with a row for each candidate."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from softhier.arch import Machine
+from softhier.ir.blocks import Statement
+from softhier.ir.indices import ceil_quotient
+from softhier.ir.program import Program
+from softhier.ir.registers import full_value
+from softhier.ir.storage import ALIGNMENT, aligned
+from softhier.ir.values import Operation, Read, parts, size_of
+from softhier.transformations.memory.windows import operands_of
+from softhier.transformations.stencils.stencil import Stage, Stencil, reach
+from softhier.transformations.units.uniform import uniform_parts
+
+_JOB_CYCLES = 45  # of the control thread's arithmetic and waits around a job
+_MESSAGE_CYCLES = 50  # likewise for a push and its pop, and the way through the network
+_KERNEL_CYCLES = 1000  # of a first load, a last store and a barrier
+_HIDDEN_SHARE = 0.4  # of a strip's operations, behind its loads
+
+
+def job_cycles(machine: Machine, statement: Statement, lengths: np.ndarray, along: int) -> Any:
+    """For a box of these lengths, in strips along one dimension."""
+    value, vector = full_value(statement), machine.vector
+    accesses = 1 + len({part for part in parts(value) if isinstance(part, Read)})
+    operations = len({part for part in parts(value) if isinstance(part, Operation)})
+    points = lengths.prod(axis=-1, dtype=float)
+    if vector is None:
+        return points * (accesses + operations) * machine.scalar.load_cycles
+    planes = lengths[..., 0 if along else 1] if lengths.shape[-1] == 3 else 1
+    planes = np.where((lengths > 1).sum(axis=-1) == 3, planes, 1)
+    share = np.ceil(points / planes / vector.units)
+    length = np.minimum(share, lengths[..., along])
+    beats = np.ceil(length * size_of(value.dtype) / vector.bytes_per_cycle)
+    slowdown = vector.access_slowdown + vector.sharing_slowdown * (vector.units - 1)
+    access = np.maximum(vector.access_cycles, slowdown * (beats if along == lengths.shape[-1] - 1 else length))
+    strip = accesses * access + operations * beats * (1 - _HIDDEN_SHARE)
+    return planes * share / length * strip + vector.startup_cycles + machine.control.job_cycles + _JOB_CYCLES
+
+
+def best_job_cycles(machine: Machine, statement: Statement, lengths: np.ndarray) -> Any:
+    return np.min([job_cycles(machine, statement, lengths, along) for along in range(lengths.shape[-1])], axis=0)
+
+
+def transfer_cycles(machine: Machine, lengths: np.ndarray, element_bytes: int) -> Any:
+    flits = np.ceil(lengths[..., -1] * element_bytes / machine.noc.link_bytes)
+    planes = np.where(needs_packing(lengths), lengths[..., 0], 1)
+    starts = planes * (machine.control.transfer_cycles + machine.control.strided_cycles)
+    return np.maximum(starts, lengths[..., :-1].prod(axis=-1) * np.maximum(machine.dma.written_row_cycles, flits))
+
+
+def needs_packing(lengths: np.ndarray) -> Any:
+    """Whether a box takes the DMA more than one transfer."""
+    return (lengths[..., :-1] > 1).sum(axis=-1) > 1
+
+
+def message_cycles(machine: Machine, lengths: np.ndarray, element_bytes: int) -> Any:
+    points, vector = lengths.prod(axis=-1), machine.vector
+    strips = points / lengths.max(axis=-1)
+    copying = (points + strips * vector.access_cycles) / vector.units if vector else points * machine.scalar.load_cycles
+    packed = 2 * (2 * copying + 2 * _JOB_CYCLES) + points * element_bytes / machine.noc.link_bytes
+    moving = np.where(needs_packing(lengths), packed, transfer_cycles(machine, lengths, element_bytes))
+    return moving + machine.control.grant_cycles + _MESSAGE_CYCLES
+
+
+def slab_cycles(machine: Machine, statement: Statement, whole: np.ndarray, slab: np.ndarray) -> Any:
+    """What a slab costs more as a job of its own."""
+    share = slab.prod(axis=-1) / whole.prod(axis=-1)
+    return best_job_cycles(machine, statement, slab) - share * best_job_cycles(machine, statement, whole)
+
+
+def _with_length(lengths: np.ndarray, at: int, length: Any) -> np.ndarray:
+    changed = lengths.copy()
+    changed[..., at] = np.minimum(length, lengths[..., at])
+    return changed
+
+
+def field_bytes(stencil: Stencil, tiles: np.ndarray) -> dict[str, Any]:
+    return {
+        name: aligned((tiles + np.sum(stencil.halos[name], axis=1)).prod(axis=-1) * field.element_bytes)
+        for name, field in stencil.fields.items()
+    }
+
+
+def other_bytes(program: Program, stencil: Stencil, tiles: np.ndarray) -> Any:
+    """At most, for the operands that are no fields. The interior and each slab of a stage have their own."""
+    total: Any = 0
+    for stage in stencil.stages:
+        extents = dict.fromkeys(stage.statement.variables, 1)
+        extents |= {
+            name: np.minimum(tiles[..., at], len(stage.box[at])) for at, name in enumerate(stage.variables) if name
+        }
+        pieces = 1 + 2 * stencil.rank
+        others = [access for access in stage.statement.reads if access not in stage.taps]
+        for operand in operands_of(stage.statement, others, with_target=False):
+            size = np.prod(np.broadcast_arrays(1, *operand.lengths(extents)), axis=0)
+            total += pieces * ALIGNMENT + size * size_of(program.type_of(operand.data)) * (
+                2 if len(operand.variables) == stencil.rank else pieces
+            )
+        total += pieces * ALIGNMENT * len(uniform_parts(stage.statement))
+    return total + _packed_bytes(stencil, tiles)
+
+
+def _packed_bytes(stencil: Stencil, tiles: np.ndarray) -> Any:
+    """For the borders that are packed, at both ends."""
+    total: Any = 0
+    whole = list(map(len, stencil.hull()))
+    for name in stencil.written:
+        extended = tiles + np.sum(stencil.halos[name], axis=1)
+        for at, widths in enumerate(stencil.halos[name]):
+            size = extended.prod(axis=-1) // extended[..., at] * sum(widths) * stencil.fields[name].element_bytes
+            is_packed = needs_packing(_with_length(tiles, at, max(widths))) & (tiles[..., at] < whole[at]) & (size > 0)
+            total = total + is_packed * 2 * (size + 3**stencil.rank * ALIGNMENT)
+    return total
+
+
+def free_bytes(machine: Machine) -> int:
+    return machine.l1.bytes - aligned(machine.l1.reserved_bytes)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """As the fields of a Blocking."""
+
+    tiles: np.ndarray
+    spans: np.ndarray
+    teams: np.ndarray
+    depths: np.ndarray
+    margins: np.ndarray  # both sides together, if the dimension is cut
+
+    def __getitem__(self, chosen: Any) -> "Candidates":
+        return Candidates(*(column[chosen] for column in vars(self).values()))
+
+
+def _stage_cycles(machine: Machine, stencil: Stencil, stage: Stage, found: Candidates) -> Any:
+    """With the halos that it reads, which it either waits for or computes around."""
+    lengths = np.minimum(found.tiles, list(map(len, stage.box)))
+    waiting = splitting = np.zeros(len(lengths))
+    for name in {tap.field for tap in stage.taps.values()} & set(stencil.written):
+        field = stencil.fields[name]
+        for at, widths in enumerate(reach([tap for tap in stage.taps.values() if tap.field == name], stencil.rank)):
+            sides: Any = sum(map(bool, widths))
+            if sides and len(stage.box[at]) > max(widths):
+                sides = np.where(field.is_periodic(at), sides, np.minimum(sides, found.spans[:, at] - 1))
+                slab = _with_length(lengths, at, max(widths))
+                messages = ceil_quotient(max(widths), found.tiles[:, at])
+                waiting = waiting + sides * messages * message_cycles(machine, slab, field.element_bytes)
+                splitting = splitting + sides * slab_cycles(machine, stage.statement, lengths, slab)
+    computing = best_job_cycles(machine, stage.statement, lengths)
+    return np.minimum(computing + waiting, np.maximum(computing, waiting) + splitting)
+
+
+def estimate(program: Program, stencil: Stencil, found: Candidates) -> tuple[np.ndarray, np.ndarray]:
+    """The cycles and the HBM bytes."""
+    machine, iterations = program.machine, stencil.iterations or 1
+    whole, windows = np.array(list(map(len, stencil.hull()))), found.spans * found.tiles
+    is_cut = windows < whole
+    cores = np.minimum(whole, windows - found.margins)
+    counts = ceil_quotient(whole, cores)
+    rounds, visits = ceil_quotient(counts.prod(axis=1), found.teams), ceil_quotient(iterations, found.depths)
+    overlaps = {
+        name: ((found.margins + np.sum(halo, axis=1)) * is_cut).any(axis=1) for name, halo in stencil.halos.items()
+    }
+    carried = [name for name in stencil.results if not stencil.fields[name].is_fresh]
+    visits = visits + visits % 2 * np.any([np.zeros_like(visits), *(overlaps[name] for name in carried)], axis=0)
+
+    hbm_bytes = in_accesses = own_cycles = np.zeros(len(rounds))
+    for name, field in stencil.fields.items():
+        halo = np.sum(stencil.halos[name], axis=1) * (overlaps[name][:, None] | (name not in stencil.written))
+        loaded = whole + (counts - 1) * found.margins + (counts * found.spans - 1) * halo
+        moves = [(visits * (not field.is_fresh), found.tiles + halo, loaded)]
+        moves += [(1 if field.is_fresh else visits, np.minimum(found.tiles, cores), whole)] * field.is_result
+        for times, each, total in moves:
+            size = times * total.prod(axis=-1, dtype=float) * field.element_bytes
+            row = each[:, -1] * field.element_bytes
+            hbm_bytes, in_accesses = hbm_bytes + size, in_accesses + size * (1 + machine.hbm.access_bytes / row)
+            own_cycles = own_cycles + times * rounds * transfer_cycles(machine, each, field.element_bytes)
+
+    latency = 2 * (machine.hbm.latency_cycles + machine.hbm.wake_cycles) + _MESSAGE_CYCLES * len(stencil.fields)
+    shared_cycles = in_accesses / machine.hbm_bytes_per_cycle
+    moving = np.maximum(shared_cycles, own_cycles) + visits * rounds * latency
+    computing = rounds * iterations * sum(_stage_cycles(machine, stencil, stage, found) for stage in stencil.stages)
+    sizes = field_bytes(stencil, found.tiles)
+    second_slots = sum(sizes[name] for name, field in stencil.fields.items() if field.is_result or not field.is_fresh)
+    has_room = sum(sizes.values()) + second_slots + 2 * other_bytes(program, stencil, found.tiles) <= free_bytes(
+        machine
+    )
+    prefetches = has_room & (visits == 1) & (stencil.loop is None)
+    overlapped = np.maximum(computing, moving) + np.minimum(computing, moving) / rounds
+    return np.where(prefetches, overlapped, computing + moving), hbm_bytes
+
+
+def cycles_kernel_by_kernel(machine: Machine, stencil: Stencil) -> float:
+    total = 0.0
+    for stage in stencil.stages:
+        lengths = np.array(list(map(len, stage.box)))
+        passes = sum(
+            stencil.fields[name].element_bytes for name in {stage.target, *(t.field for t in stage.taps.values())}
+        )
+        computing = best_job_cycles(machine, stage.statement, lengths) / machine.mesh.clusters
+        total += max(computing, lengths.prod() * passes / machine.hbm_bytes_per_cycle) + _KERNEL_CYCLES
+    return total * (stencil.iterations or 1)

@@ -1,0 +1,37 @@
+"""Parts of an expression that are the same all over a tile, so that the scalar core computes them once."""
+
+from dataclasses import replace
+
+from softhier.ir.blocks import Statement, free_variables
+from softhier.ir.indices import ZERO
+from softhier.ir.program import Program
+from softhier.ir.storage import new_buffer, own
+from softhier.ir.values import Operation, Position, Value, parts, reads
+
+
+def uniform_parts(statement: Statement) -> list[Value]:
+    """The largest ones that take any work, such as a source that changes with time."""
+
+    def visit(value: Value) -> list[Value]:
+        positions = [part.index for part in parts(value) if isinstance(part, Position)]
+        used = free_variables([*positions, *(index for access in reads(value) for index in access.index)])
+        if isinstance(value, Operation | Position) and used.isdisjoint(statement.variables):
+            return [value]
+        return [found for part in value.operands for found in visit(part)] if isinstance(value, Operation) else []
+
+    return list(dict.fromkeys(visit(statement.value)))
+
+
+def with_uniform_parts_first(program: Program, statement: Statement) -> list[Statement]:
+    """Scalar statements that leave them in L1, and the statement that reads them there."""
+    first: dict[Value, Statement] = {}
+    for value in uniform_parts(statement):
+        buffer = program.add_array("uniform", new_buffer(program.machine.mesh.shape, value.dtype, (1,)))
+        first[value] = replace(statement, name=buffer, target=own(buffer, (ZERO,)), value=value, axes=(), combine=None)
+
+    def visit(value: Value) -> Value:
+        if value in first:
+            return program.read(first[value].target)
+        return replace(value, operands=tuple(map(visit, value.operands))) if isinstance(value, Operation) else value
+
+    return [*first.values(), replace(statement, value=visit(statement.value))]
