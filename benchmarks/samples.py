@@ -20,7 +20,7 @@ from softhier.pipeline import default_pipeline
 from softhier.transformations import Bind
 from softhier.verification import Reference
 
-SAMPLES = sorted((Path(__file__).parents[1] / "samples").glob("*.py"))
+SAMPLES = sorted(path for path in (Path(__file__).parents[1] / "samples").glob("*.py") if "SIZES" in path.read_text())
 COMMAND = str(Path(sys.executable).with_name("softhier-opt"))
 REPEATS = 3
 

@@ -4,6 +4,8 @@ from softhier.ir.blocks import statements
 from softhier.ir.program import Program
 from softhier.sim import Counters
 
+_UNITS = {"mmu": "MMU", "vector": "vector units", "scalar": "scalar core", "dma": "DMA", "transposer": "transposer"}
+
 
 @dataclass(frozen=True)
 class KernelReport:
@@ -22,7 +24,7 @@ class KernelReport:
         tile = f", tile {'x'.join(map(str, self.tile))}" if self.tile else ""
         tile += f", time depth {self.time_depth}" if self.time_depth else ""
         clusters = "x".join(map(str, self.grid or ()))
-        unit = {"mmu": "MMU", "vector": "vector units", "scalar": "scalar core"}[self.unit]
+        unit = _UNITS[self.unit]
         return f"{self.dataflow} on {clusters} clusters{tile}, {unit}" + (f" ({self.reason})" if self.reason else "")
 
 
@@ -73,7 +75,11 @@ def describe_kernels(program: Program) -> list[KernelReport]:
         remark = program.target.remarks.get(statement.name)
         if remark and remark.dataflow:
             steps = ["to-mmu"] if statement.combine else []  # Only a reduction might have gone there.
-            steps = [] if statement.unit == "mmu" else steps + ["to-vector"] * (statement.unit == "scalar")
+            steps = (
+                []
+                if statement.unit not in ("scalar", "vector")
+                else steps + ["to-vector"] * (statement.unit == "scalar")
+            )
             reason = "; ".join(remark.declined.get(step, f"{step} was not applied") for step in steps) or None
             place = remark.dataflow, remark.tile, statement.grid, statement.unit
             kernels[statement.name] = KernelReport(

@@ -14,7 +14,7 @@ import numpy as np
 from softhier.ir.blocks import free_variables
 from softhier.ir.indices import ceil_quotient
 from softhier.ir.values import Position, parts
-from softhier.transformations.stencils.boxes import Box, Offset, moved, widened
+from softhier.transformations.stencils.boxes import Box, Offset, around, moved, widened
 from softhier.transformations.stencils.finding import periodic_ghosts
 from softhier.transformations.stencils.stencil import Image, Stage, Stencil
 from softhier.transformations.step import NotApplicableError
@@ -134,8 +134,12 @@ class Blocking:
         return self.unrolled(stage.box, self.margins[self.stencil.stages.index(stage)])
 
     def loaded(self, name: str) -> Box:
-        """Of a field that is written."""
-        return self.unrolled(self.stencil.hull(name), self.margin + self.stencil.halos[name])
+        """Of a field that is written, with its ghosts in the dimensions that no window cuts."""
+        spans = self.unrolled(self.stencil.hull(name), self.margin + self.stencil.halos[name])
+        return tuple(
+            span if self.is_cut[at] else around((image.span,) for image in self.images(name, at))[0]
+            for at, span in enumerate(spans)
+        )
 
     def defined(self, name: str) -> tuple[Box, Box | None]:
         """The written positions for which their clusters have values, and of those, the ones in the first window."""

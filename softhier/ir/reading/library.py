@@ -11,11 +11,12 @@ from dace.libraries.linalg.nodes.tensordot import TensorDot
 from dace.libraries.linalg.nodes.transpose import Transpose
 from dace.libraries.linalg.nodes.ttranspose import TensorTranspose
 from dace.libraries.standard.nodes import Reduce
+from dace.libraries.standard.nodes.cshift import CShift, ShiftDirection
 from dace.libraries.standard.nodes.merge_node import MergeLibraryNode
 from dace.sdfg import nodes
 
 from softhier.ir.blocks import Axis, Blocks
-from softhier.ir.indices import ONE, Index
+from softhier.ir.indices import ONE, Index, modulo
 from softhier.ir.reading.scope import Region, Scope
 from softhier.ir.tasklets import operate, select, typed
 from softhier.ir.values import Access, Value, reads
@@ -189,11 +190,20 @@ def _read_where(call: _Call) -> Blocks:
     return call.assign(axes, select(*(call.read(call.inputs[name].broadcast(_point(axes))) for name in names)))
 
 
+def _read_roll(call: _Call) -> Blocks:
+    node, (region,) = call.node, call.inputs.values()
+    axes, shift = call.scope.new_axes(region.shape), call.scope.index(node.shift, "a shift")
+    point, at = _point(axes), node.dim - 1
+    point[at] = modulo(point[at] + (-shift if node.direction is ShiftDirection.NUMPY else shift), region.shape[at])
+    return call.assign(axes, call.read(region.element(point)))
+
+
 _READERS: dict[type, Callable[[_Call], Blocks]] = {
     **dict.fromkeys((MatMul, Gemm, Gemv, BatchedMatMul, Dot), _read_product),
     **dict.fromkeys((Transpose, TensorTranspose), _read_transpose),
     TensorDot: _read_tensor_dot,
     Reduce: _read_reduce,
+    CShift: _read_roll,
     MergeLibraryNode: _read_where,
 }
 

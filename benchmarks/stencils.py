@@ -1,0 +1,97 @@
+"""Prints the sample stencils' cycles beside their bound and without streams, their weak scaling, and time blocking."""
+
+import copy
+import functools
+import math
+from pathlib import Path
+
+import dace
+from gemm import print_head, print_row
+
+import softhier
+from softhier.arch import Machine
+from softhier.cli.loading import load_program
+from softhier.execution import Executable
+from softhier.ir.blocks import sites
+from softhier.ir.reading import read_program
+from softhier.ir.registers import full_value, varies_along_strip
+from softhier.ir.values import Operation, Read, parts, size_of
+from softhier.pipeline import default_pipeline
+from softhier.transformations import Bind, Canonicalize
+from softhier.transformations.stencils.finding import time_loop
+
+# One cluster's block, and the boundary around all blocks. The mesh shares out the first two sizes.
+BLOCKS = {
+    "jacobi": ({"M": 128, "N": 128}, 2),
+    "heat3d": ({"L": 16, "M": 16, "N": 128}, 2),
+    "fdtd": ({"M": 128, "N": 128}, 0),
+    "hdiff": ({"M": 96, "N": 96}, 4),
+}
+MESHES = (2, 4, 8, 16, 32)
+
+
+@functools.cache
+def sample(name: str) -> tuple[dace.SDFG, dict[str, int]]:
+    loaded = load_program(Path(__file__).parents[1] / "samples" / f"{name}.py", None)
+    return loaded.sdfg, loaded.sizes
+
+
+def bound_to(name: str, machine: Machine | str, sizes: dict[str, int]) -> dace.SDFG:
+    sdfg = copy.deepcopy(sample(name)[0])
+    Bind(arch=machine, sizes=sample(name)[1] | sizes).apply_pass(sdfg, {})
+    return sdfg
+
+
+def measured(
+    name: str, dataflow: str | None = None, machine: Machine | str = "generic-4x4", **sizes: int
+) -> softhier.Report:
+    sdfg = bound_to(name, machine, sizes)
+    for step in default_pipeline(dataflow):
+        step.apply_pass(sdfg, {})
+    return Executable(sdfg).run(None)[1]
+
+
+def vector_bound(name: str) -> int:
+    """If every stage kept the busier of the units' two pipes full: the one for L1, or the one for operations."""
+    sdfg = bound_to(name, "generic-4x4", {})
+    Canonicalize().apply_pass(sdfg, {})
+    program = read_program(sdfg)
+    stencil, machine, moved = time_loop(program, program.body[-1], {}), program.machine, 0
+    for statement in (site.leaf for site in sites(stencil.blocks) if site.leaf.axes):
+        varying = {part for part in parts(full_value(statement)) if varies_along_strip(part, statement)}
+        reads, operations = (sum(isinstance(part, kind) for part in varying) for kind in (Read, Operation))
+        points = math.prod(int(axis.extent) for axis in statement.axes)
+        moved += points * max(1 + reads, operations) * size_of(statement.value.dtype)
+    return moved * stencil.iterations // (machine.mesh.clusters * machine.vector.units * machine.vector.bytes_per_cycle)
+
+
+def cycles_per_step(name: str, side: int) -> float:
+    block, boundary = BLOCKS[name]
+    sizes = {key: size * (side if at < 2 else 1) + boundary for at, (key, size) in enumerate(block.items())}
+    machine = softhier.load_machine("generic-4x4", {"mesh.x": side, "mesh.y": side})
+    short, long = (measured(name, None, machine, T=steps, **sizes).cycles for steps in (20, 220))
+    return (long - short) / 200
+
+
+def main() -> None:
+    print_head("Sample", "Sizes", "Cycles", "Vector bound", "Of the bound", "`overlapped`", "`direct`")
+    for name in BLOCKS:
+        cycles, bound = measured(name).cycles, vector_bound(name)
+        sizes = ", ".join(f"{key}={size}" for key, size in sample(name)[1].items())
+        others = (measured(name, dataflow).cycles for dataflow in ("overlapped", "direct"))
+        print_row(name, sizes, cycles, bound, f"{bound / cycles:.0%}", *others)
+    print()
+    print_head("Sample", "Block", "Cycles per step on 2x2", *(f"{side}x{side}" for side in MESHES[1:]))
+    for name, (block, _) in BLOCKS.items():
+        first, *others = (cycles_per_step(name, side) for side in MESHES)
+        print_row(name, "x".join(map(str, block.values())), round(first), *(f"{first / each:.1%}" for each in others))
+    print()
+    print_head("Jacobi, 4096 x 4096, 16 sweeps", "Time depth", "Cycles", "HBM bytes")
+    for dataflow in (None, "direct"):
+        report = measured("jacobi", dataflow, M=4096, N=4096, T=8)
+        traffic = report.hbm_read_bytes + report.hbm_write_bytes
+        print_row(report.kernels[0].dataflow, report.kernels[0].time_depth, report.cycles, traffic)
+
+
+if __name__ == "__main__":
+    main()
