@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 from collections import Counter
+from typing import Any
 
 import dace
 import sympy
@@ -16,26 +17,31 @@ from softhier.codegen.strips import print_strip_function
 from softhier.codegen.text import Lines, comment, string, type_name
 from softhier.errors import UnsupportedError
 from softhier.ir.blocks import (
+    CONTROL,
     Barrier,
     Block,
     Blocks,
     Branch,
+    Let,
     Loop,
     Message,
     Statement,
+    Task,
     Wait,
+    While,
     accesses,
     inside,
     leaves,
     on_grid,
     statements,
 )
-from softhier.ir.checks import missing_step
+from softhier.ir.checks import depends_on_data, missing_step
 from softhier.ir.indices import ALWAYS, COL, ROW, STEP, Condition, Index, Ranges, narrowed, tighten
 from softhier.ir.layout import layout_of
 from softhier.ir.program import Program
 from softhier.ir.reading import read_program
 from softhier.ir.storage import SLOT, address_of, has_credits, stored_shape, type_of
+from softhier.ir.values import USER_PREFIX, parts
 
 _DIVISIONS = sympy.Mod, int_floor
 
@@ -46,9 +52,15 @@ def generate_c(sdfg: dace.SDFG) -> str:
 
 
 def print_program(program: Program) -> str:
+    return listing(program)[0]
+
+
+def listing(program: Program) -> tuple[str, list[Any]]:
+    """The C, and the leaf that each of its lines stands for, if any."""
     if reason := missing_step(program):
         raise UnsupportedError(f"the SDFG is not ready for C: {reason}")
-    return _Emitter(program).text()
+    emitter = _Emitter(program)
+    return emitter.text(), emitter.code.owners
 
 
 class _Emitter:
@@ -67,15 +79,18 @@ class _Emitter:
         sizes = "".join(f", {name} = {value}" for name, value in sorted(program.target.sizes.items()))
         code.add(comment(f"{program.name} for {program.machine.name}{sizes}. Every cluster runs this program."))
         code.add('#include "softhier.h"')
+        self._print_user_operations()
         self._print_strip_functions()
         for name, layout in self.layouts.items():
             code.add()
             function = Lines()
             print_place_function(function, code.name((name, "place"), f"in_{code.names[name]}"), name, layout)
-            code.lines += function.lines
+            code.extend(function.lines)
         code.add()
         with code.block("void sh_main(void)\n{"):
             self._declare_data()
+            if depends_on_data(program):
+                code.add(f"sh_value {code.name(CONTROL, 'control')} = {{0}};")
             code.declare(ROW, "row", "sh_row()")
             code.declare(COL, "col", "sh_col()")
             ranges = on_grid({}, program.machine.mesh.shape)
@@ -83,6 +98,19 @@ class _Emitter:
             code.add()
             self._print_blocks(program.body, ranges)
         return "\n".join(code.lines) + "\n"
+
+    def _print_user_operations(self) -> None:
+        used = {getattr(part, "name", "") for found in statements(self.program.body) for part in parts(found.value)}
+        known = {name: found for name, found in self.program.target.operations.items() if USER_PREFIX + name in used}
+        if known:
+            self.code.add("#include <math.h>")
+        for name, operation in known.items():
+            names = [*operation.parameters, "sh_unused", "sh_unused_too"][:3]
+            signature, ignored = ", ".join(f"double {n}" for n in names), ", ".join(f"(void){n}" for n in names)
+            head = f"static double sh_compute_{name}({signature})"
+            self.code.extend(["", f"{head} {{ {ignored}; return {operation.c.strip()}; }}"])
+            fields = f"{string(USER_PREFIX + name)}, sh_compute_{name}"
+            self.code.add(f"static const sh_function sh_{USER_PREFIX}{name} = {{{fields}}};")
 
     def _print_strip_functions(self) -> None:
         code, buffers = self.code, {name: self.code.names[name] for name in self.buffers}
@@ -93,11 +121,7 @@ class _Emitter:
             if (text := tuple(function.lines)) not in known:
                 known[text], function = code.name(statement, statement.name), Lines()
                 print_strip_function(function, known[text], statement, buffers)
-                code.lines += [
-                    "",
-                    *([comment(statement.source.text)] if statement.source.text else []),
-                    *function.lines,
-                ]
+                code.extend(["", *([comment(statement.source.text)] if statement.source.text else []), *function.lines])
             code.names[statement] = known[text]
 
     def _declare_data(self) -> None:
@@ -115,6 +139,8 @@ class _Emitter:
 
     def _guard(self, block: Block, ranges: Ranges) -> Condition:
         """Which clusters run the block."""
+        if isinstance(block, Task):
+            return tighten(sympy.And(block.grid[0] > ROW, block.grid[1] > COL), ranges)
         if not isinstance(block, Statement | Message) or block.grid is None:
             return ALWAYS
         return tighten(sympy.And(block.grid[0] > ROW, block.grid[1] > COL, block.when), ranges)
@@ -170,13 +196,22 @@ class _Emitter:
 
     def _print_block(self, block: Block, ranges: Ranges) -> None:
         code = self.code
-        if isinstance(block, Loop):
+        code.owner = code.owner if isinstance(block, Loop | Branch) else block
+        if isinstance(block, Task):
+            self._print_blocks(block.body, inside(ranges, block))
+        elif isinstance(block, Let):
+            with code.block("{"):
+                name = code.name(block.variable, block.variable.name)
+                code.add(f"const sh_int {name} = sh_index({code.names[CONTROL]}, {block.start}, {block.stop});")
+                self._print_blocks(block.body, inside(ranges, block))
+        elif isinstance(block, Loop):
             start, stop = map(Indices(code, ranges), (block.start, block.stop))
             self._declare_invariants(block.body, ranges, (*_DIVISIONS, sympy.Min, sympy.Max))
             with code.scope():
                 name = code.name(block.variable, "step" if block.variable == STEP else block.variable.name)
                 advance = f"{name}++" if block.step == 1 else f"{name} += {block.step}"
-                with code.block(f"for (sh_int {name} = {start}; {name} < {stop}; {advance}) {{"):
+                test = f" && sh_test({code.names[CONTROL]})" if isinstance(block, While) else ""
+                with code.block(f"for (sh_int {name} = {start}; {name} < {stop}{test}; {advance}) {{"):
                     self._print_blocks(block.body, inside(ranges, block))
         elif isinstance(block, Branch):
             with self._only_if(block.condition, ranges):

@@ -7,7 +7,7 @@ from dace.symbolic import int_floor
 
 from softhier.codegen.text import Lines, literal, type_name
 from softhier.ir.indices import Condition, Index, Ranges, bounds, is_power_of_two
-from softhier.ir.values import Access, Constant, Position, Read, Value
+from softhier.ir.values import USER_PREFIX, Access, Constant, Position, Read, Value
 
 
 class Indices:
@@ -105,6 +105,8 @@ def scalar(value: Value, load: Callable[[Access], str], index: Callable[[Index],
         return f"sh_integer({index(value.index)})"
     operands = ", ".join(scalar(operand, load, index) for operand in value.operands)
     given = type_name(value.operands[0].dtype)
+    if value.name.startswith(USER_PREFIX):
+        return f"sh_apply(&sh_{value.name}, {given}, {operands}{', sh_real(0)' * (3 - len(value.operands))})"
     if value.name == "cast":
         return f"sh_cast({type_name(value.dtype)}, {given}, {operands})"
     if value.name == "select":

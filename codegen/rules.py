@@ -11,7 +11,7 @@ from softhier.codegen.blocks import Piece, piece_of
 from softhier.codegen.expressions import Indices, scalar
 from softhier.codegen.strips import operands_of
 from softhier.codegen.text import Lines, comment, type_name
-from softhier.ir.blocks import Axis, Grant, Message, Push, Statement, inside
+from softhier.ir.blocks import CONTROL, Axis, Grant, Message, Push, Statement, inside
 from softhier.ir.indices import ONE, ZERO, Index, Ranges, affine_parts, bounds, substitute
 from softhier.ir.layout import layout_of
 from softhier.ir.program import Program
@@ -164,7 +164,10 @@ class Rules:
                 self.code.add(f"const sh_value {name} = {loads[access]};")
                 loads[access] = name
             value = scalar(whole, loads.__getitem__, self.index)
-            self.code.call("sh_store", self._at(statement.target), value)
+            if statement.target == CONTROL:
+                self.code.add(f"{self.code.names[CONTROL]} = {value};")
+            else:
+                self.code.call("sh_store", self._at(statement.target), value)
 
     def message(self, message: Message) -> None:
         stream = f"&{self.code.names[message.stream]}"

@@ -9,7 +9,7 @@ from softhier.codegen.text import Lines, type_name
 from softhier.ir.blocks import Statement
 from softhier.ir.registers import Instruction, instructions, register_count, varies_along_strip
 from softhier.ir.storage import SLOT
-from softhier.ir.values import Access, Operation, Read, Value
+from softhier.ir.values import USER_PREFIX, Access, Operation, Position, Read, Value
 
 
 def operands_of(statement: Statement) -> list[Access]:
@@ -52,10 +52,14 @@ def _print_instruction(
     sources = [registers[source] for source in instruction.sources]
     if isinstance(value, Read) and varies_along_strip(value, statement):
         code.call("sh_vload", result, operands[value.access])
+    elif isinstance(value, Position):
+        code.call("sh_vindex", result, statement.variables.index(value.index))
     elif not isinstance(value, Operation) or not sources:
         code.call("sh_vfill", type_name(value.dtype), result, once(value))
     elif value.name == "cast":
         code.call("sh_vcast", type_name(value.dtype), type_name(value.operands[0].dtype), result, *sources)
+    elif value.name.startswith(USER_PREFIX):
+        code.call("sh_vapply", f"&sh_{value.name}", type_name(value.dtype), result, *(sources * 3)[:3])
     elif value.name == "select":
         code.call("sh_vselect", type_name(value.dtype), result, *sources)
     else:

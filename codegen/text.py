@@ -3,7 +3,7 @@
 import contextlib
 import math
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -19,11 +19,18 @@ class Lines:
 
     def __init__(self) -> None:
         self.lines: list[str] = []
+        self.owners: list[object] = []  # for each line, what `owner` was when it was added
+        self.owner: object = None
         self.names: dict[Hashable, str] = {}
         self._depth = 0
 
     def add(self, line: str = "") -> None:
         self.lines.append("    " * self._depth + line if line else "")
+        self.owners.append(self.owner)
+
+    def extend(self, lines: Iterable[str]) -> None:
+        for line in "\n".join(lines).split("\n"):
+            self.add(line)
 
     def call(self, function: str, *arguments: object) -> None:
         self.wrapped(f"{function}(", [str(argument) for argument in arguments], ");")
@@ -54,7 +61,7 @@ class Lines:
         for at in reversed(range(start, len(self.lines))):
             line = self.lines[at]
             if (declared := re.match(rf" {{{4 * self._depth}}}const sh_int (\w+) =", line)) and declared[1] not in used:
-                del self.lines[at]
+                del self.lines[at], self.owners[at]
             elif not line.lstrip().startswith("/*"):
                 used.update(re.findall(r"(?<![.\w])\w+", line))
 
@@ -66,7 +73,7 @@ class Lines:
 
     @contextlib.contextmanager
     def block(self, opening: str, closing: str = "}") -> Iterator[None]:
-        self.add(opening)
+        self.extend([opening])
         self._depth += 1
         start = len(self.lines)
         with self.scope():
@@ -95,7 +102,7 @@ def type_name(dtype: str) -> str:
 
 
 def literal(constant: Constant) -> str:
-    number = constant.number
+    number = constant.number.real
     if not is_float(constant.dtype):
         signed = (int(number) + 2**63) % 2**64 - 2**63
         return f"sh_integer({'INT64_MIN' if signed == -(2**63) else signed})"

@@ -9,6 +9,7 @@ from softhier.codegen import generate_c
 from softhier.errors import MismatchError, SoftHierError
 from softhier.execution import Report
 from softhier.kernel.compiling import Kernel, compile
+from softhier.kernel.user_operations import vector_operation
 from softhier.kernel.verifying import verify
 
 __all__ = [
@@ -21,5 +22,6 @@ __all__ = [
     "generate_c",
     "load_machine",
     "transformations",
+    "vector_operation",
     "verify",
 ]

@@ -104,11 +104,11 @@ def _shape(descriptor: data.Data, sizes: Mapping[str, int]) -> tuple[int, ...]:
 
 def _scalar(name: str, value: object, dtype: np.dtype) -> np.ndarray:
     given = np.asarray(value)
-    kinds = {"f": "fiub", "i": "iub", "u": "iub", "b": "b"}[dtype.kind]
+    kinds = {"c": "cfiub", "f": "fiub", "i": "iub", "u": "iub", "b": "b"}[dtype.kind]
     if (
         given.ndim
         or given.dtype.kind not in kinds
-        or (dtype.kind != "f" and given.astype(dtype).item() != given.item())
+        or (dtype.kind not in "fc" and given.astype(dtype).item() != given.item())
     ):
         raise ArgumentError(f"{name} must be one number that fits {dtype}, not {value!r}")
     return given.astype(dtype)
@@ -132,6 +132,8 @@ def _random_values(random: np.random.Generator, dtype: np.dtype, shape: tuple[in
         return np.asarray((2 * random.integers(-64, 64, shape) + 1) / 128).astype(dtype)
     if dtype.kind == "f":
         return np.asarray(random.uniform(-1, 1, shape)).astype(dtype)
+    if dtype.kind == "c":
+        return np.asarray(random.uniform(-1, 1, shape) + 1j * random.uniform(-1, 1, shape)).astype(dtype)
     if dtype.kind == "b":
         return np.asarray(random.random(shape) < 0.5)
     # No zeros, which a program may divide by.

@@ -23,6 +23,7 @@ from softhier.transformations.memory.double_buffer import DoubleBuffer
 from softhier.transformations.memory.memory_moves import MemoryMoves
 from softhier.transformations.memory.place_hbm import PlaceHbm
 from softhier.transformations.memory.synchronize import Synchronize
+from softhier.transformations.tasks.to_tasks import ToTasks
 from softhier.transformations.tiling.tile import Tile
 from softhier.transformations.units.to_mmu import ToMmu
 from softhier.transformations.units.to_vector import ToVector
@@ -49,6 +50,7 @@ __all__ = [
     "Synchronize",
     "Tile",
     "ToMmu",
+    "ToTasks",
     "ToVector",
     "coordinates",
     "set_purpose",

@@ -86,7 +86,11 @@ def mmu_product(statement: Statement, machine: Machine) -> Product:
 def check_mmu_is_faster(statement: Statement, product: Product, machine: Machine) -> None:
     """Where a factor is a vector, only one row or column of the matrix unit works."""
     groups, mmu, vector = product.groups, machine.mmu, machine.vector
-    if (groups.m and groups.n) or not mmu or not vector or not statement.parallel_axes:
+    if (groups.m and groups.n) or not mmu or not vector:
+        return
+    if not statement.parallel_axes:
+        if product.left.dtype == statement.value.dtype != "float16" and statement.value.dtype in vector.formats:
+            raise NotApplicableError("only one of the MMU's elements would work on a dot product")
         return
     on_mmu = (mmu.rows if groups.m else 1) * (mmu.columns if groups.n else 1 / (mmu.pipeline + 1))
     on_mmu *= mmu.rate(product.left.dtype)

@@ -21,7 +21,12 @@ Format = Literal[
 ]
 VectorOperation = Literal[
     "add", "sub", "mul", "div", "min", "max", "neg", "abs", "sqrt", "exp",
-    "and", "or", "xor", "not", "shl", "shr", "compare", "select", "cast",
+    "and", "or", "xor", "not", "shl", "shr", "compare", "select", "cast", "index",
+]  # fmt: skip
+Routine = Literal[
+    "floordiv", "mod", "pow", "gcd", "atan2", "hypot", "copysign", "fmod", "floor", "ceil", "rint", "trunc", "cbrt",
+    "exp2", "expm1", "log", "log2", "log10", "log1p", "erf", "sin", "cos", "tan", "asin", "acos", "atan",
+    "sinh", "cosh", "tanh", "asinh", "acosh", "atanh",
 ]  # fmt: skip
 # Of SoftHier's own architecture file. Its tools paste them into C, so they are plain.
 Attribute = StrictInt | list[StrictInt] | Annotated[str, Field(pattern=r"^[A-Za-z0-9_.+-]*$")]
@@ -163,6 +168,7 @@ class Vector(Section):
     formats: list[Format | Literal["bool"]]
     float_operations: list[VectorOperation]
     integer_operations: list[VectorOperation]
+    routines: dict[Routine, Count] = {}  # the plain instructions that each takes
     memory: str = "l1"
 
 

@@ -83,8 +83,11 @@ class Job:
         if executable and self.export:
             check_exportable(executable.program, executable.code, executable.arrays)
             check_holds_no_other_work(self.export)
-        values = self._inputs(signature, given, sizes) if self.export or not self.timing_only else {}
-        inputs = None if self.timing_only else values
+        computes = not self.timing_only or bool(executable and executable.needs_values)
+        if computes and self.timing_only:
+            note("data decides what this program does, so it is timed with its arithmetic")
+        values = self._inputs(signature, given, sizes) if self.export or computes else {}
+        inputs = values if computes else None
         if executable:
             run = executable.simulate(inputs, settings)
             outputs, report = run.arrays, executable.report(run)
@@ -96,7 +99,7 @@ class Job:
         else:
             note(f"the graph runs on the host's CPU, because it cannot be simulated yet: {unfinished}")
             outputs, report = CpuProgram(sdfg, sizes)(inputs or {}), None
-        comparison = None if inputs is None else Reference(original, sizes).compare(inputs, outputs)
+        comparison = None if self.timing_only else Reference(original, sizes).compare(values, outputs)
 
         if not (comparison and comparison.mismatch):
             writers = self._writers(stem, sdfg, executable, outputs)

@@ -37,11 +37,39 @@ def lower_to_cpu(sdfg: dace.SDFG) -> dace.SDFG:
                 shape = (*shape_of(stream), 2 + int(stream.buffer_size))
                 program.arrays[name] = data.Array(dace.int64, shape, transient=True, lifetime=stream.lifetime)
         write_program(lowered, program, _CpuWriter)
-    for array in lowered.arrays.values():
+    _join_complex_parts(lowered)
+    for _, _, array in lowered.arrays_recursive():
         if array.storage in (HBM, L1):
             array.storage = dace.StorageType.Default
         array.location = {}
     return lowered
+
+
+def _join_complex_parts(sdfg: dace.SDFG) -> None:
+    """Splits each complex argument before the program, and puts it together again afterwards."""
+    for name, array in list(sdfg.arrays.items()):
+        parts = {a.location["part"]: part for part, a in sdfg.arrays.items() if a.location.get("part_of") == name}
+        if not parts:
+            continue
+        ranges = {f"__at{dimension}": f"0:{length}" for dimension, length in enumerate(array.shape)}
+
+        def elements(arrays: dict[str, str], point: str = ", ".join(ranges)) -> dict[str, dace.Memlet]:
+            return {f"__{key}": dace.Memlet(f"{found}[{point}]") for key, found in arrays.items()}
+
+        first = sdfg.add_state_before(sdfg.start_block, is_start_block=True)
+        code = "__real = real(__both)\n__imag = imag(__both)"
+        first.add_mapped_tasklet("split", ranges, elements({"both": name}), code, elements(parts), external_edges=True)
+        if not isinstance(array, data.Scalar):
+            last, code = sdfg.add_state_after(sdfg.sink_nodes()[0]), "__both = {__real, __imag};"
+            last.add_mapped_tasklet(
+                "join",
+                ranges,
+                elements(parts),
+                code,
+                elements({"both": name}),
+                language=dace.Language.CPP,
+                external_edges=True,
+            )
 
 
 class _CpuWriter(Writer):

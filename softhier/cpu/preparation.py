@@ -1,6 +1,8 @@
 """Works around what DaCe's CPU back end does badly or not at all. These functions change the SDFG in place."""
 
 import ast
+import copy
+import math
 from collections.abc import Mapping
 
 import dace
@@ -12,6 +14,7 @@ from dace.sdfg import nodes
 from dace.symbolic import symstr
 
 from softhier.ir.identifiers import is_usable_in_c, usable_in_c
+from softhier.ir.linear_algebra import PROGRAMS, program_for
 from softhier.ir.program import unused_name
 
 _PRODUCT = """
@@ -111,7 +114,9 @@ def expand_library_nodes(sdfg: dace.SDFG) -> None:
     for node, state in list(sdfg.all_nodes_recursive()):
         if isinstance(node, MatMul | Gemm | Gemv | Dot):
             _restore_result_type(state, node)
-        if isinstance(node, MatMul | Gemm) and _is_plain_product(state, node):
+        if type(node) in PROGRAMS:
+            _replace_by_program(state, node)
+        elif isinstance(node, MatMul | Gemm) and _is_plain_product(state, node):
             _replace_by_loops(state, node)
         elif isinstance(node, nodes.LibraryNode) and "pure" in node.implementations:
             node.implementation = "pure"  # The default may need a BLAS.
@@ -120,6 +125,35 @@ def expand_library_nodes(sdfg: dace.SDFG) -> None:
     for node, _ in sdfg.all_nodes_recursive():
         if isinstance(node, nodes.MapEntry):
             node.map.schedule = dace.ScheduleType.Sequential
+
+
+def _replace_by_program(state: dace.SDFGState, node: nodes.LibraryNode) -> None:
+    """DaCe's expansions need LAPACK. Ours works on dense matrices, so the operands are copied."""
+    sdfg, (result,) = state.sdfg, state.out_edges(node)
+    dtype, lengths = sdfg.arrays[result.data.data].dtype, result.data.subset.size()
+    order = next(state.in_edges_by_connector(node, min(node.in_connectors))).data.subset.size()[-1]
+    sizes = {"order": order, "columns": sympy.sympify(math.prod(lengths)) / order}
+    inner = copy.deepcopy(program_for(PROGRAMS[type(node)], dtype))
+    inner.replace_dict({name: f"__{name}" for name in sizes})
+    names = {}
+    for edge in list(state.all_edges(node)):
+        connector = edge.dst_conn if edge.dst is node else edge.src_conn
+        shape = [order, sizes["columns"] if connector in ("_bin", "_bout") else order]
+        names[connector], _ = sdfg.add_transient(f"matrix{connector}", shape, dtype, find_new_name=True)
+    mapping = {f"__{name}": size for name, size in sizes.items() if f"__{name}" in inner.free_symbols}
+    call = state.add_nested_sdfg(inner, dict.fromkeys(node.in_connectors), dict.fromkeys(node.out_connectors), mapping)
+    for edge in list(state.all_edges(node)):
+        connector = edge.dst_conn if edge.dst is node else edge.src_conn
+        dense, whole = state.add_access(names[connector]), sdfg.make_array_memlet(names[connector])
+        moved = dace.Memlet(data=edge.data.data, subset=edge.data.subset, other_subset=whole.subset)
+        if edge.dst is node:
+            state.add_edge(edge.src, edge.src_conn, dense, None, moved)
+            state.add_edge(dense, None, call, connector, whole)
+        else:
+            state.add_edge(call, connector, dense, None, whole)
+            state.add_edge(dense, None, edge.dst, edge.dst_conn, moved)
+    state.remove_node(node)
+    expand_library_nodes(inner)
 
 
 def _restore_result_type(state: dace.SDFGState, node: nodes.LibraryNode) -> None:

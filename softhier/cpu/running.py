@@ -18,6 +18,7 @@ from dace.codegen import codegen, compiler
 from dace.config import set_temporary
 
 from softhier.cpu.lowering import OVERFLOW, UNDERFLOW, lower_to_cpu
+from softhier.cpu.meaning import start_extremes_at_infinity, use_numpy_arithmetic
 from softhier.cpu.preparation import bind_sizes, expand_library_nodes, rename_for_cpp, widen_halves
 from softhier.errors import SimulationError, SoftHierError, ToolchainError
 from softhier.toolchain import cache_root, cached, find_compiler
@@ -42,7 +43,9 @@ class CpuProgram:
             self._renamed = rename_for_cpp(self._sdfg)
             widen_halves(self._sdfg)
             try:
+                start_extremes_at_infinity(self._sdfg)
                 expand_library_nodes(self._sdfg)
+                use_numpy_arithmetic(self._sdfg)
                 bind_sizes(self._sdfg, {self._renamed.get(name, name): value for name, value in sizes.items()})
                 self._compiled = compiler.load_precompiled_sdfg(_build(self._sdfg), self._sdfg)
             except SoftHierError:

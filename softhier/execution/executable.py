@@ -1,14 +1,21 @@
+import re
+from dataclasses import replace
+
 import dace
+import numpy as np
 
 from softhier.arguments import Arrays, Signature
-from softhier.codegen.emitter import print_program
+from softhier.codegen.emitter import listing
+from softhier.errors import SimulationError
+from softhier.execution.profile import kernels_of_lines
 from softhier.execution.report import Report, describe_kernels
 from softhier.ir.blocks import written_arrays
-from softhier.ir.checks import missing_step
+from softhier.ir.checks import depends_on_data, missing_step
 from softhier.ir.layout import layout_of
 from softhier.ir.reading import read_program
-from softhier.ir.storage import address_of, in_l1, shape_of, type_of
+from softhier.ir.storage import address_of, argument_of, in_l1, is_given, shape_of, type_of
 from softhier.ir.target import find_target
+from softhier.ir.values import USER_PREFIX
 from softhier.sim import HbmArray, Run, Settings, simulate
 
 
@@ -23,15 +30,15 @@ class Executable:
         self.program = program = read_program(sdfg)
         self._pipeline = pipeline
         self.signature = Signature(sdfg)
-        self.code = print_program(program)
-        self.written = written_arrays(program.body)
+        self.code, self._owners = listing(program)
+        self.written = {argument_of(name, program.arrays[name]) or name for name in written_arrays(program.body)}
         self.arrays = {
             name: HbmArray(
                 address[0] or 0,
                 address[1],
                 shape_of(array),
                 type_of(array),
-                name in self.signature.inputs,
+                is_given(name, array),
                 layout_of(array),
             )
             for name, array in program.arrays.items()
@@ -39,8 +46,36 @@ class Executable:
         }
 
     def simulate(self, inputs: Arrays | None, settings: Settings | None = None) -> Run:
-        wanted = [] if inputs is None else self.signature.outputs
-        return simulate(self.code, self.program.machine, self.arrays, inputs, wanted, settings)
+        program, signature = self.program, self.signature
+        wanted = [] if inputs is None else signature.outputs
+        if inputs is None and self.needs_values:
+            inputs = signature.made_up({}, signature.bound_sizes)
+        homes = {name: self._homes(name) for name in (*signature.inputs, *signature.results)}
+        values = inputs and {home: getattr(inputs[n], part) for n in inputs for part, home in homes[n].items()}
+        stored = [home for name in wanted for home in homes[name].values()]
+        costs = {USER_PREFIX + name: operation.cost for name, operation in program.target.operations.items()}
+        try:
+            lines = kernels_of_lines(program, self._owners)
+            run = simulate(self.code, program.machine, self.arrays, values, stored, settings, lines, costs)
+        except SimulationError as error:
+            line = re.search(r", line (\d+):", str(error))
+            source = line and getattr(self._owners[int(line[1]) - 1], "source", None)
+            raise SimulationError(source.annotate(str(error)) if source else str(error)) from None
+        return replace(
+            run, arrays={name: _joined(*map(run.arrays.__getitem__, homes[name].values())) for name in wanted}
+        )
+
+    @property
+    def needs_values(self) -> bool:
+        """Whether data decides what it does."""
+        return depends_on_data(self.program)
+
+    def _homes(self, argument: str) -> dict[str, str]:
+        """The arrays that hold its real part, and its imaginary part if it has one."""
+        own = {name: array for name, array in self.program.arrays.items() if array.location.get("part_of") == argument}
+        return dict(sorted(((array.location["part"], name) for name, array in own.items()), reverse=True)) or {
+            "real": argument
+        }
 
     def run(self, inputs: Arrays | None, settings: Settings | None = None) -> tuple[Arrays, Report]:
         """Every array argument and result as it ends up. Without inputs, the run is only timed."""
@@ -54,7 +89,15 @@ class Executable:
             program=program.name,
             machine=program.machine.name,
             sizes=program.target.sizes,
-            kernels=describe_kernels(program),
+            kernels=describe_kernels(program, run.profile),
             layouts={name: str(array.layout) for name, array in self.arrays.items() if array.layout},
             pipeline=self._pipeline,
         )
+
+
+def _joined(real: np.ndarray, imag: np.ndarray | None = None) -> np.ndarray:
+    if imag is None:
+        return real
+    both = real.astype(np.result_type(real, np.complex64))
+    both.imag = imag
+    return both

@@ -1,6 +1,7 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from softhier.ir.blocks import statements
+from softhier.execution.profile import reported_kernels
 from softhier.ir.program import Program
 from softhier.sim import Counters
 
@@ -17,15 +18,19 @@ class KernelReport:
     tile: tuple[int, ...]
     grid: tuple[int, int] | None
     unit: str
-    reason: str | None  # why it is not on a faster unit
+    reason: str | None  # why it is not on a faster unit, or on more clusters
     time_depth: int | None  # of a stencil that is blocked in time
+    clusters: int  # that computed for it
+    cycles: int  # of the cluster that spent most on it, with its transfers and waits but without barriers
 
     def __str__(self) -> str:
         tile = f", tile {'x'.join(map(str, self.tile))}" if self.tile else ""
         tile += f", time depth {self.time_depth}" if self.time_depth else ""
         clusters = "x".join(map(str, self.grid or ()))
         unit = _UNITS[self.unit]
-        return f"{self.dataflow} on {clusters} clusters{tile}, {unit}" + (f" ({self.reason})" if self.reason else "")
+        return f"{self.dataflow} on {clusters} clusters{tile}, {unit}, {self.cycles:,} cycles" + (
+            f" ({self.reason})" if self.reason else ""
+        )
 
 
 @dataclass(frozen=True)
@@ -69,20 +74,21 @@ def _size(count: int) -> str:
     return f"{count / unit:.4g} {name}"
 
 
-def describe_kernels(program: Program) -> list[KernelReport]:
-    kernels = {}
-    for statement in statements(program.body):
-        remark = program.target.remarks.get(statement.name)
-        if remark and remark.dataflow:
-            steps = ["to-mmu"] if statement.combine else []  # Only a reduction might have gone there.
-            steps = (
-                []
-                if statement.unit not in ("scalar", "vector")
-                else steps + ["to-vector"] * (statement.unit == "scalar")
-            )
-            reason = "; ".join(remark.declined.get(step, f"{step} was not applied") for step in steps) or None
-            place = remark.dataflow, remark.tile, statement.grid, statement.unit
-            kernels[statement.name] = KernelReport(
-                statement.name, str(statement.source), *place, reason, remark.time_depth
-            )
-    return list(kernels.values())
+def describe_kernels(program: Program, profile: Sequence[tuple[int, int]]) -> list[KernelReport]:
+    kernels = []
+    for statement, (cycles, clusters) in zip(reported_kernels(program).values(), profile, strict=True):
+        remark = program.target.remarks[statement.name]
+        steps = ["to-mmu"] if statement.combine == "add" else []  # Only a sum might have gone there.
+        steps = (
+            [] if statement.unit not in ("scalar", "vector") else steps + ["to-vector"] * (statement.unit == "scalar")
+        )
+        reasons = [
+            remark.declined.get("to-tasks"),
+            *(remark.declined.get(step, f"{step} was not applied") for step in steps),
+        ]
+        place = remark.dataflow, remark.tile, statement.grid, statement.unit
+        reason = "; ".join(filter(None, reasons)) or None
+        kernels.append(
+            KernelReport(statement.name, str(statement.source), *place, reason, remark.time_depth, clusters, cycles)
+        )
+    return kernels

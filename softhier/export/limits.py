@@ -13,7 +13,7 @@ from softhier.export.addresses import SPARED_BYTES
 from softhier.ir.blocks import Push, Statement, inside, sites, statements
 from softhier.ir.indices import bounds
 from softhier.ir.program import Program
-from softhier.ir.values import Operation, is_float, parts, size_of
+from softhier.ir.values import REAL_FUNCTIONS, Operation, is_float, parts, size_of
 from softhier.sim import HbmArray
 from softhier.transformations.step import NotApplicableError
 from softhier.transformations.units.to_vector import check_vector_operations
@@ -24,17 +24,21 @@ CODE_BYTES = 65536
 _RUNTIME_BYTES = 1200
 _BYTES_FOR_EACH = {r"\w+": 0.3, r"sh_(?:copy|push\w*|grant|clear)\(": 224, r"for \(": 59, r"sh_m(?:in|ax)\(": 100}
 _LARGEST_MMU_SIDE = 65535
-_LIBRARY_FUNCTIONS = {"exp", "log", "sin", "cos", "tan", "tanh", "pow", "mod", "floordiv"}
+_LIBRARY_FUNCTIONS = (REAL_FUNCTIONS | {"pow", "mod", "floordiv", "gcd"}) - {"sqrt", "floor", "ceil"}
 # What is only a limit on the program is checked on the program. The rest of these can be left unused.
 _FREE_KEYS = re.compile(
     r"name|flex\..*|routes|l1\.reserved_bytes|hbm\.bytes|noc\.(multicast|reduction|flow_control)|mmu\.(formats\..*|truncates|conflict_share)"
-    r"|vector\.(formats|\w+_operations)|transposer\.largest_element_bytes"
+    r"|vector\.(formats|routines.*|\w+_operations)|transposer\.largest_element_bytes"
 )
 
 
 def check_exportable(program: Program, code: str, arrays: Mapping[str, HbmArray]) -> None:
     machine = program.machine
     real = _configured(machine)
+    if program.target.operations:
+        raise UnsupportedError(f"cannot export: SoftHier has no {min(program.target.operations)}. Use its reference")
+    if any("part_of" in array.location for array in program.arrays.values()):
+        raise UnsupportedError("cannot export complex arguments: pass their real and imaginary parts as arrays")
     for site in sites(program.body):
         if isinstance(site.leaf, Push) and site.leaf.combine:
             raise UnsupportedError(
@@ -96,7 +100,8 @@ def _check_unit(program: Program, statement: Statement, lengths: list[int], real
         raise NotApplicableError(
             f"the transpose engine does not take {dtype}. Use --arch {REAL}, which does without it"
         )
-    operations = (part for part in parts(statement.value) if isinstance(part, Operation) and is_float(part.dtype))
+    operations = (part for part in parts(statement.value) if isinstance(part, Operation))
+    operations = (part for part in operations if is_float(part.dtype) or part.name == "gcd")
     if statement.unit == "scalar" and (called := {part.name for part in operations} & _LIBRARY_FUNCTIONS):
         raise NotApplicableError(
             f"{min(called)} would need the C library, whose floating-point functions go wrong on GVSoC's cores. "

@@ -5,7 +5,7 @@ A pass reads this view from the graph, changes it and writes it back. It holds n
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Literal, Self, TypeGuard
 
 from softhier.errors import Source
 from softhier.ir import values
@@ -13,6 +13,7 @@ from softhier.ir.indices import (
     ALWAYS,
     COL,
     ROW,
+    ZERO,
     Condition,
     Index,
     Ranges,
@@ -28,6 +29,8 @@ Grid = tuple[int, int]
 Group = tuple[int, int]  # the clusters whose row and column have the own one's bits wherever these masks have a one
 Unit = Literal["scalar", "vector", "mmu", "transposer", "dma"]
 Change = Callable[[Index], Index]
+# The one way from data to control flow: a register of each cluster, written right before a Let or a While reads it.
+CONTROL = Access("__control", (ZERO,))
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,8 @@ class Statement:
 
     @property
     def accesses(self) -> list[Access]:
-        return [self.target, *self.reads]
+        """Those to memory."""
+        return self.reads if self.target == CONTROL else [self.target, *self.reads]
 
     @property
     def variables(self) -> list[Symbol]:
@@ -94,7 +98,8 @@ class Statement:
         return replace(self, target=self.target.with_index(change), value=value, axes=axes, when=change(self.when))
 
     def with_accesses(self, change: Callable[[Access], Access]) -> Self:
-        return replace(self, target=change(self.target), value=values.with_accesses(self.value, change))
+        target = CONTROL if self.target == CONTROL else change(self.target)
+        return replace(self, target=target, value=values.with_accesses(self.value, change))
 
 
 @dataclass(frozen=True)
@@ -163,6 +168,34 @@ class Loop:
 
 
 @dataclass(frozen=True)
+class While(Loop):
+    """A loop that also ends if CONTROL is zero before an iteration."""
+
+
+@dataclass(frozen=True)
+class Let(Loop):
+    """Runs once, with CONTROL's value for its variable. It is a fault if that is outside the range."""
+
+
+@dataclass(frozen=True)
+class Task(Loop):
+    """Each cluster of a grid runs the body on its own, where loops and branches may differ between the clusters.
+
+    It holds no message and no barrier, and no cluster touches in HBM what another writes. Its loop is over the rows.
+    """
+
+    cols: int = 1
+
+    @classmethod
+    def on(cls, grid: Grid, body: Iterable["Block"]) -> "Task":
+        return cls(ROW, ZERO, ZERO + grid[0], tuple(body), cols=grid[1])
+
+    @property
+    def grid(self) -> Grid:
+        return int(self.stop), self.cols
+
+
+@dataclass(frozen=True)
 class Branch:
     condition: Condition
     body: tuple["Block", ...]
@@ -192,6 +225,7 @@ def inside(ranges: Ranges, *dimensions: Loop | Axis) -> dict[Symbol, tuple[int, 
     """The ranges with those of more loops or axes added. One that never runs counts as running once."""
     result = dict(ranges)
     for dimension in dimensions:
+        result |= {COL: (0, dimension.cols - 1)} if isinstance(dimension, Task) else {}
         low = bounds(dimension.start, result)[0]
         result[dimension.variable] = low, max(low, bounds(dimension.stop, result)[1] - 1)
     return result
@@ -218,6 +252,19 @@ def sites(blocks: Iterable[Block], ranges: Ranges | None = None) -> Iterator[Sit
 def leaves(blocks: Iterable[Block]) -> Iterator[Leaf]:
     for block in blocks:
         yield from leaves(block.body) if isinstance(block, Loop | Branch) else [block]
+
+
+def nested(blocks: Iterable[Block]) -> Iterator[Loop | Branch]:
+    """Every block that has a body, the outer ones first."""
+    for block in blocks:
+        if isinstance(block, Loop | Branch):
+            yield block
+            yield from nested(block.body)
+
+
+def is_counted(block: Block) -> TypeGuard[Loop]:
+    """Whether it is a plain loop, which runs for every value in its range."""
+    return type(block) is Loop
 
 
 def statements(blocks: Iterable[Block]) -> list[Statement]:

@@ -1,12 +1,17 @@
 """Whether a graph says everything that the chip will do."""
 
-from softhier.ir.blocks import Wait, accesses, leaves, statements
+from softhier.ir.blocks import CONTROL, Wait, accesses, leaves, statements, written_arrays
 from softhier.ir.program import Program
 from softhier.ir.storage import address_of, in_l1
 
 
 def is_synchronized(program: Program) -> bool:
     return any(isinstance(leaf, Wait) for leaf in leaves(program.body))
+
+
+def depends_on_data(program: Program) -> bool:
+    """Whether its course does, so that it cannot be timed without values."""
+    return CONTROL.data in written_arrays(program.body)
 
 
 def missing_step(program: Program, until_synchronized: bool = False) -> str | None:

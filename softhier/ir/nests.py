@@ -1,11 +1,13 @@
 """Turning a map or a loop around a statement into one of the statement's axes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import sympy
 
-from softhier.ir.blocks import Axis, Loop, Statement, free_variables, substituted
+from softhier.ir.blocks import Axis, Block, Loop, Statement, free_variables, substituted
 from softhier.ir.indices import ALWAYS, ZERO, Index, extreme_terms, minimum, quotient, substitute
+from softhier.ir.registers import full_value
 from softhier.ir.values import Position, parts
 
 
@@ -14,6 +16,17 @@ def with_unit_step(loop: Loop) -> Loop:
         return loop
     body = substituted(loop.body, {loop.variable: loop.start + loop.step * loop.variable})
     return Loop(loop.variable, ZERO, quotient(loop.stop - loop.start + loop.step - 1, loop.step), body)
+
+
+def in_order(statement: Statement, axes: Sequence[Axis]) -> Block:
+    """The statement with these axes as loops around it."""
+    kept = tuple(axis for axis in statement.axes if axis not in axes)
+    block: Block = replace(statement, axes=kept)
+    if statement.combine and not replace(statement, axes=kept).reduced_axes:
+        block = replace(statement, axes=kept, value=full_value(statement), combine=None)
+    for axis in reversed(axes):
+        block = Loop(axis.variable, axis.start, axis.stop, (block,))
+    return block
 
 
 def shifted(statement: Statement, axis: Axis, distance: Index) -> Statement:

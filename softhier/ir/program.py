@@ -5,6 +5,7 @@ import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
+import sympy
 from dace import data
 
 from softhier.arch import Machine
@@ -35,6 +36,11 @@ class Program:
     @property
     def machine(self) -> Machine:
         return self.target.machine
+
+    @property
+    def longest_dimension(self) -> int:
+        lengths = (sympy.sympify(length) for array in self.arrays.values() for length in array.shape)
+        return max((int(length) for length in lengths if length.is_Integer), default=1)
 
     def in_l1(self, access: Access) -> bool:
         return in_l1(self.arrays[access.data])

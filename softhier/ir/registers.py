@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from softhier.ir.blocks import Statement, free_variables
-from softhier.ir.values import COMMUTATIVE, Operation, Read, Value, is_float, parts, reads
+from softhier.ir.values import COMMUTATIVE, USER_PREFIX, Operation, Position, Read, Value, is_float, parts, reads
 
 REGISTERS = OPERANDS = 32  # as softhier.h has them
 _FREE_REGISTERS = 4  # Strips get shorter only at each power of two beyond this.
@@ -31,8 +31,9 @@ def full_value(statement: Statement) -> Value:
 
 
 def varies_along_strip(value: Value, statement: Statement) -> bool:
-    column = statement.axes[-1].variable
-    return any(column in free_variables(access.index) for access in reads(value))
+    """A strip may run through several rows, so any axis does as data."""
+    counts = any(isinstance(part, Position) and part.index.has(*statement.variables) for part in parts(value))
+    return counts or any(statement.axes[-1].variable in free_variables(access.index) for access in reads(value))
 
 
 def instructions(statement: Statement) -> list[Instruction]:
@@ -79,7 +80,7 @@ def _with_scalar_last(value: Value, statement: Statement) -> _Form:
         return value, (), None
     # SoftHier's units get the sign of a scalar wrong when they compare integers with it.
     needs_registers = value.name in ("min", "max") and not is_float(value.dtype)
-    if len(value.operands) == 2 and not needs_registers:
+    if len(value.operands) == 2 and not needs_registers and not value.name.startswith(USER_PREFIX):
         first, second = value.operands
         if not varies_along_strip(second, statement):
             return value, (first,), second

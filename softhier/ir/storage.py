@@ -13,6 +13,7 @@ from softhier.ir.indices import COL, ROW, ZERO, Index, row_major
 from softhier.ir.values import Access, size_of
 
 Purpose = Literal["left", "right", "accumulator"]
+PARTS = ("real", "imag")  # of a complex array, as NumPy names them
 ALIGNMENT = 64  # bytes; SoftHier's preload images need it in HBM
 
 dace.StorageType.register("SoftHier_HBM")
@@ -40,6 +41,19 @@ def shape_of(descriptor: data.Data) -> tuple[int, ...]:
 
 def in_l1(descriptor: data.Data) -> bool:
     return descriptor.storage == L1
+
+
+def argument_of(name: str, descriptor: data.Data) -> str | None:
+    """The argument or result whose values the array holds. A complex one has two such arrays."""
+    return descriptor.location.get("part_of", None if descriptor.transient else name)
+
+
+def is_given(name: str, descriptor: data.Data) -> bool:
+    return not (argument_of(name, descriptor) or "__return").startswith("__return")
+
+
+def new_control() -> data.Array:
+    return data.Array(dace.int64, (1,), transient=True, storage=dace.StorageType.Register)
 
 
 def is_buffer(descriptor: data.Data) -> bool:

@@ -23,11 +23,22 @@ class Remark(BaseModel):
     declined: dict[str, str] = {}  # the reason, by step
 
 
+class UserOperation(BaseModel):
+    """What `vector_operation` was given."""
+
+    parameters: tuple[str, ...]
+    c: str
+    cost: int
+    reference: str  # an expression of the parameters, as a tasklet spells it
+
+
 class Target(BaseModel):
     format: Literal[1] = 1
     machine: Machine
     sizes: dict[str, int]
+    is_rewritten: bool = False  # by a step, so that the points of its maps are known to be independent
     remarks: dict[str, Remark] = {}
+    operations: dict[str, UserOperation] = {}
 
     def remark(self, kernel: str) -> Remark:
         return self.remarks.setdefault(kernel, Remark())

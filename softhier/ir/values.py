@@ -12,7 +12,14 @@ TYPES = (
     *("float16", "float32", "float64"),
 )
 COMPARISONS = frozenset({"lt", "le", "gt", "ge", "eq", "ne"})
-REAL_FUNCTIONS = frozenset({"sqrt", "exp", "log", "sin", "cos", "tan", "tanh", "floor", "ceil"})
+COMPLEX_TYPES = ("complex64", "complex128")  # only while a graph is read
+BINARY_FUNCTIONS = frozenset({"atan2", "hypot", "copysign", "fmod"})
+REAL_FUNCTIONS = BINARY_FUNCTIONS | {
+    *("sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "erf", "floor", "ceil", "rint", "trunc"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+}
+USER_PREFIX = "user_"  # of the operations that users have registered
+REORDERABLE = ("add", "mul", "min", "max", "and", "or", "xor")
 COMMUTATIVE = frozenset({"add", "mul", "min", "max", "and", "or", "xor", "eq", "ne"})
 _WRAPPING = frozenset({"add", "sub", "mul", "neg", "and", "or", "xor"})  # Low bits depend on low bits alone.
 
@@ -33,7 +40,7 @@ class Access:
 
 @dataclass(frozen=True, eq=False)
 class Constant:
-    number: float | int
+    number: float | int | complex
     dtype: str
 
     # By spelling, so that 0.0 and -0.0 differ and NaN equals itself.
@@ -72,19 +79,29 @@ def is_float(dtype: str) -> bool:
     return dtype.startswith("float")
 
 
+def is_complex(dtype: str) -> bool:
+    return dtype in COMPLEX_TYPES
+
+
+def part_type(dtype: str) -> str:
+    """That of the real part."""
+    return np.zeros(0, dtype).real.dtype.name
+
+
 def size_of(dtype: str) -> int:
     return np.dtype(dtype).itemsize
 
 
-def constant(number: float | int, dtype: str) -> Constant:
+def constant(number: float | int | complex, dtype: str) -> Constant:
     with np.errstate(all="ignore"):
-        return Constant(np.array(number).astype(dtype).item(), dtype)
+        given = np.array(number)
+        return Constant((given if dtype in (*COMPLEX_TYPES, "bool") else given.real).astype(dtype).item(), dtype)
 
 
 def identity(combine: str, dtype: str) -> Constant:
     """What a reduction can start from without changing its result."""
-    if combine in ("add", "mul"):
-        return constant(combine == "mul", dtype)
+    if combine not in ("min", "max"):
+        return constant({"mul": 1, "and": -1}.get(combine, 0), dtype)
     if "int" in dtype:
         return Constant(int(np.iinfo(dtype).max if combine == "min" else np.iinfo(dtype).min), dtype)
     return constant(combine == "min" if dtype == "bool" else np.inf if combine == "min" else -np.inf, dtype)

@@ -1,5 +1,6 @@
 """Makes an SDFG's graph say what a view says: one state for each leaf, in loop and conditional regions."""
 
+import copy
 from collections.abc import Callable, Iterable, Mapping
 
 import dace
@@ -11,24 +12,29 @@ from dace.sdfg.state import ConditionalBlock, ControlFlowRegion, LoopRegion
 
 from softhier.ir import nodes
 from softhier.ir.blocks import (
+    CONTROL,
     Axis,
     Barrier,
     Block,
     Branch,
     Grid,
     Leaf,
+    Let,
     Loop,
     Message,
     Pop,
     Push,
     Statement,
+    Task,
     Wait,
+    While,
     accesses,
     leaves,
+    written_arrays,
 )
 from softhier.ir.indices import ALWAYS, COL, ROW, Index, minimum, split_affine, variable
 from softhier.ir.program import Program, unused_name
-from softhier.ir.storage import CLUSTERS, in_l1
+from softhier.ir.storage import CLUSTERS, argument_of, in_l1, new_control
 from softhier.ir.target import set_target
 from softhier.ir.tasklets import print_value
 from softhier.ir.values import Access
@@ -39,6 +45,9 @@ COMBINERS = {
     "mul": "lambda a, b: a * b",
     "min": "lambda a, b: min(a, b)",
     "max": "lambda a, b: max(a, b)",
+    "and": "lambda a, b: a & b",
+    "or": "lambda a, b: a | b",
+    "xor": "lambda a, b: a ^ b",
 }
 
 Scope = tuple[dace_nodes.MapEntry, dace_nodes.MapExit]
@@ -46,14 +55,17 @@ Scope = tuple[dace_nodes.MapEntry, dace_nodes.MapExit]
 
 def write_program(sdfg: dace.SDFG, program: Program, writer: Callable[[dace.SDFG], "Writer"] | None = None) -> None:
     """Replaces the SDFG's blocks and descriptors. Temporaries that nothing uses any more are dropped."""
-    used = {access.data for access in accesses(program.body)}
+    used = {access.data for access in accesses(program.body)} | written_arrays(program.body)
     used |= {leaf.stream for leaf in leaves(program.body) if isinstance(leaf, Message)}
     for block in sdfg.nodes():
         sdfg.remove_node(block)
     sdfg.arrays.clear()
-    sdfg.arrays.update({name: array for name, array in program.arrays.items() if name in used or not array.transient})
+    sdfg.arrays.update(
+        {name: array for name, array in program.arrays.items() if name in used or argument_of(name, array)}
+    )
     sdfg.symbols.clear()
     sdfg.constants_prop.clear()
+    program.target.is_rewritten = True
     set_target(sdfg, program.target)
     (writer or Writer)(sdfg).write_blocks(sdfg, program.body)
     sdfg.reset_cfg_list()
@@ -82,8 +94,9 @@ def box(data: str, spans: Iterable[tuple[Index, Index]], combine: str | None = N
 class Writer:
     cluster_schedule = CLUSTERS
 
-    def __init__(self, sdfg: dace.SDFG) -> None:
-        self.sdfg = sdfg
+    def __init__(self, sdfg: dace.SDFG, in_task: bool = False) -> None:
+        self.sdfg, self.in_task = sdfg, in_task
+        self.variables: list[str] = []  # of the loops around the next block
         self.labels: set[str] = set()
 
     def write_blocks(self, region: ControlFlowRegion, blocks: Iterable[Block]) -> None:
@@ -102,14 +115,19 @@ class Writer:
         return label
 
     def _add_block(self, region: ControlFlowRegion, block: Block, is_first: bool) -> object:
+        if isinstance(block, Task):
+            state = region.add_state(self._label("task"), is_start_block=is_first)
+            self._write_task(state, block)
+            return state
         if isinstance(block, Loop):
             name = block.variable.name
-            start, stop = python_code(block.start), python_code(block.stop)
-            label = self._label(f"for_{name}")
-            loop = LoopRegion(label, f"{name} < {stop}", name, f"{name} = {start}", f"{name} = {name} + {block.step}")
-            self.sdfg.symbols[name] = block.variable.dtype
+            first, test, following = _loop_code(block)
+            loop = LoopRegion(self._label(f"for_{name}"), test, name, f"{name} = {first}", f"{name} = {following}")
+            self.sdfg.symbols[name] = dace.int64 if isinstance(block, Let) else block.variable.dtype
             region.add_node(loop, is_start_block=is_first)
+            self.variables.append(name)
             self.write_blocks(loop, block.body)
+            self.variables.pop()
             return loop
         if isinstance(block, Branch):
             choice = ConditionalBlock(self._label("only_if"), self.sdfg, region)
@@ -121,6 +139,23 @@ class Writer:
         state = region.add_state(self._label(_title(block)), is_start_block=is_first)
         self.write_leaf(state, block)
         return state
+
+    def _write_task(self, state: dace.SDFGState, task: Task) -> None:
+        """A map over the clusters around a nested SDFG."""
+        inner, written = dace.SDFG(state.label), written_arrays(task.body)
+        names = list(dict.fromkeys(access.data for access in accesses(task.body)))
+        for name in names:
+            inner.arrays[name] = copy.deepcopy(self.sdfg.arrays[name])
+            inner.arrays[name].transient, inner.arrays[name].lifetime = False, dace.AllocationLifetime.Scope
+        if CONTROL.data in written:
+            inner.arrays[CONTROL.data] = new_control()
+        known = {name: self.sdfg.symbols[name] for name in self.variables} | {ROW.name: ROW.dtype, COL.name: COL.dtype}
+        inner.symbols.update(known)
+        type(self)(inner, in_task=True).write_blocks(inner, task.body)
+        outputs = dict.fromkeys(name for name in names if name in written)
+        node = state.add_nested_sdfg(inner, dict.fromkeys(names), outputs, {name: name for name in known})
+        memlets = {name: Memlet.from_array(name, self.sdfg.arrays[name]) for name in names}
+        self.connect(state, self.cluster_scope(state, task.grid), node, memlets)
 
     def write_leaf(self, state: dace.SDFGState, leaf: Leaf) -> None:
         if isinstance(leaf, Barrier):
@@ -192,7 +227,7 @@ class Writer:
         return memlets
 
     def cluster_scope(self, state: dace.SDFGState, grid: Grid | None) -> list[Scope]:
-        if grid is None:
+        if grid is None or self.in_task:
             return []
         ranges = {ROW.name: f"0:{grid[0]}", COL.name: f"0:{grid[1]}"}
         return [state.add_map("clusters", ranges, schedule=self.cluster_schedule)]
@@ -216,12 +251,13 @@ class Writer:
         self, state: dace.SDFGState, scopes: list[Scope], node: dace_nodes.CodeNode, memlets: Mapping[str, Memlet]
     ) -> None:
         """Wires the node through its maps. Outer memlets cover whole arrays: DaCe propagates ragged ones wrongly."""
-        state.add_node(node)
+        if node not in state.nodes():
+            state.add_node(node)
         entries, exits = [entry for entry, _ in scopes], [end for _, end in scopes]
         for path, connectors, is_input in ((entries, node.in_connectors, True), (exits, node.out_connectors, False)):
             ends: dict[str, tuple[dace_nodes.Node, str | None]] = {}
             for connector in list(connectors):
-                memlet = memlets[connector]
+                memlet = copy.copy(memlets[connector])
                 if memlet.data not in ends:
                     ends[memlet.data] = self._lead_in(state, path, memlet, is_input)
                 _join(state, ends[memlet.data], (node, connector), memlet, is_input)
@@ -244,6 +280,14 @@ class Writer:
             _join(state, end, (boundary, outside), whole, is_input)
             end = boundary, inside
         return end
+
+
+def _loop_code(loop: Loop) -> tuple[str, str, str]:
+    """Its variable's first value, the condition, and the next value."""
+    name, start, stop = loop.variable.name, python_code(loop.start), python_code(loop.stop)
+    if isinstance(loop, Let):
+        return str(CONTROL), f"{name} >= {start} and {name} < {stop}", stop
+    return start, f"{name} < {stop}" + f" and {CONTROL} != 0" * isinstance(loop, While), f"{name} + {loop.step}"
 
 
 def _join(

@@ -18,8 +18,15 @@ from dace.frontend.python.replacements import linalg
 
 from softhier.errors import ArgumentError, Source, UnsupportedError
 from softhier.kernel.einsum import einsum_as_map
+from softhier.kernel.reductions import REDUCTIONS
 
 Program: TypeAlias = DaceProgram | dace.SDFG
+_FUNCTIONS = {
+    "numpy.einsum": einsum_as_map,
+    "numpy.matmul": linalg._matmult,  # DaCe knows it only as `@`.
+    **{f"numpy.{name}": replacement for name, replacement in REDUCTIONS.items()},
+}
+_METHODS = {(kind, name): found for kind in ("Array", "View") for name, found in REDUCTIONS.items()}
 
 
 def lacks_annotations(program: Program) -> list[str]:
@@ -62,8 +69,8 @@ def sdfg_of(program: Program, examples: Mapping[str, object] | None = None) -> d
             contextlib.redirect_stdout(printed),
             contextlib.redirect_stderr(printed),
             warnings.catch_warnings(),
-            # DaCe knows np.matmul only as `@`.
-            mock.patch.dict(Replacements._rep, {"numpy.einsum": einsum_as_map, "numpy.matmul": linalg._matmult}),
+            mock.patch.dict(Replacements._rep, _FUNCTIONS),
+            mock.patch.dict(Replacements._method_rep, _METHODS),
         ):
             warnings.simplefilter("ignore")
             return program.to_sdfg(**(typed if lacks_annotations(program) else {}))

@@ -43,8 +43,16 @@ typedef enum {
     SH_ADD, SH_SUB, SH_MUL, SH_DIV, SH_FLOORDIV, SH_MOD, SH_POW, SH_MIN, SH_MAX,
     SH_AND, SH_OR, SH_XOR, SH_SHL, SH_SHR,
     SH_LT, SH_LE, SH_GT, SH_GE, SH_EQ, SH_NE, /* these give SH_BOOL */
-    SH_NEG, SH_NOT, SH_ABS, SH_SQRT, SH_EXP, SH_LOG, SH_SIN, SH_COS, SH_TAN, SH_TANH, SH_FLOOR, SH_CEIL
+    SH_NEG, SH_NOT, SH_ABS, SH_SQRT, SH_EXP, SH_FLOOR, SH_CEIL, SH_RINT, SH_TRUNC, SH_COPYSIGN,
+    SH_GCD, SH_FMOD, SH_HYPOT, SH_ATAN2, SH_CBRT, SH_EXP2, SH_EXPM1, SH_LOG, SH_LOG2, SH_LOG10, SH_LOG1P, SH_ERF,
+    SH_SIN, SH_COS, SH_TAN, SH_ASIN, SH_ACOS, SH_ATAN, SH_SINH, SH_COSH, SH_TANH, SH_ASINH, SH_ACOSH, SH_ATANH
 } sh_op;
+
+/* An operation of the program's own, on floating-point types. The machine knows its cost by its name. */
+typedef struct {
+    const char *name;
+    double (*compute)(double a, double b, double c);
+} sh_function;
 
 #define SH_L1 (-1)
 #define SH_HBM(controller) (controller)
@@ -142,7 +150,11 @@ sh_value sh_unary(sh_op op, sh_type type, sh_value a);
 sh_value sh_binary(sh_op op, sh_type type, sh_value a, sh_value b);
 sh_value sh_select(sh_value condition, sh_value a, sh_value b);
 sh_value sh_cast(sh_type to, sh_type from, sh_value a);
-int sh_test(sh_value condition); /* the only way from data to control flow */
+sh_value sh_apply(const sh_function *function, sh_type type, sh_value a, sh_value b, sh_value c);
+
+/* The only ways from data to control flow and to addresses. An index must be at least `start`, and below `stop`. */
+int sh_test(sh_value condition);
+sh_int sh_index(sh_value integer, int64_t start, int64_t stop);
 
 /* ---- Vector units: one job at a time ----
  *
@@ -176,6 +188,8 @@ sh_value sh_vfirst(int operand); /* the operand's element at the start of the st
 void sh_vload(int to, int operand);
 void sh_vstore(int operand, int from);
 void sh_vfill(sh_type type, int to, sh_value value);
+void sh_vindex(int to, int dimension); /* as SH_I64: each element's plane (0), row (1) or column (2) */
+void sh_vapply(const sh_function *function, sh_type type, int to, int a, int b, int c);
 void sh_vunary(sh_op op, sh_type type, int to, int a);
 void sh_vbinary(sh_op op, sh_type type, int to, int a, int b);
 void sh_vscalar(sh_op op, sh_type type, int to, int a, sh_value b);

@@ -58,6 +58,7 @@ class Run:
     events: int
     subnormal_sums: int  # that an MMU has truncated to float16
     host_kib: int  # the simulator's peak memory
+    profile: list[tuple[int, int]]  # each kernel's cycles and clusters
 
 
 def simulate(
@@ -67,8 +68,14 @@ def simulate(
     inputs: Mapping[str, np.ndarray] | None,
     wanted: Sequence[str] = (),
     settings: Settings | None = None,
+    kernel_of_line: Sequence[int] = (),
+    costs: Mapping[str, int] | None = None,
 ) -> Run:
-    """Runs the C program and gives the wanted arrays as they end up. Without `inputs`, it only takes the time."""
+    """Runs the C program and gives the wanted arrays as they end up. Without `inputs`, it only takes the time.
+
+    `costs` has the instructions of the program's own operations.
+    """
+    routines: dict[Any, int] = dict(machine.vector.routines.items()) if machine.vector else {}
     executable, settings = build_simulator(code), settings or Settings()
     with tempfile.TemporaryDirectory(prefix="softhier-") as folder:
         description, image = (
@@ -83,6 +90,8 @@ def simulate(
                 if array.is_input
                 for at in array.controllers
             ),
+            *(f"routine {name} {count}" for name, count in {**routines, **(costs or {})}.items()),
+            *(f"kernel_of_line {number}" for number in kernel_of_line),
             f"timing_only {int(inputs is None)}",
             f"cycle_limit {settings.max_cycles}",
             f"perturbation {-1 if settings.perturb is None else settings.perturb}",
@@ -93,7 +102,9 @@ def simulate(
         for name, values in (inputs or {}).items():
             image.write(arrays[name], values)
         counts = _run([executable, description, Path(folder, "hbm")], Path(folder, "errors"), settings.progress)
-        of_run = {name: counts.pop(name) for name in ("timer_cycles", "events", "subnormal_sums", "host_kib")}
+        of_run = {
+            name: counts.pop(name) for name in ("timer_cycles", "events", "subnormal_sums", "host_kib", "profile")
+        }
         return Run({name: image.read(arrays[name]) for name in wanted}, Counters(**counts), **of_run)
 
 

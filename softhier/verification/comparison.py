@@ -63,7 +63,7 @@ class Reference:
         return Comparison(largest, self._tolerance, mismatch)
 
     def _rounding(self, expected: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        if dtype.kind != "f":
+        if dtype.kind not in "fc":
             return np.zeros(expected.shape)
         magnitude = np.nan_to_num(np.abs(expected).astype(np.float64), posinf=0)
         # An element that happens to lie near zero went through values as large as its neighbours'.
@@ -72,7 +72,7 @@ class Reference:
         return self._tolerance * np.maximum(magnitude, max(small, float(np.finfo(dtype).tiny)))
 
     def _perturbed(self, array: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        if array.dtype.kind != "f":
+        if array.dtype.kind not in "fc":
             return array
         return np.asarray(array * (1 + 2 * self._tolerance * random.standard_normal(array.shape)))
 
@@ -80,8 +80,8 @@ class Reference:
 def _errors(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
     """Infinite where only one side is a finite number, and at least one where integers differ."""
     rounded = expected.astype(actual.dtype)
-    difference = np.abs(actual.astype(np.float64) - expected)
-    if actual.dtype.kind != "f":
+    difference = np.abs(actual.astype(np.result_type(actual, np.float64)) - expected)
+    if actual.dtype.kind not in "fc":
         return np.where(actual == rounded, 0, np.maximum(difference, 1))
     is_same_special = ~np.isfinite(actual) & ((actual == rounded) | (np.isnan(actual) & np.isnan(rounded)))
     return np.where(is_same_special, 0, np.nan_to_num(difference, nan=np.inf, posinf=np.inf))

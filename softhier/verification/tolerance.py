@@ -11,12 +11,12 @@ from dace.sdfg.state import LoopRegion
 from dace.transformation.passes.analysis import loop_analysis
 
 from softhier.ir.storage import type_of
-from softhier.ir.values import is_float
+from softhier.ir.values import is_float, part_type
 
 
 def relative_tolerance(sdfg: dace.SDFG, sizes: Mapping[str, int]) -> float:
     """Errors add up as a random walk does. Sums of float16 are rounded to it only once for a block of terms."""
-    types = {type_of(array) for _, _, array in sdfg.arrays_recursive()}
+    types = {part_type(type_of(array)) for _, _, array in sdfg.arrays_recursive()}
     epsilon = max((float(np.finfo(dtype).eps) for dtype in types if is_float(dtype)), default=0.0)
     steps = math.sqrt(max(_chain_lengths(sdfg, sizes), default=1))
     return epsilon * (2 + steps / 4 if "float16" in types else 8 + 4 * steps)

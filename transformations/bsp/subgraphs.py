@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from softhier.errors import suggestion
-from softhier.ir.blocks import Block, Blocks, Branch, Loop, Statement, inside, statements
+from softhier.ir.blocks import Block, Blocks, Branch, Loop, Statement, Task, inside, is_counted, statements
 from softhier.ir.indices import Ranges, Symbol, bounds, ceil_quotient, substitute
 from softhier.ir.program import Program
 from softhier.ir.values import Constant
 from softhier.transformations.axes import Groups, K, M, N, groups_of
 from softhier.transformations.bsp.description import Role
+from softhier.transformations.canonical.lets import is_control
 from softhier.transformations.canonical.wraps import unwrapped
 from softhier.transformations.memory.windows import Operand, check_affine, operands_of
 from softhier.transformations.stencils.finding import chain_at_start, time_loop
@@ -102,6 +103,10 @@ def _replaced(program: Program, blocks: Blocks, ranges: Ranges, change: Callable
     at = 0
     while at < len(blocks):
         block, following = blocks[at], blocks[at + 1] if at + 1 < len(blocks) else None
+        if is_control(block) or isinstance(block, Task):
+            result.append(block)
+            at += 1
+            continue
         stencil, length = _stencil_at_start(program, blocks[at:], ranges) or (None, 1)
         if stencil and (whole := change(stencil)):
             result += whole
@@ -122,7 +127,7 @@ def _replaced(program: Program, blocks: Blocks, ranges: Ranges, change: Callable
 def _stencil_at_start(program: Program, blocks: Blocks, ranges: Ranges) -> tuple[Stencil, int] | None:
     """With the number of blocks that it takes."""
     try:
-        if isinstance(blocks[0], Loop):
+        if is_counted(blocks[0]):
             return time_loop(program, blocks[0], ranges), 1
         return chain_at_start(program, blocks, ranges)
     except NotApplicableError:

@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 from dace.properties import Property
 
 from softhier.errors import ArgumentError, DescriptionError
-from softhier.ir.blocks import Blocks, tidied
+from softhier.ir.blocks import Blocks, statements, tidied, with_statements
 from softhier.ir.program import Program
 from softhier.ir.target import Remark
 from softhier.transformations.bsp.checker import check_kernel, check_machine, check_stencil
@@ -12,6 +14,7 @@ from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, replace_sub
 from softhier.transformations.bsp.supply import KernelSchedule
 from softhier.transformations.bsp.wishes import name_of
 from softhier.transformations.canonical.canonicalize import canonicalize
+from softhier.transformations.canonical.lets import is_control
 from softhier.transformations.step import NotApplicableError, Step
 from softhier.transformations.tiling.choice import Choice, check_fits
 from softhier.transformations.tiling.stencil_model import stencil_model
@@ -77,8 +80,12 @@ class Bsp(Step):
         if self.description and not mapped:
             reasons = "; ".join(self.declined) or "no kernel is left to map"
             raise errors[0] if errors else DescriptionError(f"{self.description.name} applies nowhere: {reasons}")
+        decisions = [found for found in statements(program.body) if is_control(found) and found.grid is None]
+        mesh = program.machine.mesh.shape  # Every cluster must know which way the program goes on.
+        program.body = with_statements(program.body, lambda s: [replace(s, grid=mesh) if s in decisions else s])
+        program.target.remarks |= {found.name: Remark(dataflow="replicated") for found in decisions}
         program.body = tidied(program.body, {})
-        return len(mapped)
+        return len(mapped) + len(decisions)
 
 
 def _applied(program: Program, subgraph: Subgraph, description: Description) -> Blocks:

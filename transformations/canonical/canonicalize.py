@@ -13,6 +13,7 @@ from softhier.ir.blocks import (
     accesses,
     free_variables,
     inside,
+    is_counted,
     rewrite,
     sites,
     statements,
@@ -25,9 +26,12 @@ from softhier.ir.program import Program, unused_name
 from softhier.ir.registers import full_value
 from softhier.ir.storage import dace_type, shape_of
 from softhier.ir.values import Access, Constant, cast
+from softhier.transformations.canonical.lets import is_control, with_simple_lets
 from softhier.transformations.canonical.lifting import lift_loops
+from softhier.transformations.canonical.regularity import as_products, with_regular_indices
 from softhier.transformations.canonical.temporaries import inline_temporaries, write_through
 from softhier.transformations.canonical.unfolding import unfolded
+from softhier.transformations.canonical.webs import split_lives
 from softhier.transformations.products import suited_product
 from softhier.transformations.step import Step
 
@@ -63,13 +67,19 @@ def canonicalize(program: Program) -> None:
     while program.body != before:
         before = program.body
         program.body = rewrite(program.body, lambda leaf, ranges: [unfolded(program, leaf, ranges)], {})
+        program.body = with_statements(program.body, lambda statement: [_without_slices_of_one(statement)])
+        split_lives(program)
         inline_temporaries(program)
-        program.body = tidied(lift_loops(program, program.body), {})
+        program.body = with_simple_lets(program, program.body, {})
+        lift_loops(program)
+        program.body = tidied(program.body, {})
     program.body = with_statements(program.body, lambda statement: [_normalized(statement)])
     program.body = write_through(program, program.body)
+    program.body = with_statements(program.body, lambda statement: as_products(program, statement))
     program.body = with_statements(program.body, lambda statement: _summed_widely(program, _normalized(statement)))
     program.body = _with_late_fills(program.body)
     _check_bounds(program)
+    program.body = rewrite(program.body, with_regular_indices, {})
 
     names = {statement.name for statement in statements(program.body) if statement.grid}
 
@@ -77,11 +87,20 @@ def canonicalize(program: Program) -> None:
         if statement.grid:
             return [statement]
         verb = "fill" if isinstance(statement.value, Constant) else "compute"
-        name = unused_name(f"{verb}_{statement.target.data.strip('_')}", names)
+        name = unused_name("decide" if is_control(statement) else f"{verb}_{statement.target.data.strip('_')}", names)
         names.add(name)
         return [replace(statement, name=name)]
 
     program.body = with_statements(program.body, named)
+
+
+def _without_slices_of_one(statement: Statement) -> Statement:
+    """The front end writes `A[i, :]` as a map over `i:i + 1` and the row."""
+    single = {
+        a.variable: a.start for a in statement.axes if a.extent == 1 and a.start.free_symbols and not statement.grid
+    }
+    kept = tuple(axis for axis in statement.axes if axis.variable not in single)
+    return replace(statement, axes=kept).with_indices(lambda index: substitute(index, single)) if single else statement
 
 
 def _normalized(statement: Statement) -> Statement:
@@ -129,10 +148,12 @@ def _with_late_fills(blocks: Blocks) -> Blocks:
     result: list[Block] = []
     fills: list[Statement] = []
     for block in blocks:
-        used = {access.data for access in accesses([block])}
+        used = {access.data for access in accesses(fills if is_control(block) else [block])}
         result += [fill for fill in fills if fill.target.data in used]
         fills = [fill for fill in fills if fill.target.data not in used]
-        if isinstance(block, Statement) and isinstance(block.value, Constant) and not (block.grid or block.combine):
+        if is_control(block):
+            result.append(block)
+        elif isinstance(block, Statement) and isinstance(block.value, Constant) and not (block.grid or block.combine):
             fills.append(block)
         else:
             result.append(
@@ -148,7 +169,9 @@ def _check_bounds(program: Program) -> None:
         if not isinstance(statement, Statement) or statement.grid or site.condition != ALWAYS:
             continue
         dimensions: tuple[Loop | Axis, ...] = (*site.loops, *statement.axes)
-        if free_variables(end for d in dimensions for end in (d.start, d.stop)) or any(o.step > 1 for o in site.loops):
+        if free_variables(end for d in dimensions for end in (d.start, d.stop)) or any(
+            o.step > 1 or not is_counted(o) for o in site.loops
+        ):
             continue
         ranges = inside(site.ranges, *statement.axes)
         for access in statement.accesses:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from softhier.ir import values
 from softhier.ir.blocks import (
+    CONTROL,
     Block,
     Blocks,
     Branch,
@@ -20,16 +21,19 @@ from softhier.ir.blocks import (
     with_statements,
     written_arrays,
 )
-from softhier.ir.indices import Index, Ranges, Symbol, bounds, substitute
+from softhier.ir.defining import covers_whole, overwrites
+from softhier.ir.indices import Index, Ranges, Symbol, substitute
 from softhier.ir.program import Program
-from softhier.ir.storage import shape_of
+from softhier.ir.spans import Dimensions, lie_apart, lies_within
+from softhier.ir.storage import argument_of, in_l1, shape_of
 from softhier.ir.values import Access, Operation, Read, Value
 
 _LARGEST_VALUE = 400  # nodes; a value that is used twice doubles with each step of inlining
 
 
 def is_temporary(program: Program, name: str) -> bool:
-    return program.arrays[name].transient and not program.in_l1(Access(name, ()))
+    array = program.arrays[name]
+    return not argument_of(name, array) and not in_l1(array) and name != CONTROL.data
 
 
 def is_private(program: Program, name: str, blocks: Sequence[Block]) -> bool:
@@ -38,16 +42,7 @@ def is_private(program: Program, name: str, blocks: Sequence[Block]) -> bool:
     if not is_temporary(program, name) or mine != sum(access.data == name for access in accesses(program.body)):
         return False
     first = next(block for block in blocks if any(access.data == name for access in accesses([block])))
-    if not isinstance(first, Statement) or first.combine or any(access.data == name for access in first.reads):
-        return False
-    return _covers_whole(program, first, first.target)
-
-
-def _covers_whole(program: Program, statement: Statement, access: Access) -> bool:
-    spans = {axis.variable: (axis.start, axis.stop) for axis in statement.axes}
-    shape = shape_of(program.arrays[access.data])
-    covered = [spans.pop(index, (index, index + 1)) for index in access.index]
-    return covered == [(0, length) for length in shape]
+    return overwrites(program, first, name)
 
 
 def inline_temporaries(program: Program) -> None:
@@ -111,7 +106,7 @@ def _is_no_more_work(producer: Statement, consumer: Statement, readers: int) -> 
 def _fused(producer: Statement, consumer: Statement, ranges: Ranges) -> Statement | None:
     """The consumer with the producer's value in place of its result, where that is the same."""
     uses = [access for access in consumer.reads if access.data == producer.target.data]
-    found = {use: _value_at(producer, use, inside(ranges, *consumer.axes)) for use in uses}
+    found = {use: value_at(producer, use, consumer.axes, ranges) for use in uses}
     inlined = {use: value for use, value in found.items() if value is not None}
     if len(inlined) < len(uses):
         return None
@@ -119,7 +114,7 @@ def _fused(producer: Statement, consumer: Statement, ranges: Ranges) -> Statemen
     of_target = {
         read for value in inlined.values() for read in values.reads(value) if read.data == consumer.target.data
     }
-    at_risk = {read for read in of_target if not _lies_apart(read, consumer, ranges)}
+    at_risk = {read for read in of_target if not lie_apart(read, consumer.axes, consumer.target, consumer.axes, ranges)}
     if consumer.axes and at_risk and (consumer.reduced_axes or at_risk != {consumer.target}):
         return None
     value = values.with_leaves(consumer.value, lambda v: inlined.get(v.access, v) if isinstance(v, Read) else v)
@@ -128,14 +123,7 @@ def _fused(producer: Statement, consumer: Statement, ranges: Ranges) -> Statemen
     return replace(consumer, value=value, source=consumer.source if consumer.source.file else producer.source)
 
 
-def _lies_apart(read: Access, statement: Statement, ranges: Ranges) -> bool:
-    """Whether the statement writes none of the elements that are read."""
-    known = inside(ranges, *statement.axes)
-    spans = ((bounds(a, known), bounds(b, known)) for a, b in zip(read.index, statement.target.index, strict=True))
-    return any(a[1] < b[0] or b[1] < a[0] for a, b in spans)
-
-
-def _value_at(producer: Statement, use: Access, ranges: Ranges) -> Value | None:
+def value_at(producer: Statement, use: Access, around: Dimensions, ranges: Ranges) -> Value | None:
     """What the producer writes to this element, if it surely does."""
     point: dict[Symbol, Index] = {}
     for written, wanted in zip(producer.target.index, use.index, strict=True):
@@ -146,7 +134,7 @@ def _value_at(producer: Statement, use: Access, ranges: Ranges) -> Value | None:
             return None
         axis = axes[0]
         point[axis.variable] = at = wanted - (written - axis.variable)
-        if bounds(at - axis.start, ranges)[0] < 0 or bounds(axis.stop - at, ranges)[0] < 1:
+        if not lies_within(at, axis.start, axis.stop, around, ranges):
             return None
     if len(point) < len(producer.axes):
         return None
@@ -167,10 +155,10 @@ def write_through(program: Program, blocks: Blocks) -> Blocks:
 
 
 def _without_copy(program: Program, before: list[Block], copy: Statement) -> list[Block] | None:
-    if copy.combine or copy.grid or copy.reduced_axes or not isinstance(copy.value, Read):
+    if copy.combine or copy.grid or copy.target == CONTROL or copy.reduced_axes or not isinstance(copy.value, Read):
         return None
     origin = copy.value.access
-    if not _covers_whole(program, copy, origin) or free_variables(origin.index) != set(copy.variables):
+    if not covers_whole(program, copy, origin) or free_variables(origin.index) != set(copy.variables):
         return None
     if not is_private(program, origin.data, [*before, copy]):
         return None

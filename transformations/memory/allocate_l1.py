@@ -1,11 +1,13 @@
+import functools
 import itertools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 
+import networkx as nx
 import sympy
 
 from softhier.arch import Machine
 from softhier.errors import CapacityError
-from softhier.ir.blocks import Loop, Message, Site, Statement, free_variables, sites
+from softhier.ir.blocks import Let, Loop, Message, Site, Statement, Task, While, accesses, free_variables, sites
 from softhier.ir.indices import Index
 from softhier.ir.program import Program
 from softhier.ir.storage import aligned, stored_bytes
@@ -75,6 +77,12 @@ def _lifetimes(program: Program) -> dict[str, tuple[int, int]]:
             if program.in_l1(access):
                 uses.setdefault(access.data, []).append(position)
 
+    @functools.cache
+    def is_divided(loop: int) -> bool:
+        own = [site for site in order if loop in map(id, site.loops)]
+        joined = nx.Graph((a.data, id(site)) for site in own for a in accesses([site.leaf]) if program.in_l1(a))
+        return not nx.is_connected(joined) and not any(isinstance(found, Task) for found in _around(own, loop))
+
     lives = {}
     for name, positions in uses.items():
         first, last = order[positions[0]], order[positions[-1]]
@@ -84,6 +92,10 @@ def _lifetimes(program: Program) -> dict[str, tuple[int, int]]:
         outside = (
             len(shared) if _starts_anew(name, own) else len(list(itertools.takewhile(_is_alike(name, own), shared)))
         )
+        # Nothing stays in L1 from one task to the next, or while another kernel of the same loop has its turn.
+        outside = max(
+            [outside, *(at + 1 for at, loop in enumerate(shared) if isinstance(loop, Task) or is_divided(id(loop)))]
+        )
         loops = [site.loops[outside] for site in (first, last) if len(site.loops) > outside]
         positions += [at for at, site in enumerate(order) if any(a is b for a in site.loops for b in loops)]
         start = min(positions)
@@ -91,6 +103,10 @@ def _lifetimes(program: Program) -> dict[str, tuple[int, int]]:
             start -= 1  # A tile may land as soon as its exchange begins.
         lives[name] = start, max(positions)
     return lives
+
+
+def _around(own: list[Site], loop: int) -> Iterable[Loop]:
+    return itertools.takewhile(lambda found: id(found) != loop, own[0].loops)
 
 
 def _is_alike(name: str, uses: list[Site]) -> Callable[[Loop], bool]:
@@ -102,6 +118,8 @@ def _is_alike(name: str, uses: list[Site]) -> Callable[[Loop], bool]:
         assert isinstance(leaf, Statement | Message)
         deciding += [*parts - set.intersection(*conditions), leaf.when, *(axis.stop for axis in leaf.axes)]
         deciding += [index for access in leaf.accesses if access.data == name for index in access.index]
+    deciding += [end for use in uses for loop in use.loops for end in (loop.start, loop.stop)]
+    deciding += [loop.variable for use in uses for loop in use.loops if isinstance(loop, Let | While)]
     return lambda loop: loop.variable not in free_variables(deciding)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from dace.properties import Property
 
 from softhier.errors import ArgumentError
-from softhier.ir.blocks import Block, Blocks, Branch, Loop, inside, tidied
+from softhier.ir.blocks import Block, Blocks, Branch, Loop, Task, inside, is_counted, tidied
 from softhier.ir.indices import Ranges
 from softhier.ir.program import Program
 from softhier.ir.storage import SLOT, is_buffer, new_buffer, shape_of
@@ -53,7 +53,9 @@ class DoubleBuffer(Step):
     def _visit(self, program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
         result: list[Block] = []
         for block, following in itertools.zip_longest(blocks, blocks[1:]):
-            if isinstance(block, Loop) and (nest := Nest.find(program, block, ranges)):
+            if isinstance(block, Task):
+                result.append(block)
+            elif is_counted(block) and (nest := Nest.find(program, block, ranges)):
                 stages, time = self._stages(program, nest), program.new_variable("t")
                 whole, peeled = (tidied(stages.blocks(time, count), ranges) if stages else (block,) for count in (0, 1))
                 ends = itertools.pairwise([*peeled, following] if following else peeled)

@@ -14,14 +14,17 @@ from softhier.ir.blocks import (
     Blocks,
     Branch,
     Grant,
+    Let,
     Loop,
     Message,
     Pop,
     Push,
     Site,
     Statement,
+    Task,
     Wait,
     accesses,
+    is_counted,
     sites,
 )
 from softhier.ir.indices import COL, ROW, Symbol, evaluate
@@ -102,7 +105,15 @@ class Hazards:
             path = (*outer, position)
             if path in self.barriers or isinstance(block, Barrier):
                 state = self._pass_barrier(path, state)
-            if isinstance(block, Loop):
+            if isinstance(block, Task):
+                self._loops.add(path)
+                inner = (use for at, uses in self._uses.items() if at[: len(path)] == path for use in uses)
+                self._check_races(path, state, [(use, None) for use in inner])
+                state = self._finish(path, state, [])
+                state |= self._run(block.body, path, state, values)
+            elif isinstance(block, Let):
+                state = self._run(block.body, path, state, values)
+            elif isinstance(block, Loop):
                 self._loops.add(path)
                 state = self._run_loop(block, path, self._finish(path, state, []), values)
             elif isinstance(block, Branch):
@@ -116,7 +127,7 @@ class Hazards:
 
     def _run_loop(self, loop: Loop, path: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
         if (kinds := self._kinds(loop)) is None:
-            if loop.start.is_Integer and loop.stop.is_Integer:
+            if loop.start.is_Integer and loop.stop.is_Integer and is_counted(loop):
                 state = self._run(loop.body, path, state, values)
             while (more := state | self._run(loop.body, path, state, values)) != state:
                 state = more
@@ -128,12 +139,16 @@ class Hazards:
             state = step(value, state)
         return state
 
-    def _run_leaf(self, path: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
-        runs = frozenset((use, self._slot(use, values)) for use in self._uses[path])
+    def _check_races(self, path: Path, state: _State, runs: Iterable[_Run]) -> None:
         for run in runs:
             for earlier in state.since_barrier:
                 if self._race(earlier[0], run[0]) and _share_slot(earlier, run):
                     self._add_barrier(earlier[0].touch.site.path, path)
+
+    def _run_leaf(self, path: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
+        runs = frozenset((use, self._slot(use, values)) for use in self._uses[path])
+        if not any(isinstance(loop, Task) for use, _ in runs for loop in use.touch.site.loops):
+            self._check_races(path, state, runs)
         in_the_way = [
             earlier
             for earlier in state.unfinished
@@ -260,6 +275,8 @@ def _deciding(blocks: Blocks) -> Iterator[sympy.Basic]:
 def _kinds_of_iterations(loop: Loop) -> list[int] | None:
     """For each iteration, the first that has the same slots and takes the same branches."""
     if not (loop.start.is_Integer and loop.stop.is_Integer) or loop.stop - loop.start > _LONGEST_FOLLOWED_LOOP:
+        return None
+    if not is_counted(loop):
         return None
     iterations = np.arange(int(loop.start), int(loop.stop), loop.step)
     kinds = np.zeros_like(iterations)

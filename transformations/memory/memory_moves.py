@@ -4,18 +4,21 @@ from dataclasses import replace
 from softhier.errors import UnsupportedError
 from softhier.ir import values
 from softhier.ir.blocks import (
+    CONTROL,
     Block,
     Blocks,
     Branch,
     Loop,
     Statement,
+    free_variables,
     inside,
+    is_counted,
     on_grid,
     statements,
     tidied,
     written_arrays,
 )
-from softhier.ir.indices import ZERO, Ranges, bounds, narrowed
+from softhier.ir.indices import ROW, ZERO, Ranges, bounds, narrowed
 from softhier.ir.nests import used_variables
 from softhier.ir.program import Program
 from softhier.ir.storage import new_buffer
@@ -70,12 +73,13 @@ class MemoryMoves(Step):
         if _is_move(program, statement):
             return [_on_dma(program, statement)]
         far = [access for access in statement.reads if not program.in_l1(access)]
-        check_affine(statement, [*far, *([] if program.in_l1(statement.target) else [statement.target])])
+        is_target_far = statement.target != CONTROL and not program.in_l1(statement.target)
+        check_affine(statement, [*far, *[statement.target] * is_target_far])
         tile = {axis.variable: (ZERO, axis.stop) for axis in statement.axes}
         largest = {axis.variable: max(1, bounds(axis.stop, ranges)[1]) for axis in statement.axes}
         loads, stores, target = [], [], statement.target
         near: dict[Access, Access] = {}
-        for operand in operands_of(statement, far, with_target=not program.in_l1(target)):
+        for operand in operands_of(statement, far, with_target=is_target_far):
             window = operand.window(program, tile)
             capacity = (math.prod(operand.lengths(largest)),)
             descriptor = new_buffer(program.machine.mesh.shape, program.type_of(operand.data), capacity)
@@ -100,7 +104,7 @@ class MemoryMoves(Step):
         kernels = sum(statement.unit != "dma" for statement in statements(loop.body))
         # Tiles are sized for one kernel at a time, so a buffer must not stay while another kernel has its turn.
         is_alone = kernels == 1 or all(program.in_l1(statement.target) for statement in statements(loop.body))
-        if not is_alone or bounds(loop.stop - loop.start, ranges)[0] < 1:
+        if not is_alone or not is_counted(loop) or ROW in ranges or bounds(loop.stop - loop.start, ranges)[0] < 1:
             return [loop]
         hoisted = [
             block
@@ -115,12 +119,15 @@ class MemoryMoves(Step):
 
 
 def _is_move(program: Program, statement: Statement) -> bool:
-    if statement.combine:
+    indices = (index for access in statement.accesses for index in access.index)
+    goes_back = any(index.coeff(name).is_negative for index in indices for name in statement.variables)
+    if statement.combine or statement.target == CONTROL or goes_back:
         return False
     if isinstance(statement.value, Read):
         return program.in_l1(statement.target) != program.in_l1(statement.value.access)
     is_zero = statement.value == values.constant(0, statement.value.dtype)
     is_one_run = len(statement.axes) == 1 and statement.target.index[-1] == statement.variables[0]
+    is_one_run &= free_variables(statement.target.index[:-1]).isdisjoint(statement.variables)
     return is_zero and is_one_run and program.in_l1(statement.target)
 
 

@@ -8,7 +8,21 @@ from dataclasses import dataclass, field
 import networkx as nx
 import numpy as np
 
-from softhier.ir.blocks import Blocks, Loop, Message, Pop, Push, Site, Statement, accesses, inside, sites
+from softhier.ir.blocks import (
+    Blocks,
+    Branch,
+    Loop,
+    Message,
+    Pop,
+    Push,
+    Site,
+    Statement,
+    accesses,
+    inside,
+    is_counted,
+    nested,
+    sites,
+)
 from softhier.ir.indices import COL, ROW, Ranges, evaluate, every_point
 from softhier.ir.overlap import Touch, overlap_between
 from softhier.ir.program import Program
@@ -72,7 +86,7 @@ class Nest:
     def find(cls, program: Program, loop: Loop, ranges: Ranges) -> "Nest | None":
         """If the loops have fixed lengths, hold one kernel, and share no HBM data between their iterations."""
         work = [site for site in sites([loop], ranges) if isinstance(site.leaf, Statement) and site.leaf.unit != "dma"]
-        if not work:
+        if not work or not all(isinstance(found, Branch) or is_counted(found) for found in nested([loop])):
             return None
         anchor = max(work, key=_points)
         is_regular = all(inner.start == 0 and inner.stop.is_Integer and inner.step == 1 for inner in anchor.loops)
@@ -124,7 +138,7 @@ class Nest:
         return uses
 
     def _is_one_kernel(self) -> bool:
-        joined = nx.Graph((name, use.unit) for name, buffer in self.buffers.items() for use in buffer.uses)
+        joined = nx.Graph((name, id(use.site.leaf)) for name, buffer in self.buffers.items() for use in buffer.uses)
         return len(joined) > 0 and nx.is_connected(joined)
 
     def _shares_hbm(self) -> bool:

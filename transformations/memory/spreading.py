@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from softhier.arch import Machine
-from softhier.ir.blocks import Site, Statement, sites
+from softhier.ir.blocks import Let, Site, Statement, Task, is_counted, sites
 from softhier.ir.indices import COL, ROW, affine_parts, ceil_quotient, evaluate, split_condition
 from softhier.ir.layout import Digit, Layout, Share
 from softhier.ir.overlap import Touch
@@ -19,6 +19,7 @@ from softhier.ir.storage import shape_of
 from softhier.transformations.links import link_loads
 
 _SAMPLES = 4  # iterations of each transfer
+_TYPICAL_TURNS = 16
 _WORTH_A_CHANGE = 0.97
 _SCATTER_ACCESSES = 0.5  # what each further run costs a channel, since many clusters' runs compete for its banks
 _EDGE_PLACES = {"west": (None, 0), "east": (None, -1), "south": (0, None), "north": (-1, None)}
@@ -67,8 +68,13 @@ def transfers_of(program: Program) -> dict[str, list[Transfers]]:
 def _iterations(site: Site) -> tuple[dict, float]:
     """The first few in which the statement runs, and how many there are in all."""
     points, total = {}, 1.0
-    for loop in site.loops:
+    for loop in (loop for loop in site.loops if not isinstance(loop, Task)):
         low, high = site.ranges[loop.variable]
+        if not is_counted(loop) or high - low > 2**30:  # Data decides.
+            low = min(max(0, low), high)
+            high = low if isinstance(loop, Let) else min(high, low + _TYPICAL_TURNS)
+        elif loop.start.free_symbols or loop.stop.free_symbols:
+            low = (low + high) // 2
         values = np.arange(low, min(high + 1, low + 100_000), loop.step)
         runs = values[
             np.broadcast_to(

@@ -117,17 +117,20 @@ def _steps(index: Index, statement: Statement) -> Mapping[Symbol, Index] | None:
     return parts[0] if parts and all(step.is_Integer for step in parts[0].values()) else None
 
 
-def check_affine(statement: Statement, accesses: Sequence[Access]) -> None:
+def irregular_index(statement: Statement, accesses: Sequence[Access] | None = None) -> tuple[Index, str] | None:
     """Tiles need indices that move in constant steps, and a target in which no two points of a tile meet."""
-    for access in accesses:
+    for access in statement.accesses if accesses is None else accesses:
         for index in access.index:
             if (steps := _steps(index, statement)) is None:
-                problem = f"the index {index} of {access.data}, which does not move in constant steps,"
-            elif access is statement.target and not statement.grid and not _tells_apart(steps, statement):
-                problem = f"writing to {access}, where several points may meet in one element,"
-            else:
-                continue
-            raise UnsupportedError(statement.source.annotate(f"{problem} is not supported yet"))
+                return index, f"the index {index} of {access.data}, which does not move in constant steps,"
+            if access is statement.target and not statement.grid and not _tells_apart(steps, statement):
+                return index, f"writing to {access}, where several points may meet in one element,"
+    return None
+
+
+def check_affine(statement: Statement, accesses: Sequence[Access]) -> None:
+    if found := irregular_index(statement, accesses):
+        raise UnsupportedError(statement.source.annotate(f"{found[1]} is not supported yet"))
 
 
 def _tells_apart(steps: Mapping[Symbol, Index], statement: Statement) -> bool:

@@ -6,7 +6,17 @@ from dataclasses import replace
 
 import sympy
 
-from softhier.ir.blocks import Blocks, Branch, Loop, Statement, accesses, free_variables, inside, written_arrays
+from softhier.ir.blocks import (
+    CONTROL,
+    Blocks,
+    Branch,
+    Loop,
+    Statement,
+    accesses,
+    free_variables,
+    inside,
+    written_arrays,
+)
 from softhier.ir.indices import ALWAYS, Condition, Index, Ranges, bounds, substitute
 from softhier.ir.program import Program
 from softhier.ir.storage import shape_of
@@ -30,7 +40,7 @@ def chain_at_start(program: Program, blocks: Blocks, ranges: Ranges) -> tuple[St
     """The kernels from the first to the last reader of their temporaries, and how many, if any reads neighbours."""
     length, at = 1, 0
     while at < length:
-        if not isinstance(block := blocks[at], Statement) or block.grid:
+        if not isinstance(block := blocks[at], Statement) or block.grid or block.target == CONTROL:
             return None
         if is_private(program, name := block.target.data, blocks):
             length = max(length, *(n + 1 for n, b in enumerate(blocks) if any(a.data == name for a in accesses([b]))))

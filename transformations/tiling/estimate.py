@@ -21,6 +21,7 @@ from softhier.transformations.tiling.model import Model
 from softhier.transformations.tiling.shapes import Tiles
 from softhier.transformations.tiling.traffic import Flow, Traffic, most
 from softhier.transformations.tiling.unit_costs import elementwise_cycles, mmu_cycles, statement_cycles
+from softhier.transformations.units.folding import most_bytes
 
 _SHARPNESS = 6  # of the bend where computing and moving take equally long, since transfers never go quite evenly
 
@@ -55,6 +56,7 @@ class _Run:
         ]
         needed += [("packed", size) for size in self.packed_bytes]
         needed += [("uniform", 1)] * model.uniform_count
+        needed += [("fold", most_bytes(self.machine))] * bool(self.statement.combine and not model.product)
         reduction = model.schedule.reduction
         self.joins_parts = reduction is not None and not reduces_in_network(model.schedule, reduction, self.statement)
         self.buffers: dict[str, Any] = {}

@@ -43,7 +43,12 @@ def wide_axes(kernel: Kernel, product: Product | None) -> list[AxisGroup]:
             key=lambda name: min(kernel.extents[name], 16) * (1 + any(runs_along(a, [name]) for a in statement.reads)),
         )
     )
-    return [() if groups.k else groups.batch[-1:], groups.m[-1:], groups.n[-1:], k[-1:]]
+    return [
+        () if groups.k else groups.batch[-1:],
+        groups.m[-1:],
+        groups.n[-1:],
+        k[-1:] if product or statement.parallel_axes else groups.k,
+    ]
 
 
 def candidate_tiles(kernel: Kernel, machine: Machine, product: Product | None, spans: Sequence[int]) -> Tiles:

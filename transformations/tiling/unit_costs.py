@@ -11,7 +11,9 @@ from softhier.ir.blocks import Statement
 from softhier.ir.indices import Symbol, ceil_quotient
 from softhier.ir.registers import full_value
 from softhier.ir.values import Operation, Read, parts, size_of
+from softhier.transformations.axes import runs_along
 from softhier.transformations.step import NotApplicableError
+from softhier.transformations.units.folding import reduction_cycles
 from softhier.transformations.units.to_vector import check_vector_operations
 
 Sizes = Mapping[Symbol, Any]
@@ -47,5 +49,14 @@ def statement_cycles(machine: Machine, statement: Statement, tile: Sizes) -> Any
         check_vector_operations(statement, machine)
     except NotApplicableError:
         return points * instructions * machine.scalar.load_cycles
+    assert machine.vector is not None
+    names = [part.name for part in set(parts(value)) if isinstance(part, Operation)]
+    instructions += sum((count - 1) * names.count(name) for name, count in machine.vector.routines.items())
+    kept = math.prod((tile[axis.variable] for axis in statement.parallel_axes), start=1.0)
+    if statement.reduced_axes:
+        last = statement.parallel_axes[-1:]
+        is_row = not any(runs_along(access, [axis.variable for axis in last]) for access in statement.reads)
+        if is_row:
+            return reduction_cycles(machine, value.dtype, instructions, kept, points / kept, is_row).min(axis=0)
     cols = tile[statement.parallel_axes[-1].variable]
     return elementwise_cycles(machine, value.dtype, instructions, points / cols, cols)

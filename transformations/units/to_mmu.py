@@ -37,6 +37,8 @@ class ToMmu(UnitStep):
     def take(self, program: Program, statement: Statement, ranges: Ranges) -> list[Statement]:
         machine = program.machine
         product = mmu_product(statement, machine)
+        if statement in self._in_tasks:
+            raise NotApplicableError("it is part of a task, whose operands are not packed for the MMU")
         if statement.value.dtype != "float16":  # Other units would sum that in float16.
             check_mmu_is_faster(statement, product, machine)
         tiles, groups = _Tiles(program, statement, ranges), product.groups

@@ -1,13 +1,18 @@
 from dataclasses import replace
 
+import sympy
+
 from softhier.arch import Machine
 from softhier.arch.machine import Vector
 from softhier.ir import registers
-from softhier.ir.blocks import Axis, Statement
-from softhier.ir.indices import ONE, ZERO, Ranges
+from softhier.ir.blocks import Axis, Block, Loop, Statement, inside
+from softhier.ir.indices import ONE, ZERO, Ranges, affine_parts, substitute
 from softhier.ir.program import Program
-from softhier.ir.values import COMPARISONS, Operation, Position, Value, is_float
+from softhier.ir.storage import SLOT
+from softhier.ir.values import COMPARISONS, USER_PREFIX, Operation, Position, Value, is_float, parts
+from softhier.transformations.axes import runs_along
 from softhier.transformations.step import NotApplicableError
+from softhier.transformations.units.folding import folded
 from softhier.transformations.units.uniform import uniform_parts, with_uniform_parts_first
 from softhier.transformations.units.unit_step import UnitStep, is_single, with_only
 
@@ -23,29 +28,60 @@ class ToVector(UnitStep):
 
         vector(1 plane, m rows, n columns): V_l1 = 0.5 * (U_l1 + U_l1)      # each operand with its own offset
 
-    One reduced axis can be the planes, which each unit goes through in order. Apply ToMmu first, or products
-    end up here.
+    One reduced axis can be the planes, which each unit goes through in order, or a row that is folded. Further axes
+    become loops. Apply ToMmu first, or products end up here.
     """
 
     name = "to-vector"
 
-    def take(self, program: Program, statement: Statement, ranges: Ranges) -> list[Statement]:
+    def take(self, program: Program, statement: Statement, ranges: Ranges) -> list[Block]:
         check_vector_operations(statement, program.machine)
+        if statement.reduced_axes and not statement.combine:
+            raise NotApplicableError("its points write the same element in order")
+        statement = _with_runs_joined(statement, ranges)
+        parallel, reduced = _wide_axes(statement, ranges)
+        if outer := [*reduced[:-1], *parallel[: -2 if reduced else -3]][:1]:
+            inner = replace(statement, axes=tuple(axis for axis in statement.axes if axis not in outer))
+            body = self.take(program, inner, inside(ranges, *outer))
+            return [Loop(outer[0].variable, ZERO, outer[0].stop, tuple(body))]
         *first, statement = with_uniform_parts_first(program, statement)
-        parallel, reduced = (
-            [axis for axis in axes if not is_single(axis, ranges)]
-            for axes in (statement.parallel_axes, statement.reduced_axes)
-        )
-        parallel = parallel or list(statement.parallel_axes[-1:])
-        if len(reduced) > 1 or len(parallel) + len(reduced) > 3 or (reduced and not statement.combine):
-            raise NotApplicableError("its tile has more than three axes, or more than one that is reduced")
-        spare = [Axis(program.new_variable(name), ZERO, ONE) for name in ("plane", "line")]
-        planes = reduced or parallel[:-2] or spare[:1]
-        vectorized = with_only(replace(statement, unit="vector"), (*planes, *[spare[1], *parallel][-2:]))
-        needed = registers.register_count(registers.instructions(vectorized))
-        if needed > registers.REGISTERS or len(set(statement.accesses)) > registers.OPERANDS:
-            raise NotApplicableError(f"it needs more than {registers.REGISTERS} registers or operands")
-        return [*first, vectorized]
+        steps = None
+        if reduced and len(parallel) <= 1:
+            is_row = any(runs_along(access, [reduced[0].variable]) for access in statement.reads)
+            steps = folded(program, statement, ranges, parallel, reduced[0], is_row)
+        return [*first, *(_as_job(program, step, ranges) for step in steps or [statement])]
+
+
+def _wide_axes(statement: Statement, ranges: Ranges) -> list[list[Axis]]:
+    return [[a for a in axes if not is_single(a, ranges)] for axes in (statement.parallel_axes, statement.reduced_axes)]
+
+
+def _with_runs_joined(statement: Statement, ranges: Ranges) -> Statement:
+    """Reduced axes that follow one another without a gap in every operand become one."""
+    reduced = _wide_axes(statement, ranges)[1]
+    if len(reduced) < 2 or any(isinstance(part, Position) for part in parts(statement.value)):
+        return statement
+    outer, inner = reduced[-2:]
+    for access in statement.reads:
+        steps = affine_parts(access.index[-1], [outer.variable, inner.variable])[0]
+        gap = sympy.expand(steps.get(outer.variable, 0) - steps.get(inner.variable, 0) * inner.stop)
+        if gap != 0 or len(access.index) > SLOT + 2:
+            return statement
+    axes = (replace(a, stop=outer.stop * inner.stop) if a == inner else a for a in statement.axes if a != outer)
+    joined = replace(statement, axes=tuple(axes)).with_indices(lambda index: substitute(index, {outer.variable: 0}))
+    return _with_runs_joined(joined, ranges)
+
+
+def _as_job(program: Program, statement: Statement, ranges: Ranges) -> Statement:
+    parallel, reduced = _wide_axes(statement, ranges)
+    parallel = parallel or list(statement.parallel_axes[-1:])
+    spare = [Axis(program.new_variable(name), ZERO, ONE) for name in ("plane", "line", "lane")]
+    planes = reduced or parallel[:-2] or spare[:1]
+    job = with_only(replace(statement, unit="vector"), (*planes, *[*spare[1:], *parallel][-2:]))
+    needed = registers.register_count(registers.instructions(job))
+    if needed > registers.REGISTERS or len(set(statement.accesses)) > registers.OPERANDS:
+        raise NotApplicableError(f"it needs more than {registers.REGISTERS} registers or operands")
+    return job
 
 
 def check_vector_operations(statement: Statement, machine: Machine) -> None:
@@ -53,17 +89,18 @@ def check_vector_operations(statement: Statement, machine: Machine) -> None:
         raise NotApplicableError(f"{machine.name} has no vector unit")
     if machine.vector.memory != "l1":
         raise NotApplicableError(f"the vector unit works in {machine.vector.memory}, which is not supported yet")
-    if not statement.parallel_axes:
+    if not statement.axes:
         raise NotApplicableError("it gives a single value")
     _check_value(registers.full_value(statement), machine.vector, uniform_parts(statement))
 
 
 def _check_value(value: Value, vector: Vector, uniform: list[Value]) -> None:
-    if isinstance(value, Position) and value not in uniform:
-        raise NotApplicableError("it uses a loop index as data")
+    if isinstance(value, Position) and value not in uniform and "index" not in vector.integer_operations:
+        raise NotApplicableError("it uses a loop index as data, and the vector unit has no index")
     if isinstance(value, Operation) and value not in uniform:
         name, dtype = "compare" if value.name in COMPARISONS else value.name, value.operands[-1].dtype
-        if name not in (vector.float_operations if is_float(dtype) else vector.integer_operations):
+        known = (*(vector.float_operations if is_float(dtype) else vector.integer_operations), *vector.routines)
+        if name not in known and not name.startswith(USER_PREFIX):
             raise NotApplicableError(f"the vector unit has no {name} for {dtype}")
         for operand in value.operands:
             _check_value(operand, vector, uniform)

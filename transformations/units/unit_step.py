@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from softhier.ir.blocks import Axis, Block, Leaf, Statement, rewrite
+from softhier.ir.blocks import Axis, Block, Leaf, Statement, Task, nested, rewrite, statements
 from softhier.ir.indices import Ranges, bounds, substitute
 from softhier.ir.program import Program
 from softhier.transformations.step import NotApplicableError, Step
@@ -12,6 +12,7 @@ from softhier.transformations.step import NotApplicableError, Step
 class UnitStep(Step):
     def transform(self, program: Program) -> int:
         taken = []
+        self._in_tasks = set(statements(block for block in nested(program.body) if isinstance(block, Task)))
 
         def offer(leaf: Leaf, ranges: Ranges) -> list[Block]:
             if not isinstance(leaf, Statement) or leaf.unit != "scalar":
@@ -28,7 +29,7 @@ class UnitStep(Step):
         program.body = rewrite(program.body, offer, {})
         return len(taken)
 
-    def take(self, program: Program, statement: Statement, ranges: Ranges) -> list[Statement]:
+    def take(self, program: Program, statement: Statement, ranges: Ranges) -> Sequence[Block]:
         """What does the work on this pass's unit. Raises NotApplicableError if it cannot go there."""
         raise NotImplementedError
 

@@ -1,55 +1,87 @@
-"""Reads control flow: sequences of states, loops, conditions and nested SDFGs."""
+"""Reads control flow: sequences of states, loops, conditions, jumps and nested SDFGs."""
 
 import ast
-from collections import Counter
+from dataclasses import replace
 
 import dace
 import sympy
-from dace import data
 from dace.sdfg import nodes
-from dace.sdfg.state import ConditionalBlock, ControlFlowBlock, ControlFlowRegion, LoopRegion, ReturnBlock
+from dace.sdfg.state import (
+    BreakBlock,
+    ConditionalBlock,
+    ContinueBlock,
+    ControlFlowBlock,
+    ControlFlowRegion,
+    LoopRegion,
+    ReturnBlock,
+)
 from dace.transformation.passes.analysis import loop_analysis
 
-from softhier.ir.blocks import Block, Blocks, Branch, Loop
-from softhier.ir.indices import ALWAYS, ZERO, NotAnIndexError, as_condition, from_dace, narrowed
+from softhier.ir.blocks import CONTROL, Block, Blocks, Let, Loop, While, only_if
+from softhier.ir.indices import ALWAYS, ZERO, Index, as_condition, narrowed, negated
+from softhier.ir.operations import Operand, operate, select
 from softhier.ir.reading.dataflow import StateReader, counted
-from softhier.ir.reading.scope import Scope
+from softhier.ir.reading.scope import ChangingError, Scope
 from softhier.ir.reading.sources import source_of_block
-from softhier.ir.storage import type_of
+from softhier.ir.reading.symbols import assign_symbol, forget, hold_symbol, with_data_as_indices
 from softhier.ir.values import Access
+
+# While a jump is under way, a variable has its number, and the blocks that it passes do nothing.
+_CONTINUE, _BREAK, _RETURN = 1, 2, 3
+_JUMPS = {ContinueBlock: _CONTINUE, BreakBlock: _BREAK, ReturnBlock: _RETURN}
+_ENDLESS = 2**31 - 1
+_MOST_UNROLLED = 64
 
 
 def read_sdfg(scope: Scope) -> Blocks:
-    for name in _variables(scope):
-        holder = Access(scope.new_temporary(name, type_of(data.Scalar(scope.sdfg.symbols[name]))), (ZERO,))
-        scope.holders[name], scope.scalars[name] = holder, scope.program.read(holder)
-    return read_region(scope.sdfg, scope)
+    start = [block for name in {**scope.indices, **scope.scalars} for block in hold_symbol(scope, name)]
+    if any(isinstance(block, tuple(_JUMPS)) for block in scope.sdfg.all_control_flow_blocks()):
+        scope.jump = Access(scope.new_temporary("jump", "int32"), (ZERO,))
+        start.append(scope.assign(scope.jump, 0))
+    return (*start, *read_region(scope.sdfg, scope))
 
 
-def _variables(scope: Scope) -> list[str]:
-    """The symbols that are really variables. DaCe makes one of any integer scalar, such as a local sum."""
-    edges = [edge.data for edge in scope.sdfg.all_interstate_edges()]
-    assignments = [(name, dace.symbolic.symbols_in_code(code)) for e in edges for name, code in e.assignments.items()]
-    hold_data = {*scope.sdfg.arrays, *scope.scalars}
-    while more := {name for name, read in assignments if not hold_data.isdisjoint(read)} - hold_data:
-        hold_data |= more
-    counts = Counter(name for name, _ in assignments if name in hold_data and name in scope.sdfg.symbols)
-    return [name for name, count in counts.items() if count > 1 and scope.look_up(name) is None]
+def _jumps_out_of(block: ControlFlowBlock) -> set[int]:
+    if isinstance(block, ConditionalBlock | ControlFlowRegion):
+        inner = {jump for part in block.nodes() for jump in _jumps_out_of(part)}
+        return inner & {_RETURN} if isinstance(block, LoopRegion) else inner
+    return {_JUMPS[type(block)]} if type(block) in _JUMPS else set()
+
+
+def _jump(scope: Scope) -> Operand:
+    assert scope.jump is not None
+    return scope.program.read(scope.jump)
+
+
+def _set_jump(scope: Scope, value: Operand) -> Blocks:
+    return (scope.assign(scope.jump, value),) if scope.jump else ()
 
 
 def read_region(region: ControlFlowRegion, scope: Scope) -> Blocks:
-    result: list[Block] = []
-    block = region.start_block if region.number_of_nodes() else None
-    visited = set()
-    while block is not None:
-        visited.add(block)
-        result += _read_block(block, scope)
-        edges = region.out_edges(block)
-        if len(edges) > 1 or any(edge.dst in visited or not edge.data.is_unconditional() for edge in edges):
+    order = [region.start_block] if region.number_of_nodes() else []
+    while order and (edges := region.out_edges(order[-1])):
+        if len(edges) > 1 or edges[0].dst in order or not edges[0].data.is_unconditional():
             scope.refuse("control flow that is neither a loop nor an `if`")
-        for edge in edges:
-            result += _read_assignments(edge.data, scope)
-        block = edges[0].dst if edges else None
+        order.append(edges[0].dst)
+    return _read_sequence(region, order, scope)
+
+
+def _read_sequence(region: ControlFlowRegion, order: list[ControlFlowBlock], scope: Scope) -> Blocks:
+    result: list[Block] = []
+
+    def onwards(block: ControlFlowBlock, inner: Scope) -> Blocks:
+        assignments = (pair for edge in region.out_edges(block) for pair in edge.data.assignments.items())
+        return tuple(found for name, code in assignments for found in assign_symbol(inner, name, code))
+
+    for at, block in enumerate(order):
+        result += _read_block(block, scope)
+        if type(block) in _JUMPS:
+            break
+        if _jumps_out_of(block) and order[at + 1 :]:
+            inner = scope.child()
+            rest = (*onwards(block, inner), *_read_sequence(region, order[at + 1 :], inner))
+            return (*result, *scope.choice(operate("eq", _jump(scope), 0), rest, ()))
+        result += onwards(block, scope)
     return tuple(result)
 
 
@@ -57,86 +89,148 @@ def _read_block(block: ControlFlowBlock, scope: Scope) -> Blocks:
     inner = scope.child()
     inner.source = source_of_block(block, scope.source)
     if isinstance(block, dace.SDFGState):
-        return StateReader(block, _read_nested).read(None, inner)
-    if isinstance(block, ReturnBlock) and block.parent_graph is scope.sdfg:
-        return ()
+        return with_data_as_indices(inner, lambda known: StateReader(block, _read_nested, read_sdfg).read(None, known))
+    if type(block) in _JUMPS:
+        return _set_jump(inner, _JUMPS[type(block)])
     if not isinstance(block, ControlFlowRegion | ConditionalBlock):
         inner.refuse(f"`{type(block).__name__.removesuffix('Block').lower()}` at this place")
 
     # What a region assigns to a symbol is known neither in its next iteration nor after it.
     changed = {name for edge in block.all_interstate_edges() for name in edge.data.assignments}
-    changed |= {loop.loop_variable for loop in block.all_control_flow_regions() if isinstance(loop, LoopRegion)}
-    for known in (scope.indices, scope.scalars, inner.indices, inner.scalars):
-        for name in changed & known.keys() - scope.holders.keys():
-            del known[name]
+    loops = [found for found in block.all_control_flow_regions() if isinstance(found, LoopRegion)]
+    changed |= {loop.loop_variable for loop in loops if loop is not block}
+    forget(scope, changed | {getattr(block, "loop_variable", "")})
     if isinstance(block, LoopRegion):
-        return _read_loop(block, inner)
-    return _read_choice(block, inner) if isinstance(block, ConditionalBlock) else read_region(block, inner)
+        return _read_loop(block, inner, changed)
+    return _read_choice(block.branches, inner) if isinstance(block, ConditionalBlock) else read_region(block, inner)
 
 
-def _read_loop(region: LoopRegion, scope: Scope) -> Blocks:
+def _read_loop(region: LoopRegion, scope: Scope, changed: set[str]) -> Blocks:
+    if own := _read_own_loop(region, scope, changed):
+        return own
     name = region.loop_variable
     analyses = (loop_analysis.get_init_assignment, loop_analysis.get_loop_end, loop_analysis.get_loop_stride)
     limits = [analysis(region) for analysis in analyses] if name and not region.inverted else [None]
-    if None in limits or any(name in edge.data.assignments for edge in region.all_interstate_edges()):
-        scope.refuse("a `while` loop")
-    loop = counted(scope, name, *(scope.index(limit, "a loop bound") for limit in limits))
-    return (Loop(loop.variable, loop.start, loop.stop, read_region(region, scope), loop.step),)
+    tested = {symbol for code in region.get_meta_codeblocks() for symbol in code.get_free_symbols()}
+    tested_data = tested & scope.sdfg.arrays.keys()
+    is_steady = changed.isdisjoint(tested) and tested_data.isdisjoint(
+        region.read_and_write_sets()[1] if tested_data else ()
+    )
+    has_subscripts = any("[" in code.as_string for code in region.get_meta_codeblocks())
+    if None in limits or not is_steady or scope.is_variable(name) or has_subscripts:
+        return _read_while(region, scope, changed)
+    forget(scope, changed)
+    return with_data_as_indices(scope, lambda inner: _read_for(region, inner, [inner.index(part) for part in limits]))
 
 
-def _read_choice(choice: ConditionalBlock, scope: Scope) -> Blocks:
-    result, none_so_far = [], ALWAYS
-    for code, region in choice.branches:
-        condition = ALWAYS if code is None else as_condition(scope.index(code.as_string, "a condition"))
-        if (taken := none_so_far & condition) != sympy.false:
+def _read_for(region: LoopRegion, scope: Scope, limits: list[Index]) -> Blocks:
+    inner = scope.child()
+    if not inner.has_sign(limits[2]):
+        return _read_while(region, inner, set())
+    loop = counted(inner, region.loop_variable, *limits)
+    try:
+        return _with_jumps(region, inner, replace(loop, body=read_region(region, inner.child())), None)
+    except ChangingError:
+        is_fixed = all(limit.is_Integer for limit in limits) and not any(map(_jumps_out_of, region.nodes()))
+        values = range(limits[0], limits[1] + sympy.sign(limits[2]), limits[2]) if is_fixed else ()
+        if not 0 < len(values) <= _MOST_UNROLLED:
+            raise
+    return tuple(
+        block for value in values for block in read_region(region, scope.iteration(region.loop_variable, value))
+    )
+
+
+def _read_while(region: LoopRegion, scope: Scope, changed: set[str]) -> Blocks:
+    def run(code: dace.properties.CodeBlock | None, at: Scope) -> Blocks:
+        lines = [line for line in code.code if isinstance(line, ast.Assign)] if code else []
+        return tuple(
+            b for line in lines for b in assign_symbol(at, ast.unparse(line.targets[0]), ast.unparse(line.value))
+        )
+
+    start = run(region.init_statement, scope)
+    forget(scope, changed | {region.loop_variable})
+    loop = While(scope.new_variable("turn"), ZERO, ZERO + _ENDLESS, ())
+    scope.enter(f"__{loop.variable}", loop)
+    holds = Access(scope.new_temporary("holds", "bool"), (ZERO,))
+    test = scope.evaluation(holds, region.loop_condition.as_string)
+    body, update = read_region(region, scope.child()), run(region.update_statement, scope.child())
+    if region.inverted and not region.update_before_condition:
+        following = (*test, *scope.choice(scope.program.read(holds), update, ()))
+    else:
+        following = (*update, *test)
+    first = (scope.assign(holds, 1),) if region.inverted else test
+    return (
+        *start,
+        *first,
+        *_with_jumps(region, scope, replace(loop, body=body), (following, scope.program.read(holds))),
+    )
+
+
+def _with_jumps(region: LoopRegion, scope: Scope, loop: Loop, test: tuple[Blocks, Operand] | None) -> Blocks:
+    """`test` has the blocks that lead to the next iteration, and the value that says whether there is one."""
+    jumps = {jump for block in region.nodes() for jump in _jumps_out_of(block)}
+    following, holds = test or ((), 1)
+    body, after, goes_on = loop.body, Blocks(), holds
+    if jumps:
+        body = (*_set_jump(scope, 0), *body)
+        after = _set_jump(scope, select(operate("eq", _jump(scope), _RETURN), _RETURN, 0) if _RETURN in jumps else 0)
+    if jumps - {_CONTINUE}:
+        stays = operate("lt", _jump(scope), _BREAK)
+        following = scope.choice(stays, following, ()) if following else ()
+        goes_on = operate("and", stays, holds) if test else stays
+    elif not test:
+        return (replace(loop, body=body), *after)
+    body = (*body, *following, scope.control(goes_on))
+    return (scope.control(holds), While(loop.variable, loop.start, loop.stop, body, loop.step), *after)
+
+
+def _read_own_loop(region: LoopRegion, scope: Scope, changed: set[str]) -> Blocks | None:
+    """A Let or a While, as `write_program` spells them."""
+    if CONTROL.data not in {symbol for code in region.get_meta_codeblocks() for symbol in code.get_free_symbols()}:
+        return None
+    first, update = (code.code[0].value for code in (region.init_statement, region.update_statement))
+    one, other = ast.parse(region.loop_condition.as_string, mode="eval").body.values
+    kind: type[Loop]
+    if CONTROL.data in ast.unparse(first):
+        kind, parts = Let, (one.comparators[0], other.comparators[0], ast.Constant(1))
+    else:
+        kind, parts = While, (first, one.comparators[0], update.right)
+    start, stop, step = (scope.index(ast.unparse(part)) for part in parts)
+    loop = kind(scope.new_variable(region.loop_variable), start, stop, (), int(step))
+    forget(scope, changed)
+    scope.enter(region.loop_variable, loop)
+    return (replace(loop, body=read_region(region, scope)),)
+
+
+def _read_choice(branches: list[tuple[dace.properties.CodeBlock | None, ControlFlowRegion]], scope: Scope) -> Blocks:
+    if not branches:
+        return ()
+    (code, region), *others = branches
+    if (known := ALWAYS if code is None else scope.known_index(code.as_string)) is None:
+        assert code is not None
+        holds = Access(scope.new_temporary("holds", "bool"), (ZERO,))
+        test = scope.evaluation(holds, code.as_string)
+        taken, otherwise = read_region(region, scope.child()), _read_choice(others, scope)
+        return (*test, *scope.choice(scope.program.read(holds), taken, otherwise))
+    result: list[Block] = []
+    for condition, rest in ((as_condition(known), None), (negated(as_condition(known)), others)):
+        if condition != sympy.false and rest != []:
             inner = scope.child()
-            inner.ranges = narrowed(inner.ranges, taken)
-            result.append(Branch(taken, read_region(region, inner)))
-        none_so_far &= ~condition
-    return tuple(result)
-
-
-def _read_assignments(edge: dace.InterstateEdge, scope: Scope) -> Blocks:
-    """A symbol that is given an index is replaced by it; one that is given data becomes a scalar."""
-    before, result = scope.child(), []
-    for name, code in edge.assignments.items():
-        if name in scope.holders:
-            result.append(scope.assign(scope.holders[name], before.value_of(ast.parse(code, mode="eval").body)))
-            continue
-        scope.indices.pop(name, None)
-        scope.scalars.pop(name, None)
-        try:
-            index = from_dace(code, before.indices, before.ranges)
-        except NotAnIndexError:
-            index = None
-        if isinstance(index, sympy.Expr):
-            scope.indices[name] = index
-            continue
-        value = before.value_of(ast.parse(code, mode="eval").body)
-        declared = scope.sdfg.symbols.get(name)
-        dtype = type_of(data.Scalar(declared)) if declared else getattr(value, "dtype", "float64")
-        holder = Access(scope.new_temporary(name, dtype), (ZERO,))
-        result.append(scope.assign(holder, value))
-        scope.scalars[name] = scope.program.read(holder)
+            inner.ranges = narrowed(inner.ranges, condition)
+            result += only_if(condition, read_region(region, inner) if rest is None else _read_choice(rest, inner))
     return tuple(result)
 
 
 def _read_nested(state: dace.SDFGState, node: nodes.NestedSDFG, outer: Scope) -> Blocks:
     """A nested SDFG's connectors stand for whole outer arrays, so only names have to be translated."""
-    scope = Scope(outer.program, node.sdfg, outer.source, ranges=outer.ranges)
+    scope = outer.nested(node.sdfg)
+    start: list[Block] = []
     for name, expression in node.symbol_mapping.items():
-        if str(expression) in outer.scalars:
-            scope.scalars[name] = outer.scalars[str(expression)]
-        elif {
-            str(symbol) for symbol in dace.symbolic.pystr_to_symbolic(expression).free_symbols
-        } <= outer.indices.keys():
-            scope.indices[name] = outer.index(expression)
+        code = dace.symbolic.symstr(expression)
+        if name in node.sdfg.used_symbols(all_symbols=False) or outer.known_index(code) is not None:
+            start += assign_symbol(scope, name, code, outer)
     for edge in state.all_edges(node):
         if not edge.data.is_empty():
             scope.arrays[edge.dst_conn if edge.dst is node else edge.src_conn] = outer.arrays[edge.data.data]
-    scope.declare_constants()
-    for name, descriptor in node.sdfg.arrays.items():
-        if descriptor.transient and not isinstance(descriptor, data.View):
-            shape = [scope.index(length, "a size") for length in descriptor.shape]
-            scope.arrays[name] = scope.new_temporary(name, type_of(descriptor), shape)
-    return read_sdfg(scope)
+    scope.declare_temporaries()
+    return (*start, *read_sdfg(scope))

@@ -8,16 +8,18 @@ from dace import data
 from dace.sdfg import nodes, utils
 from dace.sdfg.graph import MultiConnectorEdge
 
-from softhier.ir.blocks import Axis, Block, Blocks, Loop, Message, Statement
-from softhier.ir.indices import COL, ROW, STEP, ZERO, Index, minimum, quotient
+from softhier.ir.blocks import Axis, Block, Blocks, Leaf, Loop, Message, Statement, Task, free_variables, with_leaves
+from softhier.ir.indices import COL, ROW, STEP, ZERO, Index, minimum
 from softhier.ir.nests import add_axis, join_tiles
 from softhier.ir.nodes import MachineNode
 from softhier.ir.reading.library import read_library_node
 from softhier.ir.reading.machine_nodes import read_machine_node
-from softhier.ir.reading.scope import Region, Scope
+from softhier.ir.reading.regions import Region
+from softhier.ir.reading.scope import ChangingError, Scope, trip_count
 from softhier.ir.reading.sources import source_of_node
+from softhier.ir.reading.symbols import forget, with_data_as_indices
+from softhier.ir.reading.tasklet import read_tasklet
 from softhier.ir.storage import CLUSTERS
-from softhier.ir.tasklets import parse_code
 from softhier.ir.values import Access
 
 NestedReader = Callable[[dace.SDFGState, nodes.NestedSDFG, Scope], Blocks]
@@ -25,22 +27,22 @@ NestedReader = Callable[[dace.SDFGState, nodes.NestedSDFG, Scope], Blocks]
 
 def counted(scope: Scope, name: str, first: Index, last: Index, step: Index) -> Loop:
     """Enters a loop or a map dimension, and gives it as an empty loop that counts upwards."""
-    if not step.is_Integer or step == 0:
-        scope.refuse("a step that changes as the program runs")
+    if not scope.has_sign(step):
+        scope.refuse("a step that may be zero or change its sign", kind=ChangingError)
     counter = STEP if name == STEP.name and STEP not in scope.ranges else scope.new_variable(name)
-    if step > 0:
+    if step.is_Integer and step > 0:
         loop = Loop(counter, first, minimum(last + 1), (), int(step))
         scope.enter(name, loop)
     else:
-        loop = Loop(counter, ZERO, quotient(first - last, -step) + 1, ())
+        loop = Loop(counter, ZERO, trip_count(first, last, step, scope.ranges), ())
         scope.enter(name, loop, first + step * counter)
     return loop
 
 
 class StateReader:
-    def __init__(self, state: dace.SDFGState, read_nested: NestedReader) -> None:
+    def __init__(self, state: dace.SDFGState, read_nested: NestedReader, read_sdfg: Callable[[Scope], Blocks]) -> None:
         self.state = state
-        self.read_nested = read_nested
+        self.read_nested, self.read_sdfg = read_nested, read_sdfg
         self.order = list(utils.dfs_topological_sort(state))
         self.parents = state.scope_dict()
 
@@ -62,13 +64,13 @@ class StateReader:
         if isinstance(node, nodes.MapEntry):
             return self._read_clusters(node, scope) if node.map.schedule == CLUSTERS else self._read_map(node, scope)
         if isinstance(node, nodes.Tasklet):
-            return self._read_tasklet(node, scope)
+            return read_tasklet(self.state, node, scope)
         if isinstance(node, nodes.NestedSDFG):
             return self.read_nested(self.state, node, scope)
         if isinstance(node, MachineNode):
             return (read_machine_node(self.state, node, scope.child()),)
         if isinstance(node, nodes.LibraryNode):
-            return read_library_node(self.state, node, scope)
+            return read_library_node(self.state, node, scope, self.read_sdfg)
         if not isinstance(node, nodes.MapExit):
             scope.refuse(f"a {type(node).__name__} node")
         return ()
@@ -79,51 +81,33 @@ class StateReader:
         for name, position, length in zip(entry.map.params, (ROW, COL), (rows, cols), strict=True):
             scope.enter(name, Axis(position, ZERO, ZERO + length))
         body = self.read(entry, scope)
-        placed = tuple(replace(leaf, grid=(rows, cols)) for leaf in body if isinstance(leaf, Statement | Message))
-        if len(placed) < len(body):
-            scope.refuse("a loop inside a map over the clusters")
-        return placed
+
+        def placed(leaf: Leaf) -> list[Block]:
+            return [replace(leaf, grid=(rows, cols)) if isinstance(leaf, Statement | Message) else leaf]
+
+        is_task = any(isinstance(node, nodes.NestedSDFG) and self.parents[node] is entry for node in self.order)
+        return (Task.on((rows, cols), with_leaves(body, placed)),) if is_task else with_leaves(body, placed)
 
     def _read_map(self, entry: nodes.MapEntry, outer: Scope) -> Blocks:
         scope = outer.child()
-        for edge in self.state.in_edges(entry):
-            if edge.dst_conn and not edge.dst_conn.startswith("IN_") and edge.data.data in scope.indices:
+        for edge in dace.sdfg.dynamic_map_inputs(self.state, entry):
+            if edge.data.data in scope.indices:
                 scope.indices[edge.dst_conn] = scope.indices[edge.data.data]
+            else:
+                region = scope.region(edge.data.data, edge.data.subset)
+                forget(scope, [edge.dst_conn])
+                scope.scalars[edge.dst_conn] = scope.program.read(region.element([ZERO] * len(region.shape)))
+        return with_data_as_indices(scope, lambda inner: self._read_dimensions(entry, inner))
+
+    def _read_dimensions(self, entry: nodes.MapEntry, scope: Scope) -> Blocks:
         loops = [
             counted(scope, name, *(scope.index(part, "a loop bound") for part in span))
             for name, span in zip(entry.map.params, entry.map.range.ndrange(), strict=True)
         ]
         body = self.read(entry, scope)
         for loop in reversed(loops):
-            body = (_as_axis(replace(loop, body=body)),)
+            body = (_as_axis(replace(loop, body=body), scope.program.target.is_rewritten),)
         return body
-
-    def _read_tasklet(self, node: nodes.Tasklet, scope: Scope) -> Blocks:
-        if node.code.language != dace.Language.Python or node.has_side_effects(scope.sdfg):
-            scope.refuse("a call to Python or to C++ code")
-        if any(edge.data.data == "__pystate" for edge in self.state.all_edges(node)):
-            scope.refuse("a call to Python")
-        inputs = {
-            edge.dst_conn: scope.program.read(scope.single(edge.data))
-            for edge in self.state.in_edges(node)
-            if edge.dst_conn
-        }
-        results = scope.checked(
-            lambda: parse_code(node.code.code, lambda name: inputs.get(name) or scope.look_up(name))
-        )
-        outputs = [edge for edge in self.state.out_edges(node) if edge.src_conn]
-        computations, writes = [], []
-        for edge in outputs:
-            if edge.src_conn not in results:
-                scope.refuse("a tasklet that does not always write its output")
-            target, value = scope.single(edge.data), results[edge.src_conn]
-            if len(outputs) > 1:  # One output may overwrite what another reads.
-                holder = Access(scope.new_temporary("result", scope.program.type_of(target.data)), (ZERO,))
-                computations.append(scope.assign(holder, value))
-                value = scope.program.read(holder)
-            statement = scope.assign(target, value, combine=scope.combiner(edge.data.wcr))
-            writes.append(replace(statement, name=node.label))
-        return (*computations, *writes)
 
     def _is_view(self, node: nodes.Node) -> bool:
         return isinstance(node, nodes.AccessNode) and isinstance(node.desc(self.state.sdfg), data.View)
@@ -163,10 +147,15 @@ class StateReader:
             holder = Access(scope.new_temporary(f"{written.data}_copy", value.dtype, shape), tuple(point))
             steps.append(scope.assign(holder, value, axes))
             value = scope.program.read(holder)
-        return (*steps, scope.assign(written, value, axes, scope.combiner(edge.data.wcr)))
+        if edge.data.wcr and not axes:
+            return tuple(scope.update(written, value, edge.data.wcr))
+        return (
+            *steps,
+            scope.assign(written, scope.resolved(edge.data.wcr, written, value) if edge.data.wcr else value, axes),
+        )
 
     def _matched(self, region: Region, shape: list[Index] | tuple[Index, ...], scope: Scope) -> Region:
-        return region.reshaped(shape) or scope.refuse("reshaping an array")
+        return region.reshaped(shape) or region.in_sequence(shape) or scope.refuse("this reshaping", kind=ChangingError)
 
     def _declare_view(self, node: nodes.Node, scope: Scope) -> None:
         if not self._is_view(node):
@@ -187,14 +176,24 @@ class StateReader:
         ]
         same = region.reshaped(shape) if steps[0] == steps[1] else None
         scope.arrays[node.data] = (
-            same or region.restrided(given, shape, wanted) or scope.refuse("reshaping a slice with gaps")
+            same
+            or region.restrided(given, shape, wanted)
+            or scope.refuse("reshaping a slice that has gaps or changes its size", kind=ChangingError)
         )
 
 
-def _as_axis(dimension: Loop) -> Block:
+def _as_axis(dimension: Loop, is_trusted: bool) -> Block:
     """A map around one statement is an axis of it. Any other is read as a loop, which is one of its legal orders."""
     if len(dimension.body) != 1 or not isinstance(statement := dimension.body[0], Statement):
+        return dimension
+    if not is_trusted and _depends_on_order(dimension, statement):
         return dimension
     if joined := join_tiles(dimension, statement):
         return joined[0]
     return add_axis(dimension, statement) or dimension
+
+
+def _depends_on_order(dimension: Loop, statement: Statement) -> bool:
+    """Whether a user's map reads what its other points may write. Canonicalize lifts it again if they do not."""
+    own = [access for access in statement.reads if access.data == statement.target.data]
+    return any(access != statement.target or dimension.variable not in free_variables(access.index) for access in own)

@@ -1,6 +1,7 @@
 """Reads DaCe's own library nodes as the statements that they stand for."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 
 import dace
@@ -11,15 +12,22 @@ from dace.libraries.linalg.nodes.tensordot import TensorDot
 from dace.libraries.linalg.nodes.transpose import Transpose
 from dace.libraries.linalg.nodes.ttranspose import TensorTranspose
 from dace.libraries.standard.nodes import Reduce
+from dace.libraries.standard.nodes.copy.node import CopyLibraryNode
 from dace.libraries.standard.nodes.cshift import CShift, ShiftDirection
+from dace.libraries.standard.nodes.fill.node import FillLibraryNode
 from dace.libraries.standard.nodes.merge_node import MergeLibraryNode
 from dace.sdfg import nodes
 
 from softhier.ir.blocks import Axis, Blocks
 from softhier.ir.indices import ONE, Index, modulo
-from softhier.ir.reading.scope import Region, Scope
-from softhier.ir.tasklets import operate, select, typed
-from softhier.ir.values import Access, Value, reads
+from softhier.ir.linear_algebra import PROGRAMS, program_for
+from softhier.ir.nests import in_order
+from softhier.ir.operations import operate, select, typed
+from softhier.ir.reading.regions import Region
+from softhier.ir.reading.scope import Scope
+from softhier.ir.storage import dace_type, type_of
+from softhier.ir.user_node import UserCall
+from softhier.ir.values import USER_PREFIX, Access, Operation, Value, is_float, reads
 
 
 class _Call:
@@ -31,7 +39,10 @@ class _Call:
         self.inputs = {edge.dst_conn: scope.region(edge.data.data, edge.data.subset) for edge in edges}
         (memlet,) = (edge.data for edge in state.out_edges(node) if not edge.data.is_empty())
         self.output = scope.region(memlet.data, memlet.subset)
-        self.combine = scope.combiner(memlet.wcr)
+        self.dtype = type_of(scope.sdfg.arrays[memlet.data])
+        self.combine = scope.combiner(memlet.wcr, self.dtype)
+        if memlet.wcr and not self.combine:
+            scope.refuse(f"a library call whose result enters the reduction `{memlet.wcr}`")
 
     def read(self, access: Access) -> Value:
         return self.scope.program.read(access)
@@ -50,7 +61,7 @@ class _Call:
             self.scope.refuse("a reduction whose result enters another")
         scope, target = self.scope, self.result(kept)
         stored = scope.program.type_of(target.data)
-        if combine == "add" and value.dtype == "bool":
+        if combine == "add" and stored == "bool":
             scope.refuse("a sum of bool values, which DaCe takes to be a bool (cast them with astype),")
         is_own_operand = any(access.data == target.data for access in reads(value))
         if not is_own_operand and np.can_cast(value.dtype, stored):
@@ -178,10 +189,20 @@ def _read_reduce(call: _Call) -> Blocks:
     axes = call.scope.new_axes(region.shape)
     chosen = axes if call.node.axes is None else [axes[dimension] for dimension in call.node.axes]
     kept = [axis for axis in axes if axis not in chosen]
-    combine = call.scope.combiner(call.node.wcr)
-    assert combine is not None
+    scope, value = call.scope, call.read(region.element(_point(axes)))
     start = getattr(call.node.identity, "item", lambda: call.node.identity)()
-    return call.reduce(kept, chosen, call.read(region.element(_point(axes))), combine, start)
+    if (combine := scope.combiner(call.node.wcr, call.dtype)) is None or combine == "sub":
+        target = call.result(kept)
+        steps = in_order(scope.assign(target, scope.resolved(call.node.wcr, target, value), axes), chosen)
+        return (steps,) if start is None else (scope.assign(target, start, kept), steps)
+    if (
+        combine in ("min", "max")
+        and is_float(call.dtype)
+        and start is not None
+        and abs(start) >= float(np.finfo(call.dtype).max)
+    ):
+        start = math.copysign(math.inf, start)  # DaCe starts from the largest finite number.
+    return call.reduce(kept, chosen, typed(value, "bool") if call.dtype == "bool" else value, combine, start)
 
 
 def _read_where(call: _Call) -> Blocks:
@@ -198,17 +219,50 @@ def _read_roll(call: _Call) -> Blocks:
     return call.assign(axes, call.read(region.element(point)))
 
 
+def _read_user_call(call: _Call) -> Blocks:
+    node, operations = call.node, call.scope.program.target.operations
+    if operations.setdefault(node.label, node.operation) != node.operation:
+        call.scope.refuse(f"using two operations named {node.label}")
+    given = (typed(call.read(call.inputs[name].broadcast([])), call.dtype) for name in sorted(call.inputs))
+    return call.assign([], Operation(USER_PREFIX + node.label, tuple(given), call.dtype))
+
+
+def _read_copy(call: _Call) -> Blocks:
+    (region,), axes = call.inputs.values() or [None], call.scope.new_axes(call.output.shape)
+    if region is None:
+        return call.assign(axes, typed(np.asarray(call.node.value).item(), call.dtype))
+    return call.assign(axes, call.read((region.reshaped(call.output.shape) or region).broadcast(_point(axes))))
+
+
+def _read_linear_algebra(call: _Call, read_sdfg: Callable[[Scope], Blocks]) -> Blocks:
+    sdfg = program_for(PROGRAMS[type(call.node)], dace_type(call.dtype))
+    scope, (output,) = call.scope.nested(sdfg), call.node.out_connectors
+    regions = {name: _squeezed(region, 2) for name, region in {**call.inputs, output: call.output}.items()}
+    regions = {name: region.reshaped([*region.shape, ONE][:2]) or region for name, region in regions.items()}
+    regions[output] = regions[output] if getattr(call.node, "lower", True) else _transposed(regions[output])
+    scope.arrays |= regions
+    scope.indices |= dict(zip(("order", "columns"), regions[output].shape, strict=True))
+    scope.declare_temporaries()
+    return read_sdfg(scope)
+
+
 _READERS: dict[type, Callable[[_Call], Blocks]] = {
     **dict.fromkeys((MatMul, Gemm, Gemv, BatchedMatMul, Dot), _read_product),
     **dict.fromkeys((Transpose, TensorTranspose), _read_transpose),
     TensorDot: _read_tensor_dot,
     Reduce: _read_reduce,
     CShift: _read_roll,
+    UserCall: _read_user_call,
+    **dict.fromkeys((FillLibraryNode, CopyLibraryNode), _read_copy),
     MergeLibraryNode: _read_where,
 }
 
 
-def read_library_node(state: dace.SDFGState, node: nodes.LibraryNode, scope: Scope) -> Blocks:
+def read_library_node(
+    state: dace.SDFGState, node: nodes.LibraryNode, scope: Scope, read_sdfg: Callable[[Scope], Blocks]
+) -> Blocks:
+    if type(node) in PROGRAMS:
+        return _read_linear_algebra(_Call(state, node, scope), read_sdfg)
     if type(node) not in _READERS:
         scope.refuse(f"the library call {type(node).__name__}")
     return _READERS[type(node)](_Call(state, node, scope))

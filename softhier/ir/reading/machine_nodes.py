@@ -9,7 +9,7 @@ from softhier.ir import nodes
 from softhier.ir.blocks import Axis, Barrier, Leaf, Wait
 from softhier.ir.indices import ZERO, Index
 from softhier.ir.reading.scope import Scope
-from softhier.ir.tasklets import parse_code
+from softhier.ir.tasklets import Parser
 from softhier.ir.values import Access
 from softhier.ir.writing import OUTPUT, STREAM, TILE
 
@@ -46,10 +46,11 @@ def read_machine_node(state: dace.SDFGState, node: nodes.MachineNode, scope: Sco
         group = (node.group[0], node.group[1]) if node.group else None
         kind = _MESSAGES[type(node)]
         return kind(node.stream, tiles[TILE], tuple(axes), peer, when, (0, 0), landing, group, node.combine)
-    results = parse_code(
-        node.code.code, lambda name: scope.program.read(tiles[name]) if name in tiles else scope.look_up(name)
+    results = Parser(lambda name: scope.program.read(tiles[name]) if name in tiles else scope.look_up(name)).run(
+        node.code.code
     )
-    statement = scope.assign(tiles[OUTPUT], results[OUTPUT], axes, scope.combiner(memlets[OUTPUT].wcr))
+    combine = scope.combiner(memlets[OUTPUT].wcr, scope.program.type_of(tiles[OUTPUT].data))
+    statement = scope.assign(tiles[OUTPUT], results[OUTPUT], axes, combine)
     return replace(statement, name=node.label, unit=_UNITS[type(node)], when=when)
 
 

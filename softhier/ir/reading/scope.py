@@ -1,7 +1,7 @@
 """What the names at one place in a graph stand for."""
 
 import ast
-import math
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
@@ -12,56 +12,53 @@ import sympy
 from dace import data, subsets
 
 from softhier.errors import Source, UnsupportedError
-from softhier.ir.blocks import Axis, Loop, Statement, inside
-from softhier.ir.indices import ZERO, Index, NotAnIndexError, Ranges, Symbol, digits, from_dace, quotient, variable
+from softhier.ir.blocks import CONTROL, Axis, Blocks, Branch, Let, Loop, Statement, inside
+from softhier.ir.indices import (
+    ZERO,
+    Index,
+    NotAnIndexError,
+    Ranges,
+    Symbol,
+    bounds,
+    equal,
+    from_dace,
+    quotient,
+    variable,
+)
+from softhier.ir.operations import Operand, common_type, operate, typed
 from softhier.ir.program import Program, unused_name
-from softhier.ir.storage import dace_type, type_of
-from softhier.ir.tasklets import Operand, operate, parse_expression, typed
-from softhier.ir.values import TYPES, Access, Position, Read, Value, constant
+from softhier.ir.reading.regions import Point, Region
+from softhier.ir.storage import dace_type, new_control, shape_of, type_of
+from softhier.ir.tasklets import Parser
+from softhier.ir.values import COMPLEX_TYPES, TYPES, Access, Position, Read, Value, constant
 
-Point = Sequence[Index]
+Wrap = Callable[[Blocks], Blocks]  # puts blocks inside the Lets whose variables they use
 _PLAIN_NAMES = "ijklmnpq"
+_FARTHEST = 2**61  # of an index that comes from data
+_SIGNS = {"+": "add", "*": "mul", "&": "and", "|": "or", "^": "xor"}
 
 
-@dataclass(frozen=True)
-class Region:
-    """The elements that a memlet covers."""
+class ChangingError(UnsupportedError):
+    """What would be supported if it did not depend on a loop's variable."""
 
-    shape: tuple[Index, ...]
-    element: Callable[[Point], Access]
 
-    def reshaped(self, shape: Sequence[Index]) -> "Region | None":
-        """The same elements with dimensions of length one added or removed, if that gives `shape`."""
-        if tuple(shape) == self.shape:
-            return self
-        mine = [dimension for dimension, length in enumerate(self.shape) if length != 1]
-        theirs = [dimension for dimension, length in enumerate(shape) if length != 1]
-        if [self.shape[dimension] for dimension in mine] != [shape[dimension] for dimension in theirs]:
-            return None
-        origin = dict(zip(mine, theirs, strict=True))
-        rank = range(len(self.shape))
-        return Region(tuple(shape), lambda at: self.element([at[origin[d]] if d in origin else ZERO for d in rank]))
+class VariableError(Exception):
+    """A symbol is read where it may have one of several values. It needs a holder, and the reading starts again."""
 
-    def restrided(self, own: Sequence[Index], shape: Sequence[Index], strides: Sequence[Index]) -> "Region | None":
-        """The same memory walked with other strides, if the `own` ones leave no gaps in it."""
-        if not all(part.is_Integer for part in (*own, *self.shape, *shape, *strides)):
-            return None
-        order = sorted((at for at, length in enumerate(self.shape) if length != 1), key=lambda at: -own[at])
-        lengths = [int(self.shape[at]) for at in order]
-        if [own[at] for at in order] != [math.prod(lengths[place + 1 :]) for place in range(len(order))]:
-            return None
 
-        def element(point: Point) -> Access:
-            distance = sum((at * step for at, step, n in zip(point, strides, shape, strict=True) if n != 1), ZERO)
-            found = dict(zip(order, digits(distance, lengths), strict=False))
-            return self.element([found.get(at, ZERO) for at in range(len(self.shape))])
+class DataAsIndexError(Exception):
+    def __init__(self, name: str, source: Source) -> None:
+        self.name, self.source = name, source
 
-        return Region(tuple(shape), element)
 
-    def broadcast(self, point: Point) -> Access:
-        """The element that NumPy's broadcasting pairs with a point of a larger array."""
-        own = [*[ZERO] * len(self.shape), *point][len(point) :]
-        return self.element([ZERO if length == 1 else at for at, length in zip(own, self.shape, strict=True)])
+@dataclass
+class Shared:
+    """What all scopes of one reading know."""
+
+    variables: set[tuple[int, str]]  # the symbols that need a holder, with the id of their SDFG
+    growing: set[str] = field(default_factory=set)  # temporaries whose size changes; they get the largest
+    masked: set[str] = field(default_factory=set)  # arrays whose old values a tasklet may keep
+    choices: int = 0
 
 
 @dataclass
@@ -69,17 +66,33 @@ class Scope:
     program: Program
     sdfg: dace.SDFG
     source: Source
+    shared: Shared
     arrays: dict[str, str | Region] = field(default_factory=dict)  # the program's name for it, or what a view shows
     indices: dict[str, Index] = field(default_factory=dict)
     scalars: dict[str, Value] = field(default_factory=dict)  # constants, and symbols that were assigned data
     ranges: Ranges = field(default_factory=dict)
-    holders: dict[str, Access] = field(default_factory=dict)  # of the symbols that are assigned data in several places
+    # These are the same throughout an SDFG.
+    holders: dict[str, Access] = field(default_factory=dict)
+    forgotten: set[str] = field(default_factory=set)
+    jump: Access | None = None
 
     def child(self) -> "Scope":
         return replace(self, arrays=dict(self.arrays), indices=dict(self.indices), scalars=dict(self.scalars))
 
-    def refuse(self, construct: str) -> NoReturn:
-        raise UnsupportedError(self.source.annotate(f"{construct} is not supported yet"))
+    def nested(self, sdfg: dace.SDFG) -> "Scope":
+        return Scope(self.program, sdfg, self.source, self.shared, ranges=self.ranges)
+
+    def iteration(self, name: str, value: int) -> "Scope":
+        """For one value of a loop's variable. The temporaries whose size follows from it are its own."""
+        inner = self.child()
+        inner.indices[name] = sympy.Integer(value)
+        for array, descriptor in self.sdfg.arrays.items():
+            if name in map(str, descriptor.free_symbols) and not isinstance(descriptor, data.View):
+                inner.declare_temporary(array, descriptor)
+        return inner
+
+    def refuse(self, construct: str, for_good: bool = False, kind: type = UnsupportedError) -> NoReturn:
+        raise kind(self.source.annotate(f"{construct} is not supported{'' if for_good else ' yet'}"))
 
     def declare_constants(self) -> None:
         for name, number in self.sdfg.constants.items():
@@ -110,69 +123,144 @@ class Scope:
         return tuple(axes)
 
     def new_temporary(self, wanted: str, dtype: str, shape: Sequence[Index] = (1,)) -> str:
-        if not all(sympy.sympify(length).is_Integer for length in shape):
-            self.refuse("a temporary array whose size changes as the program runs")
         name = unused_name(wanted, {*self.program.arrays, *self.program.target.sizes, *map(str, self.ranges)})
-        self.program.arrays[name] = data.Array(dace_type(dtype), tuple(shape), transient=True)
+        lengths = [self._at_most(sympy.sympify(length)) for length in shape]
+        self.program.arrays[name] = data.Array(dace_type(dtype), lengths, transient=True)
         return name
+
+    def declare_temporaries(self) -> None:
+        """Those of a nested SDFG, with its constants."""
+        self.declare_constants()
+        for name, descriptor in self.sdfg.arrays.items():
+            if descriptor.transient and not isinstance(descriptor, data.View):
+                self.declare_temporary(name, descriptor)
+
+    def declare_temporary(self, name: str, descriptor: data.Data) -> None:
+        if name == CONTROL.data:
+            self.arrays[name], self.program.arrays[name] = name, new_control()
+            return
+        self._check_is_plain(name, descriptor)
+        shape = [self.known_index(length) for length in descriptor.shape]
+        fixed = [length if length is not None and length.is_Integer else 1 for length in shape]
+        self.arrays[name] = own = self.new_temporary(name, type_of(descriptor), fixed)
+        if fixed != shape:
+            self.shared.growing.add(own)
+
+    def _at_most(self, length: Index) -> int:
+        """A length that comes from data is taken to be that of some slice."""
+        most = bounds(length, self.ranges)[1]
+        return max(1, most if length.is_Integer or most < 2**30 else self.program.longest_dimension)
+
+    def is_variable(self, name: str) -> bool:
+        return (id(self.sdfg), name) in self.shared.variables
+
+    def has_sign(self, index: Index) -> bool:
+        low, high = bounds(index, self.ranges)
+        return low > 0 or high < 0
+
+    def _converted(self, expression: Any) -> Index:
+        index = from_dace(expression, self.indices, self.ranges)
+        for part in index.atoms(sympy.Mod, dace.symbolic.int_floor):
+            bounds(part, self.ranges)  # The divisor must be positive.
+        return index
+
+    def known_index(self, expression: Any) -> Index | None:
+        """The index or condition, if it needs no data."""
+        with contextlib.suppress(NotAnIndexError, TypeError, ValueError, AttributeError):
+            return self._converted(expression)
+        return None
 
     def index(self, expression: Any, role: str = "an index") -> Index:
         try:
-            return from_dace(expression, self.indices, self.ranges)
+            return self._converted(expression)
         except NotAnIndexError as error:
-            if "Mod(" in str(error) or "%" in str(error):
-                self.refuse(f"{role} that wraps around with %")
-            self.refuse(f"{role} that is computed from data ({error})")
+            if str(error) not in self.indices and self.data_named(str(error)) is not None:
+                raise DataAsIndexError(str(error), self.source) from None
+            self.refuse(f"{role} that holds {error}", kind=ChangingError)
+
+    def _check_is_plain(self, name: str, descriptor: data.Data) -> None:
+        if type(descriptor) not in (data.Array, data.Scalar) or any(descriptor.offset):
+            self.refuse(f"{name}, which is no plain array or scalar,")
+        if descriptor.dtype.veclen > 1 or descriptor.dtype not in map(dace_type, (*TYPES, *COMPLEX_TYPES)):
+            self.refuse(f"the type {descriptor.dtype.to_string()} of {name}")
 
     def element(self, name: str, point: Point) -> Access:
         known = self.arrays[name]
         if isinstance(known, Region):
             return known.element(point)
-        descriptor = self.program.arrays[known]
-        if type(descriptor) not in (data.Array, data.Scalar) or any(descriptor.offset):
-            self.refuse(f"{known}, which is no plain array or scalar,")
-        if descriptor.dtype.veclen > 1 or descriptor.dtype not in map(dace_type, TYPES):
-            self.refuse(f"the type {descriptor.dtype.to_string()} of {known}")
-        if descriptor.free_symbols:
-            self.refuse("a temporary array whose size changes as the program runs")
+        self._check_is_plain(known, self.program.arrays[known])
+        if self.program.arrays[known].free_symbols:
+            self.refuse("a result whose size depends on data")
         return Access(known, tuple(point))
 
     def region(self, name: str, subset: subsets.Subset) -> Region:
         spans = [[self.index(part) for part in span] for span in subset.ndrange()]
-        if not all(step.is_Integer for _, _, step in spans):
-            self.refuse("a step that changes as the program runs")
-        shape = tuple(quotient(last - first, step) + 1 for first, last, step in spans)
+        if not all(self.has_sign(step) for _, _, step in spans):
+            self.refuse("a step that may be zero or change its sign", kind=ChangingError)
+        shape = tuple(trip_count(first, last, step, self.ranges) for first, last, step in spans)
+        if isinstance(known := self.arrays[name], str) and known in self.shared.growing:
+            array = self.program.arrays[known]
+            needed = (max(self._at_most(end + 1) for end in span[:2]) for span in spans)
+            self.program.arrays[known] = data.Array(array.dtype, [*map(max, shape_of(array), needed)], transient=True)
         return Region(
             shape,
             lambda at: self.element(name, [first + step * x for (first, _, step), x in zip(spans, at, strict=True)]),
         )
 
-    def single(self, memlet: dace.Memlet) -> Access:
-        region = self.region(memlet.data, memlet.subset)
-        if any(length != 1 for length in region.shape):
-            self.refuse("an index that is computed from data")
-        return region.element([ZERO] * len(region.shape))
-
     def look_up(self, name: str) -> Operand | None:
-        if name in self.scalars:
-            return self.scalars[name]
         if name in self.indices:
             index = self.indices[name]
             return int(index) if index.is_Integer else Position(index)
+        if name in self.scalars:
+            return self.scalars[name]
+        if name in self.holders:
+            return self.program.read(self.holders[name])
+        if name in self.forgotten and not self.is_variable(name):
+            self.shared.variables.add((id(self.sdfg), name))
+            raise VariableError
         return None
 
-    def value_of(self, code: ast.expr) -> Operand:
-        """An expression on an edge between states, where arrays are named directly."""
+    def data_named(self, name: str) -> Operand | None:
+        """Outside tasklets, scalars are named directly."""
+        descriptor = self.sdfg.arrays.get(name)
+        if name not in self.indices and name in self.arrays and descriptor and descriptor.total_size == 1:
+            return self.program.read(self.element(name, [ZERO] * len(descriptor.shape)))
+        return self.look_up(name)
 
-        def look_up(name: str) -> Operand | None:
-            is_scalar = name in self.arrays and isinstance(self.sdfg.arrays[name], data.Scalar)
-            return self.program.read(self.element(name, [ZERO])) if is_scalar else self.look_up(name)
+    def value_of(self, code: ast.expr) -> tuple[Operand, Wrap]:
+        """An expression on an edge between states."""
 
-        def subscript(node: ast.Subscript) -> Read:
-            parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-            return self.program.read(self.element(ast.unparse(node.value), [self.index(ast.unparse(p)) for p in parts]))
+        def whole(name: str) -> Region | None:
+            rank = len(self.sdfg.arrays[name].shape) if name in self.arrays else 0
+            return Region((ZERO,) * rank, lambda point: self.element(name, point)) if rank else None
 
-        return self.checked(lambda: parse_expression(code, look_up, subscript))
+        subscripts = Subscripts(self.child(), whole)
+        return self.checked(lambda: Parser(self.data_named, subscripts).value(code)), subscripts.wrap
+
+    def evaluation(self, target: Access, code: str) -> Blocks:
+        value, wrap = self.value_of(ast.parse(code, mode="eval").body)
+        return wrap((self.assign(target, value),))
+
+    def control(self, value: Operand) -> Statement:
+        self.program.arrays.setdefault(CONTROL.data, new_control())
+        return self.assign(CONTROL, value)
+
+    def let(self, value: Operand, wanted: str) -> tuple[Symbol, Wrap]:
+        """Enters a Let."""
+        dtype = common_type([value])
+        if np.dtype(dtype).kind not in "iub":
+            self.refuse(f"an index of the type {dtype}", for_good=True)
+        low, high = (0, 1) if dtype == "bool" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+        name = self.new_variable(wanted.removeprefix("__sym_").strip("_"))
+        let = Let(name, ZERO + max(low, -_FARTHEST), ZERO + min(high, _FARTHEST) + 1, ())
+        self.ranges, control = inside(self.ranges, let), self.control(value)
+        return name, lambda body: (control, replace(let, body=body))
+
+    def choice(self, condition: Operand, taken: Blocks, otherwise: Blocks) -> Blocks:
+        # Its variable must differ from those in the branches, which have been read already.
+        self.shared.choices += 1
+        holds, wrap = self.child().let(typed(condition, "bool"), f"is_true_{self.shared.choices}")
+        return wrap(tuple(Branch(equal(holds, n), body) for n, body in ((1, taken), (0, otherwise)) if body))
 
     def checked(self, parse: Callable[[], Any]) -> Any:
         """Adds the source line to what the tasklet parser refuses."""
@@ -191,16 +279,70 @@ class Scope:
         value = typed(value, type_of(self.program.arrays[target.data]))
         return Statement("compute", target, value, tuple(axes), combine, self.source)
 
-    def combiner(self, resolution: str | None) -> str | None:
-        """The operation of a memlet's write-conflict resolution."""
+    def update(self, target: Access, value: Operand, resolution: str | None) -> list[Statement]:
+        """A resolution that is none of the known ones takes two statements, so that a map around it stays in order."""
+        dtype = self.program.type_of(target.data)
+        if resolution is None or (combine := self.combiner(resolution, dtype)):
+            return [self.assign(target, value, (), combine if resolution else None)]
+        held = Access(self.new_temporary("term", dtype), (ZERO,))
+        return [
+            self.assign(held, value),
+            self.assign(target, self.resolved(resolution, target, self.program.read(held))),
+        ]
+
+    def resolved(self, resolution: str, target: Access, value: Value) -> Operand:
+        function: Any = ast.parse(resolution, mode="eval").body
+        names = dict(zip((part.arg for part in function.args.args), (self.program.read(target), value), strict=True))
+        return self.checked(lambda: Parser(lambda name: names.get(name) or self.look_up(name)).value(function.body))
+
+    def combiner(self, resolution: str | None, dtype: str) -> str | None:
+        """The operation of a memlet's write-conflict resolution, if it is one that may be reordered."""
         if resolution is None:
             return None
-        function = ast.parse(resolution, mode="eval").body
-        if isinstance(function, ast.Lambda) and len(names := [argument.arg for argument in function.args.args]) == 2:
-            for a, b in (names, names[::-1]):
-                known = {f"{a} + {b}": "add", f"{a} * {b}": "mul", f"min({a}, {b})": "min", f"max({a}, {b})": "max"}
-                if combine := known.get(ast.unparse(function.body)):
-                    return combine
-            if ast.unparse(function.body) == " - ".join(names):
-                return "sub"
-        self.refuse(f"the reduction `{resolution}`")
+        function: Any = ast.parse(resolution, mode="eval").body
+        names = [argument.arg for argument in function.args.args]
+        known = {" - ".join(names): "sub"}
+        for a, b in (names, names[::-1]):
+            known |= {f"{a} {sign} {b}": name for sign, name in _SIGNS.items()}
+            known |= {f"{name}({a}, {b})": name for name in ("min", "max")}
+            known |= {f"{a} {name} {b}": name for name in ("and", "or") if dtype == "bool"}
+        return known.get(ast.unparse(function.body))
+
+
+def trip_count(first: Index, last: Index, step: Index, ranges: Ranges) -> Index:
+    return (quotient(last - first, step) if bounds(step, ranges)[0] > 0 else quotient(first - last, -step)) + 1
+
+
+class Subscripts:
+    """Finds the elements that code subscripts. An index that is data gets a Let, and `wrap` adds them all."""
+
+    def __init__(self, scope: Scope, region_named: Callable[[str], Region | None]) -> None:
+        self.scope, self.region_named = scope, region_named
+        self.written: dict[Read, str] = {}  # through which name each element was reached
+        self._lets: dict[Operand, tuple[Symbol, Wrap]] = {}
+
+    def __call__(self, node: ast.Subscript, parser: Parser) -> Read:
+        name, parts = ast.unparse(node.value), node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        region = self.region_named(name)
+        if region and len(parts) != len(region.shape):
+            region = region.reshaped([length for length in region.shape if length != 1])
+        if not region or len(parts) != len(region.shape):
+            self.scope.refuse(f"the subscript `{ast.unparse(node)}`")
+        element = self.scope.program.read(region.element([self._index(part, parser) for part in parts]))
+        if isinstance(node.ctx, ast.Store):
+            self.written[element] = name
+        return element
+
+    def _index(self, code: ast.expr, parser: Parser) -> Index:
+        names = {part.id for part in ast.walk(code) if isinstance(part, ast.Name)}
+        is_plain = not any(name in parser.assigned or self.region_named(name) for name in names)
+        if is_plain and (index := self.scope.known_index(ast.unparse(code))) is not None:
+            return index
+        if (value := parser.value(code)) not in self._lets:
+            self._lets[value] = self.scope.let(value, "at")
+        return self._lets[value][0]
+
+    def wrap(self, blocks: Blocks) -> Blocks:
+        for _, wrap in reversed(self._lets.values()):
+            blocks = wrap(blocks)
+        return blocks

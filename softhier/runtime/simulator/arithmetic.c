@@ -53,6 +53,27 @@ static bool apply_to_reals(sh_op op, sh_value *result, const sh_value *a, const 
     case SH_TANH: REALS(tanh(x));
     case SH_FLOOR: REALS(floor(x));
     case SH_CEIL: REALS(ceil(x));
+    case SH_RINT: REALS(rint(x));
+    case SH_TRUNC: REALS(trunc(x));
+    case SH_CBRT: REALS(cbrt(x));
+    case SH_EXP2: REALS(exp2(x));
+    case SH_EXPM1: REALS(expm1(x));
+    case SH_LOG2: REALS(log2(x));
+    case SH_LOG10: REALS(log10(x));
+    case SH_LOG1P: REALS(log1p(x));
+    case SH_ERF: REALS(erf(x));
+    case SH_ASIN: REALS(asin(x));
+    case SH_ACOS: REALS(acos(x));
+    case SH_ATAN: REALS(atan(x));
+    case SH_SINH: REALS(sinh(x));
+    case SH_COSH: REALS(cosh(x));
+    case SH_ASINH: REALS(asinh(x));
+    case SH_ACOSH: REALS(acosh(x));
+    case SH_ATANH: REALS(atanh(x));
+    case SH_COPYSIGN: REALS(copysign(x, y));
+    case SH_FMOD: REALS(fmod(x, y));
+    case SH_HYPOT: REALS(hypot(x, y));
+    case SH_ATAN2: REALS(atan2(x, y));
     default: return false;
     }
 }
@@ -74,12 +95,15 @@ static uint64_t integer_power(uint64_t base, uint64_t exponent)
     return power;
 }
 
+static uint64_t common_divisor(uint64_t x, uint64_t y) { return y ? common_divisor(y, x % y) : x; }
+
 static bool apply_to_integers(sh_op op, sh_type type, sh_value *result, const sh_value *a, const sh_value *b,
                               int64_t count)
 {
     /* Every narrower type has its true value in an int64_t. Unsigned arithmetic wraps where signed may not. */
     bool is_unsigned = type == SH_U64;
 #define U(value) ((uint64_t)(value))
+#define SIZE(x) (x < 0 && !is_unsigned ? -U(x) : U(x))
 #define LESS(x, y) (is_unsigned ? U(x) < U(y) : x < y)
     switch (op) {
     case SH_ADD: INTEGERS(U(x) + U(y));
@@ -103,7 +127,8 @@ static bool apply_to_integers(sh_op op, sh_type type, sh_value *result, const sh
     case SH_NE: INTEGERS(x != y);
     case SH_NEG: INTEGERS(-U(x));
     case SH_NOT: INTEGERS(type == SH_BOOL ? !x : ~x);
-    case SH_ABS: INTEGERS(x < 0 && !is_unsigned ? -U(x) : U(x));
+    case SH_ABS: INTEGERS(SIZE(x));
+    case SH_GCD: INTEGERS(common_divisor(SIZE(x), SIZE(y)));
     default: return false;
     }
 }
@@ -114,4 +139,29 @@ void apply_operation(sh_op op, sh_type type, sh_value *result, const sh_value *a
         fault("operation %d does not exist for %s", op, type_name(type));
     if (op < SH_LT || op > SH_NE)
         narrow_values(result, type, count);
+}
+
+const char *routine_name(sh_op op)
+{
+    static const char *const names[] = {
+        [SH_FLOORDIV] = "floordiv", [SH_MOD] = "mod", [SH_POW] = "pow", [SH_FLOOR] = "floor", [SH_CEIL] = "ceil",
+        [SH_RINT] = "rint", [SH_TRUNC] = "trunc", [SH_COPYSIGN] = "copysign", [SH_GCD] = "gcd", [SH_FMOD] = "fmod",
+        [SH_HYPOT] = "hypot", [SH_ATAN2] = "atan2", [SH_CBRT] = "cbrt", [SH_EXP2] = "exp2", [SH_EXPM1] = "expm1",
+        [SH_LOG] = "log", [SH_LOG2] = "log2", [SH_LOG10] = "log10", [SH_LOG1P] = "log1p", [SH_ERF] = "erf",
+        [SH_SIN] = "sin", [SH_COS] = "cos", [SH_TAN] = "tan", [SH_ASIN] = "asin", [SH_ACOS] = "acos",
+        [SH_ATAN] = "atan", [SH_SINH] = "sinh", [SH_COSH] = "cosh", [SH_TANH] = "tanh", [SH_ASINH] = "asinh",
+        [SH_ACOSH] = "acosh", [SH_ATANH] = "atanh",
+    };
+    return (size_t)op < sizeof names / sizeof *names ? names[op] : NULL;
+}
+
+sh_value apply_function(const sh_function *function, sh_type type, sh_value a, sh_value b, sh_value c)
+{
+    if (!is_float(type))
+        fault("%s does not exist for %s", function->name, type_name(type));
+    sh_value values[] = {a, b, c};
+    narrow_values(values, type, 3);
+    values[0].real = function->compute(values[0].real, values[1].real, values[2].real);
+    narrow_values(values, type, 1);
+    return values[0];
 }

@@ -2,6 +2,7 @@
 
 #include "coroutines.h"
 #include "machine.h"
+#include "profile.h"
 
 #include <stdarg.h>
 
@@ -17,6 +18,7 @@ sh_int sh_col(void) { return self->col; }
 void sh_note_line(int line)
 {
     self->line = line;
+    enter_line(line);
     calls++;
 }
 
@@ -95,6 +97,7 @@ static void run_thread(void)
     self->owed = machine.control_launch_cycles;
     sh_main();
     pay_for_scalar_work(0);
+    leave_kernel();
     self->finished = true;
 }
 

@@ -16,6 +16,8 @@ struct Cluster {
     const char *awaited; /* what the thread is blocked on, if it is */
     const char *awaited_name;
     Culprit culprit;
+    int kernel, last_to_compute; /* The first is the one that its time counts for. */
+    Cycle kernel_since;
     bool computed, finished;
 };
 

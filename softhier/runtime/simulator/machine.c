@@ -43,6 +43,14 @@ static bool read_value(FILE *file, const char *key)
         Input *input = &LAST(machine.inputs);
         return fscanf(file, "%" SCNd64 " %" SCNd64 " %" SCNd64, &input->controller, &input->offset, &input->end) == 3;
     }
+    if (!strcmp(key, "routine")) {
+        APPEND(machine.routines, (Routine){0});
+        return fscanf(file, "%255s %" SCNd64, LAST(machine.routines).name, &LAST(machine.routines).instructions) == 2;
+    }
+    if (!strcmp(key, "kernel_of_line")) {
+        APPEND(machine.kernel_of_line, 0);
+        return fscanf(file, "%d", &LAST(machine.kernel_of_line)) == 1;
+    }
     if (!strcmp(key, "mmu_format")) {
         sh_type operand = read_type(file), accumulator = read_type(file);
         return fscanf(file, "%lf", &machine.mmu_rate[operand][accumulator]) == 1;
@@ -50,6 +58,14 @@ static bool read_value(FILE *file, const char *key)
     if (!strcmp(key, "controller"))
         return read_controller(file);
     return fscanf(file, "%*[^\n]") == 0; /* a parameter that only the compiler needs */
+}
+
+int64_t instructions_of(const char *routine)
+{
+    FOR_EACH(known, machine.routines)
+        if (!strcmp(known->name, routine))
+            return known->instructions;
+    return 0;
 }
 
 void read_machine(const char *path)

@@ -41,6 +41,12 @@ typedef struct {
     int64_t controller, offset, end;
 } Input;
 
+/* What takes a vector unit several instructions. */
+typedef struct {
+    char name[256];
+    int64_t instructions;
+} Routine;
+
 typedef struct {
 #define FIELD(name) int64_t name;
     MACHINE_PARAMETERS(FIELD)
@@ -52,10 +58,13 @@ typedef struct {
     Controller *controllers;
     int controller_count;
     LIST(Input) inputs;
+    LIST(Routine) routines;
+    LIST(int) kernel_of_line;
 } Machine;
 
 extern Machine machine;
 
 void read_machine(const char *path);
+int64_t instructions_of(const char *routine); /* 0 if the machine lacks it */
 
 #endif

@@ -3,6 +3,7 @@
 #include "hbm.h"
 #include "machine.h"
 #include "ordering.h"
+#include "profile.h"
 #include "streams.h"
 #include "units.h"
 #include "watchdog.h"
@@ -56,6 +57,8 @@ static void print_counters(void)
 #define PRINT(name) printf(", \"" #name "\": %" PRId64, counters.name)
     PRINT(mmu_macs), PRINT(vector_ops), PRINT(scalar_ops), PRINT(barriers), PRINT(l1_peak_bytes);
     PRINT(hbm_read_bytes), PRINT(hbm_write_bytes), PRINT(stream_bytes), PRINT(events), PRINT(subnormal_sums);
+    printf(", \"profile\": ");
+    print_profile();
     printf(", \"host_kib\": %ld", peak_host_kib());
     printf(", \"timer_cycles\": %" PRId64, counters.timer_stopped - counters.timer_started);
     printf(", \"memory_bytes\": {\"hbm\": %" PRId64 ", \"l1\": %" PRId64 "}}\n",
@@ -69,6 +72,7 @@ int main(int argc, char **argv)
     read_machine(argv[1]);
     start_clusters();
     open_memories(argv[2]);
+    open_profile();
     open_holds();
     open_written();
     open_ordering();

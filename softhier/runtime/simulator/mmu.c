@@ -2,6 +2,7 @@
 
 #include "formats.h"
 #include "machine.h"
+#include "profile.h"
 
 #include <math.h>
 
@@ -78,7 +79,7 @@ void sh_matmul(sh_place c, sh_place a, sh_place b, sh_int m, sh_int n, sh_int k)
         multiply(&product, contents(self, &sum), contents(self, &left), contents(self, &right));
 
     *mmu = (Mmu){true, now + job_cycles(&product, rate) + jitter()};
-    self->computed = true;
+    note_computed();
     counters.mmu_macs += m * n * k;
     counters.mmu_peak_cycles += (double)m * n * k / (machine.mmu_rows * machine.mmu_columns * rate);
 }

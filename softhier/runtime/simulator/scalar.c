@@ -4,6 +4,7 @@
 #include "arithmetic.h"
 #include "formats.h"
 #include "machine.h"
+#include "profile.h"
 
 static Span access_element(sh_place place, Use use, Cycle cycles)
 {
@@ -27,7 +28,7 @@ void sh_store(sh_place to, sh_value value)
 {
     Cycle detour = is_float(to.buffer->type) ? machine.control_float_store_cycles : 0;
     Span span = access_element(to, WRITES, machine.scalar_store_cycles + detour);
-    self->computed = true;
+    note_computed();
     if (!machine.timing_only)
         store_values(contents(self, &span), &value, to.buffer->type, 1, 1);
 }
@@ -36,12 +37,12 @@ static void charge(Cycle cycles)
 {
     charge_scalar_work(cycles);
     counters.scalar_ops++;
-    self->computed = true;
+    note_computed();
 }
 
 static Cycle operation_cycles(sh_op op, sh_type type)
 {
-    if (op == SH_POW || (op >= SH_EXP && op <= SH_TANH))
+    if (op == SH_POW || op == SH_EXP || op >= SH_GCD)
         return machine.scalar_function_cycles;
     if ((op == SH_FLOORDIV || op == SH_MOD) && !is_float(type))
         return machine.scalar_integer_divide_cycles;
@@ -73,6 +74,22 @@ int sh_test(sh_value condition)
         fault("control flow depends on data here, which a run that only takes the time does not have");
     charge_scalar_work(machine.scalar_integer_cycles);
     return condition.integer != 0;
+}
+
+sh_int sh_index(sh_value integer, int64_t start, int64_t stop)
+{
+    sh_test(integer);
+    if (integer.integer < start || integer.integer >= stop)
+        fault("an index from data is %" PRId64 ", but must be from %" PRId64 " to %" PRId64, integer.integer, start, stop - 1);
+    return integer.integer;
+}
+
+sh_value sh_apply(const sh_function *function, sh_type type, sh_value a, sh_value b, sh_value c)
+{
+    if (!instructions_of(function->name))
+        fault("the machine does not know the cost of %s", function->name);
+    charge(instructions_of(function->name) * machine.scalar_float_cycles);
+    return apply_function(function, type, a, b, c);
 }
 
 sh_value sh_cast(sh_type to, sh_type from, sh_value a)

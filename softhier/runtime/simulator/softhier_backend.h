@@ -17,6 +17,7 @@ void sh_note_arithmetic(int operators, int products, int divisions); /* for sim/
 #define sh_wait_mmu() SH_NOTED(sh_wait_mmu())
 #define sh_wait_vector() SH_NOTED(sh_wait_vector())
 #define sh_test(...) SH_NOTED(sh_test(__VA_ARGS__))
+#define sh_index(...) SH_NOTED(sh_index(__VA_ARGS__))
 #define sh_copy(...) SH_NOTED(sh_copy(__VA_ARGS__))
 #define sh_clear(...) SH_NOTED(sh_clear(__VA_ARGS__))
 #define sh_grant(...) SH_NOTED(sh_grant(__VA_ARGS__))

@@ -4,6 +4,7 @@
 #include "arithmetic.h"
 #include "formats.h"
 #include "machine.h"
+#include "profile.h"
 #include "scoreboard.h"
 #include "written.h"
 
@@ -21,6 +22,7 @@ static struct {
     void (*function)(void);
     const sh_vector_job *job;
     int64_t plane, row, col, length, capacity;
+    int64_t given_cols; /* before rows were joined */
     bool is_used[SH_VECTOR_OPERANDS][2];
     char *origin[SH_VECTOR_OPERANDS];
 } strip;
@@ -214,10 +216,16 @@ static bool count_operation(void)
     return !machine.timing_only;
 }
 
+static int64_t routine_beats(const char *routine, sh_type type)
+{
+    int64_t instructions = routine ? instructions_of(routine) : 1;
+    if (!instructions)
+        fault("the vector unit lacks operation %s", routine);
+    return instructions * beats(type);
+}
+
 static void operate(sh_op op, sh_type type, sh_value *result, const sh_value *a, const sh_value *b)
 {
-    if (op == SH_FLOORDIV || op == SH_MOD || op == SH_POW || op > SH_EXP)
-        fault("the vector unit lacks operation %d", op);
     if (count_operation())
         apply_operation(op, type, result, a, b, strip.length);
 }
@@ -227,14 +235,34 @@ void sh_vunary(sh_op op, sh_type type, int to, int a) { sh_vbinary(op, type, to,
 void sh_vbinary(sh_op op, sh_type type, int to, int a, int b)
 {
     operate(op, type, vector_register(to), vector_register(a), vector_register(b));
-    issue_operation(beats(type), to, a, b, NO_REGISTER);
+    issue_operation(routine_beats(routine_name(op), type), to, a, b, NO_REGISTER);
 }
 
 void sh_vscalar(sh_op op, sh_type type, int to, int a, sh_value b)
 {
     sh_value *result = vector_register(to);
     operate(op, type, result, vector_register(a), filled(spare_register(), type, b));
-    issue_operation(beats(type), to, a, NO_REGISTER, NO_REGISTER);
+    issue_operation(routine_beats(routine_name(op), type), to, a, NO_REGISTER, NO_REGISTER);
+}
+
+void sh_vapply(const sh_function *function, sh_type type, int to, int a, int b, int c)
+{
+    sh_value *result = vector_register(to);
+    const sh_value *x = vector_register(a), *y = vector_register(b), *z = vector_register(c);
+    issue_operation(routine_beats(function->name, type), to, a, b, c);
+    if (count_operation())
+        for (int64_t i = 0; i < strip.length; i++)
+            result[i] = apply_function(function, type, x[i], y[i], z[i]);
+}
+
+/* A count along the strip, and an addition. */
+void sh_vindex(int to, int dimension)
+{
+    sh_value *result = vector_register(to);
+    issue_operation(2 * beats(SH_I64), to, NO_REGISTER, NO_REGISTER, NO_REGISTER);
+    int64_t at = strip.row * strip.job->cols + strip.col;
+    for (int64_t i = 0; i < strip.length && !machine.timing_only; i++, at++)
+        result[i].integer = dimension == 0 ? strip.plane : dimension == 1 ? at / strip.given_cols : at % strip.given_cols;
 }
 
 void sh_vfma(sh_type type, int sum, int a, int b)
@@ -328,6 +356,7 @@ void sh_vector(void (*function)(void), const sh_vector_job *job)
     sh_vector_job joined = with_rows_joined(*job);
     strip.function = function;
     strip.job = &joined;
+    strip.given_cols = job->cols;
     strip.capacity = group * machine.vector_register_bytes / type_bytes(job->widest);
 
     Cycle slowest = 0;
@@ -337,7 +366,7 @@ void sh_vector(void (*function)(void), const sh_vector_job *job)
     hold_operands();
     strip.job = NULL;
     units[self->id] = (Units){true, now + machine.vector_startup_cycles + slowest + jitter()};
-    self->computed = true;
+    note_computed();
 }
 
 void sh_wait_vector(void)

@@ -211,6 +211,8 @@ SH_INLINE sh_value sh_gv_cast(sh_type to, sh_type from, sh_value a)
 #define sh_binary sh_gv_binary
 #define sh_cast sh_gv_cast
 #define sh_unary(op, type, a) sh_gv_unary(op, type, a)
+#define sh_test(condition) ((condition).integer != 0)
+#define sh_index(value, start, stop) ((sh_int)(value).integer)
 #define sh_select(condition, a, b) ((condition).integer ? (a) : (b))
 
 SH_INLINE sh_value sh_gv_unary(sh_op op, sh_type type, sh_value a) { return sh_gv_binary(op, type, a, a); }

@@ -1,0 +1,92 @@
+"""Gives the CPU's run NumPy's meaning where DaCe's C++ has another. These functions change the SDFG in place."""
+
+import ast
+import math
+from collections.abc import Mapping
+
+import dace
+import numpy as np
+from dace.frontend.python.astutils import ASTFindReplace
+from dace.libraries.standard.nodes import Reduce
+from dace.sdfg import nodes
+
+from softhier.ir.target import UserOperation, find_target
+from softhier.ir.values import USER_PREFIX
+
+_HELPERS = """
+#include <cmath>
+#include <type_traits>
+template <class A, class B> constexpr bool are_integers = std::is_integral_v<A> && std::is_integral_v<B>;
+template <class A, class B> static inline auto numpy_min(A a, B b) { return a < b || a != a ? a : b; }
+template <class A, class B> static inline auto numpy_max(A a, B b) { return a > b || a != a ? a : b; }
+template <class A, class B> static inline auto numpy_divide(A a, B b)
+{
+    if constexpr (are_integers<A, B>) return (double)a / (double)b;
+    else return a / b;
+}
+template <class A, class B> static inline auto numpy_floor_divide(A a, B b)
+{
+    if constexpr (are_integers<A, B>) return b ? py_floor(a, b) : decltype(py_floor(a, b))(0);
+    else return py_floor(a, b);
+}
+template <class A, class B> static inline auto numpy_mod(A a, B b)
+{
+    if constexpr (are_integers<A, B>) return b ? py_mod(a, b) : decltype(py_mod(a, b))(0);
+    else return py_mod(a, b);
+}
+"""
+_NUMBERS = {"INFINITY": math.inf, "inf": math.inf, "NAN": math.nan, "nan": math.nan}
+_OPERATORS = {ast.Div: "numpy_divide", ast.FloorDiv: "numpy_floor_divide", ast.Mod: "numpy_mod"}
+_FUNCTIONS = {
+    **{"min": "numpy_min", "max": "numpy_max", "round": "nearbyint"},
+    **dict.fromkeys(("py_floor", "int_floor"), "numpy_floor_divide"),
+    **dict.fromkeys(("PyMod", "Mod"), "numpy_mod"),
+}
+
+
+class _AsNumpy(ast.NodeTransformer):
+    def __init__(self, operations: Mapping[str, UserOperation]) -> None:
+        self.operations = operations
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return ast.Constant(_NUMBERS[node.id]) if node.id in _NUMBERS else node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        name = _OPERATORS.get(type(node.op))
+        return ast.Call(ast.Name(name), [node.left, node.right], []) if name else node
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        name = getattr(node.func, "id", "")
+        if name.startswith(USER_PREFIX) and (operation := self.operations.get(name.removeprefix(USER_PREFIX))):
+            given = {key: f"({ast.unparse(value)})" for key, value in zip(operation.parameters, node.args, strict=True)}
+            return self.visit(ASTFindReplace(given).visit(ast.parse(operation.reference, mode="eval").body))
+        self.generic_visit(node)
+        return (
+            ast.Call(ast.Name(_FUNCTIONS[name]), node.args, []) if name in _FUNCTIONS and len(node.args) <= 2 else node
+        )
+
+
+def start_extremes_at_infinity(sdfg: dace.SDFG) -> None:
+    for node, _ in sdfg.all_nodes_recursive():
+        if isinstance(node, Reduce) and isinstance(node.identity, float | np.floating):
+            limits = [float(np.finfo(dtype).max) for dtype in (np.float16, np.float32, np.float64)]
+            if abs(float(node.identity)) in limits and ("min(" in node.wcr or "max(" in node.wcr):
+                node.identity = "-1e999" if node.identity < 0 else "1e999"  # DaCe would take `inf` for a symbol.
+
+
+def use_numpy_arithmetic(sdfg: dace.SDFG) -> None:
+    """NaN wins in `min` and `max`, `/` is a true division, ties round to even, and `//` or `%` by zero gives zero."""
+    sdfg.append_global_code(_HELPERS)
+    target = find_target(sdfg)
+    rewrite = _AsNumpy(target.operations if target else {})
+
+    def rewritten(code: str) -> str:
+        return ast.unparse(rewrite.visit(ast.parse(code)))
+
+    for node, _ in sdfg.all_nodes_recursive():
+        if isinstance(node, nodes.Tasklet) and node.language == dace.Language.Python:
+            node.code = dace.properties.CodeBlock(rewritten(node.code.as_string))
+    for edge, _ in sdfg.all_edges_recursive():
+        if isinstance(edge.data, dace.Memlet) and edge.data.wcr:
+            edge.data.wcr = rewritten(edge.data.wcr)

@@ -1,0 +1,33 @@
+"""Which of the program's kernels each line of the C works for."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from softhier.ir.blocks import Barrier, Leaf, Message, Statement, Wait, accesses, leaves
+from softhier.ir.program import Program
+
+_OTHERS: dict[Leaf | None, int] = {Barrier(): -1, Wait("vector"): -2, Wait("mmu"): -2}  # as profile.c has them
+
+
+def reported_kernels(program: Program) -> dict[str, Statement]:
+    """By name, in the order of the program."""
+    found = (leaf for leaf in leaves(program.body) if isinstance(leaf, Statement))
+    return {leaf.name: leaf for leaf in found if (remark := program.target.remarks.get(leaf.name)) and remark.dataflow}
+
+
+def kernels_of_lines(program: Program, owners: Sequence[Leaf | None]) -> list[int]:
+    """What only moves or prepares data counts for the kernel that it serves."""
+    numbers = {name: at + 1 for at, name in enumerate(reported_kernels(program))}
+    working = [leaf for leaf in leaves(program.body) if isinstance(leaf, Statement | Message)]
+    buffers = {id(leaf): [a.data for a in accesses([leaf]) if program.in_l1(a)] for leaf in working}
+    own = {id(leaf): numbers[leaf.name] for leaf in working if isinstance(leaf, Statement) and leaf.name in numbers}
+    served: dict[str, int] = defaultdict(int)
+    count = 0
+    while count < len(own):
+        count = len(own)
+        for leaf in (leaf for leaf in working if id(leaf) in own):
+            served |= {name: own[id(leaf)] for name in buffers[id(leaf)] if not served[name]}
+        for leaf in (leaf for leaf in working if id(leaf) not in own):
+            if number := next(filter(None, map(served.__getitem__, buffers[id(leaf)])), None):
+                own[id(leaf)] = number
+    return [own.get(id(leaf)) or _OTHERS.get(leaf, 0) for leaf in owners]

@@ -1,0 +1,187 @@
+"""Turns complex arrays into pairs of real ones, and complex arithmetic into real arithmetic."""
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from dace import data
+
+from softhier.errors import UnsupportedError
+from softhier.ir.blocks import Block, Statement, with_statements
+from softhier.ir.indices import ZERO
+from softhier.ir.nests import in_order
+from softhier.ir.operations import operate, select
+from softhier.ir.program import Program
+from softhier.ir.storage import PARTS, dace_type, type_of
+from softhier.ir.values import Access, Constant, Operation, Read, Value, cast, constant, is_complex, part_type, reads
+
+Pair = tuple[Value, Value]
+
+
+def split_complex(program: Program) -> None:
+    """A complex argument keeps its descriptor, which nothing uses any more. Those of its parts point to it."""
+    known = {array.location.get("part_of") for array in program.arrays.values()}
+    names: dict[str, list[str]] = {}
+    for name, array in list(program.arrays.items()):
+        if type(array) in (data.Array, data.Scalar) and is_complex(type_of(array)) and name not in known:
+            for part in PARTS:
+                half = data.Array(dace_type(part_type(type_of(array))), copy.copy(array.shape), transient=True)
+                half.location = {} if array.transient else {"part_of": name, "part": part}
+                names.setdefault(name, []).append(program.add_array(f"{name}_{part}", half))
+    program.body = with_statements(program.body, _Splitter(program, names).split)
+
+
+class _Splitter:
+    def __init__(self, program: Program, names: dict[str, list[str]]) -> None:
+        self.program, self.names = program, names
+
+    def split(self, statement: Statement) -> list[Block]:
+        try:
+            return self._split(statement)
+        except UnsupportedError as error:
+            raise UnsupportedError(statement.source.annotate(f"{error} is not supported yet")) from None
+
+    def _split(self, statement: Statement) -> list[Block]:
+        if not is_complex(statement.value.dtype):
+            return [replace(statement, value=self._real(statement.value))]
+        if statement.combine not in (None, "add"):
+            return list(with_statements([in_order(statement, statement.reduced_axes)], self._split))
+        real, imag = (
+            replace(statement, target=Access(name, statement.target.index), value=value)
+            for name, value in zip(self.names[statement.target.data], self._pair(statement.value), strict=True)
+        )
+        if all(access.data != real.target.data for access in reads(imag.value)):
+            return [real, imag]
+        array = self.program.arrays[real.target.data]
+        new = data.Array(array.dtype, array.shape if statement.axes else (1,), transient=True)
+        held = Access(
+            self.program.add_array(f"{real.target.data}_new", new), real.target.index if real.axes else (ZERO,)
+        )
+        return [replace(real, target=held), imag, replace(real, value=self.program.read(held))]
+
+    def _real(self, value: Value) -> Value:
+        if not isinstance(value, Operation):
+            return value
+        if not is_complex(value.operands[0].dtype):
+            return replace(value, operands=tuple(map(self._real, value.operands)))
+        (a, b), *others = map(self._pair, value.operands)
+        if value.name == "cast":
+            return operate("or", cast(a, "bool"), cast(b, "bool")) if value.dtype == "bool" else cast(a, value.dtype)
+        if value.name in ("eq", "ne"):
+            return operate("and" if value.name == "eq" else "or", *map(operate, [value.name] * 2, (a, b), others[0]))
+        if value.name not in ("real", "imag", "abs"):
+            raise UnsupportedError("ordering complex numbers")
+        return a if value.name == "real" else b if value.name == "imag" else operate("hypot", a, b)
+
+    def _pair(self, value: Value) -> Pair:
+        dtype = part_type(value.dtype)
+        if not is_complex(value.dtype):
+            return self._real(value), constant(0, dtype)
+        if isinstance(value, Constant):
+            return constant(value.number.real, dtype), constant(value.number.imag, dtype)
+        if isinstance(value, Read):
+            real, imag = (Read(Access(name, value.access.index), dtype) for name in self.names[value.access.data])
+            return real, imag
+        assert isinstance(value, Operation)
+        pairs = list(map(self._pair, value.operands))
+        if value.name == "cast":
+            return cast(pairs[0][0], dtype), cast(pairs[0][1], dtype)
+        if value.name == "select":
+            return _chosen(pairs[0][0], *pairs[1:])
+        if value.name not in _FORMULAS:
+            raise UnsupportedError(f"{value.name} of a complex number")
+        return _FORMULAS[value.name](*pairs)
+
+
+def _is_zero(value: Value) -> bool:
+    return isinstance(value, Constant) and value.number == 0
+
+
+def _plus(a: Value, b: Value) -> Value:
+    return b if _is_zero(a) else a if _is_zero(b) else operate("add", a, b)
+
+
+def _minus(a: Value, b: Value) -> Value:
+    return a if _is_zero(b) else operate("neg", b) if _is_zero(a) else operate("sub", a, b)
+
+
+def _times(a: Value, b: Value) -> Value:
+    """A real number has no imaginary part, rather than one of zero."""
+    return a if _is_zero(a) else b if _is_zero(b) else operate("mul", a, b)
+
+
+def _chosen(condition: Value, z: Pair, w: Pair) -> Pair:
+    return select(condition, z[0], w[0]), select(condition, z[1], w[1])
+
+
+def _product(z: Pair, w: Pair) -> Pair:
+    return _minus(_times(z[0], w[0]), _times(z[1], w[1])), _plus(_times(z[0], w[1]), _times(z[1], w[0]))
+
+
+def _over(z: Pair, divisor: Value) -> Pair:
+    return operate("div", z[0], divisor), operate("div", z[1], divisor)
+
+
+def _quotient(z: Pair, w: Pair) -> Pair:
+    """By way of the unit vector, since the divisor's square may overflow."""
+    if _is_zero(w[1]):
+        return _over(z, w[0])
+    size = operate("hypot", *w)
+    return _over(_product(z, _over((w[0], operate("neg", w[1])), size)), size)
+
+
+def _exp(z: Pair) -> Pair:
+    size = operate("exp", z[0])
+    return _times(size, operate("cos", z[1])), _times(size, operate("sin", z[1]))
+
+
+def _log(z: Pair) -> Pair:
+    return operate("log", operate("hypot", *z)), operate("atan2", z[1], z[0])
+
+
+def _power(z: Pair, w: Pair) -> Pair:
+    size, nothing = operate("hypot", *z), constant(0, z[0].dtype)
+    of_zero = cast(operate("eq", operate("hypot", *w), 0), z[0].dtype), nothing
+    return _chosen(operate("eq", size, 0), of_zero, _exp(_product(w, _log(z))))
+
+
+def _sqrt(z: Pair) -> Pair:
+    larger = operate("sqrt", operate("mul", operate("add", operate("hypot", *z), operate("abs", z[0])), 0.5))
+    smaller = select(operate("eq", larger, 0), larger, operate("div", operate("abs", z[1]), operate("mul", larger, 2)))
+    real, imag = _chosen(operate("lt", z[0], 0), (smaller, larger), (larger, smaller))
+    return real, operate("copysign", imag, z[1])
+
+
+def _waves(real: tuple[str, str], imag: tuple[str, str], sign: int = 1) -> Callable[[Pair], Pair]:
+    """Each part is a function of the real part times one of the imaginary part."""
+    return lambda z: (
+        operate("mul", *map(operate, real, z)),
+        operate("mul", *map(operate, imag, z), *[sign] * (sign < 0)),
+    )
+
+
+def _logarithm(base: float) -> Callable[[Pair], Pair]:
+    return lambda z: _over(_log(z), constant(math.log(base), z[0].dtype))
+
+
+_FORMULAS: dict[str, Callable[..., Pair]] = {
+    "add": lambda z, w: (_plus(z[0], w[0]), _plus(z[1], w[1])),
+    "sub": lambda z, w: (_minus(z[0], w[0]), _minus(z[1], w[1])),
+    "neg": lambda z: (operate("neg", z[0]), operate("neg", z[1])),
+    "conj": lambda z: (z[0], operate("neg", z[1])),
+    "mul": _product,
+    "div": _quotient,
+    "pow": _power,
+    "exp": _exp,
+    "log": _log,
+    "log2": _logarithm(2),
+    "log10": _logarithm(10),
+    "sqrt": _sqrt,
+    "sin": _waves(("sin", "cosh"), ("cos", "sinh")),
+    "cos": _waves(("cos", "cosh"), ("sin", "sinh"), -1),
+    "sinh": _waves(("sinh", "cos"), ("cosh", "sin")),
+    "cosh": _waves(("cosh", "cos"), ("sinh", "sin")),
+    "tan": lambda z: _quotient(_FORMULAS["sin"](z), _FORMULAS["cos"](z)),
+    "tanh": lambda z: _quotient(_FORMULAS["sinh"](z), _FORMULAS["cosh"](z)),
+}

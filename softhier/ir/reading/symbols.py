@@ -1,0 +1,74 @@
+"""What DaCe's symbols stand for. It makes one of any integer scalar, so some are indices and others are data."""
+
+import ast
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import sympy
+from dace import data
+
+from softhier.ir.blocks import Blocks
+from softhier.ir.indices import ZERO
+from softhier.ir.operations import common_type
+from softhier.ir.reading.scope import DataAsIndexError, Scope
+from softhier.ir.storage import type_of
+from softhier.ir.values import Access
+
+
+def forget(scope: Scope, names: Iterable[str]) -> None:
+    for name in names:
+        scope.indices.pop(name, None)
+        scope.scalars.pop(name, None)
+        scope.forgotten.add(name)
+
+
+def _declared_type(scope: Scope, name: str) -> str | None:
+    declared = scope.sdfg.symbols.get(name)
+    return type_of(data.Scalar(declared)) if declared else None
+
+
+def _holder(scope: Scope, name: str, otherwise: str) -> Access:
+    """A variable has one for all of its values, and any other symbol a new one for each."""
+    if name in scope.holders:
+        return scope.holders[name]
+    holder = Access(scope.new_temporary(name, _declared_type(scope, name) or otherwise), (ZERO,))
+    if scope.is_variable(name):
+        scope.holders[name] = holder
+    return holder
+
+
+def hold_symbol(scope: Scope, name: str) -> Blocks:
+    """Gives a variable the value that it has on entry."""
+    if not scope.is_variable(name) or name in scope.holders or (value := scope.look_up(name)) is None:
+        return ()
+    return (scope.assign(_holder(scope, name, common_type([value])), value),)
+
+
+def assign_symbol(scope: Scope, name: str, code: str, outer: Scope | None = None) -> Blocks:
+    """A symbol that is given an index is replaced by it; one that is given data becomes a scalar."""
+    before = (outer or scope).child()
+    index = before.known_index(code)
+    is_index = isinstance(index, sympy.Expr) and np.dtype(_declared_type(scope, name) or "int64").kind in "iu"
+    blocks: Blocks = ()
+    forget(scope, [name])
+    if not is_index or scope.is_variable(name):
+        value, wrap = before.value_of(ast.parse(code, mode="eval").body)
+        holder = _holder(scope, name, common_type([value]))
+        blocks = wrap((scope.assign(holder, value),))
+        scope.scalars[name] = scope.program.read(holder)
+    if is_index:
+        scope.indices[name] = index
+    return blocks
+
+
+def with_data_as_indices(scope: Scope, read: Callable[[Scope], Blocks]) -> Blocks:
+    """Reads inside a Let for each symbol that holds data, and that turns out to be used in an index or a bound."""
+    try:
+        return read(scope.child())
+    except DataAsIndexError as found:
+        inner = scope.child()
+        inner.source = found.source
+        if (value := scope.data_named(found.name)) is None:
+            inner.refuse(f"using {found.name} as an index at this place")
+        inner.indices[found.name], wrap = inner.let(value, found.name)
+        return wrap(with_data_as_indices(inner, read))

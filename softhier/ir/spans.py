@@ -1,0 +1,49 @@
+"""The least and the greatest value of an index, in terms of the variables that stay fixed meanwhile."""
+
+from collections.abc import Sequence
+
+from softhier.ir.blocks import Axis, Let, Loop, Site, Statement, inside
+from softhier.ir.indices import ZERO, Index, Ranges, bounds, greatest, split_affine, substitute
+from softhier.ir.values import Access
+
+Dimensions = Sequence[Loop | Axis]  # from the outermost in
+Span = tuple[Index, Index]
+
+
+def dimensions_at(site: Site) -> Dimensions:
+    return (*site.loops, *(site.leaf.axes if isinstance(site.leaf, Statement) else ()))
+
+
+def span_of(index: Index, dimensions: Dimensions, ranges: Ranges) -> Span:
+    """It may be wider than the truth, and it means nothing where a dimension is empty."""
+    return _extreme(index, dimensions, ranges, -1), _extreme(index, dimensions, ranges, 1)
+
+
+def _extreme(index: Index, dimensions: Dimensions, ranges: Ranges, sign: int) -> Index:
+    for dimension in reversed(dimensions):
+        parts = split_affine(index, [dimension.variable])
+        step = parts and parts[0].get(dimension.variable, ZERO)
+        if step is None or not step.is_Integer:
+            return ZERO + bounds(index, inside(ranges, *dimensions))[sign > 0]
+        index = substitute(index, {dimension.variable: dimension.stop - 1 if step * sign > 0 else dimension.start})
+    return index
+
+
+def is_below(low: Index, high: Index, ranges: Ranges) -> bool:
+    """Whether it is sure."""
+    return greatest(low - high, ranges) < 0
+
+
+def lie_apart(a: Access, of_a: Dimensions, b: Access, of_b: Dimensions, ranges: Ranges) -> bool:
+    """Whether the two share no element, in any points of their own dimensions."""
+    spans = ((span_of(x, of_a, ranges), span_of(y, of_b, ranges)) for x, y in zip(a.index, b.index, strict=True))
+    return any(is_below(x[1], y[0], ranges) or is_below(y[1], x[0], ranges) for x, y in spans)
+
+
+def lies_within(index: Index, start: Index, stop: Index, dimensions: Dimensions, ranges: Ranges) -> bool:
+    gaps = (span_of(gap, dimensions, ranges)[1] for gap in (start - 1 - index, index - stop))
+    return all(is_below(gap, ZERO, ranges) for gap in gaps)
+
+
+def comes_from_data(index: Index, dimensions: Dimensions) -> bool:
+    return any(isinstance(found, Let) and found.variable in index.free_symbols for found in dimensions)

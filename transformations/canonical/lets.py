@@ -1,0 +1,135 @@
+"""Simplifies the places where data becomes an index or a condition."""
+
+from dataclasses import replace
+
+from softhier.ir.blocks import (
+    CONTROL,
+    Block,
+    Blocks,
+    Branch,
+    Let,
+    Loop,
+    Statement,
+    Task,
+    While,
+    inside,
+    is_counted,
+    nested,
+    statements,
+    substituted,
+    written_arrays,
+)
+from softhier.ir.indices import ZERO, Ranges, Symbol, bounds, minimum, variable
+from softhier.ir.nests import used_variables
+from softhier.ir.program import Program, unused_name
+from softhier.ir.storage import shape_of
+from softhier.ir.values import Constant
+
+_MOST_POINTS = 2**30  # A bound beyond this comes from data.
+
+
+def is_control(block: Block | None) -> bool:
+    return isinstance(block, Statement) and block.target == CONTROL
+
+
+def with_simple_lets(program: Program, blocks: Blocks, ranges: Ranges, around: Block | None = None) -> Blocks:
+    result: list[Block] = []
+    for block in blocks:
+        if result and is_control(result[-1]) and not isinstance(block, Let | While):
+            result.pop()
+        if isinstance(block, Statement) and block.grid is None:
+            block = _with_bounded_axes(program, block, ranges)
+        elif isinstance(block, Loop | Branch) and not isinstance(block, Task):
+            block = _narrowed(program, block, ranges) if isinstance(block, Let) else block
+            inner = inside(ranges, block) if isinstance(block, Loop) else ranges
+            block = replace(block, body=with_simple_lets(program, block.body, inner, block))
+        control = result[-1] if result else None
+        if isinstance(block, Let) and isinstance(control, Statement) and _is_known(control, block):
+            result[-1:] = substituted(block.body, {block.variable: int(getattr(control.value, "number", 0))})
+        else:
+            result += _hoisted(block, ranges) if is_counted(block) else [block]
+    if result and is_control(result[-1]) and not isinstance(around, While):
+        result.pop()
+    return _nested(result) if (around and is_counted(around)) or isinstance(around, Let) else tuple(result)
+
+
+def _is_known(control: Statement, let: Let) -> bool:
+    return isinstance(control.value, Constant) and control.value.number in range(let.start, let.stop)
+
+
+def _with_bounded_axes(program: Program, statement: Statement, ranges: Ranges) -> Statement:
+    """An axis whose length is data has left its array one step after that ends, and the simulator then stops."""
+    axes = []
+    for axis in statement.axes:
+        lengths = [
+            length
+            for access in statement.accesses
+            for index, length in zip(access.index, shape_of(program.arrays[access.data]), strict=True)
+            if axis.variable in index.as_coefficients_dict()
+        ]
+        if lengths and not axis.tile and bounds(axis.extent, ranges)[1] > _MOST_POINTS:
+            point = {axis.variable: axis.variable + axis.start}
+            (moved,) = substituted([statement], point)
+            assert isinstance(moved, Statement)
+            statement, axis = moved, replace(axis, start=ZERO, stop=minimum(axis.extent, min(lengths) + 1))
+        axes.append(axis)
+    return replace(statement, axes=tuple(axes))
+
+
+def _narrowed(program: Program, let: Let, ranges: Ranges) -> Let:
+    """To the values with which the statements that surely run stay inside their arrays."""
+    start, stop, body = int(let.start), int(let.stop), list(let.body)
+    while body:
+        block = body.pop()
+        if isinstance(block, Let) or (is_counted(block) and _is_fixed(block)):
+            body += block.body
+        elif isinstance(block, Statement) and all(
+            axis.extent.is_positive and axis.extent.is_Integer for axis in block.axes
+        ):
+            for access in block.accesses:
+                for index, length in zip(access.index, shape_of(program.arrays[access.data]), strict=True):
+                    if (offset := index - let.variable).is_Integer:
+                        start, stop = max(start, -int(offset)), min(stop, length - int(offset))
+    return replace(let, start=ZERO + start, stop=ZERO + stop) if start < stop else let
+
+
+def _is_fixed(loop: Loop) -> bool:
+    return bool((loop.stop - loop.start).is_Integer and loop.stop - loop.start > 0)
+
+
+def _is_steady(control: Statement, blocks: Blocks) -> bool:
+    return written_arrays(blocks).isdisjoint(access.data for access in control.reads)
+
+
+def _hoisted(loop: Loop, ranges: Ranges) -> Blocks:
+    """A Let that is the same in all iterations stands around the loop."""
+    match loop.body:
+        case (Statement() as control, Let() as let) if is_control(control) and control.grid is None:
+            is_invariant = loop.variable not in used_variables(control) and _is_steady(control, let.body)
+            if is_invariant and bounds(loop.stop - loop.start, ranges)[0] > 0:
+                return control, replace(let, body=(replace(loop, body=let.body),))
+    return (loop,)
+
+
+def _nested(blocks: list[Block]) -> Blocks:
+    """The Let of an index takes in the blocks after it, and so also those Lets that would read the same again."""
+    for at, let in enumerate(blocks):
+        control = blocks[at - 1]
+        if not isinstance(let, Let) or not isinstance(control, Statement) or control.grid:
+            continue
+        if not any(isinstance(block, Branch) and let.variable in block.condition.free_symbols for block in let.body):
+            taken = {found.variable for found in nested(blocks[at + 1 :]) if isinstance(found, Loop)}
+            taken |= {name for found in statements(blocks[at + 1 :]) for name in found.variables}
+            fresh = variable(unused_name(let.variable.name, {*map(str, taken)}))
+            body = (*substituted(let.body, {let.variable: fresh}), *blocks[at + 1 :])
+            return (*blocks[:at], replace(let, variable=fresh, body=_without_repeats(control, fresh, body)))
+    return tuple(blocks)
+
+
+def _without_repeats(control: Statement, known: Symbol, blocks: Blocks) -> Blocks:
+    for at, let in enumerate(blocks):
+        if isinstance(let, Let) and isinstance(other := blocks[at - 1], Statement) and _is_steady(control, blocks[:at]):
+            if other.value == control.value:
+                return (*blocks[: at - 1], *substituted(let.body, {let.variable: known}), *blocks[at + 1 :])
+            blocks = (*blocks[:at], replace(let, body=_without_repeats(control, known, let.body)), *blocks[at + 1 :])
+    return blocks

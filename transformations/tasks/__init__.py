@@ -1,0 +1,1 @@
+"""Loops that each cluster runs on its own: recurrences, indirect accesses and branches on data."""

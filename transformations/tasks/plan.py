@@ -1,0 +1,228 @@
+"""A task for one way of sharing a loop: its grid, its chunks, what stays in L1, and the blocks that result."""
+
+import functools
+import math
+from dataclasses import replace
+
+from dace import data
+
+from softhier.ir.blocks import (
+    Axis,
+    Block,
+    Blocks,
+    Leaf,
+    Loop,
+    Statement,
+    Task,
+    accesses,
+    free_variables,
+    inside,
+    nested,
+    on_grid,
+    only_if,
+    rewrite,
+    statements,
+    with_accesses,
+    written_arrays,
+)
+from softhier.ir.indices import (
+    COL,
+    ROW,
+    ZERO,
+    Index,
+    Ranges,
+    below,
+    bounds,
+    ceil_quotient,
+    maximum,
+    minimum,
+    quotient,
+    substitute,
+    tighten,
+)
+from softhier.ir.nests import shifted
+from softhier.ir.program import Program
+from softhier.ir.registers import full_value
+from softhier.ir.storage import aligned, shape_of
+from softhier.ir.values import Access, identity, size_of
+from softhier.transformations.memory.windows import operands_of, window_variables
+from softhier.transformations.tasks.costs import KERNEL_CYCLES, Typical, length_of, total, work
+from softhier.transformations.tasks.sharing import Sharing
+from softhier.transformations.tasks.staging import Box, Staging
+
+_STAGED_SHARE, _WINDOWS_SHARE = 0.6, 0.2  # of L1. The rest is for what the units' passes add.
+_UNEVEN_ROUNDS = 4  # Iterations of unequal length are dealt out in so many rounds.
+_UNKNOWN_LENGTH = 2**30
+_FETCH_CYCLES = 250
+
+
+class Plan:
+    def __init__(self, program: Program, sharing: Sharing, ranges: Ranges) -> None:
+        self.program, self.sharing, self.machine = program, sharing, program.machine
+        self.most = max(1, bounds(sharing.length, ranges)[1])
+        rows, cols = self.machine.mesh.shape if sharing.is_parallel else (1, 1)
+        self.grid = min(rows, ceil_quotient(self.most, cols)), min(cols, self.most)
+        self.clusters, self.number = math.prod(self.grid), self.grid[1] * ROW + COL if sharing.is_parallel else ZERO
+        self.ranges = on_grid(ranges, self.grid)
+        self.free = self.machine.l1.bytes - aligned(self.machine.l1.reserved_bytes)
+        self.room = int(_STAGED_SHARE * self.free)
+        self.staging = Staging(program, self.grid, sharing.local)
+        self.round = program.new_variable("round")
+
+    def _chunk(self, size: int) -> tuple[Loop, Index, Blocks]:
+        """The loop of rounds, where a chunk begins, and its blocks."""
+        length, stride = self.sharing.length, size * self.clusters
+        rounds = Loop(self.round, ZERO, ZERO + 1 if self.most <= stride else quotient(length + stride - 1, stride), ())
+        first = size * self.number + (0 if rounds.stop == 1 else stride * self.round)
+        return (
+            rounds,
+            first,
+            self.sharing.part(first, tighten(minimum(size, length - first), inside(self.ranges, rounds))),
+        )
+
+    def _staged(self, size: int) -> dict[str, Box]:
+        rounds, _, blocks = self._chunk(size)
+        return self.staging.fitting(self.staging.boxes(blocks, inside(self.ranges, rounds)), self.room)
+
+    @functools.cached_property
+    def size(self) -> int:
+        """The largest chunk that keeps as many arrays in L1 as any."""
+        inner: list[Loop | Axis] = [found for found in nested(self.sharing.blocks) if isinstance(found, Loop)]
+        inner += [axis for found in statements(self.sharing.blocks) for axis in found.axes]
+        ends = [end for found in inner for end in (found.start, found.stop)]
+        is_uneven = self.sharing.is_parallel and self.sharing.variable in free_variables(ends)
+        size = ceil_quotient(
+            min(self.most, self.program.longest_dimension if self.most > _UNKNOWN_LENGTH else self.most),
+            self.clusters * (_UNEVEN_ROUNDS if is_uneven else 1),
+        )
+        if len(self._staged(size)) == len({access.data for access in accesses(self.sharing.blocks)}):
+            return size
+        count = len(self._staged(1))
+        while size > 1 and len(self._staged(size)) < count:
+            size = ceil_quotient(size, 2)
+        return size
+
+    def cycles(self, typical: Typical) -> float:
+        """Infinite if the clusters would have to share a temporary."""
+        sharing, machine, staged = self.sharing, self.machine, self._staged(self.size)
+        if sharing.is_parallel and not sharing.local <= staged.keys():
+            return math.inf
+
+        def of_statement(statement: Statement, at: Typical) -> float:
+            far = {access.data for access in statement.accesses} - staged.keys()
+            return work(machine, statement, at) * (1 + bool(far)) + _FETCH_CYCLES * len(far)
+
+        length = length_of(Axis(self.round, ZERO, sharing.length), typical)
+        size = min(self.size, ceil_quotient(length, self.clusters))
+        rounds = ceil_quotient(length, size * self.clusters)
+        moving = 2 * sum(box.bytes for box in staged.values()) / machine.noc.link_bytes + KERNEL_CYCLES
+        joining = sum(KERNEL_CYCLES + math.prod(shape_of(self.program.arrays[name])) for name in sharing.combined)
+        return rounds * (moving + total(sharing.part(ZERO + length // 2, ZERO + size), typical, of_statement)) + joining
+
+    def blocks(self) -> Blocks:
+        rounds, first, body = self._chunk(self.size)
+        fills, body, joins = self._with_own_copies(body)
+        in_round = inside(self.ranges, rounds)
+        boxes = self.staging.fitting(self.staging.boxes(body, in_round), self.room)
+        # These are the same in every round, so they stay.
+        steady = {name for name, box in boxes.items() if self.round not in free_variables((*box.starts, *box.stops))}
+        steady &= {fill.target.data for fill in fills} | (
+            boxes.keys() - written_arrays(body) if rounds.stop != 1 else set()
+        )
+        loads, body, stores = self.staging.around(
+            body, in_round, {n: box for n, box in boxes.items() if n not in steady}
+        )
+        body = only_if(below(first, self.sharing.length), (*loads, *body, *stores))
+        body = (*fills, *(body if rounds.stop == 1 else [replace(rounds, body=body)]))
+        room = self.room - sum(box.bytes for name, box in boxes.items() if name not in steady)
+        kept = self.staging.fitting(self.staging.boxes(body, self.ranges, steady), room)
+        loads, body, stores = self.staging.around(body, self.ranges, kept)
+        room -= sum(box.bytes for box in kept.values())
+        body = self._within_rounds(body, room)
+        return Task.on(self.grid, rewrite((*loads, *body, *stores), self._on_the_cluster, self.ranges)), *joins
+
+    def _within_rounds(self, blocks: Blocks, room: int) -> Blocks:
+        """What a cluster has to itself is only a chunk, so nothing more is staged around the loop of rounds."""
+        result: list[Block] = []
+        staging = Staging(self.program, self.grid, local=())
+        for block in blocks:
+            if isinstance(block, Loop) and block.variable == self.round:
+                result.append(replace(block, body=staging.inner_loops(block.body, inside(self.ranges, block), room)))
+            else:
+                result += staging.inner_loops((block,), self.ranges, room)
+        return tuple(result)
+
+    def _with_own_copies(self, body: Blocks) -> tuple[list[Statement], Blocks, list[Statement]]:
+        """What fills each cluster's copies, the body that updates them, and the kernels that combine them."""
+        program, fills, joins, copies = self.program, [], [], {}
+        for name, combine in self.sharing.combined.items():
+            array, like = program.arrays[name], next(found for found in statements(body) if found.target.data == name)
+            copies[name] = program.add_array(
+                f"{name.strip('_')}_parts", data.Array(array.dtype, (self.clusters, *array.shape), transient=True)
+            )
+            *point, part = window_variables(program, len(array.shape) + 1)
+            axes = tuple(Axis(at, ZERO, ZERO + length) for at, length in zip(point, array.shape, strict=True))
+            neutral, term = identity(combine, like.value.dtype), program.read(Access(copies[name], (part, *point)))
+            fills.append(
+                Statement(
+                    f"fill_{copies[name]}",
+                    Access(copies[name], (self.number, *point)),
+                    neutral,
+                    axes,
+                    source=like.source,
+                )
+            )
+            joins.append(
+                Statement(
+                    "join",
+                    Access(name, tuple(point)),
+                    term,
+                    (*axes, Axis(part, ZERO, ZERO + self.clusters)),
+                    combine,
+                    like.source,
+                )
+            )
+
+        def own(access: Access) -> Access:
+            return Access(copies[access.data], (self.number, *access.index)) if access.data in copies else access
+
+        return fills, with_accesses(body, own), joins
+
+    def _on_the_cluster(self, leaf: Leaf, ranges: Ranges) -> list[Block]:
+        """With its axes counted from zero, and in pieces if its operands in HBM would not fit L1."""
+        assert isinstance(leaf, Statement)
+        if leaf.grid:
+            return [leaf]
+        for axis in leaf.axes:
+            leaf = shifted(leaf, axis, -axis.start)
+        if leaf.combine and not leaf.reduced_axes:
+            leaf = replace(leaf, value=full_value(leaf), combine=None)
+        sizes = {axis.variable: max(1, bounds(axis.stop, ranges)[1]) for axis in leaf.axes}
+        far = operands_of(
+            leaf,
+            [a for a in leaf.reads if not self.program.in_l1(a)],
+            leaf.target in leaf.accesses and not self.program.in_l1(leaf.target),
+        )
+        whole = dict(sizes)
+        while any(size > 1 for size in sizes.values()) and _WINDOWS_SHARE * self.free < sum(
+            aligned(math.prod(found.lengths(sizes)) * size_of(self.program.type_of(found.data))) for found in far
+        ):
+            longest = max(sizes, key=sizes.__getitem__)
+            sizes[longest] = ceil_quotient(sizes[longest], 2)
+        loops, axes = [], []
+        for axis in leaf.axes:
+            stop, size = axis.stop, sizes[axis.variable]
+            if size < whole[axis.variable]:
+                loops.append(
+                    Loop(self.program.new_variable(f"{axis.variable}_piece"), ZERO, quotient(stop + size - 1, size), ())
+                )
+                moved = {axis.variable: size * loops[-1].variable + axis.variable}
+                leaf, stop = (
+                    leaf.with_indices(functools.partial(substitute, values=moved)),
+                    minimum(size, stop - size * loops[-1].variable),
+                )
+            axes.append(Axis(axis.variable, ZERO, maximum(0, stop)))
+        block: Block = replace(leaf, axes=tuple(axes), grid=self.grid)
+        for loop in reversed(loops):
+            block = replace(loop, body=(block,))
+        return [block]

@@ -1,0 +1,110 @@
+"""The ways to share a loop out among clusters that do not talk to one another."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from softhier.ir.blocks import (
+    CONTROL,
+    Axis,
+    Blocks,
+    Loop,
+    Statement,
+    accesses,
+    free_variables,
+    inside,
+    is_counted,
+    nested,
+    statements,
+    substituted,
+    with_statements,
+    written_arrays,
+)
+from softhier.ir.indices import ZERO, Index, Ranges, Symbol, substitute
+from softhier.ir.nests import with_unit_step
+from softhier.ir.program import Program
+from softhier.transformations.canonical.dependences import as_update, is_local, only_combination, tell_apart
+
+
+@dataclass(frozen=True)
+class Sharing:
+    """`variable` runs from `start` for `length` values: as the one loop of the blocks, or as an axis of all kernels."""
+
+    blocks: Blocks
+    variable: Symbol | None = None
+    start: Index = ZERO
+    length: Index = ZERO + 1
+    is_parallel: bool = False
+    local: frozenset[str] = frozenset()  # temporaries that need never leave L1
+    combined: dict[str, str] = field(default_factory=dict)  # arrays that each cluster updates a copy of, and how
+    reason: str = ""  # why it is not parallel
+
+    @property
+    def is_loop(self) -> bool:
+        return is_counted(self.blocks[0]) and self.blocks[0].variable == self.variable
+
+    def part(self, first: Index, count: Index) -> Blocks:
+        """For `count` of the values."""
+        if self.variable is None:
+            return self.blocks
+        loop, moved = self.blocks[0], {self.variable: self.start + first + self.variable}
+        if self.is_loop:
+            assert isinstance(loop, Loop)
+            return (Loop(self.variable, ZERO, count, substituted(loop.body, moved)),)
+
+        def cut(statement: Statement) -> list[Statement]:
+            axes = (Axis(a.variable, ZERO, count) if a.variable == self.variable else a for a in statement.axes)
+            return [replace(statement, axes=tuple(axes))]
+
+        return with_statements(substituted(self.blocks, moved), cut)
+
+
+def sharings(program: Program, blocks: Blocks, ranges: Ranges) -> Iterator[Sharing]:
+    """The blocks are a loop, or a While after its first test. The last way is that of one cluster."""
+    loop = blocks[-1]
+    assert isinstance(loop, Loop)
+    written = sorted(written_arrays(blocks) - {CONTROL.data})
+    local = frozenset(name for name in written if is_local(program, name, loop.body, inside(ranges, loop)))
+    shared = [name for name in written if name not in local]
+    if not is_counted(loop):
+        yield Sharing(blocks, local=local, reason="each iteration decides whether there is another")
+        return
+    yield from _along_axes(program, loop, local, shared, ranges)
+    loop = with_unit_step(loop)
+    alone = Sharing((loop,), loop.variable, loop.start, loop.stop - loop.start, local=local)
+    carried = [name for name in shared if not _is_sliced(loop.body, name, loop.variable, ranges)]
+    updates = with_statements(loop.body, lambda found: [as_update(found) if found.target.data in carried else found])
+    combined = {name: combine for name in carried if (combine := only_combination(updates, name))}
+    if len(combined) == len(carried):
+        yield replace(alone, blocks=(replace(loop, body=updates),), is_parallel=True, combined=combined)
+    culprit = next((name for name in carried if name not in combined), None)
+    yield replace(alone, reason=f"its iterations may depend on one another through {culprit}" if culprit else "")
+
+
+def _is_sliced(blocks: Blocks, name: str, variable: Symbol, ranges: Ranges) -> bool:
+    return tell_apart([access for access in accesses(blocks) if access.data == name], variable, ranges)
+
+
+def _along_axes(
+    program: Program, loop: Loop, local: frozenset[str], shared: list[str], ranges: Ranges
+) -> Iterator[Sharing]:
+    """An axis that all kernels have, and along which no value moves. Kernels of local values may lack it."""
+    kernels = [found for found in statements(loop.body) if found.axes]
+    inner = {found.variable for found in nested([loop]) if isinstance(found, Loop)}
+    name = program.new_variable("own")
+    for place, axis in enumerate(kernels[0].parallel_axes if kernels else ()):
+        if not inner.isdisjoint(free_variables([axis.start, axis.stop])):
+            continue
+
+        def renamed(statement: Statement, place: int = place, axis: Axis = axis) -> list[Statement]:
+            fitting = [found for found in statement.parallel_axes if found.extent == axis.extent]
+            if not fitting:
+                return [statement]
+            own = min(fitting, key=lambda found: abs(statement.parallel_axes.index(found) - place))
+            point = {own.variable: name - axis.start + own.start}
+            axes = tuple(replace(axis, variable=name) if found == own else found for found in statement.axes)
+            return [replace(statement.with_indices(lambda index: substitute(index, point)), axes=axes)]
+
+        blocks = with_statements([loop], renamed)
+        cut = {found.target.data for found in statements(blocks) if name in found.variables}
+        if all(_is_sliced(blocks, array, name, ranges) for array in {*shared, *cut}):
+            yield Sharing(blocks, name, axis.start, axis.extent, is_parallel=True, local=local)

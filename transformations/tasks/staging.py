@@ -1,0 +1,148 @@
+"""Keeps the parts of arrays that a task's loops use in L1, as far as they fit."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from softhier.ir.blocks import (
+    Axis,
+    Block,
+    Blocks,
+    Branch,
+    Grid,
+    Let,
+    Loop,
+    Site,
+    Statement,
+    While,
+    accesses,
+    free_variables,
+    inside,
+    is_counted,
+    sites,
+    statements,
+    with_accesses,
+)
+from softhier.ir.indices import ALWAYS, ZERO, Index, Ranges, greatest, maximum, minimum, split_affine, tighten
+from softhier.ir.program import Program
+from softhier.ir.spans import comes_from_data, dimensions_at, span_of
+from softhier.ir.storage import aligned, new_buffer, own, shape_of
+from softhier.ir.values import Access, size_of
+from softhier.transformations.memory.windows import window_variables
+
+
+@dataclass(frozen=True)
+class Box:
+    starts: tuple[Index, ...]
+    stops: tuple[Index, ...]
+    lengths: tuple[int, ...]  # at most
+    bytes: int
+    is_scattered: bool  # Indices from data may touch only a little of it.
+
+
+def _uses(blocks: Blocks, name: str, ranges: Ranges) -> list[tuple[Site, Access]]:
+    return [(site, access) for site in sites(blocks, ranges) for access in accesses([site.leaf]) if access.data == name]
+
+
+def box_around(program: Program, name: str, uses: list[tuple[Site, Access]], ranges: Ranges) -> Box:
+    starts, stops, lengths = [], [], []
+    for at, length in enumerate(shape_of(program.arrays[name])):
+        lows, highs = zip(
+            *(span_of(access.index[at], dimensions_at(site), ranges) for site, access in uses), strict=True
+        )
+        lengths.append(
+            max(1, min(length, max(greatest(high + 1 - low, ranges) for low in set(lows) for high in set(highs))))
+        )
+        starts.append(tighten(maximum(0, minimum(*lows)), ranges))
+        stops.append(tighten(minimum(length, maximum(*highs) + 1), ranges))
+    is_scattered = any(comes_from_data(index, site.loops) for site, access in uses for index in access.index)
+    size = aligned(math.prod(lengths) * size_of(program.type_of(name)))
+    return Box(tuple(starts), tuple(stops), tuple(lengths), size, is_scattered)
+
+
+class Staging:
+    def __init__(self, program: Program, grid: Grid, local: Collection[str]) -> None:
+        self.program, self.grid, self.local = program, grid, local
+
+    def boxes(self, blocks: Blocks, ranges: Ranges, names: Collection[str] | None = None) -> dict[str, Box]:
+        """Of the arrays that are still in HBM: the local ones first, and then the smallest."""
+        far = dict.fromkeys(access.data for access in accesses(blocks) if not self.program.in_l1(access))
+        wanted = [name for name in far if names is None or name in names]
+        found = {name: box_around(self.program, name, _uses(blocks, name, ranges), ranges) for name in wanted}
+        return dict(sorted(found.items(), key=lambda item: (item[0] not in self.local, item[1].bytes)))
+
+    @staticmethod
+    def fitting(boxes: dict[str, Box], room: int) -> dict[str, Box]:
+        chosen = {}
+        for name, box in boxes.items():
+            if box.bytes <= room:
+                chosen[name], room = box, room - box.bytes
+        return chosen
+
+    def around(self, blocks: Blocks, ranges: Ranges, boxes: dict[str, Box]) -> tuple[Blocks, Blocks, Blocks]:
+        """The loads, the blocks as they work on L1, and the stores."""
+        program, loads, stores, buffers = self.program, list[Statement](), list[Statement](), {}
+        for name, box in boxes.items():
+            buffer = new_buffer(program.machine.mesh.shape, program.type_of(name), box.lengths)
+            buffers[name] = program.add_array(f"{name.strip('_')}_l1", buffer)
+
+        def near(access: Access) -> Access:
+            if access.data not in boxes:
+                return access
+            places = zip(access.index, boxes[access.data].starts, strict=True)
+            return own(buffers[access.data], tuple(index - start for index, start in places))
+
+        for name in (name for name in boxes if name not in self.local):
+            uses = _uses(blocks, name, ranges)
+            like = replace(statements([uses[0][0].leaf])[0], grid=self.grid)
+            if not self._begins_by_filling(name, uses, boxes[name], ranges):
+                element, axes = self._walk(name, boxes[name])
+                loads.append(program.copy(near(element), element, axes, like))
+            if writes := [(site, access) for site, access in uses if access is getattr(site.leaf, "target", None)]:
+                element, axes = self._walk(name, box_around(program, name, writes, ranges))
+                stores.append(program.copy(element, near(element), axes, like))
+        return tuple(loads), with_accesses(blocks, near), tuple(stores)
+
+    def _walk(self, name: str, box: Box) -> tuple[Access, tuple[Axis, ...]]:
+        names = window_variables(self.program, len(box.starts))
+        axes = tuple(
+            Axis(at, ZERO, maximum(0, stop - start))
+            for at, start, stop in zip(names, box.starts, box.stops, strict=True)
+        )
+        return Access(name, tuple(start + at for at, start in zip(names, box.starts, strict=True))), axes
+
+    def _begins_by_filling(self, name: str, uses: list[tuple[Site, Access]], box: Box, ranges: Ranges) -> bool:
+        """Whether the first statement that uses the array writes the whole box, before anything reads it."""
+        site, access = uses[0]
+        leaf, dimensions = site.leaf, dimensions_at(site)
+        assert isinstance(leaf, Statement)
+        if access is not leaf.target or leaf.combine or site.condition != ALWAYS or (site.loops and len(uses) > 1):
+            return False
+        moving = [found for found in dimensions if not isinstance(found, Let)]
+        names = [found.variable for found in dimensions]
+        steps = [(split_affine(index, names) or ({None: 0},))[0] for index in access.index]
+        walked = [pair for found in steps for pair in found.items()]
+        is_dense = sorted(walked, key=str) == sorted(((found.variable, 1) for found in moving), key=str)
+        is_regular = all(not isinstance(found, While) and getattr(found, "step", 1) == 1 for found in moving)
+        is_regular &= free_variables(end for found in moving for end in (found.start, found.stop)).isdisjoint(names)
+        has_one_each = all(len(found) <= 1 for found in steps)
+        first_only = box_around(self.program, name, uses[:1], ranges)
+        return (
+            is_dense and is_regular and has_one_each and first_only == box and all(a.data != name for a in leaf.reads)
+        )
+
+    def inner_loops(self, blocks: Blocks, ranges: Ranges, room: int) -> Blocks:
+        """What did not fit for the whole, may for one run of a loop inside it."""
+        result: list[Block] = []
+        for block in blocks:
+            if not isinstance(block, Loop | Branch):
+                result.append(block)
+                continue
+            boxes = self.boxes((block,), ranges) if is_counted(block) else {}
+            boxes = self.fitting({name: box for name, box in boxes.items() if not box.is_scattered}, room)
+            loads, (block,), stores = self.around((block,), ranges, boxes)
+            assert isinstance(block, Loop | Branch)
+            inner = inside(ranges, block) if isinstance(block, Loop) else ranges
+            left = room - sum(box.bytes for box in boxes.values())
+            result += [*loads, replace(block, body=self.inner_loops(block.body, inner, left)), *stores]
+        return tuple(result)

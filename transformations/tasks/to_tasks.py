@@ -1,0 +1,117 @@
+import contextlib
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from dace.properties import Property
+
+from softhier.ir.blocks import (
+    Block,
+    Blocks,
+    Branch,
+    Loop,
+    Statement,
+    Task,
+    While,
+    inside,
+    is_counted,
+    leaves,
+    nested,
+    statements,
+    tidied,
+)
+from softhier.ir.indices import Ranges
+from softhier.ir.program import Program
+from softhier.ir.target import Remark
+from softhier.transformations.canonical.canonicalize import canonicalize
+from softhier.transformations.memory.windows import irregular_index
+from softhier.transformations.products import suited_product
+from softhier.transformations.stencils.finding import time_loop
+from softhier.transformations.step import NotApplicableError, Step
+from softhier.transformations.tasks.costs import Typical, length_of, on_the_mesh, within
+from softhier.transformations.tasks.plan import Plan
+from softhier.transformations.tasks.sharing import sharings
+
+
+class _Option(NamedTuple):
+    cycles: float
+    build: Callable[[], Blocks]
+
+
+class ToTasks(Step):
+    """Lets clusters run a loop on their own, where its kernels are too small or too irregular for the whole mesh.
+
+    Before::
+
+        for i in range(1000):  hist[bin[i]] += w[i]
+
+    After, each of the clusters c taking a chunk of the iterations::
+
+        task:  parts_l1 = 0;  bin_l1, w_l1 = the chunk's
+               for i in range(63):  parts_l1[bin_l1[i]] += w_l1[i]
+               parts[c] = parts_l1
+        for b, c in map(0:bins, 0:16):  hist[b] += parts[c, b]
+
+    The clusters share out independent iterations, or else an axis that all of the loop's kernels have. A loop that
+    allows neither runs on one cluster. Stencils and loops with matrix products are left to Tile and Bsp.
+    """
+
+    name = "to-tasks"
+    keep_kernels = Property(dtype=int, default=0, desc="1 to leave every loop with a map in it to Tile and Bsp")
+
+    def transform(self, program: Program) -> int:
+        canonicalize(program)
+        before = sum(isinstance(block, Task) for block in nested(program.body))
+        program.body = tidied(self._best(program, program.body, {}, {}).build(), {})
+        return sum(isinstance(block, Task) for block in nested(program.body)) - before
+
+    def _best(self, program: Program, blocks: Blocks, ranges: Ranges, typical: Typical) -> _Option:
+        options: list[_Option] = []
+        for at, block in enumerate(blocks):
+            option = self._as_it_is(program, block, ranges, typical)
+            if (is_counted(block) or isinstance(block, While)) and self._may_take(program, block, ranges):
+                first = at - isinstance(block, While)  # with the test before it
+                task = _best_task(program, blocks[first : at + 1], ranges, typical)
+                if task.cycles < option.cycles:
+                    option, options = task, options[:first]
+                    options += [_Option(0, tuple)] * (at - first)
+            options.append(option)
+        return _Option(sum(o.cycles for o in options), lambda: tuple(b for found in options for b in found.build()))
+
+    def _as_it_is(self, program: Program, block: Block, ranges: Ranges, typical: Typical) -> _Option:
+        if isinstance(block, Task) or not isinstance(block, Loop | Branch):
+            kernels = [found for found in statements([block]) if found.grid is None]
+            return _Option(sum(on_the_mesh(program.machine, found, typical) for found in kernels), lambda: (block,))
+        count = length_of(block, typical) if isinstance(block, Loop) else 1
+        if isinstance(block, Loop):
+            ranges, typical = inside(ranges, block), within(typical, block)
+        inner = self._best(program, block.body, ranges, typical)
+        return _Option(count * inner.cycles, lambda: (replace(block, body=inner.build()),))
+
+    def _may_take(self, program: Program, loop: Loop, ranges: Ranges) -> bool:
+        if not all(isinstance(leaf, Statement) and leaf.grid is None for leaf in leaves(loop.body)):
+            return False
+        kernels = [found for found in statements(loop.body) if found.axes]
+        for kernel in kernels:
+            product = suited_product(kernel, program.machine)
+            if self.keep_kernels or kernel.is_tiled or irregular_index(kernel):
+                return False
+            if product and ((product.groups.m and product.groups.n) or kernel.value.dtype == "float16"):
+                return False
+        with contextlib.suppress(NotApplicableError):
+            return not (kernels and is_counted(loop) and time_loop(program, loop, ranges))
+        return True
+
+
+def _best_task(program: Program, blocks: Blocks, ranges: Ranges, typical: Typical) -> _Option:
+    plans = [Plan(program, sharing, ranges) for sharing in sharings(program, blocks, ranges)]
+    costs = [plan.cycles(typical) for plan in plans]
+    best = plans[costs.index(min(costs))]
+
+    def build() -> Blocks:
+        reason = "" if best.sharing.is_parallel else best.sharing.reason or "more clusters would not be faster"
+        for statement in statements(blocks):
+            program.target.remarks[statement.name] = Remark(dataflow="task", declined={ToTasks.name: reason})
+        return best.blocks()
+
+    return _Option(min(costs), build)
