@@ -12,6 +12,7 @@ import multiprocessing
 import statistics
 import sys
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,12 +48,16 @@ class Benchmark:
     def function(self, suffix: str, name: str | None = None) -> object:
         return getattr(importlib.import_module(self.module + suffix), name or self.info["func_name"])
 
-    def results(self, function: object, names: list[str], **sizes: int) -> list[object]:
-        """What it returns, and then its array arguments as they end up."""
+    def results(
+        self,
+        function: object,
+        names: list[str],
+    ) -> tuple[list[object], list[object]]:
+        """What it returns, and its array arguments as they end up."""
         values = copy.deepcopy(self.values)
-        returned = function(*map(values.get, names), **sizes)
+        returned = function(*map(values.get, names))
         returned = () if returned is None else returned if isinstance(returned, tuple) else (returned,)
-        return [*returned, *(values[name] for name in self.info["array_args"])]
+        return list(returned), [values[name] for name in self.info["array_args"]]
 
     def matches(self, wanted: object, found: object) -> bool:
         """By NPBench's own rule and tolerances."""
@@ -73,22 +78,31 @@ def outcome_of(checkout: Path, name: str, changes: dict[str, int], verbose: bool
     given = {key.lower(): key for key in benchmark.info["input_args"]}
     own = list(inspect.signature(program.f).parameters)
     names = benchmark.info["input_args"] if len(own) == len(given) else [given[key.lower()] for key in own]
+
+    def arguments(values: Iterable[object]) -> dict[str, object]:
+        """One program takes a column as a vector."""
+        pairs = zip(own, values, strict=True)
+        return {n: v[:, 0] if np.ndim(v) == 2 and len(sdfg.arrays[n].shape) == 1 else v for n, v in pairs}
+
     start = time.perf_counter()
     try:
         sdfg = sdfg_of(program)
         signature = Signature(sdfg)
         known = {key: value for key, value in benchmark.values.items() if key in signature.open_sizes}
-        sizes = signature.sizes(dict(zip(own, map(benchmark.values.get, names), strict=True)), known)
+        sizes = signature.sizes(arguments(map(benchmark.values.get, names)), known)
         kernel = softhier.compile(sdfg, sizes=sizes)
         compiled = time.perf_counter()
-        found = benchmark.results(lambda *values: kernel(**dict(zip(own, values, strict=True))), names)
+        found = benchmark.results(lambda *values: kernel(**arguments(values)), names)
     except softhier.SoftHierError as error:
         return Outcome(f"refused: {error if verbose else str(error).splitlines()[0]}")
     report = kernel.report
     if verbose:
         print(report, flush=True)
     fast = 2 * report.mmu_macs + report.vector_ops
-    is_right = len(wanted) == len(found) and all(map(benchmark.matches, wanted, found))
+    # A DaCe version may only update the argument that NumPy's also returns.
+    is_right = len(found[0]) in (0, len(wanted[0])) and all(
+        all(map(benchmark.matches, *p)) for p in zip(wanted, found, strict=True)
+    )
     return Outcome(
         "matches" if is_right else "WRONG",
         ", ".join(f"{key}={value}" for key, value in changes.items()),

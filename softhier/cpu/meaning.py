@@ -1,7 +1,6 @@
 """Gives the CPU's run NumPy's meaning where DaCe's C++ has another. These functions change the SDFG in place."""
 
 import ast
-import math
 from collections.abc import Mapping
 
 import dace
@@ -35,7 +34,6 @@ template <class A, class B> static inline auto numpy_mod(A a, B b)
     else return py_mod(a, b);
 }
 """
-_NUMBERS = {"INFINITY": math.inf, "inf": math.inf, "NAN": math.nan, "nan": math.nan}
 _OPERATORS = {ast.Div: "numpy_divide", ast.FloorDiv: "numpy_floor_divide", ast.Mod: "numpy_mod"}
 _FUNCTIONS = {
     **{"min": "numpy_min", "max": "numpy_max", "round": "nearbyint"},
@@ -47,9 +45,6 @@ _FUNCTIONS = {
 class _AsNumpy(ast.NodeTransformer):
     def __init__(self, operations: Mapping[str, UserOperation]) -> None:
         self.operations = operations
-
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        return ast.Constant(_NUMBERS[node.id]) if node.id in _NUMBERS else node
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)

@@ -3,6 +3,7 @@
 A pass reads this view from the graph, changes it and writes it back. It holds nothing that the graph does not.
 """
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self, TypeGuard
@@ -64,7 +65,7 @@ class Statement:
     unit: Unit = "scalar"
     when: Condition = ALWAYS  # which of those clusters do
 
-    @property
+    @functools.cached_property
     def reads(self) -> list[Access]:
         """Without the target's old value, which `combine` reads."""
         return values.reads(self.value)

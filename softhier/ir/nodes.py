@@ -36,7 +36,7 @@ class TileNode(MachineNode):
             nodes = [node for line in code.code for node in ast.walk(line)]
             functions = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
             names |= {node.id for node in nodes if isinstance(node, ast.Name) and id(node) not in functions}
-        return names - {*self.params, *self.in_connectors, *self.out_connectors, "dace", "INFINITY", "NAN"}
+        return names - {*self.params, *self.in_connectors, *self.out_connectors, "dace"}
 
 
 @make_properties

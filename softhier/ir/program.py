@@ -1,12 +1,14 @@
 """The view of a whole SDFG."""
 
+import contextlib
+import functools
 import itertools
 import re
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 import sympy
-from dace import data
+from dace import data, symbolic
 
 from softhier.arch import Machine
 from softhier.ir.blocks import Axis, Block, Blocks, Branch, Loop, Message, Statement
@@ -22,6 +24,18 @@ def unused_name(wanted: str, taken: Container[str]) -> str:
     wanted = re.sub("^__return", "result", wanted)  # DaCe takes every such name for a returned array.
     candidates = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
     return next(name for name in candidates if name not in taken and name not in RESERVED_NAMES)
+
+
+def unused_variable(wanted: str, taken: Container[str]) -> Symbol:
+    return variable(unused_name(wanted if _is_symbol(wanted) else f"{wanted}_", taken))
+
+
+@functools.cache
+def _is_symbol(name: str) -> bool:
+    """DaCe parses some names, such as `round`, as functions."""
+    with contextlib.suppress(Exception):
+        return symbolic.pystr_to_symbolic(name).is_Symbol is True
+    return False
 
 
 @dataclass
@@ -57,7 +71,7 @@ class Program:
         return name
 
     def new_variable(self, wanted: str) -> Symbol:
-        return variable(unused_name(wanted, self._names()))
+        return unused_variable(wanted, self._names())
 
     def copy(self, target: Access, origin: Access, axes: tuple[Axis, ...], like: Statement) -> Statement:
         """A statement that moves data for the statement `like`."""

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -139,7 +140,9 @@ class Parser:
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 return operate("not", typed(parse(operand), "bool"))
             case ast.BinOp(left, sign, right) | ast.Compare(left, [sign], [right]) if type(sign) in _INFIX:
-                return operate(_INFIX[type(sign)][0], parse(left), parse(right))
+                name, first, second = _INFIX[type(sign)][0], parse(left), parse(right)
+                is_number = name in ("add", "sub", "mul") and isinstance(first, Number) and isinstance(second, Number)
+                return getattr(operator, name)(first, second) if is_number else operate(name, first, second)
             case ast.Compare(left, [sign, *signs], [middle, *others]) if signs:
                 return operate(
                     "and", *map(parse, (ast.Compare(left, [sign], [middle]), ast.Compare(middle, signs, others)))
@@ -196,4 +199,6 @@ def print_value(value: Value, connectors: Mapping[Access, str]) -> str:
 def _spell(number: Number, dtype: str) -> str:
     if not is_float(dtype):
         return repr(number)
-    return str(np.dtype(dtype).type(number)).replace("inf", "INFINITY").replace("nan", "NAN")
+    return (
+        str(np.dtype(dtype).type(number)).replace("inf", "1e999").replace("nan", "1e999 - 1e999")
+    )  # Names would be symbols.

@@ -30,10 +30,12 @@ from softhier.transformations.canonical.lets import is_control, with_simple_lets
 from softhier.transformations.canonical.lifting import lift_loops
 from softhier.transformations.canonical.regularity import as_products, with_regular_indices
 from softhier.transformations.canonical.temporaries import inline_temporaries, write_through
-from softhier.transformations.canonical.unfolding import unfolded
+from softhier.transformations.canonical.unfolding import flatten_temporaries, unfolded
 from softhier.transformations.canonical.webs import split_lives
 from softhier.transformations.products import suited_product
 from softhier.transformations.step import Step
+
+_LONGEST_NAME = 32  # DaCe names a temporary after all that went into it.
 
 
 class Canonicalize(Step):
@@ -73,6 +75,7 @@ def canonicalize(program: Program) -> None:
         program.body = with_simple_lets(program, program.body, {})
         lift_loops(program)
         program.body = tidied(program.body, {})
+    flatten_temporaries(program)
     program.body = with_statements(program.body, lambda statement: [_normalized(statement)])
     program.body = write_through(program, program.body)
     program.body = with_statements(program.body, lambda statement: as_products(program, statement))
@@ -87,7 +90,9 @@ def canonicalize(program: Program) -> None:
         if statement.grid:
             return [statement]
         verb = "fill" if isinstance(statement.value, Constant) else "compute"
-        name = unused_name("decide" if is_control(statement) else f"{verb}_{statement.target.data.strip('_')}", names)
+        name = unused_name(
+            "decide" if is_control(statement) else f"{verb}_{statement.target.data[-_LONGEST_NAME:].strip('_')}", names
+        )
         names.add(name)
         return [replace(statement, name=name)]
 

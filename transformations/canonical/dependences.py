@@ -20,9 +20,10 @@ from softhier.ir.blocks import (
 from softhier.ir.defining import overwrites
 from softhier.ir.indices import ALWAYS, Ranges, Symbol, equal, split_affine
 from softhier.ir.program import Program
-from softhier.ir.spans import comes_from_data, dimensions_at, lie_apart
-from softhier.ir.values import REORDERABLE, Access, Operation, Read, reads
+from softhier.ir.spans import Dimensions, comes_from_data, dimensions_at, lie_apart
+from softhier.ir.values import REORDERABLE, Access, Operation, Read, constant, reads
 from softhier.transformations.canonical.temporaries import is_temporary, value_at
+from softhier.transformations.memory.windows import irregular_index
 
 
 def as_update(statement: Statement, may_read: bool = False) -> Statement:
@@ -68,10 +69,19 @@ def is_independent(loop: Loop, name: str, ranges: Ranges) -> bool:
     return all(
         (combine and combine == combine_too and loop.variable not in free_variables((*written.index, *other.index)))
         or tell_apart([written, other], loop.variable, ranges)
+        or (written is other and _is_one_to_one(written, around))
         or lie_apart(written, around, other, around_other, ranges)
         for written, around, combine in writes
         for other, around_other, combine_too in (*writes, *others)
     )
+
+
+def _is_one_to_one(access: Access, around: Dimensions) -> bool:
+    """Whether all points write different elements, as with `A[10 * i + j]` for j below 10."""
+    if not all(isinstance(found, Axis) or is_counted(found) for found in around):
+        return False
+    whole = Statement("", access, constant(0, "bool"), tuple(Axis(d.variable, d.start, d.stop) for d in around))
+    return not whole.reduced_axes and not irregular_index(whole)
 
 
 def is_local(program: Program, name: str, blocks: Blocks, ranges: Ranges) -> bool:

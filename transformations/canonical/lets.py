@@ -48,9 +48,11 @@ def with_simple_lets(program: Program, blocks: Blocks, ranges: Ranges, around: B
             result[-1:] = substituted(block.body, {block.variable: int(getattr(control.value, "number", 0))})
         else:
             result += _hoisted(block, ranges) if is_counted(block) else [block]
-    if result and is_control(result[-1]) and not isinstance(around, While):
+    if isinstance(around, While):  # Its test stays at its end.
+        return (*_nested(result[:-1]), result[-1])
+    if result and is_control(result[-1]):
         result.pop()
-    return _nested(result) if (around and is_counted(around)) or isinstance(around, Let) else tuple(result)
+    return _nested(result) if isinstance(around, Loop) else tuple(result)
 
 
 def _is_known(control: Statement, let: Let) -> bool:

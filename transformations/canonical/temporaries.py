@@ -28,6 +28,7 @@ from softhier.ir.spans import Dimensions, lie_apart, lies_within
 from softhier.ir.storage import argument_of, in_l1, shape_of
 from softhier.ir.values import Access, Operation, Read, Value
 
+_CHEAP = frozenset({"add", "sub", "mul", "div", "neg", "cast"})
 _LARGEST_VALUE = 400  # nodes; a value that is used twice doubles with each step of inlining
 
 
@@ -100,7 +101,13 @@ def _inlined(
 def _is_no_more_work(producer: Statement, consumer: Statement, readers: int) -> bool:
     uses = [access for access in consumer.reads if access.data == producer.target.data]
     computed_once = len(uses) == 1 and set(consumer.variables) <= free_variables(uses[0].index)
-    return not isinstance(producer.value, Operation) or (computed_once and (readers == 1 or not producer.axes))
+    # A tile works out a few operations on scalars sooner than it could wait for another cluster to.
+    is_cheap = not producer.axes and all(
+        getattr(part, "name", "add") in _CHEAP for part in values.parts(producer.value)
+    )
+    return (
+        not isinstance(producer.value, Operation) or is_cheap or (computed_once and (readers == 1 or not producer.axes))
+    )
 
 
 def _fused(producer: Statement, consumer: Statement, ranges: Ranges) -> Statement | None:

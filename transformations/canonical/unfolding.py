@@ -1,13 +1,18 @@
 """Splits an axis that runs through several dimensions of an array, as those of a reshaped view do."""
 
+import math
 from dataclasses import replace
 
 import sympy
+from dace import data
 from dace.symbolic import int_floor
 
-from softhier.ir.blocks import Axis, Leaf, Statement, inside
-from softhier.ir.indices import ZERO, Index, Ranges, modulo, quotient, substitute, tighten, variable
+from softhier.ir.blocks import Axis, Leaf, Statement, inside, statements, with_accesses
+from softhier.ir.indices import ZERO, Index, Ranges, modulo, quotient, row_major, substitute, tighten, variable
 from softhier.ir.program import Program, unused_name
+from softhier.ir.storage import shape_of
+from softhier.ir.values import Access
+from softhier.transformations.canonical.temporaries import is_temporary
 
 
 def unfolded(program: Program, leaf: Leaf, ranges: Ranges) -> Leaf:
@@ -51,3 +56,30 @@ def _cut(statement: Statement) -> tuple[Axis, int] | None:
             if term in axes and length.is_Integer and 1 < length < axes[term].stop and axes[term].stop % length == 0:
                 return axes[term], int(length)
     return None
+
+
+def flatten_temporaries(program: Program) -> None:
+    """A temporary that is still read as `A[x // 5, x % 5]` gets one dimension, so that this becomes `A[x]`."""
+    found = [(statement, access) for statement in statements(program.body) for access in statement.accesses]
+    names = {
+        a.data
+        for _, a in found
+        if _is_divided(a) and not _is_divided(_flat(program, a)) and is_temporary(program, a.data)
+    }
+    names -= {access.data for statement, access in found if statement.grid}
+    program.body = with_accesses(program.body, lambda a: _flat(program, a) if a.data in names else a)
+    for name in names:
+        array = program.arrays[name]
+        program.arrays[name] = data.Array(array.dtype, (math.prod(shape_of(array)),), transient=True)
+
+
+def _is_divided(access: Access) -> bool:
+    return any(index.has(int_floor) for index in access.index)
+
+
+def _flat(program: Program, access: Access) -> Access:
+    index = row_major(access.index, shape_of(program.arrays[access.data]))
+    while rests := [found for found in index.as_coefficients_dict() if isinstance(found, sympy.Mod)]:
+        (dividend, divisor), factor = rests[0].args, index.as_coefficients_dict()[rests[0]]
+        index += factor * (dividend - divisor * quotient(dividend, divisor) - rests[0])
+    return Access(access.data, (index,))

@@ -1,5 +1,6 @@
 import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 import networkx as nx
@@ -12,6 +13,8 @@ from softhier.ir.indices import Index
 from softhier.ir.program import Program
 from softhier.ir.storage import aligned, stored_bytes
 from softhier.transformations.step import Step
+
+Lives = dict[str, tuple[int, int]]
 
 
 class AllocateL1(Step):
@@ -26,9 +29,10 @@ class AllocateL1(Step):
     name = "allocate-l1"
 
     def transform(self, program: Program) -> int:
-        offsets, lives = layout(program), _lifetimes(program)
+        lives = lifetimes(program)
+        offsets = {name: start for name, (start, _) in _places(program, lives).items()}
         sizes = {name: stored_bytes(program.arrays[name]) for name in offsets}
-        if footprint(program) > program.machine.l1.bytes:
+        if footprint(program, lives) > program.machine.l1.bytes:
             first, last = lives[max(offsets, key=lambda name: offsets[name] + sizes[name])]
             together = {name: sizes[name] for name, life in lives.items() if life[0] <= last and first <= life[1]}
             raise CapacityError(f"{overflow(program.machine, together)}: choose smaller tiles")
@@ -44,31 +48,29 @@ def overflow(machine: Machine, buffers: Mapping[str, int]) -> str:
     return f"the buffers need {sum(items.values())} bytes of L1 ({listed}), but a cluster has {machine.l1.bytes}"
 
 
-def footprint(program: Program, together: Collection[str] = ()) -> int:
+def footprint(program: Program, lives: Lives, together: Collection[str] = ()) -> int:
     """The buffers named in `together` count as live all at once."""
-    return max(
-        (offset + stored_bytes(program.arrays[name]) for name, offset in layout(program, together).items()), default=0
-    )
-
-
-def layout(program: Program, together: Collection[str] = ()) -> dict[str, int]:
-    """The longest-lived buffers first, each at the lowest offset that is free throughout its life."""
-    lives = _lifetimes(program)
     if together:
         firsts, lasts = zip(*(lives[name] for name in together), strict=True)
-        lives |= dict.fromkeys(together, (min(firsts), max(lasts)))
-    offsets: dict[str, int] = {}
+        lives = lives | dict.fromkeys(together, (min(firsts), max(lasts)))
+    return max((end for _, end in _places(program, lives).values()), default=0)
+
+
+def _places(program: Program, lives: Lives) -> dict[str, tuple[int, int]]:
+    """The longest-lived buffers first, each at the lowest offset that is free throughout its life."""
+    places: dict[str, tuple[int, int]] = {}
+    holding: dict[int, list[str]] = defaultdict(list)
     for name, (first, last) in sorted(lives.items(), key=lambda item: item[1][0] - item[1][1]):
-        rivals = [other for other in offsets if lives[other][0] <= last and first <= lives[other][1]]
-        offset = aligned(program.machine.l1.reserved_bytes)
-        for other in sorted(rivals, key=offsets.__getitem__):
-            if offset + stored_bytes(program.arrays[name]) > offsets[other]:
-                offset = max(offset, offsets[other] + stored_bytes(program.arrays[other]))
-        offsets[name] = offset
-    return offsets
+        offset, size = aligned(program.machine.l1.reserved_bytes), stored_bytes(program.arrays[name])
+        for start, end in sorted({places[other] for at in range(first, last + 1) for other in holding[at]}):
+            offset = max(offset, end) if offset + size > start else offset
+        places[name] = offset, offset + size
+        for at in range(first, last + 1):
+            holding[at].append(name)
+    return places
 
 
-def _lifetimes(program: Program) -> dict[str, tuple[int, int]]:
+def lifetimes(program: Program) -> Lives:
     """The first and the last leaf, in program order, during which each buffer holds something."""
     order = list(sites(program.body))
     uses: dict[str, list[int]] = {}

@@ -9,7 +9,7 @@ from softhier.ir.blocks import Block, Blocks, Branch, Loop, Task, inside, is_cou
 from softhier.ir.indices import Ranges
 from softhier.ir.program import Program
 from softhier.ir.storage import SLOT, is_buffer, new_buffer, shape_of
-from softhier.transformations.memory.allocate_l1 import footprint
+from softhier.transformations.memory.allocate_l1 import footprint, lifetimes
 from softhier.transformations.memory.nest import Nest
 from softhier.transformations.memory.stages import Stages, natural_leads
 from softhier.transformations.memory.strips import interleaved
@@ -43,7 +43,7 @@ class DoubleBuffer(Step):
     def transform(self, program: Program) -> int:
         if self.depth < 0 or self.depth == 1:
             raise ArgumentError(f"the depth of {self.name} must be at least 2, not {self.depth}")
-        self._staged = 0
+        self._staged, self._lives = 0, lifetimes(program)
         program.body = tidied(self._visit(program, program.body, {}), {})
         for array in program.arrays.values():
             if self._staged and is_buffer(array):
@@ -90,7 +90,7 @@ class DoubleBuffer(Step):
                 shape = shape_of(before[name])[SLOT + 1 :]
                 program.arrays[name] = new_buffer(program.machine.mesh.shape, program.type_of(name), shape, slots)
                 program.arrays[name].location = before[name].location
-            if footprint(program, together=nest.buffers) <= program.machine.l1.bytes:
+            if footprint(program, self._lives, together=nest.buffers) <= program.machine.l1.bytes:
                 if pinned:
                     self.decline(program, nest.kernel, f"L1 has no room for a second slot of {' or '.join(pinned)}")
                 self._staged += sum(

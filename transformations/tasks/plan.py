@@ -67,7 +67,7 @@ class Plan:
         self.free = self.machine.l1.bytes - aligned(self.machine.l1.reserved_bytes)
         self.room = int(_STAGED_SHARE * self.free)
         self.staging = Staging(program, self.grid, sharing.local)
-        self.round = program.new_variable("round")
+        self.round = program.new_variable("chunk")
 
     def _chunk(self, size: int) -> tuple[Loop, Index, Blocks]:
         """The loop of rounds, where a chunk begins, and its blocks."""
@@ -117,7 +117,10 @@ class Plan:
         rounds = ceil_quotient(length, size * self.clusters)
         moving = 2 * sum(box.bytes for box in staged.values()) / machine.noc.link_bytes + KERNEL_CYCLES
         joining = sum(KERNEL_CYCLES + math.prod(shape_of(self.program.arrays[name])) for name in sharing.combined)
-        return rounds * (moving + total(sharing.part(ZERO + length // 2, ZERO + size), typical, of_statement)) + joining
+        return (
+            rounds * (moving + total(sharing.part(ZERO + (length - size) // 2, ZERO + size), typical, of_statement))
+            + joining
+        )
 
     def blocks(self) -> Blocks:
         rounds, first, body = self._chunk(self.size)

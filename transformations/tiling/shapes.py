@@ -1,5 +1,6 @@
 """The tiles that are worth trying for a kernel."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -70,9 +71,7 @@ def candidate_tiles(kernel: Kernel, machine: Machine, product: Product | None, s
     tiles = {name: tiles.get(name, np.ones(sizes.size)) for name in kernel.extents}
     element = min(size_of(access.dtype) for access in (kernel.statement.value, *([product.left] if product else [])))
     least_bytes = element * sum(
-        np.prod([np.ones(sizes.size), *operand.lengths(tiles)], axis=0)
-        for operand in kernel.operands
-        if operand.variables
+        math.prod(operand.lengths(tiles), start=np.ones(sizes.size)) for operand in kernel.operands if operand.variables
     )
     fits = np.broadcast_to(least_bytes <= machine.l1.bytes, sizes.size)
     kept = fits & (least_bytes * _LARGEST_RATIO >= np.max(least_bytes * fits))

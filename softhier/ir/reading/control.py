@@ -15,7 +15,6 @@ from dace.sdfg.state import (
     LoopRegion,
     ReturnBlock,
 )
-from dace.transformation.passes.analysis import loop_analysis
 
 from softhier.ir.blocks import CONTROL, Block, Blocks, Let, Loop, While, only_if
 from softhier.ir.indices import ALWAYS, ZERO, Index, as_condition, narrowed, negated
@@ -29,6 +28,7 @@ from softhier.ir.values import Access
 # While a jump is under way, a variable has its number, and the blocks that it passes do nothing.
 _CONTINUE, _BREAK, _RETURN = 1, 2, 3
 _JUMPS = {ContinueBlock: _CONTINUE, BreakBlock: _BREAK, ReturnBlock: _RETURN}
+_TO_LAST = {ast.Lt: -1, ast.LtE: 0, ast.Gt: 1, ast.GtE: 0}  # from the bound in a loop's condition
 _ENDLESS = 2**31 - 1
 _MOST_UNROLLED = 64
 
@@ -108,25 +108,51 @@ def _read_block(block: ControlFlowBlock, scope: Scope) -> Blocks:
 def _read_loop(region: LoopRegion, scope: Scope, changed: set[str]) -> Blocks:
     if own := _read_own_loop(region, scope, changed):
         return own
-    name = region.loop_variable
-    analyses = (loop_analysis.get_init_assignment, loop_analysis.get_loop_end, loop_analysis.get_loop_stride)
-    limits = [analysis(region) for analysis in analyses] if name and not region.inverted else [None]
-    tested = {symbol for code in region.get_meta_codeblocks() for symbol in code.get_free_symbols()}
-    tested_data = tested & scope.sdfg.arrays.keys()
-    is_steady = changed.isdisjoint(tested) and tested_data.isdisjoint(
-        region.read_and_write_sets()[1] if tested_data else ()
+    limits, tested = (
+        _limits(region),
+        {name for code in region.get_meta_codeblocks() for name in code.get_free_symbols()},
     )
-    has_subscripts = any("[" in code.as_string for code in region.get_meta_codeblocks())
-    if None in limits or not is_steady or scope.is_variable(name) or has_subscripts:
+    if tested & scope.sdfg.arrays.keys():
+        changed = changed | region.read_and_write_sets()[1]
+    if limits is None or changed & {*tested, region.loop_variable} or scope.is_variable(region.loop_variable):
         return _read_while(region, scope, changed)
     forget(scope, changed)
-    return with_data_as_indices(scope, lambda inner: _read_for(region, inner, [inner.index(part) for part in limits]))
+    start: list[Block] = []
+    for at, (code, name) in enumerate(zip(limits, ("__first", "__last", "__stride"), strict=True)):
+        if scope.known_index(code) is None:
+            limits[at] = name
+            start += assign_symbol(scope, name, code)
+    return (
+        *start,
+        *with_data_as_indices(scope, lambda inner: _read_for(region, inner, list(map(inner.index, limits)), changed)),
+    )
 
 
-def _read_for(region: LoopRegion, scope: Scope, limits: list[Index]) -> Blocks:
+def _limits(region: LoopRegion) -> list[str] | None:
+    """Of a loop that counts: its variable's first and last value, and its step."""
+    codes = region.init_statement, region.loop_condition, region.update_statement
+    if region.inverted or None in codes:
+        return None
+    match ast.parse("\n".join(code.as_string for code in codes)).body:
+        case [
+            ast.Assign([ast.Name(name)], first),
+            ast.Expr(ast.Compare(ast.Name(tested), [relation], [end])),
+            ast.Assign([ast.Name(updated)], ast.BinOp(ast.Name(old), ast.Add() | ast.Sub() as sign, step)),
+        ] if {name, tested, updated, old} == {region.loop_variable} and type(relation) in _TO_LAST:
+            is_own = any(getattr(part, "id", "") == name for code in (end, step) for part in ast.walk(code))
+            last = f"({ast.unparse(end)}) + {_TO_LAST[type(relation)]}"
+            return (
+                None
+                if is_own
+                else [ast.unparse(first), last, f"{'-' * isinstance(sign, ast.Sub)}({ast.unparse(step)})"]
+            )
+    return None
+
+
+def _read_for(region: LoopRegion, scope: Scope, limits: list[Index], changed: set[str]) -> Blocks:
     inner = scope.child()
     if not inner.has_sign(limits[2]):
-        return _read_while(region, inner, set())
+        return _read_while(region, inner, changed)
     loop = counted(inner, region.loop_variable, *limits)
     try:
         return _with_jumps(region, inner, replace(loop, body=read_region(region, inner.child())), None)

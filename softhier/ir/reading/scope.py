@@ -23,10 +23,9 @@ from softhier.ir.indices import (
     equal,
     from_dace,
     quotient,
-    variable,
 )
 from softhier.ir.operations import Operand, common_type, operate, typed
-from softhier.ir.program import Program, unused_name
+from softhier.ir.program import Program, unused_name, unused_variable
 from softhier.ir.reading.regions import Point, Region
 from softhier.ir.storage import dace_type, new_control, shape_of, type_of
 from softhier.ir.tasklets import Parser
@@ -34,6 +33,7 @@ from softhier.ir.values import COMPLEX_TYPES, TYPES, Access, Position, Read, Val
 
 Wrap = Callable[[Blocks], Blocks]  # puts blocks inside the Lets whose variables they use
 _PLAIN_NAMES = "ijklmnpq"
+_PLAIN_TYPES = frozenset(map(dace_type, (*TYPES, *COMPLEX_TYPES)))
 _FARTHEST = 2**61  # of an index that comes from data
 _SIGNS = {"+": "add", "*": "mul", "&": "and", "|": "or", "^": "xor"}
 
@@ -108,7 +108,7 @@ class Scope:
             wanted = "step"
         elif not wanted or wanted.startswith("_"):
             wanted = next((name for name in _PLAIN_NAMES if name not in taken), "i")
-        return variable(unused_name(wanted, taken))
+        return unused_variable(wanted, taken)
 
     def enter(self, name: str, dimension: Loop | Axis, value: Index | None = None) -> None:
         self.indices[name] = dimension.variable if value is None else value
@@ -181,7 +181,7 @@ class Scope:
     def _check_is_plain(self, name: str, descriptor: data.Data) -> None:
         if type(descriptor) not in (data.Array, data.Scalar) or any(descriptor.offset):
             self.refuse(f"{name}, which is no plain array or scalar,")
-        if descriptor.dtype.veclen > 1 or descriptor.dtype not in map(dace_type, (*TYPES, *COMPLEX_TYPES)):
+        if descriptor.dtype.veclen > 1 or descriptor.dtype not in _PLAIN_TYPES:
             self.refuse(f"the type {descriptor.dtype.to_string()} of {name}")
 
     def element(self, name: str, point: Point) -> Access:

@@ -26,7 +26,8 @@ def read_tasklet(state: dace.SDFGState, node: nodes.Tasklet, outer: Scope) -> Bl
     subscripts = Subscripts(scope, regions.get)
 
     def element(name: str) -> Read:
-        if any(length != 1 for length in regions[name].shape):
+        # DaCe spells the one element of `x[4:5:3]` as an empty range.
+        if any(not length.is_Integer or length > 1 for length in regions[name].shape):
             scope.refuse("a tasklet that takes a whole array")
         return scope.program.read(regions[name].element([ZERO] * len(regions[name].shape)))
 
