@@ -11,7 +11,7 @@ from dace import data, symbolic
 
 from softhier.errors import ArgumentError, suggestion
 from softhier.ir.sizes import size_names
-from softhier.ir.storage import type_of
+from softhier.ir.storage import argument_of, type_of
 from softhier.ir.target import find_target
 
 Arrays = dict[str, np.ndarray]
@@ -20,11 +20,12 @@ _SEED = 0
 
 class Signature:
     def __init__(self, sdfg: dace.SDFG) -> None:
-        outer = {name: array for name, array in sdfg.arrays.items() if not array.transient}
+        outer = {name: array for name, array in sdfg.arrays.items() if argument_of(name, array) == name}
         self.results = {name: array for name, array in outer.items() if name.startswith("__return")}
         self.inputs = {name: array for name, array in outer.items() if name not in self.results}
         target = find_target(sdfg)
         self.bound_sizes = target.sizes if target else {}
+        self.index_ranges = target.index_ranges if target else {}
         self.open_sizes = set() if target else size_names(sdfg)
 
     @property
@@ -83,17 +84,24 @@ class Signature:
         return inputs
 
     def made_up(self, arguments: Mapping[str, object], sizes: Mapping[str, int], coarse: bool = False) -> Arrays:
-        """All inputs, with seeded random values for those that are not given.
+        """All inputs, with seeded random values for those that are not given. Indices stay inside their arrays.
 
         `coarse` makes those of float16 odd multiples of 1/128, so that no sum of their products is subnormal.
         """
         given, random = self.checked(arguments, sizes), np.random.default_rng(_SEED)
-        return {
-            name: given[name]
-            if name in given
-            else _random_values(random, np.dtype(type_of(array)), _shape(array, sizes), coarse)
-            for name, array in self.inputs.items()
-        }
+        for name, array in self.inputs.items():
+            dtype, shape, (start, stop) = (
+                np.dtype(type_of(array)),
+                _shape(array, sizes),
+                self.index_ranges.get(name, (0, 0)),
+            )
+            if name not in given:
+                given[name] = (
+                    np.asarray(random.integers(start, stop, shape)).astype(dtype)
+                    if start < stop
+                    else _random_values(random, dtype, shape, coarse)
+                )
+        return {name: given[name] for name in self.inputs}
 
 
 def _shape(descriptor: data.Data, sizes: Mapping[str, int]) -> tuple[int, ...]:

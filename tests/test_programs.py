@@ -310,34 +310,6 @@ def test_results_are_the_originals(program, arch):
 
 
 @dace.program
-def gather(x: f32[N], index: dace.int32[N], y: f32[N]):
-    for i in dace.map[0:N]:
-        y[i] = x[index[i]]
-
-
-@dace.program
-def until_small(x: f32[N]):
-    while x[0] > 1:
-        x[:] = x / 2
-
-
-@dace.program
-def on_data(x: f32[N]):
-    if x[0] > 0:
-        x[:] = -x
-
-
-@dace.program
-def complex_numbers(x: dace.complex64[N]):
-    x[:] = x * x
-
-
-@dace.program
-def inverse(A: f32[N, N]):
-    return np.linalg.inv(A)
-
-
-@dace.program
 def reshaped(A: f32[M, N], x: f32[M * N]):
     x[: M * (N - 1)] = np.reshape(A[:, 1:], (M * (N - 1),)) + 1
 
@@ -356,11 +328,6 @@ def past_the_end(x: f32[N], y: f32[N]):
 @pytest.mark.parametrize(
     ("program", "cause", "line"),
     [
-        (gather, "computed from data", "y[i] = x[index[i]]"),
-        (until_small, "`while` loop", "while x[0] > 1"),
-        (on_data, "a condition", "if x[0] > 0"),
-        (complex_numbers, "complex64", "x[:] = x * x"),
-        (inverse, "Inv", "np.linalg.inv(A)"),
         (reshaped, "reshaping", "np.reshape"),
         (printing, "Python", "print(x[0])"),
         (past_the_end, "reaches index 23", "y[i] = x[i + 1]"),

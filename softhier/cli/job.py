@@ -86,7 +86,7 @@ class Job:
         computes = not self.timing_only or bool(executable and executable.needs_values)
         if computes and self.timing_only:
             note("data decides what this program does, so it is timed with its arithmetic")
-        values = self._inputs(signature, given, sizes) if self.export or computes else {}
+        values = self._inputs(Signature(sdfg), given, sizes) if self.export or computes else {}
         inputs = values if computes else None
         if executable:
             run = executable.simulate(inputs, settings)

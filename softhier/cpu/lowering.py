@@ -51,16 +51,18 @@ def _join_complex_parts(sdfg: dace.SDFG) -> None:
         parts = {a.location["part"]: part for part, a in sdfg.arrays.items() if a.location.get("part_of") == name}
         if not parts:
             continue
+        for part in parts.values():
+            sdfg.arrays[part].transient = True
         ranges = {f"__at{dimension}": f"0:{length}" for dimension, length in enumerate(array.shape)}
 
         def elements(arrays: dict[str, str], point: str = ", ".join(ranges)) -> dict[str, dace.Memlet]:
-            return {f"__{key}": dace.Memlet(f"{found}[{point}]") for key, found in arrays.items()}
+            return {f"__of_{key}": dace.Memlet(f"{found}[{point}]") for key, found in arrays.items()}
 
         first = sdfg.add_state_before(sdfg.start_block, is_start_block=True)
-        code = "__real = real(__both)\n__imag = imag(__both)"
+        code = "__of_real = real(__of_both)\n__of_imag = imag(__of_both)"
         first.add_mapped_tasklet("split", ranges, elements({"both": name}), code, elements(parts), external_edges=True)
         if not isinstance(array, data.Scalar):
-            last, code = sdfg.add_state_after(sdfg.sink_nodes()[0]), "__both = {__real, __imag};"
+            last, code = sdfg.add_state_after(sdfg.sink_nodes()[0]), "__of_both = {__of_real, __of_imag};"
             last.add_mapped_tasklet(
                 "join",
                 ranges,

@@ -33,8 +33,17 @@ template <class A, class B> static inline auto numpy_mod(A a, B b)
     if constexpr (are_integers<A, B>) return b ? py_mod(a, b) : decltype(py_mod(a, b))(0);
     else return py_mod(a, b);
 }
+template <class A, class B> static inline auto numpy_power(A a, B b)
+{
+    if constexpr (!are_integers<A, B>) return std::pow(a, b);
+    else {
+        decltype(a * b) power = 1, base = a;
+        for (; b > 0; b /= 2, base *= base) power *= b % 2 ? base : 1;
+        return power;
+    }
+}
 """
-_OPERATORS = {ast.Div: "numpy_divide", ast.FloorDiv: "numpy_floor_divide", ast.Mod: "numpy_mod"}
+_OPERATORS = {ast.Pow: "numpy_power", ast.Div: "numpy_divide", ast.FloorDiv: "numpy_floor_divide", ast.Mod: "numpy_mod"}
 _FUNCTIONS = {
     **{"min": "numpy_min", "max": "numpy_max", "round": "nearbyint"},
     **dict.fromkeys(("py_floor", "int_floor"), "numpy_floor_divide"),

@@ -80,6 +80,14 @@ def bind_sizes(sdfg: dace.SDFG, sizes: Mapping[str, object]) -> None:
         bind_sizes(node.sdfg, known)
 
 
+def pass_complex_scalars_by_pointer(sdfg: dace.SDFG) -> set[str]:
+    """By value, DaCe hands over garbage. Gives their names."""
+    scalars = {name: a for name, a in sdfg.arrays.items() if isinstance(a, dace.data.Scalar) and not a.transient}
+    names = {name for name, scalar in scalars.items() if np.dtype(scalar.dtype.type).kind == "c"}
+    sdfg.arrays.update({name: dace.data.Array(scalars[name].dtype, (1,)) for name in names})
+    return names
+
+
 def widen_halves(sdfg: dace.SDFG) -> None:
     """DaCe adds float16 up in float16, which is slow and no reference for anything."""
 

@@ -4,6 +4,7 @@ import contextlib
 import math
 import mmap
 import os
+import re
 import shutil
 import signal
 import sys
@@ -19,7 +20,13 @@ from dace.config import set_temporary
 
 from softhier.cpu.lowering import OVERFLOW, UNDERFLOW, lower_to_cpu
 from softhier.cpu.meaning import start_extremes_at_infinity, use_numpy_arithmetic
-from softhier.cpu.preparation import bind_sizes, expand_library_nodes, rename_for_cpp, widen_halves
+from softhier.cpu.preparation import (
+    bind_sizes,
+    expand_library_nodes,
+    pass_complex_scalars_by_pointer,
+    rename_for_cpp,
+    widen_halves,
+)
 from softhier.errors import SimulationError, SoftHierError, ToolchainError
 from softhier.toolchain import cache_root, cached, find_compiler
 
@@ -42,6 +49,7 @@ class CpuProgram:
             self._sdfg.name = "program"
             self._renamed = rename_for_cpp(self._sdfg)
             widen_halves(self._sdfg)
+            self._by_pointer = pass_complex_scalars_by_pointer(self._sdfg)
             try:
                 start_extremes_at_infinity(self._sdfg)
                 expand_library_nodes(self._sdfg)
@@ -78,7 +86,7 @@ class CpuProgram:
         if code := _wait_for(child):
             cause = _FAILURES.get(code, signal.strsignal(-code) if code < 0 else f"exit code {code}")
             raise SimulationError(f"the program failed on DaCe's CPU back end: {cause}")
-        return arrays
+        return {name: array for name, array in arrays.items() if self._renamed.get(name, name) not in self._by_pointer}
 
 
 def _wait_for(child: int) -> int:
@@ -104,6 +112,8 @@ def _build(sdfg: dace.SDFG) -> Path:
     executable = find_compiler("C++")[0]
     sdfg.fill_scope_connectors()
     objects = codegen.generate_code(sdfg, validate=False)
+    for item in objects:  # In a view's strides, DaCe spells the base of `2**k` as a floating-point number.
+        item.code = re.sub(r"\bipow\((\d+)\.0,", r"ipow(\1L,", item.code)
 
     def build(folder: Path) -> None:
         with _build_settings(executable):

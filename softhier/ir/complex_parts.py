@@ -1,6 +1,5 @@
 """Turns complex arrays into pairs of real ones, and complex arithmetic into real arithmetic."""
 
-import copy
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -26,7 +25,7 @@ def split_complex(program: Program) -> None:
     for name, array in list(program.arrays.items()):
         if type(array) in (data.Array, data.Scalar) and is_complex(type_of(array)) and name not in known:
             for part in PARTS:
-                half = data.Array(dace_type(part_type(type_of(array))), copy.copy(array.shape), transient=True)
+                half = data.Array(dace_type(part_type(type_of(array))), array.shape, transient=array.transient)
                 half.location = {} if array.transient else {"part_of": name, "part": part}
                 names.setdefault(name, []).append(program.add_array(f"{name}_{part}", half))
     program.body = with_statements(program.body, _Splitter(program, names).split)

@@ -192,6 +192,8 @@ def from_dace(expression: Any, names: Mapping[str, Index], ranges: Ranges) -> sy
     expression = symbolic.pystr_to_symbolic(expression)
     if isinstance(expression, symbolic.TypedConstant):
         expression = sympy.sympify(expression.value)
+    if expression.is_Float and float(expression).is_integer():  # DaCe spells the base of some powers so.
+        expression = sympy.Integer(expression)
     if expression.is_Symbol and expression.name in names:
         return names[expression.name]
     if expression.is_Integer or expression in (sympy.true, sympy.false):

@@ -38,6 +38,7 @@ class Target(BaseModel):
     sizes: dict[str, int]
     is_rewritten: bool = False  # by a step, so that the points of its maps are known to be independent
     remarks: dict[str, Remark] = {}
+    index_ranges: dict[str, tuple[int, int]] = {}  # of the arguments that hold indices, for making inputs up
     operations: dict[str, UserOperation] = {}
 
     def remark(self, kernel: str) -> Remark:

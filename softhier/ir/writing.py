@@ -8,7 +8,7 @@ import sympy
 from dace import Memlet, subsets, symbolic
 from dace.properties import CodeBlock
 from dace.sdfg import nodes as dace_nodes
-from dace.sdfg.state import ConditionalBlock, ControlFlowRegion, LoopRegion
+from dace.sdfg.state import BreakBlock, ConditionalBlock, ControlFlowRegion, LoopRegion
 
 from softhier.ir import nodes
 from softhier.ir.blocks import (
@@ -99,8 +99,7 @@ class Writer:
         self.variables: list[str] = []  # of the loops around the next block
         self.labels: set[str] = set()
 
-    def write_blocks(self, region: ControlFlowRegion, blocks: Iterable[Block]) -> None:
-        previous = None
+    def write_blocks(self, region: ControlFlowRegion, blocks: Iterable[Block], previous: object = None) -> None:
         for block in blocks:
             added = self._add_block(region, block, is_first=previous is None)
             if previous is not None:
@@ -120,13 +119,16 @@ class Writer:
             self._write_task(state, block)
             return state
         if isinstance(block, Loop):
-            name = block.variable.name
-            first, test, following = _loop_code(block)
-            loop = LoopRegion(self._label(f"for_{name}"), test, name, f"{name} = {first}", f"{name} = {following}")
+            name, start, stop, step = block.variable.name, python_code(block.start), python_code(block.stop), block.step
+            if isinstance(block, Let):  # One step leads out of its range.
+                start, step = str(CONTROL), block.stop - block.start
+            loop = LoopRegion(
+                self._label(f"for_{name}"), f"{name} < {stop}", name, f"{name} = {start}", f"{name} = {name} + {step}"
+            )
             self.sdfg.symbols[name] = dace.int64 if isinstance(block, Let) else block.variable.dtype
             region.add_node(loop, is_start_block=is_first)
             self.variables.append(name)
-            self.write_blocks(loop, block.body)
+            self.write_blocks(loop, block.body, self._add_exit(loop) if isinstance(block, While) else None)
             self.variables.pop()
             return loop
         if isinstance(block, Branch):
@@ -139,6 +141,14 @@ class Writer:
         state = region.add_state(self._label(_title(block)), is_start_block=is_first)
         self.write_leaf(state, block)
         return state
+
+    def _add_exit(self, loop: LoopRegion) -> ConditionalBlock:
+        choice = ConditionalBlock(self._label("unless_done"), self.sdfg, loop)
+        loop.add_node(choice, is_start_block=True)
+        branch = ControlFlowRegion(self._label("done"), self.sdfg)
+        choice.add_branch(CodeBlock(f"{CONTROL} == 0"), branch)
+        branch.add_node(BreakBlock(self._label("leave")), is_start_block=True)
+        return choice
 
     def _write_task(self, state: dace.SDFGState, task: Task) -> None:
         """A map over the clusters around a nested SDFG."""
@@ -257,7 +267,8 @@ class Writer:
         for path, connectors, is_input in ((entries, node.in_connectors, True), (exits, node.out_connectors, False)):
             ends: dict[str, tuple[dace_nodes.Node, str | None]] = {}
             for connector in list(connectors):
-                memlet = copy.copy(memlets[connector])
+                memlet = memlets[connector]
+                memlet = copy.deepcopy(memlet) if not is_input and connector in node.in_connectors else memlet
                 if memlet.data not in ends:
                     ends[memlet.data] = self._lead_in(state, path, memlet, is_input)
                 _join(state, ends[memlet.data], (node, connector), memlet, is_input)
@@ -280,14 +291,6 @@ class Writer:
             _join(state, end, (boundary, outside), whole, is_input)
             end = boundary, inside
         return end
-
-
-def _loop_code(loop: Loop) -> tuple[str, str, str]:
-    """Its variable's first value, the condition, and the next value."""
-    name, start, stop = loop.variable.name, python_code(loop.start), python_code(loop.stop)
-    if isinstance(loop, Let):
-        return str(CONTROL), f"{name} >= {start} and {name} < {stop}", stop
-    return start, f"{name} < {stop}" + f" and {CONTROL} != 0" * isinstance(loop, While), f"{name} + {loop.step}"
 
 
 def _join(

@@ -14,6 +14,7 @@ import dace
 import numpy as np
 from dace.frontend.common.op_repository import Replacements
 from dace.frontend.python import astutils
+from dace.frontend.python.newast import ProgramVisitor
 from dace.frontend.python.parser import DaceProgram
 from dace.frontend.python.replacements import linalg
 from dace.libraries.standard.nodes import Reduce
@@ -43,6 +44,17 @@ def _keeps_types(can_be_applied: Callable[..., bool]) -> Callable[..., bool]:
         return not (is_cast and is_reduced) and can_be_applied(match, state, *others, **options)
 
     return check
+
+
+def _with_all_symbols(parse_subprogram: Callable[..., Any]) -> Callable[..., Any]:
+    """DaCe fails on a map that follows a temporary whose length was a variable of an earlier loop."""
+
+    def parse(visitor: ProgramVisitor, *others: Any, **options: Any) -> Any:
+        symbols = {str(name): name for array in visitor.sdfg.arrays.values() for name in array.free_symbols}
+        with mock.patch.object(visitor, "globals", symbols | dict(visitor.globals)):
+            return parse_subprogram(visitor, *others, **options)
+
+    return parse
 
 
 def lacks_annotations(program: Program) -> list[str]:
@@ -88,6 +100,7 @@ def sdfg_of(program: Program, examples: Mapping[str, object] | None = None) -> d
             mock.patch.dict(Replacements._rep, _FUNCTIONS),
             mock.patch.dict(Replacements._method_rep, _METHODS),
             mock.patch.object(astutils, "function_to_ast", with_flips(astutils.function_to_ast)),
+            mock.patch.object(ProgramVisitor, "_parse_subprogram", _with_all_symbols(ProgramVisitor._parse_subprogram)),
             mock.patch.object(RedundantArray, "can_be_applied", _keeps_types(RedundantArray.can_be_applied)),
         ):
             warnings.simplefilter("ignore")

@@ -26,6 +26,7 @@ def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: o
     bound = Signature(transformed).bound_sizes
     sizes = signature.sizes(arguments, {name: value for name, value in bound.items() if name in signature.open_sizes})
     signature.check_closed(sizes)
+    signature.index_ranges = Signature(transformed).index_ranges
     inputs = signature.made_up(arguments, sizes)
     if lacking := Signature(transformed).complete(inputs, sizes).keys() ^ inputs.keys():
         raise MismatchError(f"only one of the two programs has the argument {min(lacking)}")

@@ -31,7 +31,7 @@ def test_the_code_compiles_clean_and_does_not_grow(program, sizes, share, tile):
     )
     assert_compiles_clean(small)
     assert_compiles_clean(large)
-    assert large.count("\n") < 1.5 * small.count("\n") < 300
+    assert large.count("\n") < 1.5 * small.count("\n") < 450
 
 
 def test_the_code_uses_the_programs_names_and_quotes_its_lines():

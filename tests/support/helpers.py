@@ -56,7 +56,7 @@ def assert_works(program, sdfg):
     loaded.validate()
     assert read_program(loaded).body == read_program(sdfg).body
     sizes = Signature(sdfg).bound_sizes
-    inputs = Signature(_parsed(program)).made_up({}, sizes)
+    inputs = Signature(sdfg).made_up({}, sizes)
     assert Reference(_parsed(program), sizes).compare(inputs, CpuProgram(loaded, sizes)(inputs)).mismatch is None
 
 
@@ -71,7 +71,7 @@ def run(program, sdfg):
 def simulate(program, sdfg):
     """Also checks that random delays change no bit, and that a run without arithmetic counts the same."""
     sizes = Signature(sdfg).bound_sizes
-    inputs = Signature(_parsed(program)).made_up({}, sizes)
+    inputs = Signature(sdfg).made_up({}, sizes)
     executable = Executable(sdfg)
     outputs, report = executable.run(inputs)
     assert Reference(_parsed(program), sizes).compare(inputs, outputs).mismatch is None

@@ -101,9 +101,10 @@ def canonicalize(program: Program) -> None:
 
 def _without_slices_of_one(statement: Statement) -> Statement:
     """The front end writes `A[i, :]` as a map over `i:i + 1` and the row."""
-    single = {
-        a.variable: a.start for a in statement.axes if a.extent == 1 and a.start.free_symbols and not statement.grid
-    }
+    indices = [index for access in statement.accesses for index in access.index]
+    shifted_along = free_variables(index for index in indices if len(index.free_symbols) > 1)
+    ones = [axis for axis in statement.axes if axis.extent == 1 and not statement.grid]
+    single = {axis.variable: axis.start for axis in ones if axis.start.free_symbols or axis.variable in shifted_along}
     kept = tuple(axis for axis in statement.axes if axis.variable not in single)
     return replace(statement, axes=kept).with_indices(lambda index: substitute(index, single)) if single else statement
 

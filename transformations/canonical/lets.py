@@ -23,7 +23,7 @@ from softhier.ir.indices import ZERO, Ranges, Symbol, bounds, minimum, variable
 from softhier.ir.nests import used_variables
 from softhier.ir.program import Program, unused_name
 from softhier.ir.storage import shape_of
-from softhier.ir.values import Constant
+from softhier.ir.values import Constant, parts
 
 _MOST_POINTS = 2**30  # A bound beyond this comes from data.
 
@@ -44,6 +44,8 @@ def with_simple_lets(program: Program, blocks: Blocks, ranges: Ranges, around: B
             inner = inside(ranges, block) if isinstance(block, Loop) else ranges
             block = replace(block, body=with_simple_lets(program, block.body, inner, block))
         control = result[-1] if result else None
+        if isinstance(block, Let) and isinstance(control, Statement):
+            _note_range(program, control, block)
         if isinstance(block, Let) and isinstance(control, Statement) and _is_known(control, block):
             result[-1:] = substituted(block.body, {block.variable: int(getattr(control.value, "number", 0))})
         else:
@@ -53,6 +55,14 @@ def with_simple_lets(program: Program, blocks: Blocks, ranges: Ranges, around: B
     if result and is_control(result[-1]):
         result.pop()
     return _nested(result) if isinstance(around, Loop) else tuple(result)
+
+
+def _note_range(program: Program, control: Statement, let: Let) -> None:
+    names = {getattr(part, "name", "cast") for part in parts(control.value)}
+    is_plain = names == {"cast"} and len(control.reads) == 1 and (let.start, let.stop) != (0, 2)
+    if is_plain and not program.arrays[name := control.reads[0].data].transient and let.stop < _MOST_POINTS:
+        start, stop = program.target.index_ranges.get(name, (let.start, let.stop))
+        program.target.index_ranges[name] = int(max(start, let.start)), int(min(stop, let.stop))
 
 
 def _is_known(control: Statement, let: Let) -> bool:

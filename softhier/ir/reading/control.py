@@ -35,13 +35,16 @@ _MOST_UNROLLED = 64
 
 def read_sdfg(scope: Scope) -> Blocks:
     start = [block for name in {**scope.indices, **scope.scalars} for block in hold_symbol(scope, name)]
-    if any(isinstance(block, tuple(_JUMPS)) for block in scope.sdfg.all_control_flow_blocks()):
+    jumps = (block for block in scope.sdfg.all_control_flow_blocks() if type(block) in _JUMPS)
+    if any(not _reads_control(block.parent_graph.parent_graph) for block in jumps):
         scope.jump = Access(scope.new_temporary("jump", "int32"), (ZERO,))
         start.append(scope.assign(scope.jump, 0))
     return (*start, *read_region(scope.sdfg, scope))
 
 
 def _jumps_out_of(block: ControlFlowBlock) -> set[int]:
+    if _reads_control(block):
+        return set()
     if isinstance(block, ConditionalBlock | ControlFlowRegion):
         inner = {jump for part in block.nodes() for jump in _jumps_out_of(part)}
         return inner & {_RETURN} if isinstance(block, LoopRegion) else inner
@@ -90,6 +93,8 @@ def _read_block(block: ControlFlowBlock, scope: Scope) -> Blocks:
     inner.source = source_of_block(block, scope.source)
     if isinstance(block, dace.SDFGState):
         return with_data_as_indices(inner, lambda known: StateReader(block, _read_nested, read_sdfg).read(None, known))
+    if isinstance(block, ConditionalBlock) and _reads_control(block):
+        return ()  # the exit of a While
     if type(block) in _JUMPS:
         return _set_jump(inner, _JUMPS[type(block)])
     if not isinstance(block, ControlFlowRegion | ConditionalBlock):
@@ -210,19 +215,18 @@ def _with_jumps(region: LoopRegion, scope: Scope, loop: Loop, test: tuple[Blocks
     return (scope.control(holds), While(loop.variable, loop.start, loop.stop, body, loop.step), *after)
 
 
+def _reads_control(block: ControlFlowBlock | None) -> bool:
+    codes = block.get_meta_codeblocks() if isinstance(block, LoopRegion | ConditionalBlock) else []
+    return any(CONTROL.data in code.as_string for code in codes)
+
+
 def _read_own_loop(region: LoopRegion, scope: Scope, changed: set[str]) -> Blocks | None:
     """A Let or a While, as `write_program` spells them."""
-    if CONTROL.data not in {symbol for code in region.get_meta_codeblocks() for symbol in code.get_free_symbols()}:
+    exits = [block for block in region.nodes() if isinstance(block, ConditionalBlock) and _reads_control(block)]
+    if not (exits or _reads_control(region)) or (limits := _limits(region)) is None:
         return None
-    first, update = (code.code[0].value for code in (region.init_statement, region.update_statement))
-    one, other = ast.parse(region.loop_condition.as_string, mode="eval").body.values
-    kind: type[Loop]
-    if CONTROL.data in ast.unparse(first):
-        kind, parts = Let, (one.comparators[0], other.comparators[0], ast.Constant(1))
-    else:
-        kind, parts = While, (first, one.comparators[0], update.right)
-    start, stop, step = (scope.index(ast.unparse(part)) for part in parts)
-    loop = kind(scope.new_variable(region.loop_variable), start, stop, (), int(step))
+    name, stop, step = scope.new_variable(region.loop_variable), scope.index(limits[1]) + 1, scope.index(limits[2])
+    loop = While(name, scope.index(limits[0]), stop, (), int(step)) if exits else Let(name, stop - step, stop, ())
     forget(scope, changed)
     scope.enter(region.loop_variable, loop)
     return (replace(loop, body=read_region(region, scope)),)

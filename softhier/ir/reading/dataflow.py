@@ -8,8 +8,20 @@ from dace import data
 from dace.sdfg import nodes, utils
 from dace.sdfg.graph import MultiConnectorEdge
 
-from softhier.ir.blocks import Axis, Block, Blocks, Leaf, Loop, Message, Statement, Task, free_variables, with_leaves
-from softhier.ir.indices import COL, ROW, STEP, ZERO, Index, minimum
+from softhier.ir.blocks import (
+    CONTROL,
+    Axis,
+    Block,
+    Blocks,
+    Leaf,
+    Loop,
+    Message,
+    Statement,
+    Task,
+    free_variables,
+    with_leaves,
+)
+from softhier.ir.indices import COL, ONE, ROW, STEP, ZERO, Index, minimum
 from softhier.ir.nests import add_axis, join_tiles
 from softhier.ir.nodes import MachineNode
 from softhier.ir.reading.library import read_library_node
@@ -56,6 +68,8 @@ class StateReader:
         for node in members:
             scope.source = source_of_node(self.state, node, around)
             result += self._read_node(node, scope)
+        if scope.program.target.is_rewritten:  # It came last, if DaCe has since fused its state with earlier ones.
+            result.sort(key=lambda block: getattr(block, "target", None) == CONTROL)
         return tuple(result)
 
     def _read_node(self, node: nodes.Node, scope: Scope) -> Blocks:
@@ -137,6 +151,9 @@ class StateReader:
             scope.region(name, subset or dace.subsets.Range.from_array(scope.sdfg.arrays[name]))
             for name, subset in self._sides(edge)
         )
+        if origin.shape != target.shape and all(n.is_Integer and n <= 1 for n in (*origin.shape, *target.shape)):
+            # DaCe spells the one element of `x[4:5:3]` as an empty range.
+            origin, target = (replace(region, shape=(ONE,) * len(region.shape)) for region in (origin, target))
         shape = [length for length in target.shape if length != 1] if origin.shape != target.shape else target.shape
         shape = [] if all(length == 1 for length in shape) else shape
         origin, target = (self._matched(region, shape, scope) for region in (origin, target))

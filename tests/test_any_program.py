@@ -1,0 +1,269 @@
+"""Control flow on data, indirect accesses, complex numbers and the rest of NumPy, each against NumPy itself."""
+
+import copy
+
+import dace
+import numpy as np
+import pytest
+import random_programs
+
+import softhier
+from softhier.arguments import Signature
+from softhier.ir.sizes import size_names
+from softhier.pipeline import default_pipeline
+
+from helpers import after, assert_works, compile_and_run, machine, original, run
+
+M, N = dace.symbol("M"), dace.symbol("N")
+f64, i32, c128 = dace.float64, dace.int32, dace.complex128
+SIZES = {"M": 19, "N": 70}
+
+
+@dace.program
+def gather(table: f64[M, N], index: i32[N], rows: f64[N, N]):
+    for i in range(len(index)):
+        rows[i] = table[index[i]]
+
+
+@dace.program
+def histogram(index: i32[N], weight: f64[N], bins: f64[M]):
+    for i in range(len(index)):
+        bins[index[i]] += weight[i]
+
+
+@dace.program
+def last_write_wins(index: i32[N], value: f64[N], x: f64[M]):
+    for i in range(len(index)):
+        x[index[i]] = value[i]
+
+
+@dace.program
+def until_small(x: f64[N]):
+    turns = 0
+    while np.sum(x * x) > 0.01:
+        x[:] = x / 2
+        turns += 1
+    return turns
+
+
+@dace.program
+def early_return(x: f64[N], y: f64[N]):
+    for i in range(len(x)):
+        if x[i] > 0.9:
+            return i
+        if x[i] < 0:
+            continue
+        y[i] = x[i]
+    return -1
+
+
+@dace.program
+def collatz(start: i32[N], steps: i32[N]):
+    for i in range(len(start)):
+        n = abs(start[i])
+        steps[i] = 0
+        while n != 1:
+            if n % 2 == 1:
+                n = 3 * n + 1
+                steps[i] += 1
+            n = n // 2
+            steps[i] += 1
+
+
+@dace.program
+def ragged_rows(A: f64[N, M], length: i32[N], y: f64[N]):
+    for i in range(len(y)):
+        n = length[i] % 19
+        y[i] = np.sum(A[i, :n] * A[0, :n])
+
+
+@dace.program
+def along_rows(A: f64[N, M]):
+    for j in range(1, A.shape[1]):
+        A[:, j] = np.tanh(A[:, j] + A[:, j - 1])
+
+
+@dace.program
+def elimination(A: f64[M, M]):
+    for i in range(A.shape[0]):
+        for j in range(A.shape[0]):
+            for k in range(min(i, j)):
+                A[i, j] -= 0.1 * A[i, k] * A[k, j]
+
+
+@dace.program
+def triangle_then_map(A: f64[N, N], x: f64[N]):
+    for i in range(1, len(x)):
+        A[i, :i] = A[i, :i] * x[:i]
+    for i in dace.map[0:N]:
+        x[i] = A[i, 0] + 1
+
+
+@dace.program
+def complex_numbers(A: c128[M, M], z: c128[M], w: c128):
+    A[:] = A @ A
+    z[:] = np.sqrt(z) * np.exp(z) / (w + np.log(z)) + np.sin(z) * np.cos(z) - np.tanh(z) + z**1.5
+    return np.abs(z), np.sum(z), np.prod(z / 2)
+
+
+@dace.program
+def solvers(A: f64[M, M], B: f64[M, N]):
+    return np.linalg.solve(A, B), np.linalg.inv(A), np.linalg.cholesky(A @ A.T + A.T @ A)
+
+
+@dace.program
+def reductions(A: f64[M, N], K: dace.int8[M, N]):
+    return (
+        np.argmax(A),
+        np.argmin(K, axis=1),
+        A.max(axis=1, keepdims=True),
+        np.prod(A + 1, axis=0),
+        np.mean(K),
+        np.sum(K),
+    )
+
+
+@dace.program
+def truths(K: dace.int8[M, N]):
+    return np.sum(K > 0), np.all(K > -99, axis=1), np.any(K > 97, axis=0), np.bitwise_xor.reduce(K, axis=1)
+
+
+@dace.program
+def functions(x: f64[70], y: f64[70], k: i32[70]):
+    x[:] = np.arctan2(x, y) + np.arcsin(y) + np.sign(y) * np.cbrt(x) + np.expm1(y) + np.fmod(5 * x, y) + np.rint(k / 2)
+    y[:] = np.sinh(y) + np.log2(np.abs(y)) + np.trunc(9 * y) + np.copysign(y, x) + y // 0.3 + y % -0.3 + np.arange(70)
+    k[:] = np.gcd(k, 12) + k // -7 + k % -5 + np.fmod(k, 4) + k**2
+
+
+@dace.program
+def not_a_number(x: f64[N]):
+    root = np.sqrt(x)
+    nothing = np.log(x * 0)
+    return np.maximum(root, 0.5), np.fmax(root, 0.5), np.max(root), np.argmax(root), np.isnan(root), np.max(nothing)
+
+
+@dace.program
+def backwards(x: f64[70], y: f64[70]):
+    x[::-2] = y[:35] + y[60:25:-1]
+    y[1::3] -= x[:23]
+
+
+@dace.program
+def masked(x: f64[N]):
+    y = np.empty_like(x)
+    y[x > 0] = 1
+    y[x <= 0] = 2
+    return y
+
+
+@dace.program
+def doubling(x: f64[64]):
+    for level in range(3):
+        pairs = np.reshape(x, (2**level, 2, 2 ** (5 - level)))
+        pairs[:, 0] += pairs[:, 1]
+
+
+@dace.program
+def overlapping_targets(x: f64[M], y: f64[N], z: f64[M + N]):
+    for i in range(len(x)):
+        for j in range(len(y)):
+            z[i + j] += x[i] * y[j]
+
+
+CONTROL = [gather, histogram, until_small, early_return, ragged_rows]
+PROGRAMS = [*CONTROL, last_write_wins, collatz, along_rows, elimination, complex_numbers, solvers, reductions, truths]
+PROGRAMS += [functions, not_a_number, backwards, masked, doubling, overlapping_targets]
+
+
+def sizes_of(program):
+    return {name: SIZES[name] for name in size_names(original(program))}
+
+
+def report_of(program, arch=None, **sizes):
+    """After comparing the kernel with NumPy, and with the original SDFG."""
+    kernel = softhier.compile(program, arch, sizes=sizes or sizes_of(program))
+    signature = Signature(kernel.sdfg)
+    found = signature.made_up({}, signature.bound_sizes)
+    wanted = copy.deepcopy(found)
+    softhier.verify(program, kernel)
+    for values, function in ((wanted, program.f), (found, kernel)):
+        with np.errstate(all="ignore"):
+            returned = function(**values)
+        values |= dict(enumerate(() if returned is None else returned if isinstance(returned, tuple) else [returned]))
+    assert wanted.keys() == found.keys()
+    for name, values in wanted.items():
+        np.testing.assert_allclose(np.squeeze(found[name]), np.squeeze(values), 1e-9, 1e-12, err_msg=str(name))
+    return kernel.report
+
+
+@pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.name)
+def test_results_are_numpys(program):
+    report_of(program)
+
+
+def test_a_map_may_follow_slices_whose_length_changes():
+    compile_and_run(triangle_then_map, N=20)
+
+
+@pytest.mark.parametrize("program", [*CONTROL, complex_numbers], ids=lambda program: program.name)
+def test_every_step_leaves_a_graph_that_works(program):
+    sdfg = after("", program, machine(mesh__x=2, mesh__y=1), **sizes_of(program))
+    for step in default_pipeline():
+        if step.apply_pass(sdfg, {}) and step.name in ("canonicalize", "to-tasks", "synchronize"):
+            assert_works(program, sdfg)
+            simplified = copy.deepcopy(sdfg)
+            simplified.simplify()
+            run(program, simplified)
+
+
+@pytest.mark.parametrize("program", [gather, histogram, collatz, ragged_rows, along_rows], ids=lambda found: found.name)
+def test_what_is_independent_uses_all_clusters(program):
+    sizes = {name: size * 16 if name == "N" else size for name, size in sizes_of(program).items()}
+    assert max(kernel.clusters for kernel in report_of(program, **sizes).kernels if kernel.dataflow == "task") == 16
+
+
+def test_the_report_says_why_a_loop_stays_on_one_cluster():
+    report = report_of(last_write_wins)
+    kernel = next(kernel for kernel in report.kernels if kernel.name == "compute_x")
+    assert (kernel.clusters, kernel.unit, report.barriers) == (1, "scalar", 0)
+    assert "may depend on one another through x" in kernel.reason
+    assert 0.9 * report.cycles - 100 < sum(kernel.cycles for kernel in report.kernels) <= report.cycles
+
+
+@pytest.mark.parametrize("bad", [-1, 19])
+def test_an_index_outside_its_array_is_an_error_and_loses_nothing(bad):
+    bins = np.zeros(19)
+    with pytest.raises(softhier.SoftHierError, match=rf"(?s)is {bad}, but must be from 0 to 18.*bins\[index\[i\]\]"):
+        softhier.compile(histogram)(np.array([3, bad], np.int32), np.ones(2), bins)
+    assert not bins.any()
+
+
+@dace.program
+def largest(x: dace.float32[M, N]):
+    return np.max(x), np.min(x, axis=1), np.sum(x)
+
+
+@pytest.mark.parametrize("shape", [(1, 100_003), (3, 53), (3000, 7)])
+def test_reductions_run_on_the_vector_units_without_padding(shape):
+    x, kernel = -1 - np.random.default_rng(0).integers(0, 9, shape).astype(np.float32), softhier.compile(largest)
+    np.testing.assert_equal([*kernel(x)], [[x.max()], x.min(axis=1), [x.sum()]])
+    assert {found.unit for found in kernel.report.kernels if found.tile} == {"vector"}
+
+
+@dace.program
+def convolution(image: dace.float32[2, 12, 12, 8], weights: dace.float32[3, 3, 8, 16]):
+    out = np.empty((2, 10, 10, 16), np.float32)
+    for i in range(10):
+        for j in range(10):
+            out[:, i, j] = np.sum(image[:, i : i + 3, j : j + 3, :, None] * weights[None], axis=(1, 2, 3))
+    return out
+
+
+def test_a_convolution_reaches_the_mmu_without_a_copy_in_hbm():
+    report = compile_and_run(convolution)
+    assert (report.mmu_macs, report.hbm_write_bytes) == (2 * 10 * 10 * 16 * 72, 2 * 10 * 10 * 16 * 4)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_programs_on_random_machines(seed, tmp_path):
+    random_programs.check(seed, tmp_path)
