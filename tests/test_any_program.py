@@ -170,9 +170,42 @@ def overlapping_targets(x: f64[M], y: f64[N], z: f64[M + N]):
             z[i + j] += x[i] * y[j]
 
 
+@dace.program
+def red_and_black(x: f64[N]):
+    for i in range(1, len(x) - 1, 2):
+        x[i] = x[i - 1] + x[i + 1]
+    for i in range(len(x) - 1):
+        x[i] = 2 * x[i + 1]
+
+
+@dace.program
+def bubble_sort(x: f64[N]):
+    for i in range(len(x)):
+        for j in range(len(x) - 1 - i):
+            if x[j] > x[j + 1]:
+                larger = x[j]
+                x[j] = x[j + 1]
+                x[j + 1] = larger
+
+
+@dace.program
+def mixed_types(x: f64[N], k: i32[N], u: dace.uint8[N]):
+    return (x * 100).astype(np.int8), u + u, u * k, k / 3, -k // u, x > k, ~u, np.outer(x, k)
+
+
 CONTROL = [gather, histogram, until_small, early_return, ragged_rows]
 PROGRAMS = [*CONTROL, last_write_wins, collatz, along_rows, elimination, complex_numbers, solvers, reductions, truths]
-PROGRAMS += [functions, not_a_number, backwards, masked, doubling, overlapping_targets]
+PROGRAMS += [
+    functions,
+    not_a_number,
+    backwards,
+    masked,
+    doubling,
+    overlapping_targets,
+    red_and_black,
+    bubble_sort,
+    mixed_types,
+]
 
 
 def sizes_of(program):
@@ -220,6 +253,10 @@ def test_every_step_leaves_a_graph_that_works(program):
 def test_what_is_independent_uses_all_clusters(program):
     sizes = {name: size * 16 if name == "N" else size for name, size in sizes_of(program).items()}
     assert max(kernel.clusters for kernel in report_of(program, **sizes).kernels if kernel.dataflow == "task") == 16
+
+
+def test_a_loop_that_reads_only_old_values_is_a_map():
+    assert all(kernel.dataflow != "task" for kernel in report_of(red_and_black, N=5000).kernels)
 
 
 def test_the_report_says_why_a_loop_stays_on_one_cluster():

@@ -9,6 +9,7 @@ from dace.frontend.python.astutils import ASTFindReplace
 from dace.libraries.standard.nodes import Reduce
 from dace.sdfg import nodes
 
+from softhier.ir.ordering import missing_edges
 from softhier.ir.target import UserOperation, find_target
 from softhier.ir.values import USER_PREFIX
 
@@ -69,6 +70,12 @@ class _AsNumpy(ast.NodeTransformer):
         return (
             ast.Call(ast.Name(_FUNCTIONS[name]), node.args, []) if name in _FUNCTIONS and len(node.args) <= 2 else node
         )
+
+
+def read_before_overwriting(sdfg: dace.SDFG) -> None:
+    for state in (state for graph in sdfg.all_sdfgs_recursive() for state in graph.states()):
+        for reader, writer in missing_edges(state):
+            state.add_nedge(reader, writer, dace.Memlet())
 
 
 def start_extremes_at_infinity(sdfg: dace.SDFG) -> None:

@@ -19,7 +19,7 @@ from dace.codegen import codegen, compiler
 from dace.config import set_temporary
 
 from softhier.cpu.lowering import OVERFLOW, UNDERFLOW, lower_to_cpu
-from softhier.cpu.meaning import start_extremes_at_infinity, use_numpy_arithmetic
+from softhier.cpu.meaning import read_before_overwriting, start_extremes_at_infinity, use_numpy_arithmetic
 from softhier.cpu.preparation import (
     bind_sizes,
     expand_library_nodes,
@@ -51,6 +51,7 @@ class CpuProgram:
             widen_halves(self._sdfg)
             self._by_pointer = pass_complex_scalars_by_pointer(self._sdfg)
             try:
+                read_before_overwriting(self._sdfg)
                 start_extremes_at_infinity(self._sdfg)
                 expand_library_nodes(self._sdfg)
                 use_numpy_arithmetic(self._sdfg)

@@ -1,6 +1,8 @@
 """Whether a graph says everything that the chip will do."""
 
-from softhier.ir.blocks import CONTROL, Wait, accesses, leaves, statements, written_arrays
+import itertools
+
+from softhier.ir.blocks import CONTROL, Barrier, Let, Wait, While, accesses, leaves, nested, statements, written_arrays
 from softhier.ir.program import Program
 from softhier.ir.storage import address_of, in_l1
 
@@ -16,6 +18,11 @@ def depends_on_data(program: Program) -> bool:
 
 def missing_step(program: Program, until_synchronized: bool = False) -> str | None:
     """Why the graph cannot be printed as C yet, naming the step that is needed; None if it can."""
+    for body in (program.body, *(block.body for block in nested(program.body))):
+        working = [block for block in body if not isinstance(block, Wait | Barrier)]
+        for before, block in itertools.pairwise([None, *working]):
+            if isinstance(block, Let | While) and getattr(before, "target", None) != CONTROL:
+                return f"nothing gives {CONTROL.data} its value right before {block.variable} needs it"
     for statement in statements(program.body):
         if statement.grid is None:
             return statement.source.annotate("a kernel is not on the mesh: apply tile and bsp")

@@ -6,55 +6,17 @@ import inspect
 import io
 import re
 import warnings
-from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
-from unittest import mock
+from collections.abc import Mapping
+from typing import TypeAlias
 
 import dace
 import numpy as np
-from dace.frontend.common.op_repository import Replacements
-from dace.frontend.python import astutils
-from dace.frontend.python.newast import ProgramVisitor
 from dace.frontend.python.parser import DaceProgram
-from dace.frontend.python.replacements import linalg
-from dace.libraries.standard.nodes import Reduce
-from dace.transformation.dataflow import RedundantArray
 
 from softhier.errors import ArgumentError, Source, UnsupportedError
-from softhier.kernel.einsum import einsum_as_map
-from softhier.kernel.reductions import REDUCTIONS
-from softhier.kernel.stepped_slices import FLIP, with_flips
+from softhier.kernel.front_end import mended_front_end
 
 Program: TypeAlias = DaceProgram | dace.SDFG
-_FUNCTIONS = {
-    "numpy.einsum": einsum_as_map,
-    "numpy.matmul": linalg._matmult,  # DaCe knows it only as `@`.
-    **{f"numpy.{name}": replacement for name, replacement in REDUCTIONS.items()},
-}
-_METHODS = {(kind, name): found for kind in ("Array", "View") for name, found in REDUCTIONS.items()}
-_METHODS |= {(kind, FLIP): Replacements.get("numpy.flip") for kind in ("Array", "View")}
-
-
-def _keeps_types(can_be_applied: Callable[..., bool]) -> Callable[..., bool]:
-    """For `ints[:] = np.sum(floats, axis=1)`, DaCe would make the sum a view of `ints`, and so skip the cast."""
-
-    def check(match: RedundantArray, state: dace.SDFGState, *others: Any, **options: Any) -> bool:
-        is_cast = match.in_array.desc(state.sdfg).dtype != match.out_array.desc(state.sdfg).dtype
-        is_reduced = any(isinstance(node, Reduce) for node in state.predecessors(match.in_array))
-        return not (is_cast and is_reduced) and can_be_applied(match, state, *others, **options)
-
-    return check
-
-
-def _with_all_symbols(parse_subprogram: Callable[..., Any]) -> Callable[..., Any]:
-    """DaCe fails on a map that follows a temporary whose length was a variable of an earlier loop."""
-
-    def parse(visitor: ProgramVisitor, *others: Any, **options: Any) -> Any:
-        symbols = {str(name): name for array in visitor.sdfg.arrays.values() for name in array.free_symbols}
-        with mock.patch.object(visitor, "globals", symbols | dict(visitor.globals)):
-            return parse_subprogram(visitor, *others, **options)
-
-    return parse
 
 
 def lacks_annotations(program: Program) -> list[str]:
@@ -97,11 +59,7 @@ def sdfg_of(program: Program, examples: Mapping[str, object] | None = None) -> d
             contextlib.redirect_stdout(printed),
             contextlib.redirect_stderr(printed),
             warnings.catch_warnings(),
-            mock.patch.dict(Replacements._rep, _FUNCTIONS),
-            mock.patch.dict(Replacements._method_rep, _METHODS),
-            mock.patch.object(astutils, "function_to_ast", with_flips(astutils.function_to_ast)),
-            mock.patch.object(ProgramVisitor, "_parse_subprogram", _with_all_symbols(ProgramVisitor._parse_subprogram)),
-            mock.patch.object(RedundantArray, "can_be_applied", _keeps_types(RedundantArray.can_be_applied)),
+            mended_front_end(),
         ):
             warnings.simplefilter("ignore")
             return program.to_sdfg(**(typed if lacks_annotations(program) else {}))

@@ -22,12 +22,12 @@ from softhier.ir.blocks import (
     written_arrays,
 )
 from softhier.ir.defining import first_values
-from softhier.ir.indices import Ranges, Symbol, bounds
+from softhier.ir.indices import Index, Ranges, Symbol, bounds
 from softhier.ir.nests import add_axis, join_tiles, with_unit_step
 from softhier.ir.program import Program
 from softhier.ir.storage import shape_of
 from softhier.ir.values import Access
-from softhier.transformations.canonical.dependences import as_update, is_independent, is_local
+from softhier.transformations.canonical.dependences import as_update, is_independent, is_local, tell_apart
 from softhier.transformations.canonical.masks import Masks
 
 _MOST_POINTS = 2**30  # A bound beyond this comes from data.
@@ -71,6 +71,14 @@ def _lifted(program: Program, loop: Loop, ranges: Ranges, kept: dict[str, Statem
     if body is None or CONTROL.data in written_arrays(body):
         return None
     carried = _carried(replace(loop, body=body), ranges)
+    if (
+        carried
+        and len(body) == 1
+        and isinstance(body[0], Statement)
+        and _reads_old_values(body[0], loop.variable, ranges)
+    ):
+        kept |= masks.kept
+        return _with_axis(loop, _by_way_of_a_copy(program, body[0]))
     if not all(name in masks.conditions or _can_expand(program, name, loop, ranges) for name in carried):
         return None
     # Temporaries that every iteration writes anew get an element for each.
@@ -88,6 +96,27 @@ def _lifted(program: Program, loop: Loop, ranges: Ranges, kept: dict[str, Statem
             n: data.Array(program.arrays[n].dtype, shape, transient=True) for n, shape in expanded.items()
         }
     return lifted
+
+
+def _reads_old_values(statement: Statement, variable: Symbol, ranges: Ranges) -> bool:
+    """Whether each iteration reads only what later ones write, or none does."""
+    target = statement.target
+
+    def is_ahead(read: Index, written: Index) -> bool:
+        step, distance = written.coeff(variable), read - written
+        moves = step.is_Integer and step != 0 and (written - step * variable).free_symbols <= ranges.keys()
+        return bool(moves and distance.is_Integer and (distance % step != 0 or distance / step >= 0))
+
+    own = (access for access in statement.reads if access.data == target.data)
+    is_plain = not statement.combine and not statement.reduced_axes and tell_apart([target], variable, ranges)
+    return is_plain and all(any(map(is_ahead, access.index, target.index)) for access in own)
+
+
+def _by_way_of_a_copy(program: Program, statement: Statement) -> Blocks:
+    array = program.arrays[statement.target.data]
+    name = program.add_array(f"{statement.target.data}_new", data.Array(array.dtype, array.shape, transient=True))
+    new = Access(name, statement.target.index)
+    return replace(statement, target=new), replace(statement, value=program.read(new))
 
 
 def _walks_an_array(loop: Loop) -> bool:

@@ -24,6 +24,7 @@ from softhier.ir.blocks import (
 from softhier.ir.indices import COL, ONE, ROW, STEP, ZERO, Index, minimum
 from softhier.ir.nests import add_axis, join_tiles
 from softhier.ir.nodes import MachineNode
+from softhier.ir.ordering import nodes_in_order
 from softhier.ir.reading.library import read_library_node
 from softhier.ir.reading.machine_nodes import read_machine_node
 from softhier.ir.reading.regions import Region
@@ -55,7 +56,7 @@ class StateReader:
     def __init__(self, state: dace.SDFGState, read_nested: NestedReader, read_sdfg: Callable[[Scope], Blocks]) -> None:
         self.state = state
         self.read_nested, self.read_sdfg = read_nested, read_sdfg
-        self.order = list(utils.dfs_topological_sort(state))
+        self.order = nodes_in_order(state)
         self.parents = state.scope_dict()
 
     def read(self, entry: nodes.EntryNode | None, scope: Scope) -> Blocks:
@@ -63,14 +64,13 @@ class StateReader:
         members = [node for node in self.order if self.parents[node] is entry]
         for node in members:
             self._declare_view(node, scope)
-        result: list[Block] = []
-        around = scope.source
+        groups, around = [], scope.source
         for node in members:
             scope.source = source_of_node(self.state, node, around)
-            result += self._read_node(node, scope)
+            groups.append(self._read_node(node, scope))
         if scope.program.target.is_rewritten:  # It came last, if DaCe has since fused its state with earlier ones.
-            result.sort(key=lambda block: getattr(block, "target", None) == CONTROL)
-        return tuple(result)
+            groups.sort(key=lambda group: [getattr(block, "target", None) for block in group] == [CONTROL])
+        return tuple(block for group in groups for block in group)
 
     def _read_node(self, node: nodes.Node, scope: Scope) -> Blocks:
         if isinstance(node, nodes.AccessNode):

@@ -2,7 +2,7 @@
 
 #include "ordering.h"
 
-enum { MOST_BUCKETS = 1 << 16, SMALLEST_BUCKET = 256 };
+enum { MOST_BUCKETS = 1 << 16, SMALLEST_BUCKET = 256, CROWDED = 128, FINER = 16 };
 
 typedef struct {
     Span span;
@@ -68,21 +68,39 @@ static void sort_in(Log *log, const Access *access, bool is_new)
     }
 }
 
+/* Gives the log buckets of about that size, and puts what it holds into them. */
+static void sort_anew(Log *log, int64_t bucket_bytes)
+{
+    int64_t bytes = buffer_bytes(log->buffer);
+    for (int64_t at = 0; log->buckets && at < ceil_div(bytes, log->bucket_bytes); at++) {
+        FOR_EACH(earlier, log->buckets[at])
+            if ((earlier->span.start - log->buffer->offset) / log->bucket_bytes == at)
+                APPEND(log->unsorted, *earlier);
+        free(log->buckets[at].items);
+    }
+    free(log->buckets);
+    log->bucket_bytes = sh_max(sh_max(bucket_bytes, SMALLEST_BUCKET), ceil_div(bytes, MOST_BUCKETS));
+    log->buckets = allocate(ceil_div(bytes, log->bucket_bytes), sizeof(Accesses));
+    FOR_EACH(earlier, log->unsorted)
+        sort_in(log, earlier, false);
+    log->unsorted.count = 0;
+}
+
 void touch_hbm(const Span *span, Use use)
 {
     Log *log = log_of(span->buffer);
     Access access = {*span, use, moment_of(self), self->line};
+    int64_t size = span_end(span) - span->start;
     if (!log->buckets && use == READS) {
         APPEND(log->unsorted, access);
         return;
     }
-    if (!log->buckets) {
-        /* A kernel's tiles are all about as large as its first. */
-        int64_t bytes = buffer_bytes(span->buffer);
-        log->bucket_bytes = sh_max(sh_max(span_end(span) - span->start, SMALLEST_BUCKET), ceil_div(bytes, MOST_BUCKETS));
-        log->buckets = allocate(ceil_div(bytes, log->bucket_bytes), sizeof(Accesses));
-        FOR_EACH(earlier, log->unsorted)
-            sort_in(log, earlier, false);
-    }
+    /* A kernel's tiles are all about as large as its first, but a later one may take single elements. */
+    if (!log->buckets)
+        sort_anew(log, size);
+    else if (log->buckets[(span->start - span->buffer->offset) / log->bucket_bytes].count > CROWDED &&
+             log->bucket_bytes > FINER * size &&
+             log->bucket_bytes > sh_max(SMALLEST_BUCKET, ceil_div(buffer_bytes(span->buffer), MOST_BUCKETS)))
+        sort_anew(log, log->bucket_bytes / FINER);
     sort_in(log, &access, true);
 }

@@ -1,0 +1,40 @@
+"""The order of a state's nodes. When DaCe fuses states, it may lose that a read came before a write."""
+
+import itertools
+
+import dace
+import networkx as nx
+from dace.sdfg import nodes, utils
+
+
+def missing_edges(state: dace.SDFGState) -> list[tuple[nodes.Node, nodes.Node]]:
+    """From what reads an array to what overwrites it, wherever the state leaves their order open."""
+    graph, parents = nx.DiGraph(state.nx), state.scope_dict()
+
+    def array_of(node: nodes.AccessNode) -> str:
+        is_view = isinstance(node.desc(state.sdfg), dace.data.View)
+        return str(((is_view and utils.get_last_view_node(state, node)) or node).data)
+
+    found = []
+    for read, written in itertools.permutations(state.data_nodes(), 2):
+        if parents[read] is not parents[written] or array_of(read) != array_of(written):
+            continue
+        for used, made in itertools.product(state.out_edges(read), state.in_edges(written)):
+            if used.data.is_empty() or made.data.is_empty() or nx.has_path(graph, written, read):
+                continue
+            reader = state.exit_node(used.dst) if isinstance(used.dst, nodes.EntryNode) else used.dst
+            writer = state.entry_node(made.src) if isinstance(made.src, nodes.ExitNode) else made.src
+            is_beside = parents[writer] is parents[read] and parents[used.dst] is parents[read]
+            if is_beside and not nx.has_path(graph, writer, reader) and not nx.has_path(graph, reader, writer):
+                graph.add_edge(reader, writer)
+                found.append((reader, writer))
+    return found
+
+
+def nodes_in_order(state: dace.SDFGState) -> list[nodes.Node]:
+    order = list(utils.dfs_topological_sort(state))
+    if not (edges := missing_edges(state)):
+        return order
+    graph = nx.DiGraph(state.nx)
+    graph.add_edges_from(edges)
+    return list(nx.lexicographical_topological_sort(graph, order.index))
