@@ -276,6 +276,21 @@ def test_an_index_outside_its_array_is_an_error_and_loses_nothing(bad):
 
 
 @dace.program
+def prefixes(A: f64[N, M], length: i32[N], y: f64[N]):
+    for i in range(N):
+        n = length[i]
+        y[i] = np.sum(A[i, :n])
+
+
+def test_a_slice_from_data_may_be_empty_or_whole_but_no_longer():
+    kernel, y = softhier.compile(prefixes), np.zeros(3)
+    kernel(np.ones((3, 5)), np.array([0, 5, 2], np.int32), y)
+    assert y.tolist() == [0, 5, 2]
+    with pytest.raises(softhier.SoftHierError, match="an index from data is 6"):
+        kernel(np.ones((3, 5)), np.array([6, 5, 2], np.int32), y)
+
+
+@dace.program
 def largest(x: dace.float32[M, N]):
     return np.max(x), np.min(x, axis=1), np.sum(x)
 

@@ -22,6 +22,7 @@ from softhier.ir.blocks import (
 from softhier.ir.indices import ZERO, Ranges, Symbol, bounds, minimum, variable
 from softhier.ir.nests import used_variables
 from softhier.ir.program import Program, unused_name
+from softhier.ir.spans import span_of
 from softhier.ir.storage import shape_of
 from softhier.ir.values import Constant, parts
 
@@ -91,17 +92,19 @@ def _with_bounded_axes(program: Program, statement: Statement, ranges: Ranges) -
 def _narrowed(program: Program, let: Let, ranges: Ranges) -> Let:
     """To the values with which the statements that surely run stay inside their arrays."""
     start, stop, body = int(let.start), int(let.stop), list(let.body)
+    inner = inside(ranges, let)
     while body:
         block = body.pop()
         if isinstance(block, Let) or (is_counted(block) and _is_fixed(block)):
-            body += block.body
-        elif isinstance(block, Statement) and all(
-            axis.extent.is_positive and axis.extent.is_Integer for axis in block.axes
-        ):
+            body, inner = [*body, *block.body], inside(inner, block)
+        elif isinstance(block, Statement):
+            runs = all(axis.extent.is_Integer and axis.extent > 0 for axis in block.axes)
             for access in block.accesses:
                 for index, length in zip(access.index, shape_of(program.arrays[access.data]), strict=True):
-                    if (offset := index - let.variable).is_Integer:
-                        start, stop = max(start, -int(offset)), min(stop, length - int(offset))
+                    first, last = (end - let.variable for end in span_of(index, block.axes, inner))
+                    start = max(start, -int(first)) if first.is_Integer and runs else start
+                    # A slice that ends there may be empty, but then it ends at the array's end at the latest.
+                    stop = min(stop, length - int(last)) if last.is_Integer and (runs or not first.is_Integer) else stop
     return replace(let, start=ZERO + start, stop=ZERO + stop) if start < stop else let
 
 
