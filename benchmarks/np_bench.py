@@ -129,7 +129,7 @@ def main() -> None:
     parser.add_argument("checkout", type=Path)
     parser.add_argument("names", nargs="*")
     parser.add_argument("-D", dest="changes", action="append", default=[], metavar="NAME:SIZE=N")
-    parser.add_argument("--seconds", type=float, default=120, help="the limit for each program")
+    parser.add_argument("--seconds", type=float, default=300, help="the limit for each program")
     parser.add_argument("--verbose", action="store_true", help="also print each report")
     options = parser.parse_args()
     if not (files := sorted((options.checkout / "bench_info").glob("*.json"))):

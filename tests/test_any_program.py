@@ -193,6 +193,22 @@ def mixed_types(x: f64[N], k: i32[N], u: dace.uint8[N]):
     return (x * 100).astype(np.int8), u + u, u * k, k / 3, -k // u, x > k, ~u, np.outer(x, k)
 
 
+@dace.program
+def same_length_again(x: f64[N], y: f64[N], at: i32[N]):
+    for _ in range(3):
+        n = abs(at[4]) % 50
+        y[:n] = 0.5 * x[:n] + y[:n] / 2
+    for i in range(len(x)):
+        m = abs(at[i]) % 50
+        x[i] = np.sum(y[:m] * y[:m])
+
+
+@dace.program
+def bits_in_indices(x: f64[64], y: f64[64], k: i32[64]):
+    for i in range(64):
+        y[i] = x[k[i] & 63] + x[abs(k[i]) % 7] + x[(k[i] >> 1) % 64]
+
+
 CONTROL = [gather, histogram, until_small, early_return, ragged_rows]
 PROGRAMS = [*CONTROL, last_write_wins, collatz, along_rows, elimination, complex_numbers, solvers, reductions, truths]
 PROGRAMS += [
@@ -203,6 +219,8 @@ PROGRAMS += [
     doubling,
     overlapping_targets,
     red_and_black,
+    same_length_again,
+    bits_in_indices,
     bubble_sort,
     mixed_types,
 ]
@@ -303,17 +321,18 @@ def test_reductions_run_on_the_vector_units_without_padding(shape):
 
 
 @dace.program
-def convolution(image: dace.float32[2, 12, 12, 8], weights: dace.float32[3, 3, 8, 16]):
+def convolution(image: dace.float32[2, 9 + M, 9 + M, 8], weights: dace.float32[M, M, 8, 16]):
     out = np.empty((2, 10, 10, 16), np.float32)
     for i in range(10):
         for j in range(10):
-            out[:, i, j] = np.sum(image[:, i : i + 3, j : j + 3, :, None] * weights[None], axis=(1, 2, 3))
+            out[:, i, j] = np.sum(image[:, i : i + M, j : j + M, :, None] * weights[None], axis=(1, 2, 3))
     return out
 
 
-def test_a_convolution_reaches_the_mmu_without_a_copy_in_hbm():
-    report = compile_and_run(convolution)
-    assert (report.mmu_macs, report.hbm_write_bytes) == (2 * 10 * 10 * 16 * 72, 2 * 10 * 10 * 16 * 4)
+@pytest.mark.parametrize("side", [1, 3])
+def test_a_convolution_reaches_the_mmu_without_a_copy_in_hbm(side):
+    report = compile_and_run(convolution, M=side)
+    assert (report.mmu_macs, report.hbm_write_bytes) == (3200 * side * side * 8, 3200 * 4)
 
 
 @pytest.mark.parametrize("seed", range(24))

@@ -27,6 +27,10 @@ class NotAnIndexError(ValueError):
     """An expression is not made of integers and known variables."""
 
 
+class OnlyAValueError(NotAnIndexError):
+    """It calls a function that only tasklets have, such as `abs` or `&`. The message is that call, as Python."""
+
+
 @functools.cache
 def variable(name: str) -> Symbol:
     """The one symbol of this name. DaCe's symbols of equal name but different type would not cancel."""
@@ -170,6 +174,12 @@ _CONSTRUCTORS: dict[type, Callable[..., Index]] = {
 }
 
 
+_FUNCTIONS = (
+    *(sympy.Mod, symbolic.int_floor, symbolic.int_ceil, symbolic.CMod, symbolic.int32, symbolic.int64),
+    *(symbolic.AND, symbolic.OR, _SHIFT),
+)
+
+
 def _rebuilt(expression: sympy.Basic, arguments: Iterable[sympy.Basic]) -> sympy.Basic:
     if is_power_of_two(expression):
         return power_of_two(list(arguments)[1])
@@ -205,6 +215,10 @@ def from_dace(expression: Any, names: Mapping[str, Index], ranges: Ranges) -> sy
         return quotient(dividend, divisor) if isinstance(expression, sympy.floor) else -quotient(-dividend, divisor)
     if not expression.args:
         raise NotAnIndexError(str(expression))
+    if isinstance(expression, sympy.Function) and not isinstance(expression, _FUNCTIONS):
+        if (code := symbolic.symstr(expression)) not in names:
+            raise OnlyAValueError(code)
+        return names[code]
 
     parts = [from_dace(argument, names, ranges) for argument in expression.args]
     if isinstance(expression, symbolic.int_floor):

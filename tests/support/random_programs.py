@@ -41,7 +41,7 @@ class Drawn:
         self.arrays = dict.fromkeys("AB", ("float64", (M, N))) | {"S": ("float64", (M, M)), "F": ("float32", (M, N))}
         self.arrays |= dict.fromkeys("xyg", ("float64", (M,))) | {"v": ("float64", (N,)), "z": ("complex128", (M,))}
         self.arrays |= {"k": ("int32", (M,)), "at": ("int64", (M,)), "K": ("int16", (M, N)), "m": ("bool_", (M,))}
-        self.names, self.may_map = 0, True
+        self.names = 0
         self.body = self._block(rng.randint(1, 4), 0)
         self.body += [f"return {', '.join(rng.sample([self._vector(1), self._matrix(1), 'k // 3'], 2))}"] * (
             seed % 3 == 0
@@ -121,7 +121,8 @@ class Drawn:
         return self.rng.choice([*leaves, f"S[{i}, {i}]", f"g[{i} // 2]", f"({i} / {M})", f"(k[{i}] // 7 / 8)"])
 
     def _term(self, i):
-        return self.rng.choice(PAIRS[:3]).format(self._element(i), self._element(i))
+        form, first, second = self.rng.choice(PAIRS[:3]), self._element(i), self._element(i)
+        return form.format(first, "a" if first == second else second)  # DaCe cannot parse `i / 8 - i / 8`.
 
     def _test(self, i):
         return self.rng.choice(
@@ -206,12 +207,7 @@ class Drawn:
                 [f"B[{i}] = 0.5 * A[at[{i}]] + {self._element(i)} / 2"],
             ]
         )
-        is_map = (
-            self.may_map
-            and step > 0
-            and rng.random() < 0.4
-            and not any("break" in line or "continue" in line for line in body)
-        )
+        is_map = step > 0 and rng.random() < 0.4 and not any("break" in line or "continue" in line for line in body)
         return [
             f"for {i} in {f'dace.map[{start}:{stop}:{step}]' if is_map else f'range({start}, {stop}, {step})'}:",
             *_indented(body),
@@ -274,7 +270,6 @@ class Drawn:
         )
 
     def _ragged(self, _):
-        self.may_map = False  # DaCe cannot parse a map after a slice whose length is data.
         i, j, n, M = self._name("i"), self._name("j"), self._name("n"), self.M
         return self.rng.choice(
             [

@@ -14,14 +14,12 @@ from softhier.ir.blocks import (
     While,
     inside,
     is_counted,
-    nested,
-    statements,
     substituted,
     written_arrays,
 )
-from softhier.ir.indices import ZERO, Ranges, Symbol, bounds, minimum, variable
+from softhier.ir.indices import ZERO, Ranges, Symbol, bounds, minimum
 from softhier.ir.nests import used_variables
-from softhier.ir.program import Program, unused_name
+from softhier.ir.program import Program
 from softhier.ir.spans import span_of
 from softhier.ir.storage import shape_of
 from softhier.ir.values import Constant, parts
@@ -41,6 +39,8 @@ def with_simple_lets(program: Program, blocks: Blocks, ranges: Ranges, around: B
         if isinstance(block, Statement) and block.grid is None:
             block = _with_bounded_axes(program, block, ranges)
         elif isinstance(block, Loop | Branch) and not isinstance(block, Task):
+            if isinstance(block, Let) and isinstance(result[-1], Statement) and _is_index(block):
+                block = replace(block, body=_without_repeats(result[-1], block.variable, block.body))
             block = _narrowed(program, block, ranges) if isinstance(block, Let) else block
             inner = inside(ranges, block) if isinstance(block, Loop) else ranges
             block = replace(block, body=with_simple_lets(program, block.body, inner, block))
@@ -126,25 +126,26 @@ def _hoisted(loop: Loop, ranges: Ranges) -> Blocks:
     return (loop,)
 
 
+def _is_index(let: Let) -> bool:
+    return not any(isinstance(block, Branch) and let.variable in block.condition.free_symbols for block in let.body)
+
+
 def _nested(blocks: list[Block]) -> Blocks:
     """The Let of an index takes in the blocks after it, and so also those Lets that would read the same again."""
     for at, let in enumerate(blocks):
-        control = blocks[at - 1]
-        if not isinstance(let, Let) or not isinstance(control, Statement) or control.grid:
-            continue
-        if not any(isinstance(block, Branch) and let.variable in block.condition.free_symbols for block in let.body):
-            taken = {found.variable for found in nested(blocks[at + 1 :]) if isinstance(found, Loop)}
-            taken |= {name for found in statements(blocks[at + 1 :]) for name in found.variables}
-            fresh = variable(unused_name(let.variable.name, {*map(str, taken)}))
-            body = (*substituted(let.body, {let.variable: fresh}), *blocks[at + 1 :])
-            return (*blocks[:at], replace(let, variable=fresh, body=_without_repeats(control, fresh, body)))
+        if isinstance(let, Let) and _is_index(let) and not getattr(blocks[at - 1], "grid", None):
+            return (*blocks[:at], replace(let, body=(*let.body, *blocks[at + 1 :])))
     return tuple(blocks)
 
 
 def _without_repeats(control: Statement, known: Symbol, blocks: Blocks) -> Blocks:
-    for at, let in enumerate(blocks):
-        if isinstance(let, Let) and isinstance(other := blocks[at - 1], Statement) and _is_steady(control, blocks[:at]):
-            if other.value == control.value:
-                return (*blocks[: at - 1], *substituted(let.body, {let.variable: known}), *blocks[at + 1 :])
-            blocks = (*blocks[:at], replace(let, body=_without_repeats(control, known, let.body)), *blocks[at + 1 :])
-    return blocks
+    result: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Loop | Branch) and not isinstance(block, Task) and _is_steady(control, tuple(result)):
+            if isinstance(block, Let) and getattr(result[-1], "value", None) == control.value:
+                result[-1:] = _without_repeats(control, known, substituted(block.body, {block.variable: known}))
+                continue
+            if isinstance(block, Let | Branch) or _is_steady(control, block.body):
+                block = replace(block, body=_without_repeats(control, known, block.body))
+        result.append(block)
+    return tuple(result)

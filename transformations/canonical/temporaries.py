@@ -135,7 +135,7 @@ def value_at(producer: Statement, use: Access, around: Dimensions, ranges: Range
     point: dict[Symbol, Index] = {}
     for written, wanted in zip(producer.target.index, use.index, strict=True):
         axes = [axis for axis in producer.axes if axis.variable in written.free_symbols]
-        if not axes and written == wanted:
+        if not axes and lies_within(wanted, written, written + 1, around, ranges):
             continue
         if len(axes) != 1 or axes[0].variable in {*point, *(written - axes[0].variable).free_symbols}:
             return None

@@ -227,6 +227,7 @@ def _read_own_loop(region: LoopRegion, scope: Scope, changed: set[str]) -> Block
         return None
     name, stop, step = scope.new_variable(region.loop_variable), scope.index(limits[1]) + 1, scope.index(limits[2])
     loop = While(name, scope.index(limits[0]), stop, (), int(step)) if exits else Let(name, stop - step, stop, ())
+    scope.shared.lets |= set() if exits else {name.name}
     forget(scope, changed)
     scope.enter(region.loop_variable, loop)
     return (replace(loop, body=read_region(region, scope)),)

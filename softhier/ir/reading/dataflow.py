@@ -1,5 +1,6 @@
 """Reads one state: maps, tasklets, copies and views."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -67,7 +68,7 @@ class StateReader:
         groups, around = [], scope.source
         for node in members:
             scope.source = source_of_node(self.state, node, around)
-            groups.append(self._read_node(node, scope))
+            groups.append(with_data_as_indices(scope, functools.partial(self._read_node, node), only_calls=True))
         if scope.program.target.is_rewritten:  # It came last, if DaCe has since fused its state with earlier ones.
             groups.sort(key=lambda group: [getattr(block, "target", None) for block in group] == [CONTROL])
         return tuple(block for group in groups for block in group)

@@ -17,6 +17,7 @@ from softhier.ir.indices import (
     ZERO,
     Index,
     NotAnIndexError,
+    OnlyAValueError,
     Ranges,
     Symbol,
     bounds,
@@ -58,7 +59,7 @@ class Shared:
     variables: set[tuple[int, str]]  # the symbols that need a holder, with the id of their SDFG
     growing: set[str] = field(default_factory=set)  # temporaries whose size changes; they get the largest
     masked: set[str] = field(default_factory=set)  # arrays whose old values a tasklet may keep
-    choices: int = 0
+    lets: set[str] = field(default_factory=set)  # their variables, which all differ so that a Let can be moved
 
 
 @dataclass
@@ -103,7 +104,12 @@ class Scope:
 
     def new_variable(self, wanted: str = "") -> Symbol:
         """The user's name for a loop variable, or a plain one in place of DaCe's."""
-        taken = {*self.program.arrays, *self.program.target.sizes, *(symbol.name for symbol in self.ranges)}
+        taken = {
+            *self.program.arrays,
+            *self.program.target.sizes,
+            *(symbol.name for symbol in self.ranges),
+            *self.shared.lets,
+        }
         if wanted == "_":
             wanted = "step"
         elif not wanted or wanted.startswith("_"):
@@ -174,7 +180,8 @@ class Scope:
         try:
             return self._converted(expression)
         except NotAnIndexError as error:
-            if str(error) not in self.indices and self.data_named(str(error)) is not None:
+            is_data = str(error) not in self.indices and self.data_named(str(error)) is not None
+            if is_data or isinstance(error, OnlyAValueError):
                 raise DataAsIndexError(str(error), self.source) from None
             self.refuse(f"{role} that holds {error}", kind=ChangingError)
 
@@ -252,14 +259,13 @@ class Scope:
             self.refuse(f"an index of the type {dtype}", for_good=True)
         low, high = (0, 1) if dtype == "bool" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
         name = self.new_variable(wanted.removeprefix("__sym_").strip("_"))
+        self.shared.lets.add(name.name)
         let = Let(name, ZERO + max(low, -_FARTHEST), ZERO + min(high, _FARTHEST) + 1, ())
         self.ranges, control = inside(self.ranges, let), self.control(value)
         return name, lambda body: (control, replace(let, body=body))
 
     def choice(self, condition: Operand, taken: Blocks, otherwise: Blocks) -> Blocks:
-        # Its variable must differ from those in the branches, which have been read already.
-        self.shared.choices += 1
-        holds, wrap = self.child().let(typed(condition, "bool"), f"is_true_{self.shared.choices}")
+        holds, wrap = self.child().let(typed(condition, "bool"), "is_true")
         return wrap(tuple(Branch(equal(holds, n), body) for n, body in ((1, taken), (0, otherwise)) if body))
 
     def checked(self, parse: Callable[[], Any]) -> Any:

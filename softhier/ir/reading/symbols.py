@@ -61,14 +61,15 @@ def assign_symbol(scope: Scope, name: str, code: str, outer: Scope | None = None
     return blocks
 
 
-def with_data_as_indices(scope: Scope, read: Callable[[Scope], Blocks]) -> Blocks:
-    """Reads inside a Let for each symbol that holds data, and that turns out to be used in an index or a bound."""
+def with_data_as_indices(scope: Scope, read: Callable[[Scope], Blocks], only_calls: bool = False) -> Blocks:
+    """Reads inside a Let for each symbol that holds data, or call, that turns out to be in an index or a bound."""
     try:
         return read(scope.child())
     except DataAsIndexError as found:
+        if only_calls and found.name.isidentifier():
+            raise
         inner = scope.child()
         inner.source = found.source
-        if (value := scope.data_named(found.name)) is None:
-            inner.refuse(f"using {found.name} as an index at this place")
-        inner.indices[found.name], wrap = inner.let(value, found.name)
-        return wrap(with_data_as_indices(inner, read))
+        value, around = inner.value_of(ast.parse(found.name, mode="eval").body)
+        inner.indices[found.name], wrap = inner.let(value, found.name if found.name.isidentifier() else "at")
+        return around(wrap(with_data_as_indices(inner, read, only_calls)))
