@@ -13,7 +13,7 @@ from softhier.ir.blocks import written_arrays
 from softhier.ir.checks import depends_on_data, missing_step
 from softhier.ir.layout import layout_of
 from softhier.ir.reading import read_program
-from softhier.ir.storage import address_of, argument_of, in_l1, is_given, shape_of, type_of
+from softhier.ir.storage import PARTS, address_of, argument_of, in_l1, is_given, shape_of, type_of
 from softhier.ir.target import find_target
 from softhier.ir.values import USER_PREFIX
 from softhier.sim import HbmArray, Run, Settings, simulate
@@ -72,10 +72,9 @@ class Executable:
 
     def _homes(self, argument: str) -> dict[str, str]:
         """The arrays that hold its real part, and its imaginary part if it has one."""
-        own = {name: array for name, array in self.program.arrays.items() if array.location.get("part_of") == argument}
-        return dict(sorted(((array.location["part"], name) for name, array in own.items()), reverse=True)) or {
-            "real": argument
-        }
+        arrays = self.program.arrays.items()
+        own = {array.location["part"]: name for name, array in arrays if array.location.get("part_of") == argument}
+        return {part: own[part] for part in PARTS} if own else {"real": argument}
 
     def run(self, inputs: Arrays | None, settings: Settings | None = None) -> tuple[Arrays, Report]:
         """Every array argument and result as it ends up. Without inputs, the run is only timed."""

@@ -20,6 +20,7 @@ Condition: TypeAlias = sympy.logic.boolalg.Boolean
 Ranges = Mapping[Symbol, tuple[int, int]]  # the least and the greatest value of each variable
 
 ZERO, ONE, ALWAYS = sympy.Integer(0), sympy.Integer(1), sympy.true
+MOST_POINTS = 2**30  # A bound beyond this comes from data.
 _MOST_TESTED_VALUES = 100_000
 
 

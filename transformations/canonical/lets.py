@@ -17,14 +17,12 @@ from softhier.ir.blocks import (
     substituted,
     written_arrays,
 )
-from softhier.ir.indices import ZERO, Ranges, Symbol, bounds, minimum
-from softhier.ir.nests import used_variables
+from softhier.ir.indices import MOST_POINTS, ZERO, Ranges, Symbol, bounds, minimum
+from softhier.ir.nests import shifted, used_variables
 from softhier.ir.program import Program
 from softhier.ir.spans import span_of
 from softhier.ir.storage import shape_of
 from softhier.ir.values import Constant, parts
-
-_MOST_POINTS = 2**30  # A bound beyond this comes from data.
 
 
 def is_control(block: Block | None) -> bool:
@@ -61,7 +59,7 @@ def with_simple_lets(program: Program, blocks: Blocks, ranges: Ranges, around: B
 def _note_range(program: Program, control: Statement, let: Let) -> None:
     names = {getattr(part, "name", "cast") for part in parts(control.value)}
     is_plain = names == {"cast"} and len(control.reads) == 1 and (let.start, let.stop) != (0, 2)
-    if is_plain and not program.arrays[name := control.reads[0].data].transient and let.stop < _MOST_POINTS:
+    if is_plain and not program.arrays[name := control.reads[0].data].transient and let.stop < MOST_POINTS:
         start, stop = program.target.index_ranges.get(name, (let.start, let.stop))
         program.target.index_ranges[name] = int(max(start, let.start)), int(min(stop, let.stop))
 
@@ -80,11 +78,9 @@ def _with_bounded_axes(program: Program, statement: Statement, ranges: Ranges) -
             for index, length in zip(access.index, shape_of(program.arrays[access.data]), strict=True)
             if axis.variable in index.as_coefficients_dict()
         ]
-        if lengths and not axis.tile and bounds(axis.extent, ranges)[1] > _MOST_POINTS:
-            point = {axis.variable: axis.variable + axis.start}
-            (moved,) = substituted([statement], point)
-            assert isinstance(moved, Statement)
-            statement, axis = moved, replace(axis, start=ZERO, stop=minimum(axis.extent, min(lengths) + 1))
+        if lengths and not axis.tile and bounds(axis.extent, ranges)[1] > MOST_POINTS:
+            statement = shifted(statement, axis, -axis.start)
+            axis = replace(axis, start=ZERO, stop=minimum(axis.extent, min(lengths) + 1))
         axes.append(axis)
     return replace(statement, axes=tuple(axes))
 

@@ -22,7 +22,7 @@ from softhier.ir.blocks import (
     written_arrays,
 )
 from softhier.ir.defining import first_values
-from softhier.ir.indices import Index, Ranges, Symbol, bounds
+from softhier.ir.indices import MOST_POINTS, Index, Ranges, Symbol, bounds
 from softhier.ir.nests import add_axis, join_tiles, with_unit_step
 from softhier.ir.program import Program
 from softhier.ir.storage import shape_of
@@ -30,7 +30,6 @@ from softhier.ir.values import Access
 from softhier.transformations.canonical.dependences import as_update, is_independent, is_local, tell_apart
 from softhier.transformations.canonical.masks import Masks
 
-_MOST_POINTS = 2**30  # A bound beyond this comes from data.
 _SMALL_ARRAY = 2**20
 
 
@@ -64,7 +63,7 @@ def _lifted(program: Program, loop: Loop, ranges: Ranges, kept: dict[str, Statem
         return (whole,) if not _carried(Loop(axis.variable, axis.start, axis.stop, (points,)), ranges) else None
 
     loop = with_unit_step(loop)
-    if bounds(loop.stop - loop.start, ranges)[1] > _MOST_POINTS and not _walks_an_array(loop):
+    if bounds(loop.stop - loop.start, ranges)[1] > MOST_POINTS and not _walks_an_array(loop):
         return None
     masks = Masks(program, loop, ranges)
     body = masks.flattened(with_statements(loop.body, lambda statement: [_as_reduction(statement, loop.variable)]))
@@ -140,7 +139,7 @@ def _carried(loop: Loop, ranges: Ranges) -> list[str]:
 def _expanded_shape(program: Program, name: str, loop: Loop, ranges: Ranges) -> tuple[int, ...]:
     shape, count = shape_of(program.arrays[name]), max(1, bounds(loop.stop - loop.start, ranges)[1])
     is_scalar = shape == (1,) and not any(free_variables(a.index) for a in accesses(loop.body) if a.data == name)
-    return (program.longest_dimension if count > _MOST_POINTS else count, *([] if is_scalar else shape))
+    return (program.longest_dimension if count > MOST_POINTS else count, *([] if is_scalar else shape))
 
 
 def _can_expand(program: Program, name: str, loop: Loop, ranges: Ranges) -> bool:

@@ -32,7 +32,7 @@ class AllocateL1(Step):
         lives = lifetimes(program)
         offsets = {name: start for name, (start, _) in _places(program, lives).items()}
         sizes = {name: stored_bytes(program.arrays[name]) for name in offsets}
-        if footprint(program, lives) > program.machine.l1.bytes:
+        if any(offsets[name] + sizes[name] > program.machine.l1.bytes for name in offsets):
             first, last = lives[max(offsets, key=lambda name: offsets[name] + sizes[name])]
             together = {name: sizes[name] for name, life in lives.items() if life[0] <= last and first <= life[1]}
             raise CapacityError(f"{overflow(program.machine, together)}: choose smaller tiles")

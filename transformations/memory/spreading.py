@@ -11,7 +11,7 @@ import numpy as np
 
 from softhier.arch import Machine
 from softhier.ir.blocks import Let, Site, Statement, Task, is_counted, sites
-from softhier.ir.indices import COL, ROW, affine_parts, ceil_quotient, evaluate, split_condition
+from softhier.ir.indices import COL, MOST_POINTS, ROW, affine_parts, ceil_quotient, evaluate, split_condition
 from softhier.ir.layout import Digit, Layout, Share
 from softhier.ir.overlap import Touch
 from softhier.ir.program import Program
@@ -70,7 +70,7 @@ def _iterations(site: Site) -> tuple[dict, float]:
     points, total = {}, 1.0
     for loop in (loop for loop in site.loops if not isinstance(loop, Task)):
         low, high = site.ranges[loop.variable]
-        if not is_counted(loop) or high - low > 2**30:  # Data decides.
+        if not is_counted(loop) or high - low > MOST_POINTS:  # Data decides.
             low = min(max(0, low), high)
             high = low if isinstance(loop, Let) else min(high, low + _TYPICAL_TURNS)
         elif loop.start.free_symbols or loop.stop.free_symbols:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 
 from softhier.arch import Machine
-from softhier.ir.blocks import Axis, Blocks, Branch, Let, Loop, Statement, While
+from softhier.ir.blocks import Axis, Blocks, Branch, Let, Loop, Statement, While, is_counted
 from softhier.ir.indices import Symbol, evaluate
 from softhier.transformations.tiling.unit_costs import statement_cycles
 
@@ -23,7 +23,7 @@ def length_of(dimension: Loop | Axis, typical: Typical) -> int:
 
 
 def within(typical: Typical, loop: Loop) -> Typical:
-    is_known = type(loop) is Loop and all(typical[name] is not None for name in (loop.start + loop.stop).free_symbols)
+    is_known = is_counted(loop) and all(typical[name] is not None for name in (loop.start + loop.stop).free_symbols)
     return {**typical, loop.variable: int(evaluate(loop.start + loop.stop, typical)) // 2 if is_known else None}
 
 

@@ -27,6 +27,7 @@ from softhier.ir.blocks import (
 )
 from softhier.ir.indices import (
     COL,
+    MOST_POINTS,
     ROW,
     ZERO,
     Index,
@@ -46,13 +47,13 @@ from softhier.ir.registers import full_value
 from softhier.ir.storage import aligned, shape_of
 from softhier.ir.values import Access, identity, size_of
 from softhier.transformations.memory.windows import operands_of, window_variables
+from softhier.transformations.stencils.costs import free_bytes
 from softhier.transformations.tasks.costs import KERNEL_CYCLES, Typical, length_of, total, work
 from softhier.transformations.tasks.sharing import Sharing
 from softhier.transformations.tasks.staging import Box, Staging
 
 _STAGED_SHARE, _WINDOWS_SHARE = 0.6, 0.2  # of L1. The rest is for what the units' passes add.
 _UNEVEN_ROUNDS = 4  # Iterations of unequal length are dealt out in so many rounds.
-_UNKNOWN_LENGTH = 2**30
 _FETCH_CYCLES = 250
 
 
@@ -64,7 +65,7 @@ class Plan:
         self.grid = min(rows, ceil_quotient(self.most, cols)), min(cols, self.most)
         self.clusters, self.number = math.prod(self.grid), self.grid[1] * ROW + COL if sharing.is_parallel else ZERO
         self.ranges = on_grid(ranges, self.grid)
-        self.free = self.machine.l1.bytes - aligned(self.machine.l1.reserved_bytes)
+        self.free = free_bytes(self.machine)
         self.room = int(_STAGED_SHARE * self.free)
         self.staging = Staging(program, self.grid, sharing.local)
         self.round = program.new_variable("chunk")
@@ -92,7 +93,7 @@ class Plan:
         ends = [end for found in inner for end in (found.start, found.stop)]
         is_uneven = self.sharing.is_parallel and self.sharing.variable in free_variables(ends)
         size = ceil_quotient(
-            min(self.most, self.program.longest_dimension if self.most > _UNKNOWN_LENGTH else self.most),
+            min(self.most, self.program.longest_dimension if self.most > MOST_POINTS else self.most),
             self.clusters * (_UNEVEN_ROUNDS if is_uneven else 1),
         )
         if len(self._staged(size)) == len({access.data for access in accesses(self.sharing.blocks)}):

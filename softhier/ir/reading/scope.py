@@ -14,6 +14,7 @@ from dace import data, subsets
 from softhier.errors import Source, UnsupportedError
 from softhier.ir.blocks import CONTROL, Axis, Blocks, Branch, Let, Loop, Statement, inside
 from softhier.ir.indices import (
+    MOST_POINTS,
     ZERO,
     Index,
     NotAnIndexError,
@@ -155,7 +156,7 @@ class Scope:
     def _at_most(self, length: Index) -> int:
         """A length that comes from data is taken to be that of some slice."""
         most = bounds(length, self.ranges)[1]
-        return max(1, most if length.is_Integer or most < 2**30 else self.program.longest_dimension)
+        return max(1, most if length.is_Integer or most < MOST_POINTS else self.program.longest_dimension)
 
     def is_variable(self, name: str) -> bool:
         return (id(self.sdfg), name) in self.shared.variables
