@@ -15,7 +15,7 @@ from softhier.ir.blocks import CONTROL, Axis, Grant, Message, Push, Statement, i
 from softhier.ir.indices import ONE, ZERO, Index, Ranges, affine_parts, bounds, substitute
 from softhier.ir.layout import layout_of
 from softhier.ir.program import Program
-from softhier.ir.registers import full_value, instructions, register_count, types_used
+from softhier.ir.registers import full_value, instructions, reduces_strips, register_count, types_used
 from softhier.ir.storage import SLOT, flat_index
 from softhier.ir.values import Access, Read, parts, size_of
 
@@ -149,7 +149,8 @@ class Rules:
         registers = register_count(instructions(statement))
         with self.code.block(f"sh_vector({self.code.names[statement]}, &(sh_vector_job){{", "});"):
             self.code.add(f".registers = {registers}, .widest = {widest},")
-            self.code.add(f".planes = {planes}, .rows = {rows}, .cols = {cols},")
+            whole_rows = " .whole_rows = 1," * reduces_strips(statement)
+            self.code.add(f".planes = {planes}, .rows = {rows}, .cols = {cols},{whole_rows}")
             self.code.add("/* buffer, first element, strides of planes, rows and columns */")
             self.code.wrapped(".operands = {", operands, "},")
 

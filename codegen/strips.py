@@ -7,7 +7,7 @@ import numpy as np
 from softhier.codegen.expressions import scalar
 from softhier.codegen.text import Lines, type_name
 from softhier.ir.blocks import Statement
-from softhier.ir.registers import Instruction, instructions, register_count, varies_along_strip
+from softhier.ir.registers import Instruction, instructions, reduces_strips, register_count, varies_along_strip
 from softhier.ir.storage import SLOT
 from softhier.ir.values import USER_PREFIX, Access, Operation, Position, Read, Value
 
@@ -28,7 +28,11 @@ def print_strip_function(code: Lines, name: str, statement: Statement, buffers: 
         code.wrapped("enum { ", [*registers, "sh_registers"], " };")
         for instruction in program:
             _print_instruction(code, instruction, statement, registers, operands)
-        code.call("sh_vstore", operands[statement.target], registers[program[-1].register])
+        result = operands[statement.target], registers[program[-1].register]
+        if statement.combine and reduces_strips(statement):
+            code.call("sh_vreduce_into", f"SH_{statement.combine.upper()}", type_name(statement.value.dtype), *result)
+        else:
+            code.call("sh_vstore", *result)
 
 
 def _suffix(access: Access, statement: Statement) -> str:

@@ -15,6 +15,8 @@ _STEPS: dict[str, type[Step]] = {
     for step in (
         steps.Canonicalize,
         steps.ToTasks,
+        steps.RunningForm,
+        steps.Fuse,
         steps.Tile,
         steps.Bsp,
         steps.MemoryMoves,
@@ -32,6 +34,8 @@ _STEP = re.compile(r"\s*([\w-]+)\s*(?:\{([^{}]*)\})?\s*(?:,|$)")
 def default_pipeline(dataflow: Wish | None = None, tile: Sequence[int] = (), time_depth: int = 0) -> list[Step]:
     options: dict[str, dict[str, object]] = {
         steps.ToTasks.name: {"keep_kernels": int(bool(dataflow or tile))},
+        steps.RunningForm.name: {"keep_products": int(bool(dataflow or tile))},
+        steps.Fuse.name: {"keep_products": int(bool(dataflow or tile))},
         steps.Tile.name: {"sizes": tuple(tile), "dataflow": dataflow, "time_depth": time_depth},
         steps.Bsp.name: {"dataflow": dataflow, "time_depth": time_depth},
     }

@@ -18,6 +18,8 @@ from softhier.transformations.bsp.description import (
 from softhier.transformations.bsp.problem import Problem
 from softhier.transformations.bsp.transformation import Bsp
 from softhier.transformations.canonical.canonicalize import Canonicalize
+from softhier.transformations.fusion.fuse import Fuse
+from softhier.transformations.fusion.running_form import RunningForm
 from softhier.transformations.memory.allocate_l1 import AllocateL1
 from softhier.transformations.memory.double_buffer import DoubleBuffer
 from softhier.transformations.memory.memory_moves import MemoryMoves
@@ -37,6 +39,7 @@ __all__ = [
     "Canonicalize",
     "Description",
     "DoubleBuffer",
+    "Fuse",
     "Hold",
     "Load",
     "MemoryMoves",
@@ -46,6 +49,7 @@ __all__ = [
     "Receive",
     "Reduce",
     "Role",
+    "RunningForm",
     "Send",
     "Synchronize",
     "Tile",

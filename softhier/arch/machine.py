@@ -21,7 +21,7 @@ Format = Literal[
 ]
 VectorOperation = Literal[
     "add", "sub", "mul", "div", "min", "max", "neg", "abs", "sqrt", "exp",
-    "and", "or", "xor", "not", "shl", "shr", "compare", "select", "cast", "index",
+    "and", "or", "xor", "not", "shl", "shr", "compare", "select", "cast", "index", "reduce",
 ]  # fmt: skip
 Routine = Literal[
     "floordiv", "mod", "pow", "gcd", "atan2", "hypot", "copysign", "fmod", "floor", "ceil", "rint", "trunc", "cbrt",

@@ -22,10 +22,12 @@ class KernelReport:
     time_depth: int | None  # of a stencil that is blocked in time
     clusters: int  # that computed for it
     cycles: int  # of the cluster that spent most on it, with its transfers and waits but without barriers
+    fused_with: str | None  # the first of the kernels that it runs with, their results staying in L1
 
     def __str__(self) -> str:
         tile = f", tile {'x'.join(map(str, self.tile))}" if self.tile else ""
         tile += f", time depth {self.time_depth}" if self.time_depth else ""
+        tile += f", fused with {self.fused_with}" if self.fused_with else ""
         clusters = "x".join(map(str, self.grid or ()))
         unit = _UNITS[self.unit]
         return f"{self.dataflow} on {clusters} clusters{tile}, {unit}, {self.cycles:,} cycles" + (
@@ -89,6 +91,15 @@ def describe_kernels(program: Program, profile: Sequence[tuple[int, int]]) -> li
         place = remark.dataflow, remark.tile, statement.grid, statement.unit
         reason = "; ".join(filter(None, reasons)) or None
         kernels.append(
-            KernelReport(statement.name, str(statement.source), *place, reason, remark.time_depth, clusters, cycles)
+            KernelReport(
+                statement.name,
+                str(statement.source),
+                *place,
+                reason,
+                remark.time_depth,
+                clusters,
+                cycles,
+                remark.fused_with,
+            )
         )
     return kernels

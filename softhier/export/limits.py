@@ -13,6 +13,7 @@ from softhier.export.addresses import SPARED_BYTES
 from softhier.ir.blocks import Push, Statement, inside, sites, statements
 from softhier.ir.indices import bounds
 from softhier.ir.program import Program
+from softhier.ir.registers import reduces_strips
 from softhier.ir.values import REAL_FUNCTIONS, Operation, is_float, parts, size_of
 from softhier.sim import HbmArray
 from softhier.transformations.step import NotApplicableError
@@ -107,6 +108,8 @@ def _check_unit(program: Program, statement: Statement, lengths: list[int], real
             f"{min(called)} would need the C library, whose floating-point functions go wrong on GVSoC's cores. "
             "Write it with exp, which the vector units have, in a statement of plain arithmetic, or pass its values in"
         )
+    if statement.unit == "vector" and reduces_strips(statement):
+        raise NotApplicableError(f"the GVSoC back end has no reduce. Use --arch {REAL}, which folds rows instead")
     if statement.unit == "vector":
         attributes: dict[str, Any] = attributes_of(program.machine)
         if (last := attributes["num_core_per_cluster"] - 1) in attributes["spatz_attaced_core_list"]:

@@ -197,6 +197,11 @@ class Task(Loop):
 
 
 @dataclass(frozen=True)
+class Fused(Loop):
+    """Runs once. Its kernels are to go on the mesh together, and to hand their results on in L1."""
+
+
+@dataclass(frozen=True)
 class Branch:
     condition: Condition
     body: tuple["Block", ...]

@@ -36,8 +36,13 @@ def varies_along_strip(value: Value, statement: Statement) -> bool:
     return counts or any(statement.axes[-1].variable in free_variables(access.index) for access in reads(value))
 
 
+def reduces_strips(job: Statement) -> bool:
+    """Whether a vector node combines the elements of each row into one."""
+    return bool(job.combine) and job.axes[-1].stop != 1 and job.axes[-1] in job.reduced_axes
+
+
 def instructions(statement: Statement) -> list[Instruction]:
-    """In order; the last one leaves the result."""
+    """In order; the last one leaves the result, or what is to be reduced."""
     order: dict[Value, _Form] = {}
 
     def visit(value: Value) -> None:
@@ -48,7 +53,7 @@ def instructions(statement: Statement) -> list[Instruction]:
             visit(operand)
         order[value] = form
 
-    visit(full_value(statement))
+    visit(statement.value if reduces_strips(statement) else full_value(statement))
     steps = list(order.items())
     fewest = register_count(_assigned(steps, 0))
     return _assigned(steps, max(_FREE_REGISTERS, 2 ** (fewest - 1).bit_length()))

@@ -20,6 +20,7 @@ class Remark(BaseModel):
     dataflow: str | None = None
     tile: tuple[int, ...] = ()
     time_depth: int | None = None
+    fused_with: str | None = None  # the first of the kernels that it runs with
     declined: dict[str, str] = {}  # the reason, by step
 
 

@@ -17,6 +17,7 @@ from softhier.ir.blocks import (
     Barrier,
     Block,
     Branch,
+    Fused,
     Grid,
     Leaf,
     Let,
@@ -40,6 +41,7 @@ from softhier.ir.tasklets import print_value
 from softhier.ir.values import Access
 
 OUTPUT, TILE, STREAM = "__out", "__tile", "__stream"
+FUSED = "__fused"  # how the label of such a region starts
 COMBINERS = {
     "add": "lambda a, b: a + b",
     "mul": "lambda a, b: a * b",
@@ -122,9 +124,8 @@ class Writer:
             name, start, stop, step = block.variable.name, python_code(block.start), python_code(block.stop), block.step
             if isinstance(block, Let):  # One step leads out of its range.
                 start, step = str(CONTROL), block.stop - block.start
-            loop = LoopRegion(
-                self._label(f"for_{name}"), f"{name} < {stop}", name, f"{name} = {start}", f"{name} = {name} + {step}"
-            )
+            label = self._label(FUSED if isinstance(block, Fused) else f"for_{name}")
+            loop = LoopRegion(label, f"{name} < {stop}", name, f"{name} = {start}", f"{name} = {name} + {step}")
             self.sdfg.symbols[name] = dace.int64 if isinstance(block, Let) else block.variable.dtype
             region.add_node(loop, is_start_block=is_first)
             self.variables.append(name)

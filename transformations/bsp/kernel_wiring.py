@@ -6,7 +6,7 @@ from dataclasses import replace
 import sympy
 
 from softhier.ir import values
-from softhier.ir.blocks import Axis, Block, Blocks, Loop, Statement, free_variables, substituted
+from softhier.ir.blocks import Axis, Block, Blocks, Loop, Statement, free_variables, statements, substituted
 from softhier.ir.indices import (
     ALWAYS,
     STEP,
@@ -28,8 +28,8 @@ from softhier.ir.values import Access
 from softhier.transformations.bsp.collectives import Collective
 from softhier.transformations.bsp.description import Send
 from softhier.transformations.bsp.supply import KernelSchedule, Supply
-from softhier.transformations.bsp.wiring import Payload, Transfer, Wiring, guarded
-from softhier.transformations.memory.windows import Tile, Window, window_variables
+from softhier.transformations.bsp.wiring import Payload, Transfer, Wiring, guarded, on_tile
+from softhier.transformations.memory.windows import Operand, Tile, Window, window_variables
 
 
 class KernelWiring(Wiring):
@@ -56,12 +56,12 @@ class KernelWiring(Wiring):
             start = axis.start + size * numbers[axis.variable]
             self.tile[axis.variable] = start, maximum(0, minimum(size, axis.stop - start))
 
-    def _window(self, supply: Supply, step: Index | int) -> Window:
+    def _window(self, operand: Operand, step: Index | int) -> Window:
         tile: Tile = {
             name: (substitute(start, {STEP: step}), substitute(extent, {STEP: step}))
             for name, (start, extent) in self.tile.items()
         }
-        return supply.operand.window(self.program, tile)
+        return operand.window(self.program, tile)
 
     def blocks(self) -> Blocks:
         # What stands inside that many of the rounds' loops. The last entry is the superstep's own.
@@ -70,7 +70,7 @@ class KernelWiring(Wiring):
         for supply in self.schedule.supplies:
             operand, stays = supply.operand, self.schedule.stays(supply)
             buffer = self.add_buffer(operand.data, (self._capacity(supply),), supply.slots)
-            window = self._window(supply, 0 if stays else STEP)
+            window = self._window(supply.operand, 0 if stays else STEP)
             used = free_variables([*window.element.index, *(axis.stop for axis in window.axes)])
             moving = [depth + 1 for depth, loop in enumerate(self.rounds) if loop.variable in used]
             before[max(moving, default=0) if stays else -1].append((supply, buffer))
@@ -79,7 +79,7 @@ class KernelWiring(Wiring):
 
         arriving = self._distribution(before[-1], STEP)
         shifts = [self._shift(send, supply, buffer) for supply, buffer in before[-1] for send in supply.sends]
-        compute = guarded(self._compute(near), self.schedule.condition(self.description.active))
+        compute = guarded(on_tile(self.statement, self.tile, near), self.schedule.condition(self.description.active))
         body: Blocks = (*arriving, *compute, *self.exchange(shifts), *self.synchronization)
         steps = self.schedule.steps
         body = (Loop(STEP, ZERO, ZERO + steps, body),) if steps > 1 else substituted(body, {STEP: 0})
@@ -98,7 +98,7 @@ class KernelWiring(Wiring):
         """The checker has shown that a tile which arrives is the one that its superstep computes with."""
         (element,) = window_variables(self.program, 1)
         return own(buffer, (element,), modulo(step, supply.slots)), (
-            Axis(element, ZERO, self._window(supply, step).size),
+            Axis(element, ZERO, self._window(supply.operand, step).size),
         )
 
     def _distribution(self, supplies: list[tuple[Supply, str]], step: Index | int) -> Blocks:
@@ -107,7 +107,7 @@ class KernelWiring(Wiring):
             [] for _ in range(max((len(s.multicasts) for s, _ in supplies), default=0))
         ]
         for supply, buffer in supplies:
-            window = self._window(supply, step)
+            window = self._window(supply.operand, step)
             place = window.local(buffer, slot=modulo(step, supply.slots))
             if supply.loads:
                 when = sympy.Or(*(self.schedule.condition(load.when) for load in supply.loads))
@@ -130,17 +130,17 @@ class KernelWiring(Wiring):
 
     def _around(self, body: Blocks, supply: Supply, buffer: str) -> Blocks:
         """Starts the target's tile before the body, and collects it afterwards."""
-        statement, fill, window = self.statement, self.kernel.fill, self._window(supply, 0)
+        statement, fill, window = self.statement, self.kernel.fill, self._window(supply.operand, 0)
         run = self._run_of(supply, buffer, 0)
-        store = self.program.copy(window.element, window.local(buffer), window.axes, statement)
+        finish = self._finish(buffer, window)
         if not statement.combine:
-            return (*body, store)
+            return (*body, *finish)
         neutral = values.identity(statement.combine, statement.value.dtype)
         clear = Statement(f"fill_{buffer}", run[0], neutral, run[1], None, statement.source, self.grid)
         load = self.program.copy(window.local(buffer), window.element, window.axes, statement)
         start = replace(clear, value=fill.value) if fill else load
         if not (reduction := self.schedule.reduction):
-            return (start, *body, store)
+            return (start, *body, *finish)
         groups = Collective(self, reduction, supply.operand.data, self._capacity(supply))
         is_root = substitute(groups.is_root, {STEP: 0})
         counts_once = start.value != neutral and (not fill or statement.combine in ("add", "mul"))
@@ -151,22 +151,34 @@ class KernelWiring(Wiring):
             replace(start, when=is_root if others else ALWAYS),
             *body,
             *joining,
-            replace(store, when=is_root),
+            *(replace(step, when=is_root) for step in finish),
         )
 
-    def _compute(self, near: dict[tuple[Access, bool], Access]) -> Statement:
-        """The kernel's own statement on one tile, with its axes counted from zero."""
-        point = {name: start + name for name, (start, _) in self.tile.items()}
+    def _finish(self, buffer: str, window: Window) -> list[Statement]:
+        """What takes the target's tile to HBM, by way of the epilogue."""
+        program, epilogue = self.program, self.kernel.epilogue
+        if not epilogue:
+            return [program.copy(window.element, window.local(buffer), window.axes, self.statement)]
 
-        def on_tile(leaf: values.Value) -> values.Value:
-            if isinstance(leaf, values.Read) and (leaf.access, False) in near:
-                return self.program.read(near[leaf.access, False])
-            return values.with_indices(leaf, lambda index: substitute(index, point))
+        def buffer_for(operand: Operand) -> str:
+            return self.add_buffer(operand.data, (math.prod(operand.lengths(self.kernel.tile)),))
 
-        target = self.statement.target
-        return replace(
-            self.statement,
-            target=near.get((target, True), target.with_index(lambda index: substitute(index, point))),
-            value=values.with_leaves(self.statement.value, on_tile),
-            axes=tuple(Axis(name, ZERO, extent) for name, (_, extent) in self.tile.items()),
-        )
+        loads = []
+        near: dict[tuple[Access, bool], Access] = {}
+        for operand in epilogue.loads:
+            box, place = self._window(operand, 0), buffer_for(operand)
+            loads.append(program.copy(box.local(place), box.element, box.axes, self.statement))
+            near |= {(access, False): box.local(place, access) for access in operand.accesses}
+        buffers = {self.statement.target.data: buffer} | {
+            found.data: buffer_for(found) for found in epilogue.own_targets
+        }
+        tile, work, stores = {axis.variable: self.tile[axis.variable] for axis in self.statement.parallel_axes}, [], {}
+        for statement in (self.statement, *epilogue.statements):
+            target = statement.target
+            box, place = self._window(epilogue.targets[target.data], 0), buffers[epilogue.places[target.data]]
+            near[target, True] = box.local(place, target)
+            if statement is not self.statement:
+                work += statements(substituted([on_tile(replace(statement, grid=self.grid), tile, near)], {STEP: 0}))
+            near[target, False] = near[target, True]
+            stores[target.data] = program.copy(box.element, box.local(place), box.axes, self.statement)
+        return [*loads, *work, *(stores[name] for name in epilogue.stored)]

@@ -1,5 +1,6 @@
-"""The parts of a program that a description applies to: one kernel, or a stencil."""
+"""The parts of a program that a description applies to: one kernel, a chain of them, or a stencil."""
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -7,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from softhier.errors import suggestion
-from softhier.ir.blocks import Block, Blocks, Branch, Loop, Statement, Task, inside, is_counted, statements
+from softhier.ir.blocks import Block, Blocks, Branch, Fused, Loop, Statement, Task, inside, is_counted, statements
 from softhier.ir.indices import Ranges, Symbol, bounds, ceil_quotient, substitute
 from softhier.ir.program import Program
 from softhier.ir.values import Constant
@@ -15,7 +16,9 @@ from softhier.transformations.axes import Groups, K, M, N, groups_of
 from softhier.transformations.bsp.description import Role
 from softhier.transformations.canonical.lets import is_control
 from softhier.transformations.canonical.wraps import unwrapped
-from softhier.transformations.memory.windows import Operand, check_affine, operands_of
+from softhier.transformations.fusion.chain import Chains
+from softhier.transformations.fusion.epilogue import Epilogue, epilogue_of
+from softhier.transformations.memory.windows import Operand, check_affine, irregular_index, operands_of
 from softhier.transformations.stencils.finding import chain_at_start, time_loop
 from softhier.transformations.stencils.stencil import Stencil
 from softhier.transformations.step import NotApplicableError
@@ -28,14 +31,15 @@ class Kernel:
     statement: Statement
     fill: Statement | None
     ranges: Ranges
+    epilogue: Epilogue | None = None
 
     @property
     def statements(self) -> tuple[Statement, ...]:
-        return (self.statement,)
+        return (self.statement, *(self.epilogue.statements if self.epilogue else ()))
 
     @property
     def blocks(self) -> Blocks:
-        return (self.fill, self.statement) if self.fill else (self.statement,)
+        return (self.fill, *self.statements) if self.fill else self.statements
 
     @functools.cached_property
     def operands(self) -> list[Operand]:
@@ -56,7 +60,11 @@ class Kernel:
         return {axis.variable: min(axis.tile or 2**62, extents[axis.variable]) for axis in self.statement.axes}
 
     def tiled(self, sizes: Sequence[int]) -> "Kernel":
-        return replace(self, statement=with_tile(self.statement, sizes))
+        statement, epilogue = with_tile(self.statement, sizes), self.epilogue
+        if epilogue:
+            finishing = tuple(replace(found, axes=statement.parallel_axes) for found in epilogue.statements)
+            epilogue = replace(epilogue, statements=finishing)
+        return replace(self, statement=statement, epilogue=epilogue)
 
     def tile_counts(self, tile: Mapping[Symbol, Any], groups: Groups | None = None) -> list[Any]:
         """Of each group of axes, for sizes that may be arrays of candidates."""
@@ -93,26 +101,42 @@ def with_tile(statement: Statement, sizes: Sequence[int]) -> Statement:
     )
 
 
-def replace_subgraphs(program: Program, change: Callable[[Subgraph], Blocks | None]) -> None:
-    """Offers every subgraph that is not on the mesh yet. If a stencil is left alone, its kernels are offered."""
+Change = Callable[[Subgraph | Chains], Blocks | None]
+
+
+def fused_subgraph(program: Program, blocks: Blocks, ranges: Ranges) -> Kernel | Chains:
+    """How these kernels can go on the mesh together. Raises NotApplicableError if they cannot."""
+    length = 2 if isinstance(blocks[0], Statement) and len(blocks) > 1 and fills(blocks[0], blocks[1]) else 1
+    if any(statement.grid or is_control(statement) or irregular_index(statement) for statement in statements(blocks)):
+        raise NotApplicableError("not all of its kernels can be tiled")
+    try:
+        epilogue = epilogue_of(program, blocks[:length], blocks[length:], ranges)
+    except NotApplicableError:
+        return Chains(program, blocks, ranges)
+    *fill, statement = statements(blocks[:length])
+    return Kernel(statement, fill[0] if fill else None, ranges, epilogue)
+
+
+def replace_subgraphs(program: Program, change: Change) -> None:
+    """Offers every subgraph that is not on the mesh yet. If one of several kernels is left alone, they are offered."""
     program.body = _replaced(program, program.body, {}, change)
 
 
-def _replaced(program: Program, blocks: Blocks, ranges: Ranges, change: Callable[[Subgraph], Blocks | None]) -> Blocks:
+def _replaced(program: Program, blocks: Blocks, ranges: Ranges, change: Change) -> Blocks:
     result: list[Block] = []
     at = 0
     while at < len(blocks):
         block, following = blocks[at], blocks[at + 1] if at + 1 < len(blocks) else None
-        if is_control(block) or isinstance(block, Task):
-            result.append(block)
+        if is_control(block) or isinstance(block, Task | Fused):
+            result += _replaced_region(program, block, ranges, change) if isinstance(block, Fused) else [block]
             at += 1
             continue
-        stencil, length = _stencil_at_start(program, blocks[at:], ranges) or (None, 1)
+        stencil, length = stencil_at_start(program, blocks[at:], ranges) or (None, 1)
         if stencil and (whole := change(stencil)):
             result += whole
         elif isinstance(block, Statement) and block.grid is None:
-            length = 2 if _fills(block, following) else 1
-            changes = [(kernel, change(kernel)) for kernel in _kernels(blocks[at : at + length], ranges)]
+            length = 2 if fills(block, following) else 1
+            changes = [(kernel, change(kernel)) for kernel in kernels_of(blocks[at : at + length], ranges)]
             pieces = [piece for kernel, changed in changes for piece in changed or kernel.blocks]
             result += pieces if any(changed for _, changed in changes) else blocks[at : at + length]
         elif isinstance(block, Loop | Branch):
@@ -124,7 +148,16 @@ def _replaced(program: Program, blocks: Blocks, ranges: Ranges, change: Callable
     return tuple(result)
 
 
-def _stencil_at_start(program: Program, blocks: Blocks, ranges: Ranges) -> tuple[Stencil, int] | None:
+def _replaced_region(program: Program, region: Fused, ranges: Ranges, change: Change) -> Blocks:
+    """It stays a region for as long as its kernels are together and not on the mesh."""
+    with contextlib.suppress(NotApplicableError):
+        if whole := change(fused_subgraph(program, region.body, ranges)):
+            return whole if statements(whole)[0].grid else (replace(region, body=whole),)
+    apart = _replaced(program, region.body, ranges, change)
+    return (region,) if apart == region.body else apart
+
+
+def stencil_at_start(program: Program, blocks: Blocks, ranges: Ranges) -> tuple[Stencil, int] | None:
     """With the number of blocks that it takes."""
     try:
         if is_counted(blocks[0]):
@@ -134,7 +167,7 @@ def _stencil_at_start(program: Program, blocks: Blocks, ranges: Ranges) -> tuple
         return None
 
 
-def _kernels(blocks: Blocks, ranges: Ranges) -> Iterator[Kernel]:
+def kernels_of(blocks: Blocks, ranges: Ranges) -> Iterator[Kernel]:
     """Of a statement that may follow its fill."""
     *fill, whole = statements(blocks)
     for number, statement in enumerate(pieces := unwrapped(whole, ranges)):
@@ -145,7 +178,7 @@ def _kernels(blocks: Blocks, ranges: Ranges) -> Iterator[Kernel]:
         yield Kernel(replace(statement, name=name), fill[0] if fill else None, ranges)
 
 
-def _fills(fill: Statement, reduction: Block | None) -> bool:
+def fills(fill: Statement, reduction: Block | None) -> bool:
     """Whether it sets exactly the elements that the reduction then adds to."""
     if not isinstance(reduction, Statement) or not reduction.combine or reduction.grid or fill.grid:
         return False

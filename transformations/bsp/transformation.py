@@ -1,22 +1,29 @@
+from collections.abc import Sequence
 from dataclasses import replace
 
 from dace.properties import Property
 
 from softhier.errors import ArgumentError, DescriptionError
-from softhier.ir.blocks import Blocks, statements, tidied, with_statements
+from softhier.ir.blocks import Blocks, Statement, statements, tidied, with_statements
 from softhier.ir.program import Program
 from softhier.ir.target import Remark
+from softhier.ir.values import Constant
+from softhier.transformations.bsp.chain_wiring import ChainWiring
 from softhier.transformations.bsp.checker import check_kernel, check_machine, check_stencil
+from softhier.transformations.bsp.dataflows.rows import rows
 from softhier.transformations.bsp.description import Description
 from softhier.transformations.bsp.kernel_wiring import KernelWiring
+from softhier.transformations.bsp.schedule import Schedule
 from softhier.transformations.bsp.stencil_wiring import StencilWiring
 from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, replace_subgraphs
 from softhier.transformations.bsp.supply import KernelSchedule
 from softhier.transformations.bsp.wishes import name_of
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.canonical.lets import is_control
+from softhier.transformations.fusion.chain import Chains
+from softhier.transformations.fusion.estimate import best_plan, has_links
 from softhier.transformations.step import NotApplicableError, Step
-from softhier.transformations.tiling.choice import Choice, check_fits
+from softhier.transformations.tiling.choice import Choice, check_epilogue, check_fits
 from softhier.transformations.tiling.stencil_model import stencil_model
 
 
@@ -52,14 +59,17 @@ class Bsp(Step):
     def transform(self, program: Program) -> int:
         canonicalize(program)
         choice = Choice(program, self.dataflow, self.time_depth)
-        mapped: list[Subgraph] = []
+        mapped: list[Subgraph | Chains] = []
         errors: list[DescriptionError] = []
 
-        def offer(subgraph: Subgraph) -> Blocks | None:
+        def offer(subgraph: Subgraph | Chains) -> Blocks | None:
             try:
                 if not all(statement.is_tiled for statement in subgraph.statements):
                     raise NotApplicableError("it is not tiled: apply Tile or DaCe's MapTiling first")
-                blocks = _applied(program, subgraph, self.description or choice.best_description(subgraph))
+                if isinstance(subgraph, Chains):
+                    blocks = _chained(program, subgraph)
+                else:
+                    blocks = _applied(program, subgraph, self.description or choice.best_description(subgraph))
             except (NotApplicableError, DescriptionError) as reason:
                 if isinstance(reason, DescriptionError):
                     errors.append(reason)
@@ -103,12 +113,35 @@ def _applied(program: Program, subgraph: Subgraph, description: Description) -> 
         blocks, tile = StencilWiring(program, schedule).blocks(), subgraph.tile
         time_depth = schedule.blocking.depth if subgraph.loop and schedule.blocking.is_blocked else None
     for statement in subgraph.statements:
-        program.target.remarks[statement.name] = Remark(dataflow=description.name, tile=tile, time_depth=time_depth)
+        own = tile[: len(statement.axes)] if isinstance(subgraph, Kernel) else tile
+        program.target.remarks[statement.name] = Remark(dataflow=description.name, tile=own, time_depth=time_depth)
+    _note_fusion(program, subgraph.statements if isinstance(subgraph, Kernel) else ())
     return blocks
+
+
+def _chained(program: Program, chains: Chains) -> Blocks:
+    if not (plan := best_plan(chains)):
+        raise NotApplicableError("no block of the fused kernels' rows fits L1 with their tile")
+    schedule = Schedule(rows(plan.grid, has_links(program.machine)), program.machine)
+    check_machine(schedule)
+    working = [
+        pair for pair in zip(chains.statements, chains.renamed, strict=True) if not isinstance(pair[0].value, Constant)
+    ]
+    for statement, renamed in working:
+        tile = tuple(plan.tile.get(name, chains.extents[name]) for name in renamed.variables)
+        program.target.remarks[statement.name] = Remark(dataflow=schedule.description.name, tile=tile)
+    _note_fusion(program, [statement for statement, _ in working])
+    return ChainWiring(plan.holdings, schedule, plan.tile).blocks()
+
+
+def _note_fusion(program: Program, together: Sequence[Statement]) -> None:
+    for statement in together[1:]:
+        program.target.remarks[statement.name].fused_with = together[0].name
 
 
 def _wired(program: Program, kernel: Kernel, description: Description) -> Blocks:
     schedule = KernelSchedule(description, program.machine, kernel)
+    check_epilogue(kernel, description)
     check_machine(schedule)
     check_kernel(schedule)
     check_fits(program, kernel, description)

@@ -3,11 +3,12 @@
 Both build their blocks in the coordinates of the description's grid, and fold them onto the mesh at the end.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import sympy
 
+from softhier.ir import values
 from softhier.ir.blocks import (
     Axis,
     Barrier,
@@ -22,12 +23,13 @@ from softhier.ir.blocks import (
     substituted,
     with_leaves,
 )
-from softhier.ir.indices import STEP, Condition, Index, split_condition
+from softhier.ir.indices import STEP, ZERO, Condition, Index, split_condition, substitute
 from softhier.ir.program import Program
 from softhier.ir.storage import new_buffer, new_stream
 from softhier.ir.values import Access
 from softhier.transformations.bsp.description import Send
 from softhier.transformations.bsp.schedule import Schedule
+from softhier.transformations.memory.windows import Tile
 
 Payload = tuple[Access, tuple[Axis, ...]]
 End = tuple[Payload, Sequence[Index], Condition]  # the tile, the cluster at the other end, and who takes part
@@ -97,6 +99,24 @@ class Wiring:
             ]
 
         return with_leaves(substituted(blocks, folding.position), on_grid)
+
+
+def on_tile(statement: Statement, tile: Tile, near: Mapping[tuple[Access, bool], Access]) -> Statement:
+    """With its axes counted from zero. `near` has the place in L1 of each access, as a read and as the target."""
+    point = {name: start + name for name, (start, _) in tile.items()}
+
+    def moved(leaf: values.Value) -> values.Value:
+        if isinstance(leaf, values.Read) and (leaf.access, False) in near:
+            return replace(leaf, access=near[leaf.access, False])
+        return values.with_indices(leaf, lambda index: substitute(index, point))
+
+    target = statement.target
+    return replace(
+        statement,
+        target=near.get((target, True), target.with_index(lambda index: substitute(index, point))),
+        value=values.with_leaves(statement.value, moved),
+        axes=tuple(Axis(name, ZERO, extent) for name, (_, extent) in tile.items()),
+    )
 
 
 def guarded(statement: Statement, when: Condition) -> Blocks:

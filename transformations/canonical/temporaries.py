@@ -84,7 +84,7 @@ def _inlined(
         elif isinstance(block, Statement) and block.grid is None:
             for name in dict.fromkeys(access.data for access in block.reads if access.data in available):
                 if name in only if only else _is_no_more_work(available[name], block, readers[name]):
-                    block = _fused(available[name], block, ranges) or block
+                    block = with_inlined(available[name], block, ranges) or block
         result.append(block)
 
         written = written_arrays([block])
@@ -110,7 +110,7 @@ def _is_no_more_work(producer: Statement, consumer: Statement, readers: int) -> 
     )
 
 
-def _fused(producer: Statement, consumer: Statement, ranges: Ranges) -> Statement | None:
+def with_inlined(producer: Statement, consumer: Statement, ranges: Ranges) -> Statement | None:
     """The consumer with the producer's value in place of its result, where that is the same."""
     uses = [access for access in consumer.reads if access.data == producer.target.data]
     found = {use: value_at(producer, use, consumer.axes, ranges) for use in uses}

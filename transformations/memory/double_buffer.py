@@ -1,7 +1,8 @@
-import itertools
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 
+from dace import data
 from dace.properties import Property
 
 from softhier.errors import ArgumentError
@@ -11,6 +12,7 @@ from softhier.ir.program import Program
 from softhier.ir.storage import SLOT, is_buffer, new_buffer, shape_of
 from softhier.transformations.memory.allocate_l1 import footprint, lifetimes
 from softhier.transformations.memory.nest import Nest
+from softhier.transformations.memory.rota import best_rota
 from softhier.transformations.memory.stages import Stages, natural_leads
 from softhier.transformations.memory.strips import interleaved
 from softhier.transformations.step import Step
@@ -35,6 +37,7 @@ class DoubleBuffer(Step):
     A nest of loops becomes one, so the next tile may belong to the next round. Each stage on a tile's way is one
     iteration ahead of the next, as far as `depth` allows and L1 has room. The most often filled buffers come first.
     The last product and its store are cut into strips, so that even these overlap.
+    Where the matrix and the vector units alternate, their jobs are ordered so that each works on another tile.
     """
 
     name = "double-buffer"
@@ -52,22 +55,22 @@ class DoubleBuffer(Step):
 
     def _visit(self, program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
         result: list[Block] = []
-        for block, following in itertools.zip_longest(blocks, blocks[1:]):
+        for at, block in enumerate(blocks):
             if isinstance(block, Task):
                 result.append(block)
             elif is_counted(block) and (nest := Nest.find(program, block, ranges)):
                 stages, time = self._stages(program, nest), program.new_variable("t")
                 whole, peeled = (tidied(stages.blocks(time, count), ranges) if stages else (block,) for count in (0, 1))
-                ends = itertools.pairwise([*peeled, following] if following else peeled)
-                result += peeled if any(interleaved(program, *pair, ranges) for pair in ends) else whole
+                ends = ((*peeled[first:], *blocks[at + 1 :]) for first in range(len(peeled)))
+                result += peeled if any(interleaved(program, end, ranges) for end in ends) else whole
             elif isinstance(block, Loop | Branch):
                 inner = inside(ranges, block) if isinstance(block, Loop) else ranges
                 result.append(replace(block, body=self._visit(program, block.body, inner)))
             else:
                 result.append(block)
         for position in reversed(range(len(result) - 1)):
-            if strips := interleaved(program, result[position], result[position + 1], ranges):
-                result[position : position + 2] = strips
+            if strips := interleaved(program, result[position:], ranges):
+                result[position:] = strips
                 self._staged += 1
         return tuple(result)
 
@@ -82,22 +85,32 @@ class DoubleBuffer(Step):
 
     def _stages(self, program: Program, nest: Nest) -> Stages | None:
         """The first plan that fits. Its buffers get their slots."""
-        before = dict(program.arrays)
+        fits = functools.partial(self._take_slots, program, nest, dict(program.arrays))
+        if nest.alternates and not any(offset for found in nest.buffers.values() for offset in found.offsets.values()):
+            if rota := best_rota(nest, self.depth, fits):
+                self._staged += 1
+            else:
+                self.decline(program, nest.kernel, "nothing can overlap with the slots that L1 has room for")
+            return rota
         for stages, pinned in self._plans(nest):
-            if not stages.is_legal or not any(stages.leads.values()):
-                continue
-            for name, slots in stages.slots.items():
-                shape = shape_of(before[name])[SLOT + 1 :]
-                program.arrays[name] = new_buffer(program.machine.mesh.shape, program.type_of(name), shape, slots)
-                program.arrays[name].location = before[name].location
-            if footprint(program, self._lives, together=nest.buffers) <= program.machine.l1.bytes:
+            if stages.is_legal and any(stages.leads.values()) and fits(stages.slots):
                 if pinned:
                     self.decline(program, nest.kernel, f"L1 has no room for a second slot of {' or '.join(pinned)}")
                 self._staged += sum(
                     any(stages.leads[use.unit] for use in found.uses) for found in nest.buffers.values()
                 )
                 return stages
-            program.arrays.update(before)
         if any(natural_leads(nest).values()):
             self.decline(program, nest.kernel, "L1 has no room for a second slot of any buffer")
         return None
+
+    def _take_slots(self, program: Program, nest: Nest, before: dict[str, data.Data], slots: dict[str, int]) -> bool:
+        """If they fit."""
+        for name, count in slots.items():
+            shape = shape_of(before[name])[SLOT + 1 :]
+            program.arrays[name] = new_buffer(program.machine.mesh.shape, program.type_of(name), shape, count)
+            program.arrays[name].location = before[name].location
+        if footprint(program, self._lives, together=nest.buffers) <= program.machine.l1.bytes:
+            return True
+        program.arrays.update(before)
+        return False

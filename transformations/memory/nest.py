@@ -94,7 +94,9 @@ class Nest:
         if not is_regular or not is_chain or not all(program.in_l1(a) for site in work for a in accesses([site.leaf])):
             return None
         nest = cls(program, anchor.loops, anchor, ranges)
-        if not nest._is_one_kernel() or nest._shares_hbm():
+        if not nest._is_one_kernel() or nest._shares_hbm() or nest._has_other_loops():
+            return None
+        if nest.alternates and len(nest.loops) > 1:
             return None
         everywhere = Counter(access.data for access in accesses(program.body))
         for name, buffer in nest.buffers.items():
@@ -104,6 +106,30 @@ class Nest:
                 buffer.offsets.clear()
         nest._add_turns()
         return nest
+
+    @property
+    def alternates(self) -> bool:
+        """Whether the innermost loop has more jobs for the units than one product, its packing and one more."""
+        jobs = [
+            site.leaf
+            for unit in self.units
+            if unit.depth == len(self.loops)
+            for site in unit.sites
+            if isinstance(site.leaf, Statement)
+        ]
+        products = [job for job in jobs if job.unit == "mmu"]
+        others = [job for job in jobs if job.unit == "vector"]
+        factors = {access.data for job in products for access in job.reads}
+        return (
+            bool(products)
+            and len(products + others) > 2
+            and (len(products) > 1 or any(job.target.data not in factors for job in others))
+        )
+
+    def _has_other_loops(self) -> bool:
+        """With transfers of their own, which would not overlap with anything."""
+        moves = (site for unit in self.units for site in unit.sites if getattr(site.leaf, "unit", None) == "dma")
+        return any(site.loops for site in moves)
 
     def period(self, depth: int, inner: int | None = None) -> int:
         """The iterations of the loops from `depth` in, down to `inner`."""

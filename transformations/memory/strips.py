@@ -1,17 +1,20 @@
 """Cuts stores, and the last product before one, into strips of rows."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import sympy
 
 from softhier.arch import Machine
-from softhier.ir.blocks import Axis, Block, Statement, on_grid
+from softhier.ir.blocks import Axis, Block, Statement, free_variables, on_grid
 from softhier.ir.indices import ZERO, Index, Ranges, bounds, ceil_quotient, maximum, minimum, substitute
 from softhier.ir.program import Program
-from softhier.ir.storage import SLOT
+from softhier.ir.storage import flat_index
 from softhier.ir.values import size_of
+from softhier.transformations.tiling.unit_costs import job_cycles
 
 _MOST_LAST_STRIPS = 4
 
@@ -22,39 +25,80 @@ def strip_of(statement: Statement, axis: Axis, height: int, number: Index) -> St
     return replace(moved, axes=tuple(cut if other == axis else other for other in statement.axes))
 
 
-def strip_gain(machine: Machine, count: int, job_cycles: Any, store_cycles: Any) -> Any:
+def strip_gain(machine: Machine, count: int, product_cycles: Any, store_cycles: Any) -> Any:
     """Of the store, all but the last strip hides behind the product. Each further job fills and drains the array."""
     assert machine.mmu is not None
     mmu = machine.mmu
     overhead = mmu.startup_cycles + 3 * mmu.rows + mmu.columns * (mmu.pipeline + 1) + 8 * machine.scalar.call_cycles
-    hidden = np.minimum(job_cycles + (count - 1) * overhead, store_cycles) * (1 - 1 / count)
+    hidden = np.minimum(product_cycles + (count - 1) * overhead, store_cycles) * (1 - 1 / count)
     return hidden - (count - 1) * overhead
 
 
-def interleaved(program: Program, product: Block, store: Block, ranges: Ranges) -> list[Block] | None:
-    """If the store takes the product's result: both in strips, so that one leaves while the next is computed."""
-    machine = program.machine
-    if not (isinstance(product, Statement) and isinstance(store, Statement) and machine.mmu):
-        return None
-    if (product.unit, store.unit) != ("mmu", "dma") or not store.reads or product.when != store.when:
+def interleaved(program: Program, blocks: Sequence[Block], ranges: Ranges) -> list[Block] | None:
+    """If the first block is a product whose result is finished and stored next: the blocks with those in strips.
+
+    One strip then leaves while the next is computed.
+    """
+    machine, product = program.machine, blocks[0]
+    if not isinstance(product, Statement) or product.unit != "mmu" or not machine.mmu:
         return None
     ranges = on_grid(ranges, product.grid)
-    is_result = store.reads[0].data == product.target.data and store.reads[0].index[SLOT] == product.target.index[SLOT]
-    if not is_result or [axis.stop for axis in store.axes] != [axis.stop for axis in product.axes[:2]]:
+    followers, aside = _followers(program, product, blocks[1:])
+    if not followers:
         return None
     m, n, k = (bounds(axis.stop, ranges)[1] for axis in product.axes)
     rate = machine.mmu.rows * machine.mmu.columns * machine.mmu.rate(program.type_of(product.reads[0].data))
-    store_cycles = math.prod(product.grid or ()) * m * n * size_of(product.value.dtype) / machine.hbm_bytes_per_cycle
-    blocks = ceil_quotient(m, machine.mmu.rows)
-    counts = range(1, min(_MOST_LAST_STRIPS, blocks) + 1)
-    count = max(counts, key=lambda count: strip_gain(machine, count, m * n * k / rate, store_cycles))
-    height = ceil_quotient(blocks, count) * machine.mmu.rows
-    jobs, stores = (
-        [strip_of(whole, whole.axes[0], height, ZERO + number) for number in range(ceil_quotient(m, height))]
-        for whole in (product, store)
-    )
-    return (
-        [jobs[0], *(block for pair in zip(jobs[1:], stores, strict=False) for block in pair), stores[-1]]
-        if count > 1
-        else None
-    )
+    cycles = math.prod(product.grid or ()) * m * n * size_of(product.value.dtype) / machine.hbm_bytes_per_cycle
+    cycles += sum(job_cycles(machine, found, ranges) for found in followers if found.unit == "vector")
+    rows = ceil_quotient(m, machine.mmu.rows)
+    counts = range(1, min(_MOST_LAST_STRIPS, rows) + 1)
+    count = max(counts, key=lambda count: strip_gain(machine, count, m * n * k / rate, cycles))
+    height = ceil_quotient(rows, count) * machine.mmu.rows
+    numbers = [ZERO + number for number in range(ceil_quotient(m, height))]
+    jobs = [strip_of(product, product.axes[0], height, number) for number in numbers]
+    ends = [[strip_of(found, found.axes[-2], height, number) for found in followers] for number in numbers]
+    middle = (block for job, end in zip(jobs[1:], ends, strict=False) for block in (job, *end))
+    return [jobs[0], *aside, *middle, *ends[-1], *blocks[1 + len(followers) + len(aside) :]] if count > 1 else None
+
+
+def _followers(
+    program: Program, product: Statement, blocks: Sequence[Block]
+) -> tuple[list[Statement], list[Statement]]:
+    """Up to the first store: the statements that go through the result row by row, and those that can precede them."""
+    m, n, _ = product.axes
+    followers: list[Statement] = []
+    aside: list[Statement] = []
+    corners = {
+        product.target.data: flat_index(program.arrays[product.target.data], product.target)
+        - m.variable * n.stop
+        - n.variable
+    }
+    for block in blocks:
+        if not isinstance(block, Statement) or block.unit == "mmu":
+            break
+        read = {access.data for found in (product, *followers) for access in found.reads}
+        if all(access.data not in corners for access in block.accesses):
+            if block.target.data in read:
+                break
+            aside.append(block)
+            continue
+        *planes, rows, cols = (m, n, *block.axes)[-max(2, len(block.axes)) :]
+        is_alike = len(block.axes) > 1 and (rows.stop, cols.stop, block.when) == (m.stop, n.stop, product.when)
+        if not is_alike or block.combine or any(plane.stop != 1 for plane in planes):
+            break
+        offset = rows.variable * n.stop + cols.variable
+        if program.in_l1(block.target) and block.target.data not in corners:
+            if block.target.data in read:
+                break
+            corners[block.target.data] = flat_index(program.arrays[block.target.data], block.target) - offset
+        gaps = (
+            flat_index(program.arrays[a.data], a) - offset - corners[a.data]
+            for a in block.accesses
+            if a.data in corners
+        )
+        if any(sympy.expand(gap) != 0 for gap in gaps) or free_variables(corners.values()) & {*block.variables}:
+            break
+        followers.append(block)
+        if not program.in_l1(block.target):
+            return followers, aside
+    return [], []

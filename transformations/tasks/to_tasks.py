@@ -9,6 +9,7 @@ from softhier.ir.blocks import (
     Block,
     Blocks,
     Branch,
+    Fused,
     Loop,
     Statement,
     Task,
@@ -79,7 +80,7 @@ class ToTasks(Step):
         return _Option(sum(o.cycles for o in options), lambda: tuple(b for found in options for b in found.build()))
 
     def _as_it_is(self, program: Program, block: Block, ranges: Ranges, typical: Typical) -> _Option:
-        if isinstance(block, Task) or not isinstance(block, Loop | Branch):
+        if isinstance(block, Task | Fused) or not isinstance(block, Loop | Branch):
             kernels = [found for found in statements([block]) if found.grid is None]
             return _Option(sum(on_the_mesh(program.machine, found, typical) for found in kernels), lambda: (block,))
         count = length_of(block, typical) if isinstance(block, Loop) else 1
@@ -90,6 +91,8 @@ class ToTasks(Step):
 
     def _may_take(self, program: Program, loop: Loop, ranges: Ranges) -> bool:
         if not all(isinstance(leaf, Statement) and leaf.grid is None for leaf in leaves(loop.body)):
+            return False
+        if any(isinstance(block, Fused) for block in nested(loop.body)):
             return False
         kernels = [found for found in statements(loop.body) if found.axes]
         for kernel in kernels:

@@ -108,6 +108,7 @@ class Choice:
                 check_kernel(KernelSchedule(description, machine, subgraph, k_tiles))
             for operand in filter(None, [description.stationary, *(part.operand for part in description.distribution)]):
                 subgraph.find(operand)
+            check_epilogue(subgraph, description)
             option = Model(self.program, subgraph, description)
             check_axes_exist(option.schedule)
         try:
@@ -139,14 +140,22 @@ class Choice:
         best = _best([(model, _only(subgraph.tile)) for model in models])
         return (best or models[0]).description
 
+    def best_mapping(self, kernel: Kernel) -> Mapping | None:
+        """None if no tile fits."""
+        return _best([(model, model.candidates()) for model in self._models(kernel)])
+
     def best_tile(self, kernel: Kernel) -> Tile:
-        models = self._models(kernel)
-        if best := _best([(model, model.candidates()) for model in models]):
+        if best := self.best_mapping(kernel):
             return best.tile
-        needed = _overflow(models[0], dict.fromkeys(kernel.extents, 1))
+        needed = _overflow(self._models(kernel)[0], dict.fromkeys(kernel.extents, 1))
         raise CapacityError(
             kernel.statement.source.annotate(f"even with tiles of one element, {needed}: raise l1.bytes")
         )
+
+
+def check_epilogue(kernel: Kernel, description: Description) -> None:
+    if kernel.epilogue and not description.collection:
+        raise NotApplicableError(f"{description.name} does not hold the accumulator, so nothing can finish it in L1")
 
 
 def check_fits(program: Program, kernel: Kernel, description: Description) -> None:

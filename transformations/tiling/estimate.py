@@ -15,12 +15,13 @@ from softhier.ir.storage import aligned
 from softhier.ir.values import size_of
 from softhier.transformations.axes import K, M
 from softhier.transformations.bsp.collectives import reduces_in_network
+from softhier.transformations.fusion.epilogue import tile_bytes
 from softhier.transformations.memory.strips import strip_gain
 from softhier.transformations.tiling.demand import group_links, tree_levels
 from softhier.transformations.tiling.model import Model
 from softhier.transformations.tiling.shapes import Tiles
 from softhier.transformations.tiling.traffic import Flow, Traffic, most
-from softhier.transformations.tiling.unit_costs import elementwise_cycles, mmu_cycles, statement_cycles
+from softhier.transformations.tiling.unit_costs import elementwise_cycles, mmu_cycles, start_cycles, statement_cycles
 from softhier.transformations.units.folding import most_bytes
 
 _SHARPNESS = 6  # of the bend where computing and moving take equally long, since transfers never go quite evenly
@@ -38,7 +39,7 @@ class Estimate:
 def estimate(model: Model, tiles: Tiles) -> Estimate:
     run = _Run(model, tiles)
     reads, target = run.traffic.reads, run.traffic.target
-    hbm_bytes = sum(flow.hbm_bytes for flow in reads) + (1 + run.loads_target) * target.hbm_bytes
+    hbm_bytes = sum(flow.hbm_bytes for flow in reads) + (run.loads_target + run.results) * target.hbm_bytes
     keeps = (run.traffic.turns[K] == 1) | (model.description.stationary is None)
     cycles, hbm_bytes, fits, keeps = np.broadcast_arrays(np.atleast_1d(run.cycles()), hbm_bytes, run.room >= 0, keeps)
     return Estimate(cycles, hbm_bytes, fits, keeps, run.buffers)
@@ -50,10 +51,22 @@ class _Run:
         self.traffic = traffic = Traffic(model, tiles)
         self.job = [math.prod((tiles[name] for name in group), start=1.0) for group in model.kernel.groups]
         self.loads_target = bool(self.statement.combine and not model.kernel.fill)
-        self.packed_bytes = [size * self.job[rows] * self.job[cols] for size, _, rows, cols in model.packings]
+        self.packed_bytes = [
+            found.element_bytes * self.job[found.rows] * self.job[found.cols] for found in model.packings
+        ]
         needed = [
             (flow.demand.operand.data, flow.bytes * flow.demand.slots) for flow in (*traffic.reads, traffic.target)
         ]
+        self.results, self.finishing = 1, 0  # tiles that move for each of the target's, and the cycles before they can
+        if epilogue := model.kernel.epilogue:
+            sizes = [
+                (found.data, tile_bytes(model.program, found, tiles)) for found in epilogue.loads + epilogue.own_targets
+            ]
+            moved = [*epilogue.loads, *(epilogue.targets[name] for name in epilogue.stored)]
+            needed += sizes
+            self.results = sum(tile_bytes(model.program, found, tiles) for found in moved) / traffic.target.bytes
+            own = {axis.variable: tiles[axis.variable] for axis in self.statement.parallel_axes}
+            self.finishing = sum(statement_cycles(self.machine, found, own) for found in epilogue.statements)
         needed += [("packed", size) for size in self.packed_bytes]
         needed += [("uniform", 1)] * model.uniform_count
         needed += [("fold", most_bytes(self.machine))] * bool(self.statement.combine and not model.product)
@@ -74,12 +87,15 @@ class _Run:
 
         work, last_job = self._work()
         packing, reducing, store, later = self._packing(), self._reducing(), traffic.store_cycles(), traffic.steps - 1
-        stores = (1 + self.loads_target) / traffic.steps * (1 - 1 / traffic.outputs) * overlaps_stores
+        store = store * np.maximum(1, self.results) + self.finishing
+        stores = (self.results + self.loads_target) / traffic.steps * (1 - 1 / traffic.outputs) * overlaps_stores
         near = traffic.superstep_cycles(False, stores) + packing * any(flow.demand.hops for flow in traffic.reads)
         supply = np.where(is_deep, traffic.superstep_cycles(True, stores), near)
         supply = supply + traffic.starting_cycles(stores)
         moving = later * supply + reducing * overlaps_stores * (traffic.outputs - 1) + last_job * (later > 0)
-        working = most(work, traffic.steps * packing) + traffic.stall_cycles(work / traffic.steps)
+        working = most(work, traffic.steps * packing + (traffic.outputs - 1) * self.finishing) + traffic.stall_cycles(
+            work / traffic.steps
+        )
         overlapped = (working**_SHARPNESS + moving**_SHARPNESS) ** (1 / _SHARPNESS)
         steady = np.where(self.room >= shallow, overlapped, work + later * (near + packing + traffic.latency))
 
@@ -120,7 +136,7 @@ class _Run:
             job = self._job_cycles([size for _, size in parts])
             total = total + job * math.prod(count for count, _ in parts)
 
-        between_jobs = 4 * machine.scalar.call_cycles + machine.control.job_cycles + 3 * machine.control.wait_cycles
+        between_jobs = start_cycles(machine)
         if model.schedule.has_streams and not model.schedule.has_credits:
             between_jobs += 2 * machine.noc.barrier_cycles
         # The matrix unit stands by while other engines use the L1.
@@ -138,13 +154,7 @@ class _Run:
 
     def _packing(self) -> Any:
         """In each superstep."""
-        vector = self.machine.vector
-        return sum(
-            self.job[rows] + self.job[cols]
-            if by_transposer
-            else self.job[rows] * self.job[cols] * (1 / vector.units if vector else 8)
-            for _, by_transposer, rows, cols in self.model.packings
-        )
+        return sum(found.cycles(self.job[found.rows], self.job[found.cols]) for found in self.model.packings)
 
     def _reducing(self) -> Any:
         """For one round's results."""

@@ -1,25 +1,30 @@
 """What is known of a kernel under one description before a tile is chosen."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from softhier.ir.blocks import statements
+from softhier.arch import Machine
+from softhier.ir.blocks import Axis, Statement, statements
+from softhier.ir.indices import ZERO
 from softhier.ir.program import Program
-from softhier.ir.values import size_of
-from softhier.transformations.axes import K, M, N
+from softhier.ir.values import Access, size_of
+from softhier.transformations.axes import AxisGroup, K, M, N
 from softhier.transformations.bsp.description import K_TILES, Description
 from softhier.transformations.bsp.subgraphs import Kernel
 from softhier.transformations.bsp.supply import KernelSchedule
 from softhier.transformations.memory.windows import Operand
-from softhier.transformations.products import suited_product
+from softhier.transformations.products import Product, suited_product
 from softhier.transformations.tiling.demand import can_be_near, demands
 from softhier.transformations.tiling.shapes import Tiles, candidate_tiles, dense_order, wide_axes
+from softhier.transformations.tiling.unit_costs import statement_cycles
 from softhier.transformations.units.uniform import uniform_parts
 
 SAMPLE_K_TILES = 8  # A description's supersteps are taken to be like those that it has for this many.
+_TYPICAL_SIDE = 128
 
 
 class Packing(NamedTuple):
@@ -29,6 +34,25 @@ class Packing(NamedTuple):
     by_transposer: bool
     rows: int  # a group of axes
     cols: int
+    each: float  # cycles for an element, if the transposer does not take it
+
+    def cycles(self, rows: Any, cols: Any) -> Any:
+        return rows + cols if self.by_transposer else rows * cols * self.each
+
+
+def packings_of(machine: Machine, kernel: Kernel, product: Product, wide: Sequence[AxisGroup]) -> list[Packing]:
+    engine, found = machine.transposer, []
+    for side, rows, cols in ((product.left, M, K), (product.right, K, N)):
+        names, size = (*wide[rows], *wide[cols]), size_of(side.dtype)
+        if (order := dense_order(kernel, side, names)) != list(names):
+            has_engine = engine is not None and size <= engine.largest_element_bytes
+            axes = tuple(Axis(name, ZERO, ZERO + _TYPICAL_SIDE) for name in names[-2:])
+            packing = Statement("", Access("", names[-2:]), side, axes)
+            each = statement_cycles(machine, packing, dict.fromkeys(names[-2:], _TYPICAL_SIDE)) / _TYPICAL_SIDE ** len(
+                axes
+            )
+            found.append(Packing(size, has_engine and order == [*wide[cols], *wide[rows]], rows, cols, each))
+    return found
 
 
 class Model:
@@ -67,25 +91,20 @@ class Model:
 
     @functools.cached_property
     def packings(self) -> list[Packing]:
-        if not self.product:
-            return []
-        wide, engine, found = wide_axes(self.kernel, self.product), self.machine.transposer, []
-        for side, rows, cols in ((self.product.left, M, K), (self.product.right, K, N)):
-            order, size = dense_order(self.kernel, side, wide[rows] + wide[cols]), size_of(side.dtype)
-            if order != [*wide[rows], *wide[cols]]:
-                has_engine = engine is not None and size <= engine.largest_element_bytes
-                found.append(Packing(size, has_engine and order == [*wide[cols], *wide[rows]], rows, cols))
-        return found
+        product = self.product
+        return packings_of(self.machine, self.kernel, product, wide_axes(self.kernel, product)) if product else []
 
     @functools.cached_property
     def uniform_count(self) -> int:
         """Of the single values that ToVector will keep in L1."""
         statement, product = self.kernel.statement, self.product
         computed = (product.left, product.right) if product else (statement.value,)
-        return sum(len(uniform_parts(replace(statement, value=value))) for value in computed)
+        found = [*(replace(statement, value=value) for value in computed), *self.kernel.statements[1:]]
+        return sum(map(len, map(uniform_parts, found)))
 
     def lies_tile_by_tile(self, operand: Operand) -> bool:
         """PlaceHbm can suit an array to one way of cutting it."""
-        others = [found for found in statements(self.program.body) if found.name != self.kernel.statement.name]
+        own = {statement.name for statement in self.kernel.statements}
+        others = [found for found in statements(self.program.body) if found.name not in own]
         is_shared = any(access.data == operand.data for found in others if found.reads for access in found.accesses)
         return not is_shared and all(not d.spread and list(d.steps.values()) in ([], [1]) for d in operand.dimensions)

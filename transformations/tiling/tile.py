@@ -5,6 +5,8 @@ from softhier.ir.blocks import Blocks
 from softhier.ir.program import Program
 from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, replace_subgraphs
 from softhier.transformations.canonical.canonicalize import canonicalize
+from softhier.transformations.fusion.chain import Chains
+from softhier.transformations.fusion.estimate import best_plan
 from softhier.transformations.stencils.stencil import Stencil
 from softhier.transformations.step import NotApplicableError, Step
 from softhier.transformations.tiling.choice import Choice, check_fits
@@ -23,7 +25,7 @@ class Tile(Step):
             for i in map(tile_i:min(tile_i + 64, 1000)):  y[i] = 2 * x[i]
 
     Without sizes, a cost model chooses them for the dataflow. All kernels of a stencil get the same tile.
-    Kernels that are tiled already are left alone.
+    Kernels that are tiled already are left alone. A fused chain is taken apart if sizes or a dataflow are given.
     """
 
     name = "tile"
@@ -38,7 +40,11 @@ class Tile(Step):
         choice = Choice(program, self.dataflow, self.time_depth)
         ranks: list[int] = []
 
-        def offer(subgraph: Subgraph) -> Blocks | None:
+        def offer(subgraph: Subgraph | Chains) -> Blocks | None:
+            if isinstance(subgraph, Chains):
+                plan = None if self.sizes or self.dataflow else best_plan(subgraph)
+                ranks.extend([0] * bool(plan and not subgraph.tile))
+                return subgraph.tiled(plan.tile) if plan else None
             if any(statement.is_tiled and statement.axes for statement in subgraph.statements):
                 return subgraph.blocks if all(statement.is_tiled for statement in subgraph.statements) else None
             if not any(statement.axes for statement in subgraph.statements):

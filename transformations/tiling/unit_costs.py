@@ -7,16 +7,26 @@ from typing import Any
 import numpy as np
 
 from softhier.arch import Machine
-from softhier.ir.blocks import Statement
-from softhier.ir.indices import Symbol, ceil_quotient
+from softhier.ir.blocks import Statement, free_variables
+from softhier.ir.indices import Ranges, Symbol, bounds, ceil_quotient
 from softhier.ir.registers import full_value
-from softhier.ir.values import Operation, Read, parts, size_of
+from softhier.ir.values import Operation, Read, parts, reads, size_of
 from softhier.transformations.axes import runs_along
 from softhier.transformations.step import NotApplicableError
-from softhier.transformations.units.folding import reduction_cycles
+from softhier.transformations.units.folding import reduction_cycles, unit_reduction_cycles
 from softhier.transformations.units.to_vector import check_vector_operations
 
 Sizes = Mapping[Symbol, Any]
+
+
+def start_cycles(machine: Machine) -> float:
+    """Between two jobs of a unit."""
+    return 4 * machine.scalar.call_cycles + machine.control.job_cycles + 3 * machine.control.wait_cycles
+
+
+def transfer_latency(machine: Machine) -> float:
+    hbm = machine.hbm
+    return hbm.latency_cycles + hbm.wake_cycles + 2 * machine.dma.startup_cycles + sum(machine.mesh.shape)
 
 
 def mmu_cycles(machine: Machine, dtype: str, m: Any, n: Any, k: Any) -> Any:
@@ -41,6 +51,14 @@ def elementwise_cycles(machine: Machine, dtype: str, instructions: int, rows: An
     return rows * instructions * per_row / vector.units + vector.startup_cycles
 
 
+def job_cycles(machine: Machine, job: Statement, ranges: Ranges) -> float:
+    """Of a statement on the mesh, for its largest tile."""
+    tile = {axis.variable: max(1.0, bounds(axis.stop, ranges)[1]) for axis in job.axes}
+    if job.unit == "mmu":
+        return float(mmu_cycles(machine, next(iter(parts(job.value))).dtype, *tile.values()))
+    return float(statement_cycles(machine, job, tile))
+
+
 def statement_cycles(machine: Machine, statement: Statement, tile: Sizes) -> Any:
     """Off the matrix unit."""
     value, points = full_value(statement), math.prod(tile.values(), start=1.0)
@@ -51,12 +69,30 @@ def statement_cycles(machine: Machine, statement: Statement, tile: Sizes) -> Any
         return points * instructions * machine.scalar.load_cycles
     assert machine.vector is not None
     names = [part.name for part in set(parts(value)) if isinstance(part, Operation)]
-    instructions += sum((count - 1) * names.count(name) for name, count in machine.vector.routines.items())
+    operations = len(names) + sum((count - 1) * names.count(name) for name, count in machine.vector.routines.items())
     kept = math.prod((tile[axis.variable] for axis in statement.parallel_axes), start=1.0)
-    if statement.reduced_axes:
-        last = statement.parallel_axes[-1:]
-        is_row = not any(runs_along(access, [axis.variable for axis in last]) for access in statement.reads)
-        if is_row:
-            return reduction_cycles(machine, value.dtype, instructions, kept, points / kept, is_row).min(axis=0)
-    cols = tile[statement.parallel_axes[-1].variable]
-    return elementwise_cycles(machine, value.dtype, instructions, points / cols, cols)
+    last = [axis.variable for axis in statement.parallel_axes if np.max(tile[axis.variable]) > 1][-2:]
+    if statement.reduced_axes and not any(runs_along(access, last[-1:]) for access in statement.reads):
+        instructions += operations - len(names)
+        folding = reduction_cycles(machine, value.dtype, instructions, kept, points / kept, is_row=True).min(axis=0)
+        return np.minimum(folding, unit_reduction_cycles(machine, value.dtype, instructions - 4, kept, points / kept))
+    return points / kept * _plane_cycles(machine, statement, tile, last, operations) + machine.vector.startup_cycles
+
+
+def _plane_cycles(machine: Machine, statement: Statement, tile: Sizes, last: list[Symbol], operations: int) -> Any:
+    """A unit takes one strip after the other. Rows are one strip if all operands move with both of the `last` axes."""
+    vector, value = machine.vector, full_value(statement)
+    assert vector is not None
+    accesses = [statement.target, *reads(value)]
+    moves = [free_variables(access.index).intersection(last) for access in accesses]
+    share = np.ceil(math.prod(tile[axis.variable] for axis in statement.parallel_axes) / vector.units)
+    length = share if all(len(found) in (0, len(last)) for found in moves) else np.minimum(share, tile[last[-1]])
+    beats = np.ceil(length * max(size_of(part.dtype) for part in parts(value)) / vector.bytes_per_cycle)
+    dense = beats * (vector.access_slowdown + vector.sharing_slowdown * (vector.units - 1))
+    each = operations * beats + sum(
+        np.maximum(vector.access_cycles, dense if runs_along(access, last[-1:]) else length)
+        if found.intersection(last[-1:])
+        else machine.scalar.load_cycles
+        for access, found in zip(accesses, moves, strict=True)
+    )
+    return share / length * each

@@ -1,4 +1,4 @@
-"""Reduces along rows: strips are combined into a short vector, and that is folded until one value is left."""
+"""Reduces along rows. Unless the units do that, strips are combined into a short vector, which is then folded."""
 
 import math
 from dataclasses import replace
@@ -11,7 +11,7 @@ from softhier.ir.blocks import Axis, Statement
 from softhier.ir.indices import ZERO, Index, Ranges, bounds, modulo, quotient, substitute, tighten
 from softhier.ir.program import Program
 from softhier.ir.storage import ALIGNMENT, new_buffer, own
-from softhier.ir.values import Access, identity, size_of
+from softhier.ir.values import Access, identity, is_float, size_of
 
 _WIDTHS, _RADIX = (8, 32, 128, 512, 2048), 4
 _JOB_CYCLES = 100
@@ -43,6 +43,24 @@ def reduction_cycles(machine: Machine, dtype: str, accesses: int, kept: Any, len
             np.where((kept * width * size_of(dtype) <= most_bytes(machine)) & (width <= length), total, np.inf)
         )
     return np.array(np.broadcast_arrays(*cycles))
+
+
+def unit_reduction_cycles(machine: Machine, dtype: str, instructions: int, kept: Any, length: Any) -> Any:
+    """If each unit reduces whole rows itself, after that many loads and operations."""
+    vector = machine.vector
+    assert vector is not None
+    if "reduce" not in (vector.float_operations if is_float(dtype) else vector.integer_operations):
+        return np.inf
+    beats = np.ceil(length * size_of(dtype) / vector.bytes_per_cycle)
+    each = np.maximum(vector.access_cycles, beats * vector.access_slowdown) + instructions * beats
+    return np.ceil(kept / vector.units) * (each + vector.access_cycles) + _JOB_CYCLES
+
+
+def is_for_units(machine: Machine, statement: Statement, kept: int, length: int) -> bool:
+    """Whether they reduce its rows faster than any folding does."""
+    dtype, reads = statement.value.dtype, len(statement.reads)
+    folding = reduction_cycles(machine, dtype, 2 + reads, kept, length, is_row=True).min()
+    return bool(unit_reduction_cycles(machine, dtype, reads, kept, length) < folding)
 
 
 def _levels(width: int) -> list[int]:

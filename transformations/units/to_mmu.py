@@ -34,6 +34,11 @@ class ToMmu(UnitStep):
 
     name = "to-mmu"
 
+    def transform(self, program: Program) -> int:
+        # One product's result may be the next one's factor, so only the marks that were there bind.
+        self._given = {name: array.location.get("purpose") for name, array in program.arrays.items()}
+        return super().transform(program)
+
     def take(self, program: Program, statement: Statement, ranges: Ranges) -> list[Statement]:
         machine = program.machine
         product = mmu_product(statement, machine)
@@ -54,7 +59,7 @@ class ToMmu(UnitStep):
                     f"the MMU takes its {purpose} operand from {memory}, which is not supported yet"
                 )
             name = side.access.data if isinstance(side, Read) else None
-            if name and (marked := program.arrays[name].location.get("purpose", purpose)) != purpose:
+            if name and (marked := self._given.get(name) or purpose) != purpose:
                 raise NotApplicableError(f"{name} is marked as {marked}, but this product uses it as {purpose}")
 
         found = tiles.order(product.left) or tiles.order(product.right) or []

@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 
 import sympy
@@ -6,13 +7,13 @@ from softhier.arch import Machine
 from softhier.arch.machine import Vector
 from softhier.ir import registers
 from softhier.ir.blocks import Axis, Block, Loop, Statement, inside
-from softhier.ir.indices import ONE, ZERO, Ranges, affine_parts, substitute
+from softhier.ir.indices import ONE, ZERO, Ranges, affine_parts, bounds, substitute
 from softhier.ir.program import Program
 from softhier.ir.storage import SLOT
 from softhier.ir.values import COMPARISONS, USER_PREFIX, Operation, Position, Value, is_float, parts
 from softhier.transformations.axes import runs_along
 from softhier.transformations.step import NotApplicableError
-from softhier.transformations.units.folding import folded
+from softhier.transformations.units.folding import folded, is_for_units
 from softhier.transformations.units.uniform import uniform_parts, with_uniform_parts_first
 from softhier.transformations.units.unit_step import UnitStep, is_single, with_only
 
@@ -28,8 +29,8 @@ class ToVector(UnitStep):
 
         vector(1 plane, m rows, n columns): V_l1 = 0.5 * (U_l1 + U_l1)      # each operand with its own offset
 
-    One reduced axis can be the planes, which each unit goes through in order, or a row that is folded. Further axes
-    become loops. Apply ToMmu first, or products end up here.
+    One reduced axis can be the planes, which each unit goes through in order, or a row, which a unit reduces or
+    which is folded. Further axes become loops. Apply ToMmu first, or products end up here.
     """
 
     name = "to-vector"
@@ -46,8 +47,12 @@ class ToVector(UnitStep):
             return [Loop(outer[0].variable, ZERO, outer[0].stop, tuple(body))]
         *first, statement = with_uniform_parts_first(program, statement)
         steps = None
+        is_row = bool(reduced) and any(runs_along(access, [reduced[0].variable]) for access in statement.reads)
+        if is_row:
+            *kept, length = (bounds(axis.stop, ranges)[1] for axis in (*parallel, *reduced))
+            if is_for_units(program.machine, statement, math.prod(kept), length):
+                return [*first, _job_over(program, statement, [*parallel, *reduced])]
         if reduced and len(parallel) <= 1:
-            is_row = any(runs_along(access, [reduced[0].variable]) for access in statement.reads)
             steps = folded(program, statement, ranges, parallel, reduced[0], is_row)
         return [*first, *(_as_job(program, step, ranges) for step in steps or [statement])]
 
@@ -75,9 +80,13 @@ def _with_runs_joined(statement: Statement, ranges: Ranges) -> Statement:
 def _as_job(program: Program, statement: Statement, ranges: Ranges) -> Statement:
     parallel, reduced = _wide_axes(statement, ranges)
     parallel = parallel or list(statement.parallel_axes[-1:])
-    spare = [Axis(program.new_variable(name), ZERO, ONE) for name in ("plane", "line", "lane")]
-    planes = reduced or parallel[:-2] or spare[:1]
-    job = with_only(replace(statement, unit="vector"), (*planes, *[*spare[1:], *parallel][-2:]))
+    lines = [Axis(program.new_variable(name), ZERO, ONE) for name in ("line", "lane")]
+    return _job_over(program, statement, [*(reduced or parallel[:-2]), *[*lines, *parallel][-2:]])
+
+
+def _job_over(program: Program, statement: Statement, axes: list[Axis]) -> Statement:
+    spare = [Axis(program.new_variable(name), ZERO, ONE) for name in ("plane", "line")]
+    job = with_only(replace(statement, unit="vector"), (*spare[: 3 - len(axes)], *axes))
     needed = registers.register_count(registers.instructions(job))
     if needed > registers.REGISTERS or len(set(statement.accesses)) > registers.OPERANDS:
         raise NotApplicableError(f"it needs more than {registers.REGISTERS} registers or operands")

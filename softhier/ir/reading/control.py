@@ -16,7 +16,7 @@ from dace.sdfg.state import (
     ReturnBlock,
 )
 
-from softhier.ir.blocks import CONTROL, Block, Blocks, Let, Loop, While, only_if
+from softhier.ir.blocks import CONTROL, Block, Blocks, Fused, Let, Loop, While, only_if
 from softhier.ir.indices import ALWAYS, ZERO, Index, as_condition, narrowed, negated
 from softhier.ir.operations import Operand, operate, select
 from softhier.ir.reading.dataflow import StateReader, counted
@@ -24,6 +24,7 @@ from softhier.ir.reading.scope import ChangingError, Scope
 from softhier.ir.reading.sources import source_of_block
 from softhier.ir.reading.symbols import assign_symbol, forget, hold_symbol, with_data_as_indices
 from softhier.ir.values import Access
+from softhier.ir.writing import FUSED
 
 # While a jump is under way, a variable has its number, and the blocks that it passes do nothing.
 _CONTINUE, _BREAK, _RETURN = 1, 2, 3
@@ -221,7 +222,11 @@ def _reads_control(block: ControlFlowBlock | None) -> bool:
 
 
 def _read_own_loop(region: LoopRegion, scope: Scope, changed: set[str]) -> Blocks | None:
-    """A Let or a While, as `write_program` spells them."""
+    """A Let, a While or a Fused, as `write_program` spells them."""
+    if region.label.startswith(FUSED):
+        once = Fused(scope.new_variable(region.loop_variable), ZERO, ZERO + 1, ())
+        scope.enter(region.loop_variable, once)
+        return (replace(once, body=read_region(region, scope)),)
     exits = [block for block in region.nodes() if isinstance(block, ConditionalBlock) and _reads_control(block)]
     if not (exits or _reads_control(region)) or (limits := _limits(region)) is None:
         return None

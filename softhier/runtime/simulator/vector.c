@@ -273,14 +273,29 @@ void sh_vfma(sh_type type, int sum, int a, int b)
     issue_accumulation(beats(type), sum, a, b);
 }
 
-sh_value sh_vreduce(sh_op op, sh_type type, sh_value start, int a)
+static sh_value reduced(sh_op op, sh_type type, sh_value start, int a, int to)
 {
     const sh_value *values = vector_register(a);
-    issue_operation(beats(type), NO_REGISTER, a, NO_REGISTER, NO_REGISTER);
+    issue_operation(beats(type), to, a, NO_REGISTER, NO_REGISTER);
     if (count_operation())
         for (int64_t i = 0; i < strip.length; i++)
             apply_operation(op, type, &start, &start, &values[i], 1);
     return start;
+}
+
+sh_value sh_vreduce(sh_op op, sh_type type, sh_value start, int a) { return reduced(op, type, start, a, NO_REGISTER); }
+
+/* As with RISC-V's reductions, the total lands in a register's first element, and is stored from there. */
+void sh_vreduce_into(sh_op op, sh_type type, int number, int a)
+{
+    sh_value total = reduced(op, type, sh_vfirst(number), a, a);
+    if (!strip.job->whole_rows)
+        fault("a vector job reduces into an operand, but its units may share a row");
+    const sh_operand *operand = use_operand(number, WRITES);
+    track_strip(number, 1, WRITES);
+    issue_access(a, 1, WRITES);
+    if (!machine.timing_only)
+        store_values(strip_start(number), &total, operand->buffer->type, 1, 1);
 }
 
 void sh_vselect(sh_type type, int to, int condition, int a, int b)
@@ -353,7 +368,7 @@ void sh_vector(void (*function)(void), const sh_vector_job *job)
     while (group * job->registers > SH_VECTOR_REGISTERS)
         group /= 2;
     memset(&strip, 0, sizeof strip);
-    sh_vector_job joined = with_rows_joined(*job);
+    sh_vector_job joined = job->whole_rows ? *job : with_rows_joined(*job);
     strip.function = function;
     strip.job = &joined;
     strip.given_cols = job->cols;
@@ -361,6 +376,8 @@ void sh_vector(void (*function)(void), const sh_vector_job *job)
 
     Cycle slowest = 0;
     int64_t elements = job->rows * job->cols, share = ceil_div(elements, machine.vector_units);
+    if (job->whole_rows)
+        share = ceil_div(job->rows, machine.vector_units) * job->cols;
     for (int64_t first = 0; first < elements; first += share)
         slowest = sh_max(slowest, run_share(first, sh_min(elements, first + share), ceil_div(elements, share)));
     hold_operands();

@@ -1,0 +1,204 @@
+"""Applies a description to a chain: its right operands are those that all rows need, its accumulators the sums over
+the column."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import sympy
+
+from softhier.ir.blocks import Axis, Block, Blocks, Loop, Statement, statements, substituted, with_statements
+from softhier.ir.indices import (
+    ALWAYS,
+    STEP,
+    ZERO,
+    Index,
+    Symbol,
+    ceil_quotient,
+    digits,
+    maximum,
+    minimum,
+    modulo,
+    negated,
+    substitute,
+)
+from softhier.ir.nests import used_variables
+from softhier.ir.storage import own
+from softhier.ir.values import Constant, identity, size_of
+from softhier.transformations.bsp.collectives import Collective
+from softhier.transformations.bsp.description import Load, Multicast, Role
+from softhier.transformations.bsp.schedule import Schedule
+from softhier.transformations.bsp.wiring import Payload, Wiring, on_tile
+from softhier.transformations.fusion.holdings import Holding, Holdings, Item, Move, Repeat
+from softhier.transformations.memory.windows import Window, window_variables
+
+_LEAST_MULTICAST_BYTES = 2048  # Less is sooner read by each cluster.
+
+
+def is_worth_a_multicast(size: Any) -> Any:
+    return size >= _LEAST_MULTICAST_BYTES
+
+
+class ChainWiring(Wiring):
+    def __init__(self, holdings: Holdings, schedule: Schedule, tile: Mapping[Symbol, int]) -> None:
+        super().__init__(holdings.program, schedule)
+        self.holdings, self.chain = holdings, holdings.chain
+        chain, program, extents = self.chain, self.program, holdings.chains.directions.extents
+        self.like = replace(holdings.chains.statements[0], grid=self.grid)
+        self.sizes = holdings.chains.extents | dict(tile)
+        self.tile = {name: (ZERO, extent) for name, extent in extents.items()}
+        self.rounds: list[Loop] = []
+        batch, rows, layer = schedule.indices(self.description.compute, 3)
+        for names, number, span, label in (
+            (chain.batch, batch, schedule.grid[0], "batch_round"),
+            ((*chain.stacked, chain.row), rows, schedule.grid[2], "row_round"),
+        ):
+            counts = [ceil_quotient(chain.extent(name), tile.get(name, 1)) for name in names]
+            if (rounds := ceil_quotient(math.prod(counts), span)) > 1:
+                self.rounds.append(Loop(program.new_variable(label), ZERO, ZERO + rounds, ()))
+                number += span * self.rounds[-1].variable
+            for name, at in zip(names, digits(number, counts), strict=False):
+                self._cut(name, tile.get(name, 1) * at, ZERO + chain.extent(name))
+        share = ceil_quotient(chain.extent(chain.column), schedule.grid[1])
+        self.slices = Loop(
+            program.new_variable("slice"), ZERO, ZERO + ceil_quotient(share, tile.get(chain.column, 1)), ()
+        )
+        self.slice = self.slices.variable if self.slices.stop > 1 else ZERO
+        end = minimum(chain.extent(chain.column), share * (layer + 1))
+        self._cut(chain.column, share * layer + tile.get(chain.column, 1) * self.slice, end)
+        self.buffers = {
+            place: self.add_buffer(
+                place.operand.data,
+                (self._capacity(place),),
+                int(self.slices.stop) if holdings.keeps_slices(place) else 1,
+            )
+            for place in dict.fromkeys(holdings.places.values())
+        }
+        self.near = {
+            (access, is_target): self._window(found).local(self._buffer(found), access, self._slot(found))
+            for found in holdings.all
+            for access in found.operand.accesses
+            for is_target in (False, True)
+        }
+        self.hoisted: list[list[Block]] = [[] for _ in self.rounds]  # before each of the rounds' loops
+        reduction = schedule.reduction
+        self.is_root = substitute(Collective(self, reduction, "", 0).is_root, {STEP: 0}) if reduction else ALWAYS
+
+    def _cut(self, name: Symbol, start: Index, end: Index) -> None:
+        if name in self.tile:
+            self.tile[name] = start, maximum(0, minimum(self.sizes[name], end - start))
+
+    def _capacity(self, holding: Holding) -> int:
+        return math.prod(holding.operand.lengths(self.sizes))
+
+    def _window(self, holding: Holding) -> Window:
+        return holding.operand.window(self.program, self.tile)
+
+    def _buffer(self, holding: Holding) -> str:
+        return self.buffers[self.holdings.places[holding]]
+
+    def _slot(self, holding: Holding) -> Index:
+        return self.slice if self.holdings.keeps_slices(holding) else ZERO
+
+    def _run_of(self, holding: Holding) -> Payload:
+        (element,) = window_variables(self.program, 1)
+        place = own(self._buffer(holding), (element,), self._slot(holding))
+        return place, (Axis(element, ZERO, self._window(holding).size),)
+
+    def blocks(self) -> Blocks:
+        items = self.holdings.items
+        last = max(
+            (at for at, item in enumerate(items) if isinstance(item, Repeat) and not item.loop), default=len(items)
+        )
+        body: list[Block] = []
+        for at, item in enumerate(items):
+            wired = tuple(self._wired([item], None))
+            if isinstance(item, Repeat) and not item.loop and self.schedule.reduction:
+                wired = self._combined(item, wired, body, is_last=at == last)
+            is_idle = at > last and not isinstance(item, Move)  # Only the root has the totals.
+            body += with_statements(wired, self._on_the_root) if is_idle else wired
+        for loop, before in reversed(list(zip(self.rounds, self.hoisted, strict=True))):
+            body = [*before, replace(loop, body=tuple(body))]
+        return self.folded(body)
+
+    def _on_the_root(self, statement: Statement) -> list[Statement]:
+        is_load = any(not self.program.in_l1(access) for access in statement.reads)
+        return [statement if is_load else replace(statement, when=statement.when & self.is_root)]
+
+    def _wired(self, items: Sequence[Item], clock: Index | None) -> Iterator[Block]:
+        """`clock` is the variable of the innermost loop around the items."""
+        for item in items:
+            if isinstance(item, Statement):
+                yield self._compute(item)
+            elif isinstance(item, Repeat) and not item.loop and self.slices.stop == 1:
+                yield from self._wired(item.body, clock)
+            elif isinstance(item, Repeat):
+                loop = item.loop or self.slices
+                yield replace(loop, body=tuple(self._wired(item.body, loop.variable)))
+            elif item.is_store:
+                window, is_sliced = self._window(item.holding), self.chain.column in item.holding.moves_with
+                near = window.local(self._buffer(item.holding), slot=self._slot(item.holding))
+                store = self.program.copy(window.element, near, window.axes, self.like)
+                yield store if is_sliced else replace(store, when=self.is_root)
+            else:
+                yield from self._load(item.holding, clock)
+
+    def _compute(self, statement: Statement) -> Statement:
+        placed = replace(statement, grid=self.grid)
+        if isinstance(statement.value, Constant) and not statement.combine:
+            holding = self.holdings.of(statement.target)
+            if len(holding.operand.accesses) == 1 and not any(found.spread for found in holding.operand.dimensions):
+                target, axes = self._run_of(holding)  # The DMA clears one run.
+                return replace(placed, target=target, axes=axes)
+        return on_tile(placed, {name: self.tile[name] for name in statement.variables}, self.near)
+
+    def _load(self, holding: Holding, clock: Index | None) -> Blocks:
+        """One that is the same in every round goes before their loop."""
+        window, size = (
+            self._window(holding),
+            self._capacity(holding) * size_of(self.program.type_of(holding.operand.data)),
+        )
+        near = window.local(self._buffer(holding), slot=self._slot(holding))
+        blocks: Blocks = (load := self.program.copy(near, window.element, window.axes, self.like),)
+        moving = [at + 1 for at, loop in enumerate(self.rounds) if loop.variable in used_variables(load)]
+        is_steady = clock is None and self.holdings.is_common(holding) and max(moving, default=0) < len(self.rounds)
+        actions = [found for found in self.description.distribution if found.operand == Role.RIGHT]
+        multicast = next((found for found in actions if isinstance(found, Multicast)), None)
+        if (
+            multicast
+            and self.schedule.group_size(multicast) > 1
+            and self.holdings.is_common(holding)
+            and is_worth_a_multicast(size)
+        ):
+            when = sympy.Or(*(self.schedule.condition(found.when) for found in actions if isinstance(found, Load)))
+            turn = modulo((clock or ZERO) + self.holdings.all.index(holding), self.schedule.steps)
+            blocks = substituted((replace(load, when=when), *self._multicast(multicast, holding)), {STEP: turn})
+        if is_steady:
+            self.hoisted[max(moving, default=0)] += blocks
+        return () if is_steady else blocks
+
+    def _multicast(self, action: Multicast, holding: Holding) -> Blocks:
+        groups = Collective(self, action, holding.operand.data, self._capacity(holding))
+        found = groups.multicast(self._run_of(holding), self.schedule.condition(action.when))
+        return (found,) if isinstance(found, Loop) else self.exchange([found])
+
+    def _combined(self, slices: Repeat, wired: Blocks, before: list[Block], is_last: bool) -> Blocks:
+        """Only the root's accumulators begin with their old values. The others get the totals if they go on."""
+        assert self.schedule.reduction is not None
+        back = next(found for found in self.description.distribution if found.operand == Role.ACCUMULATOR)
+        assert isinstance(back, Multicast)
+        for found in slices.body:
+            if not isinstance(found, Statement) or not found.combine or self.chain.is_sliced(found.target.data):
+                continue
+            holding, neutral = self.holdings.of(found.target), identity(found.combine, found.value.dtype)
+            run, placed = self._run_of(holding), replace(found, grid=self.grid)
+            writers = [other for other in statements(before) if other.target.data == run[0].data]
+            if not writers or (writers[-1].value, writers[-1].axes, writers[-1].combine) != (neutral, run[1], None):
+                clear = Statement(f"clear_{run[0].data}", run[0], neutral, run[1], None, found.source, self.grid)
+                wired = (replace(clear, when=negated(self.is_root)), *wired)
+            groups = Collective(self, self.schedule.reduction, holding.operand.data, self._capacity(holding))
+            wired += substituted(
+                (*groups.reduction(run, placed), *(() if is_last else self._multicast(back, holding))), {STEP: 0}
+            )
+        return wired

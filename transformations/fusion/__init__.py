@@ -1,0 +1,1 @@
+"""Keeping the results of one kernel on the chip for the next."""

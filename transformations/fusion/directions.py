@@ -1,0 +1,139 @@
+"""Which axes of several kernels are the same one, because they walk through the same dimension of an array."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from networkx.utils import UnionFind
+
+from softhier.ir.blocks import (
+    Axis,
+    Block,
+    Blocks,
+    Loop,
+    Statement,
+    inside,
+    nested,
+    sites,
+    statements,
+    substituted,
+    with_statements,
+    written_arrays,
+)
+from softhier.ir.indices import ZERO, Index, Ranges, Symbol, substitute, variable
+from softhier.ir.program import Program, unused_variable
+from softhier.ir.values import Access
+from softhier.transformations.canonical.dependences import is_local
+
+_Node = tuple[int, Symbol]  # a statement's number, and one of its axes
+_Walk = tuple[_Node, Index, Index]  # with the first index that it reaches in a dimension, and the one after the last
+
+
+@dataclass(frozen=True)
+class Directions:
+    """The blocks with one variable for each direction, counted from zero.
+
+    Along those that are `free`, no statement uses what another has written at another position.
+    """
+
+    blocks: Blocks
+    extents: dict[Symbol, Index]
+    free: list[Symbol]
+    originals: list[dict[Symbol, Symbol]]  # for each statement, the direction of each axis as it was
+
+    @property
+    def shared(self) -> list[Symbol]:
+        """The free ones that are parallel axes of every statement."""
+        found = [{axis.variable for axis in statement.parallel_axes} for statement in statements(self.blocks)]
+        return [name for name in self.free if all(name in parallel for parallel in found)]
+
+    @property
+    def are_related(self) -> bool:
+        """Whether there is anything to share out: rows, or else the only axis of vectors."""
+        found = [statement.variables for statement in statements(self.blocks) if statement.axes]
+        return bool(self.shared or (found and any(all(name in own for own in found) for name in self.free)))
+
+
+def directions_of(program: Program, blocks: Blocks, ranges: Ranges) -> Directions:
+    blocks = _with_own_counters(blocks, [])
+    found, written = statements(blocks), written_arrays(blocks)
+    uses: dict[tuple[str, int], list[tuple[int, Access]]] = defaultdict(list)
+    for number, statement in enumerate(found):
+        for access in statement.accesses:
+            for dimension in range(len(access.index)):
+                uses[access.data, dimension].append((number, access))
+
+    same, bound = UnionFind(), set[_Node]()
+    for (name, dimension), touching in uses.items():
+        walks = [_walk(number, found[number], access, dimension) for number, access in touching]
+        if name in written and _are_alike(walks) and _stays_put(program, blocks, ranges, name, walks[0]):
+            same.union(*(walk[0] for walk in filter(None, walks)))
+        elif name in written:
+            bound |= {(n, own) for n, a in touching for own in found[n].variables if a.index[dimension].has(own)}
+    for nodes in list(same.to_sets()):
+        bound |= nodes if nodes & bound or len({number for number, _ in nodes}) < len(nodes) else set()
+    for (name, dimension), touching in uses.items():  # What is only read need not be fetched twice.
+        first, *others = (_walk(number, found[number], access, dimension) for number, access in touching)
+        for walk in others if first and name not in written else ():
+            if first and walk and _are_alike([first, walk]) and not {first[0], walk[0]} & bound:
+                roots = {same[first[0]], same[walk[0]]}
+                numbers = [node[0] for node in list(same) if same[node] in roots]
+                if len(set(numbers)) == len(numbers):
+                    same.union(*roots)
+
+    names: dict[_Node, Symbol] = {}
+    originals: list[dict[Symbol, Symbol]] = [{} for _ in found]
+    extents, free = {}, []
+    for number, statement in enumerate(found):
+        for axis in statement.axes:
+            node = number, axis.variable
+            if node in bound and axis.extent == 1 and axis in statement.parallel_axes:
+                continue
+            name = names.setdefault(node if node in bound else same[node], variable(f"__axis_{len(names)}"))
+            originals[number][axis.variable], extents[name] = name, axis.extent
+            free += [name] if node not in bound and axis.extent.is_Integer and name not in free else []
+    return Directions(_renamed(blocks, iter(originals)), extents, free, originals)
+
+
+def _with_own_counters(blocks: Blocks, taken: list[Symbol]) -> Blocks:
+    result: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Loop):
+            taken.append(name := unused_variable(block.variable.name, list(map(str, taken))))
+            body = _with_own_counters(substituted(block.body, {block.variable: block.start + block.step * name}), taken)
+            block = Loop(name, ZERO, ZERO + len(range(block.start, block.stop, block.step)), body)
+        result.append(block)
+    return tuple(result)
+
+
+def _walk(number: int, statement: Statement, access: Access, dimension: int) -> _Walk | None:
+    """If one axis goes through this dimension in steps of one, and through no other."""
+    index = access.index[dimension]
+    axes = [axis for axis in statement.axes if index.has(axis.variable)]
+    if len(axes) != 1 or (rest := index - axes[0].variable).has(axes[0].variable):
+        return None
+    if sum(other.has(axes[0].variable) for other in access.index) > 1:
+        return None
+    return (number, axes[0].variable), axes[0].start + rest, axes[0].stop + rest
+
+
+def _are_alike(walks: list[_Walk | None]) -> bool:
+    return None not in walks and len({walk[1:] for walk in filter(None, walks)}) == 1
+
+
+def _stays_put(program: Program, blocks: Blocks, ranges: Ranges, name: str, walk: _Walk | None) -> bool:
+    """Whether no loop moves the walk, unless it begins the array anew."""
+    assert walk is not None
+    moving = [loop for loop in nested(blocks) if isinstance(loop, Loop) and (walk[1] + 2 * walk[2]).has(loop.variable)]
+    around = {name: span for site in sites(blocks, ranges) for name, span in site.ranges.items()}
+    return all(is_local(program, name, loop.body, inside(around, loop)) for loop in moving)
+
+
+def _renamed(blocks: Blocks, originals: Iterator[dict[Symbol, Symbol]]) -> Blocks:
+    def renamed(statement: Statement) -> list[Statement]:
+        names = next(originals)
+        point = {axis.variable: axis.start + names.get(axis.variable, 0) for axis in statement.axes}
+        axes = tuple(Axis(names[a.variable], ZERO, a.extent, a.tile) for a in statement.axes if a.variable in names)
+        return [replace(statement.with_indices(lambda index: substitute(index, point)), axes=axes)]
+
+    return with_statements(blocks, renamed)

@@ -1,0 +1,227 @@
+"""Finds the cheapest way to cut a program into parts that go on the mesh as one."""
+
+import contextlib
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from softhier.ir.blocks import (
+    Block,
+    Blocks,
+    Branch,
+    Fused,
+    Loop,
+    Statement,
+    Task,
+    inside,
+    is_counted,
+    statements,
+    written_arrays,
+)
+from softhier.ir.indices import ZERO, Ranges, bounds
+from softhier.ir.program import Program
+from softhier.transformations.bsp.subgraphs import Kernel, fused_subgraph, kernels_of, stencil_at_start
+from softhier.transformations.canonical.dependences import is_local
+from softhier.transformations.canonical.lets import is_control
+from softhier.transformations.canonical.temporaries import with_inlined
+from softhier.transformations.fusion.chain import can_be_chained
+from softhier.transformations.fusion.epilogue import tile_bytes
+from softhier.transformations.fusion.estimate import best_plan, weighed
+from softhier.transformations.fusion.groups import groups_of
+from softhier.transformations.memory.windows import irregular_index
+from softhier.transformations.products import suited_product
+from softhier.transformations.step import NotApplicableError
+from softhier.transformations.tiling.choice import Choice
+from softhier.transformations.tiling.unit_costs import transfer_latency
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Its cost takes long to estimate, and is only needed if `floor` leaves it a chance."""
+
+    blocks: Blocks
+    is_fused: bool
+    floor: float
+    estimate: Callable[[], float]
+
+    @functools.cached_property
+    def cost(self) -> float:
+        return self.estimate()
+
+
+def cost_of(parts: Sequence[Part]) -> float:
+    return sum(part.cost for part in parts)
+
+
+def cheapest(options: list[list[Part]]) -> list[Part]:
+    best, *others = sorted(options, key=lambda parts: sum(part.floor for part in parts))
+    for parts in others:
+        ours, theirs = ([part for part in one if part not in other] for one, other in ((parts, best), (best, parts)))
+        if sum(part.floor for part in ours) < cost_of(theirs) and cost_of(ours) < cost_of(theirs):
+            best = parts
+    return best
+
+
+class Options:
+    """`reasons` says, by a statement's name, why it is not fused with those before it."""
+
+    def __init__(self, program: Program, keep_products: bool = False) -> None:
+        self.program, self.keep_products = program, keep_products
+        self.choice = Choice(program, None)
+        self.reasons: dict[str, str] = {}
+        self.inlined = 0
+
+    def blocks(self, parts: Sequence[Part]) -> Blocks:
+        once = Fused(self.program.new_variable("once"), ZERO, ZERO + 1, ())
+        return tuple(b for part in parts for b in ([replace(once, body=part.blocks)] if part.is_fused else part.blocks))
+
+    def best(self, blocks: Blocks, ranges: Ranges) -> list[Part]:
+        parts: list[Part] = []
+        for is_open, run in runs_of(self.program, blocks, ranges):
+            if is_open:
+                groups = groups_of(self.program, run, ranges)
+                parts += self._with_prologues([p for group in groups for p in self._cut(group, ranges)], ranges)
+            elif len(run) == 1 and isinstance(run[0], Loop | Branch) and not is_settled(self.program, run[0], ranges):
+                parts.append(self._within(run[0], ranges))
+            else:
+                parts.append(Part(run, False, 0, lambda: 0.0))
+        return parts
+
+    def _within(self, block: Loop | Branch, ranges: Ranges) -> Part:
+        inner = self.best(block.body, inside(ranges, block) if isinstance(block, Loop) else ranges)
+        turns = max(1, bounds(block.stop - block.start, ranges)[1] // block.step) if is_counted(block) else 1
+        return Part(
+            (replace(block, body=self.blocks(inner)),),
+            False,
+            turns * sum(part.floor for part in inner),
+            lambda: turns * cost_of(inner),
+        )
+
+    def _cut(self, pieces: list[Blocks], ranges: Ranges) -> list[Part]:
+        """A stage is a reduction or a loop, with the element-wise statements that follow it."""
+        starts = [
+            at
+            for at, piece in enumerate(pieces)
+            if not at or any(s.combine for s in statements(piece)) or isinstance(piece[0], Loop)
+        ]
+        ends = [*starts, len(pieces)]
+        best: dict[int, list[Part]] = {0: []}
+        for first, stop in itertools.pairwise(ends):
+            options = [[*best[first], *parts] for parts in self._ways_for_stage(pieces[first:stop], ranges)]
+            misses = 0
+            for start in reversed([at for at in starts if at < first]):
+                whole = self._fused(pieces[start:stop], ranges)
+                options += [[*best[start], whole]] if whole else []
+                if (misses := 0 if whole else misses + 1) > 1:
+                    break
+            best[stop] = cheapest(options)
+        for part in best[len(pieces)][1:]:
+            self.reasons.setdefault(statements(part.blocks)[-1].name, "it is estimated to be faster apart")
+        return best[len(pieces)]
+
+    def _ways_for_stage(self, pieces: list[Blocks], ranges: Ranges) -> Iterator[list[Part]]:
+        apart = [
+            self._within(piece[0], ranges) if isinstance(piece[0], Loop) else self._alone(piece, ranges)
+            for piece in pieces
+        ]
+        for length in range(len(pieces), 0 if isinstance(pieces[0][0], Loop) else 1, -1):
+            if whole := self._fused(pieces[:length], ranges, only_kernel=length < len(pieces)):
+                yield [whole, *apart[length:]]
+        yield apart
+
+    def _alone(self, piece: Blocks, ranges: Ranges) -> Part:
+        return self._of_kernels(piece, list(kernels_of(piece, ranges)), is_fused=False)
+
+    def _of_kernels(self, blocks: Blocks, kernels: list[Kernel], is_fused: bool) -> Part:
+        return Part(blocks, is_fused, sum(map(self._floor, kernels)), lambda: sum(map(self._kernel_cost, kernels)))
+
+    def _floor(self, kernel: Kernel) -> float:
+        """Each operand moves once, and the matrix units are never idle."""
+        machine = self.program.machine
+        traffic = sum(tile_bytes(self.program, operand, kernel.extents) for operand in kernel.operands)
+        cycles = traffic / machine.hbm_bytes_per_cycle
+        if machine.mmu and (product := suited_product(kernel.statement, machine)):
+            rate = machine.mesh.clusters * machine.mmu.rows * machine.mmu.columns * machine.mmu.rate(product.left.dtype)
+            cycles = max(cycles, math.prod(kernel.extents.values()) / rate)
+        return weighed(machine, cycles, traffic) + 3 * transfer_latency(machine)
+
+    def _kernel_cost(self, kernel: Kernel) -> float:
+        """With the barrier after it."""
+        machine, found = self.program.machine, None
+        with contextlib.suppress(NotApplicableError):
+            found = self.choice.best_mapping(kernel)
+        between = machine.noc.barrier_cycles + transfer_latency(machine)
+        return weighed(machine, found.cycles, found.hbm_bytes) + between if found else math.inf
+
+    def _fused(self, pieces: list[Blocks], ranges: Ranges, only_kernel: bool = False) -> Part | None:
+        blocks = tuple(itertools.chain(*pieces))
+        try:
+            subgraph = fused_subgraph(self.program, blocks, ranges)
+            if isinstance(subgraph, Kernel):
+                return self._of_kernels(blocks, [subgraph], is_fused=True)
+            if only_kernel or self.keep_products:
+                return None
+            if not (plan := best_plan(subgraph)):
+                raise NotApplicableError("no block of the rows fits L1 together with what they need")
+        except NotApplicableError as reason:
+            self.reasons.setdefault(statements(blocks)[-1].name, str(reason))
+            return None
+        return Part(blocks, True, plan.cost, lambda: plan.cost)
+
+    def _with_prologues(self, parts: list[Part], ranges: Ranges) -> list[Part]:
+        """An element-wise statement that only a product needs is worked out on that product's tiles."""
+        for first, second in itertools.combinations(range(len(parts)), 2):
+            producer, consumer = parts[first].blocks[0], parts[second]
+            if len(parts[first].blocks) > 1 or not isinstance(producer, Statement) or producer.combine:
+                continue
+            name, between = producer.target.data, [b for part in parts[first + 1 : second] for b in part.blocks]
+            readers = [
+                found
+                for found in consumer.blocks
+                if isinstance(found, Statement) and any(a.data == name for a in found.reads)
+            ]
+            if len(readers) != 1 or not suited_product(readers[0], self.program.machine):
+                continue
+            if not is_local(self.program, name, (producer, readers[0]), ranges):
+                continue
+            if written_arrays([*between, *consumer.blocks]) & {access.data for access in producer.reads}:
+                continue
+            inlined = with_inlined(producer, readers[0], ranges)
+            if not inlined or irregular_index(inlined) or not suited_product(inlined, self.program.machine):
+                continue
+            blocks = tuple(inlined if block is readers[0] else block for block in consumer.blocks)
+            joined = (
+                self._fused([blocks], ranges, only_kernel=True) if consumer.is_fused else self._alone(blocks, ranges)
+            )
+            if joined and joined.cost < parts[first].cost + consumer.cost:
+                self.inlined += 1
+                rest = [*parts[:first], *parts[first + 1 : second], joined, *parts[second + 1 :]]
+                return self._with_prologues(rest, ranges)
+        return parts
+
+
+def is_settled(program: Program, block: Block, ranges: Ranges) -> bool:
+    """Whether its kernels stay on the chip in another way."""
+    return isinstance(block, Task | Fused) or stencil_at_start(program, (block,), ranges) is not None
+
+
+def runs_of(program: Program, blocks: Blocks, ranges: Ranges) -> Iterator[tuple[bool, Blocks]]:
+    """Stretches that are open to fusion, and what stands between them."""
+    start = at = 0
+    while at < len(blocks):
+        stencil = None if is_control(blocks[at]) else stencil_at_start(program, blocks[at:], ranges)
+        if not stencil and can_be_chained(blocks[at : at + 1]) and all(map(_is_open, statements([blocks[at]]))):
+            at += 1
+            continue
+        length = stencil[1] if stencil else 1
+        yield from [(True, blocks[start:at])] * (at > start)
+        yield False, blocks[at : at + length]
+        start = at = at + length
+    yield from [(True, blocks[start:])] * (at > start)
+
+
+def _is_open(statement: Statement) -> bool:
+    is_placed = statement.grid or is_control(statement) or any(axis.tile for axis in statement.axes)
+    return not is_placed and not irregular_index(statement) and (bool(statement.combine) or not statement.reduced_axes)

@@ -1,0 +1,183 @@
+"""Writes a softmax's kernels as one loop over blocks of columns."""
+
+from collections.abc import Generator, Iterator
+from dataclasses import replace
+
+import numpy as np
+from dace import data
+
+from softhier.ir.blocks import Axis, Blocks, Loop, Statement
+from softhier.ir.indices import ZERO, ceil_quotient, minimum, substitute
+from softhier.ir.operations import operate
+from softhier.ir.program import Program
+from softhier.ir.storage import dace_type, shape_of
+from softhier.ir.values import Access, Operation, Read, Value, cast, constant
+from softhier.transformations.fusion.softmax import Softmax
+from softhier.transformations.fusion.weights import Term
+from softhier.transformations.products import suited_product
+from softhier.transformations.step import NotApplicableError
+from softhier.transformations.units.to_vector import check_vector_operations
+
+
+class RunningLoop:
+    """The sums are relative to `shift`: the maximum so far, but finite, so that masked blocks count as zero."""
+
+    def __init__(self, program: Program, softmax: Softmax, block: int) -> None:
+        self.program, self.softmax, self.block = program, softmax, block
+        self.maximum, self.column, self.weights = softmax.maximum, softmax.column, softmax.weights
+        self.turn, dtype = program.new_variable("block"), softmax.maximum.value.dtype
+        self.peak, self.lowest = program.read(self.maximum.target), constant(float(np.finfo(dtype).min), dtype)
+        self.shift, self.fading, self.rest = (self._like(self.peak, name) for name in ("shift", "fading", "rest"))
+        self.sliced = {
+            name: self._block_of(piece[-1].target)
+            for name, piece in softmax.pieces.items()
+            if name in softmax.looped and name not in softmax.running
+        }
+        self.before: list[Statement] = [self._for_rows(self.shift, self.lowest)]
+        self.constants: list[Statement] = []
+        self.totals: dict[str, Read] = {}
+        self.faded: dict[Read | None, Read] = {}  # of a total, before this block is added
+
+    def _like(self, like: Read, suffix: str, shape: list[int] | None = None) -> Read:
+        array = data.Array(
+            dace_type(like.dtype), shape or shape_of(self.program.arrays[like.access.data]), transient=True
+        )
+        return Read(
+            Access(self.program.add_array(f"{like.access.data}_{suffix}", array), like.access.index), like.dtype
+        )
+
+    def _block_of(self, target: Access) -> Access:
+        pairs = list(zip(target.index, shape_of(self.program.arrays[target.data]), strict=True))
+        shape = [self.block if index.has(self.column) else length for index, length in pairs]
+        name = self._like(self.program.read(target), "block", shape).access.data
+        return Access(name, tuple(self.column if index.has(self.column) else index for index, _ in pairs))
+
+    def _for_rows(self, target: Read, value: Value, like: Statement | None = None) -> Statement:
+        like = like or self.maximum
+        return replace(
+            like, target=target.access, value=cast(value, target.dtype), axes=like.parallel_axes, combine=None
+        )
+
+    def _weight(self, value: Value, score: Value | None, peak: Value) -> Value:
+        """With these in place of x and max(x) in `x - max(x)`."""
+        if not isinstance(value, Operation):
+            return value
+        if value.name == "sub" and value.operands == (self.maximum.value, self.peak):
+            return replace(value, operands=(score or self.maximum.value, peak))
+        return replace(value, operands=tuple(self._weight(operand, score, peak) for operand in value.operands))
+
+    def _on_a_block(self, statement: Statement) -> Statement:
+        """Arrays of one block are known by now, and count their columns from the block's first."""
+        first, own = self.block * self.turn, {access.data: access for access in self.sliced.values()}
+        whole = statement.with_indices(lambda index: substitute(index, {self.column: first + self.column}))
+
+        def moved(access: Access) -> Access:
+            known = self.sliced.get(access.data) or own.get(access.data)
+            pairs = zip(access.index, known.index, strict=True) if known else ()
+            return Access(known.data, tuple(b if b == self.column else a for a, b in pairs)) if known else access
+
+        length = minimum(self.block, self.softmax.length - first)
+        axes = tuple(replace(axis, stop=length) if axis.variable == self.column else axis for axis in statement.axes)
+        return replace(whole.with_accesses(moved), axes=axes)
+
+    def blocks(self) -> Blocks:
+        softmax, function = self.softmax, self.weights.function
+        assert function is not None
+        early: list[Statement] = []
+        body: list[Statement] = []
+        after = [self._for_rows(self.rest, self._weight(function, self.shift, self.peak))]
+        for name, piece in softmax.pieces.items():
+            statement = piece[-1]
+            if statement is self.maximum:
+                grown = operate("max", self.peak, self.lowest)
+                self.before.append(piece[0])
+                body += [statement, self._for_rows(self.fading, self._weight(function, self.shift, grown))]
+                body.append(self._for_rows(self.shift, grown))
+            elif term := self.weights.sums.get(name):
+                body += self._summing(statement, term, after)
+            else:
+                if name in softmax.looped and (term := self.weights.terms.get(name)):
+                    body.append(replace(statement, value=self._weight(term.value, None, self.shift)))
+                elif name in softmax.looped:
+                    body += piece
+                (after if name in self.weights.late else early).extend(piece if name in softmax.whole else ())
+        loop = Loop(
+            self.turn, ZERO, ZERO + ceil_quotient(softmax.length, self.block), tuple(map(self._on_a_block, body))
+        )
+        return (*self.constants, *early, *self.before, loop, *after)
+
+    def _summing(self, statement: Statement, term: Term, after: list[Statement]) -> Iterator[Statement]:
+        """A float16 sum could overflow before it is divided, so it is divided in every turn."""
+        value, fading, divisor = self._weight(term.value, None, self.shift), self.fading, term.divisor
+        if self._needs_the_mmu(statement):
+            assert isinstance(value, Operation)
+            value = operate("mul", value.operands[0], self._ones(statement))
+        result = self.program.read(statement.target)
+        total = self.totals[statement.target.data] = self._like(replace(result, dtype=value.dtype), "running")
+        self.before.append(self._for_rows(total, constant(0, total.dtype), statement))
+        if divisor and total.dtype == "float16":
+            value, fading = yield from self._normalized(value, divisor)
+            divisor = None
+        faded: Value = operate("mul", total, cast(fading, total.dtype))
+        if statement.parallel_axes == self.maximum.parallel_axes and self.peak.dtype == "float16":
+            self.faded[total] = kept = self._like(total, "faded")
+            yield self._for_rows(kept, faded, statement)
+            faded = kept
+        yield self._for_rows(total, faded, statement)
+        yield replace(statement, target=total.access, value=value)
+        final = operate("mul", total, cast(self.rest, total.dtype))
+        after.append(
+            self._for_rows(result, operate("div", final, cast(divisor, total.dtype)) if divisor else final, statement)
+        )
+
+    def _normalized(self, value: Value, divisor: Value) -> Generator[Statement, None, tuple[Value, Read]]:
+        """The terms over the divisor as it is so far, and the share that the earlier blocks have of that."""
+        assert isinstance(divisor, Read)
+        origin = self.softmax.pieces[divisor.access.data][-1]
+        if isinstance(origin.value, Operation) and origin.value.name == "cast" and not origin.combine:
+            origin = self.softmax.pieces[origin.reads[0].data][-1]
+        total = self.totals.get(origin.target.data)
+        if total not in self.faded or self._unfolded(origin.value) != self.weights.function:
+            raise NotApplicableError("a float16 sum is divided by something else than the sum of the weights")
+        assert total is not None
+        least, share = self._like(self.peak, "total"), self._like(self.peak, "share")
+        yield self._for_rows(least, operate("max", total, constant(1, total.dtype)))  # It is 0, or has an exp(0).
+        yield self._for_rows(share, operate("div", self.faded[total], cast(least, total.dtype)))
+
+        weight = self._weight(self._unfolded(origin.value), None, self.shift)
+
+        def divided(part: Value) -> Value:
+            if part == weight or (isinstance(part, Read) and part.access.data in self.weights.terms):
+                return operate("div", part, cast(least, part.dtype))
+            return replace(part, operands=tuple(map(divided, part.operands))) if isinstance(part, Operation) else part
+
+        return divided(value), share
+
+    def _unfolded(self, value: Value) -> Value:
+        """Without casts and copies."""
+        if isinstance(value, Operation) and value.name == "cast":
+            return self._unfolded(value.operands[0])
+        term = isinstance(value, Read) and self.weights.terms.get(value.access.data)
+        return self._unfolded(term.value) if term and not term.divisor else value
+
+    def _needs_the_mmu(self, statement: Statement) -> bool:
+        """Whether the vector units cannot widen a float16 sum, beside a product that is summed in float16 anyway."""
+        value, machine = statement.value, self.program.machine
+        sums = [self.softmax.pieces[name][-1] for name in self.weights.sums]
+        if not any(found.value.dtype == "float16" and suited_product(found, machine) for found in sums):
+            return False
+        try:
+            check_vector_operations(statement, machine)
+        except NotApplicableError:
+            return isinstance(value, Operation) and value.name == "cast" and value.operands[0].dtype == "float16"
+        return False
+
+    def _ones(self, like: Statement) -> Read:
+        name = self.program.add_array("ones", data.Array(dace_type("float16"), (self.block,), transient=True))
+        self.sliced[name] = ones = Access(name, (self.column,))
+        self.constants.append(
+            Statement(
+                "fill", ones, constant(1, "float16"), (Axis(self.column, ZERO, ZERO + self.block),), source=like.source
+            )
+        )
+        return self.program.read(ones)

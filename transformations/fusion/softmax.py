@@ -1,0 +1,66 @@
+"""Sorts the kernels around a maximum along rows into those before its running form's loop, in it and after it."""
+
+import math
+
+from softhier.ir.blocks import Blocks, Statement, accesses, statements
+from softhier.ir.indices import Ranges
+from softhier.ir.program import Program
+from softhier.ir.values import is_float, reads
+from softhier.transformations.canonical.dependences import is_local
+from softhier.transformations.fusion.directions import directions_of
+from softhier.transformations.fusion.groups import pieces_of
+from softhier.transformations.fusion.weights import Weights
+from softhier.transformations.step import NotApplicableError
+
+
+def is_row_maximum(statement: Statement) -> bool:
+    return statement.combine == "max" and is_float(statement.value.dtype) and len(statement.reduced_axes) == 1
+
+
+class Softmax:
+    """`number` is the maximum's place among the blocks. `pieces` has what writes each array, in order."""
+
+    def __init__(self, program: Program, blocks: Blocks, number: int, ranges: Ranges) -> None:
+        directions = directions_of(program, blocks, ranges)
+        self.maximum = statements(directions.blocks)[number]
+        self.column = self.maximum.reduced_axes[0].variable
+        if self.column not in directions.free:
+            raise NotApplicableError("its rows are not gone through in the same way by all that use them")
+        self.length = int(directions.extents[self.column])
+        pieces = [statements(piece) for piece in pieces_of(directions.blocks)]
+        self.pieces = {piece[-1].target.data: piece for piece in pieces}
+        self.weights = Weights(self.maximum, self.column)
+        for piece in pieces[[found[-1] for found in pieces].index(self.maximum) + 1 :]:
+            self.weights.follow(piece[-1])
+        if not self.weights.sums:
+            raise NotApplicableError("nothing adds up exp(x - max(x)) along its rows")
+        self.running = [self.maximum.target.data, *self.weights.sums]
+        self._check_order(pieces)
+        self.looped, self.whole = self._sorted({n for n in self.pieces if not is_local(program, n, blocks, ranges)})
+
+    def _check_order(self, pieces: list[list[Statement]]) -> None:
+        starts = [getattr(self.pieces[name][0].value, "number", None) for name in self.running]
+        if starts != [-math.inf, *[0] * len(self.weights.sums)]:
+            raise NotApplicableError("its maximum or one of its sums goes on from earlier values")
+        used: set[str] = set()
+        for piece in pieces:
+            name = piece[-1].target.data
+            stays_late = name in self.weights.late and name not in (self.running[0], *self.weights.terms)
+            if self.pieces[name] is not piece or (name in used and not stays_late):
+                raise NotApplicableError(f"{name} is overwritten among the kernels that the loop would join")
+            used |= {access.data for access in accesses(piece)}
+
+    def _sorted(self, whole: set[str]) -> tuple[set[str], set[str]]:
+        """The arrays that the loop computes block by block, and those that are needed whole. Some are both."""
+        looped, wanted = set(self.running), set[str]()
+        for name, (*_, statement) in reversed(self.pieces.items()):
+            term = self.weights.terms.get(name) or self.weights.sums.get(name)
+            is_sliced = self.column in [axis.variable for axis in statement.parallel_axes]
+            if name in wanted:
+                (looped if term or name in self.running or (is_sliced and name not in whole) else whole).add(name)
+            if name in looped:
+                wanted |= {access.data for access in reads(term.value if term else statement.value)}
+                whole |= {access.data for access in reads(term.divisor)} if term and term.divisor else set()
+            if name in whole and name not in self.running:
+                whole |= {access.data for access in statement.reads}
+        return looped, whole
