@@ -50,8 +50,9 @@ class Directions:
     @property
     def are_related(self) -> bool:
         """Whether there is anything to share out: rows, or else the only axis of vectors."""
-        found = [statement.variables for statement in statements(self.blocks) if statement.axes]
-        return bool(self.shared or (found and any(all(name in own for own in found) for name in self.free)))
+        found = [statement for statement in statements(self.blocks) if statement.axes]
+        are_vectors = bool(found) and all(len(statement.parallel_axes) <= 1 for statement in found)
+        return bool(self.shared) or (are_vectors and any(all(name in s.variables for s in found) for name in self.free))
 
 
 def directions_of(program: Program, blocks: Blocks, ranges: Ranges) -> Directions:

@@ -34,6 +34,7 @@ from softhier.transformations.units.uniform import uniform_parts
 _TURNS = np.unique(np.round(1.25 ** np.arange(60)))  # the numbers of rounds that are tried
 _WIDTHS = np.array([16, 32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 2048, 4096, 2**40])
 _HBM_SHARE = 0.85  # of the peak, which transfers from many clusters reach
+_TIGHT_MOVES = 1.3  # on the time for transfers that have only one slot each
 _SHARPNESS = 8  # of the bend where two engines take equally long, since their jobs never interlock exactly
 
 
@@ -219,7 +220,7 @@ class _Run:
         """With two products in a turn, the operands of one can arrive during the other, into the same slot."""
         has_jobs_room = self.room >= body.for_jobs * (body.vector > 0)
         has_all_room = self.room >= body.for_jobs * (body.vector > 0) + body.for_moves
-        dma = np.where(has_all_room, body.dma, 2 * body.dma)
+        dma = np.where(has_all_room, body.dma, _TIGHT_MOVES * body.dma)
         overlapped = sum(np.power(cycles + 0.0, _SHARPNESS) for cycles in (body.mmu, body.vector, dma)) ** (
             1 / _SHARPNESS
         )

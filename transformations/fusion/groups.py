@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import networkx as nx
 
-from softhier.ir.blocks import Blocks, Statement, accesses, written_arrays
+from softhier.ir.blocks import Blocks, Statement, accesses, statements, written_arrays
 from softhier.ir.indices import Ranges
 from softhier.ir.program import Program
 from softhier.ir.storage import shape_of
@@ -44,6 +44,8 @@ def groups_of(program: Program, blocks: Blocks, ranges: Ranges) -> list[list[Blo
         first, second = (leader[end] for end in ends)
         if first == second or len(joined := sorted(members[first] + members[second])) > _MOST_PIECES:
             continue
+        if len(members[first]) == 1 and not any(statement.axes for statement in statements(pieces[first])):
+            continue  # A single value that comes from elsewhere has no rows to share.
         if any(other != second and nx.has_path(graph, other, second) for other in graph.successors(first)):
             continue
         if directions_of(program, tuple(block for number in joined for block in pieces[number]), ranges).are_related:

@@ -36,6 +36,8 @@ from softhier.transformations.step import NotApplicableError
 from softhier.transformations.tiling.choice import Choice
 from softhier.transformations.tiling.unit_costs import transfer_latency
 
+_ALLOWANCE = 1.3  # What lies between two matrix products stays on the chip unless that costs this much more.
+
 
 @dataclass(frozen=True, eq=False)
 class Part:
@@ -168,7 +170,10 @@ class Options:
         except NotApplicableError as reason:
             self.reasons.setdefault(statements(blocks)[-1].name, str(reason))
             return None
-        return Part(blocks, True, plan.cost, lambda: plan.cost)
+        cost = plan.cost / (
+            _ALLOWANCE if sum(bool(p.groups.m and p.groups.n) for p in subgraph.products.values()) > 1 else 1
+        )
+        return Part(blocks, True, cost, lambda: cost)
 
     def _with_prologues(self, parts: list[Part], ranges: Ranges) -> list[Part]:
         """An element-wise statement that only a product needs is worked out on that product's tiles."""

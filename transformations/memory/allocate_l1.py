@@ -9,7 +9,7 @@ import sympy
 from softhier.arch import Machine
 from softhier.errors import CapacityError
 from softhier.ir.blocks import Let, Loop, Message, Site, Statement, Task, While, accesses, free_variables, sites
-from softhier.ir.indices import Index
+from softhier.ir.indices import ALWAYS, Index, split_condition
 from softhier.ir.program import Program
 from softhier.ir.storage import aligned, stored_bytes
 from softhier.transformations.step import Step
@@ -130,4 +130,6 @@ def _starts_anew(name: str, uses: list[Site]) -> bool:
     leaf = uses[0].leaf
     if not isinstance(leaf, Statement) or leaf.combine or any(access.data == name for access in leaf.reads):
         return False
-    return all(uses[0].condition & use.condition == use.condition for use in uses)
+    turns = [loop.variable for use in uses for loop in use.loops]
+    first, *others = (use.condition & split_condition(getattr(use.leaf, "when", ALWAYS), turns)[0] for use in uses)
+    return all(first & other == other for other in others)

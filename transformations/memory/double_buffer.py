@@ -110,7 +110,7 @@ class DoubleBuffer(Step):
             shape = shape_of(before[name])[SLOT + 1 :]
             program.arrays[name] = new_buffer(program.machine.mesh.shape, program.type_of(name), shape, count)
             program.arrays[name].location = before[name].location
-        if footprint(program, self._lives, together=nest.buffers) <= program.machine.l1.bytes:
+        if footprint(program, self._lives, together=slots) <= program.machine.l1.bytes:
             return True
         program.arrays.update(before)
         return False

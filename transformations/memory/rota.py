@@ -7,9 +7,10 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
-from softhier.ir.blocks import Push, Site, Statement
-from softhier.ir.indices import ALWAYS, bounds
+from softhier.ir.blocks import Blocks, Push, Site, Statement
+from softhier.ir.indices import ALWAYS, Condition, Index, bounds
 from softhier.ir.storage import SLOT, stored_bytes
 from softhier.ir.values import size_of
 from softhier.transformations.memory.nest import Nest, Unit
@@ -20,6 +21,8 @@ Slots = dict[str, int]
 Times = dict[Unit, float]  # when each unit starts, counted from the beginning of its own turn
 _MOST_SLOTS, _MOST_REPAIRS = 3, 24
 _GROWTH = 1.03  # of the period, until a schedule is found
+_SLACKS = (0.3, 0.1, 0)  # the share of a period by which a transfer may be late; the first is preferred
+_SHORT = 200  # cycles, of a transfer that needs no slack
 _TRANSFER_MARGIN = 1.3  # for what others do on the links
 
 
@@ -31,10 +34,24 @@ class Rota(Stages):
         self.order = sorted(nest.units, key=lambda unit: times[unit] % period)
         self.strips = dict.fromkeys(nest.units, 1)
 
+    def _staged(self, unit: Unit, time: Index, strips: int) -> tuple[Condition, Blocks]:
+        """A job carries its own guard. The waits before it then stand in every turn, and later jobs need none."""
+        guard, blocks = super()._staged(unit, time, strips)
+        if _engine(unit) == "dma" or not isinstance(job := blocks[0], Statement):
+            return guard, blocks
+        return ALWAYS, (replace(job, when=job.when & guard),)
+
 
 def best_rota(nest: Nest, most_slots: int, fits: Callable[[Slots], bool]) -> Rota | None:
-    """Takes slots away, where that costs least, until the buffers fit. None if nothing overlaps then."""
-    planner, turns = _Planner(nest), nest.period(0)
+    """None if nothing overlaps with the slots that fit. `fits` is last called with those of the result."""
+    found = [rota for slack in _SLACKS if (rota := _fitting(_Planner(nest, slack), most_slots, fits))]
+    best = next((rota for rota in found if rota.period <= _GROWTH * min(other.period for other in found)), None)
+    return best if best and fits(best.slots) else None
+
+
+def _fitting(planner: "_Planner", most_slots: int, fits: Callable[[Slots], bool]) -> Rota | None:
+    """Takes slots away, where that costs least, until the buffers fit."""
+    nest, turns = planner.nest, planner.nest.period(0)
     versioned = [name for name, buffer in nest.buffers.items() if buffer.offsets]
     rota = planner.rota(dict.fromkeys(versioned, min(most_slots or _MOST_SLOTS, turns)), 0)
     while rota and not fits(rota.slots):
@@ -49,10 +66,13 @@ def best_rota(nest: Nest, most_slots: int, fits: Callable[[Slots], bool]) -> Rot
 
 
 class _Planner:
-    def __init__(self, nest: Nest) -> None:
+    def __init__(self, nest: Nest, slack: float) -> None:
         self.nest, self.arrays = nest, dict(nest.program.arrays)
         self.lengths = {unit: sum(map(self._cycles, unit.sites)) for unit in nest.units}
         self.engines = {unit: _engine(unit) for unit in nest.units}
+        self.slacks = {
+            unit: slack * (engine == "dma" and self.lengths[unit] > _SHORT) for unit, engine in self.engines.items()
+        }
         self.needs: dict[Unit, set[Unit]] = defaultdict(set)  # within a turn
         self.reuses: set[tuple[Unit, Unit, str]] = set()  # a later turn's first must wait for the second
         for name, buffer in nest.buffers.items():
@@ -122,7 +142,12 @@ class _Planner:
             taken["dma"] += [(fixed[unit], 1.0)] * self._awaits_dma(unit)
         times: Times = {}
         for unit in self.nest.units:
-            ready = max([earliest[unit], *(times[other] + self.lengths[other] for other in self.needs[unit])])
+            ready = max(
+                [
+                    earliest[unit],
+                    *(times[other] + self.lengths[other] + self.slacks[other] * period for other in self.needs[unit]),
+                ]
+            )
             if unit in fixed:
                 times[unit] = fixed[unit] + math.ceil((ready - fixed[unit]) / period - 1e-9) * period
                 continue

@@ -1,4 +1,5 @@
 import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 
 from softhier.ir.blocks import Barrier, Block, Blocks, Branch, Grant, Loop, Message, Pop, Push, Wait, tidied
@@ -43,9 +44,8 @@ class Synchronize(Step):
 def _with_handshakes(program: Program, blocks: Blocks) -> Blocks:
     """Tells each push where its tile lands, and lets every receiver grant before it waits for a credit itself."""
     result: list[Block] = []
-    for is_exchange, run in itertools.groupby(blocks, lambda block: isinstance(block, Message)):
-        group = list(run)
-        if not is_exchange:
+    for group in _exchanges(blocks):
+        if not isinstance(group[0], Message):
             result += [
                 replace(b, body=_with_handshakes(program, b.body)) if isinstance(b, Loop | Branch) else b for b in group
             ]
@@ -59,6 +59,15 @@ def _with_handshakes(program: Program, blocks: Blocks) -> Blocks:
             for block in group
         ]
     return tuple(result)
+
+
+def _exchanges(blocks: Blocks) -> Iterator[Blocks]:
+    """Each is some pushes and then some pops. Other blocks come one by one."""
+    start = 0
+    for at, (before, block) in enumerate(itertools.pairwise((*blocks, None)), start=1):
+        if not isinstance(before, Message) or not isinstance(block, Push | Pop if isinstance(before, Push) else Pop):
+            yield blocks[start:at]
+            start = at
 
 
 def _with_landing(push: Push, pop: Pop) -> Push:
