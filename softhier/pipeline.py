@@ -22,6 +22,7 @@ _STEPS: dict[str, type[Step]] = {
         steps.MemoryMoves,
         steps.ToMmu,
         steps.ToVector,
+        steps.KeepOnChip,
         steps.DoubleBuffer,
         steps.AllocateL1,
         steps.PlaceHbm,

@@ -25,6 +25,7 @@ from softhier.transformations.memory.double_buffer import DoubleBuffer
 from softhier.transformations.memory.memory_moves import MemoryMoves
 from softhier.transformations.memory.place_hbm import PlaceHbm
 from softhier.transformations.memory.synchronize import Synchronize
+from softhier.transformations.residence.keep_on_chip import KeepOnChip
 from softhier.transformations.tasks.to_tasks import ToTasks
 from softhier.transformations.tiling.tile import Tile
 from softhier.transformations.units.to_mmu import ToMmu
@@ -41,6 +42,7 @@ __all__ = [
     "DoubleBuffer",
     "Fuse",
     "Hold",
+    "KeepOnChip",
     "Load",
     "MemoryMoves",
     "Multicast",

@@ -31,6 +31,13 @@ def runs_along(access: Access, axes: Iterable[Symbol]) -> bool:
     return parts is not None and 1 in parts[0].values()
 
 
+def reduces_rows(statement: Statement) -> bool:
+    """Whether the elements that it combines lie side by side, in the operands that move with most axes."""
+    reduced = [axis.variable for axis in statement.reduced_axes]
+    counts = {a: len(free_variables(a.index).intersection(statement.variables)) for a in statement.reads}
+    return any(runs_along(access, reduced) for access, count in counts.items() if count == max(counts.values()))
+
+
 def groups_of(statement: Statement) -> Groups:
     """Axes form m or n if the same operands of a reduction move with them. Else n is the last, and m the one before."""
     parallel = tuple(axis.variable for axis in statement.parallel_axes)

@@ -1,6 +1,6 @@
 """Draws whole programs and machines, and compares the simulator with NumPy.
 
-`python tests/support/random_programs.py FIRST LAST` tries a range of seeds.
+`python tests/support/random_programs.py FIRST LAST` tries a range of seeds. Those from 10000 up draw layers.
 """
 
 import random
@@ -12,9 +12,13 @@ from pathlib import Path
 import numpy as np
 
 import softhier
+from softhier.pipeline import default_pipeline
 from softhier.scripts import run_script
 
 from helpers import machine
+from random_layers import Layers
+
+FIRST_WITH_LAYERS = 10000
 
 HEAD = """import dace
 import numpy as np
@@ -51,6 +55,7 @@ class Drawn:
         self.changes |= {"l1__bytes": rng.choice([393216, 393216, 20000, 8000])}
         self.changes |= {"routes": [["hbm", "l1"], ["l1", "hbm"]]} if rng.random() < 0.1 else {}
         self.arch = rng.choice(["generic-4x4"] * 4 + ["softhier-4x4"])
+        self.tolerance = 1e-5 if "F" in "".join(self.body) else 1e-9
 
     @property
     def source(self):
@@ -311,17 +316,32 @@ def _as_numpy(source):
     return names["drawn"]
 
 
+def draw(seed):
+    return Layers(seed) if seed >= FIRST_WITH_LAYERS else Drawn(seed)
+
+
+def _pipeline(seed):
+    """Small programs seldom gain from the running form or from staying in L1, so half of the seeds insist."""
+    steps = {step.name: step for step in default_pipeline()}
+    if seed % 2:
+        steps["keep-on-chip"].always = 1
+    if seed % 4 < 2:
+        steps["running-form"].block = 2 + seed % 31
+    return list(steps.values())
+
+
 def check(seed, folder):
-    drawn, path = Drawn(seed), Path(folder, "drawn.py")
+    drawn, path = draw(seed), Path(folder, "drawn.py")
     path.write_text(drawn.source)
-    kernel = softhier.compile(run_script(path)["drawn"], machine(drawn.arch, **drawn.changes), perturb=seed)
+    arch = machine(drawn.arch, **drawn.changes)
+    kernel = softhier.compile(run_script(path)["drawn"], arch, pipeline=_pipeline(seed), perturb=seed)
     wanted, found = drawn.inputs(), drawn.inputs()
     for values, function in ((wanted, _as_numpy(drawn.source)), (found, kernel)):
-        values |= dict(enumerate(function(**values) or ()))
+        results = function(**values)
+        values |= dict(enumerate([results] if isinstance(results, np.ndarray) else results or ()))
     assert wanted.keys() == found.keys()
     for name, values in wanted.items():
-        tolerance = 1e-5 if "F" in "".join(drawn.body) else 1e-9
-        np.testing.assert_allclose(found[name], values, tolerance, tolerance, err_msg=str(name))
+        np.testing.assert_allclose(found[name], values, drawn.tolerance, drawn.tolerance, err_msg=str(name))
     return kernel.report
 
 
@@ -329,7 +349,9 @@ if __name__ == "__main__":
     for number in range(int(sys.argv[1]), int(sys.argv[2]) + 1):
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                print(number, "passed in", check(number, scratch).cycles, "cycles", flush=True)
+                report = check(number, scratch)
+                fused = sum(bool(kernel.fused_with) for kernel in report.kernels)
+                print(f"{number} passed in {report.cycles} cycles, with {fused} fused kernels", flush=True)
             except Exception:
-                failed = Drawn(number)
+                failed = draw(number)
                 print(number, "FAILED", failed.arch, failed.changes, failed.source, traceback.format_exc(), flush=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from softhier.errors import suggestion
+from softhier.errors import CapacityError, suggestion
 from softhier.ir.blocks import Block, Blocks, Branch, Fused, Loop, Statement, Task, inside, is_counted, statements
 from softhier.ir.indices import Ranges, Symbol, bounds, ceil_quotient, substitute
 from softhier.ir.program import Program
@@ -150,7 +150,7 @@ def _replaced(program: Program, blocks: Blocks, ranges: Ranges, change: Change) 
 
 def _replaced_region(program: Program, region: Fused, ranges: Ranges, change: Change) -> Blocks:
     """It stays a region for as long as its kernels are together and not on the mesh."""
-    with contextlib.suppress(NotApplicableError):
+    with contextlib.suppress(NotApplicableError, CapacityError):
         if whole := change(fused_subgraph(program, region.body, ranges)):
             return whole if statements(whole)[0].grid else (replace(region, body=whole),)
     apart = _replaced(program, region.body, ranges, change)

@@ -54,7 +54,16 @@ def lift_loops(program: Program) -> None:
         program.body = (*first_values(program, name, statement), *program.body)
 
 
-def _lifted(program: Program, loop: Loop, ranges: Ranges, kept: dict[str, Statement]) -> Blocks | None:
+def as_batch(program: Program, loop: Loop, ranges: Ranges) -> Blocks | None:
+    """The loop as one more axis of its kernels, however large their temporaries become."""
+    kept: dict[str, Statement] = {}
+    lifted = _lifted(program, loop, ranges, kept, is_unlimited=True)
+    return None if kept else lifted
+
+
+def _lifted(
+    program: Program, loop: Loop, ranges: Ranges, kept: dict[str, Statement], is_unlimited: bool = False
+) -> Blocks | None:
     if not all(isinstance(leaf, Statement) and leaf.grid is None for leaf in leaves(loop.body)):
         return None
     if len(loop.body) == 1 and isinstance(loop.body[0], Statement) and (joined := join_tiles(loop, loop.body[0])):
@@ -78,7 +87,7 @@ def _lifted(program: Program, loop: Loop, ranges: Ranges, kept: dict[str, Statem
     ):
         kept |= masks.kept
         return _with_axis(loop, _by_way_of_a_copy(program, body[0]))
-    if not all(name in masks.conditions or _can_expand(program, name, loop, ranges) for name in carried):
+    if not all(name in masks.conditions or _can_expand(program, name, loop, ranges, is_unlimited) for name in carried):
         return None
     # Temporaries that every iteration writes anew get an element for each.
     expanded = {name: _expanded_shape(program, name, loop, ranges) for name in carried}
@@ -142,11 +151,11 @@ def _expanded_shape(program: Program, name: str, loop: Loop, ranges: Ranges) -> 
     return (program.longest_dimension if count > MOST_POINTS else count, *([] if is_scalar else shape))
 
 
-def _can_expand(program: Program, name: str, loop: Loop, ranges: Ranges) -> bool:
+def _can_expand(program: Program, name: str, loop: Loop, ranges: Ranges, is_unlimited: bool) -> bool:
     if not is_local(program, name, loop.body, inside(ranges, loop)):
         return False
     arguments = sum(math.prod(shape_of(array)) for array in program.arrays.values() if not array.transient)
-    return math.prod(_expanded_shape(program, name, loop, ranges)) <= max(arguments, _SMALL_ARRAY)
+    return is_unlimited or math.prod(_expanded_shape(program, name, loop, ranges)) <= max(arguments, _SMALL_ARRAY)
 
 
 def _with_axis(loop: Loop, blocks: Blocks) -> Blocks | None:

@@ -30,7 +30,7 @@ def split_lives(program: Program) -> None:
 def _starts_anew(program: Program, statement: Statement) -> bool:
     """What it reads of its target is the old life's."""
     blind = replace(statement, value=values.constant(0, statement.value.dtype))
-    return overwrites(program, statement if statement.axes else blind, statement.target.data)
+    return overwrites(program, blind, statement.target.data)
 
 
 class _Lives:

@@ -24,6 +24,7 @@ class Epilogue:
     targets: Mapping[str, Operand]
     places: Mapping[str, str]  # for each of those, the array whose buffer it is computed in
     stored: tuple[str, ...]  # those that something else needs
+    overwrites_operand: bool  # Then there must be one round only, so that all is read before anything is written.
 
     @functools.cached_property
     def loads(self) -> list[Operand]:
@@ -54,14 +55,17 @@ def epilogue_of(program: Program, head: Blocks, rest: Sequence[Block], ranges: R
         found.append(_on_the_same_axes(block, reduction, written))
         if written.setdefault(found[-1].target.data, found[-1].target) != found[-1].target:
             raise NotApplicableError(f"{found[-1].target.data} is written at two places")
-    for access in (*reduction.reads, *(access for statement in found for access in statement.reads)):
-        if access.data in written and (access != written[access.data] or access in reduction.reads):
+    for access in (access for statement in found for access in statement.reads):
+        if written.get(access.data, access) != access:
             raise NotApplicableError(f"other tiles still read {access.data} when one is written")
+    overwritten = written.keys() & {access.data for access in reduction.reads}
+    if reduction.target.data in overwritten:
+        raise NotApplicableError("the reduction reads its own target")
     targets = {s.target.data: operands_of(s, [])[0] for s in (reduction, *found)}
     stored = tuple(name for name in written if not is_local(program, name, (*head, *rest), ranges))
     layouts = {name: tuple(operand.variables) for name, operand in targets.items()}
     places = shared_places(program, _without_loads([reduction, *found]), layouts, stored)
-    return Epilogue(tuple(found), targets, places, stored)
+    return Epilogue(tuple(found), targets, places, stored, bool(overwritten))
 
 
 def _without_loads(statements: list[Statement]) -> list[Statement]:

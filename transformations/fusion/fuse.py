@@ -3,6 +3,7 @@ from dace.properties import Property
 from softhier.ir.blocks import Fused, nested, statements
 from softhier.ir.program import Program
 from softhier.transformations.canonical.canonicalize import canonicalize
+from softhier.transformations.fusion.batches import make_batches
 from softhier.transformations.fusion.options import Options
 from softhier.transformations.step import Step
 
@@ -30,6 +31,8 @@ class Fuse(Step):
     def transform(self, program: Program) -> int:
         canonicalize(program)
         before = sum(isinstance(block, Fused) for block in nested(program.body))
+        if not self.keep_products:
+            make_batches(program)
         options = Options(program, bool(self.keep_products))
         program.body = options.blocks(options.best(program.body, {}))
         regions = [block for block in nested(program.body) if isinstance(block, Fused)]

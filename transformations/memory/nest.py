@@ -105,7 +105,7 @@ class Nest:
             else:
                 buffer.offsets.clear()
         nest._add_turns()
-        return nest
+        return None if len(nest.loops) > 1 and nest._loads_what_it_keeps() else nest
 
     @property
     def alternates(self) -> bool:
@@ -124,6 +124,14 @@ class Nest:
             bool(products)
             and len(products + others) > 2
             and (len(products) > 1 or any(job.target.data not in factors for job in others))
+        )
+
+    def _loads_what_it_keeps(self) -> bool:
+        """Then an outer loop hands on results in L1, and only an inner one can fetch ahead."""
+        kept = (use for buffer in self.buffers.values() if not buffer.offsets for use in buffer.uses if use.reads)
+        return any(
+            isinstance(move := use.site.leaf, Statement) and move.unit == "dma" and self.program.in_l1(move.target)
+            for use in kept
         )
 
     def _has_other_loops(self) -> bool:

@@ -50,7 +50,8 @@ class Stages:
         self.nest = nest
         self.leads = leads = {unit: max(-behind, min(ahead, lead)) for unit, lead in natural_leads(nest).items()}
         for name, buffer in nest.buffers.items():
-            leads |= {use.unit: 0 for use in buffer.uses if name in pinned or not buffer.offsets}
+            users = {use.unit for use in buffer.uses}
+            leads |= dict.fromkeys(users if name in pinned or (not buffer.offsets and len(users) > 1) else (), 0)
         for _, (a, b, distance) in itertools.product(nest.units, nest.graph.edges(data="distance")):
             if leads[b] > 0:
                 leads[b] = max(0, min(leads[b], leads[a] + distance))

@@ -87,7 +87,8 @@ def _followers(
         if not is_alike or block.combine or any(plane.stop != 1 for plane in planes):
             break
         offset = rows.variable * n.stop + cols.variable
-        if program.in_l1(block.target) and block.target.data not in corners:
+        is_store = block.unit == "dma" and block.target.data not in {*corners, *read}
+        if not is_store and block.target.data not in corners:
             if block.target.data in read:
                 break
             corners[block.target.data] = flat_index(program.arrays[block.target.data], block.target) - offset
@@ -99,6 +100,6 @@ def _followers(
         if any(sympy.expand(gap) != 0 for gap in gaps) or free_variables(corners.values()) & {*block.variables}:
             break
         followers.append(block)
-        if not program.in_l1(block.target):
+        if is_store:
             return followers, aside
     return [], []

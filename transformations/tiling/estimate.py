@@ -21,7 +21,13 @@ from softhier.transformations.tiling.demand import group_links, tree_levels
 from softhier.transformations.tiling.model import Model
 from softhier.transformations.tiling.shapes import Tiles
 from softhier.transformations.tiling.traffic import Flow, Traffic, most
-from softhier.transformations.tiling.unit_costs import elementwise_cycles, mmu_cycles, start_cycles, statement_cycles
+from softhier.transformations.tiling.unit_costs import (
+    HOP_CYCLES,
+    elementwise_cycles,
+    mmu_cycles,
+    start_cycles,
+    statement_cycles,
+)
 from softhier.transformations.units.folding import most_bytes
 
 _SHARPNESS = 6  # of the bend where computing and moving take equally long, since transfers never go quite evenly
@@ -41,7 +47,9 @@ def estimate(model: Model, tiles: Tiles) -> Estimate:
     reads, target = run.traffic.reads, run.traffic.target
     hbm_bytes = sum(flow.hbm_bytes for flow in reads) + (run.loads_target + run.results) * target.hbm_bytes
     keeps = (run.traffic.turns[K] == 1) | (model.description.stationary is None)
-    cycles, hbm_bytes, fits, keeps = np.broadcast_arrays(np.atleast_1d(run.cycles()), hbm_bytes, run.room >= 0, keeps)
+    epilogue = model.kernel.epilogue
+    fits = (run.room >= 0) & ((run.traffic.outputs == 1) | (not epilogue or not epilogue.overwrites_operand))
+    cycles, hbm_bytes, fits, keeps = np.broadcast_arrays(np.atleast_1d(run.cycles()), hbm_bytes, fits, keeps)
     return Estimate(cycles, hbm_bytes, fits, keeps, run.buffers)
 
 
@@ -103,7 +111,20 @@ class _Run:
         skew = (model.schedule.steps - model.busy_steps) * (first * traffic.outputs / 2 + supply)
         start_value = store if self.loads_target else self._clearing()
         results = (reducing + store + start_value) * np.where(overlaps_stores, 1, traffic.outputs)
-        return first + skew + steady + results - self._strip_gain(last_job, store)
+        in_strips = self._strip_gain(last_job, store) * (self.room >= shallow)
+        return first + skew + steady + results - in_strips - self._staying_gain(self.room - shallow)
+
+    def _staying_gain(self, room: Any) -> Any:
+        """What KeepOnChip may save. That takes room, and few tiles of an array that changes clusters."""
+        machine, total = self.machine, 0
+        for flow in (*self.traffic.reads, self.traffic.target):
+            if (changes := self.model.changes_if_it_stays(flow.demand.operand)) is not None:
+                scanning = changes * flow.fetches * machine.mesh.clusters / 2 * HOP_CYCLES
+                size = tile_bytes(self.model.program, flow.demand.operand, self.model.kernel.extents)
+                gain = np.maximum(0, size / machine.hbm_bytes_per_cycle * (1 + changes) - scanning)
+                room = room - flow.hbm_bytes / machine.mesh.clusters * (gain > 0) * (flow.fetches > 1)
+                total = total + gain * (room >= 0)
+        return total
 
     def _spare_bytes(self, is_deep: bool) -> Any:
         packs = bool(self.packed_bytes)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softhier.arch import Machine
-from softhier.ir.blocks import Axis, Statement, statements
+from softhier.ir.blocks import Axis, Statement, free_variables, statements, written_arrays
 from softhier.ir.indices import ZERO
 from softhier.ir.program import Program
 from softhier.ir.values import Access, size_of
@@ -102,9 +102,26 @@ class Model:
         found = [*(replace(statement, value=value) for value in computed), *self.kernel.statements[1:]]
         return sum(map(len, map(uniform_parts, found)))
 
+    @functools.cached_property
+    def _others(self) -> list[Statement]:
+        own = {statement.name for statement in statements(self.kernel.blocks)}
+        return [found for found in statements(self.program.body) if found.name not in own]
+
     def lies_tile_by_tile(self, operand: Operand) -> bool:
         """PlaceHbm can suit an array to one way of cutting it."""
-        own = {statement.name for statement in self.kernel.statements}
-        others = [found for found in statements(self.program.body) if found.name not in own]
-        is_shared = any(access.data == operand.data for found in others if found.reads for access in found.accesses)
+        is_shared = any(
+            access.data == operand.data for found in self._others if found.reads for access in found.accesses
+        )
         return not is_shared and all(not d.spread and list(d.steps.values()) in ([], [1]) for d in operand.dimensions)
+
+    def changes_if_it_stays(self, operand: Operand) -> bool | None:
+        """Whether it is written in other tiles than it is read in. None if nothing is gained by its staying in L1."""
+        epilogue, loops = self.kernel.epilogue, self.kernel.ranges.keys()
+        names = set(epilogue.stored) if epilogue and operand.is_target else {operand.data}
+        if not free_variables(operand.accesses[0].index).isdisjoint(loops):
+            return None
+        if operand.is_target:
+            readers = [*self._others, self.kernel.statement] if loops else self._others
+            return any(access.data in names for found in readers for access in found.reads) or None
+        is_written = operand.data in written_arrays([*self._others, *self.kernel.statements * bool(loops)])
+        return is_written if is_written or loops else None

@@ -11,12 +11,13 @@ from softhier.ir.blocks import Statement, free_variables
 from softhier.ir.indices import Ranges, Symbol, bounds, ceil_quotient
 from softhier.ir.registers import full_value
 from softhier.ir.values import Operation, Read, parts, reads, size_of
-from softhier.transformations.axes import runs_along
+from softhier.transformations.axes import reduces_rows, runs_along
 from softhier.transformations.step import NotApplicableError
 from softhier.transformations.units.folding import reduction_cycles, unit_reduction_cycles
 from softhier.transformations.units.to_vector import check_vector_operations
 
 Sizes = Mapping[Symbol, Any]
+HOP_CYCLES = 200  # for a cluster to work out what it sends and receives in one step of a redistribution
 
 
 def start_cycles(machine: Machine) -> float:
@@ -72,7 +73,7 @@ def statement_cycles(machine: Machine, statement: Statement, tile: Sizes) -> Any
     operations = len(names) + sum((count - 1) * names.count(name) for name, count in machine.vector.routines.items())
     kept = math.prod((tile[axis.variable] for axis in statement.parallel_axes), start=1.0)
     last = [axis.variable for axis in statement.parallel_axes if np.max(tile[axis.variable]) > 1][-2:]
-    if statement.reduced_axes and not any(runs_along(access, last[-1:]) for access in statement.reads):
+    if statement.reduced_axes and (reduces_rows(statement) or not last):
         instructions += operations - len(names)
         folding = reduction_cycles(machine, value.dtype, instructions, kept, points / kept, is_row=True).min(axis=0)
         return np.minimum(folding, unit_reduction_cycles(machine, value.dtype, instructions - 4, kept, points / kept))

@@ -11,7 +11,7 @@ from softhier.ir.indices import ONE, ZERO, Ranges, affine_parts, bounds, substit
 from softhier.ir.program import Program
 from softhier.ir.storage import SLOT
 from softhier.ir.values import COMPARISONS, USER_PREFIX, Operation, Position, Value, is_float, parts
-from softhier.transformations.axes import runs_along
+from softhier.transformations.axes import reduces_rows
 from softhier.transformations.step import NotApplicableError
 from softhier.transformations.units.folding import folded, is_for_units
 from softhier.transformations.units.uniform import uniform_parts, with_uniform_parts_first
@@ -47,7 +47,7 @@ class ToVector(UnitStep):
             return [Loop(outer[0].variable, ZERO, outer[0].stop, tuple(body))]
         *first, statement = with_uniform_parts_first(program, statement)
         steps = None
-        is_row = bool(reduced) and any(runs_along(access, [reduced[0].variable]) for access in statement.reads)
+        is_row = bool(reduced) and reduces_rows(replace(statement, axes=(*parallel, *reduced)))
         if is_row:
             *kept, length = (bounds(axis.stop, ranges)[1] for axis in (*parallel, *reduced))
             if is_for_units(program.machine, statement, math.prod(kept), length):
