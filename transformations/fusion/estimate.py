@@ -144,10 +144,12 @@ class _Run:
             for place in set(holdings.places.values())
         )
         for statement in holdings.chains.renamed:
-            needed += sum(size for size, _ in self._packed(statement)) + aligned(1) * len(uniform_parts(statement))
-            needed += self._joined_bytes(statement) * (layers > 1)
+            needed = (
+                needed + sum(size for size, _ in self._packed(statement)) + aligned(1) * len(uniform_parts(statement))
+            )
+            needed = needed + self._joined_bytes(statement) * (layers > 1)
             is_folded = statement.combine and statement not in self.packings
-            needed += most_bytes(machine) * bool(is_folded)
+            needed = needed + most_bytes(machine) * bool(is_folded)
         self.room = machine.l1.bytes - aligned(machine.l1.reserved_bytes) - needed + 0 * height
 
     def _wide(self, groups: Sequence[tuple[Symbol, ...]]) -> list[tuple[Symbol, ...]]:

@@ -11,10 +11,11 @@ from softhier.errors import CapacityError
 from softhier.ir.blocks import Let, Loop, Message, Site, Statement, Task, While, accesses, free_variables, sites
 from softhier.ir.indices import ALWAYS, Index, split_condition
 from softhier.ir.program import Program
-from softhier.ir.storage import aligned, stored_bytes
+from softhier.ir.storage import SLOT, aligned, stored_bytes
 from softhier.transformations.step import Step
 
 Lives = dict[str, tuple[int, int]]
+VERSIONED = "versioned"  # in the location of a buffer in which each tile is read only after it has been written whole
 
 
 class AllocateL1(Step):
@@ -91,9 +92,8 @@ def lifetimes(program: Program) -> Lives:
         shared = [loop for loop in first.loops if any(loop is other for other in last.loops)]
         # A buffer lives throughout every loop that uses it, except for those that fill it anew in each iteration.
         own = [order[at] for at in positions]
-        outside = (
-            len(shared) if _starts_anew(name, own) else len(list(itertools.takewhile(_is_alike(name, own), shared)))
-        )
+        is_alike = _is_alike(name, own, VERSIONED in program.arrays[name].location)
+        outside = len(shared) if _starts_anew(name, own) else len(list(itertools.takewhile(is_alike, shared)))
         # Nothing stays in L1 from one task to the next, or while another kernel of the same loop has its turn.
         outside = max(
             [outside, *(at + 1 for at, loop in enumerate(shared) if isinstance(loop, Task) or is_divided(id(loop)))]
@@ -111,15 +111,17 @@ def _around(own: list[Site], loop: int) -> Iterable[Loop]:
     return itertools.takewhile(lambda found: id(found) != loop, own[0].loops)
 
 
-def _is_alike(name: str, uses: list[Site]) -> Callable[[Loop], bool]:
+def _is_alike(name: str, uses: list[Site], is_versioned: bool) -> Callable[[Loop], bool]:
     """Whether all iterations of a loop use the buffer as the first does, which can rely on no earlier one."""
     deciding: list[Index] = []
     conditions = [set(sympy.And.make_args(use.condition)) for use in uses]
     for use, parts in zip(uses, conditions, strict=True):
         leaf = use.leaf
         assert isinstance(leaf, Statement | Message)
-        deciding += [*parts - set.intersection(*conditions), leaf.when, *(axis.stop for axis in leaf.axes)]
-        deciding += [index for access in leaf.accesses if access.data == name for index in access.index]
+        deciding += [*parts - set.intersection(*conditions), leaf.when]
+        places = [access.index for access in leaf.accesses if access.data == name]
+        deciding += [index[SLOT] for index in places]
+        deciding += [] if is_versioned else [*itertools.chain(*places), *(axis.stop for axis in leaf.axes)]
     deciding += [end for use in uses for loop in use.loops for end in (loop.start, loop.stop)]
     deciding += [loop.variable for use in uses for loop in use.loops if isinstance(loop, Let | While)]
     return lambda loop: loop.variable not in free_variables(deciding)

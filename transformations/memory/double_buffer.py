@@ -10,7 +10,7 @@ from softhier.ir.blocks import Block, Blocks, Branch, Loop, Task, inside, is_cou
 from softhier.ir.indices import Ranges
 from softhier.ir.program import Program
 from softhier.ir.storage import SLOT, is_buffer, new_buffer, shape_of
-from softhier.transformations.memory.allocate_l1 import footprint, lifetimes
+from softhier.transformations.memory.allocate_l1 import VERSIONED, footprint, lifetimes
 from softhier.transformations.memory.nest import Nest
 from softhier.transformations.memory.rota import best_rota
 from softhier.transformations.memory.stages import Stages, natural_leads
@@ -109,7 +109,7 @@ class DoubleBuffer(Step):
         for name, count in slots.items():
             shape = shape_of(before[name])[SLOT + 1 :]
             program.arrays[name] = new_buffer(program.machine.mesh.shape, program.type_of(name), shape, count)
-            program.arrays[name].location = before[name].location
+            program.arrays[name].location = {**before[name].location, VERSIONED: "yes"}
         if footprint(program, self._lives, together=slots) <= program.machine.l1.bytes:
             return True
         program.arrays.update(before)

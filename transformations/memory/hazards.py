@@ -78,7 +78,9 @@ class Hazards:
         before = sum(map(len, self.waits.values()))
         try:
             end = self._run(self.program.body, (), _State(), {})
-            self._finish((len(self.program.body),), end, end.unfinished)
+            path = (len(self.program.body),)
+            end = self._pass_barrier(path, end) if path in self.barriers else end
+            self._finish(path, end, end.unfinished)
         except _NewBarrierError:
             self.waits.clear()  # The barrier may have made some of them needless.
             return False

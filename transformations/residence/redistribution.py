@@ -54,7 +54,7 @@ class Redistribution:
         is_run = not self.wide or all(
             max(found.lengths[self.wide[-1] + 1 :], default=1) == 1 for found in (writer, reader)
         )
-        if self.is_remote.any() and len(self.wide) > 1 + is_run:
+        if self.is_remote.any() and (len(self.wide) > 2 or not is_run):
             raise NotApplicableError("its tiles would change clusters in pieces that one transfer cannot take")
 
     @property

@@ -1,7 +1,7 @@
 """One array's stay in L1: each node that loads it gets a buffer with all of its boxes, which every store updates."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -31,7 +31,7 @@ class Stay:
         self.readers = {found.key: found for found in self.loads}
         self.is_wanted = bool(argument_of(name, program.arrays[name]))  # in HBM
         self.updates = {
-            writer: [Redistribution(program, writer, found) for key, found in self.readers.items() if key != writer.key]
+            writer: [Redistribution(program, writer, self.readers[key]) for key in self._read_after(writer)]
             for writer in self.writers
         }
         for writer in self.writers:
@@ -41,6 +41,15 @@ class Stay:
             first.is_store and first.other_conditions == ALWAYS and all(map(is_fixed, first.site.loops))
         )
         self.is_fetched |= first.elements < math.prod(shape_of(program.arrays[name])) or len(self._beside(first)) > 0
+
+    def _read_after(self, writer: Pattern) -> Iterable[bytes]:
+        """The other patterns that are loaded later, or in the same loop."""
+        later = (
+            p
+            for p in self.loads
+            if p.site.path > writer.site.path or (p.site.loops and p.site.path[0] == writer.site.path[0])
+        )
+        return dict.fromkeys(found.key for found in later if found.key != writer.key)
 
     def _beside(self, writer: Pattern) -> list[Pattern]:
         """The other nodes in the loop that moves its box."""
