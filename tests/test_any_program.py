@@ -209,6 +209,14 @@ def bits_in_indices(x: f64[64], y: f64[64], k: i32[64]):
         y[i] = x[k[i] & 63] + x[abs(k[i]) % 7] + x[(k[i] >> 1) % 64]
 
 
+@dace.program
+def updated_by_columns(square: f64[N, N], wide: f64[M, N], cube: f64[3, M, M]):
+    square -= np.max(square, axis=1, keepdims=True)
+    wide /= 2 + wide[:, 3][:, None]
+    cube[1:] *= np.sum(cube[:2], axis=1, keepdims=True)
+    cube[0] += np.sum(wide, axis=1)[:, None]
+
+
 CONTROL = [gather, histogram, until_small, early_return, ragged_rows]
 PROGRAMS = [*CONTROL, last_write_wins, collatz, along_rows, elimination, complex_numbers, solvers, reductions, truths]
 PROGRAMS += [
@@ -223,6 +231,7 @@ PROGRAMS += [
     bits_in_indices,
     bubble_sort,
     mixed_types,
+    updated_by_columns,
 ]
 
 
@@ -338,3 +347,8 @@ def test_a_convolution_reaches_the_mmu_without_a_copy_in_hbm(side):
 @pytest.mark.parametrize("seed", range(24))
 def test_random_programs_on_random_machines(seed, tmp_path):
     random_programs.check(seed, tmp_path)
+
+
+@pytest.mark.parametrize("seed", [10001, 10002, 10003, 10004, 10005, 10006, 10114, 10131, 10327, 10337, 10373])
+def test_random_layers_are_fused_and_match_numpy(seed, tmp_path):
+    assert any(kernel.fused_with for kernel in random_programs.check(seed, tmp_path).kernels)

@@ -4,6 +4,7 @@ import pytest
 
 from softhier.execution import Executable
 
+import layers
 import programs
 from helpers import finished
 
@@ -28,3 +29,22 @@ def test_tall_deep_and_odd_products_keep_the_matrix_units_busy(m, n, k):
     assert (
         Executable(finished(programs.matmul_half, "softhier-4x4", M=m, N=n, K=k)).run(None)[1].mmu_utilization >= 0.85
     )
+
+
+def timed(program, **sizes):
+    return Executable(finished(program, **sizes)).run(None)[1]
+
+
+def test_attention_keeps_the_matrix_units_busy_beside_the_vector_units():
+    assert timed(layers.attention, M=2048, N=4096, K=128).mmu_utilization >= 0.75
+
+
+@pytest.mark.parametrize("size", [512, 1000])
+def test_bias_and_relu_add_little_to_a_product(size):
+    sizes = dict.fromkeys("MNK", size)
+    assert timed(programs.layer, **sizes).cycles <= 1.1 * timed(programs.matmul, **sizes).cycles
+
+
+def test_streaming_comes_near_the_bandwidth_of_hbm():
+    report = timed(programs.axpy, N=16_000_000)
+    assert report.hbm_read_bytes + report.hbm_write_bytes >= 0.8 * 512 * report.cycles

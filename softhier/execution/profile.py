@@ -12,7 +12,11 @@ _OTHERS: dict[Leaf | None, int] = {Barrier(): -1, Wait("vector"): -2, Wait("mmu"
 def reported_kernels(program: Program) -> dict[str, Statement]:
     """By name, in the order of the program."""
     found = (leaf for leaf in leaves(program.body) if isinstance(leaf, Statement))
-    return {leaf.name: leaf for leaf in found if (remark := program.target.remarks.get(leaf.name)) and remark.dataflow}
+    remarks, groups = program.target.remarks, defaultdict[str, dict[str, Statement]](dict)
+    for leaf in (leaf for leaf in found if leaf.name in remarks and remarks[leaf.name].dataflow):
+        groups[remarks[leaf.name].fused_with or leaf.name][leaf.name] = leaf
+    # Fused kernels run in the order that overlaps best, so they are listed in that of their remarks.
+    return {name: group[name] for group in groups.values() for name in remarks if name in group}
 
 
 def kernels_of_lines(program: Program, owners: Sequence[Leaf | None]) -> list[int]:

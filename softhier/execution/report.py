@@ -80,7 +80,7 @@ def describe_kernels(program: Program, profile: Sequence[tuple[int, int]]) -> li
     kernels = []
     for statement, (cycles, clusters) in zip(reported_kernels(program).values(), profile, strict=True):
         remark = program.target.remarks[statement.name]
-        steps = ["to-mmu"] if statement.combine == "add" else []  # Only a sum might have gone there.
+        steps = ["to-mmu"] if statement.combine == "add" and len(statement.reads) > 1 else []  # Else it is no product.
         steps = (
             [] if statement.unit not in ("scalar", "vector") else steps + ["to-vector"] * (statement.unit == "scalar")
         )

@@ -56,6 +56,38 @@ def _with_all_symbols(parse_subprogram: Callable[..., Any]) -> Callable[..., Any
     return parse
 
 
+def _with_columns(add_update: Callable[..., Any]) -> Callable[..., Any]:
+    """For `matrix -= column[:, None]`, DaCe would drop the axis of length one and subtract a row."""
+
+    def add(visitor: ProgramVisitor, node: Any, read: Any, written: Any, operand: Any, *others: Any) -> Any:
+        arrays = visitor.sdfg.arrays
+        (name, part), (target, span) = (end if isinstance(end, tuple) else (end, None) for end in (operand, written))
+        if isinstance(name, str) and name in arrays and part in (None, dace.subsets.Range.from_array(arrays[name])):
+            shape, lengths = arrays[name].shape, span.size() if span else list(arrays[target].shape)
+            lengths = lengths if len(lengths) == len(shape) else [length for length in lengths if length != 1]
+            repeats = [own == 1 != length for own, length in zip(shape[::-1], lengths[::-1], strict=False)]
+            if any(repeats) and any(own != 1 for own in shape) and len(shape) <= len(lengths):
+                operand = _repeated(visitor, name, lengths[-len(shape) :])
+        return add_update(visitor, node, read, written, operand, *others)
+
+    return add
+
+
+def _repeated(visitor: ProgramVisitor, name: str, shape: Sequence[Any]) -> str:
+    array, point = visitor.sdfg.arrays[name], [f"__at{dimension}" for dimension in range(len(shape))]
+    whole, _ = visitor.sdfg.add_transient(f"{name}_repeated", shape, array.dtype, find_new_name=True)
+    index = ", ".join("0" if length == 1 else at for at, length in zip(point, array.shape, strict=True))
+    visitor._add_state("repeat").add_mapped_tasklet(
+        "repeat",
+        {at: f"0:{length}" for at, length in zip(point, shape, strict=True)},
+        {"__in": dace.Memlet(f"{name}[{index}]")},
+        "__out = __in",
+        {"__out": dace.Memlet(f"{whole}[{', '.join(point)}]")},
+        external_edges=True,
+    )
+    return str(whole)
+
+
 def _mixing_signs(result_type: Callable[..., Any]) -> Callable[..., Any]:
     """DaCe takes the product of a uint8 and an int32 to be unsigned."""
 
@@ -76,6 +108,7 @@ def mended_front_end() -> Iterator[None]:
     wrappers: list[tuple[Any, str, Callable[[Any], Any]]] = [
         (astutils, "function_to_ast", with_flips),
         (ProgramVisitor, "_parse_subprogram", _with_all_symbols),
+        (ProgramVisitor, "_add_aug_assignment", _with_columns),
         (RedundantArray, "can_be_applied", _keeps_types),
         (operators, "result_type", _mixing_signs),
     ]

@@ -79,7 +79,10 @@ def canonicalize(program: Program) -> None:
     program.body = with_statements(program.body, lambda statement: [_normalized(statement)])
     program.body = write_through(program, program.body)
     program.body = with_statements(program.body, lambda statement: as_products(program, statement))
-    program.body = with_statements(program.body, lambda statement: _summed_widely(program, _normalized(statement)))
+    narrow = with_statements(program.body, lambda statement: [_normalized(statement)])
+    program.body = with_statements(narrow, lambda statement: _summed_widely(program, statement))
+    if program.body != narrow:  # The wide sums can now start from the narrow ones' fills.
+        return canonicalize(program)
     program.body = _with_late_fills(program.body)
     _check_bounds(program)
     program.body = rewrite(program.body, with_regular_indices, {})

@@ -25,6 +25,7 @@ from softhier.transformations.fusion.directions import directions_of
 from softhier.transformations.products import suited_product
 from softhier.transformations.step import NotApplicableError
 
+UNRELATED = "the kernels share no rows: one needs what another has written in other rows"
 NO_AXIS = variable("__no_axis")  # for a row or a column that a chain does not have
 
 
@@ -46,7 +47,7 @@ class Chains:
         self.statements = tuple(statements(blocks))
         self.directions = directions_of(program, blocks, ranges)
         if not self.directions.are_related:
-            raise NotApplicableError("they share no rows: one of them needs what another has written in other rows")
+            raise NotApplicableError(UNRELATED)
         self.inner_ranges = {k: v for site in sites(self.directions.blocks, ranges) for k, v in site.ranges.items()}
         self.extents = {name: max(1, bounds(n, self.inner_ranges)[1]) for name, n in self.directions.extents.items()}
         self.products = {

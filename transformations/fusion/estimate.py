@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from softhier.arch import Machine
-from softhier.ir.blocks import Statement
+from softhier.ir.blocks import Statement, free_variables, sites, statements, written_arrays
 from softhier.ir.indices import Symbol, ceil_quotient
 from softhier.ir.storage import aligned
 from softhier.ir.values import Constant, size_of
@@ -17,6 +17,7 @@ from softhier.transformations.axes import K, M, N, factorizations
 from softhier.transformations.bsp.chain_wiring import is_worth_a_multicast
 from softhier.transformations.bsp.folding import Folding
 from softhier.transformations.bsp.subgraphs import Kernel
+from softhier.transformations.canonical.dependences import is_local
 from softhier.transformations.fusion.chain import NO_AXIS, Chain, Chains
 from softhier.transformations.fusion.epilogue import tile_bytes
 from softhier.transformations.fusion.holdings import Holding, Holdings, Item, Move, Repeat
@@ -33,6 +34,7 @@ from softhier.transformations.units.uniform import uniform_parts
 
 _TURNS = np.unique(np.round(1.25 ** np.arange(60)))  # the numbers of rounds that are tried
 _WIDTHS = np.array([16, 32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 2048, 4096, 2**40])
+_ALLOWANCES = 1.3, 4
 _HBM_SHARE = 0.85  # of the peak, which transfers from many clusters reach
 _TIGHT_MOVES = 1.3  # on the time for transfers that have only one slot each
 _SHARPNESS = 8  # of the bend where two engines take equally long, since their jobs never interlock exactly
@@ -41,6 +43,30 @@ _SHARPNESS = 8  # of the bend where two engines take equally long, since their j
 def weighed(machine: Machine, cycles: Any, hbm_bytes: Any) -> Any:
     """What fusion keeps small. Traffic counts once more, as the cycles that it takes, since it costs most energy."""
     return cycles + hbm_bytes / machine.hbm_bytes_per_cycle
+
+
+def allowance(chains: Chains) -> float:
+    """How much more a chain may cost than its parts, if it keeps what lies between two matrix products on the chip.
+
+    That is the root of the factor by which this one array would multiply its traffic.
+    """
+    if sum(bool(found.groups.m and found.groups.n) for found in chains.products.values()) < 2:
+        return 1
+    program, sizes = chains.program, dict[str, int]()
+    for site in sites(chains.directions.blocks, chains.ranges):
+        for statement in statements([site.leaf]):
+            turns = [int(loop.stop) for loop in site.loops]
+            for access in statement.accesses:
+                moving = [chains.extents[name] for name in free_variables(access.index) if name in chains.extents]
+                is_repeated = not statement.reads  # A fill begins its array anew in each turn.
+                count = (
+                    math.prod(turns) if is_repeated or not free_variables(access.index) <= chains.extents.keys() else 1
+                )
+                size = count * math.prod(moving) * size_of(program.type_of(access.data))
+                sizes[access.data] = max(sizes.get(access.data, 0), size)
+    inner = {name for name in written_arrays(chains.blocks) if is_local(program, name, chains.blocks, chains.ranges)}
+    factor = 1 + 2 * max(map(sizes.__getitem__, inner), default=0) / sum(sizes[name] for name in sizes.keys() - inner)
+    return float(np.clip(math.sqrt(factor), *_ALLOWANCES))
 
 
 @dataclass(frozen=True)

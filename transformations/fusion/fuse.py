@@ -4,6 +4,7 @@ from softhier.ir.blocks import Fused, nested, statements
 from softhier.ir.program import Program
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.fusion.batches import make_batches
+from softhier.transformations.fusion.groups import pieces_of
 from softhier.transformations.fusion.options import Options
 from softhier.transformations.step import Step
 
@@ -36,7 +37,12 @@ class Fuse(Step):
         options = Options(program, bool(self.keep_products))
         program.body = options.blocks(options.best(program.body, {}))
         regions = [block for block in nested(program.body) if isinstance(block, Fused)]
-        fused = {statement.name for statement in statements(regions)}
+        fused = {
+            found.name
+            for region in regions
+            for piece in list(pieces_of(region.body))[1:]
+            for found in statements(piece)
+        }
         for statement in statements(program.body):
             if statement.name in options.reasons and statement.name not in fused:
                 self.declined.append(statement.source.annotate(options.reasons[statement.name]))

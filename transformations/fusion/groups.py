@@ -11,7 +11,7 @@ from softhier.ir.indices import Ranges
 from softhier.ir.program import Program
 from softhier.ir.storage import shape_of
 from softhier.transformations.bsp.subgraphs import fills
-from softhier.transformations.fusion.chain import conflicts
+from softhier.transformations.fusion.chain import UNRELATED, conflicts
 from softhier.transformations.fusion.directions import directions_of
 
 _MOST_PIECES = 32  # in a group, which bounds the time for choosing and the length of a loop's code
@@ -27,8 +27,11 @@ def pieces_of(blocks: Blocks) -> Iterator[Blocks]:
         at += length
 
 
-def groups_of(program: Program, blocks: Blocks, ranges: Ranges) -> list[list[Blocks]]:
-    """The same pieces in an order that keeps every dependence. Producers of the largest arrays are joined first."""
+def groups_of(program: Program, blocks: Blocks, ranges: Ranges, reasons: dict[str, str]) -> list[list[Blocks]]:
+    """The same pieces in an order that keeps every dependence. Producers of the largest arrays are joined first.
+
+    `reasons` is told, by name, which statements cannot join their producers.
+    """
     pieces = list(pieces_of(blocks))
     graph, flows = nx.DiGraph(), []
     graph.add_nodes_from(range(len(pieces)))
@@ -52,5 +55,7 @@ def groups_of(program: Program, blocks: Blocks, ranges: Ranges) -> list[list[Blo
             nx.contracted_nodes(graph, first, second, self_loops=False, copy=False)
             members[first] = joined
             leader |= dict.fromkeys(joined, first)
+        else:
+            reasons.setdefault(statements(pieces[ends[1]])[-1].name, UNRELATED)
     order = nx.lexicographical_topological_sort(graph, key=lambda number: members[number][-1])
     return [[pieces[number] for number in members[first]] for first in order]

@@ -28,15 +28,13 @@ from softhier.transformations.canonical.lets import is_control
 from softhier.transformations.canonical.temporaries import with_inlined
 from softhier.transformations.fusion.chain import can_be_chained
 from softhier.transformations.fusion.epilogue import tile_bytes
-from softhier.transformations.fusion.estimate import best_plan, weighed
-from softhier.transformations.fusion.groups import groups_of
+from softhier.transformations.fusion.estimate import allowance, best_plan, weighed
+from softhier.transformations.fusion.groups import groups_of, pieces_of
 from softhier.transformations.memory.windows import irregular_index
 from softhier.transformations.products import suited_product
 from softhier.transformations.step import NotApplicableError
 from softhier.transformations.tiling.choice import Choice
 from softhier.transformations.tiling.unit_costs import transfer_latency
-
-_ALLOWANCE = 1.3  # What lies between two matrix products stays on the chip unless that costs this much more.
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +81,7 @@ class Options:
         parts: list[Part] = []
         for is_open, run in runs_of(self.program, blocks, ranges):
             if is_open:
-                groups = groups_of(self.program, run, ranges)
+                groups = groups_of(self.program, run, ranges, self.reasons)
                 parts += self._with_prologues([p for group in groups for p in self._cut(group, ranges)], ranges)
             elif len(run) == 1 and isinstance(run[0], Loop | Branch) and not is_settled(self.program, run[0], ranges):
                 parts.append(self._within(run[0], ranges))
@@ -114,13 +112,13 @@ class Options:
             options = [[*best[first], *parts] for parts in self._ways_for_stage(pieces[first:stop], ranges)]
             misses = 0
             for start in reversed([at for at in starts if at < first]):
-                whole = self._fused(pieces[start:stop], ranges)
+                whole = self._fused(pieces[start:stop], ranges, at=first - start)
                 options += [[*best[start], whole]] if whole else []
                 if (misses := 0 if whole else misses + 1) > 1:
                     break
             best[stop] = cheapest(options)
         for part in best[len(pieces)][1:]:
-            self.reasons.setdefault(statements(part.blocks)[-1].name, "it is estimated to be faster apart")
+            self.reasons.setdefault(_name_of(next(pieces_of(part.blocks))), "it is estimated to be faster apart")
         return best[len(pieces)]
 
     def _ways_for_stage(self, pieces: list[Blocks], ranges: Ranges) -> Iterator[list[Part]]:
@@ -157,7 +155,8 @@ class Options:
         between = machine.noc.barrier_cycles + transfer_latency(machine)
         return weighed(machine, found.cycles, found.hbm_bytes) + between if found else math.inf
 
-    def _fused(self, pieces: list[Blocks], ranges: Ranges, only_kernel: bool = False) -> Part | None:
+    def _fused(self, pieces: list[Blocks], ranges: Ranges, only_kernel: bool = False, at: int = -1) -> Part | None:
+        """If it cannot be, the reason is given for the piece `at`."""
         blocks = tuple(itertools.chain(*pieces))
         try:
             subgraph = fused_subgraph(self.program, blocks, ranges)
@@ -168,11 +167,9 @@ class Options:
             if not (plan := best_plan(subgraph)):
                 raise NotApplicableError("no block of the rows fits L1 together with what they need")
         except NotApplicableError as reason:
-            self.reasons.setdefault(statements(blocks)[-1].name, str(reason))
+            self.reasons.setdefault(_name_of(pieces[at]), str(reason))
             return None
-        cost = plan.cost / (
-            _ALLOWANCE if sum(bool(p.groups.m and p.groups.n) for p in subgraph.products.values()) > 1 else 1
-        )
+        cost = plan.cost / allowance(subgraph)
         return Part(blocks, True, cost, lambda: cost)
 
     def _with_prologues(self, parts: list[Part], ranges: Ranges) -> list[Part]:
@@ -205,6 +202,10 @@ class Options:
                 rest = [*parts[:first], *parts[first + 1 : second], joined, *parts[second + 1 :]]
                 return self._with_prologues(rest, ranges)
         return parts
+
+
+def _name_of(piece: Blocks) -> str:
+    return statements(piece)[-1].name
 
 
 def is_settled(program: Program, block: Block, ranges: Ranges) -> bool:

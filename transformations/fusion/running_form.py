@@ -57,7 +57,7 @@ class RunningForm(Step):
         result: list[Block] = []
         for is_open, run in runs_of(program, blocks, ranges):
             inner = [self._inside(program, block, ranges) for block in run]
-            groups = groups_of(program, run, ranges) if is_open and inner == list(run) else []
+            groups = groups_of(program, run, ranges, {}) if is_open and inner == list(run) else []
             for group in groups:
                 result += self._rewritten(program, tuple(block for piece in group for block in piece), ranges)
             result += [] if groups else inner

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import sympy
 
-from softhier.ir.blocks import Block, Blocks, Branch, Loop, Site, Statement, accesses, leaves, only_if
+from softhier.ir.blocks import Block, Blocks, Branch, Let, Loop, Site, Statement, While, accesses, leaves, only_if
 from softhier.ir.indices import ALWAYS, equal
 from softhier.ir.program import Program
 from softhier.ir.storage import argument_of, new_buffer, shape_of
@@ -122,6 +122,7 @@ class Stay:
                 self._homes[found.key] = program.add_array(f"{self.name.strip('_')}_home", buffer)
         self._nodes = {found.site.path: found for found in self.patterns}
         body, start = self._rewritten(program.body, ()), self.patterns[0].site.path[0]
+        start -= isinstance(program.body[start], Let | While)  # with the statement that decides it
         fetches = [self._fetch(found) for found in self.readers.values()] if self.is_fetched else []
         return (*body[:start], *(block for blocks in fetches for block in blocks), *body[start:])
 

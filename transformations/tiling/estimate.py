@@ -112,7 +112,8 @@ class _Run:
         start_value = store if self.loads_target else self._clearing()
         results = (reducing + store + start_value) * np.where(overlaps_stores, 1, traffic.outputs)
         in_strips = self._strip_gain(last_job, store) * (self.room >= shallow)
-        return first + skew + steady + results - in_strips - self._staying_gain(self.room - shallow)
+        total = first + skew + steady + results - in_strips
+        return total - np.minimum(self._staying_gain(self.room - shallow), total / 2)
 
     def _staying_gain(self, room: Any) -> Any:
         """What KeepOnChip may save. That takes room, and few tiles of an array that changes clusters."""

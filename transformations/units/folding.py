@@ -12,6 +12,7 @@ from softhier.ir.indices import ZERO, Index, Ranges, bounds, modulo, quotient, s
 from softhier.ir.program import Program
 from softhier.ir.storage import ALIGNMENT, new_buffer, own
 from softhier.ir.values import Access, identity, is_float, size_of
+from softhier.transformations.axes import runs_along
 
 _WIDTHS, _RADIX = (8, 32, 128, 512, 2048), 4
 _JOB_CYCLES = 100
@@ -57,7 +58,11 @@ def unit_reduction_cycles(machine: Machine, dtype: str, instructions: int, kept:
 
 
 def is_for_units(machine: Machine, statement: Statement, kept: int, length: int) -> bool:
-    """Whether they reduce its rows faster than any folding does."""
+    """Whether they reduce its rows faster than any folding does. Scattered loads are better shared by all units."""
+    row = statement.reduced_axes[-1].variable
+    is_scattered = any(a.index[-1].has(row) and not runs_along(a, [row]) for a in statement.reads)
+    if is_scattered and machine.vector and kept < machine.vector.units:
+        return False
     dtype, reads = statement.value.dtype, len(statement.reads)
     folding = reduction_cycles(machine, dtype, 2 + reads, kept, length, is_row=True).min()
     return bool(unit_reduction_cycles(machine, dtype, reads, kept, length) < folding)

@@ -91,7 +91,7 @@ def test_arrays_beyond_hbm_are_refused_before_any_is_allocated():
 
 def test_a_temporary_beyond_hbm_is_refused():
     with pytest.raises(SoftHierError, match="does not fit into HBM"):
-        compile_and_run(programs.layer, machine(hbm__bytes=2 * 5000), M=32, N=32, K=8)
+        after("tile,bsp,memory-moves,place-hbm", programs.layer, machine(hbm__bytes=2 * 5000), M=32, N=32, K=8)
 
 
 @dace.program
