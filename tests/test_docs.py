@@ -16,7 +16,9 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", ["docs/tutorial.md", "docs/new-dataflow.md", "docs/python.md", "docs/programs.md"])
+@pytest.mark.parametrize(
+    "page", [f"docs/{name}.md" for name in ("tutorial", "new-dataflow", "python", "programs", "fusion")]
+)
 def test_a_pages_python_prints_its_text(page):
     Path("session.py").write_text("\n".join(blocks(page, "python")))
     done = subprocess.run([sys.executable, "session.py"], capture_output=True, text=True)

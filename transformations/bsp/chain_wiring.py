@@ -47,7 +47,7 @@ class ChainWiring(Wiring):
         chain, program, extents = self.chain, self.program, holdings.chains.directions.extents
         self.like = replace(holdings.chains.statements[0], grid=self.grid)
         self.sizes = holdings.chains.extents | dict(tile)
-        self.tile = {name: (ZERO, extent) for name, extent in extents.items()}
+        self.tile = {name: (ZERO, maximum(0, extent)) for name, extent in extents.items()}
         self.rounds: list[Loop] = []
         batch, rows, layer = schedule.indices(self.description.compute, 3)
         for names, number, span, label in (

@@ -66,6 +66,8 @@ class Bsp(Step):
             try:
                 if not all(statement.is_tiled for statement in subgraph.statements):
                     raise NotApplicableError("it is not tiled: apply Tile or DaCe's MapTiling first")
+                if isinstance(subgraph, Chains) and (self.dataflow or self.description):
+                    raise NotApplicableError("a chain has a dataflow of its own, so it is taken apart")
                 if isinstance(subgraph, Chains):
                     blocks = _chained(program, subgraph)
                 else:

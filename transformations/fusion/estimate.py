@@ -11,7 +11,7 @@ import numpy as np
 from softhier.arch import Machine
 from softhier.ir.blocks import Statement, free_variables, sites, statements, written_arrays
 from softhier.ir.indices import Symbol, ceil_quotient
-from softhier.ir.storage import aligned
+from softhier.ir.storage import aligned, shape_of
 from softhier.ir.values import Constant, size_of
 from softhier.transformations.axes import K, M, N, factorizations
 from softhier.transformations.bsp.chain_wiring import is_worth_a_multicast
@@ -260,9 +260,12 @@ class _Run:
         machine, size = self.machine, tile_bytes(self.program, holding.operand, self.tile)
         is_shared = self.holdings.is_common(holding) & is_worth_a_multicast(size) & has_links(machine)
         traffic = size * self.clusters / np.where(is_shared, self.across, 1)
-        run = [1, *holding.operand.lengths(self.tile)][-1] * size_of(self.program.type_of(holding.operand.data))
+        element = size_of(self.program.type_of(holding.operand.data))
+        run = [1, *holding.operand.lengths(self.tile)][-1] * element
         passing = size / machine.noc.link_bytes + transfer_latency(machine)
-        cycles = np.maximum(passing, traffic / machine.hbm_bytes_per_cycle / _HBM_SHARE)
+        is_scattered = run < shape_of(self.program.arrays[holding.operand.data])[-1] * element
+        fetched = traffic * np.where(is_scattered, (run + machine.hbm.access_bytes) / run, 1)
+        cycles = np.maximum(passing, fetched / machine.hbm_bytes_per_cycle / _HBM_SHARE)
         cycles = np.maximum(cycles, size / run * machine.dma.row_cycles)
         waiting = 0 if machine.noc.flow_control else 2 * machine.noc.barrier_cycles
         return _Load(

@@ -85,6 +85,7 @@ class Holdings:
             first = index - sum(moving)
             is_moved = self.counters & free_variables([first, *map(extents.__getitem__, moving)])
             is_exact = not others and len(moving) <= 1 and not first.has(*moving)
+            is_exact &= all(sum(part.has(own) for part in touching[0].index) == 1 for own in moving)
             is_exact &= not is_moved or all(self._is_begun_anew(name, counter) for counter in is_moved)
             dimensions.append(
                 Dimension(dict.fromkeys(moving, 1), first, 0) if is_exact else Dimension({}, ZERO, length - 1)
@@ -92,9 +93,7 @@ class Holdings:
         operand = Operand(tuple(touching), tuple(dimensions))
         begins = next(found for found in self.chains.renamed if any(a.data == name for a in found.accesses))
         is_filled = not begins.combine and all(access.data != name for access in begins.reads)
-        is_filled &= sum(found.spread for found in dimensions) == 0 and len(operand.variables) == sum(
-            len(d.steps) for d in dimensions
-        )
+        is_filled &= not any(found.spread for found in dimensions)
         return self._holding(operand, True, not (stays or is_filled), not stays)
 
     def _is_begun_anew(self, name: str, counter: Symbol) -> bool:

@@ -81,7 +81,7 @@ class ToTasks(Step):
 
     def _as_it_is(self, program: Program, block: Block, ranges: Ranges, typical: Typical) -> _Option:
         if isinstance(block, Task | Fused) or not isinstance(block, Loop | Branch):
-            kernels = [found for found in statements([block]) if found.grid is None]
+            kernels = [block] if isinstance(block, Statement) and block.grid is None else []
             return _Option(sum(on_the_mesh(program.machine, found, typical) for found in kernels), lambda: (block,))
         count = length_of(block, typical) if isinstance(block, Loop) else 1
         if isinstance(block, Loop):

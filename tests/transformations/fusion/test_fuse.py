@@ -41,7 +41,7 @@ def in_place(X: real[M, K], W: real[K, K]):
 @dace.program
 def shifted_rows(x: real[M, K], w: real[K, N]):
     y = x @ w
-    return y[::-1, ::-1] * y
+    return y[:20, :4] * y[20:40, 5:9]
 
 
 @dace.program
@@ -59,6 +59,23 @@ def late_values(x: real[M, K], wk: real[K, K], wv: real[K, K]):
     scores = x @ (x @ wk).T * 0.01
     weights = np.exp(scores - np.max(scores, axis=1, keepdims=True))
     return weights @ (x @ wv) / np.sum(weights, axis=1, keepdims=True)
+
+
+@dace.program
+def diagonals(x: real[M, K], cube: real[M, K, K], out: real[M, K]):
+    for i, j in dace.map[0:M, 0:K]:
+        cube[i, j, j] = 1
+    out[:] = x / np.sum(np.abs(np.sum(cube, axis=2)) + 1, axis=1, keepdims=True)
+
+
+@dace.program
+def shrinking(x: real[M, N]):
+    for t in range(9):
+        total = np.zeros([M], real)
+        for i, j in dace.map[0:M, t:5]:
+            total[i] += x[i, j] * x[i, j]
+        for i, j in dace.map[0:M, t:5]:
+            x[i, j] = x[i, j] / (1 + total[i])
 
 
 def regions(sdfg):
@@ -150,6 +167,19 @@ def test_a_chain_that_does_not_fit_says_so_and_keeps_its_epilogues():
     sdfg, step = after("", layers.mlp, machine(l1__bytes=12000), M=64, N=64, K=3000), Fuse()
     assert step.apply_pass(sdfg, {}) == 2
     assert "fits L1" in step.declined[0]
+
+
+def test_a_chain_keeps_what_lies_beside_a_diagonal():
+    assert any(kernel.fused_with for kernel in compile_and_run(diagonals, M=50, K=6).kernels)
+
+
+def test_a_chain_may_have_no_columns_left():
+    assert any(kernel.fused_with for kernel in run(shrinking, after("fuse", shrinking, M=50, N=9)).kernels)
+
+
+def test_a_dataflow_that_is_asked_for_takes_a_chain_apart():
+    sdfg = after("fuse,tile{dataflow=cannon},bsp{dataflow=cannon}", layers.mlp, M=512, N=64, K=32)
+    assert [kernel.dataflow for kernel in run(layers.mlp, sdfg).kernels if kernel.unit == "mmu"] == ["cannon"] * 2
 
 
 def test_a_mark_by_hand_keeps_its_buffer_to_itself():
