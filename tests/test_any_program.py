@@ -217,6 +217,16 @@ def updated_by_columns(square: f64[N, N], wide: f64[M, N], cube: f64[3, M, M]):
     cube[0] += np.sum(wide, axis=1)[:, None]
 
 
+@dace.program
+def updated_by_rows(square: f64[N, N], wide: f64[M, N], cube: f64[3, M, M], row: f64[N]):
+    square /= np.sum(np.abs(square), axis=0)
+    wide += row
+    wide[2:] -= square[3]
+    wide[:, 1:6] *= row[4:14:2]
+    cube += np.max(wide, axis=1)[:, None]
+    cube[:2] -= 2 * cube[2]
+
+
 CONTROL = [gather, histogram, until_small, early_return, ragged_rows]
 PROGRAMS = [*CONTROL, last_write_wins, collatz, along_rows, elimination, complex_numbers, solvers, reductions, truths]
 PROGRAMS += [
@@ -232,6 +242,7 @@ PROGRAMS += [
     bubble_sort,
     mixed_types,
     updated_by_columns,
+    updated_by_rows,
 ]
 
 

@@ -11,7 +11,9 @@ from dace.frontend.common.op_repository import Replacements
 from dace.frontend.python import astutils
 from dace.frontend.python.newast import ProgramVisitor
 from dace.frontend.python.replacements import linalg, operators
+from dace.frontend.python.replacements.utils import broadcast_to
 from dace.libraries.standard.nodes import Reduce
+from dace.subsets import Range
 from dace.transformation.dataflow import RedundantArray
 
 from softhier.ir.storage import dace_type
@@ -56,27 +58,35 @@ def _with_all_symbols(parse_subprogram: Callable[..., Any]) -> Callable[..., Any
     return parse
 
 
-def _with_columns(add_update: Callable[..., Any]) -> Callable[..., Any]:
-    """For `matrix -= column[:, None]`, DaCe would drop the axis of length one and subtract a row."""
+def _broadcasting(add_update: Callable[..., Any]) -> Callable[..., Any]:
+    """DaCe gets `matrix -= row` and `matrix -= column[:, None]` wrong, so the operand is given the target's shape."""
 
-    def add(visitor: ProgramVisitor, node: Any, read: Any, written: Any, operand: Any, *others: Any) -> Any:
+    def add(visitor: ProgramVisitor, node: Any, read: Any, written: Any, operand: Any, op: str, *picks: Any) -> Any:
         arrays = visitor.sdfg.arrays
         (name, part), (target, span) = (end if isinstance(end, tuple) else (end, None) for end in (operand, written))
-        if isinstance(name, str) and name in arrays and part in (None, dace.subsets.Range.from_array(arrays[name])):
-            shape, lengths = arrays[name].shape, span.size() if span else list(arrays[target].shape)
-            lengths = lengths if len(lengths) == len(shape) else [length for length in lengths if length != 1]
-            repeats = [own == 1 != length for own, length in zip(shape[::-1], lengths[::-1], strict=False)]
-            if any(repeats) and any(own != 1 for own in shape) and len(shape) <= len(lengths):
-                operand = _repeated(visitor, name, lengths[-len(shape) :])
-        return add_update(visitor, node, read, written, operand, *others)
+        if isinstance(name, str) and name in arrays and not any(picks):
+            whole = Range.from_array(arrays[name])
+            part, lengths = part or whole, (span or Range.from_array(arrays[target])).size()
+            own = [at for at, length in enumerate(part.size()) if length != 1 or part == whole]
+            lengths = lengths if len(lengths) == len(own) else [length for length in lengths if length != 1]
+            sizes = [part.size()[at] for at in own]
+            repeats = len(own) < len(lengths) or any(a == 1 != b for a, b in zip(sizes, lengths, strict=False))
+            if repeats and len(own) <= len(lengths) and part.num_elements() != 1:
+                broadcast_to(lengths, sizes)  # which refuses shapes that do not fit
+                operand = _repeated(visitor, name, part, own, lengths)
+        return add_update(visitor, node, read, written, operand, op, *picks)
 
     return add
 
 
-def _repeated(visitor: ProgramVisitor, name: str, shape: Sequence[Any]) -> str:
-    array, point = visitor.sdfg.arrays[name], [f"__at{dimension}" for dimension in range(len(shape))]
-    whole, _ = visitor.sdfg.add_transient(f"{name}_repeated", shape, array.dtype, find_new_name=True)
-    index = ", ".join("0" if length == 1 else at for at, length in zip(point, array.shape, strict=True))
+def _repeated(visitor: ProgramVisitor, name: str, part: Range, own: list[int], shape: Sequence[Any]) -> str:
+    """The dimensions `own` of the part go along the last ones of the shape."""
+    point = [f"__at{dimension}" for dimension in range(len(shape))]
+    whole, _ = visitor.sdfg.add_transient(
+        f"{name}_repeated", shape, visitor.sdfg.arrays[name].dtype, find_new_name=True
+    )
+    moving = {at: step for at, step in zip(own[::-1], point[::-1], strict=False) if part.size()[at] != 1}
+    index = ", ".join(f"{first} + ({step}) * {moving.get(at, 0)}" for at, (first, _, step) in enumerate(part))
     visitor._add_state("repeat").add_mapped_tasklet(
         "repeat",
         {at: f"0:{length}" for at, length in zip(point, shape, strict=True)},
@@ -108,7 +118,7 @@ def mended_front_end() -> Iterator[None]:
     wrappers: list[tuple[Any, str, Callable[[Any], Any]]] = [
         (astutils, "function_to_ast", with_flips),
         (ProgramVisitor, "_parse_subprogram", _with_all_symbols),
-        (ProgramVisitor, "_add_aug_assignment", _with_columns),
+        (ProgramVisitor, "_add_aug_assignment", _broadcasting),
         (RedundantArray, "can_be_applied", _keeps_types),
         (operators, "result_type", _mixing_signs),
     ]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from networkx.utils import UnionFind
 
@@ -12,6 +13,7 @@ from softhier.ir.blocks import (
     Blocks,
     Loop,
     Statement,
+    free_variables,
     inside,
     nested,
     sites,
@@ -20,13 +22,20 @@ from softhier.ir.blocks import (
     with_statements,
     written_arrays,
 )
-from softhier.ir.indices import ZERO, Index, Ranges, Symbol, substitute, variable
+from softhier.ir.indices import ZERO, Index, Ranges, Symbol, split_affine, substitute, variable
 from softhier.ir.program import Program, unused_variable
 from softhier.ir.values import Access
 from softhier.transformations.canonical.dependences import is_local
 
 _Node = tuple[int, Symbol]  # a statement's number, and one of its axes
-_Walk = tuple[_Node, Index, Index]  # with the first index that it reaches in a dimension, and the one after the last
+
+
+class _Walk(NamedTuple):
+    """Through one dimension. The longest step comes last."""
+
+    nodes: tuple[_Node, ...]
+    first: Index
+    steps: tuple[tuple[Index, Index], ...]  # each with its axis's extent
 
 
 @dataclass(frozen=True)
@@ -68,7 +77,8 @@ def directions_of(program: Program, blocks: Blocks, ranges: Ranges) -> Direction
     for (name, dimension), touching in uses.items():
         walks = [_walk(number, found[number], access, dimension) for number, access in touching]
         if name in written and _are_alike(walks) and _stays_put(program, blocks, ranges, name, walks[0]):
-            same.union(*(walk[0] for walk in filter(None, walks)))
+            for nodes in zip(*(walk.nodes for walk in filter(None, walks)), strict=True):
+                same.union(*nodes)
         elif name in written:
             bound |= {(n, own) for n, a in touching for own in found[n].variables if a.index[dimension].has(own)}
     for nodes in list(same.to_sets()):
@@ -76,8 +86,8 @@ def directions_of(program: Program, blocks: Blocks, ranges: Ranges) -> Direction
     for (name, dimension), touching in uses.items():  # What is only read need not be fetched twice.
         first, *others = (_walk(number, found[number], access, dimension) for number, access in touching)
         for walk in others if first and name not in written else ():
-            if first and walk and _are_alike([first, walk]) and not {first[0], walk[0]} & bound:
-                roots = {same[first[0]], same[walk[0]]}
+            if first and walk and _are_alike([first, walk]) and not {first.nodes[0], walk.nodes[0]} & bound:
+                roots = {same[first.nodes[0]], same[walk.nodes[0]]}
                 numbers = [node[0] for node in list(same) if same[node] in roots]
                 if len(set(numbers)) == len(numbers):
                     same.union(*roots)
@@ -108,14 +118,15 @@ def _with_own_counters(blocks: Blocks, taken: list[Symbol]) -> Blocks:
 
 
 def _walk(number: int, statement: Statement, access: Access, dimension: int) -> _Walk | None:
-    """If one axis goes through this dimension in steps of one, and through no other."""
-    index = access.index[dimension]
-    axes = [axis for axis in statement.axes if index.has(axis.variable)]
-    if len(axes) != 1 or (rest := index - axes[0].variable).has(axes[0].variable):
+    """If axes go forwards through this dimension in constant steps, and through no other."""
+    steps, rest = split_affine(access.index[dimension], statement.variables) or ({}, ZERO)
+    if not steps or not all(step.is_Integer and step > 0 for step in steps.values()):
         return None
-    if sum(other.has(axes[0].variable) for other in access.index) > 1:
+    if sum(other.has(*steps) for other in access.index) > 1:
         return None
-    return (number, axes[0].variable), axes[0].start + rest, axes[0].stop + rest
+    axes = sorted((axis for axis in statement.axes if axis.variable in steps), key=lambda axis: steps[axis.variable])
+    first = rest + sum(steps[axis.variable] * axis.start for axis in axes)
+    return _Walk(tuple((number, a.variable) for a in axes), first, tuple((steps[a.variable], a.extent) for a in axes))
 
 
 def _are_alike(walks: list[_Walk | None]) -> bool:
@@ -125,7 +136,8 @@ def _are_alike(walks: list[_Walk | None]) -> bool:
 def _stays_put(program: Program, blocks: Blocks, ranges: Ranges, name: str, walk: _Walk | None) -> bool:
     """Whether no loop moves the walk, unless it begins the array anew."""
     assert walk is not None
-    moving = [loop for loop in nested(blocks) if isinstance(loop, Loop) and (walk[1] + 2 * walk[2]).has(loop.variable)]
+    used = free_variables([walk.first, *(extent for _, extent in walk.steps)])
+    moving = [loop for loop in nested(blocks) if isinstance(loop, Loop) and loop.variable in used]
     around = {name: span for site in sites(blocks, ranges) for name, span in site.ranges.items()}
     return all(is_local(program, name, loop.body, inside(around, loop)) for loop in moving)
 

@@ -21,6 +21,7 @@ from softhier.transformations.canonical.dependences import is_local
 from softhier.transformations.fusion.chain import NO_AXIS, Chain, Chains
 from softhier.transformations.fusion.epilogue import tile_bytes
 from softhier.transformations.fusion.holdings import Holding, Holdings, Item, Move, Repeat
+from softhier.transformations.step import NotApplicableError
 from softhier.transformations.tiling.model import packings_of
 from softhier.transformations.tiling.unit_costs import (
     elementwise_cycles,
@@ -102,7 +103,10 @@ def _best_for(chain: Chain, given: dict[Symbol, int]) -> Iterator[Plan]:
     if given:
         height, width = given.get(chain.row, 1), given.get(chain.column, 1)
     table = np.unique(np.stack(np.broadcast_arrays(batch, layers, across, height, width)).reshape(5, -1), axis=1)
-    run = _Run(Holdings(chain), *table)
+    try:
+        run = _Run(Holdings(chain), *table)
+    except NotApplicableError:
+        return
     if (fits := run.room >= 0).any():
         costs = np.where(fits, weighed(machine, *run.totals()), np.inf)
         best = table[:, np.argmin(costs)].astype(int).tolist()

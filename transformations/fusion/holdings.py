@@ -17,12 +17,14 @@ from softhier.ir.blocks import (
     written_arrays,
 )
 from softhier.ir.indices import ZERO, Symbol
+from softhier.ir.nests import used_variables
 from softhier.ir.storage import shape_of
 from softhier.ir.values import Access
 from softhier.transformations.canonical.dependences import is_local
 from softhier.transformations.fusion.chain import NO_AXIS, Chain
 from softhier.transformations.fusion.reuse import shared_places
 from softhier.transformations.memory.windows import Dimension, Operand, operands_of
+from softhier.transformations.step import NotApplicableError
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +94,17 @@ class Holdings:
             )
         operand = Operand(tuple(touching), tuple(dimensions))
         begins = next(found for found in self.chains.renamed if any(a.data == name for a in found.accesses))
+        if len(touching) == 1 and any(found.spread for found in dimensions) and not self._is_moved(begins):
+            (operand,) = operands_of(begins, [])  # Only these elements, as for a kernel's target.
+        cut = {*self.chain.outer, self.chain.row, self.chain.column}
+        if not cut.intersection(free_variables(touching[0].index)) <= set(operand.variables):
+            raise NotApplicableError(f"a cluster cannot hold its own part of {name} alone")
         is_filled = not begins.combine and all(access.data != name for access in begins.reads)
-        is_filled &= not any(found.spread for found in dimensions)
+        is_filled &= not any(found.spread for found in operand.dimensions)
         return self._holding(operand, True, not (stays or is_filled), not stays)
+
+    def _is_moved(self, statement: Statement) -> bool:
+        return not self.counters.isdisjoint(used_variables(statement))
 
     def _is_begun_anew(self, name: str, counter: Symbol) -> bool:
         loop = next(found for found in nested(self.blocks) if isinstance(found, Loop) and found.variable == counter)

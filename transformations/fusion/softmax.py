@@ -48,6 +48,9 @@ class Softmax:
             stays_late = name in self.weights.late and name not in (self.running[0], *self.weights.terms)
             if self.pieces[name] is not piece or (name in used and not stays_late):
                 raise NotApplicableError(f"{name} is overwritten among the kernels that the loop would join")
+            moving = (index for index in piece[-1].target.index if index.has(self.column))
+            if any((index - self.column).has(*piece[-1].variables) for index in moving) and not stays_late:
+                raise NotApplicableError(f"the columns of {name} do not lie side by side")
             used |= {access.data for access in accesses(piece)}
 
     def _sorted(self, whole: set[str]) -> tuple[set[str], set[str]]:

@@ -78,6 +78,21 @@ def shrinking(x: real[M, N]):
             x[i, j] = x[i, j] / (1 + total[i])
 
 
+@dace.program
+def heads_side_by_side(q: real[M, H * K], k: real[N, H * K], v: real[N, H * K], out: real[M, H * K]):
+    for h in range(H):
+        scores = q[:, h * K : h * K + K] @ k[:, h * K : h * K + K].T
+        weights = np.exp(scores - np.max(scores, axis=1, keepdims=True))
+        out[:, h * K : h * K + K] = weights / np.sum(weights, axis=1, keepdims=True) @ v[:, h * K : h * K + K]
+
+
+@dace.program
+def every_other_row(x: real[40, 30], y: real[80, 30]):
+    y[::2, :20] = x[:, :20] / np.sum(np.abs(x), axis=1, keepdims=True)
+    y[::2, 10:] = 2 * x[:, 10:]
+    x[:] = y[::2] - np.max(y[::2], axis=1, keepdims=True)
+
+
 def regions(sdfg):
     return [block for block in nested(read_program(sdfg).body) if isinstance(block, Fused)]
 
@@ -146,6 +161,10 @@ def test_heads_and_batches_share_the_mesh():
     assert report.hbm_read_bytes == 16 * (32 + 2 * 2100) * 16 * 4
 
 
+def test_heads_may_be_slices_of_the_columns():
+    assert compile_and_run(heads_side_by_side, H=4, M=100, N=250, K=24).hbm_write_bytes == 100 * 4 * 24 * 4
+
+
 def test_float16_maxima_are_combined_in_the_network_and_handed_back():
     assert compile_and_run(layers.heads, H=1, M=32, N=3000, K=32).hbm_write_bytes == 32 * 32 * 2
 
@@ -171,6 +190,10 @@ def test_a_chain_that_does_not_fit_says_so_and_keeps_its_epilogues():
 
 def test_a_chain_keeps_what_lies_beside_a_diagonal():
     assert any(kernel.fused_with for kernel in compile_and_run(diagonals, M=50, K=6).kernels)
+
+
+def test_a_chain_stores_no_rows_of_other_clusters():
+    compile_and_run(every_other_row)
 
 
 def test_a_chain_may_have_no_columns_left():
