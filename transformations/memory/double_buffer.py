@@ -46,8 +46,18 @@ class DoubleBuffer(Step):
     def transform(self, program: Program) -> int:
         if self.depth < 0 or self.depth == 1:
             raise ArgumentError(f"the depth of {self.name} must be at least 2, not {self.depth}")
-        self._staged, self._lives = 0, lifetimes(program)
-        program.body = tidied(self._visit(program, program.body, {}), {})
+        self._lives, size = lifetimes(program), program.machine.l1.bytes
+        least, self._limit = footprint(program, self._lives), size
+        while True:  # The new loops may pack worse than their estimate, and then get less room.
+            trial, self._staged, self._declined = replace(program, arrays=dict(program.arrays)), 0, []
+            trial.body = tidied(self._visit(trial, program.body, {}), {})
+            excess = footprint(trial, lifetimes(trial)) - size if self._staged and least <= size else 0
+            if excess <= 0:
+                break
+            if self._limit < least:
+                return 0
+            self._limit -= max(excess, size // 16)
+        program.arrays, program.body = trial.arrays, trial.body
         for array in program.arrays.values():
             if self._staged and is_buffer(array):
                 array.location.pop("offset", None)
@@ -110,7 +120,7 @@ class DoubleBuffer(Step):
             shape = shape_of(before[name])[SLOT + 1 :]
             program.arrays[name] = new_buffer(program.machine.mesh.shape, program.type_of(name), shape, count)
             program.arrays[name].location = {**before[name].location, VERSIONED: "yes"}
-        if footprint(program, self._lives, together=slots) <= program.machine.l1.bytes:
+        if footprint(program, self._lives, together=slots) <= self._limit:
             return True
         program.arrays.update(before)
         return False
