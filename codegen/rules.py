@@ -147,10 +147,10 @@ class Rules:
             operands.append(f"{{&{self._start(access, first)}, {', '.join(map(self.index, strides))}}}")
         widest = type_name(max(sorted(types_used(statement)), key=size_of))
         registers = register_count(instructions(statement))
-        with self.code.block(f"sh_vector({self.code.names[statement]}, &(sh_vector_job){{", "});"):
+        start = "sh_vector_by_rows" if reduces_strips(statement) else "sh_vector"
+        with self.code.block(f"{start}({self.code.names[statement]}, &(sh_vector_job){{", "});"):
             self.code.add(f".registers = {registers}, .widest = {widest},")
-            whole_rows = " .whole_rows = 1," * reduces_strips(statement)
-            self.code.add(f".planes = {planes}, .rows = {rows}, .cols = {cols},{whole_rows}")
+            self.code.add(f".planes = {planes}, .rows = {rows}, .cols = {cols},")
             self.code.add("/* buffer, first element, strides of planes, rows and columns */")
             self.code.wrapped(".operands = {", operands, "},")
 

@@ -178,10 +178,10 @@ typedef struct {
     sh_type widest;
     sh_int planes, rows, cols;
     sh_operand operands[SH_VECTOR_OPERANDS];
-    int whole_rows; /* no row is shared between two units */
 } sh_vector_job;
 
 void sh_vector(void (*strip)(SH_STRIP), const sh_vector_job *job);
+void sh_vector_by_rows(void (*strip)(SH_STRIP), const sh_vector_job *job); /* no row is shared between two units */
 void sh_wait_vector(void);
 
 /* For strip functions. Operands are named by their position in the job, registers by their number. */
@@ -196,7 +196,7 @@ void sh_vbinary(sh_op op, sh_type type, int to, int a, int b);
 void sh_vscalar(sh_op op, sh_type type, int to, int a, sh_value b);
 void sh_vfma(sh_type type, int sum, int a, int b); /* sum += a * b, rounded after each of the two */
 sh_value sh_vreduce(sh_op op, sh_type type, sh_value start, int a); /* in order, in the type itself */
-void sh_vreduce_into(sh_op op, sh_type type, int operand, int a); /* from and to sh_vfirst(operand); needs whole_rows */
+void sh_vreduce_into(sh_op op, sh_type type, int operand, int a); /* from and to sh_vfirst(operand), by rows only */
 void sh_vselect(sh_type type, int to, int condition, int a, int b);
 void sh_vcast(sh_type to_type, sh_type from_type, int to, int a);
 

@@ -119,14 +119,14 @@ def test_vector_multiply_add_and_reduction():
 
 def test_units_reduce_into_an_operand_only_if_they_have_whole_rows():
     strip = "static void add_up(void) { sh_vload(0, 0); sh_vreduce_into(SH_ADD, SH_F32, 1, 0); }"
-    job = "1, SH_F32, 1, 5, 20, {{&a, 0, 0, 20, 1}, {&b, 0, 0, 1, 0}}, .whole_rows = "
+    job = "1, SH_F32, 1, 5, 20, {{&a, 0, 0, 20, 1}, {&b, 0, 0, 1, 0}}"
     code = f"""ON(0, 0) {{ {LOAD} sh_clear(sh_at(b, 0), 5); sh_wait_dma();
-        sh_vector(add_up, &(sh_vector_job){{{job} WHOLE}}); sh_wait_vector();
+        START(add_up, &(sh_vector_job){{{job}}}); sh_wait_vector();
         sh_copy(sh_at(far, 0), sh_at(b, 0), 1, 5); sh_wait_dma(); }}"""
-    far, _ = run_c(code.replace("WHOLE", "1"), before=strip)
+    far, _ = run_c(code.replace("START", "sh_vector_by_rows"), before=strip)
     np.testing.assert_equal(far[:5], np.arange(100).reshape(5, 20).sum(axis=1))
     with pytest.raises(SoftHierError, match="may share a row"):
-        run_c(code.replace("WHOLE", "0"), before=strip)
+        run_c(code.replace("START", "sh_vector"), before=strip)
 
 
 @pytest.mark.parametrize(("m", "n", "k"), [(1, 1, 1), (7, 65, 3), (13, 130, 70)])

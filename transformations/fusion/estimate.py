@@ -51,7 +51,10 @@ def allowance(chains: Chains) -> float:
 
     That is the root of the factor by which this one array would multiply its traffic.
     """
-    if sum(bool(found.groups.m and found.groups.n) for found in chains.products.values()) < 2:
+    if (
+        sum(bool(found.groups.m and found.groups.n and len(found.groups.k) == 1) for found in chains.products.values())
+        < 2
+    ):
         return 1
     program, sizes = chains.program, dict[str, int]()
     for site in sites(chains.directions.blocks, chains.ranges):

@@ -33,6 +33,7 @@ void sh_note_arithmetic(int operators, int products, int divisions); /* for sim/
 #define sh_load(...) SH_NOTED(sh_load(__VA_ARGS__))
 #define sh_store(...) SH_NOTED(sh_store(__VA_ARGS__))
 #define sh_vector(...) SH_NOTED(sh_vector(__VA_ARGS__))
+#define sh_vector_by_rows(...) SH_NOTED(sh_vector_by_rows(__VA_ARGS__))
 #endif
 
 #endif

@@ -23,6 +23,7 @@ static struct {
     const sh_vector_job *job;
     int64_t plane, row, col, length, capacity;
     int64_t given_cols; /* before rows were joined */
+    bool has_whole_rows;
     bool is_used[SH_VECTOR_OPERANDS][2];
     char *origin[SH_VECTOR_OPERANDS];
 } strip;
@@ -289,7 +290,7 @@ sh_value sh_vreduce(sh_op op, sh_type type, sh_value start, int a) { return redu
 void sh_vreduce_into(sh_op op, sh_type type, int number, int a)
 {
     sh_value total = reduced(op, type, sh_vfirst(number), a, a);
-    if (!strip.job->whole_rows)
+    if (!strip.has_whole_rows)
         fault("a vector job reduces into an operand, but its units may share a row");
     const sh_operand *operand = use_operand(number, WRITES);
     track_strip(number, 1, WRITES);
@@ -350,7 +351,7 @@ static sh_vector_job with_rows_joined(sh_vector_job job)
     return job;
 }
 
-void sh_vector(void (*function)(void), const sh_vector_job *job)
+static void start_job(void (*function)(void), const sh_vector_job *job, bool has_whole_rows)
 {
     begin_call(machine.control_job_cycles);
     if (!machine.vector_units)
@@ -368,15 +369,16 @@ void sh_vector(void (*function)(void), const sh_vector_job *job)
     while (group * job->registers > SH_VECTOR_REGISTERS)
         group /= 2;
     memset(&strip, 0, sizeof strip);
-    sh_vector_job joined = job->whole_rows ? *job : with_rows_joined(*job);
+    sh_vector_job joined = has_whole_rows ? *job : with_rows_joined(*job);
     strip.function = function;
     strip.job = &joined;
+    strip.has_whole_rows = has_whole_rows;
     strip.given_cols = job->cols;
     strip.capacity = group * machine.vector_register_bytes / type_bytes(job->widest);
 
     Cycle slowest = 0;
     int64_t elements = job->rows * job->cols, share = ceil_div(elements, machine.vector_units);
-    if (job->whole_rows)
+    if (has_whole_rows)
         share = ceil_div(job->rows, machine.vector_units) * job->cols;
     for (int64_t first = 0; first < elements; first += share)
         slowest = sh_max(slowest, run_share(first, sh_min(elements, first + share), ceil_div(elements, share)));
@@ -385,6 +387,9 @@ void sh_vector(void (*function)(void), const sh_vector_job *job)
     units[self->id] = (Units){true, now + machine.vector_startup_cycles + slowest + jitter()};
     note_computed();
 }
+
+void sh_vector(void (*function)(void), const sh_vector_job *job) { start_job(function, job, false); }
+void sh_vector_by_rows(void (*function)(void), const sh_vector_job *job) { start_job(function, job, true); }
 
 void sh_wait_vector(void)
 {
