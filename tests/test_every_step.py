@@ -58,5 +58,5 @@ def test_every_step_applies_as_a_dace_transformation():
     assert sdfg.apply_transformations(Bind, {"sizes": sizes}) == 1
     assert sdfg.apply_transformations(Tile, {"sizes": [4, 4, 4]}) == 1
     applied = {step.name: sdfg.apply_transformations_repeated(type(step)) for step in default_pipeline()[5:]}
-    assert applied == dict.fromkeys(applied, 1) | {"to-vector": 0, "keep-on-chip": 0}
+    assert applied == dict.fromkeys(applied, 1) | {"to-vector": 0}
     assert simulate(programs.matmul, sdfg).kernels[0].tile == (4, 4, 4)
