@@ -25,11 +25,12 @@ from softhier.ir.indices import (
 )
 from softhier.ir.nests import used_variables
 from softhier.ir.storage import own
-from softhier.ir.values import Constant, identity, size_of
+from softhier.ir.values import Constant, identity
 from softhier.transformations.bsp.collectives import Collective
 from softhier.transformations.bsp.description import Load, Multicast, Role
 from softhier.transformations.bsp.schedule import Schedule
 from softhier.transformations.bsp.wiring import Payload, Wiring, on_tile
+from softhier.transformations.fusion.epilogue import tile_bytes
 from softhier.transformations.fusion.holdings import Holding, Holdings, Item, Move, Repeat
 from softhier.transformations.memory.windows import Window, window_variables
 
@@ -155,10 +156,7 @@ class ChainWiring(Wiring):
 
     def _load(self, holding: Holding, clock: Index | None) -> Blocks:
         """One that is the same in every round goes before their loop."""
-        window, size = (
-            self._window(holding),
-            self._capacity(holding) * size_of(self.program.type_of(holding.operand.data)),
-        )
+        window, size = self._window(holding), tile_bytes(self.program, holding.operand, self.sizes)
         near = window.local(self._buffer(holding), slot=self._slot(holding))
         blocks: Blocks = (load := self.program.copy(near, window.element, window.axes, self.like),)
         moving = [at + 1 for at, loop in enumerate(self.rounds) if loop.variable in used_variables(load)]

@@ -51,9 +51,7 @@ class Chains:
         self.inner_ranges = {k: v for site in sites(self.directions.blocks, ranges) for k, v in site.ranges.items()}
         self.extents = {name: max(1, bounds(n, self.inner_ranges)[1]) for name, n in self.directions.extents.items()}
         self.products = {
-            found: product
-            for found in statements(self.directions.blocks)
-            if (product := suited_product(found, program.machine))
+            found: product for found in self.renamed if (product := suited_product(found, program.machine))
         }
 
     def __iter__(self) -> Iterator["Chain"]:

@@ -21,6 +21,7 @@ from softhier.transformations.canonical.dependences import is_local
 from softhier.transformations.fusion.chain import NO_AXIS, Chain, Chains
 from softhier.transformations.fusion.epilogue import tile_bytes
 from softhier.transformations.fusion.holdings import Holding, Holdings, Item, Move, Repeat
+from softhier.transformations.stencils.costs import free_bytes
 from softhier.transformations.step import NotApplicableError
 from softhier.transformations.tiling.model import packings_of
 from softhier.transformations.tiling.unit_costs import (
@@ -183,7 +184,7 @@ class _Run:
             needed = needed + self._joined_bytes(statement) * (layers > 1)
             is_folded = statement.combine and statement not in self.packings
             needed = needed + most_bytes(machine) * bool(is_folded)
-        self.room = machine.l1.bytes - aligned(machine.l1.reserved_bytes) - needed + 0 * height
+        self.room = free_bytes(machine) - needed + 0 * height
 
     def _wide(self, groups: Sequence[tuple[Symbol, ...]]) -> list[tuple[Symbol, ...]]:
         return [

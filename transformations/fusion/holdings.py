@@ -140,8 +140,7 @@ class Holdings:
             if len(found.operand.accesses) == 1 and not self.is_common(found) and self._loops_around(found) is not None
         }
         kept = [name for name, found in alone.items() if found.is_stored]
-        order = [found for block in self.blocks for found in statements([block])]
-        shared = shared_places(self.program, order, layouts, kept)
+        shared = shared_places(self.program, statements(self.blocks), layouts, kept)
         return {found: alone[shared[name]] if (name := found.operand.data) in shared else found for found in self.all}
 
     def _loops_around(self, holding: Holding) -> frozenset[Symbol] | None:
