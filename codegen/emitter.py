@@ -22,9 +22,11 @@ from softhier.ir.blocks import (
     Block,
     Blocks,
     Branch,
+    Event,
     Let,
     Loop,
     Message,
+    Signal,
     Statement,
     Task,
     Wait,
@@ -40,7 +42,7 @@ from softhier.ir.indices import ALWAYS, COL, ROW, STEP, Condition, Index, Ranges
 from softhier.ir.layout import layout_of
 from softhier.ir.program import Program
 from softhier.ir.reading import read_program
-from softhier.ir.storage import SLOT, address_of, has_credits, stored_shape, type_of
+from softhier.ir.storage import SLOT, address_of, has_credits, memory_of, stored_shape, type_of
 from softhier.ir.values import USER_PREFIX, parts
 
 _DIVISIONS = sympy.Mod, int_floor
@@ -124,10 +126,19 @@ class _Emitter:
                 code.extend(["", *([comment(statement.source.text)] if statement.source.text else []), *function.lines])
             code.names[statement] = known[text]
 
+    def _memory(self, name: str) -> str:
+        return "SH_L1" if name == "l1" else self.code.names["memory", name]
+
+    def _pipeline(self, name: str) -> str:
+        return f"SH_MOVER({', '.join(map(self._memory, name.split('>')))})" if ">" in name else f"SH_{name.upper()}"
+
     def _declare_data(self) -> None:
+        if memories := list(enumerate(self.program.machine.buffers)):
+            names = [f"{self.code.name(('memory', name), name)} = SH_BUFFER({number})" for number, name in memories]
+            self.code.wrapped("enum { ", names, " };")
         for name, array in self.buffers.items():
             controller, offset = address_of(array) or (None, 0)
-            memory = "SH_L1" if controller is None else f"SH_HBM({controller})"
+            memory = self._memory(memory_of(array)) if controller is None else f"SH_HBM({controller})"
             length = " * ".join(str(length) for length in stored_shape(array) if length > 1) or "1"
             if layout := self.layouts.get(name):
                 memory, length = "SH_SPREAD", str(layout.length)
@@ -218,6 +229,9 @@ class _Emitter:
                 self._print_blocks(block.body, narrowed(ranges, block.condition))
         elif isinstance(block, Barrier):
             code.call("sh_barrier")
+        elif isinstance(block, Event):
+            call = "sh_signal" if isinstance(block, Signal) else "sh_await"
+            code.call(call, self._pipeline(block.pipeline), Indices(code, ranges)(block.number))
         elif isinstance(block, Wait):
             code.add(f"sh_wait_{block.unit}();" if block.unit else f"sh_wait_stream(&{code.names[block.stream]});")
         else:

@@ -12,10 +12,10 @@ from softhier.codegen.expressions import Indices, scalar
 from softhier.codegen.strips import operands_of
 from softhier.codegen.text import Lines, comment, type_name
 from softhier.ir.blocks import CONTROL, Axis, Grant, Message, Push, Statement, inside
-from softhier.ir.indices import ONE, ZERO, Index, Ranges, affine_parts, bounds, substitute
+from softhier.ir.indices import ALWAYS, NEVER, ONE, ZERO, Index, Ranges, affine_parts, bounds, substitute
 from softhier.ir.layout import layout_of
 from softhier.ir.program import Program
-from softhier.ir.registers import full_value, instructions, reduces_strips, register_count, types_used
+from softhier.ir.registers import full_value, reduces_strips, registers_of, types_used
 from softhier.ir.storage import SLOT, flat_index
 from softhier.ir.values import Access, Read, parts, size_of
 
@@ -131,9 +131,23 @@ class Rules:
 
     def mmu(self, statement: Statement) -> None:
         extents = self._extents(self.axes, "rows", "cols", "depth")
-        places = [self._at(access, self.axes) for access in statement.accesses]
+        if statement.overwrites == NEVER and {*map(self.program.memory_of, statement.accesses)} == {"l1"}:
+            places = [self._at(access, self.axes) for access in statement.accesses]
+            self._quote(statement)
+            self.code.call("sh_matmul", *places, *extents)
+            return
+        places = []
+        for access, rows in zip(statement.accesses, (0, 0, 2), strict=True):
+            first, strides = self._layout(access, self.axes)
+            places.append(self._end(access)[1](first, strides[rows]))
+        mode = {ALWAYS: "SH_OVERWRITE", NEVER: "SH_ACCUMULATE"}.get(statement.overwrites)
+        mode = mode or f"{self.index.condition(statement.overwrites)} ? SH_OVERWRITE : SH_ACCUMULATE"
         self._quote(statement)
-        self.code.call("sh_matmul", *places, *extents)
+        self.code.call("sh_matmul_as", mode, *places, *extents)
+
+    def mover(self, statement: Statement) -> None:
+        with self._transfer(self.axes, *map(self._end, statement.accesses)) as arguments:
+            self.code.call("sh_move", *arguments)
 
     def transposer(self, statement: Statement) -> None:
         extents = self._extents(self.axes, "rows", "cols")
@@ -146,10 +160,11 @@ class Rules:
             first, strides = self._layout(access, self.axes)
             operands.append(f"{{&{self._start(access, first)}, {', '.join(map(self.index, strides))}}}")
         widest = type_name(max(sorted(types_used(statement)), key=size_of))
-        registers = register_count(instructions(statement))
-        start = "sh_vector_by_rows" if reduces_strips(statement) else "sh_vector"
-        with self.code.block(f"{start}({self.code.names[statement]}, &(sh_vector_job){{", "});"):
-            self.code.add(f".registers = {registers}, .widest = {widest},")
+        function = self.code.names[statement]
+        start = f"sh_vector_by_rows({function}" if reduces_strips(statement) else f"sh_vector({function}"
+        start = f"sh_vector_by_blocks({function}, {statement.block_rows}" if statement.block_rows else start
+        with self.code.block(f"{start}, &(sh_vector_job){{", "});"):
+            self.code.add(f".registers = {registers_of(statement)}, .widest = {widest},")
             self.code.add(f".planes = {planes}, .rows = {rows}, .cols = {cols},")
             self.code.add("/* buffer, first element, strides of planes, rows and columns */")
             self.code.wrapped(".operands = {", operands, "},")

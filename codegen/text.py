@@ -12,6 +12,7 @@ from softhier.ir.program import unused_name
 from softhier.ir.values import Constant, is_float
 
 _WIDTH = 120
+_TYPE_NAMES = {"bool": "SH_BOOL", "bfloat16": "SH_BF16", "float8_e4m3fn": "SH_F8_E4M3", "float8_e5m2": "SH_F8_E5M2"}
 
 
 class Lines:
@@ -98,7 +99,7 @@ def string(text: str) -> str:
 
 
 def type_name(dtype: str) -> str:
-    return "SH_BOOL" if dtype == "bool" else f"SH_{dtype[0].upper()}{8 * np.dtype(dtype).itemsize}"
+    return _TYPE_NAMES.get(dtype) or f"SH_{dtype[0].upper()}{8 * np.dtype(dtype).itemsize}"
 
 
 def literal(constant: Constant) -> str:

@@ -23,9 +23,12 @@ _STEPS: dict[str, type[Step]] = {
         steps.ToMmu,
         steps.ToVector,
         steps.KeepOnChip,
+        steps.KeepSums,
         steps.DoubleBuffer,
+        steps.PlaceBuffers,
         steps.AllocateL1,
         steps.PlaceHbm,
+        steps.Transfers,
         steps.Synchronize,
     )
 }

@@ -17,6 +17,9 @@ from softhier.transformations.bsp.description import (
 )
 from softhier.transformations.bsp.problem import Problem
 from softhier.transformations.bsp.transformation import Bsp
+from softhier.transformations.buffers.keep_sums import KeepSums
+from softhier.transformations.buffers.place_buffers import PlaceBuffers
+from softhier.transformations.buffers.transfers import Transfers
 from softhier.transformations.canonical.canonicalize import Canonicalize
 from softhier.transformations.fusion.fuse import Fuse
 from softhier.transformations.fusion.running_form import RunningForm
@@ -43,9 +46,11 @@ __all__ = [
     "Fuse",
     "Hold",
     "KeepOnChip",
+    "KeepSums",
     "Load",
     "MemoryMoves",
     "Multicast",
+    "PlaceBuffers",
     "PlaceHbm",
     "Problem",
     "Receive",
@@ -58,6 +63,7 @@ __all__ = [
     "ToMmu",
     "ToTasks",
     "ToVector",
+    "Transfers",
     "coordinates",
     "set_purpose",
 ]

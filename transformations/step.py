@@ -13,6 +13,7 @@ from dace.transformation.transformation import MultiStateTransformation, Pattern
 from softhier.errors import ArgumentError, SoftHierError, suggestion
 from softhier.ir.blocks import Statement
 from softhier.ir.checks import is_synchronized
+from softhier.ir.memories import has_transfers
 from softhier.ir.program import Program
 from softhier.ir.reading import read_program
 from softhier.ir.target import find_target, set_target
@@ -32,6 +33,7 @@ class Step(MultiStateTransformation):
 
     CATEGORY = "SoftHier"
     name: ClassVar[str]  # in a pipeline's text
+    follows_transfers: ClassVar[bool] = False
     start = PatternNode(ControlFlowBlock)
 
     def __init_subclass__(cls) -> None:
@@ -91,6 +93,9 @@ class Step(MultiStateTransformation):
                     f"the SDFG is finished, so {self.name} cannot use its {options[0]}: start from the original"
                 )
             self.declined.append("the graph is synchronized already, and that is the last step")
+            return None
+        if has_transfers(program) and not self.follows_transfers:
+            self.declined.append("the graph has its transfers already, and they rely on the buffers' places")
             return None
         if changes := self.transform(program):
             write_program(sdfg, program)

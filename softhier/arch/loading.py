@@ -1,21 +1,27 @@
 """Reading machines from presets and TOML files, with single keys changed."""
 
+import functools
 import os
+import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from softhier.arch import flex
-from softhier.arch.machine import FORMAT_VERSION, Machine
+from softhier.arch.machine import FORMAT_VERSION, Machine, Scratchpad
 from softhier.errors import MachineError, suggestion
 
 DEFAULT_PRESET = "generic-4x4"
 _PRESETS = Path(__file__).with_name("presets")
 
+# TOML has no such values, but people type them: `bytes = 384 KiB`.
+_BARE_SIZE = re.compile(r"""("[^"\n]*"|'[^'\n]*'|#.*)|(?<==)[ \t]*([0-9][0-9_.]*[ \t]*[KMGTkmgt]?[iI]?[Bb])\b""")
+
 Table = dict[str, Any]
+Layer = tuple[str, Table]  # a file's name, and what it sets
 
 
 def preset_names() -> list[str]:
@@ -27,21 +33,37 @@ def load_machine(
 ) -> Machine:
     """A preset, a TOML file or a flex_cluster_arch.py as a machine, with `changes` such as `{"mesh.x": 8}` made."""
     if isinstance(arch, Machine):
-        table, origin = arch.model_dump(), arch.name
+        layers = [(arch.name, arch.model_dump())]
     elif not isinstance(arch, str | os.PathLike):
         raise MachineError(f"a machine is a preset's name, a TOML file or a Machine, not {arch!r}")
     else:
-        table, origin = _read(_locate(os.fspath(arch), Path()), ()), os.fspath(arch)
+        layers = _read(_locate(os.fspath(arch), Path()), ())
+    origin = layers[-1][0]
     for key, value in (changes or {}).items():
         for part in reversed(key.split(".")):
             value = {part: value}
-        table = _merged(table, value)
+        layers.append((f"{origin}, as changed", cast(Table, value)))
+    table = functools.reduce(_merged, (table for _, table in layers))
     try:
-        return Machine.model_validate(table)
+        return Machine.model_validate({key: value for key, value in table.items() if not _is_absent(key, value)})
     except ValidationError as error:
         # A misspelt key is also a missing one, and the misspelling is the cause.
         problems = [found for found in error.errors() if found["type"] == "extra_forbidden"] or error.errors()
-        raise MachineError(f"{origin}: " + "; ".join(map(_explain, problems))) from None
+        by_file: dict[str, list[str]] = {}
+        for problem in problems:
+            by_file.setdefault(_culprit(layers, problem), []).append(_explain(problem))
+        raise MachineError("\n".join(f"{name}: {'; '.join(texts)}" for name, texts in by_file.items())) from None
+
+
+def _culprit(layers: list[Layer], problem: Mapping[str, Any]) -> str:
+    """The last layer that sets the key, or as much of it as any does."""
+    key = problem["loc"] or re.split(r"[. ]", str(problem["ctx"]["error"]))[:1]
+
+    def depth(table: Any, parts: Sequence[object]) -> int:
+        return 1 + depth(table[parts[0]], parts[1:]) if parts and isinstance(table, dict) and parts[0] in table else 0
+
+    own = [layer for layer in layers if layer[0] not in preset_names()] or layers
+    return max(reversed(own), key=lambda layer: depth(layer[1], key))[0]
 
 
 def _locate(arch: str, folder: Path) -> Path:
@@ -52,23 +74,29 @@ def _locate(arch: str, folder: Path) -> Path:
     raise MachineError(f"{arch} is neither a machine file nor a preset; {suggestion(arch, preset_names())}")
 
 
-def _read(path: Path, extended_by: tuple[Path, ...]) -> Table:
+def _read(path: Path, extended_by: tuple[Path, ...]) -> list[Layer]:
+    """The files that it extends, and then itself."""
     if path.resolve() in extended_by:
         raise MachineError(f"{path} extends itself")
     if path.suffix == ".py":
         real = _read(_PRESETS / "softhier-4x4.toml", ())
-        return _merged(real, flex.table_of(flex.read_attributes(path), str(path)) | {"name": path.stem})
+        table = flex.table_of(flex.read_attributes(path), str(path))
+        return [*real, (str(path), table | {"name": path.stem, "description": ""})]
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        table = tomllib.loads(_BARE_SIZE.sub(lambda found: found[1] or f' "{found[2]}"', text))
     except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
         raise MachineError(f"{path} cannot be read as TOML in UTF-8: {error}") from None
     if table.get("format", FORMAT_VERSION) != FORMAT_VERSION:
         raise MachineError(f"{path} has format {table['format']!r}, but this softhier reads format {FORMAT_VERSION}")
-    table.setdefault("name", path.stem)
+    layer = path.stem if path.parent == _PRESETS else str(path), {"name": path.stem, "description": ""} | table
     if "extends" not in table:
-        return table
-    base = _locate(str(table.pop("extends")), path.parent)
-    return _merged(_read(base, (*extended_by, path.resolve())), table)
+        return [layer]
+    try:
+        base = _locate(str(layer[1].pop("extends")), path.parent)
+    except MachineError as error:
+        raise MachineError(f"{path}: in extends, {error}") from None
+    return [*_read(base, (*extended_by, path.resolve())), layer]
 
 
 def _merged(base: Any, changes: Any) -> Any:
@@ -76,7 +104,13 @@ def _merged(base: Any, changes: Any) -> Any:
         return None
     if not (isinstance(base, dict) and isinstance(changes, dict)):
         return changes
-    return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
+    merged = base | {key: _merged(base.get(key), value) for key, value in changes.items()}
+    return {key: value for key, value in merged.items() if value is not None}
+
+
+def _is_absent(key: str, value: object) -> bool:
+    """A file may also say `mmu = false` where it has inherited none."""
+    return value is False and key in Machine.model_fields and Machine.model_fields[key].default is None
 
 
 def _keys(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
@@ -87,6 +121,12 @@ def _keys(model: type[BaseModel], prefix: str = "") -> Iterator[str]:
                 yield from _keys(kind, f"{prefix}{name}.")
 
 
+def _keys_beside(location: Sequence[object]) -> list[str]:
+    if len(location) == 3 and location[0] == "buffers":
+        return list(_keys(Scratchpad, f"buffers.{location[1]}."))
+    return ["extends", *_keys(Machine)]
+
+
 def _explain(problem: Mapping[str, Any]) -> str:
     key, given = ".".join(str(part) for part in problem["loc"] if part != "[key]"), problem["input"]
     match problem["type"]:
@@ -94,7 +134,7 @@ def _explain(problem: Mapping[str, Any]) -> str:
             while isinstance(given, dict) and len(given) == 1:
                 ((inner, given),) = given.items()
                 key += f".{inner}"
-            return f"unknown key {key}; {suggestion(key, _keys(Machine))}"
+            return f"unknown key {key}; {suggestion(key, _keys_beside(problem['loc']))}"
         case "missing":
             return f'{key} is missing (set it, or start the file with extends = "{DEFAULT_PRESET}")'
         case "value_error":

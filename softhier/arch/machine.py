@@ -3,25 +3,31 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
-import networkx as nx
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, model_validator
 
+from softhier.arch.routes import shortest_route
+from softhier.arch.sizes import parse_bytes
 from softhier.errors import UnsupportedError
 
 FORMAT_VERSION = 1
 LARGEST_MESH_SIDE = 64
+MOST_BUFFERS = 8  # as the simulator has it
 
 Count = Annotated[int, Field(strict=True, gt=0, le=2**48)]
 Amount = Annotated[int, Field(strict=True, ge=0, le=2**48)]
+Bytes = Annotated[Count, BeforeValidator(parse_bytes)]
+Spare = Annotated[Amount, BeforeValidator(parse_bytes)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=64)]
 Switch = Annotated[bool, Field(strict=True)]
 Ratio = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(strict=True, ge=0, le=1)]
 Format = Literal[
-    "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float16", "float32", "float64"
-]
+    "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64",
+    "float8_e4m3fn", "float8_e5m2", "bfloat16", "float16", "float32", "float64",
+]  # fmt: skip
 VectorOperation = Literal[
     "add", "sub", "mul", "div", "min", "max", "neg", "abs", "sqrt", "exp",
-    "and", "or", "xor", "not", "shl", "shr", "compare", "select", "cast", "index", "reduce",
+    "and", "or", "xor", "not", "shl", "shr", "compare", "select", "cast", "index", "reduce", "fma",
 ]  # fmt: skip
 Routine = Literal[
     "floordiv", "mod", "pow", "gcd", "atan2", "hypot", "copysign", "fmod", "floor", "ceil", "rint", "trunc", "cbrt",
@@ -53,9 +59,9 @@ class Mesh(Section):
 class Scratchpad(Section):
     """A memory that each cluster has one of."""
 
-    bytes: Count
-    bytes_per_cycle: Count
-    reserved_bytes: Amount = 0
+    bytes: Annotated[Bytes, Field(le=2**32)]
+    bytes_per_cycle: Bytes
+    reserved_bytes: Spare = 0
 
     @model_validator(mode="after")
     def _leaves_room(self) -> Self:
@@ -72,19 +78,19 @@ class Channels(Section):
 
 
 class Hbm(Section):
-    bytes: Count
+    bytes: Bytes
     channels: Channels
     channels_per_controller: Annotated[int, Field(strict=True, gt=0, le=64)]
-    channel_bytes_per_cycle: Count
-    interleave_bytes: Count
-    access_bytes: Count
+    channel_bytes_per_cycle: Bytes
+    interleave_bytes: Bytes
+    access_bytes: Bytes
     latency_cycles: Amount
     wake_cycles: Amount
     refresh_interval_cycles: Count
     refresh_cycles: Amount
-    write_queue_bytes: Amount
+    write_queue_bytes: Spare
     bank_mask: Amount
-    row_bytes: Count
+    row_bytes: Bytes
     row_cycles: Amount
     turnaround_cycles: Amount
 
@@ -105,7 +111,7 @@ class Hbm(Section):
 
 
 class Noc(Section):
-    link_bytes: Count
+    link_bytes: Bytes
     hop_cycles: Count
     outstanding_flits: Count
     multicast: Switch
@@ -121,7 +127,7 @@ class Dma(Section):
     strided_cycles: Amount
     row_cycles: Count
     written_row_cycles: Ratio
-    burst_bytes: Count
+    burst_bytes: Bytes
     queue_depth: Count
     outstanding_bursts: Annotated[int, Field(strict=True, ge=4, le=2**40)]
     mixes_routes: Switch
@@ -158,8 +164,8 @@ class Mmu(Section):
 
 class Vector(Section):
     units: Annotated[int, Field(strict=True, gt=0, le=64)]
-    bytes_per_cycle: Count
-    register_bytes: Annotated[int, Field(strict=True, ge=8, le=65536)]
+    bytes_per_cycle: Bytes
+    register_bytes: Annotated[Bytes, Field(ge=8, le=65536)]
     startup_cycles: Amount
     access_cycles: Amount
     queue_cycles: Amount
@@ -171,10 +177,21 @@ class Vector(Section):
     routines: dict[Routine, Count] = {}  # the plain instructions that each takes
     memory: str = "l1"
 
+    def operations(self, are_floats: bool) -> list[VectorOperation]:
+        return self.float_operations if are_floats else self.integer_operations
+
 
 class Transposer(Section):
     startup_cycles: Amount
-    largest_element_bytes: Count
+    largest_element_bytes: Bytes
+
+
+class Pipelines(Section):
+    """Of a cluster with buffers: its units, and one mover for each route between two of its memories."""
+
+    queue_depth: Annotated[int, Field(strict=True, gt=0, le=4096)] = 32
+    move_cycles: Amount = 16
+    event_cycles: Amount = 1
 
 
 class Scalar(Section):
@@ -216,9 +233,10 @@ class Machine(Section):
 
     format: Literal[1] = 1
     name: str
+    description: str = ""
     mesh: Mesh
     l1: Scratchpad
-    buffers: dict[str, Scratchpad] = {}
+    buffers: Annotated[dict[Name, Scratchpad], Field(max_length=MOST_BUFFERS)] = {}
     hbm: Hbm
     routes: list[tuple[str, str]]
     noc: Noc
@@ -226,27 +244,30 @@ class Machine(Section):
     mmu: Mmu | None = None
     vector: Vector | None = None
     transposer: Transposer | None = None
+    pipelines: Pipelines = Pipelines()
     scalar: Scalar
     control: Control
-    flex: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], Attribute] = {}
+    flex: dict[Name, Attribute] = {}
 
     @property
     def scratchpads(self) -> dict[str, Scratchpad]:
         return {"l1": self.l1, **self.buffers}
 
     @property
-    def memory_graph(self) -> nx.DiGraph:
-        """The memories, with an edge wherever data can be moved directly."""
-        graph = nx.DiGraph(self.routes)
-        graph.add_nodes_from(["hbm", *self.scratchpads])
-        return graph
+    def has_links(self) -> bool:
+        """Between the clusters."""
+        return ("l1", "l1") in self.routes
 
-    def route(self, source: str, destination: str) -> list[str]:
-        """The memories on the shortest way from one to the other, both included."""
-        try:
-            return nx.shortest_path(self.memory_graph, source, destination)
-        except nx.NetworkXNoPath:
-            raise UnsupportedError(f"{self.name} has no route from {source} to {destination}") from None
+    @property
+    def vector_memory(self) -> str:
+        """The scalar core reaches it too."""
+        return self.vector.memory if self.vector else "l1"
+
+    def route(self, source: str, destination: str) -> tuple[str, ...]:
+        """The memories on the shortest way from one to the other, both included. None leads through HBM."""
+        if found := shortest_route(tuple(self.routes), source, destination):
+            return found
+        raise UnsupportedError(f"{self.name} has no route from {source} to {destination}: add one to its routes")
 
     @property
     def controllers(self) -> list[Controller]:
@@ -272,17 +293,24 @@ class Machine(Section):
     def _memories_are_connected(self) -> Self:
         if clash := {"l1", "hbm"} & set(self.buffers):
             raise ValueError(f"buffers.{clash.pop()} takes the name of another memory")
-        used = {memory: "routes" for route in self.routes for memory in route}
+        used = {f"mmu.memories.{purpose}": memory for purpose, memory in self.mmu.memories} if self.mmu else {}
+        used |= {"vector.memory": self.vector_memory}
+        for key, memory in (*used.items(), *(("routes", memory) for route in self.routes for memory in route)):
+            if memory not in (known := [*["hbm"] * (key == "routes"), *self.scratchpads]):
+                raise ValueError(f"{key} names the memory {memory}, but can name only {', '.join(known)}")
+        if loops := [source for source, destination in self.routes if source == destination != "l1"]:
+            raise ValueError(f"routes has one from {loops[0]} to itself, but only l1 can have links between clusters")
+
+        needed = [("hbm", "l1", "loads"), ("l1", "hbm", "stores")]
+        needed += [("hbm", self.vector_memory, "vector.memory"), (self.vector_memory, "hbm", "vector.memory")]
         if self.mmu:
-            used |= {memory: f"mmu.memories.{purpose}" for purpose, memory in self.mmu.memories}
-        if self.vector:
-            used[self.vector.memory] = "vector.memory"
-        known = ["hbm", *self.scratchpads]
-        for memory, key in used.items():
-            if memory not in known:
-                raise ValueError(f"{key} names the memory {memory}, but the memories are {', '.join(known)}")
-        graph = self.memory_graph
-        for memory in self.scratchpads:
-            if not nx.has_path(graph, "hbm", memory) and not nx.has_path(graph, memory, "hbm"):
-                raise ValueError(f"routes lead neither from hbm to {memory} nor back")
+            needed += [("l1", used[key], key) for key in ("mmu.memories.left", "mmu.memories.right")]
+            needed += [(self.mmu.memories.accumulator, self.vector_memory, "mmu.memories.accumulator")]
+        for source, destination, user in needed:
+            if not shortest_route(tuple(self.routes), source, destination):
+                raise ValueError(f"routes has no route from {source} to {destination}, which is needed for {user}")
+        for memory in self.buffers.keys() - used.values():
+            for source, destination in (("hbm", memory), (memory, "hbm")):
+                if not shortest_route(tuple(self.routes), source, destination):
+                    raise ValueError(f"buffers.{memory} is unreachable: no route leads from {source} to {destination}")
         return self

@@ -8,12 +8,12 @@ import dace
 from dace import data, symbolic
 from dace.sdfg import nodes as dace_nodes
 
-from softhier.ir.blocks import Axis, Leaf, Message, Pop, Push, Statement
-from softhier.ir.indices import ALWAYS, COL, ROW, ZERO, Index, indicator, row_major, variable
+from softhier.ir.blocks import Axis, Leaf, Message, Pop, Push, Statement, with_statements
+from softhier.ir.indices import ALWAYS, COL, NEVER, ROW, ZERO, Index, indicator, row_major, variable
 from softhier.ir.nodes import MachineNode
 from softhier.ir.reading import read_program
 from softhier.ir.storage import CLUSTERS, HBM, L1, shape_of
-from softhier.ir.values import Access
+from softhier.ir.values import Access, constant
 from softhier.ir.writing import Writer, write_program
 
 OVERFLOW, UNDERFLOW = 71, 72  # the exit codes with which a ring buffer fails
@@ -36,6 +36,7 @@ def lower_to_cpu(sdfg: dace.SDFG) -> dace.SDFG:
             ):  # A ring of elements, preceded by the counts of those pushed and popped.
                 shape = (*shape_of(stream), 2 + int(stream.buffer_size))
                 program.arrays[name] = data.Array(dace.int64, shape, transient=True, lifetime=stream.lifetime)
+        program.body = with_statements(program.body, _with_fill_first)
         write_program(lowered, program, _CpuWriter)
     _join_complex_parts(lowered)
     for _, _, array in lowered.arrays_recursive():
@@ -43,6 +44,13 @@ def lower_to_cpu(sdfg: dace.SDFG) -> dace.SDFG:
             array.storage = dace.StorageType.Default
         array.location = {}
     return lowered
+
+
+def _with_fill_first(job: Statement) -> list[Statement]:
+    if job.overwrites == NEVER:
+        return [job]
+    zero, when = constant(0, job.value.dtype), job.when & job.overwrites
+    return [replace(job, value=zero, combine=None, axes=job.axes[:2], when=when), job]
 
 
 def _join_complex_parts(sdfg: dace.SDFG) -> None:

@@ -1,11 +1,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from softhier.arch.sizes import show_bytes
 from softhier.execution.profile import reported_kernels
 from softhier.ir.program import Program
 from softhier.sim import Counters
 
-_UNITS = {"mmu": "MMU", "vector": "vector units", "scalar": "scalar core", "dma": "DMA", "transposer": "transposer"}
+_UNITS = {
+    "mmu": "MMU",
+    "vector": "vector units",
+    "scalar": "scalar core",
+    "dma": "DMA",
+    "mover": "movers",
+    "transposer": "transposer",
+}
 
 
 @dataclass(frozen=True)
@@ -54,26 +62,23 @@ class Report(Counters):
             for kind, count in (("vector", self.vector_ops), ("scalar", self.scalar_ops))
             if count
         ]
+        buffers = ", ".join(
+            f"{show_bytes(count)} in {name}" for name, count in self.memory_bytes.items() if name not in ("hbm", "l1")
+        )
         return [
             *((f"{kernel.source} {kernel.name}", str(kernel)) for kernel in self.kernels),
             *((f"{name} in HBM", layout) for name, layout in self.layouts.items()),
             ("cycles", f"{self.cycles:,}"),
             ("utilization", ", ".join([*work, f"{self.clusters_used} clusters used"])),
-            ("HBM traffic", f"{_size(self.hbm_read_bytes)} read, {_size(self.hbm_write_bytes)} written"),
-            ("NoC traffic", f"{_size(self.stream_bytes)} in streams, barriers: {self.barriers}"),
-            ("L1 per cluster", _size(self.l1_peak_bytes)),
+            ("HBM traffic", f"{show_bytes(self.hbm_read_bytes)} read, {show_bytes(self.hbm_write_bytes)} written"),
+            ("NoC traffic", f"{show_bytes(self.stream_bytes)} in streams, barriers: {self.barriers}"),
+            *([("buffer traffic", buffers)] if buffers else []),
+            ("L1 per cluster", show_bytes(self.l1_peak_bytes)),
         ]
 
     def __str__(self) -> str:
         width = max(len(label) for label, _ in self.rows())
         return "\n".join(f"{label:{width}}  {value}" for label, value in self.rows())
-
-
-def _size(count: int) -> str:
-    unit, name = next(
-        pair for pair in ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B")) if count >= pair[0] or pair[0] == 1
-    )
-    return f"{count / unit:.4g} {name}"
 
 
 def describe_kernels(program: Program, profile: Sequence[tuple[int, int]]) -> list[KernelReport]:

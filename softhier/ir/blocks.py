@@ -13,6 +13,7 @@ from softhier.ir import values
 from softhier.ir.indices import (
     ALWAYS,
     COL,
+    NEVER,
     ROW,
     ZERO,
     Condition,
@@ -28,7 +29,7 @@ from softhier.ir.values import Access, Value
 
 Grid = tuple[int, int]
 Group = tuple[int, int]  # the clusters whose row and column have the own one's bits wherever these masks have a one
-Unit = Literal["scalar", "vector", "mmu", "transposer", "dma"]
+Unit = Literal["scalar", "vector", "mmu", "transposer", "dma", "mover"]
 Change = Callable[[Index], Index]
 # The one way from data to control flow: a register of each cluster, written right before a Let or a While reads it.
 CONTROL = Access("__control", (ZERO,))
@@ -64,6 +65,8 @@ class Statement:
     grid: Grid | None = None  # the clusters that run it, once it is on the mesh
     unit: Unit = "scalar"
     when: Condition = ALWAYS  # which of those clusters do
+    overwrites: Condition = NEVER  # where a product on the MMU starts from zero, and not from the target's old value
+    block_rows: int = 0  # of a product on the vector units: how many rows' sums stay in registers at a time
 
     @functools.cached_property
     def reads(self) -> list[Access]:
@@ -96,7 +99,8 @@ class Statement:
     def with_indices(self, change: Change) -> Self:
         axes = tuple(axis.with_indices(change) for axis in self.axes)
         value = values.with_indices(self.value, change)
-        return replace(self, target=self.target.with_index(change), value=value, axes=axes, when=change(self.when))
+        moved = replace(self, target=self.target.with_index(change), value=value, axes=axes, when=change(self.when))
+        return moved if self.overwrites == NEVER else replace(moved, overwrites=change(self.overwrites))
 
     def with_accesses(self, change: Callable[[Access], Access]) -> Self:
         target = CONTROL if self.target == CONTROL else change(self.target)
@@ -155,6 +159,22 @@ class Wait:
 
 
 @dataclass(frozen=True)
+class Event:
+    """Orders the jobs of two pipelines: `mmu`, `vector`, `transposer`, a mover such as `l1>l0a`, or `control`."""
+
+    pipeline: str
+    number: Index
+
+
+class Signal(Event):
+    """From here on, the event stands for all that the pipeline has been given."""
+
+
+class Await(Event):
+    """The pipeline's later jobs wait for what the event stands for."""
+
+
+@dataclass(frozen=True)
 class Barrier:
     pass
 
@@ -207,7 +227,7 @@ class Branch:
     body: tuple["Block", ...]
 
 
-Leaf = Statement | Message | Wait | Barrier
+Leaf = Statement | Message | Wait | Event | Barrier
 Block = Leaf | Loop | Branch
 Blocks = tuple[Block, ...]
 

@@ -2,9 +2,23 @@
 
 import itertools
 
-from softhier.ir.blocks import CONTROL, Barrier, Let, Wait, While, accesses, leaves, nested, statements, written_arrays
+from softhier.ir.blocks import (
+    CONTROL,
+    Barrier,
+    Event,
+    Let,
+    Wait,
+    While,
+    accesses,
+    leaves,
+    nested,
+    statements,
+    written_arrays,
+)
+from softhier.ir.memories import is_copy, misplaced, on_its_engine
 from softhier.ir.program import Program
 from softhier.ir.storage import address_of, in_l1
+from softhier.ir.values import NARROW_FLOATS
 
 
 def is_synchronized(program: Program) -> bool:
@@ -19,7 +33,7 @@ def depends_on_data(program: Program) -> bool:
 def missing_step(program: Program, until_synchronized: bool = False) -> str | None:
     """Why the graph cannot be printed as C yet, naming the step that is needed; None if it can."""
     for body in (program.body, *(block.body for block in nested(program.body))):
-        working = [block for block in body if not isinstance(block, Wait | Barrier)]
+        working = [block for block in body if not isinstance(block, Wait | Event | Barrier)]
         for before, block in itertools.pairwise([None, *working]):
             if isinstance(block, Let | While) and getattr(before, "target", None) != CONTROL:
                 return f"nothing gives {CONTROL.data} its value right before {block.variable} needs it"
@@ -28,11 +42,18 @@ def missing_step(program: Program, until_synchronized: bool = False) -> str | No
             return statement.source.annotate("a kernel is not on the mesh: apply tile and bsp")
         if statement.unit != "dma" and not all(map(program.in_l1, statement.accesses)):
             return statement.source.annotate("a kernel reaches into HBM: apply memory-moves")
-        if statement.unit != "mmu" and statement.combine == "add" and statement.value.dtype == "float16":
-            return statement.source.annotate("a float16 product would be summed in float16 off the MMU: apply to-mmu")
+        if statement.unit != "mmu" and statement.combine == "add" and statement.value.dtype in NARROW_FLOATS:
+            return statement.source.annotate(
+                f"a product would be summed in {statement.value.dtype} off the MMU: apply to-mmu"
+            )
     for name in dict.fromkeys(access.data for access in accesses(program.body)):
         if address_of(program.arrays[name]) is None:
             return f"{name} has no address: apply {'allocate-l1' if in_l1(program.arrays[name]) else 'place-hbm'}"
+    for statement in statements(program.body):
+        for access, memory in misplaced(program, statement).items():
+            return statement.source.annotate(f"{access.data} is needed in {memory}: apply transfers")
+        if is_copy(statement) and statement.unit != on_its_engine(program, statement).unit:
+            return statement.source.annotate(f"{statement.unit} cannot fill {statement.target.data}: apply transfers")
     if program.body and not until_synchronized and not is_synchronized(program):
         return "nothing waits for the engines: apply synchronize"
     return None

@@ -19,7 +19,7 @@ Symbol: TypeAlias = sympy.Symbol
 Condition: TypeAlias = sympy.logic.boolalg.Boolean
 Ranges = Mapping[Symbol, tuple[int, int]]  # the least and the greatest value of each variable
 
-ZERO, ONE, ALWAYS = sympy.Integer(0), sympy.Integer(1), sympy.true
+ZERO, ONE, ALWAYS, NEVER = sympy.Integer(0), sympy.Integer(1), sympy.true, sympy.false
 MOST_POINTS = 2**30  # A bound beyond this comes from data.
 _MOST_TESTED_VALUES = 100_000
 

@@ -77,5 +77,10 @@ def used_variables(statement: Statement) -> set[sympy.Symbol]:
     indices = [index for access in statement.accesses for index in access.index]
     indices += [part.index for part in parts(statement.value) if isinstance(part, Position)]
     return free_variables(
-        [*indices, statement.when, *(bound for axis in statement.axes for bound in (axis.start, axis.stop))]
+        [
+            *indices,
+            statement.when,
+            statement.overwrites,
+            *(bound for axis in statement.axes for bound in (axis.start, axis.stop)),
+        ]
     )

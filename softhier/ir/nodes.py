@@ -4,7 +4,15 @@ import ast
 from typing import ClassVar
 
 import dace
-from dace.properties import CodeBlock, CodeProperty, ListProperty, Property, ShapeProperty, make_properties
+from dace.properties import (
+    CodeBlock,
+    CodeProperty,
+    ListProperty,
+    Property,
+    ShapeProperty,
+    SymbolicProperty,
+    make_properties,
+)
 from dace.sdfg.nodes import LibraryNode
 
 from softhier.ir import blocks
@@ -50,13 +58,22 @@ class Dma(ComputeNode):
 
 
 @make_properties
+class Move(ComputeNode):
+    """Copies a tile from one of a cluster's memories to another."""
+
+
+@make_properties
 class MatrixMultiply(ComputeNode):
-    """Adds the product of two dense tiles to a third. Its dimensions are m, n and k."""
+    """Adds the product of two tiles to a third. Its dimensions are m, n and k."""
+
+    overwrites = CodeProperty(default=CodeBlock("False"), desc="Where the sums start from zero instead")
 
 
 @make_properties
 class VectorOperation(ComputeNode):
     """Evaluates an expression on the vector units. Its dimensions are planes, rows and columns."""
+
+    block_rows = Property(dtype=int, default=0, desc="Of a product: how many rows' sums stay in registers at a time")
 
 
 @make_properties
@@ -99,8 +116,28 @@ class Grant(StreamNode):
 class Wait(MachineNode):
     """Waits for everything that a unit was given, or for every tile that was popped from a stream."""
 
-    unit = Property(dtype=str, default=None, allow_none=True, desc="dma, mmu or vector")
+    unit = Property(dtype=str, default=None, allow_none=True, desc="dma, mover, mmu, vector or transposer")
     stream = Property(dtype=str, default=None, allow_none=True, desc="The array of streams")
+
+
+@make_properties
+class EventNode(MachineNode):
+    pipeline = Property(dtype=str, default="", desc="mmu, vector, transposer, a mover such as l1>l0a, or control")
+    number = SymbolicProperty(default=0, desc="Which event")
+
+    @property
+    def free_symbols(self) -> set[str]:
+        return set(map(str, self.number.free_symbols))
+
+
+@make_properties
+class Signal(EventNode):
+    """Lets the event stand for all that the pipeline has been given."""
+
+
+@make_properties
+class Await(EventNode):
+    """Makes the pipeline's later jobs wait for the event."""
 
 
 @make_properties
@@ -110,9 +147,11 @@ class Barrier(MachineNode):
 
 UNIT_NODES: dict[blocks.Unit, type[ComputeNode]] = {
     "dma": Dma,
+    "mover": Move,
     "mmu": MatrixMultiply,
     "vector": VectorOperation,
     "transposer": Transpose,
     "scalar": ScalarOperation,
 }
+EVENT_NODES: dict[type[blocks.Event], type[EventNode]] = {blocks.Signal: Signal, blocks.Await: Await}
 MESSAGE_NODES: dict[type[blocks.Message], type[StreamNode]] = {blocks.Push: Push, blocks.Pop: Pop, blocks.Grant: Grant}

@@ -13,7 +13,7 @@ from dace import data, symbolic
 from softhier.arch import Machine
 from softhier.ir.blocks import Axis, Block, Blocks, Branch, Loop, Message, Statement
 from softhier.ir.indices import COL, ROW, STEP, Symbol, variable
-from softhier.ir.storage import in_l1, type_of
+from softhier.ir.storage import in_l1, memory_of, type_of
 from softhier.ir.target import Target
 from softhier.ir.values import Access, Read
 
@@ -58,6 +58,9 @@ class Program:
 
     def in_l1(self, access: Access) -> bool:
         return in_l1(self.arrays[access.data])
+
+    def memory_of(self, access: Access) -> str:
+        return memory_of(self.arrays[access.data])
 
     def type_of(self, name: str) -> str:
         return type_of(self.arrays[name])

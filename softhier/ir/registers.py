@@ -1,7 +1,7 @@
 """A vector node's expression as a sequence of instructions, whose intermediate values stay in registers."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from softhier.ir.blocks import Statement, free_variables
 from softhier.ir.values import COMMUTATIVE, USER_PREFIX, Operation, Position, Read, Value, is_float, parts, reads
@@ -92,6 +92,19 @@ def _with_scalar_last(value: Value, statement: Statement) -> _Form:
         if not varies_along_strip(first, statement) and value.name in _MIRRORED:
             return Operation(_MIRRORED[value.name], (second, first), value.dtype), (second,), first
     return value, value.operands, None
+
+
+def factor_of(job: Statement) -> Statement:
+    """Of a product by blocks: what is worked out once in each plane, for all rows."""
+    assert isinstance(job.value, Operation)
+    return replace(job, value=job.value.operands[1], combine=None, block_rows=0)
+
+
+def registers_of(job: Statement) -> int:
+    """A product by blocks works its factor out a plane ahead."""
+    if job.block_rows:
+        return 2 * registers_of(factor_of(job)) + job.block_rows
+    return register_count(instructions(job))
 
 
 def register_count(program: list[Instruction]) -> int:

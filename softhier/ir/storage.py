@@ -40,7 +40,12 @@ def shape_of(descriptor: data.Data) -> tuple[int, ...]:
 
 
 def in_l1(descriptor: data.Data) -> bool:
+    """Or in another memory that each cluster has, which `memory_of` names."""
     return descriptor.storage == L1
+
+
+def memory_of(descriptor: data.Data) -> str:
+    return descriptor.location.get("memory", "l1") if in_l1(descriptor) else "hbm"
 
 
 def argument_of(name: str, descriptor: data.Data) -> str | None:
@@ -106,6 +111,12 @@ def address_of(descriptor: data.Data) -> tuple[int | None, int] | None:
         return None
     controller = None if in_l1(descriptor) else int(descriptor.location["controller"])
     return controller, int(descriptor.location["offset"])
+
+
+def share_bytes(*buffers: data.Data) -> bool:
+    starts = [int(buffer.location.get("offset", 0)) for buffer in buffers]
+    end = min(start + stored_bytes(buffer) for start, buffer in zip(starts, buffers, strict=True))
+    return max(starts) < end and len(set(map(memory_of, buffers))) == 1
 
 
 def set_purpose(sdfg: dace.SDFG, buffer: str, purpose: Purpose) -> None:

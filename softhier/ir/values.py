@@ -3,13 +3,17 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
+import ml_dtypes
 import numpy as np
 
 from softhier.ir.indices import Index
 
+# NumPy knows them by name once ml_dtypes is imported.
+ML_FLOATS = tuple(np.dtype(kind).name for kind in (ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2, ml_dtypes.bfloat16))
+NARROW_FLOATS = (*ML_FLOATS, "float16")
 TYPES = (
     *("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"),
-    *("float16", "float32", "float64"),
+    *(*NARROW_FLOATS, "float32", "float64"),
 )
 COMPARISONS = frozenset({"lt", "le", "gt", "ge", "eq", "ne"})
 COMPLEX_TYPES = ("complex64", "complex128")  # only while a graph is read
@@ -76,7 +80,7 @@ Value = Constant | Read | Position | Operation
 
 
 def is_float(dtype: str) -> bool:
-    return dtype.startswith("float")
+    return "float" in dtype
 
 
 def is_complex(dtype: str) -> bool:

@@ -17,6 +17,7 @@ from softhier.ir.blocks import (
     Barrier,
     Block,
     Branch,
+    Event,
     Fused,
     Grid,
     Leaf,
@@ -175,6 +176,10 @@ class Writer:
             node = nodes.Wait(_title(leaf))
             node.unit, node.stream = leaf.unit, leaf.stream
             state.add_node(node)
+        elif isinstance(leaf, Event):
+            event = nodes.EVENT_NODES[type(leaf)](_title(leaf))
+            event.pipeline, event.number = leaf.pipeline, leaf.number
+            state.add_node(event)
         elif isinstance(leaf, Message):
             self._write_message(state, leaf)
         else:
@@ -195,6 +200,10 @@ class Writer:
                 statement.name, inputs=dict.fromkeys(inputs), outputs={OUTPUT: None}
             )
             node.code = CodeBlock(code)
+            if isinstance(node, nodes.MatrixMultiply):
+                node.overwrites = CodeBlock(python_code(statement.overwrites))
+            if isinstance(node, nodes.VectorOperation):
+                node.block_rows = statement.block_rows
             memlets = self._describe_tiles(node, statement, inputs | {OUTPUT: statement.target})
             memlets[OUTPUT].wcr = COMBINERS.get(statement.combine or "")
         if statement.source.file:
@@ -317,6 +326,6 @@ def _span(index: Index, axes: tuple[Axis, ...], length: Index) -> tuple[Index, I
 def _title(leaf: Leaf) -> str:
     if isinstance(leaf, Statement):
         return leaf.name
-    if isinstance(leaf, Barrier):
-        return "barrier"
+    if isinstance(leaf, Barrier | Event):
+        return type(leaf).__name__.lower()
     return f"{type(leaf).__name__.lower()}_{leaf.stream or getattr(leaf, 'unit', '')}"

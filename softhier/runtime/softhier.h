@@ -35,7 +35,8 @@ static inline sh_int sh_div(sh_int a, sh_int b) { return (a - sh_mod(a, b)) / b;
 /* ---- Data ---- */
 
 typedef enum {
-    SH_BOOL, SH_I8, SH_U8, SH_I16, SH_U16, SH_I32, SH_U32, SH_I64, SH_U64, SH_F16, SH_F32, SH_F64
+    SH_BOOL, SH_I8, SH_U8, SH_I16, SH_U16, SH_I32, SH_U32, SH_I64, SH_U64,
+    SH_F16, SH_F32, SH_F64, SH_BF16, SH_F8_E4M3, SH_F8_E5M2
 } sh_type;
 
 /* They mean what NumPy's do on operands of one type. */
@@ -57,12 +58,13 @@ typedef struct {
 #define SH_L1 (-1)
 #define SH_HBM(controller) (controller)
 #define SH_SPREAD (-2) /* The buffer has a part at the same offset behind several HBM controllers. */
+#define SH_BUFFER(number) (-3 - (number)) /* a further memory of each cluster, in the order of the machine's file */
 
 typedef struct {
     const char *name;
     sh_type type;
     sh_int length; /* of one part, if it is spread */
-    int memory;    /* SH_L1, SH_HBM(controller) or SH_SPREAD */
+    int memory;    /* SH_L1, SH_BUFFER(number), SH_HBM(controller) or SH_SPREAD */
     sh_int offset; /* in bytes, from the start of that memory */
 } sh_buffer;
 
@@ -76,7 +78,7 @@ typedef struct {
 #define sh_tile(buffer, index, stride) ((sh_place){&(buffer), (index), (stride), 0})
 #define sh_at(buffer, index) sh_tile(buffer, index, 0)
 
-/* ---- DMA: transfers start in order, and one end of each is the cluster's own L1 ---- */
+/* ---- DMA: transfers start in order, and one end of each is a memory of the cluster's own ---- */
 
 void sh_copy(sh_place to, sh_place from, sh_int rows, sh_int cols);
 void sh_clear(sh_place to, sh_int count);
@@ -132,10 +134,31 @@ void sh_wait_mmu(void);
 void sh_transpose(sh_place to, sh_place from, sh_int rows, sh_int cols);
 void sh_wait_transposer(void);
 
+/* ---- Pipelines, on machines whose clusters have buffers besides L1 ----
+ *
+ * There, each unit works in the memories that the machine gives it, and a mover serves each route between two of a
+ * cluster's memories. Units and movers queue their jobs, and do them in order. Events order those of different ones. */
+
+enum { SH_CONTROL, SH_MMU, SH_VECTOR, SH_TRANSPOSER, SH_FIRST_MOVER, SH_MOST_MEMORIES = 9, SH_EVENTS = 1 << 16 };
+#define SH_MEMORY_NUMBER(memory) ((memory) == SH_L1 ? 0 : -2 - (memory))
+#define SH_MOVER(from, to) (SH_FIRST_MOVER + SH_MOST_MEMORIES * SH_MEMORY_NUMBER(from) + SH_MEMORY_NUMBER(to))
+
+void sh_move(sh_place to, sh_place from, sh_int rows, sh_int cols);
+void sh_wait_mover(void); /* for all of them */
+
+/* As sh_matmul(), but a place's stride counts unless it is 0, and c may start from zero. */
+typedef enum { SH_ACCUMULATE, SH_OVERWRITE } sh_mode;
+void sh_matmul_as(sh_mode mode, sh_place c, sh_place a, sh_place b, sh_int m, sh_int n, sh_int k);
+
+/* From now on, the event stands for all that the pipeline has been given so far. At first it stands for nothing. */
+void sh_signal(int pipeline, sh_int event);
+/* The pipeline's later jobs wait for what the event stands for now. With SH_CONTROL, the caller does. */
+void sh_await(int pipeline, sh_int event);
+
 /* ---- Scalar core ---- */
 
 typedef union {
-    double real; /* for SH_F16, SH_F32 and SH_F64 */
+    double real; /* for the floating-point types */
     int64_t integer;
 } sh_value;
 
@@ -184,6 +207,13 @@ void sh_vector(void (*strip)(SH_STRIP), const sh_vector_job *job);
 void sh_vector_by_rows(void (*strip)(SH_STRIP), const sh_vector_job *job); /* no row is shared between two units */
 void sh_wait_vector(void);
 
+/* The function is called for a strip of up to `rows` rows at once, and goes through those and the planes itself,
+ * so that sums can stay in registers. Its loops have constant bounds or bodies, and are meant to be unrolled. */
+void sh_vector_by_blocks(void (*strip)(SH_STRIP), sh_int rows, const sh_vector_job *job);
+sh_int sh_vplanes(void);
+sh_int sh_vrows(void);                   /* of this block */
+void sh_vseek(sh_int plane, sh_int row); /* where the next accesses are, with the row counted within the block */
+
 /* For strip functions. Operands are named by their position in the job, registers by their number. */
 sh_value sh_vfirst(int operand); /* the operand's element at the start of the strip */
 void sh_vload(int to, int operand);
@@ -195,6 +225,7 @@ void sh_vunary(sh_op op, sh_type type, int to, int a);
 void sh_vbinary(sh_op op, sh_type type, int to, int a, int b);
 void sh_vscalar(sh_op op, sh_type type, int to, int a, sh_value b);
 void sh_vfma(sh_type type, int sum, int a, int b); /* sum += a * b, rounded after each of the two */
+void sh_vfma_scalar(sh_type type, int sum, int a, sh_value b);
 sh_value sh_vreduce(sh_op op, sh_type type, sh_value start, int a); /* in order, in the type itself */
 void sh_vreduce_into(sh_op op, sh_type type, int operand, int a); /* from and to sh_vfirst(operand), by rows only */
 void sh_vselect(sh_type type, int to, int condition, int a, int b);

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from softhier.arch import Machine
+from softhier.arch.machine import MOST_BUFFERS
 from softhier.errors import ArgumentError, SimulationError
 from softhier.sim.build import build_simulator
 from softhier.sim.image import HbmArray, Image
@@ -131,6 +132,12 @@ def _machine_lines(machine: Machine, starts: Sequence[int], used: Sequence[int])
         for key, value in table.items() if isinstance(table, dict) else ():
             if isinstance(value, int | float):
                 yield f"{section}_{key} {value + 0}"
+    numbers = {name: number for number, name in enumerate(machine.scratchpads)} | {"hbm": 1 + MOST_BUFFERS}
+    for name, memory in machine.scratchpads.items():
+        yield f"memory {name} {memory.bytes} {memory.bytes_per_cycle} {memory.reserved_bytes}"
+    yield from (f"route {numbers[source]} {numbers[destination]}" for source, destination in machine.routes)
+    yield from (f"mmu_{purpose} {numbers[memory]}" for purpose, memory in (machine.mmu.memories if machine.mmu else ()))
+    yield f"vector_memory {numbers[machine.vector_memory]}"
     for operand, entry in machine.mmu.formats.items() if machine.mmu else ():
         yield from (f"mmu_format {operand} {accumulator} {entry.rate}" for accumulator in entry.accumulators)
     for controller, start, size in zip(machine.controllers, starts, used, strict=False):

@@ -21,7 +21,7 @@ from softhier.transformations.bsp.wishes import name_of
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.canonical.lets import is_control
 from softhier.transformations.fusion.chain import Chains
-from softhier.transformations.fusion.estimate import best_plan, has_links
+from softhier.transformations.fusion.estimate import best_plan
 from softhier.transformations.step import NotApplicableError, Step
 from softhier.transformations.tiling.choice import Choice, check_epilogue, check_fits
 from softhier.transformations.tiling.stencil_model import stencil_model
@@ -124,7 +124,7 @@ def _applied(program: Program, subgraph: Subgraph, description: Description) -> 
 def _chained(program: Program, chains: Chains) -> Blocks:
     if not (plan := best_plan(chains)):
         raise NotApplicableError("no block of the fused kernels' rows fits L1 with their tile")
-    schedule = Schedule(rows(plan.grid, has_links(program.machine)), program.machine)
+    schedule = Schedule(rows(plan.grid, program.machine.has_links), program.machine)
     check_machine(schedule)
     working = [
         pair for pair in zip(chains.statements, chains.renamed, strict=True) if not isinstance(pair[0].value, Constant)

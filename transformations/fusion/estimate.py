@@ -93,7 +93,7 @@ def _best_for(chain: Chain, given: dict[Symbol, int]) -> Iterator[Plan]:
     if given and (given.keys() != {*chain.outer, *cut} or any(given[name] > 1 for name in chain.outer)):
         return
     rows, columns, stacked = chain.extent(chain.row), chain.extent(chain.column), chain.count(chain.stacked)
-    shares = factorizations(machine.mesh.clusters, [True, columns > 1 and has_links(machine), True])
+    shares = factorizations(machine.mesh.clusters, [True, columns > 1 and machine.has_links, True])
     grids = dict.fromkeys((min(b, chain.count(chain.batch)), layers, min(r, rows * stacked)) for b, layers, r in shares)
     options = np.array([grid for grid in grids if grid[1] <= columns], dtype=float)[:, None, None, :]
     batch, layers, across = np.moveaxis(options, -1, 0)
@@ -117,10 +117,6 @@ def _best_for(chain: Chain, given: dict[Symbol, int]) -> Iterator[Plan]:
         tile = dict.fromkeys(chain.outer, 1) | {chain.row: best[3], chain.column: best[4]}
         tile.pop(NO_AXIS, None)
         yield Plan(run.holdings, (best[0], best[1], best[2]), tile, float(costs.min()))
-
-
-def has_links(machine: Machine) -> bool:
-    return bool(machine.memory_graph.has_edge("l1", "l1"))
 
 
 @functools.cache
@@ -266,7 +262,7 @@ class _Run:
 
     def _move(self, holding: Holding) -> _Load:
         machine, size = self.machine, tile_bytes(self.program, holding.operand, self.tile)
-        is_shared = self.holdings.is_common(holding) & is_worth_a_multicast(size) & has_links(machine)
+        is_shared = self.holdings.is_common(holding) & is_worth_a_multicast(size) & machine.has_links
         traffic = size * self.clusters / np.where(is_shared, self.across, 1)
         element = size_of(self.program.type_of(holding.operand.data))
         run = [1, *holding.operand.lengths(self.tile)][-1] * element

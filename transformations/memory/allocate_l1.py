@@ -1,25 +1,20 @@
-import functools
-import itertools
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
-
-import networkx as nx
-import sympy
+from collections.abc import Collection, Mapping
 
 from softhier.arch import Machine
 from softhier.errors import CapacityError
-from softhier.ir.blocks import Let, Loop, Message, Site, Statement, Task, While, accesses, free_variables, sites
-from softhier.ir.indices import ALWAYS, Index, split_condition
+from softhier.ir.blocks import Statement, leaves
 from softhier.ir.program import Program
-from softhier.ir.storage import SLOT, aligned, stored_bytes
+from softhier.ir.storage import aligned, memory_of, stored_bytes
+from softhier.transformations.buffers.ways import passed_memories
+from softhier.transformations.memory.lifetimes import Lives, lifetimes
 from softhier.transformations.step import Step
 
-Lives = dict[str, tuple[int, int]]
-VERSIONED = "versioned"  # in the location of a buffer in which each tile is read only after it has been written whole
+_STAGING_SHARES = 1 / 16, 1 / 4  # of L1 and of another memory, which stay free while pieces of operands pass through
 
 
 class AllocateL1(Step):
-    """Gives each L1 buffer an offset. Buffers that are never live together share bytes.
+    """Gives each buffer an offset in its memory. Buffers that are never live together share bytes.
 
     Before, and after with 4096 bytes reserved for the runtime::
 
@@ -30,108 +25,61 @@ class AllocateL1(Step):
     name = "allocate-l1"
 
     def transform(self, program: Program) -> int:
-        lives = lifetimes(program)
-        offsets = {name: start for name, (start, _) in _places(program, lives).items()}
-        sizes = {name: stored_bytes(program.arrays[name]) for name in offsets}
-        if any(offsets[name] + sizes[name] > program.machine.l1.bytes for name in offsets):
-            first, last = lives[max(offsets, key=lambda name: offsets[name] + sizes[name])]
-            together = {name: sizes[name] for name, life in lives.items() if life[0] <= last and first <= life[1]}
-            raise CapacityError(f"{overflow(program.machine, together)}: choose smaller tiles")
+        lives, offsets = lifetimes(program), dict[str, int]()
+        for memory, scratchpad in program.machine.scratchpads.items():
+            places = _places(program, lives, memory)
+            if any(end > scratchpad.bytes for _, end in places.values()):
+                first, last = lives[max(places, key=lambda name: places[name][1])]
+                together = [
+                    name for name in lives if name in places and lives[name][0] <= last and first <= lives[name][1]
+                ]
+                sizes = {name: stored_bytes(program.arrays[name]) for name in together}
+                raise CapacityError(f"{overflow(program.machine, sizes, memory)}: choose smaller tiles")
+            offsets |= {name: start for name, (start, _) in places.items()}
         for name, offset in offsets.items():
             program.arrays[name].location["offset"] = str(offset)
         return len(offsets)
 
 
-def overflow(machine: Machine, buffers: Mapping[str, int]) -> str:
+def overflow(machine: Machine, buffers: Mapping[str, int], memory: str = "l1") -> str:
     """Says that these buffers, given with their bytes, do not fit."""
-    items = {**buffers, "runtime": machine.l1.reserved_bytes}
+    scratchpad, name = machine.scratchpads[memory], "L1" if memory == "l1" else memory
+    items = {**buffers, "runtime": scratchpad.reserved_bytes}
     listed = ", ".join(f"{name} {size}" for name, size in items.items() if size)
-    return f"the buffers need {sum(items.values())} bytes of L1 ({listed}), but a cluster has {machine.l1.bytes}"
+    return f"the buffers need {sum(items.values())} bytes of {name} ({listed}), but a cluster has {scratchpad.bytes}"
 
 
-def footprint(program: Program, lives: Lives, together: Collection[str] = ()) -> int:
-    """The buffers named in `together` count as live all at once."""
+def footprint(program: Program, lives: Lives, together: Collection[str] = (), memory: str = "l1") -> int:
+    """With room for the pieces that Transfers will stage. The buffers named in `together` count as live all at once."""
     if together:
         firsts, lasts = zip(*(lives[name] for name in together), strict=True)
         lives = lives | dict.fromkeys(together, (min(firsts), max(lasts)))
-    return max((end for _, end in _places(program, lives).values()), default=0)
+    jobs = enumerate(leaves(program.body) if program.machine.buffers else ())
+    staging = {at for at, job in jobs if isinstance(job, Statement) and memory in passed_memories(program, job)}
+    spared = int(program.machine.scratchpads[memory].bytes * _STAGING_SHARES[memory != "l1"])
+    ends = (
+        end + spared * (not staging.isdisjoint(range(lives[name][0], lives[name][1] + 1)) if staging else 0)
+        for name, (_, end) in _places(program, lives, memory).items()
+    )
+    return max(ends, default=0)
 
 
-def _places(program: Program, lives: Lives) -> dict[str, tuple[int, int]]:
+def fullness(program: Program, lives: Lives, together: Collection[str] = ()) -> float:
+    """The share of the fullest memory besides L1 that is needed."""
+    buffers = program.machine.buffers.items()
+    return max((footprint(program, lives, together, name) / memory.bytes for name, memory in buffers), default=0)
+
+
+def _places(program: Program, lives: Lives, memory: str) -> dict[str, tuple[int, int]]:
     """The longest-lived buffers first, each at the lowest offset that is free throughout its life."""
     places: dict[str, tuple[int, int]] = {}
     holding: dict[int, list[str]] = defaultdict(list)
-    for name, (first, last) in sorted(lives.items(), key=lambda item: item[1][0] - item[1][1]):
-        offset, size = aligned(program.machine.l1.reserved_bytes), stored_bytes(program.arrays[name])
+    own = [(name, life) for name, life in lives.items() if memory_of(program.arrays[name]) == memory]
+    for name, (first, last) in sorted(own, key=lambda item: item[1][0] - item[1][1]):
+        offset, size = aligned(program.machine.scratchpads[memory].reserved_bytes), stored_bytes(program.arrays[name])
         for start, end in sorted({places[other] for at in range(first, last + 1) for other in holding[at]}):
             offset = max(offset, end) if offset + size > start else offset
         places[name] = offset, offset + size
         for at in range(first, last + 1):
             holding[at].append(name)
     return places
-
-
-def lifetimes(program: Program) -> Lives:
-    """The first and the last leaf, in program order, during which each buffer holds something."""
-    order = list(sites(program.body))
-    uses: dict[str, list[int]] = {}
-    for position, site in enumerate(order):
-        for access in site.leaf.accesses if isinstance(site.leaf, Statement | Message) else []:
-            if program.in_l1(access):
-                uses.setdefault(access.data, []).append(position)
-
-    @functools.cache
-    def is_divided(loop: int) -> bool:
-        own = [site for site in order if loop in map(id, site.loops)]
-        joined = nx.Graph((a.data, id(site)) for site in own for a in accesses([site.leaf]) if program.in_l1(a))
-        return not nx.is_connected(joined) and not any(isinstance(found, Task) for found in _around(own, loop))
-
-    lives = {}
-    for name, positions in uses.items():
-        first, last = order[positions[0]], order[positions[-1]]
-        shared = [loop for loop in first.loops if any(loop is other for other in last.loops)]
-        # A buffer lives throughout every loop that uses it, except for those that fill it anew in each iteration.
-        own = [order[at] for at in positions]
-        is_alike = _is_alike(name, own, VERSIONED in program.arrays[name].location)
-        outside = len(shared) if _starts_anew(name, own) else len(list(itertools.takewhile(is_alike, shared)))
-        # Nothing stays in L1 from one task to the next, or while another kernel of the same loop has its turn.
-        outside = max(
-            [outside, *(at + 1 for at, loop in enumerate(shared) if isinstance(loop, Task) or is_divided(id(loop)))]
-        )
-        loops = [site.loops[outside] for site in (first, last) if len(site.loops) > outside]
-        positions += [at for at, site in enumerate(order) if any(a is b for a in site.loops for b in loops)]
-        start = min(positions)
-        while start and all(isinstance(site.leaf, Message) for site in order[start - 1 : start + 1]):
-            start -= 1  # A tile may land as soon as its exchange begins.
-        lives[name] = start, max(positions)
-    return lives
-
-
-def _around(own: list[Site], loop: int) -> Iterable[Loop]:
-    return itertools.takewhile(lambda found: id(found) != loop, own[0].loops)
-
-
-def _is_alike(name: str, uses: list[Site], is_versioned: bool) -> Callable[[Loop], bool]:
-    """Whether all iterations of a loop use the buffer as the first does, which can rely on no earlier one."""
-    deciding: list[Index] = []
-    conditions = [set(sympy.And.make_args(use.condition)) for use in uses]
-    for use, parts in zip(uses, conditions, strict=True):
-        leaf = use.leaf
-        assert isinstance(leaf, Statement | Message)
-        deciding += [*parts - set.intersection(*conditions), leaf.when]
-        places = [access.index for access in leaf.accesses if access.data == name]
-        deciding += [index[SLOT] for index in places]
-        deciding += [] if is_versioned else [*itertools.chain(*places), *(axis.stop for axis in leaf.axes)]
-    deciding += [end for use in uses for loop in use.loops for end in (loop.start, loop.stop)]
-    deciding += [loop.variable for use in uses for loop in use.loops if isinstance(loop, Let | While)]
-    return lambda loop: loop.variable not in free_variables(deciding)
-
-
-def _starts_anew(name: str, uses: list[Site]) -> bool:
-    """Whether the buffer's first use fills it, and happens whenever any other does."""
-    leaf = uses[0].leaf
-    if not isinstance(leaf, Statement) or leaf.combine or any(access.data == name for access in leaf.reads):
-        return False
-    turns = [loop.variable for use in uses for loop in use.loops]
-    first, *others = (use.condition & split_condition(getattr(use.leaf, "when", ALWAYS), turns)[0] for use in uses)
-    return all(first & other == other for other in others)

@@ -1,5 +1,6 @@
 import functools
-from collections.abc import Iterator
+import math
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from dace import data
@@ -10,12 +11,19 @@ from softhier.ir.blocks import Block, Blocks, Branch, Loop, Task, inside, is_cou
 from softhier.ir.indices import Ranges
 from softhier.ir.program import Program
 from softhier.ir.storage import SLOT, is_buffer, new_buffer, shape_of
-from softhier.transformations.memory.allocate_l1 import VERSIONED, footprint, lifetimes
+from softhier.transformations.memory.allocate_l1 import footprint, fullness
+from softhier.transformations.memory.lifetimes import VERSIONED, Lives, lifetimes
 from softhier.transformations.memory.nest import Nest
 from softhier.transformations.memory.rota import best_rota
 from softhier.transformations.memory.stages import Stages, natural_leads
 from softhier.transformations.memory.strips import interleaved
 from softhier.transformations.step import Step
+
+
+def _needed(program: Program, lives: Lives, together: Collection[str] = ()) -> int:
+    """Bytes of L1, or as large a share of it as a fuller memory needs of its own."""
+    scaled = math.ceil(fullness(program, lives, together) * program.machine.l1.bytes)
+    return max(footprint(program, lives, together), scaled)
 
 
 class DoubleBuffer(Step):
@@ -47,11 +55,11 @@ class DoubleBuffer(Step):
         if self.depth < 0 or self.depth == 1:
             raise ArgumentError(f"the depth of {self.name} must be at least 2, not {self.depth}")
         self._lives, size = lifetimes(program), program.machine.l1.bytes
-        least, self._limit = footprint(program, self._lives), size
+        least, self._limit = _needed(program, self._lives), size
         while True:  # The new loops may pack worse than their estimate, and then get less room.
             trial, self._staged, self._declined = replace(program, arrays=dict(program.arrays)), 0, []
             trial.body = tidied(self._visit(trial, program.body, {}), {})
-            excess = footprint(trial, lifetimes(trial)) - size if self._staged and least <= size else 0
+            excess = _needed(trial, lifetimes(trial)) - size if self._staged and least <= size else 0
             if excess <= 0:
                 break
             if self._limit < least:
@@ -120,7 +128,7 @@ class DoubleBuffer(Step):
             shape = shape_of(before[name])[SLOT + 1 :]
             program.arrays[name] = new_buffer(program.machine.mesh.shape, program.type_of(name), shape, count)
             program.arrays[name].location = {**before[name].location, VERSIONED: "yes"}
-        if footprint(program, self._lives, together=slots) <= self._limit:
+        if _needed(program, self._lives, together=slots) <= self._limit:
             return True
         program.arrays.update(before)
         return False

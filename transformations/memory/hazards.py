@@ -28,9 +28,10 @@ from softhier.ir.blocks import (
     sites,
 )
 from softhier.ir.indices import COL, ROW, Symbol, evaluate
+from softhier.ir.memories import QUEUED_UNITS
 from softhier.ir.overlap import Touch, overlap_between, overlap_on_a_cluster
 from softhier.ir.program import Program
-from softhier.ir.storage import SLOT, address_of, has_credits, stored_bytes
+from softhier.ir.storage import SLOT, has_credits, share_bytes
 
 Path = tuple[int, ...]
 _LONGEST_FOLLOWED_LOOP = 4_000_000  # In longer ones, slots count as unknown, and branches as both taken and not.
@@ -67,6 +68,7 @@ class Hazards:
         self.waits: dict[Path, set[Wait]] = defaultdict(set)
         self.barriers: set[Path] = set()
         self._uses = {site.path: self._uses_at(site) for site in sites(program.body)}
+        self._queued = {Wait(unit) for unit in QUEUED_UNITS if program.machine.buffers}  # Events order their jobs.
         self._loops: set[Path] = set()
         self._kinds = functools.cache(_kinds_of_iterations)
         self._collide = functools.cache(self._collide_on_a_cluster)
@@ -154,7 +156,8 @@ class Hazards:
         in_the_way = [
             earlier
             for earlier in state.unfinished
-            if any(
+            if earlier[0].awaited_by not in self._queued
+            and any(
                 _same_unit(earlier[0], run[0]) or (_share_slot(earlier, run) and self._collide(earlier[0], run[0]))
                 for run in runs
             )
@@ -213,18 +216,15 @@ class Hazards:
 
     def _collide_on_a_cluster(self, a: _Use, b: _Use) -> bool:
         first, second = a.touch.access, b.touch.access
-        if not (a.writes or b.writes) or self.program.in_l1(first) != self.program.in_l1(second):
+        if not (a.writes or b.writes) or self.program.memory_of(first) != self.program.memory_of(second):
             return False
         if _are_ends_of_a_stream(a, b):
             return False
         if first.data == second.data:
             return not self.program.in_l1(first) or overlap_on_a_cluster(*(_in_any_slot(use.touch) for use in (a, b)))
-        return self.program.in_l1(first) and self._share_bytes(first.data, second.data)
-
-    def _share_bytes(self, *buffers: str) -> bool:
-        arrays = [self.program.arrays[name] for name in buffers]
-        starts = [(address_of(array) or (None, 0))[1] for array in arrays]
-        return max(starts) < min(start + stored_bytes(array) for start, array in zip(starts, arrays, strict=True))
+        return self.program.in_l1(first) and share_bytes(
+            *(self.program.arrays[found.data] for found in (first, second))
+        )
 
     def _race_between_clusters(self, earlier: _Use, later: _Use) -> bool:
         if isinstance(later.touch.site.leaf, Pop) and later.awaited_by == Barrier():

@@ -1,7 +1,6 @@
 import math
 from dataclasses import replace
 
-from softhier.errors import UnsupportedError
 from softhier.ir import values
 from softhier.ir.blocks import (
     CONTROL,
@@ -71,7 +70,7 @@ class MemoryMoves(Step):
 
     def _staged(self, program: Program, statement: Statement, ranges: Ranges) -> list[Block]:
         if _is_move(program, statement):
-            return [_on_dma(program, statement)]
+            return [replace(statement, unit="dma")]
         far = [access for access in statement.reads if not program.in_l1(access)]
         is_target_far = statement.target != CONTROL and not program.in_l1(statement.target)
         check_affine(statement, [*far, *[statement.target] * is_target_far])
@@ -96,7 +95,7 @@ class MemoryMoves(Step):
                 near |= {access: window.local(buffer, access) for access in operand.accesses}
         self._staged_loads |= {load.target.data for load in loads}
         value = values.with_accesses(statement.value, lambda access: near.get(access, access))
-        moves = [_on_dma(program, move) for move in (*loads, *stores)]
+        moves = [replace(move, unit="dma") for move in (*loads, *stores)]
         return [*moves[: len(loads)], replace(statement, target=target, value=value), *moves[len(loads) :]]
 
     def _with_loads_hoisted(self, program: Program, loop: Loop, ranges: Ranges) -> list[Block]:
@@ -129,11 +128,3 @@ def _is_move(program: Program, statement: Statement) -> bool:
     is_one_run = len(statement.axes) == 1 and statement.target.index[-1] == statement.variables[0]
     is_one_run &= free_variables(statement.target.index[:-1]).isdisjoint(statement.variables)
     return is_zero and is_one_run and program.in_l1(statement.target)
-
-
-def _on_dma(program: Program, move: Statement) -> Statement:
-    if move.reads:
-        route = program.machine.route(*(("hbm", "l1") if program.in_l1(move.target) else ("l1", "hbm")))
-        if len(route) > 2:
-            raise UnsupportedError(f"the route {' -> '.join(route)} has several steps, which is not supported yet")
-    return replace(move, unit="dma")

@@ -23,7 +23,7 @@ from softhier.ir.blocks import (
     nested,
     sites,
 )
-from softhier.ir.indices import COL, ROW, Ranges, evaluate, every_point
+from softhier.ir.indices import COL, NEVER, ROW, Ranges, evaluate, every_point
 from softhier.ir.overlap import Touch, overlap_between
 from softhier.ir.program import Program
 from softhier.ir.storage import SLOT, shape_of
@@ -164,7 +164,7 @@ class Nest:
         for site in sorted(unit.sites, key=lambda site: not isinstance(site.leaf, Pop)):
             if isinstance(leaf := site.leaf, Statement):
                 uses += [Use(unit, site, access, True, False) for access in leaf.reads]
-                uses.append(Use(unit, site, leaf.target, bool(leaf.combine), True))
+                uses.append(Use(unit, site, leaf.target, bool(leaf.combine) and leaf.overwrites == NEVER, True))
             elif isinstance(leaf, Message):
                 uses.append(
                     Use(unit, site, leaf.tile, isinstance(leaf, Push) or bool(leaf.combine), isinstance(leaf, Pop))

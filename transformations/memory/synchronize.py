@@ -7,11 +7,12 @@ from softhier.ir.checks import missing_step
 from softhier.ir.indices import COL, ROW, substitute
 from softhier.ir.program import Program
 from softhier.ir.storage import has_credits
+from softhier.transformations.memory.events import Events
 from softhier.transformations.memory.hazards import Hazards, Path
 from softhier.transformations.step import Step
 
 # The unit that computes is awaited last, so that its next job can start at once.
-_ORDER = ["dma", None, "transposer", "vector", "mmu"]
+_ORDER = ["dma", None, "mover", "transposer", "vector", "mmu"]
 
 
 class Synchronize(Step):
@@ -26,10 +27,12 @@ class Synchronize(Step):
             push(A[s % 2]);  pop(A[(s + 1) % 2])    push(A[s % 2]);  pop(A[(s + 1) % 2])
 
     A barrier stands where two clusters may touch the same elements in HBM, and one of them writes.
+    Where the clusters have buffers, their units and movers queue jobs, and follow one another by events instead.
     This is the last step: it needs the buffers' addresses, and no other step changes a synchronized graph.
     """
 
     name = "synchronize"
+    follows_transfers = True
 
     def transform(self, program: Program) -> int:
         if reason := missing_step(program, until_synchronized=True):
@@ -37,7 +40,7 @@ class Synchronize(Step):
             return 0
         program.body = tidied(_with_handshakes(program, program.body), {})
         hazards = Hazards(program)
-        program.body = _with_waits(program.body, (), hazards)
+        program.body = _with_waits(program.body, (), hazards, Events(program))
         return len(hazards.barriers) + sum(map(len, hazards.waits.values()))
 
 
@@ -76,18 +79,15 @@ def _with_landing(push: Push, pop: Pop) -> Push:
     return replace(push, landing=pop.tile.with_index(lambda index: substitute(index, at_receiver)))
 
 
-def _with_waits(blocks: Blocks, outer: Path, hazards: Hazards) -> Blocks:
+def _with_waits(blocks: Blocks, outer: Path, hazards: Hazards, events: Events) -> Blocks:
     result: list[Block] = []
     for position, block in enumerate((*blocks, None)):
         path = (*outer, position)
         result += sorted(hazards.waits.get(path, ()), key=_order)
         result += [Barrier()] if path in hazards.barriers else []
-        if block is not None:
-            result.append(
-                replace(block, body=_with_waits(block.body, path, hazards))
-                if isinstance(block, Loop | Branch)
-                else block
-            )
+        if isinstance(block, Loop | Branch):
+            block = replace(block, body=_with_waits(block.body, path, hazards, events))
+        result += [*events.before[path], block, *events.after[path]] if block else []
     return tuple(result)
 
 

@@ -6,7 +6,8 @@ from softhier.ir.blocks import Site, Statement, accesses, free_variables, sites,
 from softhier.ir.nests import used_variables
 from softhier.ir.program import Program
 from softhier.ir.storage import SLOT, new_buffer, shape_of, stored_bytes
-from softhier.transformations.memory.allocate_l1 import footprint, lifetimes
+from softhier.transformations.memory.allocate_l1 import footprint
+from softhier.transformations.memory.lifetimes import lifetimes
 from softhier.transformations.residence.stay import Stay
 from softhier.transformations.step import NotApplicableError, Step
 

@@ -49,7 +49,7 @@ class Redistribution:
         self.shifts = [_shortest_cover(way[self.is_remote], side) for way, side in zip(ways, self.mesh, strict=True)]
         self.receivers = (reader.rows * self.mesh[1] + reader.cols)[receivers]
         self.wide = [at for at, pair in enumerate(zip(writer.lengths, reader.lengths, strict=True)) if min(pair) > 1]
-        if self.is_remote.any() and not program.machine.memory_graph.has_edge("l1", "l1"):
+        if self.is_remote.any() and not program.machine.has_links:
             raise NotApplicableError(f"its tiles would change clusters, and {program.machine.name} has no such route")
         is_run = not self.wide or all(
             max(found.lengths[self.wide[-1] + 1 :], default=1) == 1 for found in (writer, reader)

@@ -1,5 +1,6 @@
 """How long a unit takes for one tile. Sizes may be arrays of candidates."""
 
+import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -15,6 +16,7 @@ from softhier.transformations.axes import reduces_rows, runs_along
 from softhier.transformations.step import NotApplicableError
 from softhier.transformations.units.folding import reduction_cycles, unit_reduction_cycles
 from softhier.transformations.units.to_vector import check_vector_operations
+from softhier.transformations.units.vector_products import as_scaled_rows, block_cycles
 
 Sizes = Mapping[Symbol, Any]
 HOP_CYCLES = 200  # for a cluster to work out what it sends and receives in one step of a redistribution
@@ -34,14 +36,18 @@ def mmu_cycles(machine: Machine, dtype: str, m: Any, n: Any, k: Any) -> Any:
     mmu = machine.mmu
     assert mmu is not None
     width, rows = mmu.columns * (mmu.pipeline + 1), m / ceil_quotient(m, mmu.rows)
-    block = max(1, machine.l1.bytes_per_cycle // size_of(dtype))
+    memories = mmu.memories.left, mmu.memories.right, mmu.memories.accumulator
+    block = max(1, min(machine.scratchpads[name].bytes_per_cycle for name in memories) // size_of(dtype))
 
     def part(depth: Any, swapped_rows: Any) -> Any:
-        return np.maximum(ceil_quotient(depth, mmu.columns) * width / mmu.rate(dtype), depth + swapped_rows)
+        """The unit has one port to each of its memories."""
+        lines = list(zip(memories, (rows, depth, swapped_rows), strict=True))
+        ports = (sum(count for name, count in lines if name == memory) for memory in set(memories))
+        return functools.reduce(np.maximum, ports, ceil_quotient(depth, mmu.columns) * width / mmu.rate(dtype))
 
     full = ceil_quotient(k, block) - 1
-    each = np.where(full, part(block, 2 * rows) + (full - 1) * part(block, rows), 0)
-    each += part(k - full * block, np.where(full, 2, 3) * rows)
+    each = np.where(full, part(block, rows) + (full - 1) * part(block, 0), 0)
+    each += part(k - full * block, np.where(full, 1, 2) * rows)
     return ceil_quotient(m, mmu.rows) * ceil_quotient(n, width) * each + mmu.startup_cycles + 3 * rows + width
 
 
@@ -57,6 +63,9 @@ def job_cycles(machine: Machine, job: Statement, ranges: Ranges) -> float:
     tile = {axis.variable: max(1.0, bounds(axis.stop, ranges)[1]) for axis in job.axes}
     if job.unit == "mmu":
         return float(mmu_cycles(machine, next(iter(parts(job.value))).dtype, *tile.values()))
+    if job.unit == "mover":
+        size = math.prod(tile.values()) * size_of(job.value.dtype)
+        return size / min(memory.bytes_per_cycle for memory in machine.scratchpads.values())
     return float(statement_cycles(machine, job, tile))
 
 
@@ -76,8 +85,16 @@ def statement_cycles(machine: Machine, statement: Statement, tile: Sizes) -> Any
     if statement.reduced_axes and (reduces_rows(statement) or not last):
         instructions += operations - len(names)
         folding = reduction_cycles(machine, value.dtype, instructions, kept, points / kept, is_row=True).min(axis=0)
-        return np.minimum(folding, unit_reduction_cycles(machine, value.dtype, instructions - 4, kept, points / kept))
-    return points / kept * _plane_cycles(machine, statement, tile, last, operations) + machine.vector.startup_cycles
+        cycles = np.minimum(folding, unit_reduction_cycles(machine, value.dtype, instructions - 4, kept, points / kept))
+    else:
+        cycles = (
+            points / kept * _plane_cycles(machine, statement, tile, last, operations) + machine.vector.startup_cycles
+        )
+    if len(last) < 2 or not (product := as_scaled_rows(statement, machine, *last)):
+        return cycles
+    rows, cols = (tile[name] for name in last)
+    by_blocks = kept / (rows * cols) * block_cycles(machine, product, last[-1], points / kept, rows, cols)
+    return np.where((rows > 1) & (cols > 1) & (points > kept), by_blocks, cycles)
 
 
 def _plane_cycles(machine: Machine, statement: Statement, tile: Sizes, last: list[Symbol], operations: int) -> Any:

@@ -50,7 +50,7 @@ def unit_reduction_cycles(machine: Machine, dtype: str, instructions: int, kept:
     """If each unit reduces whole rows itself, after that many loads and operations."""
     vector = machine.vector
     assert vector is not None
-    if "reduce" not in (vector.float_operations if is_float(dtype) else vector.integer_operations):
+    if "reduce" not in vector.operations(is_float(dtype)):
         return np.inf
     beats = np.ceil(length * size_of(dtype) / vector.bytes_per_cycle)
     each = np.maximum(vector.access_cycles, beats * vector.access_slowdown) + instructions * beats

@@ -9,7 +9,7 @@ from softhier.ir.blocks import Axis, Statement, free_variables
 from softhier.ir.indices import ONE, ZERO, Index, Ranges, Symbol, bounds, row_major, split_affine, substitute
 from softhier.ir.program import Program
 from softhier.ir.storage import SLOT, new_buffer, own
-from softhier.ir.values import Access, Operation, Read, Value, cast, reads, size_of
+from softhier.ir.values import NARROW_FLOATS, Access, Operation, Read, Value, cast, reads, size_of
 from softhier.transformations.products import check_mmu_is_faster, mmu_product
 from softhier.transformations.step import NotApplicableError
 from softhier.transformations.units.unit_step import UnitStep, is_single
@@ -44,20 +44,15 @@ class ToMmu(UnitStep):
         product = mmu_product(statement, machine)
         if statement in self._in_tasks:
             raise NotApplicableError("it is part of a task, whose operands are not packed for the MMU")
-        if statement.value.dtype != "float16":  # Other units would sum that in float16.
+        if statement.value.dtype not in NARROW_FLOATS:  # Other units would sum them that narrowly.
             check_mmu_is_faster(statement, product, machine)
         tiles, groups = _Tiles(program, statement, ranges), product.groups
         if tiles.wide(groups.batch):
             raise NotApplicableError("its tile holds several products: tile the batch's axes by 1")
         if tiles.order(program.read(statement.target)) != tiles.wide(groups.m + groups.n):
             raise NotApplicableError(f"the rows and columns of {statement.target.data} are mixed or have gaps")
-        assert machine.mmu is not None
         sides = {"left": product.left, "right": product.right, "accumulator": program.read(statement.target)}
         for purpose, side in sides.items():
-            if (memory := getattr(machine.mmu.memories, purpose)) != "l1":
-                raise NotApplicableError(
-                    f"the MMU takes its {purpose} operand from {memory}, which is not supported yet"
-                )
             name = side.access.data if isinstance(side, Read) else None
             if name and (marked := self._given.get(name) or purpose) != purpose:
                 raise NotApplicableError(f"{name} is marked as {marked}, but this product uses it as {purpose}")

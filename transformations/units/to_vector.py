@@ -16,6 +16,7 @@ from softhier.transformations.step import NotApplicableError
 from softhier.transformations.units.folding import folded, is_for_units
 from softhier.transformations.units.uniform import uniform_parts, with_uniform_parts_first
 from softhier.transformations.units.unit_step import UnitStep, is_single, with_only
+from softhier.transformations.units.vector_products import as_scaled_rows, block_rows
 
 
 class ToVector(UnitStep):
@@ -30,7 +31,8 @@ class ToVector(UnitStep):
         vector(1 plane, m rows, n columns): V_l1 = 0.5 * (U_l1 + U_l1)      # each operand with its own offset
 
     One reduced axis can be the planes, which each unit goes through in order, or a row, which a unit reduces or
-    which is folded. Further axes become loops. Apply ToMmu first, or products end up here.
+    which is folded. Further axes become loops. Apply ToMmu first, or products end up here: where the units have
+    `fma`, the sums of a block of rows then stay in registers.
     """
 
     name = "to-vector"
@@ -46,6 +48,8 @@ class ToVector(UnitStep):
             body = self.take(program, inner, inside(ranges, *outer))
             return [Loop(outer[0].variable, ZERO, outer[0].stop, tuple(body))]
         *first, statement = with_uniform_parts_first(program, statement)
+        if reduced and len(parallel) == 2 and (product := _by_blocks(program, statement, parallel, ranges)):
+            return [*first, _job_over(program, product, [*reduced, *parallel])]
         steps = None
         is_row = bool(reduced) and reduces_rows(replace(statement, axes=(*parallel, *reduced)))
         if is_row:
@@ -59,6 +63,12 @@ class ToVector(UnitStep):
 
 def _wide_axes(statement: Statement, ranges: Ranges) -> list[list[Axis]]:
     return [[a for a in axes if not is_single(a, ranges)] for axes in (statement.parallel_axes, statement.reduced_axes)]
+
+
+def _by_blocks(program: Program, statement: Statement, parallel: list[Axis], ranges: Ranges) -> Statement | None:
+    rows, cols = parallel
+    product = as_scaled_rows(statement, program.machine, rows.variable, cols.variable)
+    return product and replace(product, block_rows=block_rows(program.machine, bounds(rows.stop, ranges)[1]))
 
 
 def _with_runs_joined(statement: Statement, ranges: Ranges) -> Statement:
@@ -87,17 +97,18 @@ def _as_job(program: Program, statement: Statement, ranges: Ranges) -> Statement
 def _job_over(program: Program, statement: Statement, axes: list[Axis]) -> Statement:
     spare = [Axis(program.new_variable(name), ZERO, ONE) for name in ("plane", "line")]
     job = with_only(replace(statement, unit="vector"), (*spare[: 3 - len(axes)], *axes))
-    needed = registers.register_count(registers.instructions(job))
-    if needed > registers.REGISTERS or len(set(statement.accesses)) > registers.OPERANDS:
-        raise NotApplicableError(f"it needs more than {registers.REGISTERS} registers or operands")
+    check_registers(job)
     return job
+
+
+def check_registers(job: Statement) -> None:
+    if registers.registers_of(job) > registers.REGISTERS or len(set(job.accesses)) > registers.OPERANDS:
+        raise NotApplicableError(f"it needs more than {registers.REGISTERS} registers or operands")
 
 
 def check_vector_operations(statement: Statement, machine: Machine) -> None:
     if machine.vector is None:
         raise NotApplicableError(f"{machine.name} has no vector unit")
-    if machine.vector.memory != "l1":
-        raise NotApplicableError(f"the vector unit works in {machine.vector.memory}, which is not supported yet")
     if not statement.axes:
         raise NotApplicableError("it gives a single value")
     _check_value(registers.full_value(statement), machine.vector, uniform_parts(statement))
@@ -108,7 +119,7 @@ def _check_value(value: Value, vector: Vector, uniform: list[Value]) -> None:
         raise NotApplicableError("it uses a loop index as data, and the vector unit has no index")
     if isinstance(value, Operation) and value not in uniform:
         name, dtype = "compare" if value.name in COMPARISONS else value.name, value.operands[-1].dtype
-        known = (*(vector.float_operations if is_float(dtype) else vector.integer_operations), *vector.routines)
+        known = (*vector.operations(is_float(dtype)), *vector.routines)
         if name not in known and not name.startswith(USER_PREFIX):
             raise NotApplicableError(f"the vector unit has no {name} for {dtype}")
         for operand in value.operands:

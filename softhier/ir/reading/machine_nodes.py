@@ -14,12 +14,15 @@ from softhier.ir.values import Access
 from softhier.ir.writing import OUTPUT, STREAM, TILE
 
 _UNITS = {kind: unit for unit, kind in nodes.UNIT_NODES.items()}
+_EVENTS = {kind: event for event, kind in nodes.EVENT_NODES.items()}
 _MESSAGES = {kind: message for message, kind in nodes.MESSAGE_NODES.items()}
 
 
 def read_machine_node(state: dace.SDFGState, node: nodes.MachineNode, scope: Scope) -> Leaf:
     if isinstance(node, nodes.Wait):
         return Wait(node.unit, node.stream)
+    if isinstance(node, nodes.EventNode):
+        return _EVENTS[type(node)](node.pipeline, scope.index(node.number))
     if not isinstance(node, nodes.TileNode):
         return Barrier()
 
@@ -51,7 +54,10 @@ def read_machine_node(state: dace.SDFGState, node: nodes.MachineNode, scope: Sco
     )
     combine = scope.combiner(memlets[OUTPUT].wcr, scope.program.type_of(tiles[OUTPUT].data))
     statement = scope.assign(tiles[OUTPUT], results[OUTPUT], axes, combine)
-    return replace(statement, name=node.label, unit=_UNITS[type(node)], when=when)
+    if isinstance(node, nodes.MatrixMultiply):
+        statement = replace(statement, overwrites=scope.index(node.overwrites.as_string))
+    block_rows = node.block_rows if isinstance(node, nodes.VectorOperation) else 0
+    return replace(statement, name=node.label, unit=_UNITS[type(node)], when=when, block_rows=block_rows)
 
 
 def _offsets(node: nodes.TileNode, scope: Scope) -> dict[str, tuple[Index, ...]]:

@@ -3,6 +3,7 @@
 #include "coroutines.h"
 #include "machine.h"
 #include "profile.h"
+#include "units.h"
 
 #include <stdarg.h>
 
@@ -24,8 +25,8 @@ void sh_note_line(int line)
 
 void sh_note_arithmetic(int operators, int products, int divisions)
 {
-    self->owed += operators * machine.control_operator_cycles + products * machine.control_product_cycles +
-                  divisions * machine.control_division_cycles;
+    charge_scalar_work(operators * machine.control_operator_cycles + products * machine.control_product_cycles +
+                       divisions * machine.control_division_cycles);
 }
 
 static void resume(void *cluster)

@@ -40,13 +40,13 @@ Request reduction(sh_op op, const sh_group *group, sh_place to, sh_place from, s
         fault("the network only adds, or takes the maximum of, 16-bit elements of one type");
     if (!count)
         return request;
-    check_free(self, &request.to, WRITES);
+    check_free(self, &request.to, WRITES, dma_user(self));
     sh_value *total = allocate(2 * count, sizeof(sh_value)), *part = total;
     FOR_EACH_MEMBER(member, *group) {
-        check_free(member, &request.from, READS);
+        check_free(member, &request.from, READS, dma_user(self));
         check_defined(member, &request.from);
         hold(member, &request.from, READS, user_in(member, stream));
-        counters.l1_bytes += span_bytes(&request.from);
+        count_bytes(&request.from);
         counters.stream_bytes += member == self ? 0 : span_bytes(&request.from);
         if (machine.timing_only)
             continue;
@@ -57,7 +57,7 @@ Request reduction(sh_op op, const sh_group *group, sh_place to, sh_place from, s
     }
     hold(self, &request.to, WRITES, dma_user(self));
     mark_written(self, &request.to);
-    counters.l1_bytes += span_bytes(&request.to);
+    count_bytes(&request.to);
     if (!machine.timing_only)
         store_values(contents(self, &request.to), total, type, count, 1);
     free(total);

@@ -31,7 +31,15 @@ static Engine *engines;
 void open_dma(void) { engines = allocate(cluster_count, sizeof(Engine)); }
 
 static bool is_sent_off(const Transfer *transfer) { return transfer->row == transfer->request.to.rows; }
-static int64_t l1_lines(int64_t bytes) { return ceil_div(bytes, machine.l1_bytes_per_cycle); }
+
+/* Of the memory at the issuer's end. */
+static int64_t line_bytes(const Transfer *transfer)
+{
+    const Span *near = on_chip(&transfer->request.to) ? &transfer->request.to : &transfer->request.from;
+    return machine.memories.items[on_chip(near) ? memory_of(near->buffer) : L1].bytes_per_cycle;
+}
+
+static int64_t lines(const Transfer *transfer, int64_t bytes) { return ceil_div(bytes, line_bytes(transfer)); }
 
 static void finish(void *subject)
 {
@@ -65,7 +73,7 @@ static void burst_arrived(void *subject)
     free(packet);
     if (!--transfer->bursts_in_flight && is_sent_off(transfer)) {
         /* What comes in is written to L1 a whole burst at a time. */
-        Cycle after = transfer->request.comes_in && !transfer->is_local ? l1_lines(transfer->burst_bytes) : 0;
+        Cycle after = transfer->request.comes_in && !transfer->is_local ? lines(transfer, transfer->burst_bytes) : 0;
         after += transfer->is_collective ? machine.noc_collective_cycles : 0;
         if (after)
             schedule(now + after, finish, transfer);
@@ -111,7 +119,7 @@ static Cycle stalls_between_lines(const Transfer *transfer)
     const Span *to = &transfer->request.to;
     if (transfer->request.comes_in || transfer->is_local || to->rows > 1 || to->row_bytes > machine.dma_burst_bytes)
         return 0;
-    return (l1_lines(to->row_bytes) - 1) * (transfer->route.depth * machine.noc_hop_cycles + 1);
+    return (lines(transfer, to->row_bytes) - 1) * (transfer->route.depth * machine.noc_hop_cycles + 1);
 }
 
 static void use_l1s(const Transfer *transfer, const Span *burst)
@@ -135,7 +143,7 @@ static void send_next_burst(void *subject)
     if (changes_side || engine->flits_in_flight >= machine.noc_outstanding_flits + machine.mesh_x + machine.mesh_y)
         return; /* until the next burst arrives */
 
-    int64_t width = transfer->is_local ? machine.l1_bytes_per_cycle : machine.noc_link_bytes;
+    int64_t width = transfer->is_local ? line_bytes(transfer) : machine.noc_link_bytes;
     Span burst = cut_burst(transfer, width);
     int64_t flits = ceil_div(burst.row_bytes, width);
     engine->free_at = fmax(engine->free_at, now) + burst.rows * row_cycles(transfer, &burst, flits);
@@ -166,6 +174,8 @@ static void send_next_burst(void *subject)
 void dma_start(Request request)
 {
     Engine *engine = &engines[self->id];
+    if ((request.peer && request.peer != self) || request.group)
+        check_route(L1, L1);
     while (engine->queued == machine.dma_queue_depth)
         block("room in its DMA queue", "", NULL);
     const Span *far = request.comes_in ? &request.from : &request.to;

@@ -1,10 +1,14 @@
 #include "formats.h"
 
+#include "minifloats.h"
+
 #include <math.h>
 
 #define INTEGER_TYPES(X) \
     X(SH_BOOL, bool) X(SH_I8, int8_t) X(SH_U8, uint8_t) X(SH_I16, int16_t) X(SH_U16, uint16_t) \
     X(SH_I32, int32_t) X(SH_U32, uint32_t) X(SH_I64, int64_t) X(SH_U64, uint64_t)
+
+#define MINIFLOAT_TYPES(X) X(SH_BF16, uint16_t, BFLOAT16) X(SH_F8_E4M3, uint8_t, E4M3) X(SH_F8_E5M2, uint8_t, E5M2)
 
 #define EACH(statement) \
     for (int64_t i = 0; i < count; i++) \
@@ -15,8 +19,9 @@ enum { HALF_INFINITY = 0x7c00, HALF_NAN = 0x7e00, HALF_SIGN = 0x8000 };
 
 const char *type_name(sh_type type)
 {
-    static const char *const names[TYPE_COUNT] = {"bool",   "int8",  "uint8",  "int16",   "uint16",  "int32",
-                                                  "uint32", "int64", "uint64", "float16", "float32", "float64"};
+    static const char *const names[TYPE_COUNT] = {
+        "bool",   "int8",    "uint8",   "int16",   "uint16",   "int32",         "uint32",     "int64",
+        "uint64", "float16", "float32", "float64", "bfloat16", "float8_e4m3fn", "float8_e5m2"};
     return names[type];
 }
 
@@ -43,6 +48,8 @@ void load_values(sh_value *values, const void *memory, sh_type type, int64_t cou
     switch (type) {
 #define LOAD(type, stored) case type: EACH(values[i].integer = ((const stored *)memory)[i * stride]);
         INTEGER_TYPES(LOAD)
+#define DECODE(type, stored, format) case type: EACH(values[i].real = decoded(format, ((const stored *)memory)[i * stride]));
+        MINIFLOAT_TYPES(DECODE)
     case SH_F16: EACH(values[i].real = half_to_float(((const uint16_t *)memory)[i * stride]));
     case SH_F32: EACH(values[i].real = ((const float *)memory)[i * stride]);
     case SH_F64: EACH(values[i].real = ((const double *)memory)[i * stride]);
@@ -54,6 +61,8 @@ void store_values(void *memory, const sh_value *values, sh_type type, int64_t co
     switch (type) {
 #define STORE(type, stored) case type: EACH(((stored *)memory)[i * stride] = (stored)values[i].integer);
         INTEGER_TYPES(STORE)
+#define ENCODE(type, stored, format) case type: EACH(((stored *)memory)[i * stride] = encoded(format, values[i].real));
+        MINIFLOAT_TYPES(ENCODE)
     case SH_F16: EACH(((uint16_t *)memory)[i * stride] = round_to_half(values[i].real));
     case SH_F32: EACH(((float *)memory)[i * stride] = (float)values[i].real);
     case SH_F64: EACH(((double *)memory)[i * stride] = values[i].real);
@@ -65,6 +74,8 @@ void narrow_values(sh_value *values, sh_type type, int64_t count)
     switch (type) {
 #define WRAP(type, stored) case type: EACH(values[i].integer = (stored)values[i].integer);
         INTEGER_TYPES(WRAP)
+#define ROUND(type, stored, format) case type: EACH(values[i].real = decoded(format, encoded(format, values[i].real)));
+        MINIFLOAT_TYPES(ROUND)
     case SH_F16: EACH(values[i].real = half_to_float(round_to_half(values[i].real)));
     case SH_F32: EACH(values[i].real = (float)values[i].real);
     case SH_F64: break;

@@ -10,7 +10,7 @@ static inline bool is_float(sh_type type) { return type >= SH_F16; }
 
 static inline int64_t type_bytes(sh_type type)
 {
-    static const int8_t bytes[TYPE_COUNT] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 4, 8};
+    static const int8_t bytes[TYPE_COUNT] = {1, 1, 1, 2, 2, 4, 4, 8, 8, 2, 4, 8, 2, 1, 1};
     return bytes[type];
 }
 

@@ -4,6 +4,7 @@ typedef struct {
     Span span;
     Use use;
     int user, line;
+    int64_t job; /* its number in a pipeline */
 } Hold;
 
 typedef struct {
@@ -17,19 +18,26 @@ void open_holds(void) { all = allocate(cluster_count, sizeof(Holds)); }
 
 static const char *user_name(int user)
 {
-    return user == USER_MMU           ? "MMU job"
-           : user == USER_VECTOR      ? "vector job"
-           : user == USER_TRANSPOSER  ? "transposition"
+    return user == SH_MMU             ? "MMU job"
+           : user == SH_VECTOR        ? "vector job"
+           : user == SH_TRANSPOSER    ? "transposition"
+           : user < FIRST_DMA_USER    ? "move"
            : user < FIRST_STREAM_USER ? "DMA transfer"
                                       : "stream transfer";
 }
 
-void check_free(const Cluster *cluster, const Span *span, Use use)
+static bool is_over_for(int user, const Hold *held)
+{
+    return user < PIPELINE_COUNT && held->user < PIPELINE_COUNT && follows(user, held->user, held->job);
+}
+
+void check_free(const Cluster *cluster, const Span *span, Use use, int user)
 {
     if (!span->rows)
         return;
     FOR_EACH(held, all[cluster->id].holds)
-        if ((use == WRITES || held->use == WRITES) && overlap(span, &held->span))
+        if ((use == WRITES || held->use == WRITES) && span->buffer->memory == held->span.buffer->memory &&
+            overlap(span, &held->span) && !is_over_for(user, held))
             fault("%s of cluster (%d,%d) is %s while the %s of line %d, not yet waited for, %s %s",
                   span->buffer->name, cluster->row, cluster->col, use == WRITES ? "written" : "read",
                   user_name(held->user), held->line, held->use == WRITES ? "writes" : "reads", held->span.buffer->name);
@@ -39,11 +47,14 @@ void hold(const Cluster *cluster, const Span *span, Use use, int user)
 {
     if (!span->rows)
         return;
-    /* A multicast reads its source once for each member. */
-    const Hold *last = all[cluster->id].holds.count ? &LAST(all[cluster->id].holds) : NULL;
-    if (last && last->user == user && last->use == use && !memcmp(&last->span, span, sizeof(Span)))
-        return;
-    APPEND(all[cluster->id].holds, (Hold){*span, use, user, self->line});
+    Hold added = {*span, use, user, self->line, user < PIPELINE_COUNT ? next_job(user) : 0};
+    /* A pipeline comes back to its slots, and a multicast reads its source once for each member. */
+    FOR_EACH(held, all[cluster->id].holds)
+        if (held->user == user && held->use == use && !memcmp(&held->span, span, sizeof(Span))) {
+            *held = added;
+            return;
+        }
+    APPEND(all[cluster->id].holds, added);
     if (cluster != self && user == dma_user(self))
         APPEND(all[self->id].reached, cluster->id);
 }
@@ -65,6 +76,14 @@ void release(int user)
     FOR_EACH(id, all[self->id].reached)
         release_in(&all[*id], user);
     all[self->id].reached.count = 0;
+}
+
+void release_awaited_jobs(void)
+{
+    FOR_EACH(held, all[self->id].holds)
+        if (is_over_for(SH_CONTROL, held))
+            held->user = SH_CONTROL;
+    release_in(&all[self->id], SH_CONTROL);
 }
 
 void check_all_released(void)

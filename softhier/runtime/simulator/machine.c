@@ -43,6 +43,16 @@ static bool read_value(FILE *file, const char *key)
         Input *input = &LAST(machine.inputs);
         return fscanf(file, "%" SCNd64 " %" SCNd64 " %" SCNd64, &input->controller, &input->offset, &input->end) == 3;
     }
+    if (!strcmp(key, "memory")) {
+        APPEND(machine.memories, (Memory){0});
+        Memory *memory = &LAST(machine.memories);
+        return fscanf(file, "%255s %" SCNd64 " %" SCNd64 " %" SCNd64, memory->name, &memory->bytes,
+                      &memory->bytes_per_cycle, &memory->reserved_bytes) == 4;
+    }
+    if (!strcmp(key, "route")) {
+        int from, to;
+        return fscanf(file, "%d %d", &from, &to) == 2 && (machine.has_route[from][to] = true);
+    }
     if (!strcmp(key, "routine")) {
         APPEND(machine.routines, (Routine){0});
         return fscanf(file, "%255s %" SCNd64, LAST(machine.routines).name, &LAST(machine.routines).instructions) == 2;

@@ -6,7 +6,8 @@
 
 #define MACHINE_PARAMETERS(X) \
     X(mesh_x) X(mesh_y) \
-    X(l1_bytes) X(l1_bytes_per_cycle) X(l1_reserved_bytes) \
+    X(l1_bytes_per_cycle) X(mmu_left) X(mmu_right) X(mmu_accumulator) X(vector_memory) \
+    X(pipelines_queue_depth) X(pipelines_move_cycles) X(pipelines_event_cycles) \
     X(hbm_channels_per_controller) X(hbm_channel_bytes_per_cycle) X(hbm_interleave_bytes) X(hbm_access_bytes) \
     X(hbm_latency_cycles) X(hbm_wake_cycles) X(hbm_write_queue_bytes) \
     X(hbm_refresh_interval_cycles) X(hbm_refresh_cycles) \
@@ -36,6 +37,14 @@ typedef struct {
     int64_t image_offset, used_bytes; /* its part of the HBM image file */
 } Controller;
 
+/* One that each cluster has. L1 is the first. */
+typedef struct {
+    char name[256];
+    int64_t bytes, bytes_per_cycle, reserved_bytes;
+} Memory;
+
+enum { L1, HBM = SH_MOST_MEMORIES }; /* numbers of memories */
+
 /* Bytes of HBM that hold something at launch. */
 typedef struct {
     int64_t controller, offset, end;
@@ -57,12 +66,17 @@ typedef struct {
     double mmu_rate[TYPE_COUNT][TYPE_COUNT]; /* by operand and accumulator; 0 for a pair that it does not take */
     Controller *controllers;
     int controller_count;
+    LIST(Memory) memories;
+    bool has_route[HBM + 1][HBM + 1];
     LIST(Input) inputs;
     LIST(Routine) routines;
     LIST(int) kernel_of_line;
 } Machine;
 
 extern Machine machine;
+
+static inline bool has_pipelines(void) { return machine.memories.count > 1; }
+static inline const char *memory_name(int number) { return number == HBM ? "hbm" : machine.memories.items[number].name; }
 
 void read_machine(const char *path);
 int64_t instructions_of(const char *routine); /* 0 if the machine lacks it */

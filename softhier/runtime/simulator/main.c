@@ -61,8 +61,10 @@ static void print_counters(void)
     print_profile();
     printf(", \"host_kib\": %ld", peak_host_kib());
     printf(", \"timer_cycles\": %" PRId64, counters.timer_stopped - counters.timer_started);
-    printf(", \"memory_bytes\": {\"hbm\": %" PRId64 ", \"l1\": %" PRId64 "}}\n",
-           counters.hbm_read_bytes + counters.hbm_write_bytes, counters.l1_bytes);
+    printf(", \"memory_bytes\": {\"hbm\": %" PRId64, counters.hbm_read_bytes + counters.hbm_write_bytes);
+    for (size_t memory = 0; memory < machine.memories.count; memory++)
+        printf(", \"%s\": %" PRId64, memory_name(memory), counters.memory_bytes[memory]);
+    puts("}}");
 }
 
 int main(int argc, char **argv)
@@ -81,9 +83,8 @@ int main(int argc, char **argv)
     open_dma();
     open_admission();
     open_streams();
-    open_mmu();
+    open_pipelines();
     open_vector_units();
-    open_transposers();
 
     start_watchdog();
     run_events();

@@ -31,9 +31,10 @@ void open_memories(const char *hbm_image)
 {
     if (machine.timing_only)
         return;
-    scratchpads = allocate(cluster_count, sizeof(Scratchpad));
-    for (int id = 0; id < cluster_count; id++)
-        scratchpads[id].bytes = map(machine.l1_bytes, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+    size_t each = machine.memories.count;
+    scratchpads = allocate(cluster_count * each, sizeof(Scratchpad));
+    for (size_t at = 0; at < cluster_count * each; at++)
+        scratchpads[at].bytes = map(machine.memories.items[at % each].bytes, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
     int file = open(hbm_image, O_RDWR);
     if (file < 0)
         stop("cannot open %s", hbm_image);
@@ -46,7 +47,7 @@ char *contents(const Cluster *cluster, const Span *span)
     if (in_hbm(span))
         return hbm + machine.controllers[span->buffer->memory].image_offset + span->start;
     /* Poisoning on demand keeps the host from backing L1 that the program never uses. */
-    Scratchpad *l1 = &scratchpads[cluster->id];
+    Scratchpad *l1 = &scratchpads[cluster->id * machine.memories.count + memory_of(span->buffer)];
     int64_t end = span->buffer->offset + buffer_bytes(span->buffer);
     if (end > l1->poisoned_bytes) {
         memset(l1->bytes + l1->poisoned_bytes, POISON, end - l1->poisoned_bytes);
@@ -55,9 +56,9 @@ char *contents(const Cluster *cluster, const Span *span)
     return l1->bytes + span->start;
 }
 
-void compute_with(const Span *span, Use use)
+void compute_with(const Span *span, Use use, int user)
 {
-    check_free(self, span, use);
+    check_free(self, span, use, user);
     if (use == READS)
         check_defined(self, span);
     else
@@ -70,9 +71,9 @@ static void claim(const End *end, Use use)
         touch_hbm(&end->span, use);
         *(use == READS ? &counters.hbm_read_bytes : &counters.hbm_write_bytes) += span_bytes(&end->span);
     } else {
-        check_free(end->cluster, &end->span, use);
+        check_free(end->cluster, &end->span, use, end->user);
         hold(end->cluster, &end->span, use, end->user);
-        counters.l1_bytes += span_bytes(&end->span);
+        count_bytes(&end->span);
     }
 }
 
@@ -80,7 +81,7 @@ void copy_bytes(End to, End from)
 {
     const sh_buffer *target = to.span.buffer, *source = from.span.buffer;
     if (source && source->type != target->type)
-        fault("the DMA cannot convert %s (%s) to %s (%s)", source->name, type_name(source->type), target->name,
+        fault("a transfer cannot convert %s (%s) to %s (%s)", source->name, type_name(source->type), target->name,
               type_name(target->type));
     if (!to.span.rows)
         return;

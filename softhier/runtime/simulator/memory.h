@@ -8,10 +8,10 @@ void open_memories(const char *hbm_image);
 
 char *contents(const Cluster *cluster, const Span *span);
 
-/* Checks that a unit may compute with, or on, these bytes of the running cluster's L1 now. */
-void compute_with(const Span *span, Use use);
+/* Checks that a unit may compute with, or on, these bytes of the running cluster now. */
+void compute_with(const Span *span, Use use, int user);
 
-/* Checks and does a copy between the clusters' L1s or HBM, and keeps both ends for their users.
+/* Checks and does a copy between any two memories, and keeps both ends for their users.
  * `from` has no buffer for zeros. Since nobody may look before the wait, the bytes move at once. */
 typedef struct {
     const Cluster *cluster;

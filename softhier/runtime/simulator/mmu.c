@@ -6,23 +6,27 @@
 
 #include <math.h>
 
-typedef struct {
-    bool is_running;
-    double done_at;
-} Mmu;
+enum { LEFT, RIGHT, ACCUMULATOR };
 
-static Mmu *mmus;
-
-void open_mmu(void) { mmus = allocate(cluster_count, sizeof(Mmu)); }
+static int memory_for(int purpose) { return purpose == LEFT ? machine.mmu_left : purpose == RIGHT ? machine.mmu_right : machine.mmu_accumulator; }
 
 void take_l1_from_mmu(const Cluster *cluster, double cycles, bool is_local)
 {
-    if (now < mmus[cluster->id].done_at)
-        mmus[cluster->id].done_at += is_local ? cycles : cycles * machine.mmu_conflict_share;
+    if (memory_for(LEFT) == L1 || memory_for(RIGHT) == L1 || memory_for(ACCUMULATOR) == L1)
+        delay_pipeline(cluster, SH_MMU, is_local ? cycles : cycles * machine.mmu_conflict_share);
+}
+
+/* For these lines of each operand. The unit has one port to each of its memories. */
+static Cycle port_cycles(const int64_t lines[3])
+{
+    Cycle ports[SH_MOST_MEMORIES] = {0}, most = 0;
+    for (int purpose = LEFT; purpose <= ACCUMULATOR; purpose++)
+        most = sh_max(most, ports[memory_for(purpose)] += lines[purpose]);
+    return most;
 }
 
 /* The array works through blocks of the product, the contracted dimension innermost. While it multiplies one, its
- * single L1 port fetches the next one's operands and swaps accumulator tiles; the slower of the two sets the pace. */
+ * ports fetch the next one's operands and swap accumulator tiles; the slower of the two sets the pace. */
 static Cycle job_cycles(const Product *product, double rate)
 {
     int64_t height = machine.mmu_rows, width = machine.mmu_columns * (machine.mmu_pipeline + 1);
@@ -34,9 +38,10 @@ static Cycle job_cycles(const Product *product, double rate)
             int64_t next_rows = tile + 1 < across ? rows : sh_max(0, sh_min(height, product->m - row - height));
             for (int64_t done = 0; done < product->k; done += product->block) {
                 int64_t depth = sh_min(product->block, product->k - done);
+                bool is_last = done + depth == product->k;
                 Cycle array = ceil(ceil_div(depth * (machine.mmu_pipeline + 1), width) * width / rate);
-                Cycle memory = depth + (done + depth < product->k ? rows : 2 * next_rows) + (done ? 0 : previous_rows);
-                cycles += sh_max(array, memory);
+                int64_t lines[] = {is_last ? next_rows : rows, depth, is_last * next_rows + (done ? 0 : previous_rows)};
+                cycles += sh_max(array, port_cycles(lines));
             }
             previous_rows = rows;
         }
@@ -44,51 +49,84 @@ static Cycle job_cycles(const Product *product, double rate)
     return cycles + previous_rows;
 }
 
-static Span dense_operand(sh_place place, sh_int elements, Use use)
+static Span operand(int purpose, sh_place place, sh_int rows, sh_int cols)
 {
-    Span span = l1_span_of(place, 1, elements, "the MMU");
-    compute_with(&span, READS);
-    if (use == WRITES)
-        compute_with(&span, WRITES);
-    hold(self, &span, use, USER_MMU);
-    counters.l1_bytes += span_bytes(&span) * (use == WRITES ? 2 : 1);
-    return span;
+    static const char *const ports[] = {"the MMU's left port", "the MMU's right port", "the MMU's accumulator port"};
+    if (place.stride < cols && rows > 1)
+        fault("the rows of %s overlap", place.buffer->name);
+    bool is_dense = place.stride == cols;
+    return span_in(memory_for(purpose), place, is_dense ? 1 : rows, is_dense ? rows * cols : cols, ports[purpose]);
 }
 
-void sh_matmul(sh_place c, sh_place a, sh_place b, sh_int m, sh_int n, sh_int k)
+static void use_operand(const Span *span, Use use)
+{
+    if (!span->rows)
+        return;
+    compute_with(span, use, SH_MMU);
+    count_bytes(span);
+}
+
+static void start_product(sh_mode mode, sh_place c, sh_place a, sh_place b, sh_int m, sh_int n, sh_int k)
 {
     begin_call(machine.control_job_cycles);
-    Mmu *mmu = &mmus[self->id];
-    sh_type operand = a.buffer->type, accumulator = c.buffer->type;
-    double rate = machine.mmu_rate[operand][accumulator];
-    if (!rate || b.buffer->type != operand)
-        fault("the machine has no MMU that adds %s times %s to %s", type_name(operand), type_name(b.buffer->type),
+    sh_type type = a.buffer->type, accumulator = c.buffer->type;
+    double rate = machine.mmu_rate[type][accumulator];
+    if (!rate || b.buffer->type != type)
+        fault("the machine has no MMU that adds %s times %s to %s", type_name(type), type_name(b.buffer->type),
               type_name(accumulator));
     if (m < 0 || n < 0 || k < 0)
         fault("a product has a negative size");
-    if (!m || !n || !k)
+    if (!m || !n || (!k && mode == SH_ACCUMULATE))
         return;
-    if (mmu->is_running)
-        fault("the MMU is started before its previous job was waited for");
+    enter_pipeline(SH_MMU, "the MMU is started before its previous job was waited for");
 
-    Span left = dense_operand(a, m * k, READS), right = dense_operand(b, k * n, READS);
-    Span sum = dense_operand(c, m * n, WRITES);
-    int64_t block = sh_max(1, machine.l1_bytes_per_cycle / type_bytes(operand));
-    Product product = {operand, accumulator, m, n, k, block, machine.mmu_truncates};
-    if (!machine.timing_only)
+    Span left = operand(LEFT, a, m, k), right = operand(RIGHT, b, k, n), sum = operand(ACCUMULATOR, c, m, n);
+    use_operand(&left, READS);
+    use_operand(&right, READS);
+    if (sum.buffer->memory == a.buffer->memory && k && overlap(&sum, &left))
+        fault("the MMU's accumulator %s overlaps its factor %s", c.buffer->name, a.buffer->name);
+    if (sum.buffer->memory == b.buffer->memory && k && overlap(&sum, &right))
+        fault("the MMU's accumulator %s overlaps its factor %s", c.buffer->name, b.buffer->name);
+    if (mode == SH_ACCUMULATE)
+        use_operand(&sum, READS);
+    use_operand(&sum, WRITES);
+    hold(self, &left, READS, SH_MMU);
+    hold(self, &right, READS, SH_MMU);
+    hold(self, &sum, WRITES, SH_MMU);
+
+    int64_t line = INT64_MAX;
+    for (int purpose = LEFT; purpose <= ACCUMULATOR; purpose++)
+        line = sh_min(line, machine.memories.items[memory_for(purpose)].bytes_per_cycle);
+    int64_t block = sh_max(1, line / type_bytes(type));
+    Product product = {type, accumulator, m, n, k, block, c.stride, a.stride, b.stride, machine.mmu_truncates};
+    for (int64_t row = 0; row < sum.rows && mode == SH_OVERWRITE && !machine.timing_only; row++)
+        memset(contents(self, &sum) + row * sum.stride, 0, sum.row_bytes);
+    if (!machine.timing_only && k)
         multiply(&product, contents(self, &sum), contents(self, &left), contents(self, &right));
 
-    *mmu = (Mmu){true, now + job_cycles(&product, rate) + jitter()};
+    product.k = sh_max(1, k); /* Zeros take their time too. */
+    queue_job(SH_MMU, job_cycles(&product, rate));
     note_computed();
     counters.mmu_macs += m * n * k;
     counters.mmu_peak_cycles += (double)m * n * k / (machine.mmu_rows * machine.mmu_columns * rate);
 }
 
+void sh_matmul(sh_place c, sh_place a, sh_place b, sh_int m, sh_int n, sh_int k)
+{
+    c.stride = b.stride = n, a.stride = k;
+    start_product(SH_ACCUMULATE, c, a, b, m, n, k);
+}
+
+void sh_matmul_as(sh_mode mode, sh_place c, sh_place a, sh_place b, sh_int m, sh_int n, sh_int k)
+{
+    if (!has_pipelines())
+        fault("the MMU has modes and strides only where the clusters have buffers");
+    c.stride = c.stride ? c.stride : n, a.stride = a.stride ? a.stride : k, b.stride = b.stride ? b.stride : n;
+    start_product(mode, c, a, b, m, n, k);
+}
+
 void sh_wait_mmu(void)
 {
     begin_call(machine.control_wait_cycles);
-    while (now < mmus[self->id].done_at)
-        sleep_until(ceil(mmus[self->id].done_at));
-    mmus[self->id].is_running = false;
-    release(USER_MMU);
+    wait_for_pipeline(SH_MMU);
 }

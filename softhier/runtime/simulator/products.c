@@ -36,6 +36,12 @@ static void widen(void *to, sh_type wide, const void *from, sh_type type, int64_
         memcpy(to, from, count * type_bytes(type));
     } else if (type == SH_F16 && wide == SH_F32) {
         widen_halves(to, from, count);
+    } else if (wide == SH_F32) {
+        for (int64_t i = 0; i < count; i++) {
+            sh_value value;
+            load_values(&value, (const char *)from + i * type_bytes(type), type, 1, 1);
+            ((float *)to)[i] = value.real;
+        }
     } else {
         load_values(to, from, type, count, 1);
         cast_values(to, to, wide, type, count);
@@ -56,6 +62,9 @@ static void narrow(void *to, sh_type type, const void *from, sh_type wide, int64
         memcpy(to, from, count * type_bytes(type));
     else if (type == SH_F16 && wide == SH_F32)
         narrow_floats(to, from, count, truncates);
+    else if (wide == SH_F32)
+        for (int64_t i = 0; i < count; i++)
+            store_values((char *)to + i * type_bytes(type), &sh_real(((const float *)from)[i]), type, 1, 1);
     else
         store_values(to, from, type, count, 1);
     if (truncates && type == SH_F16)
@@ -64,7 +73,7 @@ static void narrow(void *to, sh_type type, const void *from, sh_type wide, int64
 
 static sh_type type_of_sums(const Product *p)
 {
-    bool are_floats = (p->operand == SH_F16 || p->operand == SH_F32) && (p->accumulator == SH_F16 || p->accumulator == SH_F32);
+    bool are_floats = is_float(p->operand) && is_float(p->accumulator) && p->operand != SH_F64 && p->accumulator != SH_F64;
     return are_floats ? SH_F32 : is_float(p->accumulator) ? SH_F64 : SH_I64;
 }
 
@@ -85,10 +94,11 @@ void multiply(const Product *p, void *c, const void *a, const void *b)
 {
     sh_type wide = type_of_sums(p);
     int64_t size = type_bytes(wide), operand_size = type_bytes(p->operand), sum_size = type_bytes(p->accumulator);
-    int64_t width = PANEL_BYTES / size, block = p->truncates && p->accumulator == SH_F16 ? p->block : p->k;
+    int64_t width = PANEL_BYTES / size, block = p->truncates && sum_size < size && wide == SH_F32 ? p->block : p->k;
     char *sums = scratch((ROWS + p->k) * PANEL_BYTES + (p->m + ROWS) * p->k * size);
     char *right = sums + ROWS * PANEL_BYTES, *left = right + p->k * PANEL_BYTES;
-    widen(left, wide, a, p->operand, p->m * p->k);
+    for (int64_t row = 0; row < p->m; row++)
+        widen(left + row * p->k * size, wide, (const char *)a + row * p->a_stride * operand_size, p->operand, p->k);
     memset(left + p->m * p->k * size, 0, ROWS * p->k * size);
 
     for (int64_t col = 0; col < p->n; col += width) {
@@ -96,10 +106,10 @@ void multiply(const Product *p, void *c, const void *a, const void *b)
         if (cols < width)
             memset(sums, 0, (ROWS + p->k) * PANEL_BYTES);
         for (int64_t row = 0; row < p->k; row++)
-            widen(right + row * PANEL_BYTES, wide, (const char *)b + (row * p->n + col) * operand_size, p->operand, cols);
+            widen(right + row * PANEL_BYTES, wide, (const char *)b + (row * p->b_stride + col) * operand_size, p->operand, cols);
         for (int64_t row = 0; row < p->m; row += ROWS)
             for (int64_t done = 0; done < p->k; done += block) {
-                int64_t rows = sh_min(ROWS, p->m - row), stride = p->n * sum_size;
+                int64_t rows = sh_min(ROWS, p->m - row), stride = p->c_stride * sum_size;
                 char *corner = (char *)c + row * stride + col * sum_size;
                 for (int64_t i = 0; i < rows; i++)
                     widen(sums + i * PANEL_BYTES, wide, corner + i * stride, p->accumulator, cols);

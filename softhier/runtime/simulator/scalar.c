@@ -8,10 +8,11 @@
 
 static Span access_element(sh_place place, Use use, Cycle cycles)
 {
-    Span span = l1_span_of(place, 1, 1, "the scalar core");
-    compute_with(&span, use);
+    int memory = memory_of(place.buffer) == machine.vector_memory ? machine.vector_memory : L1;
+    Span span = span_in(memory, place, 1, 1, "the scalar core");
+    compute_with(&span, use, SH_CONTROL);
     charge_scalar_work(cycles);
-    counters.l1_bytes += span.row_bytes;
+    count_bytes(&span);
     return span;
 }
 

@@ -10,11 +10,13 @@ static void check_placement(const sh_buffer *buffer)
     int64_t end = buffer->offset + buffer_bytes(buffer);
     if (buffer->offset % type_bytes(buffer->type))
         fault("%s is not aligned to its elements", buffer->name);
-    if (buffer->memory == SH_L1) {
-        if (buffer->offset < machine.l1_reserved_bytes || end > machine.l1_bytes)
-            fault("%s lies outside the usable part of L1", buffer->name);
-        counters.l1_peak_bytes = sh_max(counters.l1_peak_bytes, end);
-    } else if (buffer->memory < 0 || buffer->memory >= machine.controller_count || buffer->offset < 0 ||
+    if (buffer->memory < 0) {
+        const Memory *memory = &machine.memories.items[memory_of(buffer)];
+        if (buffer->offset < memory->reserved_bytes || end > memory->bytes)
+            fault("%s lies outside the usable part of %s", buffer->name, memory->name);
+        if (buffer->memory == SH_L1)
+            counters.l1_peak_bytes = sh_max(counters.l1_peak_bytes, end);
+    } else if (buffer->memory >= machine.controller_count || buffer->offset < 0 ||
                end > machine.controllers[buffer->memory].used_bytes) {
         fault("%s lies outside the HBM that the arrays were placed in", buffer->name);
     }
@@ -41,6 +43,8 @@ Span span_of(sh_place place, sh_int rows, sh_int cols)
     const sh_buffer *buffer = place.buffer;
     if (rows < 0 || cols < 0)
         fault("a tile of %s has %" PRId64 " x %" PRId64 " elements", buffer->name, rows, cols);
+    if (buffer->memory <= SH_BUFFER((int)machine.memories.count - 1))
+        fault("%s lies in a memory that the machine does not have", buffer->name);
     if (!rows || !cols)
         return (Span){.buffer = buffer};
     if (buffer->memory == SH_SPREAD)
@@ -56,11 +60,22 @@ Span span_of(sh_place place, sh_int rows, sh_int cols)
     return (Span){buffer, buffer->offset + place.index * size, rows, cols * size, place.stride * size};
 }
 
-Span l1_span_of(sh_place place, sh_int rows, sh_int cols, const char *unit)
+Span span_in(int memory, sh_place place, sh_int rows, sh_int cols, const char *unit)
 {
-    if (place.buffer->memory != SH_L1)
-        fault("%s reaches only L1, but %s is in HBM", unit, place.buffer->name);
-    return span_of(place, rows, cols);
+    Span span = span_of(place, rows, cols);
+    if (memory_of(place.buffer) != memory)
+        fault("%s reaches only %s, but %s is in %s", unit, memory_name(memory), place.buffer->name,
+              memory_name(memory_of(place.buffer)));
+    return span;
+}
+
+Span l1_span_of(sh_place place, sh_int rows, sh_int cols, const char *unit) { return span_in(L1, place, rows, cols, unit); }
+
+void check_route(int from, int to)
+{
+    if (!machine.has_route[from][to])
+        fault("the machine has no route from %s to %s%s", memory_name(from), memory_name(to),
+              from == to ? ", so its clusters have no links" : "");
 }
 
 bool overlap(const Span *a, const Span *b)

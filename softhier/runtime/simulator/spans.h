@@ -3,6 +3,7 @@
 #define SPANS_H
 
 #include "clusters.h"
+#include "machine.h"
 
 /* Rows of bytes that lie inside one buffer. An empty one has no rows. */
 typedef struct {
@@ -13,16 +14,25 @@ typedef struct {
 
 typedef enum { READS, WRITES } Use;
 
-/* Both fault when the tile leaves its buffer. */
+/* They fault when the tile leaves its buffer, or lies in another memory than the one that the unit reaches. */
 Span span_of(sh_place place, sh_int rows, sh_int cols);
+Span span_in(int memory, sh_place place, sh_int rows, sh_int cols, const char *unit);
 Span l1_span_of(sh_place place, sh_int rows, sh_int cols, const char *unit);
+
+void check_route(int from, int to);
 
 int64_t buffer_bytes(const sh_buffer *buffer);
 bool overlap(const Span *a, const Span *b);
 
+static inline int memory_of(const sh_buffer *buffer)
+{
+    return buffer->memory >= 0 || buffer->memory == SH_SPREAD ? HBM : SH_MEMORY_NUMBER(buffer->memory);
+}
+
 static inline int64_t span_bytes(const Span *span) { return span->rows * span->row_bytes; }
 static inline int64_t span_end(const Span *s) { return s->start + (s->rows - 1) * s->stride + s->row_bytes; }
-static inline bool in_l1(const Span *span) { return span->buffer && span->buffer->memory == SH_L1; }
-static inline bool in_hbm(const Span *span) { return span->buffer && span->buffer->memory != SH_L1; }
+static inline bool in_hbm(const Span *span) { return span->buffer && memory_of(span->buffer) == HBM; }
+static inline bool on_chip(const Span *span) { return span->buffer && !in_hbm(span); }
+static inline void count_bytes(const Span *span) { counters.memory_bytes[memory_of(span->buffer)] += span_bytes(span); }
 
 #endif

@@ -184,7 +184,7 @@ void sh_push_to_group(const sh_stream *stream, sh_group group, sh_place tile, sh
 void sh_push_part(const sh_stream *stream, sh_int row, sh_int col, sh_place part, sh_int count)
 {
     Span span = l1_span_of(part, 1, count, "a stream");
-    check_free(self, &span, READS);
+    check_free(self, &span, READS, SH_CONTROL);
     hold(self, &span, READS, stream_user(stream));
     sh_grant(stream, row, col);
     sh_pop(stream, part, 1, count);

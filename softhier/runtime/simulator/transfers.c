@@ -7,12 +7,27 @@
 
 static End end_in(const Cluster *cluster, Span span) { return (End){cluster, span, dma_user(self)}; }
 
+/* The DMA clears, and copies within, L1 and the memories that it fills from HBM. */
+static void check_reached(const sh_buffer *buffer)
+{
+    int memory = memory_of(buffer);
+    if (memory != L1 && !machine.has_route[HBM][memory])
+        fault("the DMA does not work within %s, where %s is", memory_name(memory), buffer->name);
+}
+
 void sh_copy(sh_place to, sh_place from, sh_int rows, sh_int cols)
 {
     begin_call(machine.control_transfer_cycles);
     Request request = {.to = span_of(to, rows, cols), .from = span_of(from, rows, cols)};
     if (in_hbm(&request.to) && in_hbm(&request.from))
         fault("the DMA cannot copy from %s to %s, which are both in HBM", from.buffer->name, to.buffer->name);
+    if (to.buffer->memory == from.buffer->memory)
+        check_reached(to.buffer);
+    else if (on_chip(&request.to) && on_chip(&request.from))
+        fault("a copy from %s to %s is for a mover, not for the DMA", memory_name(memory_of(from.buffer)),
+              memory_name(memory_of(to.buffer)));
+    else
+        check_route(memory_of(from.buffer), memory_of(to.buffer));
     request.comes_in = in_hbm(&request.from);
     copy_bytes(end_in(self, request.to), end_in(self, request.from));
     start_transfer(request);
@@ -21,7 +36,8 @@ void sh_copy(sh_place to, sh_place from, sh_int rows, sh_int cols)
 void sh_clear(sh_place to, sh_int count)
 {
     begin_call(machine.control_transfer_cycles);
-    Request request = {.to = l1_span_of(to, 1, count, "clearing")};
+    Request request = {.to = span_of(to, 1, count)};
+    check_reached(to.buffer);
     copy_bytes(end_in(self, request.to), (End){0});
     start_transfer(request);
 }

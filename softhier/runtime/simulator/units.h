@@ -4,9 +4,7 @@
 
 #include "memory.h"
 
-void open_mmu(void);
 void open_vector_units(void);
-void open_transposers(void);
 
 /* The DMA needs the cluster's L1 for that long. A running MMU job stands by for all of a copy inside the L1, and
  * for the part of other transfers that meets it in a bank. */
@@ -19,6 +17,7 @@ void charge_scalar_work(Cycle cycles);
 typedef struct {
     sh_type operand, accumulator;
     int64_t m, n, k, block;
+    int64_t c_stride, a_stride, b_stride;
     bool truncates;
 } Product;
 

@@ -10,13 +10,6 @@
 
 enum { LARGEST_GROUP = 8 };
 
-typedef struct {
-    bool is_running;
-    Cycle done_at;
-} Units;
-
-static Units *units;
-
 /* The strip whose function is running. */
 static struct {
     void (*function)(void);
@@ -24,6 +17,7 @@ static struct {
     int64_t plane, row, col, length, capacity;
     int64_t given_cols; /* before rows were joined */
     bool has_whole_rows;
+    int64_t block_rows, first_row, rows; /* of a job by blocks: the most in one, and this block's */
     bool is_used[SH_VECTOR_OPERANDS][2];
     char *origin[SH_VECTOR_OPERANDS];
 } strip;
@@ -33,7 +27,6 @@ static sh_value *register_file;
 
 void open_vector_units(void)
 {
-    units = allocate(cluster_count, sizeof(Units));
     register_file = allocate((SH_VECTOR_REGISTERS + LARGEST_GROUP) * machine.vector_register_bytes + 1, sizeof(sh_value));
 }
 
@@ -100,14 +93,14 @@ static void visit_footprint(int number, Use use, void (*visit)(int number, const
     for (sh_int outer = 0; outer < walks[3].count; outer++)
         for (sh_int inner = 0; inner < walks[2].count; inner++) {
             sh_place place = sh_tile(*operand->buffer, first + outer * walks[3].stride + inner * walks[2].stride, walks[1].stride);
-            Span span = l1_span_of(place, walks[1].count, walks[0].count, "the vector unit");
+            Span span = span_in(machine.vector_memory, place, walks[1].count, walks[0].count, "the vector unit");
             visit(number, &span, use);
         }
 }
 
 static void claim_span(int number, const Span *span, Use use)
 {
-    check_free(self, span, use);
+    check_free(self, span, use, SH_VECTOR);
     if (!machine.timing_only)
         strip.origin[number] = contents(self, span) - span->start + span->buffer->offset;
 }
@@ -115,7 +108,7 @@ static void claim_span(int number, const Span *span, Use use)
 static void hold_span(int number, const Span *span, Use use)
 {
     (void)number;
-    hold(self, span, use, USER_VECTOR);
+    hold(self, span, use, SH_VECTOR);
 }
 
 static const sh_operand *use_operand(int number, Use use)
@@ -154,7 +147,7 @@ static void track_strip(int number, int64_t length, Use use)
         check_defined(self, &span);
     else
         mark_written(self, &span);
-    counters.l1_bytes += length * size;
+    counters.memory_bytes[machine.vector_memory] += length * size;
 }
 
 static void access_operand(int number, int data, Use use)
@@ -274,6 +267,14 @@ void sh_vfma(sh_type type, int sum, int a, int b)
     issue_accumulation(beats(type), sum, a, b);
 }
 
+void sh_vfma_scalar(sh_type type, int sum, int a, sh_value b)
+{
+    sh_value *result = vector_register(sum);
+    operate(SH_MUL, type, spare_register(), vector_register(a), filled(spare_register(), type, b));
+    operate(SH_ADD, type, result, result, spare_register());
+    issue_accumulation(beats(type), sum, a, NO_REGISTER);
+}
+
 static sh_value reduced(sh_op op, sh_type type, sh_value start, int a, int to)
 {
     const sh_value *values = vector_register(a);
@@ -317,10 +318,43 @@ void sh_vcast(sh_type to_type, sh_type from_type, int to, int a)
         cast_values(result, values, to_type, from_type, strip.length);
 }
 
+static void check_inside_block(void)
+{
+    check_inside_strip();
+    if (!strip.block_rows)
+        fault("only a job by blocks goes through its planes and rows itself");
+}
+
+sh_int sh_vplanes(void) { return check_inside_block(), strip.job->planes; }
+sh_int sh_vrows(void) { return check_inside_block(), strip.rows; }
+
+void sh_vseek(sh_int plane, sh_int row)
+{
+    if (plane < 0 || plane >= sh_vplanes() || row < 0 || row >= strip.rows)
+        fault("the block has no row %" PRId64 " in plane %" PRId64, row, plane);
+    strip.plane = plane;
+    strip.row = strip.first_row + row;
+}
+
+static Cycle run_blocks(int64_t first_row, int64_t end_row, int64_t active_units)
+{
+    reset_scoreboard(active_units);
+    for (strip.first_row = first_row; strip.first_row < end_row; strip.first_row += strip.rows)
+        for (strip.col = 0; strip.col < strip.job->cols; strip.col += strip.length) {
+            strip.rows = sh_min(strip.block_rows, end_row - strip.first_row);
+            strip.length = sh_min(strip.capacity, strip.job->cols - strip.col);
+            sh_vseek(0, 0);
+            strip.function();
+        }
+    return scoreboard_cycles();
+}
+
 /* Runs the strips from element `first` up to `end`, counted row by row, and gives the cycles that they took. */
 static Cycle run_share(int64_t first, int64_t end, int64_t active_units)
 {
     const sh_vector_job *job = strip.job;
+    if (strip.block_rows)
+        return run_blocks(first / job->cols, end / job->cols, active_units);
     reset_scoreboard(active_units);
     for (strip.plane = 0; strip.plane < job->planes; strip.plane++)
         for (int64_t at = first; at < end; at += strip.length) {
@@ -351,7 +385,7 @@ static sh_vector_job with_rows_joined(sh_vector_job job)
     return job;
 }
 
-static void start_job(void (*function)(void), const sh_vector_job *job, bool has_whole_rows)
+static void start_job(void (*function)(void), const sh_vector_job *job, bool has_whole_rows, sh_int block_rows)
 {
     begin_call(machine.control_job_cycles);
     if (!machine.vector_units)
@@ -362,8 +396,7 @@ static void start_job(void (*function)(void), const sh_vector_job *job, bool has
         fault("a vector job has a negative size");
     if (!job->planes || !job->rows || !job->cols)
         return;
-    if (units[self->id].is_running)
-        fault("the vector units are started before their previous job was waited for");
+    enter_pipeline(SH_VECTOR, "the vector units are started before their previous job was waited for");
 
     int group = LARGEST_GROUP;
     while (group * job->registers > SH_VECTOR_REGISTERS)
@@ -373,6 +406,7 @@ static void start_job(void (*function)(void), const sh_vector_job *job, bool has
     strip.function = function;
     strip.job = &joined;
     strip.has_whole_rows = has_whole_rows;
+    strip.block_rows = block_rows;
     strip.given_cols = job->cols;
     strip.capacity = group * machine.vector_register_bytes / type_bytes(job->widest);
 
@@ -384,17 +418,22 @@ static void start_job(void (*function)(void), const sh_vector_job *job, bool has
         slowest = sh_max(slowest, run_share(first, sh_min(elements, first + share), ceil_div(elements, share)));
     hold_operands();
     strip.job = NULL;
-    units[self->id] = (Units){true, now + machine.vector_startup_cycles + slowest + jitter()};
+    queue_job(SH_VECTOR, machine.vector_startup_cycles + slowest);
     note_computed();
 }
 
-void sh_vector(void (*function)(void), const sh_vector_job *job) { start_job(function, job, false); }
-void sh_vector_by_rows(void (*function)(void), const sh_vector_job *job) { start_job(function, job, true); }
+void sh_vector(void (*function)(void), const sh_vector_job *job) { start_job(function, job, false, 0); }
+void sh_vector_by_rows(void (*function)(void), const sh_vector_job *job) { start_job(function, job, true, 0); }
+
+void sh_vector_by_blocks(void (*function)(void), sh_int rows, const sh_vector_job *job)
+{
+    if (rows < 1)
+        fault("a block has at least one row, not %" PRId64, rows);
+    start_job(function, job, true, rows);
+}
 
 void sh_wait_vector(void)
 {
     begin_call(machine.control_wait_cycles);
-    sleep_until(units[self->id].done_at);
-    units[self->id].is_running = false;
-    release(USER_VECTOR);
+    wait_for_pipeline(SH_VECTOR);
 }

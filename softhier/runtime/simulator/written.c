@@ -59,7 +59,7 @@ static bool is_input(const sh_buffer *buffer)
 /* Valid until the next call for the same memory. */
 static Shadow *shadow_of(const Cluster *cluster, const sh_buffer *buffer)
 {
-    Shadows *shadows = buffer->memory == SH_L1 ? &l1_shadows[cluster->id] : &hbm_shadows;
+    Shadows *shadows = memory_of(buffer) == HBM ? &hbm_shadows : &l1_shadows[cluster->id];
     FOR_EACH(shadow, *shadows)
         if (shadow->buffer == buffer)
             return shadow;
@@ -86,7 +86,8 @@ static void evict_others(const Cluster *cluster, const Span *span)
     FOR_EACH(other, l1_shadows[cluster->id]) {
         int64_t offset = other->buffer->offset, size = type_bytes(other->buffer->type);
         int64_t end = offset + buffer_bytes(other->buffer);
-        if (other->buffer == span->buffer || span->start >= end || span_end(span) <= offset)
+        bool is_apart = other->buffer->memory != span->buffer->memory || span->start >= end || span_end(span) <= offset;
+        if (other->buffer == span->buffer || is_apart)
             continue;
         other->solid = sh_min(other->solid, sh_max(0, span->start - offset) / size);
         for (int64_t row = 0, at = span->start; row < span->rows; row++, at += span->stride)
@@ -110,7 +111,7 @@ void mark_written(const Cluster *cluster, const Span *tile)
             shadow->solid = sh_max(shadow->solid, first + count);
         set_bits(shadow->undefined, first, first + count, false);
     }
-    if (in_l1(&span))
+    if (on_chip(&span))
         evict_others(cluster, &span);
 }
 
@@ -149,10 +150,10 @@ void check_defined(const Cluster *cluster, const Span *span)
 void mark_copied(const Cluster *receiver, const Span *to, const Cluster *sender, const Span *from)
 {
     Shadow source = *shadow_of(sender, from->buffer);
-    if (in_l1(from))
+    if (on_chip(from))
         check_written(sender, &source, from);
     bool is_defined = find_element(source.undefined, from, true) < 0 &&
-                      (in_l1(from) || find_element(source.written, from, false) < 0);
+                      (on_chip(from) || find_element(source.written, from, false) < 0);
     mark_written(receiver, to);
     if (is_defined)
         return;

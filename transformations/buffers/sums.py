@@ -1,0 +1,22 @@
+"""Adding a product that the MMU has summed up on its own to its target."""
+
+from dataclasses import replace
+
+from softhier.ir.blocks import Axis, Statement
+from softhier.ir.indices import ONE, ZERO
+from softhier.ir.program import Program
+from softhier.ir.values import Access, Operation
+from softhier.transformations.step import NotApplicableError
+from softhier.transformations.units.to_vector import check_vector_operations
+
+
+def addition(program: Program, product: Statement, target: Access, part: Access) -> Statement:
+    """Over the product's rows and columns."""
+    axes = Axis(program.new_variable("plane"), ZERO, ONE), *product.axes[:2]
+    value = Operation("add", (program.read(target), program.read(part)), product.value.dtype)
+    job = Statement(f"add_{part.data}", target, value, axes, None, product.source, product.grid, when=product.when)
+    try:
+        check_vector_operations(job, program.machine)
+    except NotApplicableError:
+        return job
+    return replace(job, unit="vector")

@@ -1,0 +1,50 @@
+"""The ways that a job's operands take between the memories where they lie and those where its unit works."""
+
+import contextlib
+from dataclasses import dataclass
+
+from softhier.errors import UnsupportedError
+from softhier.ir.blocks import Statement
+from softhier.ir.indices import ALWAYS
+from softhier.ir.memories import misplaced
+from softhier.ir.program import Program
+from softhier.ir.values import Access
+
+
+@dataclass(frozen=True)
+class Way:
+    """Both routes are empty if they are not taken. A route's end that is no copy's is the operand's own place."""
+
+    access: Access
+    inward: tuple[str, ...]
+    outward: tuple[str, ...]
+    is_part: bool = False  # a product that the vector units add to its target, since nothing leads into the MMU's sums
+
+    @property
+    def memories(self) -> list[str]:
+        """Those that hold a copy of its pieces."""
+        return list(dict.fromkeys([*self.inward[1:], *(self.outward if self.is_part else self.outward[:-1])]))
+
+
+def ways_of(program: Program, job: Statement) -> list[Way]:
+    machine, ways = program.machine, []
+    for access, memory in misplaced(program, job).items():
+        home, is_target = program.memory_of(access), access == job.target
+        is_read = access in job.reads or (bool(job.combine) and job.overwrites != ALWAYS)
+        try:
+            if is_target and is_read and job.unit == "mmu":
+                ways.append(Way(access, (), machine.route(memory, machine.vector_memory), is_part=True))
+                memory = machine.vector_memory
+            if memory != home:
+                inward = machine.route(home, memory) if is_read else ()
+                ways.append(Way(access, inward, machine.route(memory, home) if is_target else ()))
+        except UnsupportedError as error:
+            raise UnsupportedError(job.source.annotate(f"{access.data} cannot be moved: {error}")) from None
+    return ways
+
+
+def passed_memories(program: Program, job: Statement) -> set[str]:
+    """None while a route is missing, which another place for an operand may yet mend."""
+    with contextlib.suppress(UnsupportedError):
+        return {memory for way in ways_of(program, job) for memory in way.memories}
+    return set()

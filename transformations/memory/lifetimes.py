@@ -1,0 +1,84 @@
+"""When each buffer holds something."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable
+
+import networkx as nx
+import sympy
+
+from softhier.ir.blocks import Let, Loop, Message, Site, Statement, Task, While, accesses, free_variables, sites
+from softhier.ir.indices import ALWAYS, NEVER, Index, split_condition
+from softhier.ir.program import Program
+from softhier.ir.storage import SLOT
+
+Lives = dict[str, tuple[int, int]]
+VERSIONED = "versioned"  # in the location of a buffer in which each tile is read only after it has been written whole
+
+
+def lifetimes(program: Program) -> Lives:
+    """The first and the last leaf, in program order, during which each buffer holds something."""
+    order = list(sites(program.body))
+    uses: dict[str, list[int]] = {}
+    for position, site in enumerate(order):
+        for access in site.leaf.accesses if isinstance(site.leaf, Statement | Message) else []:
+            if program.in_l1(access):
+                uses.setdefault(access.data, []).append(position)
+
+    @functools.cache
+    def is_divided(loop: int) -> bool:
+        own = [site for site in order if loop in map(id, site.loops)]
+        joined = nx.Graph((a.data, id(site)) for site in own for a in accesses([site.leaf]) if program.in_l1(a))
+        return not nx.is_connected(joined) and not any(isinstance(found, Task) for found in _around(own, loop))
+
+    lives = {}
+    for name, positions in uses.items():
+        first, last = order[positions[0]], order[positions[-1]]
+        shared = [loop for loop in first.loops if any(loop is other for other in last.loops)]
+        # A buffer lives throughout every loop that uses it, except for those that fill it anew in each iteration.
+        own = [order[at] for at in positions]
+        is_alike = _is_alike(name, own, VERSIONED in program.arrays[name].location)
+        outside = len(shared) if _starts_anew(name, own) else len(list(itertools.takewhile(is_alike, shared)))
+        # Nothing stays in L1 from one task to the next, or while another kernel of the same loop has its turn.
+        outside = max(
+            [outside, *(at + 1 for at, loop in enumerate(shared) if isinstance(loop, Task) or is_divided(id(loop)))]
+        )
+        loops = [site.loops[outside] for site in (first, last) if len(site.loops) > outside]
+        positions += [at for at, site in enumerate(order) if any(a is b for a in site.loops for b in loops)]
+        start = min(positions)
+        while start and all(isinstance(site.leaf, Message) for site in order[start - 1 : start + 1]):
+            start -= 1  # A tile may land as soon as its exchange begins.
+        lives[name] = start, max(positions)
+    return lives
+
+
+def _around(own: list[Site], loop: int) -> Iterable[Loop]:
+    return itertools.takewhile(lambda found: id(found) != loop, own[0].loops)
+
+
+def _is_alike(name: str, uses: list[Site], is_versioned: bool) -> Callable[[Loop], bool]:
+    """Whether all iterations of a loop use the buffer as the first does, which can rely on no earlier one."""
+    deciding: list[Index] = []
+    conditions = [set(sympy.And.make_args(use.condition)) for use in uses]
+    for use, parts in zip(uses, conditions, strict=True):
+        leaf = use.leaf
+        assert isinstance(leaf, Statement | Message)
+        deciding += [*parts - set.intersection(*conditions), leaf.when, getattr(leaf, "overwrites", NEVER)]
+        places = [access.index for access in leaf.accesses if access.data == name]
+        deciding += [index[SLOT] for index in places]
+        deciding += [] if is_versioned else [*itertools.chain(*places), *(axis.stop for axis in leaf.axes)]
+    deciding += [end for use in uses for loop in use.loops for end in (loop.start, loop.stop)]
+    deciding += [loop.variable for use in uses for loop in use.loops if isinstance(loop, Let | While)]
+    return lambda loop: loop.variable not in free_variables(deciding)
+
+
+def _starts_anew(name: str, uses: list[Site]) -> bool:
+    """Whether the buffer's first use fills it, and happens whenever any other does."""
+    leaf = uses[0].leaf
+    if not isinstance(leaf, Statement) or any(access.data == name for access in leaf.reads):
+        return False
+    if leaf.combine and leaf.overwrites != ALWAYS:
+        return False
+    turns = [loop.variable for use in uses for loop in use.loops]
+    first, *others = (use.condition & split_condition(getattr(use.leaf, "when", ALWAYS), turns)[0] for use in uses)
+    return all(first & other == other for other in others)
