@@ -7,7 +7,15 @@ import numpy as np
 from softhier.codegen.expressions import scalar
 from softhier.codegen.text import Lines, type_name
 from softhier.ir.blocks import Statement
-from softhier.ir.registers import Instruction, factor_of, instructions, reduces_strips, registers_of, varies_along_strip
+from softhier.ir.registers import (
+    FACTOR_SETS,
+    Instruction,
+    factor_of,
+    instructions,
+    reduces_strips,
+    registers_of,
+    varies_along_strip,
+)
 from softhier.ir.storage import SLOT
 from softhier.ir.values import USER_PREFIX, Access, Operation, Position, Read, Value
 
@@ -44,11 +52,14 @@ def _print_strip(code: Lines, statement: Statement, registers: list[str], operan
 
 
 def _print_block(code: Lines, job: Statement, operands: Mapping[Access, str]) -> None:
-    """The next plane's factor is loaded, into the other set of registers, while this one's is multiplied."""
+    """The next plane's factor is loaded, into another set of registers, while this one's is multiplied."""
     assert isinstance(job.value, Operation)
     factor, count = factor_of(job), registers_of(factor_of(job))
     program, (plane, row, sums) = instructions(factor), (code.name(name, name) for name in ("plane", "row", "sums"))
-    this, following = ([f"{2 * n} + ({plane} + {ahead}) % 2" for n in range(count)] for ahead in (2, 1))
+    this, following = (
+        [f"{at} % {FACTOR_SETS}" + f" + {FACTOR_SETS * n}" * bool(n) for n in range(count)]
+        for at in (plane, f"({plane} + 1)")
+    )
     rows = f"for (sh_int {row} = 0; {row} < sh_vrows(); {row}++) {{"
 
     def work_ahead(steps: list[Instruction]) -> None:
@@ -57,7 +68,7 @@ def _print_block(code: Lines, job: Statement, operands: Mapping[Access, str]) ->
             for instruction in steps:
                 _print_instruction(code, instruction, factor, following, operands)
 
-    code.add(f"enum {{ {sums} = {2 * count}, sh_registers = {sums} + {job.block_rows} }};")
+    code.add(f"enum {{ {sums} = {FACTOR_SETS * count}, sh_registers = {sums} + {job.block_rows} }};")
     with code.block(rows):
         code.call("sh_vseek", 0, row)
         code.call("sh_vload", f"{sums} + {row}", operands[job.target])

@@ -7,6 +7,7 @@ from softhier.ir.blocks import Statement, free_variables
 from softhier.ir.values import COMMUTATIVE, USER_PREFIX, Operation, Position, Read, Value, is_float, parts, reads
 
 REGISTERS = OPERANDS = 32  # as softhier.h has them
+FACTOR_SETS = 3  # of a product by blocks: this plane's, the next one's, and the last one's, which is still being read
 _FREE_REGISTERS = 4  # Strips get shorter only at each power of two beyond this.
 _Form = tuple[Value, tuple[Value, ...], Value | None]
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"} | {name: name for name in COMMUTATIVE}
@@ -101,9 +102,8 @@ def factor_of(job: Statement) -> Statement:
 
 
 def registers_of(job: Statement) -> int:
-    """A product by blocks works its factor out a plane ahead."""
     if job.block_rows:
-        return 2 * registers_of(factor_of(job)) + job.block_rows
+        return FACTOR_SETS * registers_of(factor_of(job)) + job.block_rows
     return register_count(instructions(job))
 
 

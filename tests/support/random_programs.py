@@ -17,6 +17,7 @@ from softhier.scripts import run_script
 
 from helpers import machine
 from random_layers import Layers
+from random_machines import drawn_machine
 
 FIRST_WITH_LAYERS = 10000
 
@@ -330,10 +331,10 @@ def _pipeline(seed):
     return list(steps.values())
 
 
-def check(seed, folder):
+def check(seed, folder, preset=None):
     drawn, path = draw(seed), Path(folder, "drawn.py")
     path.write_text(drawn.source)
-    arch = machine(drawn.arch, **drawn.changes)
+    arch = drawn_machine(preset, seed) if preset else machine(drawn.arch, **drawn.changes)
     kernel = softhier.compile(run_script(path)["drawn"], arch, pipeline=_pipeline(seed), perturb=seed)
     wanted, found = drawn.inputs(), drawn.inputs()
     for values, function in ((wanted, _as_numpy(drawn.source)), (found, kernel)):
@@ -349,7 +350,7 @@ if __name__ == "__main__":
     for number in range(int(sys.argv[1]), int(sys.argv[2]) + 1):
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                report = check(number, scratch)
+                report = check(number, scratch, *sys.argv[3:])
                 fused = sum(bool(kernel.fused_with) for kernel in report.kernels)
                 print(f"{number} passed in {report.cycles} cycles, with {fused} fused kernels", flush=True)
             except Exception:

@@ -11,6 +11,7 @@ from softhier.pipeline import default_pipeline
 from softhier.scripts import run_script
 
 from helpers import after, machine, simulate
+from random_machines import drawn_machine
 
 LARGEST = {1: 3000, 2: 90, 3: 22}
 
@@ -123,12 +124,12 @@ def _sliced(name, box, offset=None):
     return f"{name}[{', '.join(f'{start + by}:{stop + by}' for (start, stop), by in places)}]"
 
 
-def check(seed, folder):
+def check(seed, folder, preset=None):
     drawn = Drawn(seed)
     program = drawn.program(folder)
 
     def transformed(*wishes):
-        sdfg = after("", program, machine(**drawn.changes))
+        sdfg = after("", program, drawn_machine(preset, seed) if preset else machine(**drawn.changes))
         for step in default_pipeline(*wishes):
             step.apply_pass(sdfg, {})
         return sdfg
@@ -144,7 +145,7 @@ if __name__ == "__main__":
     for number in range(int(sys.argv[1]), int(sys.argv[2]) + 1):
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                report = check(number, scratch)
+                report = check(number, scratch, *sys.argv[3:])
                 print(number, {(kernel.dataflow, kernel.time_depth) for kernel in report.kernels}, flush=True)
             except Exception:
                 print(number, "FAILED", Drawn(number).changes, Drawn(number).source, traceback.format_exc(), flush=True)

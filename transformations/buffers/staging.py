@@ -9,7 +9,7 @@ import sympy
 
 from softhier.errors import UnsupportedError
 from softhier.ir import values
-from softhier.ir.blocks import Block, Blocks, Loop, Site, Statement, free_variables, is_counted
+from softhier.ir.blocks import Block, Blocks, Loop, Site, Statement, Task, free_variables, is_counted, only_if
 from softhier.ir.indices import (
     ALWAYS,
     ZERO,
@@ -22,6 +22,7 @@ from softhier.ir.indices import (
     minimum,
     modulo,
     row_major,
+    split_condition,
     substitute,
 )
 from softhier.ir.memories import STAGED, is_copy, on_its_engine
@@ -40,7 +41,10 @@ class Staging:
 
     def __init__(self, program: Program, site: Site, ways: Sequence[Way], tops: dict[str, int]) -> None:
         assert isinstance(site.leaf, Statement)
-        self.program, self.site, self.job, self.ways, self.tops = program, site, site.leaf, ways, tops
+        self.program, self.site, self.ways, self.tops = program, site, ways, tops
+        turns = [loop.variable for loop in site.loops if not isinstance(loop, Task)]
+        self.guard, when = split_condition(site.leaf.when, turns)
+        self.job = replace(site.leaf, when=when)
         job, machine = self.job, program.machine
         counted = free_variables(part.index for part in values.parts(job.value) if isinstance(part, Position))
         rooms = {name: memory.bytes - tops[name] for name, memory in machine.scratchpads.items()}
@@ -89,7 +93,7 @@ class Staging:
         for depth, loop in reversed(list(enumerate([None, *self.loops.values()]))):
             body = (*self.before[depth], *body, *self.after[depth])
             body = (replace(loop, body=body),) if loop else body
-        return body
+        return only_if(self.guard, body)
 
     def _finished(self, piece: Statement) -> Statement:
         if is_copy(piece):

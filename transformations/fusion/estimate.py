@@ -27,6 +27,7 @@ from softhier.transformations.tiling.model import packings_of
 from softhier.transformations.tiling.unit_costs import (
     elementwise_cycles,
     mmu_cycles,
+    spill_cycles,
     start_cycles,
     statement_cycles,
     transfer_latency,
@@ -286,7 +287,8 @@ class _Run:
             )
             return _Load(
                 mmu=mmu_cycles(machine, product.left.dtype, sides[M], sides[N], sides[K]) + start,
-                vector=sum(cycles for _, cycles in packed),
+                vector=sum(cycles for _, cycles in packed)
+                + spill_cycles(machine, statement.value.dtype, sides[M] * sides[N], 2),
                 products=1,
                 for_moves=sum(size for size, _ in packed),
                 for_jobs=aligned(sides[M] * sides[N] * size_of(statement.value.dtype)) * ~is_carried,

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -23,10 +24,12 @@ _DEEPEST = 256
 _SIZES_BY_RANK = {1: 200, 2: 40, 3: 16}
 
 
-def preferred(cycles: np.ndarray, hbm_bytes: np.ndarray) -> int:
+def preferred(cycles: np.ndarray, hbm_bytes: np.ndarray, clusters: Any = 1) -> int:
+    """Where the estimates are too close to tell, the work is spread over the most clusters."""
     is_fast = cycles <= _NEARLY_AS_FAST * cycles.min()
     is_lean = hbm_bytes <= _NEARLY_AS_LITTLE * hbm_bytes[is_fast].min()
-    return int(np.argmin(np.where(is_fast & is_lean, cycles, np.inf)))
+    spread = clusters * (is_fast & is_lean)
+    return int(np.argmin(np.where(spread == spread.max(), cycles, np.inf)))
 
 
 def estimate_of(program: Program, blocking: Blocking) -> tuple[float, float]:
@@ -66,7 +69,7 @@ class Search:
             reasons = filter(None, (why_whole(self.stencil, at) for at in range(self.stencil.rank)))
             reason = next(reasons, f"no window has room for the margins of {self.time_depth or 1} iterations")
             raise NotApplicableError(f"its fields do not fit the clusters' L1, and {reason}")
-        best = found[preferred(*estimate(self.program, self.stencil, found))]
+        best = found[preferred(*estimate(self.program, self.stencil, found), found.spans.prod(axis=1) * found.teams)]
         depth = int(best.depths) if best.depths < (self.stencil.iterations or 0) else None
         return Blocking(self.stencil, tuple(best.tiles.tolist()), tuple(best.spans.tolist()), int(best.teams), depth)
 

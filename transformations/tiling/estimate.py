@@ -25,6 +25,7 @@ from softhier.transformations.tiling.unit_costs import (
     HOP_CYCLES,
     elementwise_cycles,
     mmu_cycles,
+    spill_cycles,
     start_cycles,
     statement_cycles,
 )
@@ -140,7 +141,8 @@ class _Run:
     def _job_cycles(self, tile: list[Any]) -> Any:
         if product := self.model.product:
             m, n = (self.job if self.model.description.flat else tile)[M:K]
-            return mmu_cycles(self.machine, product.left.dtype, m, n, tile[K])
+            spilling = spill_cycles(self.machine, self.statement.value.dtype, m * n, 1 + (self.traffic.outputs > 1))
+            return mmu_cycles(self.machine, product.left.dtype, m, n, tile[K]) + spilling
         return statement_cycles(self.machine, self.statement, self.tiles) * math.prod(tile) / math.prod(self.job)
 
     def _work(self) -> tuple[Any, Any]:

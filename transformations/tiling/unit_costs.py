@@ -58,6 +58,14 @@ def elementwise_cycles(machine: Machine, dtype: str, instructions: int, rows: An
     return rows * instructions * per_row / vector.units + vector.startup_cycles
 
 
+def spill_cycles(machine: Machine, dtype: str, elements: Any, copies: Any) -> Any:
+    """For adding one job's product to its target, if that many copies of it overflow the MMU's accumulator buffer."""
+    if not machine.mmu or not (memory := machine.buffers.get(machine.mmu.memories.accumulator)):
+        return 0
+    fits = copies * elements * size_of(dtype) <= memory.bytes - memory.reserved_bytes
+    return np.where(fits, 0, elementwise_cycles(machine, dtype, 4, 1, elements))
+
+
 def job_cycles(machine: Machine, job: Statement, ranges: Ranges) -> float:
     """Of a statement on the mesh, for its largest tile."""
     tile = {axis.variable: max(1.0, bounds(axis.stop, ranges)[1]) for axis in job.axes}
