@@ -13,6 +13,7 @@ from softhier.errors import ArgumentError, suggestion
 from softhier.ir.sizes import size_names
 from softhier.ir.storage import argument_of, type_of
 from softhier.ir.target import find_target
+from softhier.ir.values import ML_FLOATS, is_float
 
 Arrays = dict[str, np.ndarray]
 _SEED = 0
@@ -110,13 +111,17 @@ def _shape(descriptor: data.Data, sizes: Mapping[str, int]) -> tuple[int, ...]:
     return tuple(int(symbolic.evaluate(length, sizes)) for length in descriptor.shape)
 
 
+def _kind(dtype: np.dtype) -> str:
+    return "f" if is_float(dtype.name) else dtype.kind
+
+
 def _scalar(name: str, value: object, dtype: np.dtype) -> np.ndarray:
     given = np.asarray(value)
-    kinds = {"c": "cfiub", "f": "fiub", "i": "iub", "u": "iub", "b": "b"}[dtype.kind]
+    kinds = {"c": "cfiub", "f": "fiub", "i": "iub", "u": "iub", "b": "b"}[_kind(dtype)]
     if (
         given.ndim
-        or given.dtype.kind not in kinds
-        or (dtype.kind not in "fc" and given.astype(dtype).item() != given.item())
+        or _kind(given.dtype) not in kinds
+        or (_kind(dtype) not in "fc" and given.astype(dtype).item() != given.item())
     ):
         raise ArgumentError(f"{name} must be one number that fits {dtype}, not {value!r}")
     return given.astype(dtype)
@@ -126,8 +131,9 @@ def _array(name: str, value: object, dtype: np.dtype, shape: tuple[int, ...], de
     if not isinstance(value, np.ndarray) or isinstance(value, np.ma.MaskedArray):
         raise ArgumentError(f"{name} must be a plain NumPy array, not {type(value).__name__}: use np.asarray")
     if value.dtype.newbyteorder("=") != dtype:
+        spelled = f"{'ml_dtypes' if dtype.name in ML_FLOATS else 'np'}.{dtype}"
         raise ArgumentError(
-            f"{name} has dtype {value.dtype}, but the program takes {dtype}: use {name}.astype(np.{dtype})"
+            f"{name} has dtype {value.dtype}, but the program takes {dtype}: use {name}.astype({spelled})"
         )
     if value.shape != shape:
         declared = f" ({', '.join(map(str, descriptor.shape))})" if descriptor.free_symbols else ""
@@ -138,7 +144,7 @@ def _array(name: str, value: object, dtype: np.dtype, shape: tuple[int, ...], de
 def _random_values(random: np.random.Generator, dtype: np.dtype, shape: tuple[int, ...], coarse: bool) -> np.ndarray:
     if coarse and dtype == np.float16:
         return np.asarray((2 * random.integers(-64, 64, shape) + 1) / 128).astype(dtype)
-    if dtype.kind == "f":
+    if _kind(dtype) == "f":
         return np.asarray(random.uniform(-1, 1, shape)).astype(dtype)
     if dtype.kind == "c":
         return np.asarray(random.uniform(-1, 1, shape) + 1j * random.uniform(-1, 1, shape)).astype(dtype)

@@ -32,6 +32,7 @@ _STEPS: dict[str, type[Step]] = {
         steps.Synchronize,
     )
 }
+_ALL_STEPS: dict[str, type[Step]] = {steps.Narrow.name: steps.Narrow, **_STEPS}
 _STEP = re.compile(r"\s*([\w-]+)\s*(?:\{([^{}]*)\})?\s*(?:,|$)")
 
 
@@ -51,9 +52,9 @@ def parse_pipeline(text: str) -> list[Step]:
     while position < len(text):
         if not (found := _STEP.match(text, position)):
             raise ArgumentError(f"cannot read the pipeline at `{text[position:]}`: write step{{option=value}},step")
-        if found[1] not in _STEPS:
-            raise ArgumentError(f"there is no step {found[1]}; {suggestion(found[1], _STEPS)}")
-        pipeline.append(_STEPS[found[1]](**_parse_options(_STEPS[found[1]], found[2] or "")))
+        if found[1] not in _ALL_STEPS:
+            raise ArgumentError(f"there is no step {found[1]}; {suggestion(found[1], _ALL_STEPS)}")
+        pipeline.append(_ALL_STEPS[found[1]](**_parse_options(_ALL_STEPS[found[1]], found[2] or "")))
         position = found.end()
     return pipeline
 
@@ -81,7 +82,7 @@ def format_pipeline(pipeline: Sequence[Step]) -> str:
         values = {key: getattr(step, key) for key in step.option_names()}
         texts = {
             key: ",".join(map(str, value))
-            if isinstance(value, list)
+            if isinstance(value, list | tuple)
             else value and (value if isinstance(value, int) else name_of(value))
             for key, value in values.items()
         }

@@ -28,6 +28,7 @@ from softhier.transformations.memory.double_buffer import DoubleBuffer
 from softhier.transformations.memory.memory_moves import MemoryMoves
 from softhier.transformations.memory.place_hbm import PlaceHbm
 from softhier.transformations.memory.synchronize import Synchronize
+from softhier.transformations.narrow import Narrow
 from softhier.transformations.residence.keep_on_chip import KeepOnChip
 from softhier.transformations.tasks.to_tasks import ToTasks
 from softhier.transformations.tiling.tile import Tile
@@ -50,6 +51,7 @@ __all__ = [
     "Load",
     "MemoryMoves",
     "Multicast",
+    "Narrow",
     "PlaceBuffers",
     "PlaceHbm",
     "Problem",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from softhier.arch import Machine
 from softhier.ir.blocks import Statement, free_variables
-from softhier.ir.values import Operation, Position, Read, Value, cast, is_float, parts, reads, size_of
+from softhier.ir.values import NARROW_FLOATS, Operation, Position, Read, Value, cast, is_float, parts, reads, size_of
 from softhier.transformations.axes import Groups, groups_of, runs_along
 from softhier.transformations.step import NotApplicableError
 
@@ -89,7 +89,7 @@ def check_mmu_is_faster(statement: Statement, product: Product, machine: Machine
     if (groups.m and groups.n) or not mmu or not vector:
         return
     if not statement.parallel_axes:
-        if product.left.dtype == statement.value.dtype != "float16" and statement.value.dtype in vector.formats:
+        if product.left.dtype == statement.value.dtype in {*vector.formats} - {*NARROW_FLOATS}:
             raise NotApplicableError("only one of the MMU's elements would work on a dot product")
         return
     on_mmu = (mmu.rows if groups.m else 1) * (mmu.columns if groups.n else 1 / (mmu.pipeline + 1))

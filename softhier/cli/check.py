@@ -9,8 +9,8 @@ from softhier.cli import loading
 from softhier.cli.failing import fail, failing_cleanly
 from softhier.execution import Executable
 from softhier.export import Record, read_measurement, record
+from softhier.kernel.narrowing import reference_for
 from softhier.report.outcome import FORMAT_VERSION, print_table, verdict_fields, verdict_row
-from softhier.verification import Reference
 
 _PATH = click.Path(path_type=Path)
 
@@ -33,13 +33,13 @@ def main(folder: Path, log: Path, dump: Path, as_json: bool) -> None:
         )
         executable = Executable(sdfg)
         sizes, measured = executable.signature.bound_sizes, read_measurement(executable, kept.id, log, dump)
-        inputs = executable.signature.complete(loading.load_arrays(folder / record.INPUTS), sizes)
+        inputs = executable.signature.complete(loading.load_arrays(folder / record.INPUTS, executable.signature), sizes)
         unchanged = {
             name: inputs[name]
             for name in executable.signature.outputs
             if name not in measured.outputs and name in inputs
         }
-        comparison = Reference(original, sizes).compare(inputs, unchanged | measured.outputs)
+        comparison = reference_for(original, sdfg, sizes).compare(inputs, unchanged | measured.outputs)
     error = kept.predicted_cycles / max(1, measured.cycles) - 1
     if as_json:
         cycles = {

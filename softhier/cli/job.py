@@ -16,13 +16,14 @@ from softhier.export import application_files
 from softhier.export.limits import check_exportable
 from softhier.export.record import INPUTS, check_holds_no_other_work
 from softhier.ir.identifiers import usable_in_c
-from softhier.kernel.compiling import choose_pipeline, machine_for, transformed
+from softhier.kernel.compiling import choose_pipeline, machine_for, transformed, without_narrowing
+from softhier.kernel.narrowing import reference_for, with_narrowing
 from softhier.pipeline import format_pipeline, parse_sizes
 from softhier.report.outcome import Outcome
 from softhier.sim import Settings
 from softhier.sim.progress import show_progress
 from softhier.toolchain import find_compiler
-from softhier.verification import Reference
+from softhier.transformations import Narrow
 
 
 def note(text: str) -> None:
@@ -39,6 +40,9 @@ class Job:
     dataflow: str | None
     tile: str | None
     time_depth: int | None
+    narrow: str | None
+    operands: str | None
+    scales: str | None
     pipeline: str | None
     inputs: Path | None
     outputs: Path | None
@@ -57,15 +61,14 @@ class Job:
             raise ArgumentError("--perturb would spoil the cycles that --export predicts: drop one of the two")
         for language in ("C",) if self.timing_only else ("C", "C++"):
             find_compiler(language)
-        steps = choose_pipeline(
-            self.dataflow, parse_sizes(self.tile) if self.tile is not None else (), self.time_depth, self.pipeline
-        )
+        tile = parse_sizes(self.tile) if self.tile is not None else ()
+        steps = choose_pipeline(self.dataflow, tile, self.time_depth, self.pipeline, self._narrowing())
         settings = Settings(self.max_cycles, self.perturb, show_progress)
         loaded = loading.load_program(self.program, self.function)
         original = loaded.sdfg
         machine = machine_for(original, self.arch, loading.parse_changes(self.changes))
         signature = Signature(original)
-        given: dict[str, object] = {**loading.load_arrays(self.inputs)} if self.inputs else {}
+        given: dict[str, object] = {**loading.load_arrays(self.inputs, signature)} if self.inputs else {}
         sizes = self._sizes(signature, given, loaded.defaults | loaded.sizes)
         given = {name: value for name, value in loaded.defaults.items() if name not in sizes} | given
         signature.checked(given, sizes)
@@ -91,6 +94,8 @@ class Job:
         if executable:
             run = executable.simulate(inputs, settings)
             outputs, report = run.arrays, executable.report(run)
+            if wide := without_narrowing(original, machine, sizes, steps):
+                report = with_narrowing(report, executable, wide, inputs, outputs, settings)
             if self.export and run.subnormal_sums:
                 note(
                     f"with these inputs, {run.subnormal_sums} float16 sums are subnormal, which GVSoC's RedMulE "
@@ -99,7 +104,7 @@ class Job:
         else:
             note(f"the graph runs on the host's CPU, because it cannot be simulated yet: {unfinished}")
             outputs, report = CpuProgram(sdfg, sizes)(inputs or {}), None
-        comparison = None if self.timing_only else Reference(original, sizes).compare(values, outputs)
+        comparison = None if self.timing_only else reference_for(original, sdfg, sizes).compare(values, outputs)
 
         if not (comparison and comparison.mismatch):
             writers = self._writers(stem, sdfg, executable, outputs)
@@ -112,6 +117,12 @@ class Job:
             f", {name}={value}" for name, value in sorted(sizes.items())
         )
         return Outcome(title, format_pipeline(steps), report, comparison)
+
+    def _narrowing(self) -> Narrow | None:
+        if self.narrow is None and (self.operands or self.scales):
+            raise ArgumentError("--operands and --scales belong to --narrow: add it, as in --narrow int8")
+        options = {"format": self.narrow, "operands": self.operands or "", "scales": self.scales or ""}
+        return None if self.narrow is None else Narrow(**options)
 
     def _sizes(
         self, signature: Signature, given: Mapping[str, object], suggested: Mapping[str, object]

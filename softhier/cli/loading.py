@@ -1,5 +1,6 @@
 """Reads what the command line names: the program, its sizes, changes to the machine and input arrays."""
 
+import io
 import tomllib
 import warnings
 import zipfile
@@ -11,7 +12,10 @@ import dace
 import numpy as np
 from dace.frontend.python.parser import DaceProgram
 
+from softhier.arguments import Signature
 from softhier.errors import ArgumentError, suggestion
+from softhier.ir.storage import type_of
+from softhier.ir.values import ML_FLOATS, size_of
 from softhier.kernel.parsing import defaults_of, sdfg_of
 from softhier.scripts import MODULE, run_script
 
@@ -92,12 +96,23 @@ def parse_changes(texts: Iterable[str]) -> dict[str, object]:
     return changes
 
 
-def load_arrays(path: Path) -> dict[str, np.ndarray]:
+def _read_array(content: bytes, dtype: str) -> np.ndarray:
+    """The format has no names for ml_dtypes' floats, so they come as bare bytes, or as wider floats to be rounded."""
+    if dtype not in ML_FLOATS:
+        return np.lib.format.read_array(io.BytesIO(content))
+    # np.save writes a type for float8_e5m2 that np.load does not know.
+    array = np.lib.format.read_array(io.BytesIO(content.replace(b"{'descr': '<f1'", b"{'descr': '|V1'", 1)))
+    if array.dtype == np.dtype((np.void, size_of(dtype))):
+        return array.view(dtype)
+    return array.astype(dtype) if array.dtype.kind == "f" else array
+
+
+def load_arrays(path: Path, signature: Signature) -> dict[str, np.ndarray]:
+    types = {name: type_of(array) for name, array in signature.inputs.items()}
     try:
         with zipfile.ZipFile(path) as archive:
-            return {
-                name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name)) for name in archive.namelist()
-            }
+            names = {entry.removesuffix(".npy"): entry for entry in archive.namelist()}
+            return {name: _read_array(archive.read(entry), types.get(name, "")) for name, entry in names.items()}
     except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
         cause = getattr(error, "strerror", None) or error
         raise ArgumentError(

@@ -28,6 +28,9 @@ _PATH = click.Path(path_type=Path)
 @click.option(
     "--time-depth", type=int, metavar="N", help="A stencil's iterations for each visit to HBM.  [default: the fastest]"
 )
+@click.option("--narrow", metavar="FORMAT", help="Lower products' factors to fp16, bf16, e4m3, e5m2 or int8.")
+@click.option("--operands", metavar="A,B", help="The arrays that --narrow lowers.  [default: all matrix factors]")
+@click.option("--scales", metavar="tensor|channel", help="What has one scale in an 8-bit format.  [default: tensor]")
 @click.option("-p", "--pipeline", metavar="'STEP{OPTION=VALUE},...'", help="Run these steps instead of the usual ones.")
 @click.option("--print-pipeline", is_flag=True, help="Also print the -p flag that replays this run.")
 @click.option("--inputs", type=_PATH, metavar="F.npz", help="Arguments by name.  [default: seeded random values]")

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from softhier.errors import ArgumentError
+from softhier.ir.values import ML_FLOATS
 
 Writer = Callable[[Path], object]
 
@@ -24,11 +25,11 @@ def check_writable(path: Path) -> None:
 
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    """As np.savez, which takes some names for its own options."""
+    """As np.savez, which takes some names for its own options. Floats that the format cannot name are widened."""
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                np.lib.format.write_array(file, array)
+                np.lib.format.write_array(file, array.astype(np.float32) if array.dtype.name in ML_FLOATS else array)
 
 
 def write_files(writers: Mapping[Path, Writer]) -> None:

@@ -11,7 +11,7 @@ from dace.sdfg import nodes
 
 from softhier.ir.ordering import missing_edges
 from softhier.ir.target import UserOperation, find_target
-from softhier.ir.values import USER_PREFIX
+from softhier.ir.values import TYPES, USER_PREFIX, is_float, largest
 
 _HELPERS = """
 #include <cmath>
@@ -81,7 +81,7 @@ def read_before_overwriting(sdfg: dace.SDFG) -> None:
 def start_extremes_at_infinity(sdfg: dace.SDFG) -> None:
     for node, _ in sdfg.all_nodes_recursive():
         if isinstance(node, Reduce) and isinstance(node.identity, float | np.floating):
-            limits = [float(np.finfo(dtype).max) for dtype in (np.float16, np.float32, np.float64)]
+            limits = [largest(dtype) for dtype in TYPES if is_float(dtype)]
             if abs(float(node.identity)) in limits and ("min(" in node.wcr or "max(" in node.wcr):
                 node.identity = "-1e999" if node.identity < 0 else "1e999"  # DaCe would take `inf` for a symbol.
 

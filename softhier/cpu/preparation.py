@@ -1,6 +1,5 @@
 """Works around what DaCe's CPU back end does badly or not at all. These functions change the SDFG in place."""
 
-import ast
 import copy
 import math
 from collections.abc import Mapping
@@ -86,34 +85,6 @@ def pass_complex_scalars_by_pointer(sdfg: dace.SDFG) -> set[str]:
     names = {name for name, scalar in scalars.items() if np.dtype(scalar.dtype.type).kind == "c"}
     sdfg.arrays.update({name: dace.data.Array(scalars[name].dtype, (1,)) for name in names})
     return names
-
-
-def widen_halves(sdfg: dace.SDFG) -> None:
-    """DaCe adds float16 up in float16, which is slow and no reference for anything."""
-
-    def widened(dtype: dace.typeclass) -> dace.typeclass:
-        return dace.float32 if dtype == dace.float16 else dtype
-
-    for graph in sdfg.all_sdfgs_recursive():
-        for array in graph.arrays.values():
-            array.dtype = widened(array.dtype)
-        graph.symbols.update({name: widened(dtype) for name, dtype in graph.symbols.items()})
-    for node, _ in sdfg.all_nodes_recursive():
-        if isinstance(node, nodes.LibraryNode) and getattr(node, "dtype", None) is not None:
-            node.dtype = widened(node.dtype)
-        if isinstance(node, nodes.CodeNode):
-            for connectors in (node.in_connectors, node.out_connectors):
-                connectors.update({name: _widened_connector(kind) for name, kind in connectors.items()})
-        if isinstance(node, nodes.Tasklet) and node.language == dace.Language.Python:
-            for part in (part for line in node.code.code for part in ast.walk(line)):
-                if isinstance(part, ast.Attribute) and part.attr == "float16":
-                    part.attr = "float32"
-
-
-def _widened_connector(kind: dace.typeclass) -> dace.typeclass:
-    if kind is None or kind.base_type != dace.float16:
-        return kind
-    return dace.pointer(dace.float32) if isinstance(kind, dace.pointer) else dace.float32
 
 
 def expand_library_nodes(sdfg: dace.SDFG) -> None:

@@ -20,12 +20,12 @@ from dace.config import set_temporary
 
 from softhier.cpu.lowering import OVERFLOW, UNDERFLOW, lower_to_cpu
 from softhier.cpu.meaning import read_before_overwriting, start_extremes_at_infinity, use_numpy_arithmetic
+from softhier.cpu.narrow_floats import widen_narrow_floats
 from softhier.cpu.preparation import (
     bind_sizes,
     expand_library_nodes,
     pass_complex_scalars_by_pointer,
     rename_for_cpp,
-    widen_halves,
 )
 from softhier.errors import SimulationError, SoftHierError, ToolchainError
 from softhier.toolchain import cache_root, cached, find_compiler
@@ -40,7 +40,7 @@ _FAILURES = {
 
 
 class CpuProgram:
-    """An SDFG of any stage, compiled for the host. float16 is computed in float32."""
+    """An SDFG of any stage, compiled for the host. Narrow floats are computed in float32."""
 
     def __init__(self, sdfg: dace.SDFG, sizes: Mapping[str, int]) -> None:
         with warnings.catch_warnings():
@@ -48,7 +48,7 @@ class CpuProgram:
             self._sdfg = lower_to_cpu(sdfg)
             self._sdfg.name = "program"
             self._renamed = rename_for_cpp(self._sdfg)
-            widen_halves(self._sdfg)
+            widen_narrow_floats(self._sdfg)
             self._by_pointer = pass_complex_scalars_by_pointer(self._sdfg)
             try:
                 read_before_overwriting(self._sdfg)

@@ -44,6 +44,26 @@ class KernelReport:
 
 
 @dataclass(frozen=True)
+class Narrowing:
+    """What lowering operands to a narrow format did, measured against a run without it on the same inputs."""
+
+    formats: list[str]
+    cycles_before: int
+    cycles_saved: int
+    max_error: float | None  # the largest absolute difference; None if the run was only timed, or if it is not finite
+    relative_error: (
+        float | None
+    )  # the differences' root mean square over the results', in the array where it is largest
+
+    def __str__(self) -> str:
+        verb, share = "saves" if self.cycles_saved >= 0 else "costs", abs(self.cycles_saved) / self.cycles_before
+        error = "its error is not known"
+        if self.max_error is not None and self.relative_error is not None:
+            error = f"its error is {self.relative_error:.2%} in the root mean square, and at most {self.max_error:.3g}"
+        return f"{' and '.join(self.formats)} {verb} {abs(self.cycles_saved):,} cycles ({share:.1%}); {error}"
+
+
+@dataclass(frozen=True)
 class Report(Counters):
     """One run on the simulator: its counters, and what was mapped where."""
 
@@ -53,6 +73,7 @@ class Report(Counters):
     kernels: list[KernelReport]
     layouts: dict[str, str]  # of the arrays that do not lie row-major
     pipeline: str
+    narrowing: Narrowing | None = None
 
     def rows(self) -> list[tuple[str, str]]:
         """Labels and values, for people."""
@@ -69,6 +90,7 @@ class Report(Counters):
             *((f"{kernel.source} {kernel.name}", str(kernel)) for kernel in self.kernels),
             *((f"{name} in HBM", layout) for name, layout in self.layouts.items()),
             ("cycles", f"{self.cycles:,}"),
+            *([("narrowing", str(self.narrowing))] if self.narrowing else []),
             ("utilization", ", ".join([*work, f"{self.clusters_used} clusters used"])),
             ("HBM traffic", f"{show_bytes(self.hbm_read_bytes)} read, {show_bytes(self.hbm_write_bytes)} written"),
             ("NoC traffic", f"{show_bytes(self.stream_bytes)} in streams, barriers: {self.barriers}"),

@@ -14,7 +14,7 @@ from softhier.ir.blocks import Push, Statement, inside, sites, statements
 from softhier.ir.indices import bounds
 from softhier.ir.program import Program
 from softhier.ir.registers import reduces_strips
-from softhier.ir.values import REAL_FUNCTIONS, Operation, is_float, parts, size_of
+from softhier.ir.values import ML_FLOATS, REAL_FUNCTIONS, Operation, is_float, parts, size_of
 from softhier.sim import HbmArray
 from softhier.transformations.step import NotApplicableError
 from softhier.transformations.units.to_vector import check_vector_operations
@@ -40,6 +40,9 @@ def check_exportable(program: Program, code: str, arrays: Mapping[str, HbmArray]
         raise UnsupportedError(f"cannot export: SoftHier has no {min(program.target.operations)}. Use its reference")
     if any("part_of" in array.location for array in program.arrays.values()):
         raise UnsupportedError("cannot export complex arguments: pass their real and imaginary parts as arrays")
+    used = {part.dtype for statement in statements(program.body) for part in parts(statement.value)}
+    if narrow := used.intersection(ML_FLOATS):
+        raise UnsupportedError(f"cannot export: the GVSoC back end has no {min(narrow)}. Use float16")
     for site in sites(program.body):
         if isinstance(site.leaf, Push) and site.leaf.combine:
             raise UnsupportedError(
@@ -110,6 +113,8 @@ def _check_unit(program: Program, statement: Statement, lengths: list[int], real
         )
     if statement.unit == "vector" and reduces_strips(statement):
         raise NotApplicableError(f"the GVSoC back end has no reduce. Use --arch {REAL}, which folds rows instead")
+    if statement.block_rows:
+        raise NotApplicableError(f"the GVSoC back end has no fma. Use --arch {REAL}, which multiplies and adds instead")
     if statement.unit == "vector":
         attributes: dict[str, Any] = attributes_of(program.machine)
         if (last := attributes["num_core_per_cluster"] - 1) in attributes["spatz_attaced_core_list"]:

@@ -18,6 +18,7 @@ from softhier.ir.values import (
     constant,
     is_complex,
     is_float,
+    is_inexact,
     part_type,
     size_of,
 )
@@ -35,7 +36,7 @@ def typed(operand: Operand, dtype: str) -> Value:
 def common_type(operands: Sequence[Operand]) -> str:
     # Indices are Python integers too, but wider than what an integer operand may be.
     kinds: list[Any] = [getattr(item, "dtype", item) for item in operands]
-    if np.result_type(*kinds).kind in "fc":
+    if is_inexact(np.result_type(*kinds).name):
         kinds = [0 if isinstance(item, Position) else kind for item, kind in zip(operands, kinds, strict=True)]
     return np.result_type(*kinds).name
 
@@ -52,13 +53,12 @@ def operate(name: str, *operands: Operand) -> Value:
     if len(operands) > 2:
         return operate(name, operate(name, *operands[:-1]), operands[-1])
     dtype = common_type(operands)
-    is_inexact = is_float(dtype) or is_complex(dtype)
     if name in ("real", "imag", "conj") and not is_complex(dtype):
         return constant(0, dtype) if name == "imag" else typed(operands[0], dtype)
-    if (name in REAL_FUNCTIONS or name == "div") and not is_inexact:
+    if (name in REAL_FUNCTIONS or name == "div") and not is_inexact(dtype):
         dtype = "float64"
     is_logical = dtype == "bool" and name in ("and", "or", "xor", "not", "min", "max")
-    if not is_inexact and not is_logical and size_of(dtype) < 4:
+    if not is_inexact(dtype) and not is_logical and size_of(dtype) < 4:
         dtype = "int32"
     values = tuple(typed(operand, dtype) for operand in operands)
     if name == "pow" and isinstance(exponent := values[1], Constant):
@@ -72,7 +72,7 @@ def operate(name: str, *operands: Operand) -> Value:
 
 def _real(operand: Operand) -> Value:
     dtype = common_type([operand])
-    return typed(operand, dtype if is_float(dtype) or is_complex(dtype) else "float64")
+    return typed(operand, dtype if is_inexact(dtype) else "float64")
 
 
 def _sign(x: Operand) -> Value:

@@ -33,6 +33,14 @@ class UserOperation(BaseModel):
     reference: str  # an expression of the parameters, as a tasklet spells it
 
 
+class Narrowed(BaseModel):
+    """What the step Narrow was given."""
+
+    format: str
+    operands: tuple[str, ...]
+    scales: str
+
+
 class Target(BaseModel):
     format: Literal[1] = 1
     machine: Machine
@@ -41,6 +49,7 @@ class Target(BaseModel):
     remarks: dict[str, Remark] = {}
     index_ranges: dict[str, tuple[int, int]] = {}  # of the arguments that hold indices, for making inputs up
     operations: dict[str, UserOperation] = {}
+    narrowed: list[Narrowed] = []
 
     def remark(self, kernel: str) -> Remark:
         return self.remarks.setdefault(kernel, Remark())

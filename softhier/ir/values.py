@@ -87,6 +87,15 @@ def is_complex(dtype: str) -> bool:
     return dtype in COMPLEX_TYPES
 
 
+def is_inexact(dtype: str) -> bool:
+    return is_float(dtype) or is_complex(dtype)
+
+
+def largest(dtype: str) -> float:
+    """The largest finite number of a real type."""
+    return float(ml_dtypes.finfo(dtype).max if is_float(dtype) else np.iinfo(dtype).max)
+
+
 def part_type(dtype: str) -> str:
     """That of the real part."""
     return np.zeros(0, dtype).real.dtype.name
@@ -108,7 +117,10 @@ def identity(combine: str, dtype: str) -> Constant:
         return constant({"mul": 1, "and": -1}.get(combine, 0), dtype)
     if "int" in dtype:
         return Constant(int(np.iinfo(dtype).max if combine == "min" else np.iinfo(dtype).min), dtype)
-    return constant(combine == "min" if dtype == "bool" else np.inf if combine == "min" else -np.inf, dtype)
+    if dtype == "bool":
+        return constant(combine == "min", dtype)
+    end = np.inf if np.isinf(constant(np.inf, dtype).number) else largest(dtype)  # float8_e4m3fn has no infinity.
+    return constant(end if combine == "min" else -end, dtype)
 
 
 def cast(value: Value, dtype: str) -> Value:

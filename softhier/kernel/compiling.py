@@ -11,11 +11,12 @@ from softhier.arguments import Signature, check_separate
 from softhier.errors import ArgumentError
 from softhier.execution import Executable, Report
 from softhier.ir.target import find_target
+from softhier.kernel.narrowing import with_narrowing
 from softhier.kernel.parsing import Program, defaults_of, lacks_annotations, sdfg_of
 from softhier.pipeline import default_pipeline, format_pipeline, parse_pipeline
 from softhier.sim.launch import DEFAULT_MAX_CYCLES, Settings
 from softhier.sim.progress import show_progress
-from softhier.transformations import Bind
+from softhier.transformations import Bind, Narrow
 from softhier.transformations.bsp.wishes import Wish
 from softhier.transformations.step import Step
 
@@ -23,8 +24,15 @@ Arch = str | os.PathLike[str] | Machine
 
 
 def choose_pipeline(
-    dataflow: Wish | None, tile: Sequence[int], time_depth: int | None, given: str | Sequence[Step] | None
+    dataflow: Wish | None,
+    tile: Sequence[int],
+    time_depth: int | None,
+    given: str | Sequence[Step] | None,
+    narrow: str | Narrow | None = None,
 ) -> list[Step]:
+    if narrow is not None:
+        first = narrow if isinstance(narrow, Narrow) else Narrow(format=narrow)
+        return [first, *choose_pipeline(dataflow, tile, time_depth, given)]
     if time_depth is not None and (not isinstance(time_depth, int | np.integer) or time_depth < 1):
         raise ArgumentError(f"the time depth must be a positive integer, not {time_depth}")
     if given is None:
@@ -50,12 +58,21 @@ def transformed(original: dace.SDFG, machine: Machine, sizes: Mapping[str, int],
     return sdfg
 
 
+def without_narrowing(
+    original: dace.SDFG, machine: Machine, sizes: Mapping[str, int], pipeline: Sequence[Step]
+) -> Executable | None:
+    """The program from the same pipeline, if that has a step that narrows."""
+    others = [step for step in pipeline if not isinstance(step, Narrow)]
+    return Executable(transformed(original, machine, sizes, others)) if len(others) < len(pipeline) else None
+
+
 @dataclass(frozen=True)
 class Variant:
     """A program compiled for one set of sizes."""
 
     sdfg: dace.SDFG
     executable: Executable
+    wide: Executable | None
 
 
 class Kernel:
@@ -121,8 +138,11 @@ class Kernel:
         signature.checked(arguments, sizes)
         key = *sorted(sizes.items()), *((array.dtype.ctype, array.shape) for array in signature.inputs.values())
         if key not in self._variants:
-            sdfg = transformed(original, machine_for(original, self._arch), sizes, self._pipeline)
-            self._variants[key] = Variant(sdfg, Executable(sdfg, format_pipeline(self._pipeline)))
+            given = original, machine_for(original, self._arch), sizes, self._pipeline
+            sdfg = transformed(*given)
+            self._variants[key] = Variant(
+                sdfg, Executable(sdfg, format_pipeline(self._pipeline)), without_narrowing(*given)
+            )
         self._latest = self._variants[key]
         return self._latest
 
@@ -141,11 +161,13 @@ class Kernel:
     def __call__(self, /, *positional: object, **named: object) -> np.ndarray | tuple[np.ndarray, ...] | None:
         """Runs on the simulator, writes to the arrays that the program writes to, and returns what it returns."""
         arguments = self._by_name(positional, named)
-        executable = self._variant_for(arguments).executable
-        signature = executable.signature
+        variant = self._variant_for(arguments)
+        executable, signature = variant.executable, variant.executable.signature
         inputs = signature.complete(arguments, signature.bound_sizes)
         check_separate(inputs, executable.written)
         outputs, self._report = executable.run(inputs, self.settings)
+        if variant.wide:
+            self._report = with_narrowing(self._report, executable, variant.wide, inputs, outputs, self.settings)
         for name in executable.written & inputs.keys() & outputs.keys():
             inputs[name][...] = outputs[name]
         if "__return" in outputs:
@@ -162,6 +184,7 @@ def compile(
     tile: int | Sequence[int] | None = None,
     time_depth: int | None = None,
     pipeline: str | Sequence[Step] | None = None,
+    narrow: str | Narrow | None = None,
     max_cycles: int = DEFAULT_MAX_CYCLES,
     perturb: int | None = None,
 ) -> Kernel:
@@ -170,12 +193,13 @@ def compile(
     `arch` is a preset's name, a TOML file or a Machine. Sizes that are not given follow from the arrays of each call.
     An SDFG that has been through some steps goes through the remaining ones. A run stops with an error at
     `max_cycles`, and `perturb` seeds random delays, which change the cycles but must not change the results.
+    `narrow` is a format for the factors of matrix products, or a Narrow step with more options.
     """
     named = {str(name): value for name, value in (sizes or {}).items()}
     return Kernel(
         program,
         arch,
         named,
-        choose_pipeline(dataflow, [] if tile is None else np.ravel(tile).tolist(), time_depth, pipeline),
+        choose_pipeline(dataflow, [] if tile is None else np.ravel(tile).tolist(), time_depth, pipeline, narrow),
         Settings(max_cycles, perturb, show_progress),
     )

@@ -16,7 +16,8 @@ from dace.libraries.standard.nodes import Reduce
 from dace.subsets import Range
 from dace.transformation.dataflow import RedundantArray
 
-from softhier.ir.storage import dace_type
+from softhier.ir.storage import dace_type, type_of
+from softhier.ir.values import ML_FLOATS, is_float
 from softhier.kernel.einsum import einsum_as_map
 from softhier.kernel.reductions import REDUCTIONS
 from softhier.kernel.stepped_slices import FLIP, with_flips
@@ -113,6 +114,26 @@ def _mixing_signs(result_type: Callable[..., Any]) -> Callable[..., Any]:
     return find
 
 
+def _knowing_narrow_floats(result_type: Callable[..., Any]) -> Callable[..., Any]:
+    """DaCe takes bfloat16 and the 8-bit floats for unsigned integers, so float16 stands in for them."""
+
+    def find(arguments: Sequence[Any], operator: str | None = None) -> Any:
+        types = [type_of(found) if isinstance(found, dace.data.Data) else None for found in arguments]
+        if not set(types) & set(ML_FLOATS):
+            return result_type(arguments, operator)
+        half = dace.data.Array(dace.float16, (1,))
+        dtype, casts = result_type(
+            [half if own in ML_FLOATS else a for a, own in zip(arguments, types, strict=True)], operator
+        )
+        if not isinstance(dtype, dace.typeclass) or not is_float(np.dtype(dtype.type).name):
+            return dtype, casts
+        numbers = (found for found in arguments if isinstance(found, np.generic))
+        wanted = np.result_type(*filter(None, types), *numbers).name
+        return dace_type(wanted), [None if own == wanted else f"dace.{wanted}" for own in types]
+
+    return find
+
+
 @contextlib.contextmanager
 def mended_front_end() -> Iterator[None]:
     wrappers: list[tuple[Any, str, Callable[[Any], Any]]] = [
@@ -121,6 +142,7 @@ def mended_front_end() -> Iterator[None]:
         (ProgramVisitor, "_add_aug_assignment", _broadcasting),
         (RedundantArray, "can_be_applied", _keeps_types),
         (operators, "result_type", _mixing_signs),
+        (operators, "result_type", _knowing_narrow_floats),
     ]
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.dict(Replacements._rep, _FUNCTIONS))

@@ -18,7 +18,7 @@ from softhier.ir.storage import dace_type
 from softhier.ir.target import UserOperation
 from softhier.ir.tasklets import Parser, print_value
 from softhier.ir.user_node import UserCall
-from softhier.ir.values import Access, Read
+from softhier.ir.values import Access, Read, is_float
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _MOST_PARAMETERS = 3  # as softhier.h has them
@@ -94,7 +94,7 @@ def _replacement(name: str, operation: UserOperation) -> Callable[..., str]:
             raise TypeError(f"{name} takes {len(operation.parameters)} arguments, not {len(given)}")
         arrays = [sdfg.arrays[found] for found in given if isinstance(found, str) and found in sdfg.arrays]
         dtype = np.result_type(*(array.dtype.type for array in arrays), 0.0)
-        if dtype.kind != "f":
+        if not is_float(dtype.name):
             raise TypeError(f"{name} takes real numbers")
         rank = max((len(array.shape) for array in arrays), default=1)
         padded = [(*[1] * (rank - len(array.shape)), *array.shape) for array in arrays] or [(1,)]

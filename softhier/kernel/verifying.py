@@ -5,8 +5,8 @@ from softhier.cpu import CpuProgram
 from softhier.errors import ArgumentError, MismatchError
 from softhier.execution.executable import Executable, why_not_executable
 from softhier.kernel.compiling import Kernel
+from softhier.kernel.narrowing import reference_for
 from softhier.kernel.parsing import Program, defaults_of, sdfg_of
-from softhier.verification import Reference
 
 
 def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: object) -> float:
@@ -14,6 +14,7 @@ def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: o
 
     A finished SDFG runs on the simulator, and one of an earlier stage on the CPU. Arrays that are not given are
     seeded random values; those that are given stay as they are. Returns the largest absolute error.
+    Operands that the step Narrow has lowered are rounded in the original's run too.
     """
     settings = None
     if isinstance(transformed, Kernel):
@@ -35,7 +36,7 @@ def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: o
         outputs = CpuProgram(transformed, sizes)(inputs)
     else:
         outputs, _ = Executable(transformed).run(inputs, settings)
-    comparison = Reference(reference, sizes).compare(inputs, outputs)
+    comparison = reference_for(reference, transformed, sizes).compare(inputs, outputs)
     if comparison.mismatch:
         raise MismatchError(comparison.mismatch)
     return comparison.max_error

@@ -25,7 +25,7 @@ from softhier.ir.nests import shifted
 from softhier.ir.program import Program, unused_name
 from softhier.ir.registers import full_value
 from softhier.ir.storage import dace_type, shape_of
-from softhier.ir.values import Access, Constant, cast
+from softhier.ir.values import NARROW_FLOATS, Access, Constant, cast
 from softhier.transformations.canonical.lets import is_control, with_simple_lets
 from softhier.transformations.canonical.lifting import lift_loops
 from softhier.transformations.canonical.regularity import as_products, with_regular_indices
@@ -137,8 +137,8 @@ def _normalized(statement: Statement) -> Statement:
 
 
 def _summed_widely(program: Program, statement: Statement) -> list[Statement]:
-    """Sums of float16 are carried in float32, as NumPy and the matrix unit carry them."""
-    is_narrow_sum = statement.combine == "add" and statement.value.dtype == "float16"
+    """Sums of narrow floats are carried in float32, as NumPy and the matrix unit carry them."""
+    is_narrow_sum = statement.combine == "add" and statement.value.dtype in NARROW_FLOATS
     kept = statement.parallel_axes
     if not is_narrow_sum or statement.grid or suited_product(statement, program.machine):
         return [statement]
@@ -148,7 +148,7 @@ def _summed_widely(program: Program, statement: Statement) -> list[Statement]:
     return [
         _normalized(replace(elementwise, target=total, value=cast(program.read(statement.target), "float32"))),
         _normalized(replace(statement, target=total, value=cast(statement.value, "float32"))),
-        replace(elementwise, value=cast(program.read(total), "float16")),
+        replace(elementwise, value=cast(program.read(total), statement.value.dtype)),
     ]
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 
-import numpy as np
 from dace import data
 
 from softhier.ir.blocks import Axis, Blocks, Loop, Statement
@@ -11,7 +10,7 @@ from softhier.ir.indices import ZERO, ceil_quotient, minimum, substitute
 from softhier.ir.operations import operate
 from softhier.ir.program import Program
 from softhier.ir.storage import dace_type, shape_of
-from softhier.ir.values import Access, Operation, Read, Value, cast, constant
+from softhier.ir.values import Access, Operation, Read, Value, cast, constant, largest
 from softhier.transformations.fusion.softmax import Softmax
 from softhier.transformations.fusion.weights import Term
 from softhier.transformations.products import suited_product
@@ -26,7 +25,7 @@ class RunningLoop:
         self.program, self.softmax, self.block = program, softmax, block
         self.maximum, self.column, self.weights = softmax.maximum, softmax.column, softmax.weights
         self.turn, dtype = program.new_variable("block"), softmax.maximum.value.dtype
-        self.peak, self.lowest = program.read(self.maximum.target), constant(float(np.finfo(dtype).min), dtype)
+        self.peak, self.lowest = program.read(self.maximum.target), constant(-largest(dtype), dtype)
         self.shift, self.fading, self.rest = (self._like(self.peak, name) for name in ("shift", "fading", "rest"))
         self.sliced = {
             name: self._block_of(piece[-1].target)

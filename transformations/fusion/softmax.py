@@ -5,16 +5,18 @@ import math
 from softhier.ir.blocks import Blocks, Statement, accesses, statements
 from softhier.ir.indices import Ranges
 from softhier.ir.program import Program
-from softhier.ir.values import is_float, reads
+from softhier.ir.values import reads
 from softhier.transformations.canonical.dependences import is_local
 from softhier.transformations.fusion.directions import directions_of
 from softhier.transformations.fusion.groups import pieces_of
 from softhier.transformations.fusion.weights import Weights
 from softhier.transformations.step import NotApplicableError
 
+_WIDE_ENOUGH = ("bfloat16", "float16", "float32", "float64")  # In 8 bits, scaling the sums again and again ruins them.
+
 
 def is_row_maximum(statement: Statement) -> bool:
-    return statement.combine == "max" and is_float(statement.value.dtype) and len(statement.reduced_axes) == 1
+    return statement.combine == "max" and statement.value.dtype in _WIDE_ENOUGH and len(statement.reduced_axes) == 1
 
 
 class Softmax:

@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -19,17 +18,16 @@ from softhier.transformations.step import NotApplicableError
 _NEARLY_AS_FAST = 1.05  # Among blockings this close in cycles, the one with the least HBM traffic wins.
 _NEARLY_AS_LITTLE = 1.02
 _MOST_HALO = 2  # times that of the squarest grid. Thin tiles can be faster, but they fill the NoC and L1 with halos.
+_FULL_MESH = 1.1  # Estimates cannot tell grids apart that are this close, so one that leaves no cluster idle wins.
 _MOST_GRIDS = 8
 _DEEPEST = 256
 _SIZES_BY_RANK = {1: 200, 2: 40, 3: 16}
 
 
-def preferred(cycles: np.ndarray, hbm_bytes: np.ndarray, clusters: Any = 1) -> int:
-    """Where the estimates are too close to tell, the work is spread over the most clusters."""
+def preferred(cycles: np.ndarray, hbm_bytes: np.ndarray) -> int:
     is_fast = cycles <= _NEARLY_AS_FAST * cycles.min()
     is_lean = hbm_bytes <= _NEARLY_AS_LITTLE * hbm_bytes[is_fast].min()
-    spread = clusters * (is_fast & is_lean)
-    return int(np.argmin(np.where(spread == spread.max(), cycles, np.inf)))
+    return int(np.argmin(np.where(is_fast & is_lean, cycles, np.inf)))
 
 
 def estimate_of(program: Program, blocking: Blocking) -> tuple[float, float]:
@@ -69,7 +67,7 @@ class Search:
             reasons = filter(None, (why_whole(self.stencil, at) for at in range(self.stencil.rank)))
             reason = next(reasons, f"no window has room for the margins of {self.time_depth or 1} iterations")
             raise NotApplicableError(f"its fields do not fit the clusters' L1, and {reason}")
-        best = found[preferred(*estimate(self.program, self.stencil, found), found.spans.prod(axis=1) * found.teams)]
+        best = found[preferred(*estimate(self.program, self.stencil, found))]
         depth = int(best.depths) if best.depths < (self.stencil.iterations or 0) else None
         return Blocking(self.stencil, tuple(best.tiles.tolist()), tuple(best.spans.tolist()), int(best.teams), depth)
 
@@ -98,7 +96,9 @@ class Search:
             halos = ((spans - 1) * widths / self.whole).sum(axis=1)
             is_lean = halos <= _MOST_HALO * halos[grids.sum(axis=1) == grids[0].sum()].max()
             allowed &= is_lean | ~(allowed & is_lean).any()
-        return found[allowed]
+        cycles = np.where(allowed, estimate(self.program, self.stencil, found)[0], np.inf)
+        is_full = allowed & (spans.prod(axis=1) == self.clusters) & (cycles <= _FULL_MESH * cycles.min())
+        return found[is_full if is_full.any() else allowed]
 
     def _fits(self, tiles: np.ndarray) -> np.ndarray:
         needed = sum(field_bytes(self.stencil, tiles).values()) + other_bytes(self.program, self.stencil, tiles)

@@ -24,6 +24,7 @@ from softhier.ir.blocks import (
 from softhier.ir.indices import Ranges
 from softhier.ir.program import Program
 from softhier.ir.target import Remark
+from softhier.ir.values import NARROW_FLOATS
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.memory.windows import irregular_index
 from softhier.transformations.products import suited_product
@@ -99,7 +100,7 @@ class ToTasks(Step):
             product = suited_product(kernel, program.machine)
             if self.keep_kernels or kernel.is_tiled or irregular_index(kernel):
                 return False
-            if product and ((product.groups.m and product.groups.n) or kernel.value.dtype == "float16"):
+            if product and ((product.groups.m and product.groups.n) or kernel.value.dtype in NARROW_FLOATS):
                 return False
         with contextlib.suppress(NotApplicableError):
             return not (kernels and is_counted(loop) and time_loop(program, loop, ranges))

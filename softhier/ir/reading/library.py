@@ -27,7 +27,7 @@ from softhier.ir.reading.regions import Region
 from softhier.ir.reading.scope import Scope
 from softhier.ir.storage import dace_type, type_of
 from softhier.ir.user_node import UserCall
-from softhier.ir.values import USER_PREFIX, Access, Operation, Value, is_float, reads
+from softhier.ir.values import USER_PREFIX, Access, Operation, Value, identity, is_float, largest, reads
 
 
 class _Call:
@@ -195,13 +195,10 @@ def _read_reduce(call: _Call) -> Blocks:
         target = call.result(kept)
         steps = in_order(scope.assign(target, scope.resolved(call.node.wcr, target, value), axes), chosen)
         return (steps,) if start is None else (scope.assign(target, start, kept), steps)
-    if (
-        combine in ("min", "max")
-        and is_float(call.dtype)
-        and start is not None
-        and abs(start) >= float(np.finfo(call.dtype).max)
-    ):
-        start = math.copysign(math.inf, start)  # DaCe starts from the largest finite number.
+    if combine in ("min", "max") and is_float(call.dtype) and start is not None and abs(start) >= largest(call.dtype):
+        start = math.copysign(
+            identity(combine, call.dtype).number.real, start
+        )  # DaCe starts from the largest finite number.
     return call.reduce(kept, chosen, typed(value, "bool") if call.dtype == "bool" else value, combine, start)
 
 

@@ -20,6 +20,7 @@ static struct {
     int64_t block_rows, first_row, rows; /* of a job by blocks: the most in one, and this block's */
     bool is_used[SH_VECTOR_OPERANDS][2];
     char *origin[SH_VECTOR_OPERANDS];
+    Span undefined[SH_VECTOR_REGISTERS]; /* what a register was loaded from, if it may only be stored again */
 } strip;
 
 /* Room for every register at its longest, and for one more that holds a scalar operand. */
@@ -44,12 +45,20 @@ static void check_inside_strip(void)
         fault("a vector instruction stands outside a strip function");
 }
 
-static sh_value *vector_register(int number)
+static sh_value *any_register(int number)
 {
     check_inside_strip();
     if (number < 0 || number >= strip.job->registers)
         fault("the vector job has %d registers, but uses number %d", strip.job->registers, number);
     return register_file + number * strip.capacity;
+}
+
+static sh_value *vector_register(int number)
+{
+    sh_value *values = any_register(number);
+    if (strip.undefined[number].rows)
+        check_defined(self, &strip.undefined[number]);
+    return values;
 }
 
 static int64_t beats(sh_type type)
@@ -136,55 +145,62 @@ static char *strip_start(int number)
     return strip.origin[number] + strip_index(operand) * type_bytes(operand->buffer->type);
 }
 
-/* Checks the strip's own elements, since a later plane may read what an earlier one wrote. */
-static void track_strip(int number, int64_t length, Use use)
-{
-    const sh_operand *operand = &strip.job->operands[number];
-    int64_t size = type_bytes(operand->buffer->type), step = llabs(operand->col_stride) * size;
-    int64_t first = strip_index(operand) + sh_min(0, (length - 1) * operand->col_stride);
-    Span span = {operand->buffer, operand->buffer->offset + first * size, step ? length : 1, size, step};
-    if (use == READS)
-        check_defined(self, &span);
-    else
-        mark_written(self, &span);
-    counters.memory_bytes[machine.vector_memory] += length * size;
-}
-
-static void access_operand(int number, int data, Use use)
+/* Each strip's own elements are checked, since a later plane may read what an earlier one wrote. */
+static Span touch_strip(int number, int64_t length, Use use)
 {
     const sh_operand *operand = use_operand(number, use);
-    track_strip(number, strip.length, use);
-    int64_t dense = beats(operand->buffer->type);
-    issue_access(data, operand->col_stride == 1 ? dense : strip.length, use); /* scattered elements go one by one */
+    int64_t size = type_bytes(operand->buffer->type), step = llabs(operand->col_stride) * size;
+    int64_t first = strip_index(operand) + sh_min(0, (length - 1) * operand->col_stride);
+    counters.memory_bytes[machine.vector_memory] += length * size;
+    return (Span){operand->buffer, operand->buffer->offset + first * size, step ? length : 1, size, step};
+}
+
+static Span access_operand(int number, int data, Use use)
+{
+    Span span = touch_strip(number, strip.length, use);
+    bool is_dense = strip.job->operands[number].col_stride == 1;
+    int64_t dense = beats(span.buffer->type);
+    issue_access(data, is_dense ? dense : strip.length, use); /* scattered elements go one by one */
+    return span;
 }
 
 sh_value sh_vfirst(int number)
 {
-    sh_type type = use_operand(number, READS)->buffer->type;
+    Span span = touch_strip(number, 1, READS);
     sh_value value = {0};
-    track_strip(number, 1, READS);
+    check_defined(self, &span);
     issue_scalar(machine.scalar_load_cycles);
     if (!machine.timing_only)
-        load_values(&value, strip_start(number), type, 1, 1);
+        load_values(&value, strip_start(number), span.buffer->type, 1, 1);
     return value;
 }
 
 void sh_vload(int to, int number)
 {
-    sh_value *result = vector_register(to);
-    access_operand(number, to, READS);
-    const sh_operand *operand = &strip.job->operands[number];
+    sh_value *result = any_register(to);
+    Span span = access_operand(number, to, READS);
+    sh_int stride = strip.job->operands[number].col_stride;
+    strip.undefined[to] = is_defined(self, &span) ? (Span){0} : span;
+    if (stride < 1)
+        vector_register(to);
     if (!machine.timing_only)
-        load_values(result, strip_start(number), operand->buffer->type, strip.length, operand->col_stride);
+        load_values(result, strip_start(number), span.buffer->type, strip.length, stride);
 }
 
+/* A plain copy passes on what is undefined, as the DMA does. */
 void sh_vstore(int number, int from)
 {
-    const sh_value *values = vector_register(from);
-    access_operand(number, from, WRITES);
-    const sh_operand *operand = &strip.job->operands[number];
+    const sh_value *values = any_register(from);
+    Span span = access_operand(number, from, WRITES);
+    sh_int stride = strip.job->operands[number].col_stride;
+    if (stride < 1)
+        vector_register(from);
+    if (strip.undefined[from].rows)
+        mark_copied(self, &span, self, &strip.undefined[from]);
+    else
+        mark_written(self, &span);
     if (!machine.timing_only)
-        store_values(strip_start(number), values, operand->buffer->type, strip.length, operand->col_stride);
+        store_values(strip_start(number), values, span.buffer->type, strip.length, stride);
 }
 
 static sh_value *filled(sh_value *values, sh_type type, sh_value value)
@@ -293,11 +309,11 @@ void sh_vreduce_into(sh_op op, sh_type type, int number, int a)
     sh_value total = reduced(op, type, sh_vfirst(number), a, a);
     if (!strip.has_whole_rows)
         fault("a vector job reduces into an operand, but its units may share a row");
-    const sh_operand *operand = use_operand(number, WRITES);
-    track_strip(number, 1, WRITES);
+    Span span = touch_strip(number, 1, WRITES);
+    mark_written(self, &span);
     issue_access(a, 1, WRITES);
     if (!machine.timing_only)
-        store_values(strip_start(number), &total, operand->buffer->type, 1, 1);
+        store_values(strip_start(number), &total, span.buffer->type, 1, 1);
 }
 
 void sh_vselect(sh_type type, int to, int condition, int a, int b)

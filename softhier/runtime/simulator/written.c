@@ -137,14 +137,18 @@ static void check_written(const Cluster *cluster, const Shadow *shadow, const Sp
               span->buffer->name, cluster->row, cluster->col);
 }
 
-void check_defined(const Cluster *cluster, const Span *span)
+bool is_defined(const Cluster *cluster, const Span *span)
 {
     const Shadow *shadow = shadow_of(cluster, span->buffer);
     check_written(cluster, shadow, span);
-    int64_t element = find_element(shadow->undefined, span, true);
-    if (element >= 0)
-        fault("element %" PRId64 " of %s is read, but comes from a part of HBM that was never written", element,
-              span->buffer->name);
+    return find_element(shadow->undefined, span, true) < 0;
+}
+
+void check_defined(const Cluster *cluster, const Span *span)
+{
+    if (!is_defined(cluster, span))
+        fault("element %" PRId64 " of %s is read, but comes from a part of HBM that was never written",
+              find_element(shadow_of(cluster, span->buffer)->undefined, span, true), span->buffer->name);
 }
 
 void mark_copied(const Cluster *receiver, const Span *to, const Cluster *sender, const Span *from)
@@ -152,10 +156,10 @@ void mark_copied(const Cluster *receiver, const Span *to, const Cluster *sender,
     Shadow source = *shadow_of(sender, from->buffer);
     if (on_chip(from))
         check_written(sender, &source, from);
-    bool is_defined = find_element(source.undefined, from, true) < 0 &&
+    bool is_whole = find_element(source.undefined, from, true) < 0 &&
                       (on_chip(from) || find_element(source.written, from, false) < 0);
     mark_written(receiver, to);
-    if (is_defined)
+    if (is_whole)
         return;
 
     Shadow *target = shadow_of(receiver, to->buffer);

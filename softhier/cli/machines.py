@@ -1,0 +1,41 @@
+"""softhier-machines: the presets, and what one machine is."""
+
+import json
+
+import click
+
+from softhier.arch import load_machine, preset_names
+from softhier.cli.failing import failing_cleanly
+from softhier.cli.loading import parse_changes
+from softhier.errors import ArgumentError
+from softhier.report.machines import as_toml, peak_rates, summary_rows
+from softhier.report.outcome import FORMAT_VERSION, print_table
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.argument("arch", required=False, metavar="[NAME|FILE]")
+@click.option("--set", "changes", metavar="KEY=VALUE", multiple=True, help="Change one key of the machine.")
+@click.option("--toml", "wants_toml", is_flag=True, help="Print the machine as a file that sets every key.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the table.")
+@click.version_option(package_name="softhier")
+def main(arch: str | None, changes: tuple[str, ...], wants_toml: bool, as_json: bool) -> None:
+    """List the presets, or check one machine and print it with its peak rates."""
+    with failing_cleanly():
+        if wants_toml and as_json:
+            raise ArgumentError("--toml and --json each print all there is: drop one of the two")
+        if arch is None and (changes or wants_toml):
+            raise ArgumentError("--set and --toml are for one machine: name a preset or a file")
+        machine = None if arch is None else load_machine(arch, parse_changes(changes))
+    if machine is None:
+        presets = {name: load_machine(name).description for name in preset_names()}
+        if as_json:
+            print(json.dumps({"format": FORMAT_VERSION, "presets": presets}, indent=2))
+        else:
+            print_table("Presets", presets.items())
+    elif as_json:
+        fields = {"machine": machine.model_dump(), "peaks_per_cycle": peak_rates(machine)}
+        print(json.dumps({"format": FORMAT_VERSION, **fields}, indent=2))
+    elif wants_toml:
+        print(as_toml(machine))
+    else:
+        print_table(": ".join(filter(None, (machine.name, machine.description))), summary_rows(machine))
