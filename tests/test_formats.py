@@ -36,7 +36,9 @@ def hard_to_round(name, wide):
     values = np.concatenate([[2 * values[0] - values[1]], values, [2 * values[-1] - values[-2]]])
     ties = ((values[1:] + values[:-1]) / 2).astype(wide)
     specials = [np.inf, -np.inf, np.nan, -0.0, 1e38, -1e-42]
-    return np.concatenate([values, ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf), specials]).astype(wide)
+    return np.concatenate([values, ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf), specials]).astype(
+        wide
+    )
 
 
 def rounding(name, wide):
@@ -132,14 +134,14 @@ def test_reductions_and_functions_match_the_original(name):
 
     @dace.program
     def rows(x: narrow[M, N], scale: narrow):
-        return np.sum(x, axis=1), np.max(x, axis=0), np.min(x), np.exp(x * scale), np.where(x > 0, x, 0)
+        return np.sum(x, axis=1), np.max(x, axis=0), np.min(x), np.mean(x + 2), np.exp(x * scale), np.where(x > 0, x, 0)
 
     x = np.random.default_rng(2).uniform(-1, 1, (9, 700)).astype(name)
     kernel = softhier.compile(rows)
-    sums, peaks, least, *_ = kernel(x, 0.5)
+    sums, peaks, least, mean, *_ = kernel(x, 0.5)
     np.testing.assert_array_equal(sums, x.astype(np.float64).sum(axis=1).astype(name))
     np.testing.assert_array_equal(peaks, x.max(axis=0))
-    assert least == x.min()
+    assert (least, mean) == (x.min(), 2)
     softhier.verify(rows, kernel, x=x)
 
 

@@ -10,6 +10,7 @@ from dace.frontend.python.newast import ProgramVisitor
 from dace.frontend.python.replacements.reduction import reduce
 
 from softhier.ir.storage import dace_type, type_of
+from softhier.ir.values import NARROW_FLOATS, is_float, largest
 
 Axes = int | Sequence[int] | None
 
@@ -61,13 +62,19 @@ class _Builder:
         state = self.visitor._add_state("reduce")
         return reduce(self.visitor, self.sdfg, state, f"lambda x, y: {combine}", name, axis=self.axes, identity=start)
 
-    def finished(self, name: str, keepdims: bool, code: str = "__x") -> str:
+    def finished(self, name: str, keepdims: bool, code: str = "__x", dtype: str = "") -> str:
         shown = [None if at in self.axes else at for at in range(len(self.shape))] if keepdims else self.kept
         is_ready = code == "__x" and not keepdims
-        return name if is_ready else self.mapped(code, type_of(self.sdfg.arrays[name]), shown, x=(name, self.kept))
+        return (
+            name
+            if is_ready
+            else self.mapped(code, dtype or type_of(self.sdfg.arrays[name]), shown, x=(name, self.kept))
+        )
 
     def limit(self, kind: str) -> Any:
         """Where a minimum or a maximum starts."""
+        if is_float(self.dtype):
+            return largest(self.dtype) * (1 if kind == "min" else -1)
         own = dace_type(self.dtype)
         return dace.dtypes.max_value(own) if kind == "min" else dace.dtypes.min_value(own)
 
@@ -85,8 +92,11 @@ def _plain(function: Callable[..., Any], combine: str, start: int) -> Callable[.
         build = _Builder(visitor, a, axis)
         wanted = np.dtype(getattr(dtype, "type", dtype) or function(np.ones(1, build.dtype)).dtype).name
         count = math.prod(build.shape[at] for at in build.axes)
-        code = f"__x / dace.{wanted}({dace.symbolic.symstr(count)})" if function is np.mean else "__x"
-        return build.finished(build.reduced(build.converted(wanted), combine, start), keepdims, code)
+        if function is not np.mean:
+            return build.finished(build.reduced(build.converted(wanted), combine, start), keepdims)
+        wide = "float32" if wanted in NARROW_FLOATS else wanted  # Neither the sum nor the count need fit a narrow one.
+        code = f"dace.{wanted}(__x / dace.{wide}({dace.symbolic.symstr(count)}))"
+        return build.finished(build.reduced(build.converted(wide), combine, start), keepdims, code, wanted)
 
     return replacement
 
