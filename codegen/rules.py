@@ -182,6 +182,8 @@ class Rules:
             value = scalar(whole, loads.__getitem__, self.index)
             if statement.target == CONTROL:
                 self.code.add(f"{self.code.names[CONTROL]} = {value};")
+            elif isinstance(whole, Read):
+                self.code.call("sh_assign", self._at(statement.target), self._at(whole.access))
             else:
                 self.code.call("sh_store", self._at(statement.target), value)
 

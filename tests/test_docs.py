@@ -1,6 +1,7 @@
 """The manual's code runs, and prints what the manual says."""
 
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +18,7 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", [f"docs/{name}.md" for name in ("tutorial", "new-dataflow", "python", "programs", "fusion")]
+    "page", [f"docs/{name}.md" for name in ("tutorial", "new-dataflow", "python", "programs", "fusion", "formats")]
 )
 def test_a_pages_python_prints_its_text(page):
     Path("session.py").write_text("\n".join(blocks(page, "python")))
@@ -31,6 +32,15 @@ def test_the_readme_shows_the_real_output():
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     # The last line has the rounding error, whose digits depend on the host.
     assert printed.splitlines()[:-1] == blocks("README.md", "text")[0].splitlines()[:-1]
+
+
+def test_the_new_machine_is_as_its_page_says():
+    Path("edge.toml").write_text("\n".join(blocks("docs/new-machine.md", "toml")))
+    Path("samples").symlink_to(ROOT / "samples")
+    for command, shown in zip(*(blocks("docs/new-machine.md", kind) for kind in ("sh", "text")), strict=True):
+        name, *arguments = shlex.split(command)
+        done = subprocess.run([Path(sys.executable).with_name(name), *arguments], capture_output=True, text=True)
+        assert set(shown.splitlines()) <= set((done.stdout + done.stderr).splitlines())
 
 
 def test_the_machine_page_has_a_valid_example_and_every_key():

@@ -24,6 +24,14 @@ CASES = {
     "through-hbm": (programs.jacobi, machine(mesh__x=2, mesh__y=1), "direct", (4, 5), {"M": 12, "N": 15, "T": 2}),
     "element-wise": (programs.axpy, machine(), None, (7,), {"N": 303}),
     "two-kernels": (programs.layer, machine(), None, (), {"M": 20, "N": 33, "K": 9}),
+    "buffers": (
+        programs.layer,
+        machine("cube-8", buffers__l0a__bytes=1024, buffers__ub__bytes=2048),
+        None,
+        (20, 24, 16),
+        {"M": 50, "N": 130, "K": 41},
+    ),
+    "no-mmu": (programs.matmul, machine("wafer-16x16", mesh__x=3, mesh__y=2), None, (), {"M": 20, "N": 33, "K": 19}),
 }
 
 
@@ -58,5 +66,6 @@ def test_every_step_applies_as_a_dace_transformation():
     assert sdfg.apply_transformations(Bind, {"sizes": sizes}) == 1
     assert sdfg.apply_transformations(Tile, {"sizes": [4, 4, 4]}) == 1
     applied = {step.name: sdfg.apply_transformations_repeated(type(step)) for step in default_pipeline()[5:]}
-    assert applied == dict.fromkeys(applied, 1) | {"to-vector": 0}
+    idle = "to-vector", "keep-sums", "place-buffers", "transfers"
+    assert applied == dict.fromkeys(applied, 1) | dict.fromkeys(idle, 0)
     assert simulate(programs.matmul, sdfg).kernels[0].tile == (4, 4, 4)

@@ -2,7 +2,9 @@
 
 import pytest
 
+from softhier import load_machine
 from softhier.execution import Executable
+from softhier.report.machines import peak_rates
 
 import layers
 import programs
@@ -43,6 +45,15 @@ def test_attention_keeps_the_matrix_units_busy_beside_the_vector_units():
 def test_bias_and_relu_add_little_to_a_product(size):
     sizes = dict.fromkeys("MNK", size)
     assert timed(programs.layer, **sizes).cycles <= 1.1 * timed(programs.matmul, **sizes).cycles
+
+
+def test_buffers_keep_the_matrix_units_busy():
+    assert timed(programs.matmul_half, arch="cube-8", M=1024, N=1024, K=1024).mmu_utilization >= 0.8
+
+
+def test_products_without_a_matrix_unit_come_near_the_vector_units_bound():
+    peak = peak_rates(load_machine("wafer-16x16"))["vector_ops"]["float32"]
+    assert 0.7 * peak * timed(programs.matmul, arch="wafer-16x16", M=256, N=256, K=256).cycles <= 256**3
 
 
 def test_streaming_comes_near_the_bandwidth_of_hbm():

@@ -169,6 +169,7 @@ typedef union {
 
 sh_value sh_load(sh_place from);
 void sh_store(sh_place to, sh_value value);
+void sh_assign(sh_place to, sh_place from); /* a load and a store of one type, whose value may be undefined */
 sh_value sh_unary(sh_op op, sh_type type, sh_value a);
 sh_value sh_binary(sh_op op, sh_type type, sh_value a, sh_value b);
 sh_value sh_select(sh_value condition, sh_value a, sh_value b);

@@ -7,7 +7,7 @@ import re
 
 _LEAD = re.compile(r"^ +(?:if \(|const sh_int \w+ = |return |(?=sh_\w+\())", re.MULTILINE)  # of an expression
 # A pop is no instruction, and the cost of an access to elements includes their address.
-_FREE = re.compile(r"sh_(?:pop|store|v(?!ector)\w+)\(")
+_FREE = re.compile(r"sh_(?:pop|store|assign|v(?!ector)\w+)\(")
 _PUNCTUATION = re.compile(r"/\*.*?\*/|[(){},;]")
 _OPERATOR = re.compile(r" (?:[-+*/%<>]|[<>=!]=|<<|&&|\|\|) ")
 _PRODUCT = re.compile(r"(\w*) \* ")

@@ -15,7 +15,7 @@ def saved(preset="softhier-4x4", more="", **changes):
 
 @pytest.mark.parametrize("preset", ["softhier-4x4", "softhier-noc512", "softhier-noc1024", "softhier-32x32"])
 def test_a_preset_survives_softhiers_own_format(preset):
-    free = {"name": True, "flex": True, "hbm": {"bytes"}, "noc": {"reduction"}}
+    free = {"name": True, "description": True, "flex": True, "hbm": {"bytes"}, "noc": {"reduction"}}
     found, wanted = (load_machine(arch).model_dump(exclude=free) for arch in (saved(preset), preset))
     if wanted["vector"]:  # As with the network's, the file does not say whether the units' reductions are used.
         wanted["vector"]["float_operations"] = [

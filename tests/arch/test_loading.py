@@ -8,7 +8,8 @@ from helpers import machine
 
 def test_the_presets_differ_in_what_their_units_take():
     generic, real = (load_machine(name).model_dump() for name in ("generic-4x4", "softhier-4x4"))
-    assert {key for key in generic if generic[key] != real[key]} == {"name", "mmu", "transposer", "vector", "noc"}
+    differing = {key for key in generic if generic[key] != real[key]}
+    assert differing == {"name", "description", "mmu", "transposer", "vector", "noc"}
     assert "float32" in generic["mmu"]["formats"]
     assert "float32" not in real["mmu"]["formats"]
 
@@ -37,7 +38,10 @@ def test_a_file_extends_another_relative_to_itself(tmp_path):
         ({"l1.bytes": 100}, "must exceed reserved_bytes"),
         ({"hbm.channels.west": 3}, "multiple of channels_per_controller"),
         ({"vector.memory": "l2"}, "vector.memory names the memory l2"),
-        ({"buffers.l0": {"bytes": 64, "bytes_per_cycle": 8}}, "neither from hbm to l0 nor back"),
+        ({"buffers.l0": {"bytes": 64, "bytes_per_cycle": 8}}, "buffers.l0 is unreachable"),
+        ({"l1.bytes": "384 KB"}, "KiB"),
+        ({"mesh.x": 65}, "mesh.x should be less than or equal to 64"),
+        ({"routes": [["hbm", "l1"]]}, "no route from l1 to hbm"),
     ],
 )
 def test_a_wrong_key_or_value_is_named(changes, message):
@@ -63,13 +67,35 @@ def test_a_wrong_file_is_named(tmp_path, text, message):
     assert message in str(refusal.value)
 
 
+@pytest.mark.parametrize("size", ["393216", "393_216", "384 KiB", '"384 KiB"', "'384KiB'", "0.375 MiB  # 1 GiB"])
+def test_a_size_may_have_a_unit(tmp_path, size):
+    (tmp_path / "m.toml").write_text(f'extends = "cube-8"\ndescription = "l1 = 1 MiB"\n[l1]\nbytes = {size}\n')
+    assert (load_machine("m.toml").l1.bytes, load_machine("m.toml").description) == (393216, "l1 = 1 MiB")
+
+
+def test_the_file_that_set_a_wrong_key_is_named(tmp_path):
+    (tmp_path / "base.toml").write_text('extends = "cube-8"\nbuffers.ub.bytes = -1\n')
+    (tmp_path / "top.toml").write_text('extends = "base.toml"\nmesh.x = 2\n')
+    with pytest.raises(SoftHierError, match=r"^base\.toml: buffers\.ub\.bytes should be greater than 0"):
+        load_machine("top.toml")
+
+
 def test_routes_lead_through_further_memories():
-    deep = machine(
-        buffers__l0={"bytes": 4096, "bytes_per_cycle": 64}, routes=[["hbm", "l1"], ["l1", "l0"], ["l1", "hbm"]]
-    )
-    assert deep.route("hbm", "l0") == ["hbm", "l1", "l0"]
-    with pytest.raises(SoftHierError, match="no route from l0 to hbm"):
-        deep.route("l0", "hbm")
+    cube = machine("cube-8")
+    assert cube.route("l0c", "l0a") == ("l0c", "ub", "l1", "l0a")
+    with pytest.raises(SoftHierError, match="no route from l0a to hbm"):
+        cube.route("l0a", "hbm")
+
+
+@pytest.mark.parametrize("route", [("l1", "l0a"), ("l1", "l0b"), ("l0c", "ub")])
+def test_a_missing_route_is_refused_with_both_memories(route):
+    with pytest.raises(SoftHierError, match="no route from {} to {}".format(*route)):
+        machine("cube-8", routes=[found for found in machine("cube-8").routes if found != route])
+
+
+@pytest.mark.parametrize("name", ["cube-8", "wafer-16x16"])
+def test_a_preset_without_measurements_says_so(name):
+    assert "not calibrated" in load_machine(name).description
 
 
 @pytest.mark.parametrize(("rows", "nodes"), [(8, [[0, 1], [2, 3], [4, 5], [6, 7]]), (2, [[0], [0], [1], [1]])])

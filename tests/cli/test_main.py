@@ -173,3 +173,22 @@ def test_a_faulty_dataflow_file_is_refused(wish, text, message):
     result = invoke(*GEMM, "--dataflow", wish)
     assert result.exit_code == 1
     assert message in result.stderr
+
+
+def test_narrowing_reports_its_error_beside_its_cycles():
+    exact = report(*GEMM)
+    narrow = report(*GEMM, "--narrow", "int8", "--scales", "channel")
+    assert (exact["narrowing"], narrow["verified"]) == (None, True)
+    assert narrow["narrowing"]["cycles_saved"] == exact["cycles"] - narrow["cycles"]
+    assert 1e-3 < narrow["narrowing"]["relative_error"] < 2e-2
+    assert "belong to --narrow" in invoke(*GEMM, "--scales", "channel").stderr
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2"])
+@pytest.mark.parametrize("is_rounded", [True, False])
+def test_files_hold_floats_that_numpy_cannot_name(name, is_rounded):
+    Path("twice.py").write_text(HEADER + DOUBLE.format(name="twice").replace("float32", name).replace("file", "x"))
+    values = np.linspace(-3, 3, 11, dtype=np.float32)
+    np.savez("in.npz", x=values.astype(name) if is_rounded else values)
+    report("twice.py", "--inputs", "in.npz", "--outputs", "out.npz")
+    np.testing.assert_equal(np.load("out.npz")["x"], 2 * values.astype(name).astype(np.float32))

@@ -69,6 +69,11 @@ FAULTS = {
         f"sh_copy(sh_at(a, 0), sh_at(blank, 0), 1, 64); {WAIT} sh_load(sh_at(a, 5)); }}",
         "element 5 of a is read, but comes from a part of HBM that was never written",
     ),
+    "assigned from HBM that was never written": (
+        f"{READY} ON(0, 0) {{ sh_copy(sh_at(a, 0), sh_at(blank, 0), 1, 64); {WAIT}"
+        "sh_assign(sh_at(b, 1), sh_at(a, 5)); sh_load(sh_at(b, 1 <+ 1>)); }",
+        "element 1 of b is read, but comes from a part of HBM",
+    ),
     "read during a load": (
         f"{LOAD} <{WAIT}> sh_load(sh_at(a, 7));",
         "a of cluster (0,0) is read while the DMA transfer",
@@ -157,7 +162,7 @@ def test_a_deadlock_shows_the_cycle_of_waits():
     [
         ("ON(1, 2) sh_barrier();", "waits for a barrier, and so for cluster (0,0)\n  which has finished"),
         (f"ON(0, 0) {{ {receive(2, 1)} }}", "waits for a tile on tiles, and so for cluster (2,1)"),
-        ("sh_load(sh_at(far, 0));", "the scalar core reaches only L1"),
+        ("sh_load(sh_at(far, 0));", "the scalar core reaches only l1"),
         ("sh_copy(sh_at(far, 0), sh_at(far, 9), 1, 1);", "both in HBM"),
         ("sh_grant(&tiles, 4, 0);", "there is no cluster (4,0)"),
         ("__builtin_trap();", "the simulated program crashed"),

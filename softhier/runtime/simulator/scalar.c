@@ -5,12 +5,13 @@
 #include "formats.h"
 #include "machine.h"
 #include "profile.h"
+#include "written.h"
 
 static Span access_element(sh_place place, Use use, Cycle cycles)
 {
     int memory = memory_of(place.buffer) == machine.vector_memory ? machine.vector_memory : L1;
     Span span = span_in(memory, place, 1, 1, "the scalar core");
-    compute_with(&span, use, SH_CONTROL);
+    check_free(self, &span, use, SH_CONTROL);
     charge_scalar_work(cycles);
     count_bytes(&span);
     return span;
@@ -20,16 +21,33 @@ sh_value sh_load(sh_place from)
 {
     Span span = access_element(from, READS, machine.scalar_load_cycles);
     sh_value value = {0};
+    check_defined(self, &span);
     if (!machine.timing_only)
         load_values(&value, contents(self, &span), from.buffer->type, 1, 1);
     return value;
 }
 
-void sh_store(sh_place to, sh_value value)
+static Span access_target(sh_place to)
 {
     Cycle detour = is_float(to.buffer->type) ? machine.control_float_store_cycles : 0;
-    Span span = access_element(to, WRITES, machine.scalar_store_cycles + detour);
     note_computed();
+    return access_element(to, WRITES, machine.scalar_store_cycles + detour);
+}
+
+void sh_assign(sh_place to, sh_place from)
+{
+    Span source = access_element(from, READS, machine.scalar_load_cycles), target = access_target(to);
+    if (to.buffer->type != from.buffer->type)
+        fault("an assignment cannot convert %s to %s", from.buffer->name, to.buffer->name);
+    mark_copied(self, &target, self, &source);
+    if (!machine.timing_only)
+        memmove(contents(self, &target), contents(self, &source), source.row_bytes);
+}
+
+void sh_store(sh_place to, sh_value value)
+{
+    Span span = access_target(to);
+    mark_written(self, &span);
     if (!machine.timing_only)
         store_values(contents(self, &span), &value, to.buffer->type, 1, 1);
 }

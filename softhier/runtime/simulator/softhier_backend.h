@@ -37,6 +37,7 @@ void sh_note_arithmetic(int operators, int products, int divisions); /* for sim/
 #define sh_await(...) SH_NOTED(sh_await(__VA_ARGS__))
 #define sh_vector_by_blocks(...) SH_NOTED(sh_vector_by_blocks(__VA_ARGS__))
 #define sh_load(...) SH_NOTED(sh_load(__VA_ARGS__))
+#define sh_assign(...) SH_NOTED(sh_assign(__VA_ARGS__))
 #define sh_store(...) SH_NOTED(sh_store(__VA_ARGS__))
 #define sh_vector(...) SH_NOTED(sh_vector(__VA_ARGS__))
 #define sh_vector_by_rows(...) SH_NOTED(sh_vector_by_rows(__VA_ARGS__))

@@ -57,6 +57,7 @@ SH_INLINE sh_int sh_gv_mod(sh_int a, sh_int b) { return b & (b - 1) ? a - sh_gv_
 #define sh_wait_mmu() SH_CONTROL(sh_gv_wait_mmu())
 #define sh_transpose(...) SH_CONTROL(sh_gv_transpose(__VA_ARGS__))
 #define sh_wait_transposer() SH_CONTROL(sh_gv_wait_transposer())
+#define sh_assign(to, from) sh_store(to, sh_load(from))
 #define sh_store(...) SH_CONTROL(sh_gv_store(__VA_ARGS__))
 
 #endif
