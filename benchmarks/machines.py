@@ -43,7 +43,8 @@ def main() -> None:
     for arch, dtype, size in PRODUCTS:
         machine = softhier.load_machine(arch)
         cycles = timed(product(dtype, size), machine, {}).cycles
-        peak = peak_rates(machine)["mmu_macs" if machine.mmu else "vector_ops"][dtype]
+        peaks = peak_rates(machine)
+        peak = peaks["mmu_macs"][dtype] if machine.mmu else peaks["vector_ops"]["float32"]  # the type of the sums
         print_row(arch, f"{size}^3 in {dtype}", cycles, f"{math.pow(size, 3) / peak / cycles:.1%}")
     for name in ("attention.py", "encoder.py"):
         loaded = load_program(SAMPLES / name, None)
