@@ -11,16 +11,19 @@ from softhier.execution import Report
 from softhier.kernel.compiling import Kernel, compile
 from softhier.kernel.user_operations import vector_operation
 from softhier.kernel.verifying import verify
+from softhier.searching.entry import SearchResult, search
 
 __all__ = [
     "Kernel",
     "Machine",
     "MismatchError",
     "Report",
+    "SearchResult",
     "SoftHierError",
     "compile",
     "generate_c",
     "load_machine",
+    "search",
     "transformations",
     "vector_operation",
     "verify",

@@ -15,6 +15,10 @@ class MachineError(SoftHierError):
     """A machine description cannot be read, or describes no possible machine."""
 
 
+class UnknownKeyError(MachineError):
+    """A machine description has a key that means nothing."""
+
+
 class ArgumentError(SoftHierError):
     """A size, an array or an option is missing or wrong."""
 

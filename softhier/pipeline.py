@@ -32,7 +32,7 @@ _STEPS: dict[str, type[Step]] = {
         steps.Synchronize,
     )
 }
-_ALL_STEPS: dict[str, type[Step]] = {steps.Narrow.name: steps.Narrow, **_STEPS}
+_ALL_STEPS: dict[str, type[Step]] = {steps.Narrow.name: steps.Narrow, steps.Pin.name: steps.Pin, **_STEPS}
 _STEP = re.compile(r"\s*([\w-]+)\s*(?:\{([^{}]*)\})?\s*(?:,|$)")
 
 

@@ -31,6 +31,7 @@ from softhier.transformations.memory.synchronize import Synchronize
 from softhier.transformations.narrow import Narrow
 from softhier.transformations.residence.keep_on_chip import KeepOnChip
 from softhier.transformations.tasks.to_tasks import ToTasks
+from softhier.transformations.tiling.pin import Pin
 from softhier.transformations.tiling.tile import Tile
 from softhier.transformations.units.to_mmu import ToMmu
 from softhier.transformations.units.to_vector import ToVector
@@ -52,6 +53,7 @@ __all__ = [
     "MemoryMoves",
     "Multicast",
     "Narrow",
+    "Pin",
     "PlaceBuffers",
     "PlaceHbm",
     "Problem",

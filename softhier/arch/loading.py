@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 
 from softhier.arch import flex
 from softhier.arch.machine import FORMAT_VERSION, Machine, Scratchpad
-from softhier.errors import MachineError, suggestion
+from softhier.errors import MachineError, UnknownKeyError, suggestion
 
 DEFAULT_PRESET = "generic-4x4"
 _PRESETS = Path(__file__).with_name("presets")
@@ -48,11 +48,12 @@ def load_machine(
         return Machine.model_validate({key: value for key, value in table.items() if not _is_absent(key, value)})
     except ValidationError as error:
         # A misspelt key is also a missing one, and the misspelling is the cause.
-        problems = [found for found in error.errors() if found["type"] == "extra_forbidden"] or error.errors()
+        unknown = [found for found in error.errors() if found["type"] == "extra_forbidden"]
         by_file: dict[str, list[str]] = {}
-        for problem in problems:
+        for problem in unknown or error.errors():
             by_file.setdefault(_culprit(layers, problem), []).append(_explain(problem))
-        raise MachineError("\n".join(f"{name}: {'; '.join(texts)}" for name, texts in by_file.items())) from None
+        message = "\n".join(f"{name}: {'; '.join(texts)}" for name, texts in by_file.items())
+        raise (UnknownKeyError if unknown else MachineError)(message) from None
 
 
 def _culprit(layers: list[Layer], problem: Mapping[str, Any]) -> str:

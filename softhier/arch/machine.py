@@ -1,7 +1,7 @@
 """What a machine is: a mesh of clusters, their memories and units, the network and the HBM."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, model_validator
 
@@ -21,6 +21,7 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=64)]
 Switch = Annotated[bool, Field(strict=True)]
 Ratio = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(strict=True, ge=0, le=1)]
+Picojoules = Annotated[float, Field(strict=True, ge=0, le=1e9)]
 Format = Literal[
     "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64",
     "float8_e4m3fn", "float8_e5m2", "bfloat16", "float16", "float32", "float64",
@@ -219,6 +220,27 @@ class Control(Section):
     float_store_cycles: Amount
 
 
+class Energy(Section):
+    mac_pj: dict[Format, Picojoules]
+    vector_op_pj: dict[Format | Literal["bool"], Picojoules]
+    scalar_op_pj: Picojoules
+    sram_byte_pj: Picojoules
+    buffer_byte_pj: dict[Name, Picojoules] = {}
+    hbm_byte_pj: Picojoules
+    byte_hop_pj: Picojoules
+    static_cluster_pj: Picojoules
+    static_multiplier_pj: Picojoules
+    static_kib_pj: Picojoules
+
+    @model_validator(mode="after")
+    def _has_every_format(self) -> Self:
+        formats = get_args(Format)
+        for key, wanted in (("mac_pj", formats), ("vector_op_pj", (*formats, "bool"))):
+            if missing := [name for name in wanted if name not in getattr(self, key)]:
+                raise ValueError(f"{key} lacks {', '.join(missing)}")
+        return self
+
+
 @dataclass(frozen=True)
 class Controller:
     """One address range of the HBM, interleaved over its channels and entered at some nodes of one edge."""
@@ -247,6 +269,7 @@ class Machine(Section):
     pipelines: Pipelines = Pipelines()
     scalar: Scalar
     control: Control
+    energy: Energy
     flex: dict[Name, Attribute] = {}
 
     @property
@@ -289,10 +312,32 @@ class Machine(Section):
         each = self.hbm.channels_per_controller * self.hbm.channel_bytes_per_cycle
         return sum(min(each, len(controller.nodes) * self.noc.link_bytes) for controller in self.controllers)
 
+    @property
+    def hbm_latency(self) -> int:
+        """From the start of a small transfer on an idle machine until its end."""
+        return self.hbm.latency_cycles + self.hbm.wake_cycles + 2 * self.dma.startup_cycles + sum(self.mesh.shape)
+
+    def byte_pj(self, memory: str) -> float:
+        energy = self.energy
+        return energy.hbm_byte_pj if memory == "hbm" else energy.buffer_byte_pj.get(memory, energy.sram_byte_pj)
+
+    @property
+    def static_pj_per_cycle(self) -> float:
+        """A vector unit counts as one multiplier for every two bytes that it takes in a cycle."""
+        energy, mmu, vector = self.energy, self.mmu, self.vector
+        multipliers = (mmu.rows * mmu.columns if mmu else 0) + (
+            vector.units * vector.bytes_per_cycle / 2 if vector else 0
+        )
+        kib = sum(memory.bytes for memory in self.scratchpads.values()) / 1024
+        each = energy.static_cluster_pj + multipliers * energy.static_multiplier_pj + kib * energy.static_kib_pj
+        return self.mesh.clusters * each
+
     @model_validator(mode="after")
     def _memories_are_connected(self) -> Self:
-        if clash := {"l1", "hbm"} & set(self.buffers):
-            raise ValueError(f"buffers.{clash.pop()} takes the name of another memory")
+        if clash := {"l1", "hbm", "mmu", "vector", "scalar", "noc", "static"} & set(self.buffers):
+            raise ValueError(f"buffers.{clash.pop()} takes a name that reports use for another component")
+        if unknown := self.energy.buffer_byte_pj.keys() - self.buffers.keys():
+            raise ValueError(f"energy.buffer_byte_pj names {unknown.pop()}, which is none of the buffers")
         used = {f"mmu.memories.{purpose}": memory for purpose, memory in self.mmu.memories} if self.mmu else {}
         used |= {"vector.memory": self.vector_memory}
         for key, memory in (*used.items(), *(("routes", memory) for route in self.routes for memory in route)):

@@ -1,4 +1,4 @@
-"""How the commands end on bad input: one message, no traceback."""
+"""What the commands say on standard error. Bad input ends them with one message, and no traceback."""
 
 import contextlib
 import sys
@@ -8,6 +8,10 @@ from typing import NoReturn
 import click
 
 from softhier.errors import SoftHierError
+
+
+def note(text: str) -> None:
+    click.echo(f"note: {text}", err=True)
 
 
 def fail(message: str) -> NoReturn:

@@ -1,6 +1,5 @@
 """What one call of softhier-opt does."""
 
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ import dace
 
 from softhier.arguments import Arrays, Signature
 from softhier.cli import loading, saving
+from softhier.cli.failing import note
 from softhier.cpu import CpuProgram
 from softhier.errors import ArgumentError
 from softhier.execution.executable import Executable, why_not_executable
@@ -16,18 +16,15 @@ from softhier.export import application_files
 from softhier.export.limits import check_exportable
 from softhier.export.record import INPUTS, check_holds_no_other_work
 from softhier.ir.identifiers import usable_in_c
-from softhier.kernel.compiling import choose_pipeline, machine_for, transformed, without_narrowing
+from softhier.kernel.compiling import machine_for, without_narrowing
 from softhier.kernel.narrowing import reference_for, with_narrowing
-from softhier.pipeline import format_pipeline, parse_sizes
+from softhier.pipeline import format_pipeline
 from softhier.report.outcome import Outcome
+from softhier.searching.request import Request
 from softhier.sim import Settings
 from softhier.sim.progress import show_progress
 from softhier.toolchain import find_compiler
-from softhier.transformations import Narrow
-
-
-def note(text: str) -> None:
-    print(f"note: {text}", file=sys.stderr)
+from softhier.workers import usable_cores
 
 
 @dataclass(frozen=True)
@@ -37,13 +34,7 @@ class Job:
     definitions: tuple[str, ...]
     arch: str | None
     changes: tuple[str, ...]
-    dataflow: str | None
-    tile: str | None
-    time_depth: int | None
-    narrow: str | None
-    operands: str | None
-    scales: str | None
-    pipeline: str | None
+    request: Request
     inputs: Path | None
     outputs: Path | None
     folder: Path | None
@@ -61,15 +52,15 @@ class Job:
             raise ArgumentError("--perturb would spoil the cycles that --export predicts: drop one of the two")
         for language in ("C",) if self.timing_only else ("C", "C++"):
             find_compiler(language)
-        tile = parse_sizes(self.tile) if self.tile is not None else ()
-        steps = choose_pipeline(self.dataflow, tile, self.time_depth, self.pipeline, self._narrowing())
         settings = Settings(self.max_cycles, self.perturb, show_progress)
         loaded = loading.load_program(self.program, self.function)
         original = loaded.sdfg
         machine = machine_for(original, self.arch, loading.parse_changes(self.changes))
         signature = Signature(original)
         given: dict[str, object] = {**loading.load_arrays(self.inputs, signature)} if self.inputs else {}
-        sizes = self._sizes(signature, given, loaded.defaults | loaded.sizes)
+        sizes = loading.chosen_sizes(
+            signature, given, loading.parse_definitions(self.definitions), loaded.defaults | loaded.sizes
+        )
         given = {name: value for name, value in loaded.defaults.items() if name not in sizes} | given
         signature.checked(given, sizes)
         stem = self.folder / usable_in_c(original.name) if self.folder else None
@@ -78,10 +69,11 @@ class Job:
         ):
             saving.check_writable(path.absolute())
 
-        sdfg = transformed(original, machine, sizes, steps)
+        mapped = self.request.mapped(original, machine, sizes, given, self.max_cycles, usable_cores(), True)
+        sdfg, steps = mapped.sdfg, mapped.steps
         unfinished = why_not_executable(sdfg)
         executable = None if unfinished else Executable(sdfg, format_pipeline(steps))
-        if unfinished and (self.pipeline is None or self.timing_only or self.export):
+        if unfinished and (self.request.pipeline is None or self.timing_only or self.export):
             raise ArgumentError(f"the graph cannot be simulated: {unfinished}")
         if executable and self.export:
             check_exportable(executable.program, executable.code, executable.arrays)
@@ -116,28 +108,7 @@ class Job:
         title = f"{original.name} on {machine.name}" + "".join(
             f", {name}={value}" for name, value in sorted(sizes.items())
         )
-        return Outcome(title, format_pipeline(steps), report, comparison)
-
-    def _narrowing(self) -> Narrow | None:
-        if self.narrow is None and (self.operands or self.scales):
-            raise ArgumentError("--operands and --scales belong to --narrow: add it, as in --narrow int8")
-        options = {"format": self.narrow, "operands": self.operands or "", "scales": self.scales or ""}
-        return None if self.narrow is None else Narrow(**options)
-
-    def _sizes(
-        self, signature: Signature, given: Mapping[str, object], suggested: Mapping[str, object]
-    ) -> dict[str, int]:
-        names = signature.open_sizes | signature.bound_sizes.keys()
-        defined = loading.parse_definitions(self.definitions)
-        for name in sorted(defined.keys() - names):
-            note(f"-D {name} is ignored: the program has no such size")
-            del defined[name]
-        sizes = signature.sizes(given, defined)
-        sizes = signature.sizes({name: suggested[name] for name in (names - sizes.keys()) & suggested.keys()}, sizes)
-        if missing := sorted(names - sizes.keys()):
-            flags = " ".join(f"-D {name}=64" for name in missing)
-            raise ArgumentError(f"the program leaves {' and '.join(missing)} open: add a value, as in {flags}")
-        return sizes
+        return Outcome(title, format_pipeline(steps), report, comparison, mapped.search)
 
     def _inputs(self, signature: Signature, given: Mapping[str, object], sizes: Mapping[str, int]) -> Arrays:
         if self.inputs and (missing := [name for name in signature.inputs if name not in {*given, *sizes}]):

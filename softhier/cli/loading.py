@@ -13,6 +13,7 @@ import numpy as np
 from dace.frontend.python.parser import DaceProgram
 
 from softhier.arguments import Signature
+from softhier.cli.failing import note
 from softhier.errors import ArgumentError, suggestion
 from softhier.ir.storage import type_of
 from softhier.ir.values import ML_FLOATS, size_of
@@ -86,14 +87,31 @@ def parse_definitions(texts: Iterable[str]) -> dict[str, int]:
     return sizes
 
 
+def parse_value(text: str) -> object:
+    """TOML, or else the text itself."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return {"true": True, "false": False}.get(text.lower(), text)
+
+
 def parse_changes(texts: Iterable[str]) -> dict[str, object]:
-    changes: dict[str, object] = {}
-    for key, value in _pairs("--set", texts, "mesh.x=8"):
-        try:
-            changes[key] = tomllib.loads(f"value = {value}")["value"]
-        except tomllib.TOMLDecodeError:
-            changes[key] = {"true": True, "false": False}.get(value.lower(), value)
-    return changes
+    return {key: parse_value(value) for key, value in _pairs("--set", texts, "mesh.x=8")}
+
+
+def chosen_sizes(
+    signature: Signature, given: Mapping[str, object], defined: Mapping[str, int], suggested: Mapping[str, object]
+) -> dict[str, int]:
+    """Those of -D and of the given arrays, and then those that the program's file suggests."""
+    names = signature.open_sizes | signature.bound_sizes.keys()
+    for name in sorted(defined.keys() - names):
+        note(f"-D {name} is ignored: the program has no such size")
+    sizes = signature.sizes(given, {name: size for name, size in defined.items() if name in names})
+    sizes = signature.sizes({name: suggested[name] for name in (names - sizes.keys()) & suggested.keys()}, sizes)
+    if missing := sorted(names - sizes.keys()):
+        flags = " ".join(f"-D {name}=64" for name in missing)
+        raise ArgumentError(f"the program leaves {' and '.join(missing)} open: add a value, as in {flags}")
+    return sizes
 
 
 def _read_array(content: bytes, dtype: str) -> np.ndarray:

@@ -6,13 +6,14 @@ import click
 
 from softhier.arch import load_machine, preset_names
 from softhier.cli.failing import failing_cleanly
+from softhier.cli.flags import CONTEXT
 from softhier.cli.loading import parse_changes
 from softhier.errors import ArgumentError
 from softhier.report.machines import as_toml, peak_rates, summary_rows
 from softhier.report.outcome import FORMAT_VERSION, print_table
 
 
-@click.command(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.command(context_settings=CONTEXT)
 @click.argument("arch", required=False, metavar="[NAME|FILE]")
 @click.option("--set", "changes", metavar="KEY=VALUE", multiple=True, help="Change one key of the machine.")
 @click.option("--toml", "wants_toml", is_flag=True, help="Print the machine as a file that sets every key.")

@@ -7,8 +7,9 @@ import numpy as np
 from softhier.arguments import Arrays, Signature
 from softhier.codegen.emitter import listing
 from softhier.errors import SimulationError
-from softhier.execution.profile import kernels_of_lines
-from softhier.execution.report import Report, describe_kernels
+from softhier.execution.energy import energy_by_component
+from softhier.execution.profile import kernels_of_lines, parts_of_kernels
+from softhier.execution.report import Report, describe_kernels, describe_parts
 from softhier.ir.blocks import written_arrays
 from softhier.ir.checks import depends_on_data, missing_step
 from softhier.ir.layout import layout_of
@@ -55,8 +56,8 @@ class Executable:
         stored = [home for name in wanted for home in homes[name].values()]
         costs = {USER_PREFIX + name: operation.cost for name, operation in program.target.operations.items()}
         try:
-            lines = kernels_of_lines(program, self._owners)
-            run = simulate(self.code, program.machine, self.arrays, values, stored, settings, lines, costs)
+            lines, parts = kernels_of_lines(program, self._owners), parts_of_kernels(program)
+            run = simulate(self.code, program.machine, self.arrays, values, stored, settings, lines, costs, parts)
         except SimulationError as error:
             line = re.search(r", line (\d+):", str(error))
             source = line and getattr(self._owners[int(line[1]) - 1], "source", None)
@@ -82,13 +83,19 @@ class Executable:
         return run.arrays, self.report(run)
 
     def report(self, run: Run) -> Report:
-        program = self.program
+        program, counters = self.program, run.counters
+        energies = energy_by_component(program.machine, counters.actions, counters.cycles)
+        operations, energy = 2 * counters.mmu_macs + counters.vector_ops + counters.scalar_ops, sum(energies.values())
         return Report(
             **vars(run.counters),
             program=program.name,
             machine=program.machine.name,
             sizes=program.target.sizes,
             kernels=describe_kernels(program, run.profile),
+            rooflines=describe_parts(program, run),
+            energy_pj=energy,
+            component_energy_pj=energies,
+            tops_per_watt=operations / energy if energy else None,
             layouts={name: str(array.layout) for name, array in self.arrays.items() if array.layout},
             pipeline=self._pipeline,
         )

@@ -19,6 +19,19 @@ def reported_kernels(program: Program) -> dict[str, Statement]:
     return {name: group[name] for group in groups.values() for name in remarks if name in group}
 
 
+def reported_parts(program: Program) -> dict[str, list[str]]:
+    """The kernels that run as one, by the first one's name."""
+    parts = defaultdict(list)
+    for name in reported_kernels(program):
+        parts[program.target.remarks[name].part or name].append(name)
+    return dict(parts)
+
+
+def parts_of_kernels(program: Program) -> list[int]:
+    numbers = {name: at + 1 for at, names in enumerate(reported_parts(program).values()) for name in names}
+    return [numbers[name] for name in reported_kernels(program)]
+
+
 def kernels_of_lines(program: Program, owners: Sequence[Leaf | None]) -> list[int]:
     """What only moves or prepares data counts for the kernel that it serves."""
     numbers = {name: at + 1 for at, name in enumerate(reported_kernels(program))}

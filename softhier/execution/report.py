@@ -1,10 +1,12 @@
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from softhier.arch.sizes import show_bytes
-from softhier.execution.profile import reported_kernels
+from softhier.execution.energy import energy_by_component, show_energy
+from softhier.execution.profile import reported_kernels, reported_parts
+from softhier.execution.roofline import Roofline, roofline
 from softhier.ir.program import Program
-from softhier.sim import Counters
+from softhier.sim import Counters, Run
 
 _UNITS = {
     "mmu": "MMU",
@@ -71,6 +73,10 @@ class Report(Counters):
     machine: str
     sizes: dict[str, int]
     kernels: list[KernelReport]
+    rooflines: list[Roofline]
+    energy_pj: float
+    component_energy_pj: dict[str, float]
+    tops_per_watt: float | None  # None if the machine's energies are all zero
     layouts: dict[str, str]  # of the arrays that do not lie row-major
     pipeline: str
     narrowing: Narrowing | None = None
@@ -87,7 +93,7 @@ class Report(Counters):
             f"{show_bytes(count)} in {name}" for name, count in self.memory_bytes.items() if name not in ("hbm", "l1")
         )
         return [
-            *((f"{kernel.source} {kernel.name}", str(kernel)) for kernel in self.kernels),
+            *self._kernel_rows(),
             *((f"{name} in HBM", layout) for name, layout in self.layouts.items()),
             ("cycles", f"{self.cycles:,}"),
             *([("narrowing", str(self.narrowing))] if self.narrowing else []),
@@ -96,11 +102,35 @@ class Report(Counters):
             ("NoC traffic", f"{show_bytes(self.stream_bytes)} in streams, barriers: {self.barriers}"),
             *([("buffer traffic", buffers)] if buffers else []),
             ("L1 per cluster", show_bytes(self.l1_peak_bytes)),
+            *([("energy", self._energy())] if self.energy_pj else []),
         ]
+
+    def _kernel_rows(self) -> Iterator[tuple[str, str]]:
+        last = {found.kernels[-1]: found for found in self.rooflines}
+        for kernel in self.kernels:
+            yield f"{kernel.source} {kernel.name}", str(kernel)
+            if kernel.name in last:
+                count = len(last[kernel.name].kernels)
+                yield "  roofline" + f" of these {count}" * (count > 1), str(last[kernel.name])
+
+    def _energy(self) -> str:
+        shares = sorted(((pj / self.energy_pj, name) for name, pj in self.component_energy_pj.items()), reverse=True)
+        largest = ", ".join(f"{name} {share:.0%}" for share, name in shares if share >= 0.005)
+        return f"{show_energy(self.energy_pj)}, {self.tops_per_watt:.3g} TOPS/W: {largest}"
 
     def __str__(self) -> str:
         width = max(len(label) for label, _ in self.rows())
         return "\n".join(f"{label:{width}}  {value}" for label, value in self.rows())
+
+
+def describe_parts(program: Program, run: Run) -> list[Roofline]:
+    """A program of one part spends all its cycles on it. In others, barriers count for none."""
+    parts, found = reported_parts(program), []
+    for names, ledger in zip(parts.values(), run.ledgers[1:], strict=True):
+        cycles = run.counters.cycles if len(parts) == 1 else ledger.times["spent"].most
+        energy = sum(energy_by_component(program.machine, ledger.actions, cycles).values())
+        found.append(roofline(program.machine, ledger, names, cycles, energy))
+    return found
 
 
 def describe_kernels(program: Program, profile: Sequence[tuple[int, int]]) -> list[KernelReport]:

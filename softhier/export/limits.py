@@ -28,7 +28,7 @@ _LARGEST_MMU_SIDE = 65535
 _LIBRARY_FUNCTIONS = (REAL_FUNCTIONS | {"pow", "mod", "floordiv", "gcd"}) - {"sqrt", "floor", "ceil"}
 # What is only a limit on the program is checked on the program. The rest of these can be left unused.
 _FREE_KEYS = re.compile(
-    r"name|description|pipelines\..*|flex\..*|routes|l1\.reserved_bytes|hbm\.bytes|noc\.(multicast|reduction|flow_control)|mmu\.(formats\..*|truncates|conflict_share)"
+    r"name|description|(pipelines|flex|energy)\..*|routes|l1\.reserved_bytes|hbm\.bytes|noc\.(multicast|reduction|flow_control)|mmu\.(formats\..*|truncates|conflict_share)"
     r"|vector\.(formats|routines.*|\w+_operations)|transposer\.largest_element_bytes"
 )
 

@@ -21,6 +21,7 @@ class Remark(BaseModel):
     tile: tuple[int, ...] = ()
     time_depth: int | None = None
     fused_with: str | None = None  # the first of the kernels that it runs with
+    part: str | None = None  # the first of those that share its time: fused ones, a stencil's, a task's
     declined: dict[str, str] = {}  # the reason, by step
 
 
@@ -41,6 +42,17 @@ class Narrowed(BaseModel):
     scales: str
 
 
+class Pinned(BaseModel):
+    """What the step Pin was given."""
+
+    dataflow: str = ""
+    grid: tuple[int, ...] = ()
+    variant: int = 0
+    stationary: str = ""
+    tile: tuple[int, ...] = ()
+    time_depth: int = 0
+
+
 class Target(BaseModel):
     format: Literal[1] = 1
     machine: Machine
@@ -50,6 +62,7 @@ class Target(BaseModel):
     index_ranges: dict[str, tuple[int, int]] = {}  # of the arguments that hold indices, for making inputs up
     operations: dict[str, UserOperation] = {}
     narrowed: list[Narrowed] = []
+    pins: dict[str, Pinned] = {}
 
     def remark(self, kernel: str) -> Remark:
         return self.remarks.setdefault(kernel, Remark())

@@ -44,6 +44,10 @@ def choose_pipeline(
     return parse_pipeline(given) if isinstance(given, str) else list(given)
 
 
+def sizes_of_tile(tile: int | Sequence[int] | None) -> list[int]:
+    return [] if tile is None else np.ravel(tile).tolist()
+
+
 def machine_for(sdfg: dace.SDFG, arch: Arch | None, changes: Mapping[str, object] | None = None) -> Machine:
     """The one that is asked for, or else the one that the SDFG is bound to, or else the default."""
     bound = find_target(sdfg)
@@ -200,6 +204,6 @@ def compile(
         program,
         arch,
         named,
-        choose_pipeline(dataflow, [] if tile is None else np.ravel(tile).tolist(), time_depth, pipeline, narrow),
+        choose_pipeline(dataflow, sizes_of_tile(tile), time_depth, pipeline, narrow),
         Settings(max_cycles, perturb, show_progress),
     )

@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from softhier.execution import Report
+from softhier.searching.finding import Summary
 from softhier.sim import Counters
 from softhier.verification import Comparison
 
@@ -53,18 +54,19 @@ class Outcome:
     pipeline: str
     report: Report | None  # None if the pipeline stopped before the graph could be simulated
     comparison: Comparison | None  # None if the run was only timed
+    search: Summary | None = None
 
     def to_json(self) -> str:
         counters = dict.fromkeys(field.name for field in dataclasses.fields(Counters))
         fields = dataclasses.asdict(self.report) if self.report else counters
-        return json.dumps(
-            {"format": FORMAT_VERSION, **verdict_fields(self.comparison), **fields, "pipeline": self.pipeline}, indent=2
-        )
+        course = {"pipeline": self.pipeline, "search": self.search and dataclasses.asdict(self.search)}
+        return json.dumps({"format": FORMAT_VERSION, **verdict_fields(self.comparison), **fields, **course}, indent=2)
 
     def print_table(self, with_pipeline: bool) -> None:
         rows: list[Row] = (
             [*self.report.rows()] if self.report else [("cycles", "none: the graph ran on the host's CPU")]
         )
+        rows += [("search", str(self.search))] if self.search else []
         print_table(self.title, [*rows, *([verdict_row(self.comparison)] if self.comparison else [])])
         if with_pipeline:
             print(f"-p {shlex.quote(self.pipeline)}")

@@ -1,6 +1,8 @@
 """Hands the simulator its machine and the contents of HBM, and takes back the results and the counters."""
 
+import functools
 import json
+import operator
 import signal
 import subprocess
 import tempfile
@@ -16,6 +18,7 @@ from softhier.arch.machine import MOST_BUFFERS
 from softhier.errors import ArgumentError, SimulationError
 from softhier.sim.build import build_simulator
 from softhier.sim.image import HbmArray, Image
+from softhier.sim.ledger import Actions, Ledger
 
 _EDGES = ["west", "north", "east", "south"]
 DEFAULT_MAX_CYCLES = 10**10
@@ -37,6 +40,7 @@ class Counters:
     memory_bytes: dict[str, int]
     l1_peak_bytes: int
     clusters_used: int
+    actions: Actions
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,7 @@ class Run:
     subnormal_sums: int  # that an MMU has truncated to float16
     host_kib: int  # the simulator's peak memory
     profile: list[tuple[int, int]]  # each kernel's cycles and clusters
+    ledgers: list[Ledger]  # of each part, after one for what belongs to none
 
 
 def simulate(
@@ -71,10 +76,11 @@ def simulate(
     settings: Settings | None = None,
     kernel_of_line: Sequence[int] = (),
     costs: Mapping[str, int] | None = None,
+    part_of_kernel: Sequence[int] = (),
 ) -> Run:
     """Runs the C program and gives the wanted arrays as they end up. Without `inputs`, it only takes the time.
 
-    `costs` has the instructions of the program's own operations.
+    `costs` has the instructions of the program's own operations. Kernels and parts count from 1.
     """
     routines: dict[Any, int] = dict(machine.vector.routines.items()) if machine.vector else {}
     executable, settings = build_simulator(code), settings or Settings()
@@ -93,6 +99,7 @@ def simulate(
             ),
             *(f"routine {name} {count}" for name, count in {**routines, **(costs or {})}.items()),
             *(f"kernel_of_line {number}" for number in kernel_of_line),
+            *(f"part_of_kernel {number}" for number in part_of_kernel),
             f"timing_only {int(inputs is None)}",
             f"cycle_limit {settings.max_cycles}",
             f"perturbation {-1 if settings.perturb is None else settings.perturb}",
@@ -106,7 +113,22 @@ def simulate(
         of_run = {
             name: counts.pop(name) for name in ("timer_cycles", "events", "subnormal_sums", "host_kib", "profile")
         }
-        return Run({name: image.read(arrays[name]) for name in wanted}, Counters(**counts), **of_run)
+        ledgers = list(map(Ledger.of, counts.pop("ledgers")))
+        results = {name: image.read(arrays[name]) for name in wanted}
+        return Run(results, _counters(machine, counts, ledgers), ledgers=ledgers, **of_run)
+
+
+def _counters(machine: Machine, counts: dict[str, Any], ledgers: Sequence[Ledger]) -> Counters:
+    actions = functools.reduce(operator.add, (ledger.actions for ledger in ledgers))
+    at_peak = sum(ledger.mmu_peak_cycles for ledger in ledgers) / machine.mesh.clusters
+    return Counters(
+        **counts,
+        mmu_macs=sum(actions.mmu_macs.values()),
+        mmu_utilization=at_peak / max(1, counts["cycles"]),
+        scalar_ops=actions.scalar_ops,
+        memory_bytes=actions.memory_bytes,
+        actions=actions,
+    )
 
 
 def _run(command: list[Path], errors: Path, progress: Callable[[int], None] | None) -> dict[str, Any]:
@@ -128,7 +150,7 @@ def _run(command: list[Path], errors: Path, progress: Callable[[int], None] | No
 
 
 def _machine_lines(machine: Machine, starts: Sequence[int], used: Sequence[int]) -> Iterator[str]:
-    for section, table in machine.model_dump(exclude={"flex"}).items():
+    for section, table in machine.model_dump(exclude={"flex", "energy"}).items():
         for key, value in table.items() if isinstance(table, dict) else ():
             if isinstance(value, int | float):
                 yield f"{section}_{key} {value + 0}"

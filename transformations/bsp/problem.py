@@ -13,14 +13,22 @@ from softhier.transformations.products import suited_product
 from softhier.transformations.stencils.blocking import Blocking
 from softhier.transformations.stencils.search import Search
 
-_MOST_GRIDS = 4
+MOST_GRIDS = 4
 
 
 class Problem:
     """One kernel or stencil on one machine. `mesh` is its rows and columns."""
 
-    def __init__(self, program: Program, subgraph: Subgraph, time_depth: int | None = None) -> None:
+    def __init__(
+        self,
+        program: Program,
+        subgraph: Subgraph,
+        time_depth: int | None = None,
+        pinned_grid: tuple[int, ...] = (),
+        most_grids: int = MOST_GRIDS,
+    ) -> None:
         self.program, self.subgraph, self.time_depth = program, subgraph, time_depth
+        self._pinned_grid, self._most_grids = pinned_grid, most_grids
         self.machine, self.mesh = program.machine, program.machine.mesh.shape
 
     @property
@@ -35,7 +43,7 @@ class Problem:
             return None
         return Search(
             self.program, stencil, exchanges, stencil.tile if stencil.is_tiled else None, self.time_depth
-        ).best()
+        ).best(self._pinned_grid if exchanges else ())
 
     def grids(self, split_k: bool = False) -> list[tuple[int, ...]]:
         """The likeliest ways to share out the clusters over (batch, k, m, n); k gets one only with `split_k`."""
@@ -45,16 +53,18 @@ class Problem:
         free = [size > 1 for size in sizes[:K]] + [split_k and bool(kernel.groups.k)]
         shares = factorizations(self.machine.mesh.clusters if any(free) else 1, free)
         wanted = [ways for ways in shares if (ways[K] > 1) == (split_k and self.machine.mesh.clusters > 1)]
+        if self._pinned_grid:
+            return [(batch, k, m, n) for batch, m, n, k in wanted]
         # A kernel that is tiled already also gets the grids that its tile may have been chosen for.
         counts = [sizes, kernel.tile_counts(kernel.tile)] if kernel.statement.is_tiled else [sizes]
         best = [
             ways
             for pieces in counts
-            for ways in sorted(wanted, key=self._rough_cost(kernel, sizes, pieces))[:_MOST_GRIDS]
+            for ways in sorted(wanted, key=self._rough_cost(kernel, sizes, pieces))[: self._most_grids]
         ]
         # Where a row of the grid is a row of the mesh, no two multicasts share a link, and each edge of HBM is near.
         aligned = [ways for ways in wanted if self.mesh[1] in (ways[N], ways[M] * ways[N]) and ways[N] > 1]
-        best += sorted(aligned, key=self._rough_cost(kernel, sizes, sizes))[: _MOST_GRIDS // 2]
+        best += sorted(aligned, key=self._rough_cost(kernel, sizes, sizes))[: self._most_grids // 2]
         return [(batch, k, m, n) for batch, m, n, k in dict.fromkeys(best)]
 
     def _rough_cost(self, kernel: Kernel, sizes: list[int], counts: list[int]) -> Callable[[tuple[int, ...]], float]:

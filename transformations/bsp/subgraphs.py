@@ -95,6 +95,13 @@ class Kernel:
 Subgraph = Kernel | Stencil
 
 
+def part_name(subgraph: Subgraph | Chains) -> str:
+    """Its first kernel's, as the report has it."""
+    is_chain = isinstance(subgraph, Chains)
+    working = (found for found in subgraph.statements if not (is_chain and isinstance(found.value, Constant)))
+    return next(working, subgraph.statements[0]).name
+
+
 def with_tile(statement: Statement, sizes: Sequence[int]) -> Statement:
     return replace(
         statement, axes=tuple(replace(axis, tile=size) for axis, size in zip(statement.axes, sizes, strict=True))

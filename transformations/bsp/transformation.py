@@ -15,13 +15,13 @@ from softhier.transformations.bsp.description import Description
 from softhier.transformations.bsp.kernel_wiring import KernelWiring
 from softhier.transformations.bsp.schedule import Schedule
 from softhier.transformations.bsp.stencil_wiring import StencilWiring
-from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, replace_subgraphs
+from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, part_name, replace_subgraphs
 from softhier.transformations.bsp.supply import KernelSchedule
 from softhier.transformations.bsp.wishes import name_of
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.canonical.lets import is_control
 from softhier.transformations.fusion.chain import Chains
-from softhier.transformations.fusion.estimate import best_plan
+from softhier.transformations.fusion.estimate import chosen_plan
 from softhier.transformations.step import NotApplicableError, Step
 from softhier.transformations.tiling.choice import Choice, check_epilogue, check_fits
 from softhier.transformations.tiling.stencil_model import stencil_model
@@ -66,12 +66,12 @@ class Bsp(Step):
             try:
                 if not all(statement.is_tiled for statement in subgraph.statements):
                     raise NotApplicableError("it is not tiled: apply Tile or DaCe's MapTiling first")
-                if isinstance(subgraph, Chains) and (self.dataflow or self.description):
-                    raise NotApplicableError("a chain has a dataflow of its own, so it is taken apart")
                 if isinstance(subgraph, Chains):
-                    blocks = _chained(program, subgraph)
+                    blocks = _chained(program, subgraph, bool(self.dataflow or self.description))
                 else:
-                    blocks = _applied(program, subgraph, self.description or choice.best_description(subgraph))
+                    blocks = _applied(
+                        program, subgraph, self.description or choice.of(subgraph).best_description(subgraph)
+                    )
             except (NotApplicableError, DescriptionError) as reason:
                 if isinstance(reason, DescriptionError):
                     errors.append(reason)
@@ -116,13 +116,17 @@ def _applied(program: Program, subgraph: Subgraph, description: Description) -> 
         time_depth = schedule.blocking.depth if subgraph.loop and schedule.blocking.is_blocked else None
     for statement in subgraph.statements:
         own = tile[: len(statement.axes)] if isinstance(subgraph, Kernel) else tile
-        program.target.remarks[statement.name] = Remark(dataflow=description.name, tile=own, time_depth=time_depth)
+        program.target.remarks[statement.name] = Remark(
+            dataflow=description.name, tile=own, time_depth=time_depth, part=part_name(subgraph)
+        )
     _note_fusion(program, subgraph.statements if isinstance(subgraph, Kernel) else ())
     return blocks
 
 
-def _chained(program: Program, chains: Chains) -> Blocks:
-    if not (plan := best_plan(chains)):
+def _chained(program: Program, chains: Chains, is_taken_apart: bool) -> Blocks:
+    if not (plan := chosen_plan(chains, is_taken_apart)):
+        if is_taken_apart:
+            raise NotApplicableError("a chain has a dataflow of its own, so it is taken apart")
         raise NotApplicableError("no block of the fused kernels' rows fits L1 with their tile")
     schedule = Schedule(rows(plan.grid, program.machine.has_links), program.machine)
     check_machine(schedule)
@@ -131,7 +135,9 @@ def _chained(program: Program, chains: Chains) -> Blocks:
     ]
     for statement, renamed in working:
         tile = tuple(plan.tile.get(name, chains.extents[name]) for name in renamed.variables)
-        program.target.remarks[statement.name] = Remark(dataflow=schedule.description.name, tile=tile)
+        program.target.remarks[statement.name] = Remark(
+            dataflow=schedule.description.name, tile=tile, part=part_name(chains)
+        )
     _note_fusion(program, [statement for statement, _ in working])
     return ChainWiring(plan.holdings, schedule, plan.tile).blocks()
 

@@ -14,7 +14,7 @@ from softhier.ir.program import Program
 from softhier.ir.storage import aligned, flat_index
 from softhier.ir.values import Access, size_of
 from softhier.transformations.buffers.ways import Way
-from softhier.transformations.tiling.unit_costs import mmu_cycles, start_cycles, statement_cycles, transfer_latency
+from softhier.transformations.tiling.unit_costs import mmu_cycles, start_cycles, statement_cycles
 
 _COUNTS = 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, *(2**power for power in range(6, 32))  # of the pieces along an axis
 _HIDDEN_MOVES = 0.1  # what moves still count for when the unit's work hides them
@@ -94,7 +94,7 @@ class Pieces:
         ]
         row = size_of(self.program.type_of(way.access.data))
         row = row * math.prod(sizes[name] for name, step in list(self.steps[way].items())[-1:] if abs(step) == 1)
-        start = transfer_latency(machine) if "hbm" in route else machine.pipelines.move_cycles
+        start = machine.hbm_latency if "hbm" in route else machine.pipelines.move_cycles
         return start + size / row * np.ceil(row / min(rates))
 
     def _cycles(self, sizes: Mapping[Symbol, Any], counts: Mapping[Symbol, Any], fills: Mapping[Way, Any]) -> Any:
@@ -103,7 +103,7 @@ class Pieces:
         if job.unit == "mmu":
             work = mmu_cycles(machine, self.program.type_of(job.reads[0].data), *tile.values())
         else:
-            work = transfer_latency(machine) if job.unit in ("dma", "mover") else statement_cycles(machine, job, tile)
+            work = machine.hbm_latency if job.unit in ("dma", "mover") else statement_cycles(machine, job, tile)
         movers: dict[tuple[str, str], Any] = {}
         one_piece = starts = 0
         for way in self.ways:

@@ -9,14 +9,17 @@ from typing import Any
 import numpy as np
 
 from softhier.arch import Machine
+from softhier.errors import UnsupportedError
 from softhier.ir.blocks import Statement, free_variables, sites, statements, written_arrays
 from softhier.ir.indices import Symbol, ceil_quotient
 from softhier.ir.storage import aligned, shape_of
+from softhier.ir.target import Pinned
 from softhier.ir.values import Constant, size_of
 from softhier.transformations.axes import K, M, N, factorizations
 from softhier.transformations.bsp.chain_wiring import is_worth_a_multicast
+from softhier.transformations.bsp.dataflows.rows import ROWS
 from softhier.transformations.bsp.folding import Folding
-from softhier.transformations.bsp.subgraphs import Kernel
+from softhier.transformations.bsp.subgraphs import Kernel, part_name
 from softhier.transformations.canonical.dependences import is_local
 from softhier.transformations.fusion.chain import NO_AXIS, Chain, Chains
 from softhier.transformations.fusion.epilogue import tile_bytes
@@ -30,7 +33,6 @@ from softhier.transformations.tiling.unit_costs import (
     spill_cycles,
     start_cycles,
     statement_cycles,
-    transfer_latency,
 )
 from softhier.transformations.units.folding import most_bytes
 from softhier.transformations.units.uniform import uniform_parts
@@ -83,20 +85,64 @@ class Plan:
     cost: float
 
 
-def best_plan(chains: Chains) -> Plan | None:
-    """With the tile that the kernels have, if they have one. None if nothing fits L1."""
-    plans = (plan for chain in chains for plan in _best_for(chain, chains.tile))
+@dataclass(frozen=True)
+class Table:
+    """The grids and blocks with which one chain fits L1, a row for each."""
+
+    holdings: Holdings
+    grids: np.ndarray
+    blocks: np.ndarray  # rows and columns
+    cycles: np.ndarray
+    hbm_bytes: np.ndarray
+
+    def best(self) -> Plan:
+        chain, costs = self.holdings.chain, weighed(self.holdings.program.machine, self.cycles, self.hbm_bytes)
+        (batch, layers, across), (height, width) = (
+            rows[np.argmin(costs)].tolist() for rows in (self.grids, self.blocks)
+        )
+        tile = dict.fromkeys(chain.outer, 1) | {chain.row: height, chain.column: width}
+        tile.pop(NO_AXIS, None)
+        return Plan(self.holdings, (batch, layers, across), tile, float(costs.min()))
+
+
+def plan_tables(chains: Chains, pinned: Pinned | None = None) -> list[Table | None]:
+    """One for each way to cut them, or None. They keep the tile that they have."""
+    pinned = pinned or Pinned()
+    return [
+        _table(chain, chains.tile, pinned) if pinned.variant in (0, number) else None
+        for number, chain in enumerate(chains, 1)
+    ]
+
+
+def best_plan(chains: Chains, pinned: Pinned | None = None) -> Plan | None:
+    """None if nothing fits L1."""
+    plans = (table.best() for table in plan_tables(chains, pinned) if table)
     return min(plans, key=lambda plan: plan.cost, default=None)
 
 
-def _best_for(chain: Chain, given: dict[Symbol, int]) -> Iterator[Plan]:
+def chosen_plan(chains: Chains, is_taken_apart: bool) -> Plan | None:
+    """A pin decides, if they have one. With another dataflow than their own, they are taken apart."""
+    if not (pinned := chains.program.target.pins.get(part_name(chains))):
+        return None if is_taken_apart else best_plan(chains)
+    if pinned.dataflow not in ("", ROWS):
+        return None
+    suits = len(pinned.tile) in (0, 2) and not (pinned.stationary or pinned.time_depth)
+    if suits and (plan := best_plan(chains, pinned)):
+        return plan
+    problem = "no block of these fused kernels fits both L1 and their pin, which takes 3 numbers as grid and 2 as tile"
+    raise UnsupportedError(chains.statements[0].source.annotate(problem))
+
+
+def _table(chain: Chain, given: dict[Symbol, int], pinned: Pinned) -> Table | None:
     machine, cut = chain.chains.program.machine, [name for name in (chain.row, chain.column) if name != NO_AXIS]
     if given and (given.keys() != {*chain.outer, *cut} or any(given[name] > 1 for name in chain.outer)):
-        return
+        return None
     rows, columns, stacked = chain.extent(chain.row), chain.extent(chain.column), chain.count(chain.stacked)
     shares = factorizations(machine.mesh.clusters, [True, columns > 1 and machine.has_links, True])
     grids = dict.fromkeys((min(b, chain.count(chain.batch)), layers, min(r, rows * stacked)) for b, layers, r in shares)
-    options = np.array([grid for grid in grids if grid[1] <= columns], dtype=float)[:, None, None, :]
+    if not (allowed := [grid for grid in grids if grid[1] <= columns and pinned.grid in ((), grid)]):
+        return None
+    options = np.array(allowed, dtype=float)[:, None, None, :]
     batch, layers, across = np.moveaxis(options, -1, 0)
     multiple = (
         machine.mmu.rows if machine.mmu and chain.chains.products else machine.vector.units if machine.vector else 1
@@ -107,17 +153,18 @@ def _best_for(chain: Chain, given: dict[Symbol, int]) -> Iterator[Plan]:
     width = np.minimum(_WIDTHS, ceil_quotient(columns, layers))
     if given:
         height, width = given.get(chain.row, 1), given.get(chain.column, 1)
+    elif pinned.tile:
+        height, width = map(min, pinned.tile, (rows, columns))
     table = np.unique(np.stack(np.broadcast_arrays(batch, layers, across, height, width)).reshape(5, -1), axis=1)
     try:
         run = _Run(Holdings(chain), *table)
     except NotApplicableError:
-        return
-    if (fits := run.room >= 0).any():
-        costs = np.where(fits, weighed(machine, *run.totals()), np.inf)
-        best = table[:, np.argmin(costs)].astype(int).tolist()
-        tile = dict.fromkeys(chain.outer, 1) | {chain.row: best[3], chain.column: best[4]}
-        tile.pop(NO_AXIS, None)
-        yield Plan(run.holdings, (best[0], best[1], best[2]), tile, float(costs.min()))
+        return None
+    if not (fits := run.room >= 0).any():
+        return None
+    rows_that_fit = table.T[fits].astype(int)
+    cycles, hbm_bytes = (np.broadcast_to(total, fits.shape)[fits] for total in run.totals())
+    return Table(run.holdings, rows_that_fit[:, :3], rows_that_fit[:, 3:], cycles, hbm_bytes)
 
 
 @functools.cache
@@ -236,7 +283,7 @@ class _Run:
 
     def _joining(self, item: Item) -> Any:
         size = self._joined_bytes(item) if isinstance(item, Statement) else 0
-        transfer = size / self.machine.noc.link_bytes + 2 * transfer_latency(self.machine)
+        transfer = size / self.machine.noc.link_bytes + 2 * self.machine.hbm_latency
         adding = elementwise_cycles(self.machine, "float32", 4, 1, size / 4)
         return np.ceil(np.log2(self.layers)) * (2 * transfer + adding) * (size > 0)
 
@@ -267,7 +314,7 @@ class _Run:
         traffic = size * self.clusters / np.where(is_shared, self.across, 1)
         element = size_of(self.program.type_of(holding.operand.data))
         run = [1, *holding.operand.lengths(self.tile)][-1] * element
-        passing = size / machine.noc.link_bytes + transfer_latency(machine)
+        passing = size / machine.noc.link_bytes + machine.hbm_latency
         is_scattered = run < shape_of(self.program.arrays[holding.operand.data])[-1] * element
         fetched = traffic * np.where(is_scattered, (run + machine.hbm.access_bytes) / run, 1)
         cycles = np.maximum(passing, fetched / machine.hbm_bytes_per_cycle / _HBM_SHARE)

@@ -34,7 +34,6 @@ from softhier.transformations.memory.windows import irregular_index
 from softhier.transformations.products import suited_product
 from softhier.transformations.step import NotApplicableError
 from softhier.transformations.tiling.choice import Choice
-from softhier.transformations.tiling.unit_costs import transfer_latency
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,14 +144,14 @@ class Options:
         if machine.mmu and (product := suited_product(kernel.statement, machine)):
             rate = machine.mesh.clusters * machine.mmu.rows * machine.mmu.columns * machine.mmu.rate(product.left.dtype)
             cycles = max(cycles, math.prod(kernel.extents.values()) / rate)
-        return weighed(machine, cycles, traffic) + 3 * transfer_latency(machine)
+        return weighed(machine, cycles, traffic) + 3 * machine.hbm_latency
 
     def _kernel_cost(self, kernel: Kernel) -> float:
         """With the barrier after it."""
         machine, found = self.program.machine, None
         with contextlib.suppress(NotApplicableError):
             found = self.choice.best_mapping(kernel)
-        between = machine.noc.barrier_cycles + transfer_latency(machine)
+        between = machine.noc.barrier_cycles + machine.hbm_latency
         return weighed(machine, found.cycles, found.hbm_bytes) + between if found else math.inf
 
     def _fused(self, pieces: list[Blocks], ranges: Ranges, only_kernel: bool = False, at: int = -1) -> Part | None:

@@ -15,7 +15,7 @@ from softhier.ir.storage import SLOT, stored_bytes
 from softhier.ir.values import size_of
 from softhier.transformations.memory.nest import Nest, Unit
 from softhier.transformations.memory.stages import Stages
-from softhier.transformations.tiling.unit_costs import job_cycles, start_cycles, transfer_latency
+from softhier.transformations.tiling.unit_costs import job_cycles, start_cycles
 
 Slots = dict[str, int]
 Times = dict[Unit, float]  # when each unit starts, counted from the beginning of its own turn
@@ -97,11 +97,11 @@ class _Planner:
         lengths = [max(1, bounds(axis.stop, site.ranges)[1]) for axis in leaf.axes]
         size = math.prod(lengths) * size_of(program.type_of(leaf.accesses[0].data))
         if isinstance(leaf, Push):
-            cycles = _TRANSFER_MARGIN * size / machine.noc.link_bytes + 2 * transfer_latency(machine)
+            cycles = _TRANSFER_MARGIN * size / machine.noc.link_bytes + 2 * machine.hbm_latency
         elif leaf.unit == "dma" and not all(map(program.in_l1, leaf.accesses)):
             movers = math.prod(leaf.grid or ()) if leaf.when == ALWAYS else 1
             rate = min(machine.noc.link_bytes, machine.hbm_bytes_per_cycle / movers)
-            cycles = _TRANSFER_MARGIN * size / rate + transfer_latency(machine)
+            cycles = _TRANSFER_MARGIN * size / rate + machine.hbm_latency
         elif leaf.unit in ("dma", "transposer"):
             cycles = sum(lengths) if leaf.unit == "transposer" else size / machine.l1.bytes_per_cycle
         else:

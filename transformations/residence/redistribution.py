@@ -28,7 +28,7 @@ from softhier.ir.values import Access, size_of
 from softhier.transformations.memory.windows import window_variables
 from softhier.transformations.residence.patterns import Pattern
 from softhier.transformations.step import NotApplicableError
-from softhier.transformations.tiling.unit_costs import HOP_CYCLES, transfer_latency
+from softhier.transformations.tiling.unit_costs import HOP_CYCLES
 
 _MOST_PAIRS = 2**24
 _SHARED_LINKS = 3  # pieces on the busiest link of a step
@@ -61,8 +61,8 @@ class Redistribution:
     def cycles(self) -> float:
         machine, size = self.program.machine, size_of(self.writer.move.value.dtype)
         steps = math.prod(self.writer.counts + self.reader.counts) * (math.prod(map(len, self.shifts)) + 1)
-        each = _SHARED_LINKS * self.elements * size / machine.noc.link_bytes + transfer_latency(machine)
-        waiting = 0 if machine.noc.flow_control else 2 * machine.noc.barrier_cycles + transfer_latency(machine)
+        each = _SHARED_LINKS * self.elements * size / machine.noc.link_bytes + machine.hbm_latency
+        waiting = 0 if machine.noc.flow_control else 2 * machine.noc.barrier_cycles + machine.hbm_latency
         return float(steps * (HOP_CYCLES + waiting) + np.bincount(self.receivers, each, 1).max())
 
     def blocks(self, origin: str, goal: str) -> Blocks:

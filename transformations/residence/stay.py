@@ -15,7 +15,6 @@ from softhier.ir.values import size_of
 from softhier.transformations.residence.patterns import Pattern, is_fixed
 from softhier.transformations.residence.redistribution import Redistribution
 from softhier.transformations.step import NotApplicableError
-from softhier.transformations.tiling.unit_costs import transfer_latency
 
 Path = tuple[int, ...]
 
@@ -98,7 +97,7 @@ class Stay:
 
         def far(pattern: Pattern) -> float:
             weight = 1 if pattern.loops else 2
-            return weight * pattern.elements * size / machine.hbm_bytes_per_cycle + 2 * transfer_latency(machine)
+            return weight * pattern.elements * size / machine.hbm_bytes_per_cycle + 2 * machine.hbm_latency
 
         gain = sum(
             found.repeats * (far(found) - 2 * math.prod(found.shape) * size / machine.l1.bytes_per_cycle)

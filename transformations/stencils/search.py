@@ -54,15 +54,22 @@ class Search:
         self.time_depth = min(time_depth, stencil.iterations or 0) if time_depth else None
         self.clusters = program.machine.mesh.clusters
 
-    def best(self) -> Blocking:
+    def candidates(self, is_choosy: bool) -> Candidates:
         """Fields that the team can hold stay where they are."""
+        if self.exchanges and len((found := self._resident(is_choosy)).tiles):
+            return found
+        return _joined([self._windows(grid, depth) for grid in self._grids()[:_MOST_GRIDS] for depth in self._depths()])
+
+    def best(self, grid: Sequence[int] = ()) -> Blocking:
         if self.tile:
             check_fits(self.program, self.stencil, self.tile)
-        found = self._resident() if self.exchanges else None
-        if found is None or not len(found.tiles):
-            found = _joined(
-                [self._windows(grid, depth) for grid in self._grids()[:_MOST_GRIDS] for depth in self._depths()]
-            )
+        found = self.candidates(is_choosy=not grid)
+        if grid and len(found.tiles):
+            if list(grid) not in (spans := found.spans.tolist()):
+                raise NotApplicableError(
+                    f"its grid cannot be {','.join(map(str, grid))}, but {','.join(map(str, spans[0]))}"
+                )
+            found = found[(found.spans == grid).all(axis=1)]
         if not len(found.tiles):
             reasons = filter(None, (why_whole(self.stencil, at) for at in range(self.stencil.rank)))
             reason = next(reasons, f"no window has room for the margins of {self.time_depth or 1} iterations")
@@ -83,7 +90,7 @@ class Search:
         even = ceil_quotient(iterations, 2 * ceil_quotient(iterations, 2 * wanted))
         return [self.time_depth] if self.time_depth else sorted({iterations, *even.tolist()})
 
-    def _resident(self) -> Candidates:
+    def _resident(self, is_choosy: bool) -> Candidates:
         grids = np.array(self._grids())
         even = np.minimum(self.whole, np.maximum(self.reach, ceil_quotient(self.whole, grids)))
         tiles = np.array([self.tile]) if self.tile else even
@@ -91,6 +98,8 @@ class Search:
         ones = np.ones(len(tiles), int)
         found = Candidates(tiles, spans, ones, ones * (self.time_depth or self.stencil.iterations or 1), 0 * tiles)
         allowed = self._fits(tiles) & (spans.prod(axis=1) <= self.clusters)
+        if not is_choosy:
+            return found[allowed]
         if not self.tile:
             widths = np.sum([self.stencil.halos[name] for name in self.stencil.written], axis=(0, 2))
             halos = ((spans - 1) * widths / self.whole).sum(axis=1)

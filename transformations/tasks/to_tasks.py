@@ -115,7 +115,9 @@ def _best_task(program: Program, blocks: Blocks, ranges: Ranges, typical: Typica
     def build() -> Blocks:
         reason = "" if best.sharing.is_parallel else best.sharing.reason or "more clusters would not be faster"
         for statement in statements(blocks):
-            program.target.remarks[statement.name] = Remark(dataflow="task", declined={ToTasks.name: reason})
+            program.target.remarks[statement.name] = Remark(
+                dataflow="task", part=statements(blocks)[0].name, declined={ToTasks.name: reason}
+            )
         return best.blocks()
 
     return _Option(min(costs), build)

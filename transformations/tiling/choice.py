@@ -1,19 +1,23 @@
 """Chooses dataflows and tiles by their estimates."""
 
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from softhier.errors import ArgumentError, CapacityError, DescriptionError, UnsupportedError
 from softhier.ir.indices import Symbol
 from softhier.ir.program import Program
+from softhier.ir.target import Pinned
 from softhier.transformations.bsp.checker import check_kernel, check_machine
 from softhier.transformations.bsp.checker.kernels import check_axes_exist
 from softhier.transformations.bsp.dataflows import DATAFLOWS
-from softhier.transformations.bsp.description import Description
-from softhier.transformations.bsp.problem import Dataflow, Problem
+from softhier.transformations.bsp.description import Description, Role
+from softhier.transformations.bsp.problem import MOST_GRIDS, Dataflow, Problem
 from softhier.transformations.bsp.stencil_schedule import StencilSchedule
-from softhier.transformations.bsp.subgraphs import Kernel, Subgraph
+from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, part_name
 from softhier.transformations.bsp.supply import KernelSchedule
 from softhier.transformations.bsp.wishes import Wish, dataflow_for, name_of
 from softhier.transformations.memory.allocate_l1 import overflow
@@ -42,16 +46,35 @@ class Mapping:
 class Choice:
     """The dataflow that was asked for goes to every subgraph that it suits, and the others get their best."""
 
-    def __init__(self, program: Program, wish: Wish | None, time_depth: int = 0) -> None:
+    def __init__(
+        self,
+        program: Program,
+        wish: Wish | None,
+        time_depth: int = 0,
+        pinned: Pinned | None = None,
+        most_grids: int = MOST_GRIDS,
+    ) -> None:
         if time_depth < 0:
             raise ArgumentError(f"the time depth must be positive, not {time_depth}")
         self.program, self.time_depth = program, time_depth or None
         self.wish = None if wish is None else (name_of(wish), dataflow_for(wish))
+        self._pinned, self._most_grids = pinned or Pinned(), most_grids
+        self._for_pinned: dict[str, Choice] = {}
         self._wish_was_met = False
         self._objections: list[str] = []
         self._has_stencil, self._why_no_stencil = False, "no stencil with a time loop is left to map"
 
+    def of(self, subgraph: Subgraph) -> "Choice":
+        """A pin takes the place of what was asked of all."""
+        if not (pinned := self.program.target.pins.get(name := part_name(subgraph))):
+            return self
+        if name not in self._for_pinned:
+            self._for_pinned[name] = Choice(self.program, pinned.dataflow or None, pinned.time_depth, pinned)
+        return self._for_pinned[name]
+
     def check_wishes_were_met(self) -> None:
+        for choice in self._for_pinned.values():
+            choice.check_wishes_were_met()
         if self.time_depth and not self._has_stencil:
             raise UnsupportedError(f"nothing can take the time depth {self.time_depth}: {self._why_no_stencil}")
         if self.wish and self._objections and not self._wish_was_met:
@@ -87,7 +110,7 @@ class Choice:
         is_kernel = isinstance(subgraph, Kernel)
         found: list[Option] = []
         reason = NotApplicableError(f"{name} {_UNSUITED} {'such a kernel' if is_kernel else 'a stencil'}")
-        for description in dataflow(Problem(self.program, subgraph, self.time_depth)):
+        for _, description in self._descriptions(name, dataflow, subgraph):
             try:
                 if is_kernel == (description.supersteps is not None):
                     found.append(self._checked(description, subgraph, is_trusted=dataflow in DATAFLOWS.values()))
@@ -96,6 +119,34 @@ class Choice:
         if not found:
             raise reason
         return found
+
+    def _descriptions(self, name: str, dataflow: Dataflow, subgraph: Subgraph) -> list[tuple[int, Description]]:
+        """Each with its number among those of its grid, or 0 if it is the only one."""
+        pinned = self._pinned
+        given = list(dataflow(Problem(self.program, subgraph, self.time_depth, pinned.grid, self._most_grids)))
+        grids = [tuple(description.grid) for description in given]
+        changes: dict[str, Any] = {"stationary": Role(pinned.stationary)} if pinned.stationary else {}
+        found = [
+            (number * (grids.count(grid) > 1), replace(description, **changes))
+            for at, (grid, description) in enumerate(zip(grids, given, strict=True))
+            if pinned.grid in ((), grid) and pinned.variant in (0, number := grids[: at + 1].count(grid))
+        ]
+        if given and not found:
+            shown = " or ".join(",".join(map(str, grid)) for grid in dict.fromkeys(grids))
+            problem = f"no variant {pinned.variant}" if pinned.grid in ((), *grids) else f"only the grid {shown}"
+            raise NotApplicableError(f"{name} has {problem}")
+        return found
+
+    def pinned_models(self, kernel: Kernel) -> Iterator[tuple[Pinned, Model]]:
+        """Every description that suits it, with the pin that selects that."""
+        is_wished = self.wish is not None and self._suits(*self.wish, kernel)
+        for name, dataflow in [self.wish] if self.wish and is_wished else DATAFLOWS.items():
+            for variant, description in self._descriptions(name, dataflow, kernel):
+                with contextlib.suppress(NotApplicableError):
+                    if description.supersteps is not None:
+                        model = self._checked(description, kernel, is_trusted=dataflow in DATAFLOWS.values())
+                        assert isinstance(model, Model)
+                        yield Pinned(dataflow=name, grid=tuple(description.grid), variant=variant), model
 
     def _checked(self, description: Description, subgraph: Subgraph, is_trusted: bool) -> Option:
         """Bsp checks the one that it applies. A user's is checked here too, since a wrong one has no estimate."""

@@ -38,6 +38,7 @@ _SHARPNESS = 6  # of the bend where computing and moving take equally long, sinc
 class Estimate:
     cycles: np.ndarray
     hbm_bytes: np.ndarray
+    chip_bytes: np.ndarray  # written to the clusters' L1 by transfers, and read or written there by jobs
     fits: np.ndarray
     keeps_stationary: np.ndarray  # whether the operand that the description wants to stay does
     buffers: dict[str, Any]  # the least bytes of L1 with which it runs
@@ -50,8 +51,11 @@ def estimate(model: Model, tiles: Tiles) -> Estimate:
     keeps = (run.traffic.turns[K] == 1) | (model.description.stationary is None)
     epilogue = model.kernel.epilogue
     fits = (run.room >= 0) & ((run.traffic.outputs == 1) | (not epilogue or not epilogue.overwrites_operand))
-    cycles, hbm_bytes, fits, keeps = np.broadcast_arrays(np.atleast_1d(run.cycles()), hbm_bytes, fits, keeps)
-    return Estimate(cycles, hbm_bytes, fits, keeps, run.buffers)
+    steps = run.traffic.steps
+    each = sum(flow.bytes * (2 * flow.fetches + steps) for flow in reads) + 2 * target.bytes * steps
+    columns = np.atleast_1d(run.cycles()), hbm_bytes, each * math.prod(model.spans), fits, keeps
+    cycles, hbm_bytes, chip_bytes, fits, keeps = np.broadcast_arrays(*columns)
+    return Estimate(cycles, hbm_bytes, chip_bytes, fits, keeps, run.buffers)
 
 
 class _Run:

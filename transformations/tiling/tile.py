@@ -1,12 +1,14 @@
+from collections.abc import Sequence
+
 from dace.properties import ListProperty, Property
 
 from softhier.errors import ArgumentError
 from softhier.ir.blocks import Blocks
 from softhier.ir.program import Program
-from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, replace_subgraphs
+from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, part_name, replace_subgraphs
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.fusion.chain import Chains
-from softhier.transformations.fusion.estimate import best_plan
+from softhier.transformations.fusion.estimate import chosen_plan
 from softhier.transformations.stencils.stencil import Stencil
 from softhier.transformations.step import NotApplicableError, Step
 from softhier.transformations.tiling.choice import Choice, check_fits
@@ -42,16 +44,17 @@ class Tile(Step):
 
         def offer(subgraph: Subgraph | Chains) -> Blocks | None:
             if isinstance(subgraph, Chains):
-                plan = None if self.sizes or self.dataflow else best_plan(subgraph)
+                plan = chosen_plan(subgraph, is_taken_apart=bool(self.sizes or self.dataflow))
                 ranks.extend([0] * bool(plan and not subgraph.tile))
                 return subgraph.tiled(plan.tile) if plan else None
             if any(statement.is_tiled and statement.axes for statement in subgraph.statements):
                 return subgraph.blocks if all(statement.is_tiled for statement in subgraph.statements) else None
             if not any(statement.axes for statement in subgraph.statements):
                 return None
+            own, sizes = choice.of(subgraph), self._sizes_for(program, subgraph)
             try:
                 blocks = (
-                    self._stencil(subgraph, choice) if isinstance(subgraph, Stencil) else self._kernel(subgraph, choice)
+                    _stencil(subgraph, own, sizes) if isinstance(subgraph, Stencil) else _kernel(subgraph, own, sizes)
                 )
             except NotApplicableError as reason:
                 self.declined.append(subgraph.statements[0].source.annotate(str(reason)))
@@ -70,14 +73,23 @@ class Tile(Step):
             raise ArgumentError(f"the tile {','.join(map(str, self.sizes))} has {len(self.sizes)} sizes, but {have}")
         return len(ranks)
 
-    def _kernel(self, kernel: Kernel, choice: Choice) -> Blocks:
-        if len(self.sizes) != len(kernel.statement.axes):
-            return kernel.tiled(list(choice.best_tile(kernel).values())).blocks
-        tiled = kernel.tiled(self.sizes)
-        check_fits(choice.program, tiled, choice.best_description(tiled))
-        return tiled.blocks
+    def _sizes_for(self, program: Program, subgraph: Subgraph) -> Sequence[int]:
+        if not (pinned := program.target.pins.get(name := part_name(subgraph))) or not pinned.tile:
+            return self.sizes
+        if isinstance(subgraph, Kernel) and len(pinned.tile) != len(subgraph.extents):
+            raise ArgumentError(
+                f"the tile of {name} has {len(pinned.tile)} sizes, but it has {len(subgraph.extents)} axes"
+            )
+        return pinned.tile
 
-    def _stencil(self, stencil: Stencil, choice: Choice) -> Blocks:
-        return choice.best_schedule(
-            stencil.tiled(self.sizes) if len(self.sizes) == stencil.rank else stencil
-        ).stencil.blocks
+
+def _kernel(kernel: Kernel, choice: Choice, sizes: Sequence[int]) -> Blocks:
+    if len(sizes) != len(kernel.statement.axes):
+        return kernel.tiled(list(choice.best_tile(kernel).values())).blocks
+    tiled = kernel.tiled(sizes)
+    check_fits(choice.program, tiled, choice.best_description(tiled))
+    return tiled.blocks
+
+
+def _stencil(stencil: Stencil, choice: Choice, sizes: Sequence[int]) -> Blocks:
+    return choice.best_schedule(stencil.tiled(sizes) if len(sizes) == stencil.rank else stencil).stencil.blocks

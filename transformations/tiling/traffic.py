@@ -14,7 +14,6 @@ from softhier.transformations.axes import BATCH, K, N
 from softhier.transformations.tiling.demand import Demand
 from softhier.transformations.tiling.model import Model
 from softhier.transformations.tiling.shapes import Tiles
-from softhier.transformations.tiling.unit_costs import transfer_latency
 
 
 def most(*values: Any) -> Any:
@@ -45,7 +44,7 @@ class Traffic:
         # How often each group of axes moves on, within one tile of the group outside it.
         self.turns = [*self.rounds[:K], self.rounds[K] * (1 if model.runs_through_k else model.busy_steps)]
         self.outputs, self.steps = math.prod(self.turns[:K]), math.prod(self.turns)
-        self.latency = transfer_latency(machine)
+        self.latency = machine.hbm_latency
         *self.reads, self.target = map(self._flow, model.demands)
 
     def _flow(self, demand: Demand) -> Flow:

@@ -27,11 +27,6 @@ def start_cycles(machine: Machine) -> float:
     return 4 * machine.scalar.call_cycles + machine.control.job_cycles + 3 * machine.control.wait_cycles
 
 
-def transfer_latency(machine: Machine) -> float:
-    hbm = machine.hbm
-    return hbm.latency_cycles + hbm.wake_cycles + 2 * machine.dma.startup_cycles + sum(machine.mesh.shape)
-
-
 def mmu_cycles(machine: Machine, dtype: str, m: Any, n: Any, k: Any) -> Any:
     mmu = machine.mmu
     assert mmu is not None

@@ -56,6 +56,7 @@ void sleep_until(Cycle when)
 static void pay_for_scalar_work(Cycle more)
 {
     Cycle when = now + self->owed + more;
+    count_time(THREAD_BUSY, when - now);
     self->owed = 0;
     sleep_until(when);
 }

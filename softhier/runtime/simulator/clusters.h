@@ -3,6 +3,7 @@
 #define CLUSTERS_H
 
 #include "events.h"
+#include "ledger.h"
 
 typedef struct Cluster Cluster;
 
@@ -18,6 +19,7 @@ struct Cluster {
     Culprit culprit;
     int kernel, last_to_compute; /* The first is the one that its time counts for. */
     Cycle kernel_since;
+    Ledger *ledger; /* of the latest kernel that it was in */
     bool computed, finished;
 };
 
@@ -25,6 +27,8 @@ extern Cluster *clusters;
 extern Cluster *self; /* whose thread is running */
 extern int cluster_count;
 extern volatile uint64_t calls; /* shows that a thread is not spinning */
+
+static inline void count_time(int kind, Cycle cycles) { self->ledger->times[self->id][kind] += cycles; }
 
 static inline bool is_member(const Cluster *cluster, const Cluster *caller, sh_group group)
 {

@@ -8,6 +8,7 @@
 typedef struct Transfer {
     Request request;
     Cluster *issuer;
+    Ledger *ledger;
     bool is_local, is_collective;
     Route route;
     LIST(Cluster *) members; /* of its group, without the issuer */
@@ -27,6 +28,8 @@ typedef struct {
 } Engine;
 
 static Engine *engines;
+static int64_t hbm_bursts; /* in flight, from all clusters */
+static Cycle hbm_booked_until;
 
 void open_dma(void) { engines = allocate(cluster_count, sizeof(Engine)); }
 
@@ -63,6 +66,21 @@ static void keep_sending(Engine *engine)
     schedule(sh_max(engine->free_at, engine->first->ready_at), send_next_burst, engine);
 }
 
+static void book_hbm_time(Ledger *ledger, int more_bursts)
+{
+    ledger->hbm_cycles += hbm_bursts ? now - hbm_booked_until : 0;
+    hbm_booked_until = now;
+    hbm_bursts += more_bursts;
+}
+
+/* The step between a mesh's edge and its HBM node counts as a hop. */
+static void book_way(const Transfer *transfer, const Span *far)
+{
+    int64_t flits = far->rows * ceil_div(far->row_bytes, machine.noc_link_bytes);
+    self->ledger->byte_hops += span_bytes(far) * (book_route(self->ledger, &transfer->route, flits) + in_hbm(far));
+    count_time(DMA_FLITS, flits);
+}
+
 static void burst_arrived(void *subject)
 {
     Packet *packet = subject;
@@ -70,6 +88,10 @@ static void burst_arrived(void *subject)
     Engine *engine = &engines[transfer->issuer->id];
     engine->flits_in_flight -= packet->flits;
     engine->bursts_in_flight--;
+    if (packet->hbm.buffer) {
+        book_hbm_time(transfer->ledger, -1);
+        transfer->ledger->hbm_byte_cycles += (double)span_bytes(&packet->hbm) * (now - packet->sent_at);
+    }
     free(packet);
     if (!--transfer->bursts_in_flight && is_sent_off(transfer)) {
         /* What comes in is written to L1 a whole burst at a time. */
@@ -156,7 +178,10 @@ static void send_next_burst(void *subject)
                        .use = is_reading ? READS : WRITES,
                        .tail = engine->free_at + stalls_between_lines(transfer),
                        .arrived = burst_arrived,
-                       .owner = transfer};
+                       .owner = transfer,
+                       .sent_at = now};
+    if (packet->hbm.buffer)
+        book_hbm_time(transfer->ledger, 1);
     engine->is_reading = is_reading;
     engine->flits_in_flight += packet->flits;
     engine->bursts_in_flight++;
@@ -183,6 +208,7 @@ void dma_start(Request request)
     *transfer = (Transfer){
         .request = request,
         .issuer = self,
+        .ledger = self->ledger,
         .is_local = !request.peer && !request.group && !in_hbm(far),
         .is_collective = request.group,
         .route = request.group ? route_to_group(self, *request.group)
@@ -190,6 +216,8 @@ void dma_start(Request request)
                                : route_between(self, request.peer ? request.peer : self),
         .ready_at = now + machine.dma_startup_cycles + (far->rows > 1 ? machine.dma_strided_cycles : 0) + jitter(),
     };
+    if (!transfer->is_local)
+        book_way(transfer, far);
     if (request.group)
         FOR_EACH_MEMBER(member, *request.group)
             if (member != self)

@@ -61,6 +61,10 @@ static bool read_value(FILE *file, const char *key)
         APPEND(machine.kernel_of_line, 0);
         return fscanf(file, "%d", &LAST(machine.kernel_of_line)) == 1;
     }
+    if (!strcmp(key, "part_of_kernel")) {
+        APPEND(machine.part_of_kernel, 0);
+        return fscanf(file, "%d", &LAST(machine.part_of_kernel)) == 1;
+    }
     if (!strcmp(key, "mmu_format")) {
         sh_type operand = read_type(file), accumulator = read_type(file);
         return fscanf(file, "%lf", &machine.mmu_rate[operand][accumulator]) == 1;

@@ -70,7 +70,7 @@ typedef struct {
     bool has_route[HBM + 1][HBM + 1];
     LIST(Input) inputs;
     LIST(Routine) routines;
-    LIST(int) kernel_of_line;
+    LIST(int) kernel_of_line, part_of_kernel;
 } Machine;
 
 extern Machine machine;

@@ -53,18 +53,16 @@ static void print_counters(void)
     for (int id = 0; id < cluster_count; id++)
         clusters_used += clusters[id].computed;
     printf("{\"cycles\": %" PRId64 ", \"clusters_used\": %d", cycles, clusters_used);
-    printf(", \"mmu_utilization\": %.17g", cycles ? counters.mmu_peak_cycles / cluster_count / cycles : 0);
 #define PRINT(name) printf(", \"" #name "\": %" PRId64, counters.name)
-    PRINT(mmu_macs), PRINT(vector_ops), PRINT(scalar_ops), PRINT(barriers), PRINT(l1_peak_bytes);
+    PRINT(vector_ops), PRINT(barriers), PRINT(l1_peak_bytes);
     PRINT(hbm_read_bytes), PRINT(hbm_write_bytes), PRINT(stream_bytes), PRINT(events), PRINT(subnormal_sums);
     printf(", \"profile\": ");
     print_profile();
     printf(", \"host_kib\": %ld", peak_host_kib());
     printf(", \"timer_cycles\": %" PRId64, counters.timer_stopped - counters.timer_started);
-    printf(", \"memory_bytes\": {\"hbm\": %" PRId64, counters.hbm_read_bytes + counters.hbm_write_bytes);
-    for (size_t memory = 0; memory < machine.memories.count; memory++)
-        printf(", \"%s\": %" PRId64, memory_name(memory), counters.memory_bytes[memory]);
-    puts("}}");
+    printf(", \"ledgers\": ");
+    print_ledgers();
+    puts("}");
 }
 
 int main(int argc, char **argv)
@@ -75,6 +73,7 @@ int main(int argc, char **argv)
     start_clusters();
     open_memories(argv[2]);
     open_profile();
+    open_ledgers();
     open_holds();
     open_written();
     open_ordering();

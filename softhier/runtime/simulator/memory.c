@@ -69,6 +69,8 @@ static void claim(const End *end, Use use)
 {
     if (in_hbm(&end->span)) {
         touch_hbm(&end->span, use);
+        self->ledger->hbm_bytes += span_bytes(&end->span);
+        self->ledger->controller_bytes[end->span.buffer->memory] += span_bytes(&end->span);
         *(use == READS ? &counters.hbm_read_bytes : &counters.hbm_write_bytes) += span_bytes(&end->span);
     } else {
         check_free(end->cluster, &end->span, use, end->user);

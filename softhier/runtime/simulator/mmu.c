@@ -107,8 +107,8 @@ static void start_product(sh_mode mode, sh_place c, sh_place a, sh_place b, sh_i
     product.k = sh_max(1, k); /* Zeros take their time too. */
     queue_job(SH_MMU, job_cycles(&product, rate));
     note_computed();
-    counters.mmu_macs += m * n * k;
-    counters.mmu_peak_cycles += (double)m * n * k / (machine.mmu_rows * machine.mmu_columns * rate);
+    self->ledger->mmu_macs[type] += m * n * k;
+    self->ledger->mmu_peak_cycles += (double)m * n * k / (machine.mmu_rows * machine.mmu_columns * rate);
 }
 
 void sh_matmul(sh_place c, sh_place a, sh_place b, sh_int m, sh_int n, sh_int k)

@@ -82,6 +82,16 @@ void free_route(Route *route)
     free(route->links);
 }
 
+int64_t book_route(Ledger *ledger, const Route *route, int64_t flits)
+{
+    int64_t links = route->hops;
+    for (int hop = 0; hop < route->hops; hop++)
+        ledger->link_flits[route->links[hop] - (Link *)outward] += flits;
+    for (int i = 0; i < route->branch_count; i++)
+        links += book_route(ledger, &route->branches[i], flits);
+    return links;
+}
+
 static void arrive(Packet *packet)
 {
     if (packet->hbm.buffer) {

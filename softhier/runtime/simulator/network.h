@@ -28,6 +28,7 @@ typedef struct Packet {
     Cycle tail;     /* when its last flit can be at the next link */
     Action arrived; /* is given the packet, once it and all its copies are there */
     void *owner;
+    Cycle sent_at;
 
     int hop, next_branch, copies;
     struct Packet *original;
@@ -40,6 +41,9 @@ Route route_between(const Cluster *from, const Cluster *to);
 Route route_to_hbm(const Cluster *cluster, int controller);
 Route route_to_group(const Cluster *from, sh_group group);
 void free_route(Route *route);
+
+/* Adds the flits to each link of the route, and gives the number of links. */
+int64_t book_route(Ledger *ledger, const Route *route, int64_t flits);
 
 void send_packet(Packet *packet);
 

@@ -77,6 +77,8 @@ void queue_job(int pipeline, Cycle cycles)
     queued->end = fmax(now, fmax(queued->end, queued->next->time)) + cycles + jitter();
     *place_in_queue(pipeline) = queued->next->time = queued->end;
     queued->next->jobs[places[pipeline]]++;
+    if (pipeline == SH_MMU || pipeline == SH_VECTOR)
+        count_time(pipeline == SH_MMU ? MMU_BUSY : VECTOR_BUSY, cycles);
 }
 
 void delay_pipeline(const Cluster *cluster, int pipeline, double cycles)

@@ -25,7 +25,9 @@ static Share *current(void) { return &shares[self->kernel * cluster_count + self
 
 void leave_kernel(void)
 {
-    current()->cycles += now + self->owed - self->kernel_since;
+    Cycle spent = now + self->owed - self->kernel_since;
+    current()->cycles += spent;
+    ledger_of(self->kernel)->times[self->id][SPENT] += spent;
     self->kernel_since = now + self->owed;
     self->kernel = 0;
 }
@@ -38,6 +40,7 @@ void enter_line(int line)
     if (kernel != LATEST_KERNEL && kernel != self->kernel) {
         leave_kernel();
         self->kernel = sh_max(0, kernel);
+        self->ledger = self->kernel ? ledger_of(self->kernel) : self->ledger;
     }
 }
 

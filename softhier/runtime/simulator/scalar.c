@@ -13,6 +13,7 @@ static Span access_element(sh_place place, Use use, Cycle cycles)
     Span span = span_in(memory, place, 1, 1, "the scalar core");
     check_free(self, &span, use, SH_CONTROL);
     charge_scalar_work(cycles);
+    count_time(SCALAR_BUSY, cycles);
     count_bytes(&span);
     return span;
 }
@@ -55,7 +56,8 @@ void sh_store(sh_place to, sh_value value)
 static void charge(Cycle cycles)
 {
     charge_scalar_work(cycles);
-    counters.scalar_ops++;
+    count_time(SCALAR_BUSY, cycles);
+    self->ledger->scalar_ops++;
     note_computed();
 }
 

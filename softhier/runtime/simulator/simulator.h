@@ -19,10 +19,8 @@ enum { TYPE_COUNT = SH_F8_E5M2 + 1 };
 typedef int64_t Cycle;
 
 typedef struct {
-    int64_t mmu_macs, vector_ops, scalar_ops;
-    double mmu_peak_cycles; /* what the multiply-adds would take at the matrix unit's peak rate */
+    int64_t vector_ops;
     int64_t hbm_read_bytes, hbm_write_bytes, stream_bytes;
-    int64_t memory_bytes[SH_MOST_MEMORIES];
     int64_t barriers, l1_peak_bytes;
     Cycle timer_started, timer_stopped;
     int64_t events, subnormal_sums;

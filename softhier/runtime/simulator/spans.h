@@ -33,6 +33,6 @@ static inline int64_t span_bytes(const Span *span) { return span->rows * span->r
 static inline int64_t span_end(const Span *s) { return s->start + (s->rows - 1) * s->stride + s->row_bytes; }
 static inline bool in_hbm(const Span *span) { return span->buffer && memory_of(span->buffer) == HBM; }
 static inline bool on_chip(const Span *span) { return span->buffer && !in_hbm(span); }
-static inline void count_bytes(const Span *span) { counters.memory_bytes[memory_of(span->buffer)] += span_bytes(span); }
+static inline void count_bytes(const Span *span) { self->ledger->memory_bytes[memory_of(span->buffer)] += span_bytes(span); }
 
 #endif

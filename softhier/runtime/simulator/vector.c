@@ -151,7 +151,7 @@ static Span touch_strip(int number, int64_t length, Use use)
     const sh_operand *operand = use_operand(number, use);
     int64_t size = type_bytes(operand->buffer->type), step = llabs(operand->col_stride) * size;
     int64_t first = strip_index(operand) + sh_min(0, (length - 1) * operand->col_stride);
-    counters.memory_bytes[machine.vector_memory] += length * size;
+    self->ledger->memory_bytes[machine.vector_memory] += length * size;
     return (Span){operand->buffer, operand->buffer->offset + first * size, step ? length : 1, size, step};
 }
 
@@ -160,6 +160,7 @@ static Span access_operand(int number, int data, Use use)
     Span span = touch_strip(number, strip.length, use);
     bool is_dense = strip.job->operands[number].col_stride == 1;
     int64_t dense = beats(span.buffer->type);
+    self->ledger->vector_access_bytes += strip.length * type_bytes(span.buffer->type);
     issue_access(data, is_dense ? dense : strip.length, use); /* scattered elements go one by one */
     return span;
 }
@@ -226,12 +227,28 @@ static bool count_operation(void)
     return !machine.timing_only;
 }
 
+/* Books that many instructions on the strip, and gives their beats. */
+static int64_t booked_beats(sh_type type, int64_t instructions)
+{
+    int64_t each = beats(type);
+    self->ledger->vector_ops[type] += instructions * strip.length;
+    self->ledger->vector_operation_bytes += instructions * strip.length * type_bytes(type);
+    return instructions * each;
+}
+
+/* A multiply-add is one instruction, with the energy of two. */
+static int64_t fused_beats(sh_type type)
+{
+    self->ledger->vector_ops[type] += strip.length;
+    return booked_beats(type, 1);
+}
+
 static int64_t routine_beats(const char *routine, sh_type type)
 {
     int64_t instructions = routine ? instructions_of(routine) : 1;
     if (!instructions)
         fault("the vector unit lacks operation %s", routine);
-    return instructions * beats(type);
+    return booked_beats(type, instructions);
 }
 
 static void operate(sh_op op, sh_type type, sh_value *result, const sh_value *a, const sh_value *b)
@@ -280,7 +297,7 @@ void sh_vfma(sh_type type, int sum, int a, int b)
     sh_value *result = vector_register(sum);
     operate(SH_MUL, type, spare_register(), vector_register(a), vector_register(b));
     operate(SH_ADD, type, result, result, spare_register());
-    issue_accumulation(beats(type), sum, a, b);
+    issue_accumulation(fused_beats(type), sum, a, b);
 }
 
 void sh_vfma_scalar(sh_type type, int sum, int a, sh_value b)
@@ -288,13 +305,13 @@ void sh_vfma_scalar(sh_type type, int sum, int a, sh_value b)
     sh_value *result = vector_register(sum);
     operate(SH_MUL, type, spare_register(), vector_register(a), filled(spare_register(), type, b));
     operate(SH_ADD, type, result, result, spare_register());
-    issue_accumulation(beats(type), sum, a, NO_REGISTER);
+    issue_accumulation(fused_beats(type), sum, a, NO_REGISTER);
 }
 
 static sh_value reduced(sh_op op, sh_type type, sh_value start, int a, int to)
 {
     const sh_value *values = vector_register(a);
-    issue_operation(beats(type), to, a, NO_REGISTER, NO_REGISTER);
+    issue_operation(booked_beats(type, 1), to, a, NO_REGISTER, NO_REGISTER);
     if (count_operation())
         for (int64_t i = 0; i < strip.length; i++)
             apply_operation(op, type, &start, &start, &values[i], 1);
@@ -320,7 +337,7 @@ void sh_vselect(sh_type type, int to, int condition, int a, int b)
 {
     sh_value *result = vector_register(to), *tests = vector_register(condition);
     const sh_value *chosen = vector_register(a), *other = vector_register(b);
-    issue_operation(beats(type), to, condition, a, b);
+    issue_operation(booked_beats(type, 1), to, condition, a, b);
     if (count_operation())
         for (int64_t i = 0; i < strip.length; i++)
             result[i] = tests[i].integer ? chosen[i] : other[i];
@@ -329,7 +346,8 @@ void sh_vselect(sh_type type, int to, int condition, int a, int b)
 void sh_vcast(sh_type to_type, sh_type from_type, int to, int a)
 {
     sh_value *result = vector_register(to), *values = vector_register(a);
-    issue_operation(sh_max(beats(to_type), beats(from_type)), to, a, NO_REGISTER, NO_REGISTER);
+    sh_type wider = type_bytes(to_type) > type_bytes(from_type) ? to_type : from_type;
+    issue_operation(booked_beats(wider, 1), to, a, NO_REGISTER, NO_REGISTER);
     if (count_operation())
         cast_values(result, values, to_type, from_type, strip.length);
 }

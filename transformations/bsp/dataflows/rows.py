@@ -8,6 +8,8 @@ from sympy import Eq
 from softhier.ir.indices import STEP
 from softhier.transformations.bsp.description import Description, Load, Multicast, Reduce, Role, coordinates
 
+ROWS = "rows"
+
 
 def rows(grid: tuple[int, int, int], has_links: bool) -> Description:
     b, layer, i = coordinates(3)
@@ -16,7 +18,7 @@ def rows(grid: tuple[int, int, int], has_links: bool) -> Description:
         Multicast(Role.RIGHT, along=[i], root=[STEP]),
     ]
     return Description(
-        name="rows",
+        name=ROWS,
         grid=grid,
         distribution=[*(fetched if has_links else []), Multicast(Role.ACCUMULATOR, along=[layer], root=[0])],
         supersteps=grid[2],  # They repeat for as long as there are slices.

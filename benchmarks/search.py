@@ -1,0 +1,107 @@
+"""Prints how good the cost model and the search are. Arguments choose among the tables: shapes, exhaustive, samples."""
+
+import itertools
+import math
+import sys
+from pathlib import Path
+
+import dace
+import numpy as np
+from gemm import mapping, print_head, print_row
+
+import softhier
+from softhier.cli.loading import load_program
+from softhier.searching.finding import Goal, Search
+from softhier.searching.space import Wishes
+from softhier.transformations import DoubleBuffer, PlaceHbm
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+SHAPES = {
+    ("softhier-4x4", "float16"): [
+        *((256, 256, 256), (512, 512, 512), (1024, 1024, 1024), (64, 2048, 2048), (700, 1100, 900)),
+        *((4096, 128, 128), (128, 128, 16384), (1025, 1025, 257), (333, 777, 3333), (2048, 2048, 64)),
+        *((16, 4096, 1024), (257, 257, 4000)),
+    ],
+    ("generic-4x4", "float32"): [
+        *((100, 100, 100), (301, 173, 259), (512, 512, 512), (1000, 40, 1000), (48, 3000, 500)),
+        *((768, 3072, 256), (1, 2048, 2048), (931, 929, 127), (96, 96, 9000), (5000, 64, 300)),
+    ],
+    ("softhier-noc512", "float16"): [(1024, 1024, 1024), (128, 4096, 1024), (1500, 700, 2100), (4096, 512, 256)],
+    ("cube-8", "float16"): [(512, 512, 512), (1000, 300, 700), (64, 2048, 1024), (200, 200, 5000)],
+}
+SMALL_SPACES = [
+    ({"mesh.x": 2, "mesh.y": 1}, (64, 48, 32), None),
+    ({"mesh.x": 2, "mesh.y": 2, "l1.bytes": "24 KiB"}, (96, 64, 48), "summa"),
+    ({"mesh.x": 2, "mesh.y": 2}, (32, 32, 300), "split-k"),
+]
+
+
+def product(dtype: str, m: int, n: int, k: int) -> dace.SDFG:
+    left, right, result = (getattr(dace, dtype)[shape] for shape in ((m, k), (k, n), (m, n)))
+
+    @dace.program
+    def gemm(A: left, B: right, C: result):
+        C[:] = A @ B
+
+    return gemm.to_sdfg()
+
+
+def searched(
+    sdfg: dace.SDFG, machine: softhier.Machine, sizes: dict[str, int], objective: str, dataflow: str | None = None
+) -> tuple[Search, float]:
+    """With its seconds."""
+    search = Search(sdfg, machine, sizes, Goal(objective), Wishes(dataflow))
+    return search, search.winner(shows_progress=False).summary.seconds
+
+
+def shapes() -> None:
+    print_head("Machine", "M x N x K", "No flags", "Searched", "Slower by", "Model's error", "Runs", "Winner")
+    errors, gaps, times = [], [], []
+    for (arch, dtype), sizes in ((key, sizes) for key, listed in SHAPES.items() for sizes in listed):
+        search, seconds = searched(product(dtype, *sizes), softhier.load_machine(arch), {}, "cycles")
+        usual, best, own = search.trials.usual.report, search.trials.best.report, np.abs(search.rankings[0].errors)
+        errors += own.tolist()
+        gaps.append(usual.cycles / best.cycles - 1)
+        times.append(seconds)
+        shares = (f"{share:.1%}" for share in (gaps[-1], np.median(own)))
+        print_row(arch, " x ".join(map(str, sizes)), usual.cycles, best.cycles, *shares, len(search.trials.log), mapping(best))
+    print(f"\nThe model's error over {len(errors)} mappings: median {np.median(errors):.1%}, ", end="")
+    print(f"90th percentile {np.percentile(errors, 90):.1%}.")
+    print(f"No flags: median {np.median(gaps):.1%} slower, {sum(gap <= 0.05 for gap in gaps)} of {len(gaps)} within 5%.")
+    print(f"A search takes {np.median(times):.0f} s at the median, and at most {max(times):.0f} s.")
+
+
+def exhaustive() -> None:
+    print_head("Changes to generic-4x4", "M x N x K", "Dataflow", "Mappings", "Their best", "Runs", "Searched", "Slower by")
+    for changes, sizes, dataflow in SMALL_SPACES:
+        given = product("float32", *sizes), softhier.load_machine(changes=changes), {}
+        search, _ = searched(*given, "cycles", dataflow)
+        trials, (ranking,) = search.trials, search.rankings
+        found, runs = trials.best.report.cycles, len(trials.log)
+        pinned = [trials.usual.candidate.with_pins([ranking.part.pin(at)], True) for at in range(len(ranking.part))]
+        every = [
+            candidate.with_step(DoubleBuffer, DoubleBuffer(depth=depth)).with_step(PlaceHbm, PlaceHbm(layout=layout))
+            for candidate, depth, layout in itertools.product(pinned, (0, 2), (None, "row-major"))
+        ]
+        trials.run(every, None)
+        least = min(trial.cycles or math.inf for trial in trials.log.values())
+        named = ", ".join(f"{key}={value}" for key, value in changes.items())
+        print_row(named, " x ".join(map(str, sizes)), dataflow or "any", len(every), least, runs, found, f"{found / least - 1:.1%}")
+
+
+def samples() -> None:
+    print_head("Sample", "Objective", "Runs", "Seconds", "Cycles", "Searched", "Energy (uJ)", "Searched")
+    cases = [("gemm", "energy"), *((name, "cycles") for name in ("axpy", "jacobi", "hdiff", "attention", "encoder"))]
+    for name, objective in cases:
+        loaded = load_program(SAMPLES / f"{name}.py", None)
+        search, seconds = searched(loaded.sdfg, softhier.load_machine(), loaded.sizes, objective)
+        reports = search.trials.usual.report, search.trials.best.report
+        counts = *(report.cycles for report in reports), *(round(report.energy_pj / 1e6) for report in reports)
+        print_row(f"{name}.py", objective, len(search.trials.log), round(seconds), *counts)
+
+
+if __name__ == "__main__":
+    for table in (shapes, exhaustive, samples):
+        if table.__name__ in (sys.argv[1:] or [table.__name__]):
+            table()
+            print()

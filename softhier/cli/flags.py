@@ -1,0 +1,63 @@
+"""The flags that softhier-opt and softhier-sweep share."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from softhier.searching.finding import DEFAULT_BUDGET
+from softhier.searching.request import Request
+from softhier.sim.launch import DEFAULT_MAX_CYCLES
+from softhier.transformations.bsp.dataflows import DATAFLOWS
+
+CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+PATH = click.Path(path_type=Path)
+_FLAGS = [
+    click.option("-f", "function", metavar="NAME", help="The function to compile, if the file leaves a doubt."),
+    click.option("-D", "definitions", metavar="SYMBOL=N", multiple=True, help="A size."),
+    click.option(
+        "--arch", metavar="NAME|FILE", help="A preset, a TOML file or a flex_cluster_arch.py.  [default: generic-4x4]"
+    ),
+    click.option("--set", "changes", metavar="KEY=VALUE", multiple=True, help="Change one key of the machine."),
+    click.option(
+        "--dataflow", metavar="NAME|FILE.py:NAME", help=f"{', '.join(DATAFLOWS)}, or your own.  [default: the fastest]"
+    ),
+    click.option("--tile", metavar="M,N,K", help="One cluster's tile.  [default: the fastest]"),
+    click.option(
+        "--time-depth",
+        type=int,
+        metavar="N",
+        help="A stencil's iterations for each visit to HBM.  [default: the fastest]",
+    ),
+    click.option("--narrow", metavar="FORMAT", help="Lower products' factors to fp16, bf16, e4m3, e5m2 or int8."),
+    click.option("--operands", metavar="A,B", help="The arrays that --narrow lowers.  [default: all matrix factors]"),
+    click.option(
+        "--scales", metavar="tensor|channel", help="What has one scale in an 8-bit format.  [default: tensor]"
+    ),
+    click.option("--search", is_flag=True, help="Simulate the likeliest mappings, and keep the best."),
+    click.option("--objective", metavar="cycles|energy|edp", help="What --search keeps small.  [default: cycles]"),
+    click.option("--budget", type=float, metavar="SECONDS", help=f"For --search.  [default: {DEFAULT_BUDGET}]"),
+    click.option("--timing-only", is_flag=True, help="Count cycles without the arithmetic and the comparison."),
+    click.option(
+        "--max-cycles",
+        type=int,
+        metavar="N",
+        default=DEFAULT_MAX_CYCLES,
+        show_default=True,
+        help="Stop a run that takes longer.",
+    ),
+]
+
+
+def mapping_flags(command: Callable[..., None]) -> Callable[..., None]:
+    return functools.reduce(lambda inner, flag: flag(inner), reversed(_FLAGS), command)
+
+
+def with_request(options: dict[str, Any]) -> dict[str, Any]:
+    """Those that say how to map the program become one."""
+    asked = options.keys() & {field.name for field in dataclasses.fields(Request)}
+    others = {name: value for name, value in options.items() if name not in asked}
+    return others | {"request": Request(**{name: options[name] for name in asked})}

@@ -1,0 +1,183 @@
+"""What one call of softhier-sweep does."""
+
+import contextlib
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from softhier.arguments import Signature
+from softhier.cli import loading, saving
+from softhier.cli.failing import note
+from softhier.cli.variations import combinations
+from softhier.errors import ArgumentError, MachineError, UnknownKeyError, suggestion
+from softhier.ir.target import find_target
+from softhier.kernel.compiling import machine_for
+from softhier.progress import progress_bar
+from softhier.searching.request import Request
+from softhier.sim import Settings
+from softhier.sweeping.point import Point, Result, code_fingerprint, encoded, graph_text
+from softhier.sweeping.runners import run_locally, run_on_dask
+from softhier.sweeping.store import Store
+from softhier.sweeping.table import COUNTS, Row, on_the_front, write_csv
+from softhier.toolchain import cache_root, find_compiler
+from softhier.transformations.bsp.wishes import dataflow_for
+from softhier.workers import usable_cores
+
+_OPTIONS = "dataflow", "tile", "narrow", "objective"  # of the request, that can be varied
+
+
+@dataclass(frozen=True)
+class Swept:
+    title: str
+    rows: list[Row]
+    front: list[bool]
+    stored: int  # of the points, that were done already
+
+
+@dataclass(frozen=True)
+class SweepJob:
+    program: Path
+    variations: tuple[str, ...]
+    function: str | None
+    definitions: tuple[str, ...]
+    arch: str | None
+    changes: tuple[str, ...]
+    request: Request
+    timing_only: bool
+    max_cycles: int
+    folder: Path
+    axes: str
+    store: Path | None
+    jobs: int | None
+    scheduler: str | None
+
+    @property
+    def files(self) -> tuple[Path, Path]:
+        return self.folder / "sweep.csv", self.folder / "sweep.png"
+
+    def run(self) -> Swept:
+        if self.jobs is not None and (self.scheduler or self.jobs < 1):
+            raise ArgumentError("--jobs is a positive number of local processes, and does not go with --scheduler")
+        Settings(self.max_cycles)
+        settings = combinations(self.variations)
+        axes = self._axes(settings[0])
+        for path in self.files:
+            saving.check_writable(path.absolute())
+        for language in () if self.scheduler else ("C",) if self.timing_only else ("C", "C++"):
+            find_compiler(language)
+        planner = _Planner(self, settings[0])
+        planned = [planner.plan(setting) for setting in settings]
+        points = {point.key: point for _, point in planned if point}
+        store = Store(self.store or cache_root() / "points")
+        results = {key: result for key, point in points.items() if (result := store.get(point))}
+        stored = len(results)
+        self._finish(points, results, store)
+
+        rows = [replace(row, result=results[point.key]) if point else row for row, point in planned]
+        front, title = on_the_front(rows, axes), planner.title
+        from softhier.sweeping.plot import write_plot  # matplotlib takes a while, and is not wanted in forks.
+
+        table, picture = (path.absolute() for path in self.files)
+        saving.write_files(
+            {
+                table: lambda path: write_csv(path, rows, front),
+                picture: lambda path: write_plot(path, title, rows, front, axes),
+            }
+        )
+        return Swept(title, rows, front, stored)
+
+    def _axes(self, setting: Mapping[str, object]) -> list[str]:
+        axes, known = [axis.strip() for axis in self.axes.split(",")], [*COUNTS, *setting]
+        if len(axes) != 2:
+            raise ArgumentError(f"--axes takes two columns, as in cycles,energy_pj, not {self.axes}")
+        if unknown := [axis for axis in axes if axis not in known]:
+            raise ArgumentError(f"--axes cannot show {unknown[0]}; {suggestion(unknown[0], known)}")
+        return axes
+
+    def _finish(self, points: Mapping[str, Point], results: dict[str, Result], store: Store) -> None:
+        if not (open_points := [point for key, point in points.items() if key not in results]):
+            return
+        if self.scheduler:
+            finished = run_on_dask(open_points, self.scheduler, note)
+        else:
+            finished = run_locally(open_points, self.jobs or usable_cores())
+        try:
+            with contextlib.closing(finished), progress_bar("sweeping", len(points), True, len(results)) as bar:
+                for point, result in finished:
+                    store.put(point, result)
+                    results[point.key] = result
+                    bar.update()
+        except KeyboardInterrupt:
+            note(f"{len(results)} of {len(points)} points are done: the same command goes on from there")
+            raise
+
+
+class _Planner:
+    """Makes points of settings. A misspelt key is an error, but an impossible value only a row."""
+
+    def __init__(self, job: SweepJob, example: Mapping[str, object]) -> None:
+        self.job, self.loaded = job, loading.load_program(job.program, job.function)
+        sdfg, self.signature = self.loaded.sdfg, Signature(self.loaded.sdfg)
+        if find_target(sdfg):
+            raise ArgumentError(f"{job.program} is bound to one machine and its sizes: sweep the original program")
+        self.graph, self.changes = graph_text(sdfg), loading.parse_changes(job.changes)
+        self.varied = [key for key in example if key in self.signature.open_sizes]
+        defined = loading.parse_definitions(job.definitions)
+        fixed = {*defined, *self.changes, *(key for key in _OPTIONS if getattr(job.request, key)), job.arch and "arch"}
+        if both := fixed.intersection(example):
+            raise ArgumentError(f"{both.pop()} is both varied and set by another flag: drop one of the two")
+        suggested = self.loaded.defaults | self.loaded.sizes
+        self.sizes = loading.chosen_sizes(self.signature, {}, defined | dict.fromkeys(self.varied, 1), suggested)
+        self.title = sdfg.name + ("" if "arch" in example else f" on {machine_for(sdfg, job.arch).name}")
+        self.title += "".join(
+            f", {name}={size}" for name, size in sorted(self.sizes.items()) if name not in self.varied
+        )
+
+    def plan(self, setting: Mapping[str, Any]) -> tuple[Row, Point | None]:
+        job, sizes = self.job, {name: setting[name] for name in self.varied}
+        if wrong := [name for name, size in sizes.items() if type(size) is not int]:
+            raise ArgumentError(f"the size {wrong[0]} needs integers, not {sizes[wrong[0]]}")
+        design = {key: value for key, value in setting.items() if key not in sizes}
+        options: dict[str, Any] = {
+            key: None if design[key] == "none" else str(design[key]) for key in _OPTIONS if key in design
+        }
+        request = replace(job.request, **options)
+        changes = {key: value for key, value in design.items() if key not in (*_OPTIONS, "arch")}
+        base = machine_for(self.loaded.sdfg, str(design["arch"]) if "arch" in design else job.arch)
+        try:
+            machine = machine_for(self.loaded.sdfg, base, self.changes | changes)
+        except UnknownKeyError as error:
+            raise ArgumentError(
+                f"{error}\nThe program's sizes are {', '.join(sorted(self.sizes)) or 'fixed'}."
+            ) from None
+        except MachineError as error:
+            return Row(sizes, design, Result(status="refused", reason=str(error))), None
+        design |= {key: _value_in(machine.model_dump(), key.split("."), value) for key, value in changes.items()}
+        point = Point(
+            code=code_fingerprint(),
+            graph=self.graph,
+            defaults={name: encoded(value) for name, value in self.loaded.defaults.items()},
+            machine=machine,
+            sizes=dict(sorted((self.sizes | sizes).items())),
+            request=request,
+            dataflow_source=_source_of(request.dataflow),
+            timing_only=job.timing_only,
+            max_cycles=job.max_cycles,
+        )
+        return Row(sizes, design, Result(status="failed")), point
+
+
+def _value_in(table: Any, key: Sequence[str], given: object) -> object:
+    """A number of bytes in place of `384 KiB`."""
+    found = functools.reduce(lambda inner, part: inner.get(part) if isinstance(inner, dict) else None, key, table)
+    return found if isinstance(found, int) else given
+
+
+def _source_of(dataflow: str | None) -> str | None:
+    if dataflow is None:
+        return None
+    dataflow_for(dataflow)
+    file = dataflow.rpartition(":")[0]
+    return Path(file).read_text("utf-8-sig") if file else None

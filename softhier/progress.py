@@ -1,0 +1,24 @@
+"""Progress bars, on standard error."""
+
+import sys
+
+from tqdm import tqdm
+
+_SECONDS_BETWEEN_LINES = 5  # in a log
+
+
+class _Bar(tqdm):
+    monitor_interval = 0  # Its thread must not be there when a worker is forked.
+
+
+def progress_bar(title: str, total: int, is_shown: bool | None, done: int = 0) -> tqdm:
+    """With None, it is shown on a terminal only."""
+    return _Bar(
+        desc=title,
+        total=total,
+        initial=done,
+        disable=None if is_shown is None else not is_shown,
+        mininterval=0.1 if sys.stderr.isatty() else _SECONDS_BETWEEN_LINES,
+        miniters=1,
+        bar_format="{l_bar}{bar}| {n}/{total} [{elapsed}]",
+    )

@@ -1,0 +1,28 @@
+/* What each part of the program asked of the machine. Energy and rooflines follow from it. */
+#ifndef LEDGER_H
+#define LEDGER_H
+
+#include "simulator.h"
+
+/* One cluster's cycles: in all, those of its engines, and the flits that its DMA sent or fetched. */
+enum { SPENT, MMU_BUSY, VECTOR_BUSY, THREAD_BUSY, SCALAR_BUSY, DMA_FLITS, TIME_KINDS };
+
+typedef struct {
+    int64_t mmu_macs[TYPE_COUNT], vector_ops[TYPE_COUNT]; /* A routine counts as its instructions. */
+    int64_t scalar_ops, memory_bytes[SH_MOST_MEMORIES], hbm_bytes, byte_hops;
+    double mmu_peak_cycles;                      /* what the multiply-adds would take at one unit's peak rate */
+    int64_t vector_operation_bytes, vector_access_bytes; /* through each of the units' two pipes */
+    int64_t hbm_cycles;                          /* with a burst on its way to or from HBM */
+    double hbm_byte_cycles;                      /* the bytes on that way, summed over those cycles */
+    int64_t (*times)[TIME_KINDS];                /* by cluster */
+    int64_t *link_flits, *controller_bytes;
+} Ledger;
+
+void open_ledgers(void);
+
+/* Of the part that this kernel is in. Kernel 0 stands for all that belongs to none. */
+Ledger *ledger_of(int kernel);
+
+void print_ledgers(void); /* as JSON */
+
+#endif

@@ -1,0 +1,1 @@
+"""Finds the best mapping of a program by simulating the likeliest ones."""

@@ -1,0 +1,55 @@
+"""A mapping of the whole program, as the pipeline that makes it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from softhier.pipeline import default_pipeline
+from softhier.searching.space import Wishes
+from softhier.transformations import DoubleBuffer, Fuse, KeepOnChip, Pin, PlaceHbm, RunningForm, Tile
+from softhier.transformations.step import Step
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`front` ends where kernels get their mappings, and `back` begins there."""
+
+    front: tuple[Step, ...]
+    pins: tuple[Pin, ...]
+    back: tuple[Step, ...]
+
+    @property
+    def steps(self) -> list[Step]:
+        return [*self.front, *self.pins, *self.back]
+
+    def with_step(self, kind: type[Step], step: Step | None) -> "Candidate":
+        """In place of the one of that kind."""
+
+        def changed(steps: Sequence[Step]) -> tuple[Step, ...]:
+            return tuple(filter(None, (step if isinstance(found, kind) else found for found in steps)))
+
+        return replace(self, front=changed(self.front), back=changed(self.back))
+
+    def with_pins(self, pins: Sequence[Pin], are_all: bool) -> "Candidate":
+        """If every part has one, they carry the user's wishes, and nothing is left for Tile and Bsp to wish for."""
+        plain = {step.name: step for step in default_pipeline() if are_all and step.name in ("tile", "bsp")}
+        return Candidate(self.front, tuple(pins), tuple(plain.get(step.name, step) for step in self.back))
+
+
+def usual_candidate(wishes: Wishes, first: Sequence[Step]) -> Candidate:
+    steps = [*first, *default_pipeline(wishes.dataflow, wishes.tile, wishes.time_depth)]
+    at = next(at for at, step in enumerate(steps) if isinstance(step, Tile))
+    return Candidate(tuple(steps[:at]), (), tuple(steps[at:]))
+
+
+def with_less_fusion(usual: Candidate) -> Iterator[Candidate]:
+    whole_rows = usual.with_step(RunningForm, None)
+    yield whole_rows.with_step(Fuse, Fuse(keep_products=1))
+    yield whole_rows.with_step(Fuse, None)
+
+
+def with_other_memory(candidate: Candidate, may_keep: bool) -> Iterator[Candidate]:
+    """Each differs in one of the buffering depth, the HBM layout and what stays in L1."""
+    yield from (candidate.with_step(DoubleBuffer, DoubleBuffer(depth=depth)) for depth in (2, 3))
+    yield candidate.with_step(PlaceHbm, PlaceHbm(layout="row-major"))
+    if may_keep:
+        yield from (candidate.with_step(KeepOnChip, step) for step in (KeepOnChip(always=1), None))

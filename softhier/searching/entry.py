@@ -1,0 +1,66 @@
+"""The search from Python."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from softhier.arguments import Signature
+from softhier.errors import ArgumentError
+from softhier.execution import Report
+from softhier.kernel.compiling import Arch, Kernel, choose_pipeline, compile, machine_for, sizes_of_tile
+from softhier.kernel.parsing import Program, defaults_of, sdfg_of
+from softhier.kernel.verifying import verify
+from softhier.pipeline import format_pipeline
+from softhier.searching.finding import DEFAULT_BUDGET, Goal, Search, Summary
+from softhier.searching.space import Wishes
+from softhier.transformations import Narrow
+from softhier.workers import usable_cores
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    """The winner of a search, which has been verified. `compile(..., pipeline=result.pipeline)` makes it again."""
+
+    kernel: Kernel
+    pipeline: str
+    report: Report
+    summary: Summary
+
+    def __str__(self) -> str:
+        return f"{self.report}\n{self.summary}\n{self.pipeline}"
+
+
+def search(
+    program: Program,
+    arch: Arch | None = None,
+    *,
+    sizes: Mapping[str, int] | None = None,
+    arguments: Mapping[str, object] | None = None,
+    objective: str = "cycles",
+    budget: float = DEFAULT_BUDGET,
+    workers: int | None = None,
+    dataflow: str | None = None,
+    tile: int | Sequence[int] | None = None,
+    time_depth: int | None = None,
+    narrow: str | Narrow | None = None,
+) -> SearchResult:
+    """Ranks a program's mappings, simulates the likeliest within `budget` seconds, and verifies the best.
+
+    `objective` is cycles, energy, or edp for their product. Sizes are given, or follow from `arguments`, which are
+    not changed; those that are left out are seeded random values. `dataflow`, `tile` and `time_depth` stay fixed.
+    """
+    goal = Goal(objective, budget, usable_cores() if workers is None else workers)
+    if not isinstance(dataflow, str | None):
+        raise ArgumentError("the winner's pipeline must be text, so name your dataflow as path.py:NAME")
+    wishes = Wishes(dataflow, sizes_of_tile(tile), time_depth or 0)
+    first = choose_pipeline(dataflow, wishes.tile, time_depth, None, narrow)[: narrow is not None]
+    original, given = sdfg_of(program, arguments), defaults_of(program) | dict(arguments or {})
+    signature = Signature(original)
+    bound = signature.sizes(given, {str(name): value for name, value in (sizes or {}).items()})
+    signature.check_closed(bound)
+    signature.checked(given, bound)
+    machine = machine_for(original, arch)
+    search = Search(original, machine, bound, goal, wishes, first, given)
+    winner = search.winner()
+    verify(original, winner.sdfg, **given)
+    kernel = compile(program, machine, sizes=bound, pipeline=winner.steps)
+    return SearchResult(kernel, format_pipeline(winner.steps), search.trials.best.report, winner.summary)

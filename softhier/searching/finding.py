@@ -1,0 +1,159 @@
+"""The course of a search: fusion first, then each part's mapping, then buffering and layout."""
+
+import math
+import numbers
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import dace
+
+from softhier.arch import Machine
+from softhier.errors import ArgumentError, suggestion
+from softhier.execution import Report
+from softhier.ir.blocks import Fused, Loop, nested, statements
+from softhier.ir.reading import read_program
+from softhier.kernel.compiling import transformed
+from softhier.pipeline import format_pipeline
+from softhier.progress import progress_bar
+from softhier.searching.candidates import Candidate, usual_candidate, with_less_fusion, with_other_memory
+from softhier.searching.ranking import OBJECTIVES, Ranking
+from softhier.searching.space import Wishes, parts_of
+from softhier.searching.trials import Trial, Trials
+from softhier.sim.launch import DEFAULT_MAX_CYCLES
+from softhier.transformations.step import Step
+from softhier.workers import usable_cores
+
+DEFAULT_BUDGET = 60
+_FOR_TRIALS = 0.7  # of the budget; the rest is for starting up, and for verifying the winner
+_FOR_MAPPINGS = 0.85  # of that
+_TRIALS_PER_SECOND = 1.0  # of the budget. On a host that keeps up with it, a search always has the same course.
+_BATCH = 4
+
+
+@dataclass(frozen=True)
+class Goal:
+    objective: str = "cycles"
+    budget: float = DEFAULT_BUDGET
+    workers: int = field(default_factory=usable_cores)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.objective, str) or self.objective not in OBJECTIVES:
+            raise ArgumentError(
+                f"there is no objective {self.objective}; {suggestion(str(self.objective), OBJECTIVES)}"
+            )
+        if not isinstance(self.budget, numbers.Real) or not 0 < self.budget < math.inf:
+            raise ArgumentError(f"the budget must be a positive number of seconds, not {self.budget!r}")
+        if not isinstance(self.workers, numbers.Integral) or self.workers < 1:
+            raise ArgumentError(f"the number of workers must be a positive integer, not {self.workers!r}")
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a search did. `trials` begins with the mapping that there would be without it."""
+
+    objective: str
+    mappings: int  # of single parts, that were ranked
+    seconds: float
+    ran_out_of_time: bool
+    gain: float  # the share of the objective that the winner saves
+    trials: list[Trial]
+
+    def __str__(self) -> str:
+        simulated = sum(trial.cycles is not None for trial in self.trials)
+        done = f"ranked {self.mappings:,} mappings and simulated {simulated} in {self.seconds:.0f} s"
+        gain = f"saves {self.gain:.1%} in {self.objective}" if self.gain else "is the one without a search"
+        return f"{done}{', when the budget ran out' * self.ran_out_of_time}; the winner {gain}"
+
+
+@dataclass(frozen=True)
+class Winner:
+    """It is timed, but not yet verified."""
+
+    sdfg: dace.SDFG
+    steps: list[Step]
+    summary: Summary
+
+
+class Search:
+    """`first` are steps that every candidate starts with. `arguments` matter where data decides what happens."""
+
+    def __init__(
+        self,
+        original: dace.SDFG,
+        machine: Machine,
+        sizes: Mapping[str, int],
+        goal: Goal,
+        wishes: Wishes,
+        first: Sequence[Step] = (),
+        arguments: Mapping[str, object] | None = None,
+        max_cycles: int = DEFAULT_MAX_CYCLES,
+    ) -> None:
+        self._start, self._goal, self._wishes, self._machine = time.monotonic(), goal, wishes, machine
+        self._objective, self.rankings = OBJECTIVES[goal.objective], list[Ranking]()
+        self._end = self._start + _FOR_TRIALS * goal.budget
+        self._most = math.ceil(_TRIALS_PER_SECOND * goal.budget)
+        bound, usual = transformed(original, machine, sizes, []), usual_candidate(wishes, first)
+        self.trials = Trials(bound, usual, self._objective, arguments or {}, max_cycles, goal.workers)
+
+    def winner(self, shows_progress: bool | None = None) -> Winner:
+        trials, usual = self.trials, self.trials.usual
+        body = read_program(trials.after_front(usual.candidate)).body
+        may_keep = len(usual.report.rooflines) > 1 or any(
+            isinstance(block, Loop) and not isinstance(block, Fused) for block in nested(body)
+        )
+        end_of_mappings = self._start + _FOR_MAPPINGS * (self._end - self._start)
+        with progress_bar("searching", self._most, shows_progress) as bar:
+            trials.on_trial = bar.update
+            if any(isinstance(block, Fused) for block in nested(body)):
+                trials.run(with_less_fusion(usual.candidate), end_of_mappings)
+            if statements(body):
+                self._map_parts(trials.best.candidate, trials.best.report, end_of_mappings)
+            is_late, improved = time.monotonic() >= end_of_mappings, None
+            while improved is not trials.best:
+                improved = trials.best
+                trials.run(with_other_memory(improved.candidate, may_keep), self._end)
+            bar.total = bar.n
+        before, after = (self._objective(run.report.cycles, run.report.energy_pj) for run in (usual, trials.best))
+        now, gain = time.monotonic(), 1 - after / before if before else 0.0
+        summary = Summary(
+            self._goal.objective,
+            sum(len(ranking.part) for ranking in self.rankings),
+            now - self._start,
+            is_late or now >= self._end,
+            gain,
+            list(trials.log.values()),
+        )
+        return Winner(trials.best_sdfg(), trials.best.candidate.steps, summary)
+
+    def _map_parts(self, base: Candidate, report: Report, deadline: float) -> None:
+        """Each candidate tries another mapping for every part, so the parts share their simulations."""
+        if time.monotonic() >= deadline:
+            return
+        shares = {found.kernels[0]: found for found in report.rooflines}
+        parts = parts_of(read_program(self.trials.after_front(base)), self._wishes, deadline)
+        are_all = time.monotonic() < deadline and all(part.name in shares for part in parts)
+        self.rankings = rankings = [
+            Ranking(part, self._machine, self._objective, shares[part.name], report.cycles, report.energy_pj)
+            for part in parts
+            if part.name in shares
+        ]
+
+        def candidate(chosen: Sequence[int | None]) -> Candidate:
+            picks = [ranking.best if at is None else at for ranking, at in zip(rankings, chosen, strict=True)]
+            pins = [ranking.part.pin(at) for ranking, at in zip(rankings, picks, strict=True) if at is not None]
+            return base.with_pins(pins, are_all and len(pins) == len(rankings))
+
+        while time.monotonic() < deadline and len(self.trials.log) < _FOR_MAPPINGS * self._most:
+            batch = [[ranking.ask() for ranking in rankings] for _ in range(max(_BATCH, self._goal.workers))]
+            tried = [(chosen, candidate(chosen)) for chosen in batch if any(at is not None for at in chosen)]
+            if not tried:
+                break
+            reports = self.trials.run((found for _, found in tried), deadline)
+            for chosen, found in tried:
+                rooflines = reports[text].rooflines if (text := format_pipeline(found.steps)) in reports else []
+                measured = {roofline.kernels[0]: roofline for roofline in rooflines}
+                for ranking, at in zip(rankings, chosen, strict=True):
+                    if at is not None and ranking.part.name in measured:
+                        ranking.tell(at, measured[ranking.part.name])
+        self.trials.run([candidate([None] * len(rankings))], self._end)

@@ -1,0 +1,78 @@
+"""How a command wants a program mapped."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import dace
+
+from softhier.arch import Machine
+from softhier.errors import ArgumentError
+from softhier.kernel.compiling import choose_pipeline, transformed
+from softhier.pipeline import parse_sizes
+from softhier.searching.finding import DEFAULT_BUDGET, Goal, Search, Summary
+from softhier.searching.space import Wishes
+from softhier.transformations import Narrow
+from softhier.transformations.step import Step
+
+
+@dataclass(frozen=True)
+class Mapped:
+    sdfg: dace.SDFG
+    steps: list[Step]
+    search: Summary | None
+
+
+@dataclass(frozen=True)
+class Request:
+    """The flags of those names. It refuses ones that do not go together."""
+
+    dataflow: str | None = None
+    tile: str | None = None
+    time_depth: int | None = None
+    narrow: str | None = None
+    operands: str | None = None
+    scales: str | None = None
+    pipeline: str | None = None
+    search: bool = False
+    objective: str | None = None
+    budget: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.narrow is None and (self.operands or self.scales):
+            raise ArgumentError("--operands and --scales belong to --narrow: add it, as in --narrow int8")
+        if not self.search and (self.objective is not None or self.budget is not None):
+            raise ArgumentError("--objective and --budget belong to --search: add it")
+        if self.search and self.pipeline is not None:
+            raise ArgumentError("--search chooses the pipeline, so it takes no -p: drop one of the two")
+        self._steps()
+        self._goal(1)
+
+    def mapped(
+        self,
+        original: dace.SDFG,
+        machine: Machine,
+        sizes: Mapping[str, int],
+        arguments: Mapping[str, object],
+        max_cycles: int,
+        workers: int,
+        shows_progress: bool,
+    ) -> Mapped:
+        steps = self._steps()
+        if not self.search:
+            return Mapped(transformed(original, machine, sizes, steps), steps, None)
+        wishes, first = Wishes(self.dataflow, self._tile(), self.time_depth or 0), steps[: self.narrow is not None]
+        search = Search(original, machine, sizes, self._goal(workers), wishes, first, arguments, max_cycles)
+        winner = search.winner(shows_progress)
+        return Mapped(winner.sdfg, winner.steps, winner.summary)
+
+    def _tile(self) -> list[int]:
+        return [] if self.tile is None else parse_sizes(self.tile)
+
+    def _goal(self, workers: int) -> Goal:
+        objective = "cycles" if self.objective is None else self.objective
+        return Goal(objective, DEFAULT_BUDGET if self.budget is None else self.budget, workers)
+
+    def _steps(self) -> list[Step]:
+        options = {"format": self.narrow, "operands": self.operands or "", "scales": self.scales or ""}
+        narrow = None if self.narrow is None else Narrow(**options)
+        return choose_pipeline(self.dataflow, self._tile(), self.time_depth, self.pipeline, narrow)

@@ -1,0 +1,147 @@
+"""The legal mappings of each part of a program, with their estimates."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from softhier.errors import CapacityError
+from softhier.ir.blocks import Blocks
+from softhier.ir.program import Program
+from softhier.ir.target import Pinned
+from softhier.transformations import Pin
+from softhier.transformations.axes import M, N
+from softhier.transformations.bsp.dataflows.rows import ROWS
+from softhier.transformations.bsp.description import Role
+from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, part_name, replace_subgraphs
+from softhier.transformations.fusion.chain import Chains
+from softhier.transformations.fusion.estimate import plan_tables
+from softhier.transformations.stencils.costs import estimate as stencil_estimate
+from softhier.transformations.stencils.search import Search
+from softhier.transformations.stencils.stencil import Stencil
+from softhier.transformations.step import NotApplicableError
+from softhier.transformations.tiling.choice import Choice
+from softhier.transformations.tiling.estimate import estimate
+from softhier.transformations.tiling.model import Model
+from softhier.transformations.tiling.traffic import Traffic
+
+_GRIDS = 8  # of each dataflow; twice as many as without a search
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What the user has fixed."""
+
+    dataflow: str | None = None
+    tile: Sequence[int] = ()
+    time_depth: int = 0
+
+
+@dataclass(frozen=True)
+class Part:
+    """Its arrays have a row for each mapping."""
+
+    name: str
+    families: list[Pinned]  # all but the tile and the time depth
+    family: np.ndarray
+    sizes: np.ndarray  # the tile, and then the time depth or 0
+    cycles: np.ndarray
+    hbm_bytes: np.ndarray
+    chip_bytes: np.ndarray  # delivered to the clusters' L1 and read from it, as far as the mapping decides that
+
+    def __len__(self) -> int:
+        return len(self.family)
+
+    def pin(self, at: int) -> Pin:
+        *tile, depth = self.sizes[at].tolist()
+        options = self.families[self.family[at]].model_dump() | {"tile": tile, "time_depth": depth}
+        return Pin(kernel=self.name, **options)
+
+
+# A family, its tiles and time depths, and the three estimates of a Part.
+Table = tuple[Pinned, np.ndarray, Any, Any, Any]
+
+
+def parts_of(program: Program, wishes: Wishes, deadline: float) -> list[Part]:
+    """Those that Tile would map, as far as the time allows."""
+    parts = []
+    choice = Choice(program, wishes.dataflow, wishes.time_depth, most_grids=_GRIDS)
+
+    def offer(subgraph: Subgraph | Chains) -> Blocks | None:
+        statements = subgraph.statements
+        if time.monotonic() > deadline or any(axis.tile for found in statements for axis in found.axes):
+            return subgraph.blocks
+        with contextlib.suppress(NotApplicableError, CapacityError):
+            if any(found.axes for found in statements) and (tables := list(_tables(subgraph, choice, wishes))):
+                parts.append(_joined(part_name(subgraph), tables))
+                return subgraph.blocks
+        return None
+
+    replace_subgraphs(replace(program), offer)
+    return parts
+
+
+def _tables(subgraph: Subgraph | Chains, choice: Choice, wishes: Wishes) -> Iterator[Table]:
+    if isinstance(subgraph, Chains):
+        tables = _of_chains(subgraph) if not (wishes.dataflow or wishes.tile) else iter(())
+    elif isinstance(subgraph, Stencil):
+        tables = _of_stencil(subgraph, choice, wishes)
+    else:
+        tables = _of_kernel(subgraph, choice, wishes)
+    return (table for table in tables if len(table[1]))
+
+
+def _joined(name: str, tables: Sequence[Table]) -> Part:
+    families, sizes, *columns = zip(*tables, strict=True)
+    counts = list(map(len, sizes))
+    estimates = (np.concatenate(list(map(np.broadcast_to, column, counts))) for column in columns)
+    family = np.repeat(np.arange(len(counts)), counts)
+    return Part(name, list(families), family, np.concatenate(sizes).astype(int), *estimates)
+
+
+def _of_kernel(kernel: Kernel, choice: Choice, wishes: Wishes) -> Iterator[Table]:
+    """Turning the loops over the result's tiles inside out only makes a difference if there are two."""
+    for pinned, model in choice.pinned_models(kernel):
+        tiles = model.candidates()
+        if len(wishes.tile) == len(kernel.extents):
+            tiles = {name: np.array([float(size)]) for name, size in kernel.tiled(wishes.tile).tile.items()}
+        sizes = np.stack([*tiles.values(), 0 * next(iter(tiles.values()))], axis=1)
+        orders = [(pinned, model, np.True_)]
+        if model.product and model.description.stationary is None and not model.description.flat:
+            turns = Traffic(model, tiles).turns
+            turned = Model(choice.program, kernel, replace(model.description, stationary=Role.RIGHT))
+            orders.append((pinned.model_copy(update={"stationary": "right"}), turned, (turns[M] > 1) & (turns[N] > 1)))
+        for family, ordered, differs in orders:
+            found = estimate(ordered, tiles)
+            kept = np.flatnonzero(found.fits & differs)
+            kept = kept[np.unique(sizes[kept], axis=0, return_index=True)[1]]
+            yield family, sizes[kept], found.cycles[kept], found.hbm_bytes[kept], found.chip_bytes[kept]
+
+
+def _of_stencil(stencil: Stencil, choice: Choice, wishes: Wishes) -> Iterator[Table]:
+    tile = wishes.tile if len(wishes.tile) == stencil.rank else None
+    choice.best_schedule(stencil.tiled(tile) if tile else stencil)  # It raises if the kernels go one by one.
+    for dataflow, exchanges in (("halo", True), ("overlapped", False)):
+        if wishes.dataflow in ("halo", "overlapped") and wishes.dataflow != dataflow:
+            continue
+        if exchanges and not choice.program.machine.has_links:
+            continue
+        found = Search(choice.program, stencil, exchanges, tile, wishes.time_depth).candidates(is_choosy=False)
+        for grid in np.unique(found.spans, axis=0):
+            own = found[(found.spans == grid).all(axis=1)]
+            depths = own.depths * bool(stencil.loop and stencil.iterations)
+            sizes, kept = np.unique(np.column_stack([own.tiles, depths]), axis=0, return_index=True)
+            family = Pinned(dataflow=dataflow, grid=tuple(grid.tolist()) * exchanges)
+            yield family, sizes, *stencil_estimate(choice.program, stencil, own[kept]), 0
+
+
+def _of_chains(chains: Chains) -> Iterator[Table]:
+    for variant, found in ((number, table) for number, table in enumerate(plan_tables(chains), 1) if table):
+        for grid in np.unique(found.grids, axis=0):
+            own = (found.grids == grid).all(axis=1)
+            sizes = np.column_stack([found.blocks[own], np.zeros(own.sum())])
+            family = Pinned(dataflow=ROWS, grid=tuple(grid.tolist()), variant=variant)
+            yield family, sizes, found.cycles[own], found.hbm_bytes[own], 0

@@ -1,0 +1,108 @@
+"""Compiles and times candidates, several at a time, and keeps the best."""
+
+import copy
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import dace
+
+from softhier.errors import SoftHierError
+from softhier.execution import Executable, Report
+from softhier.pipeline import format_pipeline
+from softhier.searching.candidates import Candidate
+from softhier.searching.ranking import Objective
+from softhier.sim import Settings
+from softhier.workers import Lost, forked
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One candidate. It has counts, or the reason why it has none."""
+
+    pipeline: str
+    cycles: int | None = None
+    energy_pj: float | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Timed:
+    candidate: Candidate
+    report: Report
+    graph: dace.SDFG | dict[str, Any] | None  # as JSON from another process, and only if it may be the best
+
+
+class Trials:
+    """Starts with the usual candidate, whose errors are the user's to see. `bound` has its machine and sizes."""
+
+    def __init__(
+        self,
+        bound: dace.SDFG,
+        usual: Candidate,
+        objective: Objective,
+        arguments: Mapping[str, object],
+        max_cycles: int,
+        workers: int,
+    ) -> None:
+        self._bound, self._objective, self._arguments, self.workers = bound, objective, arguments, workers
+        self._settings, self._fronts = Settings(max_cycles), dict[str, dace.SDFG]()
+        self.on_trial: Callable[[], object] = lambda: None
+        self.usual = self.best = Timed(usual, *self._timed(usual))
+        self.log = {self.best.report.pipeline: _trial_of(self.best.report)}
+
+    def after_front(self, candidate: Candidate) -> dace.SDFG:
+        if (key := format_pipeline(candidate.front)) not in self._fronts:
+            sdfg = copy.deepcopy(self._bound)
+            for step in candidate.front:
+                step.apply_pass(sdfg, {})
+            self._fronts[key] = sdfg
+        return self._fronts[key]
+
+    def run(self, candidates: Iterable[Candidate], deadline: float | None) -> dict[str, Report]:
+        """The reports of those that are new and were done in time, by their pipelines."""
+        new = {format_pipeline(found.steps): found for found in candidates}
+        new = {text: found for text, found in new.items() if text not in self.log}
+        outcomes = {}
+        for text, outcome in forked(functools.partial(self._attempt, new), new, self.workers, deadline):
+            outcomes[text] = outcome
+            self.on_trial()
+        reports = {}
+        for text in (text for text in new if text in outcomes):  # The first of equals wins, whichever finished first.
+            if isinstance(outcome := outcomes[text], str | Lost):
+                self.log[text] = Trial(text, reason=str(outcome))
+                continue
+            reports[text], self.log[text] = outcome[0], _trial_of(outcome[0])
+            if self._is_better(outcome[0]):
+                self.best = Timed(new[text], *outcome)
+        return reports
+
+    def best_sdfg(self) -> dace.SDFG:
+        return graph if isinstance(graph := self.best.graph, dace.SDFG) else dace.SDFG.from_json(graph)
+
+    def _is_better(self, report: Report) -> bool:
+        ours, theirs = (
+            (self._objective(found.cycles, found.energy_pj), found.cycles) for found in (report, self.best.report)
+        )
+        return ours < theirs
+
+    def _attempt(self, candidates: Mapping[str, Candidate], text: str) -> tuple[Report, dict[str, Any] | None] | str:
+        try:
+            report, sdfg = self._timed(candidates[text])
+        except SoftHierError as error:
+            return str(error)
+        return report, sdfg.to_json() if self._is_better(report) else None
+
+    def _timed(self, candidate: Candidate) -> tuple[Report, dace.SDFG]:
+        sdfg = copy.deepcopy(self.after_front(candidate))
+        for step in (*candidate.pins, *candidate.back):
+            step.apply_pass(sdfg, {})
+        executable = Executable(sdfg, format_pipeline(candidate.steps))
+        signature = executable.signature
+        inputs = signature.made_up(self._arguments, signature.bound_sizes) if executable.needs_values else None
+        return executable.run(inputs, self._settings)[1], sdfg
+
+
+def _trial_of(report: Report) -> Trial:
+    return Trial(report.pipeline, report.cycles, report.energy_pj)

@@ -1,0 +1,50 @@
+"""What the simulator counted for one part of a program, as ledger.h defines it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+
+class Time(NamedTuple):
+    """Cycles of one kind."""
+
+    most: int  # in one cluster
+    total: int
+    clusters: int  # that have any
+
+
+@dataclass(frozen=True)
+class Actions:
+    """What costs energy. The first two are by format, and a vector routine counts as its instructions."""
+
+    mmu_macs: dict[str, int]
+    vector_ops: dict[str, int]
+    scalar_ops: int
+    memory_bytes: dict[str, int]
+    byte_hops: int
+
+    def __add__(self, other: "Actions") -> "Actions":
+        def both(ours: Any, theirs: Any) -> Any:
+            return {key: Counter(ours)[key] + Counter(theirs)[key] for key in ours | theirs}
+
+        pairs: Iterable[tuple[Any, Any]] = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Actions(*(both(a, b) if isinstance(a, dict) else a + b for a, b in pairs))
+
+
+@dataclass(frozen=True)
+class Ledger:
+    actions: Actions
+    times: dict[str, Time]  # spent, mmu, vector, thread, scalar, dma
+    mmu_peak_cycles: float
+    vector_operation_bytes: int
+    vector_access_bytes: int
+    hbm_cycles: int
+    hbm_byte_cycles: float
+    busiest_link_flits: int
+    busiest_controller_bytes: int
+
+    @classmethod
+    def of(cls, printed: dict[str, Any]) -> Self:
+        actions = Actions(**{name: printed.pop(name) for name in Actions.__annotations__})
+        return cls(actions, {name: Time(*counts) for name, counts in printed.pop("times").items()}, **printed)

@@ -1,0 +1,1 @@
+"""Maps one program anew for many machines and sizes."""

@@ -1,0 +1,109 @@
+"""A sweep as a picture: one panel for each set of sizes, with its Pareto front."""
+
+import math
+import textwrap
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, NullFormatter
+
+from softhier.arch.sizes import show_bytes
+from softhier.sweeping.table import Row
+
+_MOST_PANELS = 24
+_MOST_LABELS = 24  # in a panel; beyond that, only the front has them
+_FRONT, _OTHERS = "#c2410c", "#64748b"
+
+
+def write_plot(path: Path, title: str, rows: Sequence[Row], front: Sequence[bool], axes: Sequence[str]) -> None:
+    panels: dict[str, list[tuple[Row, bool]]] = defaultdict(list)
+    for row, is_on_it in zip(rows, front, strict=True):
+        panels[", ".join(f"{name}={size}" for name, size in row.sizes.items())].append((row, is_on_it))
+    if (keys := ", ".join(rows[0].design)) == "":  # Sizes alone make one series.
+        panels = {"": [(row, False) for row in rows]}
+    shown = list(panels.items())[:_MOST_PANELS]
+    across = min(len(shown), max(2, math.ceil(math.sqrt(len(shown)))))
+    down = math.ceil(len(shown) / across)
+    with mpl.rc_context({"text.parse_math": False, "font.size": 9}), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about letters that the font lacks
+        figure = Figure(figsize=(max(7, 5.5 * across), 4.2 * down + 0.6), layout="constrained")
+        left_out = f"; the first {len(shown)} of {len(panels)} sizes" * (len(shown) < len(panels))
+        figure.suptitle(textwrap.fill(f"{title}{left_out}. Labels: {keys or ', '.join(rows[0].sizes)}", 100))
+        labels = [
+            _draw(figure.add_subplot(down, across, number), name, own, axes)
+            for number, (name, own) in enumerate(shown, 1)
+        ]
+        figure.draw_without_rendering()
+        for panel, texts in zip(figure.axes, labels, strict=True):
+            _label(panel, texts)
+        figure.savefig(path, format="png", dpi=110)
+
+
+def _draw(
+    panel: Axes, name: str, rows: Sequence[tuple[Row, bool]], axes: Sequence[str]
+) -> Mapping[tuple[float, ...], str]:
+    """Gives the points' labels, those of the front first."""
+    placed = [(place, row, is_on_it) for row, is_on_it in rows if (place := row.place(axes))]
+    failures = f"{len(rows) - len(placed)} of {len(rows)} points have no result" * (len(placed) < len(rows))
+    panel.set(title="; ".join(filter(None, (name, failures))), xlabel=axes[0], ylabel=axes[1])
+    if not placed:
+        return {}
+    points = np.array([place for place, _, _ in placed], dtype=float)
+    panel.scatter(points[:, 0], points[:, 1], s=22, color=_OTHERS, zorder=2)
+    if best := sorted(place for place, _, is_on_it in placed if is_on_it):
+        panel.plot(*np.transpose(best), "o-", drawstyle="steps-post", color=_FRONT, label="Pareto front", zorder=3)
+        panel.legend(frameon=False)
+    for axis, scale, values in (
+        (panel.xaxis, panel.set_xscale, points[:, 0]),
+        (panel.yaxis, panel.set_yscale, points[:, 1]),
+    ):
+        if 0 < 30 * values.min() < values.max():
+            scale("log")
+            axis.set_minor_formatter(NullFormatter())
+        axis.set_major_formatter(EngFormatter() if values.max() >= 1e4 else "{x:g}")
+    panel.margins(0.14)
+    panel.grid(alpha=0.25)
+    panel.spines[["top", "right"]].set_visible(False)
+    labels: dict[tuple[float, ...], list[str]] = defaultdict(list)
+    for place, row, is_on_it in sorted(placed, key=lambda entry: not entry[2]):
+        if is_on_it or len(placed) <= _MOST_LABELS:
+            labels[place].append(", ".join(_shown(*entry) for entry in (row.design or row.sizes).items()))
+    return {place: texts[0] + f" and {len(texts) - 1} more" * (len(texts) > 1) for place, texts in labels.items()}
+
+
+def _shown(key: str, value: object) -> str:
+    return show_bytes(value) if key.endswith("bytes") and isinstance(value, int) else textwrap.shorten(str(value), 40)
+
+
+def _label(panel: Axes, labels: Mapping[tuple[float, ...], str]) -> None:
+    """Each takes the nearest free place around its point, or is left out."""
+    frame, taken = (
+        panel.get_window_extent(),
+        [found.get_window_extent() for found in filter(None, [panel.get_legend()])],
+    )
+    taken += [mpl.transforms.Bbox([at - 4, at + 4]) for at in map(panel.transData.transform, labels)]
+    for (x, y), text in labels.items():
+        for rise, side in ((rise, side) for rise in (0, 9, -9, 18, -18, 27, -27, 36, -36) for side in (1, -1)):
+            label = panel.annotate(
+                text,
+                (x, y),
+                (7 * side, rise),
+                textcoords="offset points",
+                ha="left" if side > 0 else "right",
+                va="center",
+                fontsize=8,
+                in_layout=False,
+                arrowprops={"arrowstyle": "-", "color": _OTHERS, "linewidth": 0.5} if abs(rise) > 9 else None,
+            )
+            label.update_positions(None)  # type: ignore[arg-type]
+            box = mpl.text.Text.get_window_extent(label)
+            if frame.x0 <= box.x0 and box.x1 <= frame.x1 and not box.count_overlaps(taken):
+                taken.append(box)
+                break
+            label.remove()

@@ -1,0 +1,83 @@
+"""A sweep's rows, their Pareto front, and the CSV."""
+
+import csv
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from softhier.sweeping.point import FORMAT_VERSION, Result
+
+COUNTS = (
+    *("cycles", "energy_pj", "tops_per_watt", "mmu_utilization", "mmu_macs", "vector_ops", "scalar_ops"),
+    *("hbm_read_bytes", "hbm_write_bytes", "stream_bytes", "l1_peak_bytes", "clusters_used"),
+)
+_THE_MORE_THE_BETTER = "tops_per_watt", "mmu_utilization"
+
+
+@dataclass(frozen=True)
+class Row:
+    """`sizes` and `design` are what is varied: of the program, and of all else."""
+
+    sizes: Mapping[str, int]
+    design: Mapping[str, object]
+    result: Result
+
+    def place(self, axes: Sequence[str]) -> tuple[float, ...] | None:
+        """If it has a number for each of these columns."""
+        cells: list[Any] = [{**self.sizes, **self.design, **self.result.report}.get(axis) for axis in axes]
+        return (
+            tuple(cells)
+            if self.result.status == "ok" and all(isinstance(cell, int | float) for cell in cells)
+            else None
+        )
+
+
+def on_the_front(rows: Sequence[Row], axes: Sequence[str]) -> list[bool]:
+    """Whether no row with the same sizes is better in one axis and as good in the other."""
+    signs = [-1 if axis in _THE_MORE_THE_BETTER else 1 for axis in axes]
+    costs: list[list[float]] = [[sign * at for sign, at in zip(signs, row.place(axes) or (), strict=False)] for row in rows]
+
+    def is_beaten(row: Row, own: list[float]) -> bool:
+        rivals = (cost for other, cost in zip(rows, costs, strict=True) if cost and other.sizes == row.sizes)
+        return any(cost != own and all(a <= b for a, b in zip(cost, own, strict=True)) for cost in rivals)
+
+    return [bool(own) and not is_beaten(row, own) for row, own in zip(rows, costs, strict=True)]
+
+
+def write_csv(path: Path, rows: Sequence[Row], front: Sequence[bool]) -> None:
+    tables = [_cells(row, is_on_it) for row, is_on_it in zip(rows, front, strict=True)]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        lines = [[name for name, _ in tables[0]], *([cell for _, cell in table] for table in tables)]
+        csv.writer(file).writerows([_as_text(cell) for cell in line] for line in lines)
+
+
+def _cells(row: Row, is_on_the_front: bool) -> list[tuple[str, object]]:
+    result, report = row.result, row.result.report
+    longest: dict[str, Any] = max(report.get("rooflines", ()), key=lambda found: found["cycles"], default={})
+    kernel: dict[str, Any] = next(
+        (found for found in report.get("kernels", ()) if found["name"] == longest["kernels"][0]), {}
+    )
+    own = {
+        "status": result.status,
+        "reason": " ".join(result.reason.split()),
+        "pareto": is_on_the_front,
+        "verified": result.verified,
+        **{name: report.get(name) for name in COUNTS},
+        "dataflow": kernel.get("dataflow"),
+        "tile": "x".join(map(str, kernel.get("tile", ()))),
+        **{name: longest.get(name) for name in ("bound", "fraction", "limit")},
+        "pipeline": report.get("pipeline"),
+        "format": FORMAT_VERSION,
+    }
+    varied = [*row.design.items(), *row.sizes.items()]
+    return [*((f"varied.{name}" if name in own else name, value) for name, value in varied), *own.items()]
+
+
+def _as_text(cell: object) -> object:
+    """An apostrophe keeps a spreadsheet from taking text for a formula, also where it splits cells at semicolons."""
+    if cell is None or (isinstance(cell, int | float) and not isinstance(cell, bool)):
+        return cell
+    text = " ".join((cell if isinstance(cell, str) else json.dumps(cell, default=str)).split())
+    return ";".join(f"'{piece}" if piece.lstrip(' "').startswith(tuple("=+-@")) else piece for piece in text.split(";"))

@@ -1,0 +1,91 @@
+"""Runs a function on many items at a time, each in a process of its own, so that one can die or be stopped alone."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from typing import TypeVar, cast
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Lost:
+    """In place of the result of a process that died."""
+
+    exit_code: int
+
+    def __str__(self) -> str:
+        if self.exit_code < 0:
+            return f"its process was ended by {signal.Signals(-self.exit_code).name}"
+        return f"its process ended with the status {self.exit_code}"
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def forked(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int, deadline: float | None = None
+) -> Generator[tuple[Item, Result | Lost], None, None]:
+    """In the order in which they finish. What is not done by `deadline`, a time.monotonic(), is dropped."""
+    waiting, running = list(items)[::-1], dict[Connection, tuple[Item, BaseProcess]]()
+    try:
+        while (waiting or running) and (deadline is None or time.monotonic() < deadline):
+            while waiting and len(running) < workers:
+                reader, process = _started(function, waiting[-1])
+                running[reader] = waiting.pop(), process
+            for ready in wait(list(running), deadline and max(0, deadline - time.monotonic())):
+                item, process = running[reader := cast(Connection, ready)]
+                result = _received(reader, process)
+                del running[reader]
+                yield item, result
+    finally:
+        for reader, (_, process) in running.items():
+            process.terminate()
+            process.join(1)
+            process.kill()
+            reader.close()
+
+
+def _started(function: Callable[[Item], object], item: Item) -> tuple[Connection, BaseProcess]:
+    context = multiprocessing.get_context("fork")  # A fresh interpreter would take seconds to import DaCe.
+    reader, writer = context.Pipe(duplex=False)
+    process = context.Process(target=_serve, args=(function, item, reader, writer))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # NumPy's threads, which do not mind
+        process.start()
+    writer.close()
+    return reader, process
+
+
+def _serve(function: Callable[[Item], object], item: Item, reader: Connection, writer: Connection) -> None:
+    reader.close()
+    # As an exception, so that a simulator is stopped and its folder removed.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    try:
+        writer.send(function(item))
+    except (KeyboardInterrupt, BrokenPipeError):
+        sys.exit(1)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(1)
+
+
+def _received(reader: Connection, process: BaseProcess) -> "Result | Lost":
+    with reader:
+        try:
+            result = reader.recv()
+        except (EOFError, OSError):
+            process.join()
+            return Lost(process.exitcode or 0)
+    process.join()
+    return cast("Result", result)
