@@ -64,15 +64,21 @@ def shapes() -> None:
         gaps.append(usual.cycles / best.cycles - 1)
         times.append(seconds)
         shares = (f"{share:.1%}" for share in (gaps[-1], np.median(own)))
-        print_row(arch, " x ".join(map(str, sizes)), usual.cycles, best.cycles, *shares, len(search.trials.log), mapping(best))
+        print_row(
+            arch, " x ".join(map(str, sizes)), usual.cycles, best.cycles, *shares, len(search.trials.log), mapping(best)
+        )
     print(f"\nThe model's error over {len(errors)} mappings: median {np.median(errors):.1%}, ", end="")
     print(f"90th percentile {np.percentile(errors, 90):.1%}.")
-    print(f"No flags: median {np.median(gaps):.1%} slower, {sum(gap <= 0.05 for gap in gaps)} of {len(gaps)} within 5%.")
+    print(
+        f"No flags: median {np.median(gaps):.1%} slower, {sum(gap <= 0.05 for gap in gaps)} of {len(gaps)} within 5%."
+    )
     print(f"A search takes {np.median(times):.0f} s at the median, and at most {max(times):.0f} s.")
 
 
 def exhaustive() -> None:
-    print_head("Changes to generic-4x4", "M x N x K", "Dataflow", "Mappings", "Their best", "Runs", "Searched", "Slower by")
+    print_head(
+        "Changes to generic-4x4", "M x N x K", "Dataflow", "Mappings", "Their best", "Runs", "Searched", "Slower by"
+    )
     for changes, sizes, dataflow in SMALL_SPACES:
         given = product("float32", *sizes), softhier.load_machine(changes=changes), {}
         search, _ = searched(*given, "cycles", dataflow)
@@ -86,7 +92,16 @@ def exhaustive() -> None:
         trials.run(every, None)
         least = min(trial.cycles or math.inf for trial in trials.log.values())
         named = ", ".join(f"{key}={value}" for key, value in changes.items())
-        print_row(named, " x ".join(map(str, sizes)), dataflow or "any", len(every), least, runs, found, f"{found / least - 1:.1%}")
+        print_row(
+            named,
+            " x ".join(map(str, sizes)),
+            dataflow or "any",
+            len(every),
+            least,
+            runs,
+            found,
+            f"{found / least - 1:.1%}",
+        )
 
 
 def samples() -> None:

@@ -1,6 +1,7 @@
 """What the commands say on standard error. Bad input ends them with one message, and no traceback."""
 
 import contextlib
+import io
 import sys
 from collections.abc import Iterator
 from typing import NoReturn
@@ -21,6 +22,8 @@ def fail(message: str) -> NoReturn:
 
 @contextlib.contextmanager
 def failing_cleanly() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Users' names may have letters that the locale lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
     except SoftHierError as error:

@@ -37,6 +37,6 @@ def main(arch: str | None, changes: tuple[str, ...], wants_toml: bool, as_json: 
         fields = {"machine": machine.model_dump(), "peaks_per_cycle": peak_rates(machine)}
         print(json.dumps({"format": FORMAT_VERSION, **fields}, indent=2))
     elif wants_toml:
-        print(as_toml(machine))
+        click.echo(as_toml(machine).encode())
     else:
         print_table(": ".join(filter(None, (machine.name, machine.description))), summary_rows(machine))

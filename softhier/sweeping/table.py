@@ -37,7 +37,9 @@ class Row:
 def on_the_front(rows: Sequence[Row], axes: Sequence[str]) -> list[bool]:
     """Whether no row with the same sizes is better in one axis and as good in the other."""
     signs = [-1 if axis in _THE_MORE_THE_BETTER else 1 for axis in axes]
-    costs: list[list[float]] = [[sign * at for sign, at in zip(signs, row.place(axes) or (), strict=False)] for row in rows]
+    costs: list[list[float]] = [
+        [sign * at for sign, at in zip(signs, row.place(axes) or (), strict=False)] for row in rows
+    ]
 
     def is_beaten(row: Row, own: list[float]) -> bool:
         rivals = (cost for other, cost in zip(rows, costs, strict=True) if cost and other.sizes == row.sizes)
@@ -49,7 +51,10 @@ def on_the_front(rows: Sequence[Row], axes: Sequence[str]) -> list[bool]:
 def write_csv(path: Path, rows: Sequence[Row], front: Sequence[bool]) -> None:
     tables = [_cells(row, is_on_it) for row, is_on_it in zip(rows, front, strict=True)]
     with path.open("w", encoding="utf-8", newline="") as file:
-        lines = [[name for name, _ in tables[0]], *([cell for _, cell in table] for table in tables)]
+        lines: list[list[object]] = [
+            [name for name, _ in tables[0]],
+            *([cell for _, cell in table] for table in tables),
+        ]
         csv.writer(file).writerows([_as_text(cell) for cell in line] for line in lines)
 
 

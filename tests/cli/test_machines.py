@@ -42,3 +42,8 @@ def test_bad_input_is_one_message(arguments, message):
     result = invoke(*arguments)
     assert (result.exit_code, result.stdout) == (1, "")
     assert message in result.stderr
+
+
+def test_letters_that_the_locale_lacks_are_escaped():
+    result = CliRunner(charset="ascii").invoke(main, ["cube-8", "--set", "description=für"], catch_exceptions=False)
+    assert result.stdout.startswith("cube-8: f\\xfcr")
