@@ -18,7 +18,8 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", [f"docs/{name}.md" for name in ("tutorial", "new-dataflow", "python", "programs", "fusion", "formats")]
+    "page",
+    [f"docs/{name}.md" for name in ("tutorial", "new-dataflow", "python", "programs", "fusion", "formats", "search")],
 )
 def test_a_pages_python_prints_its_text(page):
     Path("session.py").write_text("\n".join(blocks(page, "python")))
@@ -45,7 +46,7 @@ def test_the_new_machine_is_as_its_page_says():
 
 def test_the_machine_page_has_a_valid_example_and_every_key():
     Path("wide.toml").write_text(blocks("docs/machines.md", "toml")[0])
-    page = (ROOT / "docs/machines.md").read_text()
+    page = (ROOT / "docs/machines.md").read_text() + (ROOT / "docs/energy.md").read_text()
     sections = {
         name: table for name, table in load_machine("wide.toml").model_dump().items() if isinstance(table, dict)
     }
