@@ -66,6 +66,8 @@ def _shortfall(machine: Machine, ledger: Ledger, bounds: dict[str, float], cycle
         )
     if cycles < 20 * machine.hbm_latency:
         return "It is too short to hide its first load and its last store: fuse it, or give it more data."
+    if bounds["noc"] >= max(_MOST * cycles, bounds["hbm"]):
+        return _AT_THE_BOUND["noc"]
     if ledger.hbm_cycles >= _MOST * cycles:
         return _busy_hbm(machine, ledger, bounds, cycles)
     if min(share.get(name, 0) for name in _UNITS) >= 1 - _MOST:
@@ -110,8 +112,6 @@ def _busy_hbm(machine: Machine, ledger: Ledger, bounds: dict[str, float], cycles
             f"One HBM controller carries {busiest / bounds['hbm']:.1f} times its share: let place-hbm spread the "
             "arrays in blocks, and use each array in one way."
         )
-    if bounds["noc"] >= max(_MOST * cycles, bounds["hbm"]):
-        return _AT_THE_BOUND["noc"]
     if (in_flight := ledger.hbm_byte_cycles / ledger.hbm_cycles) < rate * latency:
         return (
             f"Too few bytes are in flight for the HBM's latency: {show_bytes(round(in_flight))}, where {latency} "

@@ -38,7 +38,7 @@ def test_any_mapping_of_the_space_is_followed_and_right(case):
     program, sizes = CASES[case]
     rng = random.Random(case)
     for _ in range(3):
-        sdfg = after("fuse", program, SMALL, **sizes)
+        sdfg = after("canonicalize,fuse", program, SMALL, **sizes)
         part = parts_of(read_program(sdfg), Wishes(), math.inf)[-1]
         family = rng.randrange(len(part.families))
         pin = part.pin(rng.choice(np.flatnonzero(part.family == family)))

@@ -97,11 +97,23 @@ class Pieces:
         start = machine.hbm_latency if "hbm" in route else machine.pipelines.move_cycles
         return start + size / row * np.ceil(row / min(rates))
 
+    def _product_cycles(self, tile: Mapping[Symbol, Any], counts: Mapping[Symbol, Any]) -> Any:
+        """Of all pieces. The last along an axis may be a short one."""
+        machine, dtype = self.program.machine, self.program.type_of(self.job.reads[0].data)
+        kinds = (
+            [(counts[name] - 1, size), (1, self.extents[name] - (counts[name] - 1) * size)]
+            for name, size in tile.items()
+        )
+        return sum(
+            math.prod(count for count, _ in piece) * mmu_cycles(machine, dtype, *(size for _, size in piece))
+            for piece in itertools.product(*kinds)
+        )
+
     def _cycles(self, sizes: Mapping[Symbol, Any], counts: Mapping[Symbol, Any], fills: Mapping[Way, Any]) -> Any:
         machine, job, count = self.program.machine, self.job, math.prod(counts.values())
         tile = {name: sizes[name] for name in job.variables}
         if job.unit == "mmu":
-            work = mmu_cycles(machine, self.program.type_of(job.reads[0].data), *tile.values())
+            work = self._product_cycles(tile, counts) / count
         else:
             work = machine.hbm_latency if job.unit in ("dma", "mover") else statement_cycles(machine, job, tile)
         movers: dict[tuple[str, str], Any] = {}

@@ -13,6 +13,7 @@ from softhier.ir.program import Program
 from softhier.ir.storage import SLOT, is_buffer, new_buffer, shape_of
 from softhier.transformations.memory.allocate_l1 import footprint, fullness
 from softhier.transformations.memory.lifetimes import VERSIONED, Lives, lifetimes
+from softhier.transformations.memory.lookahead import useful_lead
 from softhier.transformations.memory.nest import Nest
 from softhier.transformations.memory.rota import best_rota
 from softhier.transformations.memory.stages import Stages, natural_leads
@@ -43,7 +44,8 @@ class DoubleBuffer(Step):
             if t >= 1:          store(y_l1[(t - 1) % 2], t - 1)
 
     A nest of loops becomes one, so the next tile may belong to the next round. Each stage on a tile's way is one
-    iteration ahead of the next, as far as `depth` allows and L1 has room. The most often filled buffers come first.
+    iteration ahead of the next, as far as that helps, `depth` allows and L1 has room. The most often filled buffers
+    come first.
     The last product and its store are cut into strips, so that even these overlap.
     Where the matrix and the vector units alternate, their jobs are ordered so that each works on another tile.
     """
@@ -95,7 +97,7 @@ class DoubleBuffer(Step):
     def _plans(self, nest: Nest) -> Iterator[tuple[Stages, list[str]]]:
         """From the most overlap to the least, each with the buffers that it leaves as they are."""
         leads = natural_leads(nest).values()
-        ahead, behind = min(max(leads), self.depth - 1 if self.depth else max(leads)), -min(leads)
+        ahead, behind = min(max(leads), self.depth - 1) if self.depth else useful_lead(nest), -min(leads)
         limits = dict.fromkeys([(ahead, behind), *((n, min(behind, 1)) for n in range(ahead, 0, -1))])
         names = sorted(nest.buffers, key=lambda name: -nest.buffers[name].depth)[::-1]
         for count in range(len(names)):

@@ -14,7 +14,7 @@ from softhier.ir.indices import ZERO, Index, Ranges, bounds, ceil_quotient, maxi
 from softhier.ir.program import Program
 from softhier.ir.storage import flat_index
 from softhier.ir.values import size_of
-from softhier.transformations.tiling.unit_costs import job_cycles
+from softhier.transformations.tiling.unit_costs import job_cycles, restart_cycles
 
 _MOST_LAST_STRIPS = 4
 
@@ -27,9 +27,7 @@ def strip_of(statement: Statement, axis: Axis, height: int, number: Index) -> St
 
 def strip_gain(machine: Machine, count: int, product_cycles: Any, store_cycles: Any) -> Any:
     """Of the store, all but the last strip hides behind the product. Each further job fills and drains the array."""
-    assert machine.mmu is not None
-    mmu = machine.mmu
-    overhead = mmu.startup_cycles + 3 * mmu.rows + mmu.columns * (mmu.pipeline + 1) + 8 * machine.scalar.call_cycles
+    overhead = restart_cycles(machine) + 8 * machine.scalar.call_cycles
     hidden = np.minimum(product_cycles + (count - 1) * overhead, store_cycles) * (1 - 1 / count)
     return hidden - (count - 1) * overhead
 

@@ -23,6 +23,7 @@ from softhier.transformations.tiling.shapes import Tiles
 from softhier.transformations.tiling.traffic import Flow, Traffic, most
 from softhier.transformations.tiling.unit_costs import (
     HOP_CYCLES,
+    cutting_cycles,
     elementwise_cycles,
     mmu_cycles,
     spill_cycles,
@@ -146,7 +147,8 @@ class _Run:
         if product := self.model.product:
             m, n = (self.job if self.model.description.flat else tile)[M:K]
             spilling = spill_cycles(self.machine, self.statement.value.dtype, m * n, 1 + (self.traffic.outputs > 1))
-            return mmu_cycles(self.machine, product.left.dtype, m, n, tile[K]) + spilling
+            job = self.machine, product.left.dtype, m, n, tile[K]
+            return mmu_cycles(*job) + cutting_cycles(*job) + spilling
         return statement_cycles(self.machine, self.statement, self.tiles) * math.prod(tile) / math.prod(self.job)
 
     def _work(self) -> tuple[Any, Any]:

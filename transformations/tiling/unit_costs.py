@@ -61,6 +61,23 @@ def spill_cycles(machine: Machine, dtype: str, elements: Any, copies: Any) -> An
     return np.where(fits, 0, elementwise_cycles(machine, dtype, 4, 1, elements))
 
 
+def cutting_cycles(machine: Machine, dtype: str, m: Any, n: Any, k: Any) -> Any:
+    """Factors of which the MMU's buffers cannot hold two go in pieces, and each piece fills and drains the array."""
+    assert machine.mmu is not None
+    pieces = 1
+    for name, elements in ((machine.mmu.memories.left, m * k), (machine.mmu.memories.right, k * n)):
+        if memory := machine.buffers.get(name):
+            pieces = np.maximum(pieces, np.ceil(2 * elements * size_of(dtype) / (memory.bytes - memory.reserved_bytes)))
+    return (pieces - 1) * restart_cycles(machine)
+
+
+def restart_cycles(machine: Machine) -> int:
+    """For filling and draining the MMU's array."""
+    mmu = machine.mmu
+    assert mmu is not None
+    return mmu.startup_cycles + 3 * mmu.rows + mmu.columns * (mmu.pipeline + 1)
+
+
 def job_cycles(machine: Machine, job: Statement, ranges: Ranges) -> float:
     """Of a statement on the mesh, for its largest tile."""
     tile = {axis.variable: max(1.0, bounds(axis.stop, ranges)[1]) for axis in job.axes}

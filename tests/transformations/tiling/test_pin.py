@@ -4,7 +4,7 @@ from softhier import SoftHierError
 
 import layers
 import programs
-from helpers import after, assert_works, machine, reloaded, run
+from helpers import after, assert_works, machine, reloaded, run, simulate
 
 SIZES = {"M": 70, "N": 90, "K": 40}
 
@@ -20,7 +20,9 @@ def test_a_pin_is_saved_with_the_graph_and_followed():
 def test_the_stationary_factor_is_read_once():
     def read(stationary):
         pin = f"pin{{kernel=compute_C dataflow=direct grid=1,1,1,1 variant=1 tile=10,30,40 stationary={stationary}}}"
-        return run(programs.matmul, after(pin, programs.matmul, machine(mesh__x=1, mesh__y=1), **SIZES)).hbm_read_bytes
+        steps = f"{pin},tile,bsp,memory-moves,allocate-l1,place-hbm,synchronize"
+        sdfg = after(steps, programs.matmul, machine(mesh__x=1, mesh__y=1), **SIZES)
+        return simulate(programs.matmul, sdfg).hbm_read_bytes
 
     assert (read("left"), read("right")) == (4 * 40 * (70 + 7 * 90), 4 * 40 * (3 * 70 + 90))
 
