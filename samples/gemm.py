@@ -1,4 +1,4 @@
-"""A matrix product. It runs as Cannon's algorithm on the matrix units.
+"""A matrix product. It runs on the matrix units, with streams between the clusters.
 
 Try other sizes with `-D M=301`, or see what the streams save with `--dataflow direct`.
 """

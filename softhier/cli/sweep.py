@@ -11,7 +11,7 @@ from softhier.cli.flags import CONTEXT, PATH, mapping_flags, with_request
 from softhier.cli.sweep_job import SweepJob
 from softhier.execution.energy import show_energy
 from softhier.report.outcome import print_table
-from softhier.sweeping.table import Row
+from softhier.sweeping.table import Row, show_value
 
 _MOST_LINES = 40  # Beyond that, only the front is printed.
 
@@ -44,19 +44,29 @@ def main(**options: Any) -> None:
         job = SweepJob(**with_request(options))
         swept = job.run()
     pairs = list(zip(swept.rows, swept.front, strict=True))
-    lines = [_line(row, is_on_it) for row, is_on_it in pairs if is_on_it or len(pairs) <= _MOST_LINES]
+    shown = [(row, is_on_it) for row, is_on_it in pairs if is_on_it or len(pairs) <= _MOST_LINES]
+    head, *labels = _aligned(swept.rows[0], [row for row, _ in shown])
+    lines = [(head, ""), *zip(labels, (_outcome(*pair) for pair in shown), strict=True)]
     statuses = [row.result.status for row in swept.rows]
     counts = f"{len(pairs)} points, {statuses.count('ok')} with a result, {swept.stored} from the store"
-    print_table(swept.title, [*lines, ("written", f"{' and '.join(map(str, job.files))}: {counts}")])
+    print_table(swept.title, lines)
+    print(f"Wrote {' and '.join(map(str, job.files))}: {counts}")
     if "mismatch" in statuses:
         fail(f"the results of {statuses.count('mismatch')} points differ from the original's")
     if "ok" not in statuses:
         fail(f"no point has a result: {swept.rows[0].result.reason}")
 
 
-def _line(row: Row, is_on_the_front: bool) -> tuple[str, str]:
-    label, result = " ".join(f"{key}={value}" for key, value in (*row.design.items(), *row.sizes.items())), row.result
-    if result.status != "ok":
-        return label, f"{result.status}: {textwrap.shorten(result.reason, 120)}"
+def _aligned(example: Row, rows: list[Row]) -> list[str]:
+    """A line with the varied keys, and one with each row's values."""
+    table = [[*example.design, *example.sizes]]
+    table += [[show_value(*entry) for entry in (*row.design.items(), *row.sizes.items())] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ["  ".join(map(str.ljust, line, widths)) for line in table]
+
+
+def _outcome(row: Row, is_on_the_front: bool) -> str:
+    if (result := row.result).status != "ok":
+        return f"{result.status}: {textwrap.shorten(result.reason, 120)}"
     counts = f"{result.report['cycles']:,} cycles, {show_energy(result.report['energy_pj'])}"
-    return label, counts + ", on the Pareto front" * is_on_the_front
+    return counts + ", on the Pareto front" * is_on_the_front

@@ -1,5 +1,6 @@
 """A sweep as a picture: one panel for each set of sizes, with its Pareto front."""
 
+import itertools
 import math
 import textwrap
 import warnings
@@ -13,8 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullFormatter
 
-from softhier.arch.sizes import show_bytes
-from softhier.sweeping.table import Row
+from softhier.sweeping.table import Row, show_value
 
 _MOST_PANELS = 24
 _MOST_LABELS = 24  # in a panel; beyond that, only the front has them
@@ -34,7 +34,8 @@ def write_plot(path: Path, title: str, rows: Sequence[Row], front: Sequence[bool
         warnings.simplefilter("ignore")  # about letters that the font lacks
         figure = Figure(figsize=(max(7, 5.5 * across), 4.2 * down + 0.6), layout="constrained")
         left_out = f"; the first {len(shown)} of {len(panels)} sizes" * (len(shown) < len(panels))
-        figure.suptitle(textwrap.fill(f"{title}{left_out}. Labels: {keys or ', '.join(rows[0].sizes)}", 100))
+        lines = f"{title}{left_out}", f"Labels: {keys or ', '.join(rows[0].sizes)}"
+        figure.suptitle("\n".join(textwrap.fill(line, 100) for line in lines))
         labels = [
             _draw(figure.add_subplot(down, across, number), name, own, axes)
             for number, (name, own) in enumerate(shown, 1)
@@ -59,26 +60,24 @@ def _draw(
     if best := sorted(place for place, _, is_on_it in placed if is_on_it):
         panel.plot(*np.transpose(best), "o-", drawstyle="steps-post", color=_FRONT, label="Pareto front", zorder=3)
         panel.legend(frameon=False)
-    for axis, scale, values in (
-        (panel.xaxis, panel.set_xscale, points[:, 0]),
-        (panel.yaxis, panel.set_yscale, points[:, 1]),
+    for axis, scale, values, column in zip(
+        (panel.xaxis, panel.yaxis), (panel.set_xscale, panel.set_yscale), points.T, axes, strict=True
     ):
         if 0 < 30 * values.min() < values.max():
             scale("log")
             axis.set_minor_formatter(NullFormatter())
         axis.set_major_formatter(EngFormatter() if values.max() >= 1e4 else "{x:g}")
+        if column == "energy_pj":
+            axis.set_label_text("energy")
+            axis.set_major_formatter(lambda pj, _: EngFormatter("J")(pj / 1e12))
     panel.margins(0.14)
     panel.grid(alpha=0.25)
     panel.spines[["top", "right"]].set_visible(False)
     labels: dict[tuple[float, ...], list[str]] = defaultdict(list)
     for place, row, is_on_it in sorted(placed, key=lambda entry: not entry[2]):
         if is_on_it or len(placed) <= _MOST_LABELS:
-            labels[place].append(", ".join(_shown(*entry) for entry in (row.design or row.sizes).items()))
+            labels[place].append(", ".join(show_value(*entry) for entry in (row.design or row.sizes).items()))
     return {place: texts[0] + f" and {len(texts) - 1} more" * (len(texts) > 1) for place, texts in labels.items()}
-
-
-def _shown(key: str, value: object) -> str:
-    return show_bytes(value) if key.endswith("bytes") and isinstance(value, int) else textwrap.shorten(str(value), 40)
 
 
 def _label(panel: Axes, labels: Mapping[tuple[float, ...], str]) -> None:
@@ -88,6 +87,8 @@ def _label(panel: Axes, labels: Mapping[tuple[float, ...], str]) -> None:
         [found.get_window_extent() for found in filter(None, [panel.get_legend()])],
     )
     taken += [mpl.transforms.Bbox([at - 4, at + 4]) for at in map(panel.transData.transform, labels)]
+    for corners in (panel.transData.transform(line.get_path().vertices) for line in panel.lines):
+        taken += [mpl.transforms.Bbox(np.sort(ends, axis=0)).padded(1) for ends in itertools.pairwise(corners)]
     for (x, y), text in labels.items():
         for rise, side in ((rise, side) for rise in (0, 9, -9, 18, -18, 27, -27, 36, -36) for side in (1, -1)):
             label = panel.annotate(

@@ -2,11 +2,13 @@
 
 import csv
 import json
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from softhier.arch.sizes import show_bytes
 from softhier.sweeping.point import FORMAT_VERSION, Result
 
 COUNTS = (
@@ -32,6 +34,10 @@ class Row:
             if self.result.status == "ok" and all(isinstance(cell, int | float) for cell in cells)
             else None
         )
+
+
+def show_value(key: str, value: object) -> str:
+    return show_bytes(value) if key.endswith("bytes") and isinstance(value, int) else textwrap.shorten(str(value), 40)
 
 
 def on_the_front(rows: Sequence[Row], axes: Sequence[str]) -> list[bool]:
