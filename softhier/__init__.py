@@ -3,7 +3,7 @@
 The single steps are in `softhier.transformations`. Import softhier before loading an SDFG that it has transformed.
 """
 
-from softhier import transformations
+from softhier import tile_tasks, transformations
 from softhier.arch import Machine, load_machine
 from softhier.codegen import generate_c
 from softhier.errors import MismatchError, SoftHierError
@@ -24,6 +24,7 @@ __all__ = [
     "generate_c",
     "load_machine",
     "search",
+    "tile_tasks",
     "transformations",
     "vector_operation",
     "verify",

@@ -31,6 +31,10 @@ class DescriptionError(SoftHierError):
     """A BSP description would not compute what the program does."""
 
 
+class TileTaskError(SoftHierError):
+    """A kernel that is written as tile tasks has no single meaning, or cannot run."""
+
+
 class CapacityError(SoftHierError):
     """The data does not fit into one of the machine's memories."""
 

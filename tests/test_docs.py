@@ -19,7 +19,10 @@ def blocks(page, language):
 
 @pytest.mark.parametrize(
     "page",
-    [f"docs/{name}.md" for name in ("tutorial", "new-dataflow", "python", "programs", "fusion", "formats", "search")],
+    [
+        f"docs/{name}.md"
+        for name in ("tutorial", "new-dataflow", "python", "programs", "fusion", "formats", "search", "tile-tasks")
+    ],
 )
 def test_a_pages_python_prints_its_text(page):
     Path("session.py").write_text("\n".join(blocks(page, "python")))

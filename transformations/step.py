@@ -34,6 +34,7 @@ class Step(MultiStateTransformation):
     CATEGORY = "SoftHier"
     name: ClassVar[str]  # in a pipeline's text
     follows_transfers: ClassVar[bool] = False
+    suits_tile_tasks: ClassVar[bool] = False
     start = PatternNode(ControlFlowBlock)
 
     def __init_subclass__(cls) -> None:
@@ -93,6 +94,11 @@ class Step(MultiStateTransformation):
                     f"the SDFG is finished, so {self.name} cannot use its {options[0]}: start from the original"
                 )
             self.declined.append("the graph is synchronized already, and that is the last step")
+            return None
+        if program.target.is_hand_written and not self.suits_tile_tasks:
+            if any(getattr(self, name) for name in self.option_names()):
+                raise ArgumentError(f"{program.name} is written as tile tasks, so only its code can change its mapping")
+            self.declined.append("the kernel is written as tile tasks, and stays as it is")
             return None
         if has_transfers(program) and not self.follows_transfers:
             self.declined.append("the graph has its transfers already, and they rely on the buffers' places")

@@ -69,6 +69,7 @@ class Job:
         ):
             saving.check_writable(path.absolute())
 
+        original = loaded.original(machine, sizes)
         mapped = self.request.mapped(original, machine, sizes, given, self.max_cycles, usable_cores(), True)
         sdfg, steps = mapped.sdfg, mapped.steps
         unfinished = why_not_executable(sdfg)

@@ -12,13 +12,15 @@ import dace
 import numpy as np
 from dace.frontend.python.parser import DaceProgram
 
+from softhier.arch import Machine
 from softhier.arguments import Signature
 from softhier.cli.failing import note
 from softhier.errors import ArgumentError, suggestion
 from softhier.ir.storage import type_of
 from softhier.ir.values import ML_FLOATS, size_of
-from softhier.kernel.parsing import defaults_of, sdfg_of
+from softhier.kernel.parsing import defaults_of, original_of, sdfg_of
 from softhier.scripts import MODULE, run_script
+from softhier.tile_tasks import TileKernel
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,10 @@ class Loaded:
     sdfg: dace.SDFG
     defaults: dict[str, object] = field(default_factory=dict)  # of the function's arguments
     sizes: dict[str, int] = field(default_factory=dict)  # from a dict named SIZES in its file
+    function: DaceProgram | TileKernel | None = None
+
+    def original(self, machine: Machine, sizes: Mapping[str, int]) -> dace.SDFG:
+        return original_of(self.function or self.sdfg, self.sdfg, machine, sizes)
 
 
 def load_program(path: Path, function: str | None) -> Loaded:
@@ -37,9 +43,10 @@ def load_program(path: Path, function: str | None) -> Loaded:
         raise ArgumentError(f"{path} is neither a .py nor a .sdfg or .sdfgz file")
     names = run_script(path.absolute())
     sizes = names.get("SIZES")
-    program = _choose(path, {name: value for name, value in names.items() if isinstance(value, DaceProgram)}, function)
+    programs = {name: value for name, value in names.items() if isinstance(value, DaceProgram | TileKernel)}
+    program = _choose(path, programs, function)
     suggested = {str(name): value for name, value in sizes.items()} if isinstance(sizes, dict) else {}
-    return Loaded(sdfg_of(program), defaults_of(program), suggested)
+    return Loaded(sdfg_of(program), defaults_of(program), suggested, program)
 
 
 def _load_graph(path: Path) -> dace.SDFG:
@@ -54,7 +61,9 @@ def _load_graph(path: Path) -> dace.SDFG:
     return sdfg
 
 
-def _choose(path: Path, programs: Mapping[str, DaceProgram], function: str | None) -> DaceProgram:
+def _choose(
+    path: Path, programs: Mapping[str, DaceProgram | TileKernel], function: str | None
+) -> DaceProgram | TileKernel:
     if not programs:
         raise ArgumentError(f"{path} has no @dace.program function: put that decorator on the function to compile")
     if function is not None:

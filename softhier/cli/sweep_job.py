@@ -11,7 +11,7 @@ from softhier.arguments import Signature
 from softhier.cli import loading, saving
 from softhier.cli.failing import note
 from softhier.cli.variations import combinations
-from softhier.errors import ArgumentError, MachineError, UnknownKeyError, suggestion
+from softhier.errors import ArgumentError, MachineError, TileTaskError, UnknownKeyError, suggestion
 from softhier.ir.target import find_target
 from softhier.kernel.compiling import machine_for
 from softhier.progress import progress_bar
@@ -148,16 +148,17 @@ class _Planner:
         base = machine_for(self.loaded.sdfg, str(design["arch"]) if "arch" in design else job.arch)
         try:
             machine = machine_for(self.loaded.sdfg, base, self.changes | changes)
+            original = self.loaded.original(machine, self.sizes | sizes)
         except UnknownKeyError as error:
             raise ArgumentError(
                 f"{error}\nThe program's sizes are {', '.join(sorted(self.sizes)) or 'fixed'}."
             ) from None
-        except MachineError as error:
+        except (MachineError, TileTaskError) as error:
             return Row(sizes, design, Result(status="refused", reason=str(error))), None
         design |= {key: _value_in(machine.model_dump(), key.split("."), value) for key, value in changes.items()}
         point = Point(
             code=code_fingerprint(),
-            graph=self.graph,
+            graph=self.graph if original is self.loaded.sdfg else graph_text(original),
             defaults={name: encoded(value) for name, value in self.loaded.defaults.items()},
             machine=machine,
             sizes=dict(sorted((self.sizes | sizes).items())),

@@ -14,6 +14,7 @@ from softhier.ir.values import Access, size_of
 
 Purpose = Literal["left", "right", "accumulator"]
 PARTS = ("real", "imag")  # of a complex array, as NumPy names them
+RESERVED = "reserved"  # in the location of a buffer that keeps its bytes for the whole program
 ALIGNMENT = 64  # bytes; SoftHier's preload images need it in HBM
 
 dace.StorageType.register("SoftHier_HBM")

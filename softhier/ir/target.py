@@ -58,6 +58,7 @@ class Target(BaseModel):
     machine: Machine
     sizes: dict[str, int]
     is_rewritten: bool = False  # by a step, so that the points of its maps are known to be independent
+    is_hand_written: bool = False  # as tile tasks, so that no step may choose or rearrange anything
     remarks: dict[str, Remark] = {}
     index_ranges: dict[str, tuple[int, int]] = {}  # of the arguments that hold indices, for making inputs up
     operations: dict[str, UserOperation] = {}

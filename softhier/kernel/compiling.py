@@ -1,18 +1,20 @@
 import copy
+import functools
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import dace
 import numpy as np
 
 from softhier.arch import Machine, load_machine
-from softhier.arguments import Signature, check_separate
+from softhier.arguments import Arrays, Signature, check_separate
 from softhier.errors import ArgumentError
 from softhier.execution import Executable, Report
 from softhier.ir.target import find_target
+from softhier.kernel.launching import Launch, Returned
 from softhier.kernel.narrowing import with_narrowing
-from softhier.kernel.parsing import Program, defaults_of, lacks_annotations, sdfg_of
+from softhier.kernel.parsing import Program, defaults_of, lacks_annotations, original_of, sdfg_of
 from softhier.pipeline import default_pipeline, format_pipeline, parse_pipeline
 from softhier.sim.launch import DEFAULT_MAX_CYCLES, Settings
 from softhier.sim.progress import show_progress
@@ -78,6 +80,12 @@ class Variant:
     executable: Executable
     wide: Executable | None
 
+    def run(self, inputs: Arrays, settings: Settings) -> tuple[Arrays, Report]:
+        outputs, report = self.executable.run(inputs, settings)
+        if self.wide:
+            report = with_narrowing(report, self.executable, self.wide, inputs, outputs, settings)
+        return outputs, report
+
 
 class Kernel:
     """A compiled program. Call it as you would the original; it is compiled once for each set of sizes.
@@ -142,7 +150,8 @@ class Kernel:
         signature.checked(arguments, sizes)
         key = *sorted(sizes.items()), *((array.dtype.ctype, array.shape) for array in signature.inputs.values())
         if key not in self._variants:
-            given = original, machine_for(original, self._arch), sizes, self._pipeline
+            machine = machine_for(original, self._arch)
+            given = original_of(self._program, original, machine, sizes), machine, sizes, self._pipeline
             sdfg = transformed(*given)
             self._variants[key] = Variant(
                 sdfg, Executable(sdfg, format_pipeline(self._pipeline)), without_narrowing(*given)
@@ -162,21 +171,32 @@ class Kernel:
             **named,
         }
 
-    def __call__(self, /, *positional: object, **named: object) -> np.ndarray | tuple[np.ndarray, ...] | None:
+    def __call__(self, /, *positional: object, **named: object) -> Returned:
         """Runs on the simulator, writes to the arrays that the program writes to, and returns what it returns."""
+        variant, inputs = self._prepared(positional, named)
+        return self._finish(variant, inputs, *variant.run(inputs, self.settings))
+
+    def launch(self, /, *positional: object, **named: object) -> Launch:
+        """Compiles, copies the arguments and starts the simulator, but does not wait for it."""
+        variant, inputs = self._prepared(positional, named)
+        copies, settings = copy.deepcopy(inputs), replace(self.settings, progress=None)
+        return Launch(lambda: variant.run(copies, settings), functools.partial(self._finish, variant, inputs))
+
+    def _prepared(self, positional: Sequence[object], named: Mapping[str, object]) -> tuple[Variant, Arrays]:
         arguments = self._by_name(positional, named)
         variant = self._variant_for(arguments)
         executable, signature = variant.executable, variant.executable.signature
         inputs = signature.complete(arguments, signature.bound_sizes)
         check_separate(inputs, executable.written)
-        outputs, self._report = executable.run(inputs, self.settings)
-        if variant.wide:
-            self._report = with_narrowing(self._report, executable, variant.wide, inputs, outputs, self.settings)
+        return variant, inputs
+
+    def _finish(self, variant: Variant, inputs: Arrays, outputs: Arrays, report: Report) -> Returned:
+        executable, self._report, self._latest = variant.executable, report, variant
         for name in executable.written & inputs.keys() & outputs.keys():
             inputs[name][...] = outputs[name]
         if "__return" in outputs:
             return outputs["__return"]
-        return tuple(outputs[f"__return_{number}"] for number in range(len(signature.results))) or None
+        return tuple(outputs[f"__return_{number}"] for number in range(len(executable.signature.results))) or None
 
 
 def compile(
@@ -192,7 +212,7 @@ def compile(
     max_cycles: int = DEFAULT_MAX_CYCLES,
     perturb: int | None = None,
 ) -> Kernel:
-    """Compiles a @dace.program function or an SDFG, which is left as it is, for a machine.
+    """Compiles a @dace.program function, a kernel of tile tasks or an SDFG, which is left as it is, for a machine.
 
     `arch` is a preset's name, a TOML file or a Machine. Sizes that are not given follow from the arrays of each call.
     An SDFG that has been through some steps goes through the remaining ones. A run stops with an error at

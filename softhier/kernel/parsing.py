@@ -13,14 +13,16 @@ import dace
 import numpy as np
 from dace.frontend.python.parser import DaceProgram
 
+from softhier.arch import Machine
 from softhier.errors import ArgumentError, Source, UnsupportedError
 from softhier.kernel.front_end import mended_front_end
+from softhier.tile_tasks import TileKernel
 
-Program: TypeAlias = DaceProgram | dace.SDFG
+Program: TypeAlias = DaceProgram | dace.SDFG | TileKernel
 
 
 def lacks_annotations(program: Program) -> list[str]:
-    if isinstance(program, dace.SDFG):
+    if isinstance(program, dace.SDFG | TileKernel):
         return []
     if not isinstance(program, DaceProgram):
         raise ArgumentError(f"expected a @dace.program function or an SDFG, not {type(program).__name__}")
@@ -29,13 +31,23 @@ def lacks_annotations(program: Program) -> list[str]:
 
 def defaults_of(program: Program) -> dict[str, object]:
     """The default values of the annotated arguments."""
-    if isinstance(program, dace.SDFG):
+    if not isinstance(program, DaceProgram):
         return {}
     return {name: value for name, value in program.default_args.items() if name not in lacks_annotations(program)}
 
 
+def original_of(program: Program, sdfg: dace.SDFG, machine: Machine, sizes: Mapping[str, int]) -> dace.SDFG:
+    """What the steps start from, and their results are compared with. `sdfg` is the one of `sdfg_of`."""
+    return program.to_sdfg(machine, sizes) if isinstance(program, TileKernel) else sdfg
+
+
 def sdfg_of(program: Program, examples: Mapping[str, object] | None = None) -> dace.SDFG:
-    """A graph of our own to change. Arguments without a type annotation take their types from the examples."""
+    """A graph of our own to change. Arguments without a type annotation take their types from the examples.
+
+    That of tile tasks only has their arguments, until `original_of` is given a machine and sizes.
+    """
+    if isinstance(program, TileKernel):
+        return program.declaration()
     if untyped := [
         name for name in lacks_annotations(program) if name not in {*(examples or {}), *program.default_args}
     ]:

@@ -4,9 +4,9 @@ from softhier.arguments import Signature
 from softhier.cpu import CpuProgram
 from softhier.errors import ArgumentError, MismatchError
 from softhier.execution.executable import Executable, why_not_executable
-from softhier.kernel.compiling import Kernel
+from softhier.kernel.compiling import Kernel, machine_for
 from softhier.kernel.narrowing import reference_for
-from softhier.kernel.parsing import Program, defaults_of, sdfg_of
+from softhier.kernel.parsing import Program, defaults_of, original_of, sdfg_of
 
 
 def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: object) -> float:
@@ -32,6 +32,7 @@ def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: o
     if lacking := Signature(transformed).complete(inputs, sizes).keys() ^ inputs.keys():
         raise MismatchError(f"only one of the two programs has the argument {min(lacking)}")
 
+    reference = original_of(original, reference, machine_for(transformed, None), sizes)
     if why_not_executable(transformed):
         outputs = CpuProgram(transformed, sizes)(inputs)
     else:

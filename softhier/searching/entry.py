@@ -7,7 +7,7 @@ from softhier.arguments import Signature
 from softhier.errors import ArgumentError
 from softhier.execution import Report
 from softhier.kernel.compiling import Arch, Kernel, choose_pipeline, compile, machine_for, sizes_of_tile
-from softhier.kernel.parsing import Program, defaults_of, sdfg_of
+from softhier.kernel.parsing import Program, defaults_of, original_of, sdfg_of
 from softhier.kernel.verifying import verify
 from softhier.pipeline import format_pipeline
 from softhier.searching.finding import DEFAULT_BUDGET, Goal, Search, Summary
@@ -59,6 +59,7 @@ def search(
     signature.check_closed(bound)
     signature.checked(given, bound)
     machine = machine_for(original, arch)
+    original = original_of(program, original, machine, bound)
     search = Search(original, machine, bound, goal, wishes, first, given)
     winner = search.winner()
     verify(original, winner.sdfg, **given)

@@ -13,6 +13,7 @@ from softhier.errors import ArgumentError, suggestion
 from softhier.execution import Report
 from softhier.ir.blocks import Fused, Loop, nested, statements
 from softhier.ir.reading import read_program
+from softhier.ir.target import find_target
 from softhier.kernel.compiling import transformed
 from softhier.pipeline import format_pipeline
 from softhier.progress import progress_bar
@@ -89,6 +90,10 @@ class Search:
         arguments: Mapping[str, object] | None = None,
         max_cycles: int = DEFAULT_MAX_CYCLES,
     ) -> None:
+        if (target := find_target(original)) and target.is_hand_written:
+            raise ArgumentError(
+                f"{original.name} is written as tile tasks, so it has one mapping: sweep its sizes instead"
+            )
         self._start, self._goal, self._wishes, self._machine = time.monotonic(), goal, wishes, machine
         self._objective, self.rankings = OBJECTIVES[goal.objective], list[Ranking]()
         self._end = self._start + _FOR_TRIALS * goal.budget

@@ -11,6 +11,7 @@ from dace.sdfg import nodes
 from dace.sdfg.state import LoopRegion
 from dace.transformation.passes.analysis import loop_analysis
 
+from softhier.ir.nodes import ComputeNode
 from softhier.ir.storage import type_of
 from softhier.ir.values import ML_FLOATS, NARROW_FLOATS, is_float, part_type
 
@@ -80,6 +81,10 @@ def _chain_lengths(sdfg: dace.SDFG, sizes: Mapping[str, int], only_loops: bool =
 
 
 def _terms(state: dace.SDFGState, node: nodes.LibraryNode, sizes: Mapping[str, int]) -> int:
+    if isinstance(node, ComputeNode):
+        kept = {found.id for found in ast.walk(node.offsets.code[0].value.values[-1]) if isinstance(found, ast.Name)}
+        lengths = zip(node.params, node.extents, strict=True)
+        return math.prod(_value(length, sizes) for name, length in lengths if name not in kept)
     inputs = {edge.dst_conn: edge.data.subset for edge in state.in_edges(node) if not edge.data.is_empty()}
     if "_left_tensor" in inputs:
         return math.prod(_value(inputs["_left_tensor"].size()[at], sizes) for at in node.left_axes)

@@ -28,6 +28,7 @@ class Transfers(Step):
     """
 
     name = "transfers"
+    suits_tile_tasks = True
     follows_transfers = True
 
     def transform(self, program: Program) -> int:

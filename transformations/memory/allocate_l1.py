@@ -23,6 +23,7 @@ class AllocateL1(Step):
     """
 
     name = "allocate-l1"
+    suits_tile_tasks = True
 
     def transform(self, program: Program) -> int:
         lives, offsets = lifetimes(program), dict[str, int]()

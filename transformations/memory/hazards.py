@@ -24,6 +24,7 @@ from softhier.ir.blocks import (
     Task,
     Wait,
     accesses,
+    free_variables,
     is_counted,
     sites,
 )
@@ -158,7 +159,9 @@ class Hazards:
             for earlier in state.unfinished
             if earlier[0].awaited_by not in self._queued
             and any(
-                _same_unit(earlier[0], run[0]) or (_share_slot(earlier, run) and self._collide(earlier[0], run[0]))
+                _same_unit(earlier[0], run[0])
+                or _may_overtake(earlier[0], run[0])
+                or (_share_slot(earlier, run) and self._collide(earlier[0], run[0]))
                 for run in runs
             )
         ]
@@ -253,6 +256,14 @@ def _same_unit(earlier: _Use, later: _Use) -> bool:
         and isinstance(wait := later.awaited_by, Wait)
         and wait.unit not in ("dma", None)
     )
+
+
+def _may_overtake(earlier: _Use, later: _Use) -> bool:
+    """A stream keeps the order of its tiles only if they come from one sender."""
+    pop, grant = earlier.touch.site.leaf, later.touch.site.leaf
+    if not isinstance(pop, Pop) or not isinstance(grant, Grant) or pop.stream != grant.stream:
+        return False
+    return not free_variables(grant.peer) <= {ROW, COL}
 
 
 def _share_slot(a: _Run, b: _Run) -> bool:

@@ -10,7 +10,7 @@ import sympy
 from softhier.ir.blocks import Let, Loop, Message, Site, Statement, Task, While, accesses, free_variables, sites
 from softhier.ir.indices import ALWAYS, NEVER, Index, split_condition
 from softhier.ir.program import Program
-from softhier.ir.storage import SLOT
+from softhier.ir.storage import RESERVED, SLOT
 
 Lives = dict[str, tuple[int, int]]
 VERSIONED = "versioned"  # in the location of a buffer in which each tile is read only after it has been written whole
@@ -48,7 +48,7 @@ def lifetimes(program: Program) -> Lives:
         start = min(positions)
         while start and all(isinstance(site.leaf, Message) for site in order[start - 1 : start + 1]):
             start -= 1  # A tile may land as soon as its exchange begins.
-        lives[name] = start, max(positions)
+        lives[name] = (0, len(order) - 1) if RESERVED in program.arrays[name].location else (start, max(positions))
     return lives
 
 

@@ -30,6 +30,7 @@ class PlaceHbm(Step):
     """
 
     name = "place-hbm"
+    suits_tile_tasks = True
     follows_transfers = True
     layout = Property(
         dtype=str, default=None, allow_none=True, desc="row-major, to have blocks only where HBM is short"

@@ -32,6 +32,7 @@ class Synchronize(Step):
     """
 
     name = "synchronize"
+    suits_tile_tasks = True
     follows_transfers = True
 
     def transform(self, program: Program) -> int:

@@ -1,0 +1,136 @@
+"""Integers and conditions that differ between clusters or iterations, as the user computes with them."""
+
+import numbers
+import operator
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+import sympy
+
+from softhier.ir import indices
+from softhier.ir.indices import Condition, Index, NotAnIndexError
+from softhier.tile_tasks.recording import current, refusal
+
+
+def _relation(kind: type) -> Callable[[Index, Index], Condition]:
+    return lambda left, right: indices.compare(kind, left, right)
+
+
+def _by_positive(divide: Callable[[Index, Index], Index]) -> Callable[[Index, Index], Index]:
+    def divided(dividend: Index, divisor: Index) -> Index:
+        if indices.bounds(divisor, current().ranges)[0] < 1:
+            raise refusal(f"the divisor {divisor} may not be positive")
+        return divide(dividend, divisor)
+
+    return divided
+
+
+def _power(base: Index, exponent: Index) -> Index:
+    if indices.bounds(exponent, current().ranges)[0] < 0 or not (base == 2 or exponent.is_Integer):
+        raise refusal("a power of indices needs the base 2 or a fixed exponent, and no negative one")
+    return indices.power_of_two(exponent) if base == 2 else base**exponent
+
+
+_ARITHMETIC: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.negative: operator.neg,
+    np.floor_divide: _by_positive(indices.quotient),
+    np.remainder: _by_positive(indices.modulo),
+    np.minimum: indices.minimum,
+    np.maximum: indices.maximum,
+    np.absolute: lambda index: indices.maximum(index, -index),
+    np.power: _power,
+    np.left_shift: lambda index, by: index * _power(sympy.Integer(2), by),
+    np.right_shift: lambda index, by: indices.quotient(index, _power(sympy.Integer(2), by)),
+    np.equal: _relation(sympy.Eq),
+    np.not_equal: _relation(sympy.Ne),
+    np.less: _relation(sympy.Lt),
+    np.less_equal: _relation(sympy.Le),
+    np.greater: _relation(sympy.Gt),
+    np.greater_equal: _relation(sympy.Ge),
+}
+_LOGIC: dict[np.ufunc, Callable[..., Any]] = {
+    np.bitwise_and: sympy.And,
+    np.bitwise_or: sympy.Or,
+    np.invert: indices.negated,
+}
+
+
+class Varying(np.lib.mixins.NDArrayOperatorsMixin):
+    """An integer or a condition of the cluster's coordinates and the loops' variables."""
+
+    def __init__(self, expression: sympy.Basic) -> None:
+        self.expression = expression
+
+    def __array_ufunc__(self, function: np.ufunc, method: str, /, *operands: Any, **options: Any) -> Any:
+        if not all(isinstance(operand, Varying | numbers.Number | np.bool_ | sympy.Basic) for operand in operands):
+            return NotImplemented
+        if function is np.divmod:
+            return np.floor_divide(*operands), np.remainder(*operands)
+        if function in _LOGIC and method == "__call__":
+            return for_user(_LOGIC[function](*map(as_condition, operands)))
+        if function not in _ARITHMETIC or method != "__call__":
+            raise refusal(f"indices have no {function.__name__}: they are integers, with + - * // % and np.minimum")
+        return for_user(_ARITHMETIC[function](*map(as_index, operands)))
+
+    def __bool__(self) -> NoReturn:
+        raise refusal(
+            f"Python cannot decide {self}, which differs between clusters or iterations: use `with when(...)` in place "
+            "of `if`, & | ~ in place of and, or, not, and np.minimum in place of min"
+        )
+
+    def __index__(self) -> NoReturn:
+        raise refusal(
+            f"Python needs one integer here, but {self} differs between clusters or iterations: use buffer.slot(k) in "
+            "place of a list of buffers, and `with when(...)` in a loop of fixed length"
+        )
+
+    def __repr__(self) -> str:
+        return str(self.expression)
+
+
+def for_user(expression: sympy.Basic) -> Varying | int | bool:
+    if expression.free_symbols:
+        return Varying(expression)
+    return int(expression) if expression.is_Integer else bool(expression)
+
+
+def _expression(given: object) -> sympy.Basic | None:
+    recording = current()
+    if isinstance(given, Varying):
+        recording.check_known(given.expression)
+        return given.expression
+    if isinstance(given, bool | np.bool_):
+        return sympy.sympify(bool(given))
+    if not isinstance(given, numbers.Integral | sympy.Basic):
+        return None
+    try:
+        sizes = {name: sympy.Integer(size) for name, size in recording.sizes.items()}
+        return indices.from_dace(sympy.sympify(given), sizes, {})
+    except NotAnIndexError:
+        return None
+
+
+def as_index(given: object) -> Index:
+    if not isinstance(found := _expression(given), sympy.Expr):
+        raise refusal(f"expected an integer or an index, not {given!r}")
+    return found
+
+
+def as_condition(given: object) -> Condition:
+    if (found := _expression(given)) is None or isinstance(found, sympy.Expr):
+        raise refusal(f"expected a condition such as i == 0, not {given!r}")
+    return found
+
+
+def as_count(given: object, what: str, least: int = 1) -> int:
+    if not (found := as_index(given)).is_Integer or found < least:
+        raise refusal(f"{what} must be the same everywhere, and at least {least}, not {given!r}")
+    return int(found)
+
+
+def as_tuple(given: object) -> tuple[Any, ...]:
+    return tuple(given) if isinstance(given, tuple | list) else (given,)

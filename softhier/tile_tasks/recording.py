@@ -1,0 +1,112 @@
+"""The state of a kernel whose function is running."""
+
+import contextvars
+import inspect
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from types import FrameType
+
+from dace import data
+
+from softhier.arch import Machine
+from softhier.errors import Source, TileTaskError
+from softhier.ir.indices import ALWAYS, Condition, Index, Ranges, Symbol
+from softhier.ir.program import unused_variable
+from softhier.tile_tasks.graph import Edge, Item, Job, Scope, Task
+from softhier.transformations.bsp.description import coordinates
+
+_LIBRARIES = "softhier.", "numpy.", "sympy.", "contextlib"
+CURRENT = contextvars.ContextVar["Recording"]("recording")
+
+
+def user_frames() -> Iterator[FrameType]:
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if not frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
+            yield frame
+
+
+def here() -> Source:
+    frame = next(user_frames())
+    return Source(frame.f_code.co_filename, frame.f_lineno)
+
+
+def refusal(problem: str) -> TileTaskError:
+    return TileTaskError(here().annotate(problem))
+
+
+def current() -> "Recording":
+    if (found := CURRENT.get(None)) is None:
+        raise refusal("this only works within a function that tile_tasks.kernel decorates, while that is compiled")
+    return found
+
+
+@dataclass
+class Recording:
+    machine: Machine
+    sizes: Mapping[str, int]
+    arrays: dict[str, data.Data]
+    scopes: list[Scope]  # those that are open
+    grid: tuple[int, ...] = ()
+    when: Condition = ALWAYS
+    edges: dict[Edge, None] = field(default_factory=dict)
+    names: dict[str, str] = field(default_factory=dict)  # of the buffers, as far as the user's variables tell them
+    holders: list[FrameType] = field(default_factory=list)  # the frames that may have such variables
+    variables: set[str] = field(default_factory=set)  # all that have been used
+    repeated: dict[Scope, int] = field(default_factory=dict)  # how many items of its second run have been seen
+
+    @property
+    def root(self) -> Scope:
+        return self.scopes[0]
+
+    @property
+    def coordinates(self) -> tuple[Symbol, ...]:
+        return coordinates(len(self.grid))
+
+    @property
+    def ranges(self) -> Ranges:
+        counts = dict(zip(self.coordinates, self.grid, strict=True)) | {s.variable: s.count for s in self.scopes}
+        return {name: (0, max(0, count - 1)) for name, count in counts.items()}
+
+    def name_of(self, array: str) -> str:
+        return self.names.get(array, array)
+
+    def new_variables(self, *wanted: str) -> list[Symbol]:
+        taken, found = {*self.arrays, *self.sizes, *map(str, self.ranges)}, list[Symbol]()
+        for name in wanted:
+            found.append(unused_variable(name, {*taken, *map(str, found)}))
+        self.variables |= set(map(str, found))
+        return found
+
+    def check_known(self, *indices: Index) -> None:
+        if unknown := {name for index in indices for name in index.free_symbols} - self.ranges.keys():
+            raise refusal(f"{min(map(str, unknown))} is used outside its loop")
+
+    def add_task(self, job: Job) -> Task:
+        self.check_known(self.when, *job.indices)
+        task = self.add(Task(here(), tuple(self.scopes), len(self.scopes[-1].items), job, self.when))
+        assert isinstance(task, Task)
+        return task
+
+    def add(self, item: Item) -> Item:
+        """In a loop's second run, it gives the first run's item, which must be the same."""
+        scope = self.scopes[-1]
+        if scope not in self.repeated:
+            scope.items.append(item)
+            return item
+        first = scope.items[self.repeated[scope] :][:1]
+        if not first or _content(first[0]) != _content(item):
+            raise self.changing_loop(item)
+        self.repeated[scope] += 1
+        return first[0]
+
+    @staticmethod
+    def changing_loop(item: Item) -> TileTaskError:
+        return item.error(
+            "Python's variables change from one iteration of the loop to the next, but its body is recorded only once: "
+            "work everything out from the loop's variable, and use buffer.slot(k) in place of swapping buffers"
+        )
+
+
+def _content(item: Item) -> tuple[object, ...]:
+    return item.source, *(getattr(item, name, None) for name in ("job", "when", "variable", "count"))

@@ -1,0 +1,104 @@
+"""The parts of the language that are no tasks: the grid, buffers, loops and conditions."""
+
+import contextlib
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from softhier.arch import Machine
+from softhier.errors import suggestion
+from softhier.ir.indices import ZERO
+from softhier.ir.program import unused_name
+from softhier.ir.storage import RESERVED, aligned, is_buffer, memory_of, new_buffer, stored_bytes
+from softhier.tile_tasks.expressions import type_named
+from softhier.tile_tasks.graph import Scope
+from softhier.tile_tasks.numbers import Varying, as_condition, as_count, as_tuple
+from softhier.tile_tasks.recording import current, here, refusal, user_frames
+from softhier.tile_tasks.tiles import Buffer
+from softhier.tile_tasks.views import View, dense_dimensions
+
+_NAMING_FRAMES = 3  # A comprehension has one of its own, and so has a helper.
+
+
+def machine() -> Machine:
+    """The one that the kernel is being compiled for."""
+    return current().machine
+
+
+def clusters(*lengths: object) -> Any:
+    """Runs the kernel on a grid, by default the whole mesh, and gives a cluster's coordinate or coordinates in it."""
+    recording = current()
+    mesh = recording.machine.mesh
+    if recording.grid or recording.root.items:
+        raise refusal("a kernel has one grid: call clusters once, before the first task")
+    grid = tuple(as_count(length, "a grid's length") for part in lengths for length in as_tuple(part)) or mesh.shape
+    if math.prod(grid) > mesh.clusters:
+        raise refusal(f"the grid has {math.prod(grid)} clusters, but {recording.machine.name} has {mesh.clusters}")
+    recording.grid = grid
+    position = tuple(map(Varying, recording.coordinates))
+    return position if len(grid) > 1 else position[0]
+
+
+def reserve(shape: object, dtype: object, memory: str = "l1", *, slots: int = 1) -> Buffer:
+    """A buffer in that memory of every cluster, for the whole kernel. Each of its slots holds a tile of the shape."""
+    recording = current()
+    memories = recording.machine.scratchpads
+    if len(recording.scopes) > 1:
+        raise refusal("a buffer lasts for the whole kernel: reserve it before the loop, with slots=2 to alternate")
+    if not isinstance(memory, str) or memory not in memories:
+        raise refusal(
+            f"{recording.machine.name}'s clusters have no memory {memory}; {suggestion(str(memory), memories)}"
+        )
+    lengths = [as_count(length, "a buffer's length") for length in as_tuple(shape)]
+    slots, element = as_count(slots, "the number of slots"), type_named(dtype)
+    name, buffer = (
+        unused_name("__buffer", recording.arrays),
+        new_buffer(recording.machine.mesh.shape, element, (math.prod(lengths),), slots),
+    )
+    buffer.location = {RESERVED: "yes"} | ({"memory": memory} if memory != "l1" else {})
+    taken = sum(stored_bytes(a) for a in recording.arrays.values() if is_buffer(a) and memory_of(a) == memory)
+    if (free := memories[memory].bytes - aligned(memories[memory].reserved_bytes) - taken) < stored_bytes(buffer):
+        raise refusal(f"this buffer needs {stored_bytes(buffer)} bytes of {memory}, but only {free} are free")
+    recording.arrays[name] = buffer
+    recording.holders += itertools.islice(user_frames(), _NAMING_FRAMES)
+    return Buffer(View(name, element, memory, (ZERO,), dense_dimensions([ZERO + n for n in lengths])), slots)
+
+
+def loop(count: object) -> Iterator[Any]:
+    """As `range`, but it stays a loop in the C. Its iterations are in no order, unless `earlier` gives them one.
+
+    Python runs the body twice: once to record it, and once to see that it stays the same.
+    """
+    recording, source = current(), here()
+    named = re.match(r"for\s+([A-Za-z]\w*)\s", source.text, re.ASCII)
+    (variable,) = recording.new_variables(named[1] if named else "k")
+    place = source, tuple(recording.scopes), len(recording.scopes[-1].items)
+    is_repeated = bool(recording.repeated)
+    scope = recording.add(Scope(*place, variable, as_count(count, "a loop's length", least=0)))
+    assert isinstance(scope, Scope)
+    recording.scopes.append(scope)
+    for is_second in (True,) if is_repeated else (False, True):
+        if is_second:
+            recording.repeated[scope] = 0
+        yield Varying(variable)
+        if recording.scopes[-1] is not scope:
+            raise recording.scopes[-1].error(LEFT_EARLY)
+    if recording.repeated.pop(scope) != len(scope.items):
+        raise recording.changing_loop(scope)
+    recording.scopes.pop()
+
+
+LEFT_EARLY = "a loop must run to its end, within the loops around it: use `with when(...)` in place of break or return"
+
+
+@contextlib.contextmanager
+def when(condition: object) -> Iterator[None]:
+    """The tasks within run only on the clusters and in the iterations where it holds. Elsewhere they do nothing."""
+    recording = current()
+    before, recording.when = recording.when, recording.when & as_condition(condition)
+    try:
+        yield
+    finally:
+        recording.when = before
