@@ -30,9 +30,9 @@ SHAPES = {
     ("cube-8", "float16"): [(512, 512, 512), (1000, 300, 700), (64, 2048, 1024), (200, 200, 5000)],
 }
 SMALL_SPACES = [
-    ({"mesh.x": 2, "mesh.y": 1}, (64, 48, 32), None),
-    ({"mesh.x": 2, "mesh.y": 2, "l1.bytes": "24 KiB"}, (96, 64, 48), "summa"),
-    ({"mesh.x": 2, "mesh.y": 2}, (32, 32, 300), "split-k"),
+    ({"mesh.x": 4, "mesh.y": 4}, (256, 192, 320), Wishes(tile=(64, 48, 64))),
+    ({"mesh.x": 2, "mesh.y": 2}, (32, 32, 24), Wishes("cannon")),
+    ({"mesh.x": 2, "mesh.y": 1}, (8, 16, 16), Wishes("summa")),
 ]
 
 
@@ -47,10 +47,10 @@ def product(dtype: str, m: int, n: int, k: int) -> dace.SDFG:
 
 
 def searched(
-    sdfg: dace.SDFG, machine: softhier.Machine, sizes: dict[str, int], objective: str, dataflow: str | None = None
+    sdfg: dace.SDFG, machine: softhier.Machine, sizes: dict[str, int], objective: str, wishes: Wishes
 ) -> tuple[Search, float]:
     """With its seconds."""
-    search = Search(sdfg, machine, sizes, Goal(objective), Wishes(dataflow))
+    search = Search(sdfg, machine, sizes, Goal(objective), wishes)
     return search, search.winner(shows_progress=False).summary.seconds
 
 
@@ -58,7 +58,7 @@ def shapes() -> None:
     print_head("Machine", "M x N x K", "No flags", "Searched", "Slower by", "Model's error", "Runs", "Winner")
     errors, gaps, times = [], [], []
     for (arch, dtype), sizes in ((key, sizes) for key, listed in SHAPES.items() for sizes in listed):
-        search, seconds = searched(product(dtype, *sizes), softhier.load_machine(arch), {}, "cycles")
+        search, seconds = searched(product(dtype, *sizes), softhier.load_machine(arch), {}, "cycles", Wishes())
         usual, best, own = search.trials.usual.report, search.trials.best.report, np.abs(search.rankings[0].errors)
         errors += own.tolist()
         gaps.append(usual.cycles / best.cycles - 1)
@@ -77,11 +77,11 @@ def shapes() -> None:
 
 def exhaustive() -> None:
     print_head(
-        "Changes to generic-4x4", "M x N x K", "Dataflow", "Mappings", "Their best", "Runs", "Searched", "Slower by"
+        "Changes to generic-4x4", "M x N x K", "Fixed", "Mappings", "Their best", "Runs", "Searched", "Slower by"
     )
-    for changes, sizes, dataflow in SMALL_SPACES:
+    for changes, sizes, wishes in SMALL_SPACES:
         given = product("float32", *sizes), softhier.load_machine(changes=changes), {}
-        search, _ = searched(*given, "cycles", dataflow)
+        search, _ = searched(*given, "cycles", wishes)
         trials, (ranking,) = search.trials, search.rankings
         found, runs = trials.best.report.cycles, len(trials.log)
         pinned = [trials.usual.candidate.with_pins([ranking.part.pin(at)], True) for at in range(len(ranking.part))]
@@ -95,7 +95,7 @@ def exhaustive() -> None:
         print_row(
             named,
             " x ".join(map(str, sizes)),
-            dataflow or "any",
+            wishes.dataflow or f"tile {'x'.join(map(str, wishes.tile))}",
             len(every),
             least,
             runs,
@@ -109,7 +109,7 @@ def samples() -> None:
     cases = [("gemm", "energy"), *((name, "cycles") for name in ("axpy", "jacobi", "hdiff", "attention", "encoder"))]
     for name, objective in cases:
         loaded = load_program(SAMPLES / f"{name}.py", None)
-        search, seconds = searched(loaded.sdfg, softhier.load_machine(), loaded.sizes, objective)
+        search, seconds = searched(loaded.sdfg, softhier.load_machine(), loaded.sizes, objective, Wishes())
         reports = search.trials.usual.report, search.trials.best.report
         counts = *(report.cycles for report in reports), *(round(report.energy_pj / 1e6) for report in reports)
         print_row(f"{name}.py", objective, len(search.trials.log), round(seconds), *counts)

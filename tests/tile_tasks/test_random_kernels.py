@@ -37,7 +37,7 @@ def check_on_the_simulator(kernel, arch, case, arrays, seed):
     assert_matches(arrays[1:], expected)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(12), 241])
 def test_they_do_what_their_text_says(seed):
     arch, case, arrays = drawn(seed)
     sdfg = case.kernel().to_sdfg(arch)

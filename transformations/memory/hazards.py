@@ -197,9 +197,8 @@ class Hazards:
             (depth for depth, (a, b) in enumerate(zip(earlier, later, strict=False)) if a != b), len(later) - 1
         )
         place = later[: shared + 1]
-        if self._is_message(place):  # A tile lands when it is pushed, so the pushes of an exchange come after it too.
-            while self._is_message((*place[:-1], place[-1] - 1)):
-                place = (*place[:-1], place[-1] - 1)
+        while self._are_one_exchange(before := (*place[:-1], place[-1] - 1), place):
+            place = before  # A tile lands when it is pushed, so the pushes of an exchange come after it too.
         # If that barrier stands already, the two meet again in a later iteration of a loop inside it.
         self.barriers.add(
             next(
@@ -210,8 +209,9 @@ class Hazards:
         )
         raise _NewBarrierError
 
-    def _is_message(self, path: Path) -> bool:
-        return any(isinstance(use.touch.site.leaf, Message) for use in self._uses.get(path, []))
+    def _are_one_exchange(self, *paths: Path) -> bool:
+        first, second = (next((use.touch.site.leaf for use in self._uses.get(path, [])), None) for path in paths)
+        return isinstance(first, Message) and isinstance(second, Pop if isinstance(first, Pop) else Message)
 
     def _slot(self, use: _Use, values: Mapping[Symbol, int]) -> int | None:
         access = use.touch.access
