@@ -8,9 +8,11 @@ from softhier.arch import Machine, load_machine
 from softhier.codegen import generate_c
 from softhier.errors import MismatchError, SoftHierError
 from softhier.execution import Report
+from softhier.ir.text import format_ir
 from softhier.kernel.compiling import Kernel, compile
 from softhier.kernel.user_operations import vector_operation
 from softhier.kernel.verifying import verify
+from softhier.report.entry import explain, write_report, write_trace
 from softhier.searching.entry import SearchResult, search
 
 __all__ = [
@@ -21,6 +23,8 @@ __all__ = [
     "SearchResult",
     "SoftHierError",
     "compile",
+    "explain",
+    "format_ir",
     "generate_c",
     "load_machine",
     "search",
@@ -28,4 +32,6 @@ __all__ = [
     "transformations",
     "vector_operation",
     "verify",
+    "write_report",
+    "write_trace",
 ]

@@ -1,12 +1,14 @@
-"""The steps in their usual order, and their text form: `step{option=value option=value},step`."""
+"""The steps in their usual order, and their text form: `step{option=value option=value},step?`."""
 
 import re
 from collections.abc import Sequence
 
+import dace
 from dace.properties import ListProperty
 
 from softhier import transformations as steps
 from softhier.errors import ArgumentError, suggestion
+from softhier.plugins import load_plugin, plugin_error, plugins
 from softhier.transformations.bsp.wishes import Wish, name_of
 from softhier.transformations.step import Step
 
@@ -33,7 +35,8 @@ _STEPS: dict[str, type[Step]] = {
     )
 }
 _ALL_STEPS: dict[str, type[Step]] = {steps.Narrow.name: steps.Narrow, steps.Pin.name: steps.Pin, **_STEPS}
-_STEP = re.compile(r"\s*([\w-]+)\s*(?:\{([^{}]*)\})?\s*(?:,|$)")
+_MOST_REASONS = 5
+_STEP = re.compile(r"\s*([\w-]+)\s*(?:\{([^{}]*)\})?\s*(\??)\s*(?:,|$)")
 
 
 def default_pipeline(dataflow: Wish | None = None, tile: Sequence[int] = (), time_depth: int = 0) -> list[Step]:
@@ -44,7 +47,30 @@ def default_pipeline(dataflow: Wish | None = None, tile: Sequence[int] = (), tim
         steps.Tile.name: {"sizes": tuple(tile), "dataflow": dataflow, "time_depth": time_depth},
         steps.Bsp.name: {"dataflow": dataflow, "time_depth": time_depth},
     }
-    return [step(**options.get(name, {})) for name, step in _STEPS.items()]
+    return [step(**options.get(name, {})).optional() for name, step in _STEPS.items()]
+
+
+def step_names() -> list[str]:
+    return list(dict.fromkeys([*_ALL_STEPS, *plugins("steps")]))
+
+
+def step_named(name: str) -> type[Step]:
+    if name in _ALL_STEPS:
+        return _ALL_STEPS[name]
+    if name not in plugins("steps"):
+        raise ArgumentError(f"there is no step {name}; {suggestion(name, step_names())}")
+    added = load_plugin("steps", name)
+    if not isinstance(added, type) or not issubclass(added, Step) or getattr(added, "name", None) != name:
+        raise plugin_error("steps", name, f"is no subclass of softhier.transformations.Step with the name {name}")
+    return added
+
+
+def apply_step(step: Step, sdfg: dace.SDFG) -> bool:
+    """Whether it has changed anything. One that is not optional must."""
+    if (has_changed := bool(step.apply_pass(sdfg, {}))) or step.is_optional:
+        return has_changed
+    reasons = "\n".join(list(dict.fromkeys(step.declined))[:_MOST_REASONS]) or f"it has not found {step.looks_for}"
+    raise ArgumentError(f"{step.name} matches nothing; write {step.name}? if that is all right. The reason:\n{reasons}")
 
 
 def parse_pipeline(text: str) -> list[Step]:
@@ -52,9 +78,9 @@ def parse_pipeline(text: str) -> list[Step]:
     while position < len(text):
         if not (found := _STEP.match(text, position)):
             raise ArgumentError(f"cannot read the pipeline at `{text[position:]}`: write step{{option=value}},step")
-        if found[1] not in _ALL_STEPS:
-            raise ArgumentError(f"there is no step {found[1]}; {suggestion(found[1], _ALL_STEPS)}")
-        pipeline.append(_ALL_STEPS[found[1]](**_parse_options(_ALL_STEPS[found[1]], found[2] or "")))
+        kind = step_named(found[1])
+        step = kind(**_parse_options(kind, found[2] or ""))
+        pipeline.append(step.optional() if found[3] else step)
         position = found.end()
     return pipeline
 
@@ -87,6 +113,6 @@ def format_pipeline(pipeline: Sequence[Step]) -> str:
             for key, value in values.items()
         }
         options = " ".join(f"{key}={text}" for key, text in texts.items() if text)
-        return f"{step.name}{{{options}}}" if options else step.name
+        return (f"{step.name}{{{options}}}" if options else step.name) + "?" * step.is_optional
 
     return ",".join(map(formatted, pipeline))

@@ -30,6 +30,7 @@ from softhier.transformations.memory.place_hbm import PlaceHbm
 from softhier.transformations.memory.synchronize import Synchronize
 from softhier.transformations.narrow import Narrow
 from softhier.transformations.residence.keep_on_chip import KeepOnChip
+from softhier.transformations.step import Step
 from softhier.transformations.tasks.to_tasks import ToTasks
 from softhier.transformations.tiling.pin import Pin
 from softhier.transformations.tiling.tile import Tile
@@ -62,6 +63,7 @@ __all__ = [
     "Role",
     "RunningForm",
     "Send",
+    "Step",
     "Synchronize",
     "Tile",
     "ToMmu",

@@ -1,7 +1,7 @@
 """What all our passes have in common."""
 
 import copy
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import dace
 from dace.properties import make_properties
@@ -35,6 +35,7 @@ class Step(MultiStateTransformation):
     name: ClassVar[str]  # in a pipeline's text
     follows_transfers: ClassVar[bool] = False
     suits_tile_tasks: ClassVar[bool] = False
+    looks_for: ClassVar[str] = "anything to change"  # for saying that it has not found it
     start = PatternNode(ControlFlowBlock)
 
     def __init_subclass__(cls) -> None:
@@ -43,6 +44,7 @@ class Step(MultiStateTransformation):
     def __init__(self, **options: Any) -> None:
         self.cfg_id, self.state_id, self._subgraph, self.expr_index = 0, -1, dict[int, int](), 0  # no match yet
         self._declined: list[str] = []
+        self._is_optional = False
         for key, value in options.items():
             if key not in self.option_names():
                 raise ArgumentError(f"{self.name} has no option {key}; {suggestion(key, self.option_names())}")
@@ -55,6 +57,15 @@ class Step(MultiStateTransformation):
     @property
     def declined(self) -> list[str]:
         return self._declined
+
+    @property
+    def is_optional(self) -> bool:
+        return self._is_optional
+
+    def optional(self) -> Self:
+        """In a pipeline, it is then no error if it changes nothing."""
+        self._is_optional = True
+        return self
 
     @classmethod
     def option_names(cls) -> list[str]:

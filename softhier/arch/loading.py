@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from softhier.arch import flex
 from softhier.arch.machine import FORMAT_VERSION, Machine, Scratchpad
 from softhier.errors import MachineError, UnknownKeyError, suggestion
+from softhier.plugins import load_plugin, plugin_error, plugins
 
 DEFAULT_PRESET = "generic-4x4"
 _PRESETS = Path(__file__).with_name("presets")
@@ -25,7 +26,7 @@ Layer = tuple[str, Table]  # a file's name, and what it sets
 
 
 def preset_names() -> list[str]:
-    return sorted(path.stem for path in _PRESETS.glob("*.toml"))
+    return sorted({*(path.stem for path in _PRESETS.glob("*.toml")), *plugins("presets")})
 
 
 def load_machine(
@@ -69,7 +70,11 @@ def _culprit(layers: list[Layer], problem: Mapping[str, Any]) -> str:
 
 def _locate(arch: str, folder: Path) -> Path:
     if arch in preset_names():
-        return _PRESETS / f"{arch}.toml"
+        if (own := _PRESETS / f"{arch}.toml").is_file():
+            return own
+        if not isinstance(added := load_plugin("presets", arch), str | os.PathLike) or not Path(added).is_file():
+            raise plugin_error("presets", arch, "is no path of a machine file")
+        return Path(added)
     if (folder / arch).is_file():
         return folder / arch
     raise MachineError(f"{arch} is neither a machine file nor a preset; {suggestion(arch, preset_names())}")

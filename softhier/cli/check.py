@@ -3,8 +3,6 @@
 import json
 from pathlib import Path
 
-import click
-
 from softhier.cli import loading
 from softhier.cli.failing import fail, failing_cleanly
 from softhier.execution import Executable
@@ -12,20 +10,8 @@ from softhier.export import Record, read_measurement, record
 from softhier.kernel.narrowing import reference_for
 from softhier.report.outcome import FORMAT_VERSION, print_table, verdict_fields, verdict_row
 
-_PATH = click.Path(path_type=Path)
 
-
-@click.command(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.argument("folder", type=_PATH)
-@click.option("--log", type=_PATH, required=True, metavar="FILE", help="All that GVSoC printed.")
-@click.option("--dump", type=_PATH, required=True, metavar="FILE", help="The file dump_0 that the run wrote.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the table.")
-@click.version_option(package_name="softhier")
-def main(folder: Path, log: Path, dump: Path, as_json: bool) -> None:
-    """Compare a run on SoftHier with the original SDFG, and its cycles with the predicted ones.
-
-    FOLDER is what softhier-opt --export wrote.
-    """
+def run(folder: Path, log: Path, dump: Path, as_json: bool) -> None:
     with failing_cleanly():
         kept = Record.read(folder)
         original, sdfg = (

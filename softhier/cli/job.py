@@ -7,8 +7,9 @@ from pathlib import Path
 import dace
 
 from softhier.arguments import Arrays, Signature
-from softhier.cli import loading, saving
+from softhier.cli import loading
 from softhier.cli.failing import note
+from softhier.cli.watching import Watch, Watching
 from softhier.cpu import CpuProgram
 from softhier.errors import ArgumentError
 from softhier.execution.executable import Executable, why_not_executable
@@ -16,10 +17,16 @@ from softhier.export import application_files
 from softhier.export.limits import check_exportable
 from softhier.export.record import INPUTS, check_holds_no_other_work
 from softhier.ir.identifiers import usable_in_c
+from softhier.ir.text import title_of
 from softhier.kernel.compiling import machine_for, without_narrowing
 from softhier.kernel.narrowing import reference_for, with_narrowing
 from softhier.pipeline import format_pipeline
+from softhier.report import saving
+from softhier.report.explanation import explanation_of
+from softhier.report.inspection import Inspection
 from softhier.report.outcome import Outcome
+from softhier.report.page import page_of
+from softhier.report.trace import trace_of
 from softhier.searching.request import Request
 from softhier.sim import Settings
 from softhier.sim.progress import show_progress
@@ -42,8 +49,17 @@ class Job:
     timing_only: bool
     max_cycles: int
     perturb: int | None
+    watching: Watching
+    explain: bool
+    trace: Path | None
+    page: Path | None
 
-    def run(self) -> Outcome:
+    def _check_flags(self) -> None:
+        files = [path.resolve() for path in (self.program, self.inputs, self.trace, self.page) if path]
+        if len(set(files)) < len(files) or (self.outputs and self.outputs.resolve() in files[1 + bool(self.inputs) :]):
+            raise ArgumentError("--trace and --report each need a file of their own, which nothing else here names")
+        if self.timing_only and self.watching.verify_each:
+            raise ArgumentError("--timing-only computes no values, so it cannot --verify-each: drop one of the two")
         if self.outputs and self.folder and self.folder.resolve().is_relative_to(self.outputs.resolve()):
             raise ArgumentError(f"{self.outputs} cannot be both the file of --outputs and a folder for -o")
         if self.timing_only and self.outputs:
@@ -52,6 +68,9 @@ class Job:
             raise ArgumentError("--perturb would spoil the cycles that --export predicts: drop one of the two")
         for language in ("C",) if self.timing_only else ("C", "C++"):
             find_compiler(language)
+
+    def run(self) -> Outcome:
+        self._check_flags()
         settings = Settings(self.max_cycles, self.perturb, show_progress)
         loaded = loading.load_program(self.program, self.function)
         original = loaded.sdfg
@@ -65,16 +84,27 @@ class Job:
         signature.checked(given, sizes)
         stem = self.folder / usable_in_c(original.name) if self.folder else None
         for path in filter(
-            None, (self.outputs, stem and stem.with_suffix(".c"), self.export and self.export / "kernel.c")
+            None,
+            (
+                self.outputs,
+                self.trace,
+                self.page,
+                stem and stem.with_suffix(".c"),
+                self.export and self.export / "kernel.c",
+            ),
         ):
             saving.check_writable(path.absolute())
 
         original = loaded.original(machine, sizes)
-        mapped = self.request.mapped(original, machine, sizes, given, self.max_cycles, usable_cores(), True)
+        watch = Watch(self.watching, original, sizes, lambda graph: Signature(graph).made_up(given, sizes), settings)
+        mapped = self.request.mapped(
+            original, machine, sizes, given, self.max_cycles, usable_cores(), True, watch if self.watching else None
+        )
+        watch.check_all_were_seen()
         sdfg, steps = mapped.sdfg, mapped.steps
         unfinished = why_not_executable(sdfg)
         executable = None if unfinished else Executable(sdfg, format_pipeline(steps))
-        if unfinished and (self.request.pipeline is None or self.timing_only or self.export):
+        if unfinished and (self.request.pipeline is None or self.timing_only or self.export or self.trace or self.page):
             raise ArgumentError(f"the graph cannot be simulated: {unfinished}")
         if executable and self.export:
             check_exportable(executable.program, executable.code, executable.arrays)
@@ -105,11 +135,16 @@ class Job:
                 files = application_files(original, sdfg, executable, values, report.cycles)
                 files[INPUTS] = lambda path: saving.write_arrays(path, values)
                 writers |= {self.export.absolute() / name: write for name, write in files.items()}
+            if executable and report:
+                inspection = Inspection(executable, report, inputs, settings)
+                if self.trace:
+                    writers[self.trace.absolute()] = saving.text_writer(trace_of(inspection))
+                if self.page:
+                    writers[self.page.absolute()] = saving.text_writer(page_of(inspection, comparison))
             saving.write_files(writers)
-        title = f"{original.name} on {machine.name}" + "".join(
-            f", {name}={value}" for name, value in sorted(sizes.items())
-        )
-        return Outcome(title, format_pipeline(steps), report, comparison, mapped.search)
+        explanation = explanation_of(original, machine, sizes, steps, report) if self.explain else None
+        title = title_of(original.name, machine.name, sizes)
+        return Outcome(title, format_pipeline(steps), report, comparison, mapped.search, explanation)
 
     def _inputs(self, signature: Signature, given: Mapping[str, object], sizes: Mapping[str, int]) -> Arrays:
         if self.inputs and (missing := [name for name in signature.inputs if name not in {*given, *sizes}]):
@@ -125,5 +160,5 @@ class Job:
         if stem:
             writers[stem.absolute().with_suffix(".sdfgz")] = lambda path: sdfg.save(str(path), compress=True)
         if stem and executable:
-            writers[stem.absolute().with_suffix(".c")] = lambda path: path.write_text(executable.code)
+            writers[stem.absolute().with_suffix(".c")] = saving.text_writer(executable.code)
         return writers

@@ -5,8 +5,9 @@ import tomllib
 import warnings
 import zipfile
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
+from typing import Any
 
 import dace
 import numpy as np
@@ -20,6 +21,7 @@ from softhier.ir.storage import type_of
 from softhier.ir.values import ML_FLOATS, size_of
 from softhier.kernel.parsing import defaults_of, original_of, sdfg_of
 from softhier.scripts import MODULE, run_script
+from softhier.sim.launch import DEFAULT_MAX_CYCLES
 from softhier.tile_tasks import TileKernel
 
 
@@ -76,6 +78,16 @@ def _choose(
     if len(outermost) > 1:
         raise ArgumentError(f"{path} has several programs: choose one of {', '.join(outermost)} with -f NAME")
     return own[outermost[0]]
+
+
+def grouped(options: Mapping[str, Any], **groups: Any) -> dict[str, Any]:
+    """The flags that are fields of one of these dataclasses become one value under its name."""
+    rest = {**options, "max_cycles": DEFAULT_MAX_CYCLES if options["max_cycles"] is None else options["max_cycles"]}
+    made = {
+        name: kind(**{found.name: rest.pop(found.name) for found in fields(kind) if found.name in rest})
+        for name, kind in groups.items()
+    }
+    return rest | made
 
 
 def _pairs(flag: str, texts: Iterable[str], example: str) -> Iterable[tuple[str, str]]:

@@ -6,21 +6,13 @@ import click
 
 from softhier.arch import load_machine, preset_names
 from softhier.cli.failing import failing_cleanly
-from softhier.cli.flags import CONTEXT
 from softhier.cli.loading import parse_changes
 from softhier.errors import ArgumentError
 from softhier.report.machines import as_toml, peak_rates, summary_rows
 from softhier.report.outcome import FORMAT_VERSION, print_table
 
 
-@click.command(context_settings=CONTEXT)
-@click.argument("arch", required=False, metavar="[NAME|FILE]")
-@click.option("--set", "changes", metavar="KEY=VALUE", multiple=True, help="Change one key of the machine.")
-@click.option("--toml", "wants_toml", is_flag=True, help="Print the machine as a file that sets every key.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the table.")
-@click.version_option(package_name="softhier")
-def main(arch: str | None, changes: tuple[str, ...], wants_toml: bool, as_json: bool) -> None:
-    """List the presets, or check one machine and print it with its peak rates."""
+def run(arch: str | None, changes: tuple[str, ...], wants_toml: bool, as_json: bool) -> None:
     with failing_cleanly():
         if wants_toml and as_json:
             raise ArgumentError("--toml and --json each print all there is: drop one of the two")

@@ -1,47 +1,22 @@
-"""The flags of softhier-sweep, and its exit codes."""
+"""What softhier-sweep prints, and its exit codes."""
 
 import textwrap
-from pathlib import Path
 from typing import Any
 
-import click
-
 from softhier.cli.failing import fail, failing_cleanly
-from softhier.cli.flags import CONTEXT, PATH, mapping_flags, with_request
+from softhier.cli.loading import grouped
 from softhier.cli.sweep_job import SweepJob
 from softhier.execution.energy import show_energy
 from softhier.report.outcome import print_table
+from softhier.searching.request import Request
 from softhier.sweeping.table import Row, show_value
 
 _MOST_LINES = 40  # Beyond that, only the front is printed.
 
 
-@click.command(context_settings=CONTEXT)
-@click.argument("program", type=PATH)
-@click.option(
-    "--vary",
-    "variations",
-    metavar="KEY=V1,V2,...",
-    multiple=True,
-    help="A key of the machine, a size, arch, dataflow, tile, narrow or objective. "
-    "KEY1,KEY2=A1:A2,B1:B2 varies several together.",
-)
-@mapping_flags
-@click.option(
-    "-o", "folder", type=PATH, default=Path(), metavar="DIR", help="Where sweep.csv and sweep.png go.  [default: here]"
-)
-@click.option("--axes", default="cycles,energy_pj", metavar="X,Y", show_default=True, help="Of the plot and the front.")
-@click.option("--store", type=PATH, metavar="DIR", help="Where finished points are kept.  [default: in the cache]")
-@click.option("-j", "--jobs", type=int, metavar="N", help="Local processes.  [default: one for each core]")
-@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead.")
-@click.version_option(package_name="softhier")
-def main(**options: Any) -> None:
-    """Map PROGRAM anew for every combination of the varied values, and write a CSV and a plot with the Pareto front.
-
-    A sweep that is interrupted goes on where it stopped.
-    """
+def run(**options: Any) -> None:
     with failing_cleanly():
-        job = SweepJob(**with_request(options))
+        job = SweepJob(**grouped(options, request=Request))
         swept = job.run()
     pairs = list(zip(swept.rows, swept.front, strict=True))
     shown = [(row, is_on_it) for row, is_on_it in pairs if is_on_it or len(pairs) <= _MOST_LINES]

@@ -8,16 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from softhier.arguments import Signature
-from softhier.cli import loading, saving
+from softhier.cli import loading
 from softhier.cli.failing import note
 from softhier.cli.variations import combinations
 from softhier.errors import ArgumentError, MachineError, TileTaskError, UnknownKeyError, suggestion
 from softhier.ir.target import find_target
 from softhier.kernel.compiling import machine_for
 from softhier.progress import progress_bar
+from softhier.report import saving
 from softhier.searching.request import Request
 from softhier.sim import Settings
-from softhier.sweeping.point import Point, Result, code_fingerprint, encoded, graph_text
+from softhier.sweeping.point import Point, Result, code_fingerprint, encoded, graph_text, plugin_source
 from softhier.sweeping.runners import run_locally, run_on_dask
 from softhier.sweeping.store import Store
 from softhier.sweeping.table import COUNTS, Row, on_the_front, write_csv
@@ -164,6 +165,7 @@ class _Planner:
             sizes=dict(sorted((self.sizes | sizes).items())),
             request=request,
             dataflow_source=_source_of(request.dataflow),
+            plugin_source=plugin_source(request.dataflow),
             timing_only=job.timing_only,
             max_cycles=job.max_cycles,
         )

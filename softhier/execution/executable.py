@@ -31,7 +31,7 @@ class Executable:
         self.program = program = read_program(sdfg)
         self._pipeline = pipeline
         self.signature = Signature(sdfg)
-        self.code, self._owners = listing(program)
+        self.code, self.owners = listing(program)
         self.written = {argument_of(name, program.arrays[name]) or name for name in written_arrays(program.body)}
         self.arrays = {
             name: HbmArray(
@@ -56,11 +56,11 @@ class Executable:
         stored = [home for name in wanted for home in homes[name].values()]
         costs = {USER_PREFIX + name: operation.cost for name, operation in program.target.operations.items()}
         try:
-            lines, parts = kernels_of_lines(program, self._owners), parts_of_kernels(program)
+            lines, parts = kernels_of_lines(program, self.owners), parts_of_kernels(program)
             run = simulate(self.code, program.machine, self.arrays, values, stored, settings, lines, costs, parts)
         except SimulationError as error:
             line = re.search(r", line (\d+):", str(error))
-            source = line and getattr(self._owners[int(line[1]) - 1], "source", None)
+            source = line and getattr(self.owners[int(line[1]) - 1], "source", None)
             raise SimulationError(source.annotate(str(error)) if source else str(error)) from None
         return replace(
             run, arrays={name: _joined(*map(run.arrays.__getitem__, homes[name].values())) for name in wanted}

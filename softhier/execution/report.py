@@ -6,6 +6,9 @@ from softhier.execution.energy import energy_by_component, show_energy
 from softhier.execution.profile import reported_kernels, reported_parts
 from softhier.execution.roofline import Roofline, roofline
 from softhier.ir.program import Program
+from softhier.ir.text import title_of
+from softhier.markup import Element, table, tag, text_of
+from softhier.pictures.charts import bars, roofline_chart
 from softhier.sim import Counters, Run
 
 _UNITS = {
@@ -117,6 +120,22 @@ class Report(Counters):
         shares = sorted(((pj / self.energy_pj, name) for name, pj in self.component_energy_pj.items()), reverse=True)
         largest = ", ".join(f"{name} {share:.0%}" for share, name in shares if share >= 0.005)
         return f"{show_energy(self.energy_pj)}, {self.tops_per_watt:.3g} TOPS/W: {largest}"
+
+    def _repr_html_(self) -> str:
+        title = tag("p", tag("b", title_of(self.program, self.machine, self.sizes)))
+        return text_of(tag("div", title, table(self.rows()), self.roofline_picture(), self.energy_picture()))
+
+    def roofline_picture(self) -> Element:
+        points = {}
+        for number, found in enumerate(self.rooflines, 1):
+            computing = max(found.bounds["mmu"], found.bounds["vector"])
+            if computing and found.bounds["hbm"]:
+                points[str(number)] = computing / found.bounds["hbm"], computing / found.cycles, found.kernels[0]
+        return roofline_chart(points)
+
+    def energy_picture(self) -> Element:
+        used = sorted(((pj, name) for name, pj in self.component_energy_pj.items() if pj), reverse=True)
+        return bars([(name, pj / used[0][0], f"{show_energy(pj)}, {pj / self.energy_pj:.0%}") for pj, name in used])
 
     def __str__(self) -> str:
         width = max(len(label) for label, _ in self.rows())

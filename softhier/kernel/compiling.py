@@ -1,7 +1,7 @@
 import copy
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import dace
@@ -11,11 +11,13 @@ from softhier.arch import Machine, load_machine
 from softhier.arguments import Arrays, Signature, check_separate
 from softhier.errors import ArgumentError
 from softhier.execution import Executable, Report
+from softhier.execution.display import kernel_picture
 from softhier.ir.target import find_target
 from softhier.kernel.launching import Launch, Returned
 from softhier.kernel.narrowing import with_narrowing
 from softhier.kernel.parsing import Program, defaults_of, lacks_annotations, original_of, sdfg_of
-from softhier.pipeline import default_pipeline, format_pipeline, parse_pipeline
+from softhier.markup import tag, text_of
+from softhier.pipeline import apply_step, default_pipeline, format_pipeline, parse_pipeline
 from softhier.sim.launch import DEFAULT_MAX_CYCLES, Settings
 from softhier.sim.progress import show_progress
 from softhier.transformations import Bind, Narrow
@@ -23,6 +25,7 @@ from softhier.transformations.bsp.wishes import Wish
 from softhier.transformations.step import Step
 
 Arch = str | os.PathLike[str] | Machine
+Watcher = Callable[[Step, dace.SDFG, bool], None]  # is given each step, the graph after it, and whether that is new
 
 
 def choose_pipeline(
@@ -57,10 +60,18 @@ def machine_for(sdfg: dace.SDFG, arch: Arch | None, changes: Mapping[str, object
     return load_machine(chosen, changes) if chosen else load_machine(changes=changes)
 
 
-def transformed(original: dace.SDFG, machine: Machine, sizes: Mapping[str, int], pipeline: Sequence[Step]) -> dace.SDFG:
+def transformed(
+    original: dace.SDFG,
+    machine: Machine,
+    sizes: Mapping[str, int],
+    pipeline: Sequence[Step],
+    watch: Watcher | None = None,
+) -> dace.SDFG:
     sdfg = copy.deepcopy(original)
-    for step in (Bind(arch=machine, sizes=dict(sizes)), *pipeline):
-        step.apply_pass(sdfg, {})
+    for step in (Bind(arch=machine, sizes=dict(sizes)).optional(), *pipeline):
+        has_changed = apply_step(step, sdfg)
+        if watch:
+            watch(step, sdfg, has_changed)
     return sdfg
 
 
@@ -68,7 +79,7 @@ def without_narrowing(
     original: dace.SDFG, machine: Machine, sizes: Mapping[str, int], pipeline: Sequence[Step]
 ) -> Executable | None:
     """The program from the same pipeline, if that has a step that narrows."""
-    others = [step for step in pipeline if not isinstance(step, Narrow)]
+    others = [copy.copy(step).optional() for step in pipeline if not isinstance(step, Narrow)]
     return Executable(transformed(original, machine, sizes, others)) if len(others) < len(pipeline) else None
 
 
@@ -76,6 +87,8 @@ def without_narrowing(
 class Variant:
     """A program compiled for one set of sizes."""
 
+    original: dace.SDFG
+    steps: Sequence[Step]
     sdfg: dace.SDFG
     executable: Executable
     wide: Executable | None
@@ -112,6 +125,7 @@ class Kernel:
         self._variants: dict[object, Variant] = {}
         self._latest: Variant | None = None
         self._report: Report | None = None
+        self.latest_inputs: Arrays | None = None  # only if they decide what the program does
         if self._original is not None:
             signature = Signature(self._original)
             if signature.open_sizes <= signature.sizes({}, self._sizes).keys():
@@ -120,12 +134,12 @@ class Kernel:
     @property
     def sdfg(self) -> dace.SDFG:
         """The transformed SDFG."""
-        return self._compiled().sdfg
+        return self.latest.sdfg
 
     @property
     def code(self) -> str:
         """The generated C."""
-        return self._compiled().executable.code
+        return self.latest.executable.code
 
     @property
     def report(self) -> Report:
@@ -137,7 +151,15 @@ class Kernel:
         """The transformed SDFG for these arguments, or the latest one if there are none."""
         return self._variant_for(arguments).sdfg if arguments else self.sdfg
 
-    def _compiled(self) -> Variant:
+    def _repr_html_(self) -> str:
+        name = self._original.name if self._original else self._program.f.__name__
+        if self._latest is None:
+            return text_of(tag("p", f"The kernel {name}, whose sizes are open"))
+        has_run = self._report is not None and self._report.sizes == self._latest.executable.signature.bound_sizes
+        return text_of(kernel_picture(self._latest.executable, self._report if has_run else None))
+
+    @property
+    def latest(self) -> Variant:
         if self._latest is None:
             raise ArgumentError("the kernel's sizes are open: call it first, or compile it with sizes={...}")
         return self._latest
@@ -154,7 +176,11 @@ class Kernel:
             given = original_of(self._program, original, machine, sizes), machine, sizes, self._pipeline
             sdfg = transformed(*given)
             self._variants[key] = Variant(
-                sdfg, Executable(sdfg, format_pipeline(self._pipeline)), without_narrowing(*given)
+                given[0],
+                self._pipeline,
+                sdfg,
+                Executable(sdfg, format_pipeline(self._pipeline)),
+                without_narrowing(*given),
             )
         self._latest = self._variants[key]
         return self._latest
@@ -188,6 +214,7 @@ class Kernel:
         executable, signature = variant.executable, variant.executable.signature
         inputs = signature.complete(arguments, signature.bound_sizes)
         check_separate(inputs, executable.written)
+        self.latest_inputs = copy.deepcopy(inputs) if executable.needs_values else None
         return variant, inputs
 
     def _finish(self, variant: Variant, inputs: Arrays, outputs: Arrays, report: Report) -> Returned:

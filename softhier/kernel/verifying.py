@@ -1,12 +1,16 @@
+from collections.abc import Mapping
+
 import dace
 
-from softhier.arguments import Signature
+from softhier.arguments import Arrays, Signature
 from softhier.cpu import CpuProgram
 from softhier.errors import ArgumentError, MismatchError
 from softhier.execution.executable import Executable, why_not_executable
 from softhier.kernel.compiling import Kernel, machine_for
 from softhier.kernel.narrowing import reference_for
 from softhier.kernel.parsing import Program, defaults_of, original_of, sdfg_of
+from softhier.sim import Settings
+from softhier.verification import Comparison
 
 
 def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: object) -> float:
@@ -33,11 +37,17 @@ def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: o
         raise MismatchError(f"only one of the two programs has the argument {min(lacking)}")
 
     reference = original_of(original, reference, machine_for(transformed, None), sizes)
+    comparison = compared(reference, transformed, sizes, inputs, settings)
+    if comparison.mismatch:
+        raise MismatchError(comparison.mismatch)
+    return comparison.max_error
+
+
+def compared(
+    original: dace.SDFG, transformed: dace.SDFG, sizes: Mapping[str, int], inputs: Arrays, settings: Settings | None
+) -> Comparison:
     if why_not_executable(transformed):
         outputs = CpuProgram(transformed, sizes)(inputs)
     else:
         outputs, _ = Executable(transformed).run(inputs, settings)
-    comparison = reference_for(reference, transformed, sizes).compare(inputs, outputs)
-    if comparison.mismatch:
-        raise MismatchError(comparison.mismatch)
-    return comparison.max_error
+    return reference_for(original, transformed, sizes).compare(inputs, outputs)

@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from softhier.execution import Report
+from softhier.report.explanation import Explanation
 from softhier.searching.finding import Summary
 from softhier.sim import Counters
 from softhier.verification import Comparison
@@ -55,11 +56,13 @@ class Outcome:
     report: Report | None  # None if the pipeline stopped before the graph could be simulated
     comparison: Comparison | None  # None if the run was only timed
     search: Summary | None = None
+    explanation: Explanation | None = None
 
     def to_json(self) -> str:
         counters = dict.fromkeys(field.name for field in dataclasses.fields(Counters))
         fields = dataclasses.asdict(self.report) if self.report else counters
         course = {"pipeline": self.pipeline, "search": self.search and dataclasses.asdict(self.search)}
+        course |= {"explanation": dataclasses.asdict(self.explanation)} if self.explanation else {}
         return json.dumps({"format": FORMAT_VERSION, **verdict_fields(self.comparison), **fields, **course}, indent=2)
 
     def print_table(self, with_pipeline: bool) -> None:
@@ -68,5 +71,7 @@ class Outcome:
         )
         rows += [("search", str(self.search))] if self.search else []
         print_table(self.title, [*rows, *([verdict_row(self.comparison)] if self.comparison else [])])
+        if self.explanation:
+            print(f"\n{self.explanation}")
         if with_pipeline:
             print(f"-p {shlex.quote(self.pipeline)}")

@@ -25,7 +25,9 @@ class Candidate:
         """In place of the one of that kind."""
 
         def changed(steps: Sequence[Step]) -> tuple[Step, ...]:
-            return tuple(filter(None, (step if isinstance(found, kind) else found for found in steps)))
+            return tuple(
+                filter(None, (step and step.optional() if isinstance(found, kind) else found for found in steps))
+            )
 
         return replace(self, front=changed(self.front), back=changed(self.back))
 

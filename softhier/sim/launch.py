@@ -19,6 +19,7 @@ from softhier.errors import ArgumentError, SimulationError
 from softhier.sim.build import build_simulator
 from softhier.sim.image import HbmArray, Image
 from softhier.sim.ledger import Actions, Ledger
+from softhier.sim.timeline import Timeline, Wanted
 
 _EDGES = ["west", "north", "east", "south"]
 DEFAULT_MAX_CYCLES = 10**10
@@ -48,6 +49,7 @@ class Settings:
     max_cycles: int = DEFAULT_MAX_CYCLES
     perturb: int | None = None  # the seed of random delays, which must not change any result
     progress: Callable[[int], None] | None = None  # is given the simulated cycle each second
+    timeline: Wanted | None = None
 
     def __post_init__(self) -> None:
         for name, value, least in (("max_cycles", self.max_cycles, 1), ("perturb", self.perturb or 0, 0)):
@@ -65,6 +67,7 @@ class Run:
     host_kib: int  # the simulator's peak memory
     profile: list[tuple[int, int]]  # each kernel's cycles and clusters
     ledgers: list[Ledger]  # of each part, after one for what belongs to none
+    timeline: Timeline | None
 
 
 def simulate(
@@ -103,19 +106,24 @@ def simulate(
             f"timing_only {int(inputs is None)}",
             f"cycle_limit {settings.max_cycles}",
             f"perturbation {-1 if settings.perturb is None else settings.perturb}",
+            *(settings.timeline.lines() if settings.timeline else ()),
         ]
         description.write_text("\n".join(lines) + "\n")
         if inputs is not None:
             image.create(Path(folder, "hbm"))
         for name, values in (inputs or {}).items():
             image.write(arrays[name], values)
-        counts = _run([executable, description, Path(folder, "hbm")], Path(folder, "errors"), settings.progress)
+        recorded = Path(folder, "timeline")
+        counts = _run(
+            [executable, description, Path(folder, "hbm"), recorded], Path(folder, "errors"), settings.progress
+        )
+        timeline = Timeline.read(recorded, settings.timeline, machine.mesh.clusters) if settings.timeline else None
         of_run = {
             name: counts.pop(name) for name in ("timer_cycles", "events", "subnormal_sums", "host_kib", "profile")
         }
         ledgers = list(map(Ledger.of, counts.pop("ledgers")))
         results = {name: image.read(arrays[name]) for name in wanted}
-        return Run(results, _counters(machine, counts, ledgers), ledgers=ledgers, **of_run)
+        return Run(results, _counters(machine, counts, ledgers), ledgers=ledgers, timeline=timeline, **of_run)
 
 
 def _counters(machine: Machine, counts: dict[str, Any], ledgers: Sequence[Ledger]) -> Counters:

@@ -42,6 +42,7 @@ class Ledger:
     hbm_cycles: int
     hbm_byte_cycles: float
     busiest_link_flits: int
+    link_flits: list[int]  # with a timeline: by cluster, to the west, north, east and south
     busiest_controller_bytes: int
 
     @classmethod

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import importlib.metadata
+import inspect
 import json
 import tempfile
 from pathlib import Path
@@ -20,6 +21,7 @@ from softhier.errors import SoftHierError, ToolchainError
 from softhier.execution import Executable
 from softhier.kernel.narrowing import reference_for
 from softhier.pipeline import format_pipeline
+from softhier.plugins import plugins
 from softhier.searching.request import Request
 from softhier.sim import Settings
 
@@ -49,6 +51,11 @@ def code_fingerprint() -> str:
     return digest.hexdigest()
 
 
+def plugin_source(dataflow: str | None) -> str | None:
+    module = dataflow and (found := plugins("dataflows").get(dataflow)) and importlib.import_module(found.module)
+    return inspect.getsource(module) if module else None
+
+
 def graph_text(sdfg: dace.SDFG) -> str:
     """The same in every process, which DaCe's random identifiers are not."""
 
@@ -68,6 +75,7 @@ class Point(BaseModel):
     sizes: dict[str, int]
     request: Request
     dataflow_source: str | None  # of the file that the request's dataflow is in
+    plugin_source: str | None = None  # of the module that it is in, if a package adds it
     timing_only: bool
     max_cycles: int
 
@@ -76,8 +84,10 @@ class Point(BaseModel):
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
 
     def result(self) -> Result:
-        if self.code != code_fingerprint():
-            return Result(status="failed", reason="the worker has another softhier, or other versions of its libraries")
+        if (self.code, self.plugin_source) != (code_fingerprint(), plugin_source(self.request.dataflow)):
+            return Result(
+                status="failed", reason="the worker has other versions of softhier, its plug-ins or libraries"
+            )
         try:
             with tempfile.TemporaryDirectory(prefix="softhier-") as folder:
                 return self._run(Path(folder))

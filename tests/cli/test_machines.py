@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from softhier import load_machine
 from softhier.arch import preset_names
-from softhier.cli.machines import main
+from softhier_commands.machines import main
 
 
 def invoke(*arguments):

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from softhier.cli.main import main
-from softhier.cli.saving import write_arrays
+from softhier.report.saving import write_arrays
 from softhier.verification import Comparison, Reference
+from softhier_commands.opt import main
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 COMMAND = str(Path(sys.executable).with_name("softhier-opt"))

@@ -12,12 +12,12 @@ import pytest
 from click.testing import CliRunner
 from matplotlib.image import imread
 
-from softhier.cli import main as opt
-from softhier.cli.sweep import main
 from softhier.cli.variations import combinations
 from softhier.sweeping import point
 from softhier.sweeping.point import Point, Result
 from softhier.sweeping.table import Row, on_the_front, write_csv
+from softhier_commands import opt
+from softhier_commands.sweep import main
 
 BIN = Path(sys.executable).parent
 SAMPLES = Path(__file__).parents[2] / "samples"

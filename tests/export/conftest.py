@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from softhier.cli.main import main
+from softhier_commands.opt import main
 
 import programs
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from softhier.cli.check import main
+from softhier_commands.check import main
 
 from real_runs import recorded_runs
 

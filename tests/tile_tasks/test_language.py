@@ -8,11 +8,11 @@ from click.testing import CliRunner
 
 import softhier
 from softhier import tile_tasks as tt
-from softhier.cli import main, sweep
 from softhier.cpu import CpuProgram
 from softhier.execution import Executable
 from softhier.ir.reading import read_program
 from softhier.sim import Settings
+from softhier_commands import opt, sweep
 
 import programs
 from helpers import machine, reloaded
@@ -267,10 +267,10 @@ def test_the_commands_take_such_a_file():
         return result.exit_code, result.output
 
     ring = SAMPLES / "ring_tasks.py"
-    assert run(main, ring, "-DN=4", "--arch", "softhier-4x4", "-o", "kept", "--export", "application")[0] == 0
+    assert run(opt, ring, "-DN=4", "--arch", "softhier-4x4", "-o", "kept", "--export", "application")[0] == 0
     assert "sh_push(&a_stream" in Path("application/kernel.c").read_text()
-    assert "matches the original" in run(main, "kept/ring.sdfgz")[1]
+    assert "matches the original" in run(opt, "kept/ring.sdfgz")[1]
     for flags in (["--dataflow", "summa"], ["--search"], ["--narrow", "bf16"], ["-p", "double-buffer{depth=2}"]):
-        code, printed = run(main, ring, *flags)
+        code, printed = run(opt, ring, *flags)
         assert (code, "written as tile tasks" in printed) == (1, True)
     assert "refused: ring_tasks.py" in run(sweep, ring, "--vary", "mesh.x=2,4", "--timing-only", "--store", "kept")[1]

@@ -2,13 +2,13 @@ import random
 
 import numpy as np
 import pytest
-from random_tasks import RandomTasks
 
 import softhier
 from softhier.cpu import CpuProgram
 from softhier.errors import TileTaskError
 
 from helpers import machine
+from random_tasks import RandomTasks
 
 ON_ITS_OWN = "load", "store", "compute", "matmul"
 MACHINES = [

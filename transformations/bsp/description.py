@@ -124,3 +124,8 @@ class Description:
     collection: Sequence[str | Role | Reduce] = ()  # the operands that are written back at the end
     stationary: str | Role | None = None  # The rounds change this operand's tile as seldom as they can.
     flat: bool = False  # All of the target's tiles are numbered in one sequence, as the batch, and m and n are 0.
+
+    def _repr_html_(self) -> str:
+        from softhier.transformations.bsp.display import description_html  # It needs the classes above.
+
+        return description_html(self)

@@ -50,6 +50,7 @@ class Bsp(Step):
     """
 
     name = "bsp"
+    looks_for = "a kernel that is not yet on the mesh"
     dataflow = Property(
         dtype=object, default=None, allow_none=True, desc="A name, path.py:NAME or a function; the fastest if absent"
     )

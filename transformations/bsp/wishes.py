@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from softhier.errors import ArgumentError, SoftHierError, suggestion
+from softhier.plugins import load_plugin, plugins
 from softhier.scripts import failure_in, run_script
 from softhier.transformations.bsp.dataflows import DATAFLOWS
 from softhier.transformations.bsp.description import Description
@@ -28,11 +29,12 @@ def dataflow_for(wish: Wish) -> Dataflow:
         return _users(wish, name_of(wish))
     if wish in DATAFLOWS:
         return DATAFLOWS[wish]
+    if wish in plugins("dataflows"):
+        return _users(load_plugin("dataflows", wish), wish)
     file, _, name = wish.rpartition(":")
     if not file.endswith(".py"):
-        raise ArgumentError(
-            f"there is no dataflow {wish}; {suggestion(wish, DATAFLOWS)}. Name your own as path.py:NAME"
-        )
+        hint = suggestion(wish, {*DATAFLOWS, *plugins("dataflows")})
+        raise ArgumentError(f"there is no dataflow {wish}; {hint}. Name your own as path.py:NAME")
     if not Path(file).is_file():
         raise ArgumentError(f"there is no file {file} to take the dataflow {name} from")
     names = _names_in(Path(file).absolute(), Path(file).read_bytes())

@@ -45,6 +45,7 @@ class KeepSums(Step):
     """
 
     name = "keep-sums"
+    looks_for = "sums to keep in an accumulator buffer"
 
     def transform(self, program: Program) -> int:
         mmu, count = program.machine.mmu, 0

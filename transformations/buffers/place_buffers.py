@@ -24,6 +24,7 @@ class PlaceBuffers(Step):
     """
 
     name = "place-buffers"
+    looks_for = "a buffer that is better off outside L1"
 
     def transform(self, program: Program) -> int:
         uses: dict[str, list[Site]] = defaultdict(list)

@@ -28,6 +28,7 @@ class Transfers(Step):
     """
 
     name = "transfers"
+    looks_for = "an operand outside its unit's memory"
     suits_tile_tasks = True
     follows_transfers = True
 

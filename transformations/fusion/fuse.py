@@ -27,6 +27,7 @@ class Fuse(Step):
     """
 
     name = "fuse"
+    looks_for = "kernels that are faster together"
     keep_products = Property(dtype=int, default=0, desc="1 to make no chains, so that any dataflow and tile apply")
 
     def transform(self, program: Program) -> int:

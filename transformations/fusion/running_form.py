@@ -40,6 +40,7 @@ class RunningForm(Step):
     """
 
     name = "running-form"
+    looks_for = "a softmax over rows that are too long for L1"
     block = Property(dtype=int, default=0, desc="Columns in each turn of the loop; the fastest if 0")
     keep_products = Property(dtype=int, default=0, desc="1 to do nothing, since Fuse will make no chains")
 

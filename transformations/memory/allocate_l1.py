@@ -23,6 +23,7 @@ class AllocateL1(Step):
     """
 
     name = "allocate-l1"
+    looks_for = "a buffer"
     suits_tile_tasks = True
 
     def transform(self, program: Program) -> int:

@@ -51,6 +51,7 @@ class DoubleBuffer(Step):
     """
 
     name = "double-buffer"
+    looks_for = "a loop whose transfers can overlap its work"
     depth = Property(dtype=int, default=0, desc="Tiles of an operand in L1 at a time, from 2 up; as many as help if 0")
 
     def transform(self, program: Program) -> int:

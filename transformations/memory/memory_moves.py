@@ -44,6 +44,7 @@ class MemoryMoves(Step):
     """
 
     name = "memory-moves"
+    looks_for = "a kernel on the mesh that reaches into HBM"
 
     def transform(self, program: Program) -> int:
         before = sum(statement.unit == "dma" for statement in statements(program.body))

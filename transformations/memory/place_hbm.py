@@ -30,6 +30,7 @@ class PlaceHbm(Step):
     """
 
     name = "place-hbm"
+    looks_for = "an array"
     suits_tile_tasks = True
     follows_transfers = True
     layout = Property(

@@ -32,6 +32,7 @@ class Synchronize(Step):
     """
 
     name = "synchronize"
+    looks_for = "anything to wait for"
     suits_tile_tasks = True
     follows_transfers = True
 

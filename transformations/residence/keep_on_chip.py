@@ -33,6 +33,7 @@ class KeepOnChip(Step):
     """
 
     name = "keep-on-chip"
+    looks_for = "an array that is faster if it stays in L1"
     always = Property(dtype=int, default=0, desc="1 to keep every array that can stay, even if HBM is faster")
 
     def transform(self, program: Program) -> int:

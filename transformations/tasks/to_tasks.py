@@ -59,6 +59,7 @@ class ToTasks(Step):
     """
 
     name = "to-tasks"
+    looks_for = "a loop that is faster on single clusters"
     keep_kernels = Property(dtype=int, default=0, desc="1 to leave every loop with a map in it to Tile and Bsp")
 
     def transform(self, program: Program) -> int:

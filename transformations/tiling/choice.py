@@ -100,6 +100,16 @@ class Choice:
             raise NotApplicableError(next((reason for reason in reasons if _UNSUITED not in reason), reasons[0]))
         return found
 
+    def objections_to(self, subgraph: Subgraph) -> dict[str, str]:
+        """Why each built-in dataflow that does not suit it does not."""
+        found = {}
+        for name, dataflow in DATAFLOWS.items():
+            try:
+                self._suitable(name, dataflow, subgraph)
+            except NotApplicableError as reason:
+                found[name] = str(reason).replace(f"{name} {_UNSUITED}", f"it {_UNSUITED}")
+        return found
+
     def _suits(self, name: str, dataflow: Dataflow, subgraph: Subgraph) -> bool:
         try:
             return bool(self._suitable(name, dataflow, subgraph))

@@ -31,6 +31,7 @@ class Tile(Step):
     """
 
     name = "tile"
+    looks_for = "a kernel without tiles"
     sizes = ListProperty(element_type=int, default=[], desc="Positive tile sizes, for kernels with that many axes")
     dataflow = Property(dtype=object, default=None, allow_none=True, desc="The dataflow to size the tiles for")
     time_depth = Property(dtype=int, default=0, desc="The time depth to size a stencil's tiles for")

@@ -33,6 +33,7 @@ class ToMmu(UnitStep):
     """
 
     name = "to-mmu"
+    looks_for = "a product that is on no unit yet"
 
     def transform(self, program: Program) -> int:
         # One product's result may be the next one's factor, so only the marks that were there bind.

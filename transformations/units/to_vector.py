@@ -36,6 +36,7 @@ class ToVector(UnitStep):
     """
 
     name = "to-vector"
+    looks_for = "a map that is on no unit yet"
 
     def take(self, program: Program, statement: Statement, ranges: Ranges) -> list[Block]:
         check_vector_operations(statement, program.machine)

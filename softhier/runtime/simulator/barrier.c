@@ -1,6 +1,7 @@
 #include "machine.h"
 #include "ordering.h"
 #include "streams.h"
+#include "timeline.h"
 
 /* Kept at the group's first cluster. */
 typedef struct {
@@ -70,8 +71,8 @@ void sh_group_barrier(sh_int rows, sh_int cols)
     if (!gathering->arrived)
         open_barrier(leader, rows, cols);
     while (member->leader)
-        block("a barrier", "", first_missing);
-    sleep_until(member->opens_at + jitter());
+        block(FOR_BARRIER, "a barrier", "", first_missing);
+    spend(FOR_BARRIER, member->opens_at + jitter());
 }
 
 void sh_barrier(void) { sh_group_barrier(machine.mesh_y, machine.mesh_x); }

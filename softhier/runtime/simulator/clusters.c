@@ -3,6 +3,7 @@
 #include "coroutines.h"
 #include "machine.h"
 #include "profile.h"
+#include "timeline.h"
 #include "units.h"
 
 #include <stdarg.h>
@@ -44,7 +45,7 @@ void check_cycle_limit(Cycle when)
               machine.cycle_limit);
 }
 
-void sleep_until(Cycle when)
+static void sleep_until(Cycle when)
 {
     check_cycle_limit(when);
     if (when <= now || skip_to(when))
@@ -55,10 +56,18 @@ void sleep_until(Cycle when)
 
 static void pay_for_scalar_work(Cycle more)
 {
-    Cycle when = now + self->owed + more;
+    Cycle start = now, when = now + self->owed + more;
     count_time(THREAD_BUSY, when - now);
     self->owed = 0;
     sleep_until(when);
+    note_thread(RUNNING, start);
+}
+
+void spend(int activity, Cycle until)
+{
+    Cycle start = now;
+    sleep_until(until);
+    note_thread(activity, start);
 }
 
 void begin_call(Cycle preparing) { pay_for_scalar_work(preparing + machine.scalar_call_cycles + jitter()); }
@@ -78,12 +87,14 @@ void sh_stop_timer(void)
     counters.timer_stopped = now;
 }
 
-void block(const char *awaited, const char *name, Culprit culprit)
+void block(int activity, const char *awaited, const char *name, Culprit culprit)
 {
+    Cycle start = now;
     self->culprit = culprit;
     self->awaited = awaited;
     self->awaited_name = name;
     yield(threads[self->id]);
+    note_thread(activity, start);
 }
 
 void wake(Cluster *cluster)

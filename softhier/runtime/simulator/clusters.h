@@ -45,13 +45,15 @@ Cluster *cluster_at(sh_int row, sh_int col);
 
 /* Lets the time of the thread's scalar work pass, and that of preparing and making one call to an engine. */
 void begin_call(Cycle preparing);
-void sleep_until(Cycle when);
+
+/* Lets the time pass. Here and below, `activity` says for the timeline what on. */
+void spend(int activity, Cycle until);
 
 /* Faults if the running cluster's work would go on until after the cycle limit. */
 void check_cycle_limit(Cycle when);
 
 /* Blocks until some wake(). The caller tests its condition again. */
-void block(const char *awaited, const char *name, Culprit culprit);
+void block(int activity, const char *awaited, const char *name, Culprit culprit);
 void wake(Cluster *cluster);
 
 DIAGNOSIS(3) void fault_at(const Cluster *cluster, int line, const char *format, ...);

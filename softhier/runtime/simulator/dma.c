@@ -1,6 +1,7 @@
 #include "dma.h"
 
 #include "machine.h"
+#include "timeline.h"
 #include "units.h"
 
 #include <math.h>
@@ -12,7 +13,8 @@ typedef struct Transfer {
     bool is_local, is_collective;
     Route route;
     LIST(Cluster *) members; /* of its group, without the issuer */
-    Cycle ready_at;
+    Cycle ready_at, started_at;
+    int line;
     int64_t row, offset; /* where its next burst starts */
     int64_t bursts_in_flight, burst_bytes;
     struct Transfer *next;
@@ -25,6 +27,7 @@ typedef struct {
     bool is_reading; /* true of the bursts in flight: their source is outside the cluster */
     bool is_scheduled;
     double free_at;
+    Cycle shown_until; /* in the timeline, where transfers that overlap follow one another */
 } Engine;
 
 static Engine *engines;
@@ -44,9 +47,32 @@ static int64_t line_bytes(const Transfer *transfer)
 
 static int64_t lines(const Transfer *transfer, int64_t bytes) { return ceil_div(bytes, line_bytes(transfer)); }
 
+static void note_transfer(const Transfer *transfer)
+{
+    const Request *request = &transfer->request;
+    Engine *engine = &engines[transfer->issuer->id];
+    Activity activity = in_hbm(&request->from) ? LOADING : in_hbm(&request->to) ? STORING : transfer->is_local ? COPYING : SENDING;
+    Slice slice = {transfer->issuer->id, activity, sh_max(transfer->started_at, engine->shown_until), now, transfer->line,
+                   span_bytes(&request->to), transfer->issuer->id};
+    note_slice(slice);
+    engine->shown_until = now;
+    slice.activity = ARRIVAL;
+    slice.start = sh_min(slice.start, now - 1);
+    if (request->peer && !request->comes_in) {
+        slice.cluster = request->peer->id;
+        note_slice(slice);
+    }
+    FOR_EACH(member, transfer->members) {
+        slice.cluster = (*member)->id;
+        note_slice(slice);
+    }
+}
+
 static void finish(void *subject)
 {
     Transfer *transfer = subject;
+    if (machine.timeline_buckets && transfer->request.to.buffer)
+        note_transfer(transfer);
     if (transfer->request.done)
         transfer->request.done(transfer->request.subject);
     engines[transfer->issuer->id].unfinished--;
@@ -166,6 +192,8 @@ static void send_next_burst(void *subject)
         return; /* until the next burst arrives */
 
     int64_t width = transfer->is_local ? line_bytes(transfer) : machine.noc_link_bytes;
+    if (!transfer->row && !transfer->offset)
+        transfer->started_at = now;
     Span burst = cut_burst(transfer, width);
     int64_t flits = ceil_div(burst.row_bytes, width);
     engine->free_at = fmax(engine->free_at, now) + burst.rows * row_cycles(transfer, &burst, flits);
@@ -202,13 +230,14 @@ void dma_start(Request request)
     if ((request.peer && request.peer != self) || request.group)
         check_route(L1, L1);
     while (engine->queued == machine.dma_queue_depth)
-        block("room in its DMA queue", "", NULL);
+        block(FOR_DMA, "room in its DMA queue", "", NULL);
     const Span *far = request.comes_in ? &request.from : &request.to;
     Transfer *transfer = resize(NULL, 1, sizeof(Transfer));
     *transfer = (Transfer){
         .request = request,
         .issuer = self,
         .ledger = self->ledger,
+        .line = self->line,
         .is_local = !request.peer && !request.group && !in_hbm(far),
         .is_collective = request.group,
         .route = request.group ? route_to_group(self, *request.group)
@@ -232,5 +261,5 @@ void dma_start(Request request)
 void dma_wait(int64_t may_remain)
 {
     while (engines[self->id].unfinished > may_remain)
-        block("its DMA", "", NULL);
+        block(FOR_DMA, "its DMA", "", NULL);
 }

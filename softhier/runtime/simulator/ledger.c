@@ -68,7 +68,10 @@ static void print_ledger(const Ledger *ledger)
 #define PRINT(name) printf("\"" #name "\": %" PRId64 ", ", ledger->name)
     PRINT(scalar_ops), PRINT(byte_hops), PRINT(hbm_cycles), PRINT(vector_operation_bytes), PRINT(vector_access_bytes);
     printf("\"mmu_peak_cycles\": %.17g, \"hbm_byte_cycles\": %.17g, ", ledger->mmu_peak_cycles, ledger->hbm_byte_cycles);
-    printf("\"busiest_link_flits\": %" PRId64 ", ", largest(ledger->link_flits, 4 * cluster_count));
+    printf("\"busiest_link_flits\": %" PRId64 ", \"link_flits\": [", largest(ledger->link_flits, 4 * cluster_count));
+    for (int link = 0; link < 4 * cluster_count && machine.timeline_buckets; link++)
+        printf("%s%" PRId64, link ? ", " : "", ledger->link_flits[link]);
+    printf("], ");
     printf("\"busiest_controller_bytes\": %" PRId64 ", ", largest(ledger->controller_bytes, machine.controller_count));
     printf("\"memory_bytes\": {\"hbm\": %" PRId64, ledger->hbm_bytes);
     for (size_t memory = 0; memory < machine.memories.count; memory++)

@@ -57,14 +57,13 @@ static bool read_value(FILE *file, const char *key)
         APPEND(machine.routines, (Routine){0});
         return fscanf(file, "%255s %" SCNd64, LAST(machine.routines).name, &LAST(machine.routines).instructions) == 2;
     }
-    if (!strcmp(key, "kernel_of_line")) {
-        APPEND(machine.kernel_of_line, 0);
-        return fscanf(file, "%d", &LAST(machine.kernel_of_line)) == 1;
+#define READ(name) \
+    if (!strcmp(key, #name)) { \
+        APPEND(machine.name, 0); \
+        return fscanf(file, "%d", &LAST(machine.name)) == 1; \
     }
-    if (!strcmp(key, "part_of_kernel")) {
-        APPEND(machine.part_of_kernel, 0);
-        return fscanf(file, "%d", &LAST(machine.part_of_kernel)) == 1;
-    }
+    READ(kernel_of_line) READ(part_of_kernel) READ(detailed_clusters)
+#undef READ
     if (!strcmp(key, "mmu_format")) {
         sh_type operand = read_type(file), accumulator = read_type(file);
         return fscanf(file, "%lf", &machine.mmu_rate[operand][accumulator]) == 1;

@@ -25,7 +25,7 @@
     X(control_launch_cycles) X(control_transfer_cycles) X(control_grant_cycles) X(control_job_cycles) \
     X(control_strided_cycles) X(control_wait_cycles) X(control_operator_cycles) X(control_product_cycles) X(control_division_cycles) \
     X(control_push_cycles) X(control_float_store_cycles) \
-    X(timing_only) X(cycle_limit) X(perturbation)
+    X(timing_only) X(cycle_limit) X(perturbation) X(timeline_buckets) X(timeline_bucket_cycles) X(timeline_slices)
 
 #define MACHINE_RATIOS(X) X(dma_written_row_cycles) X(mmu_conflict_share) X(vector_access_slowdown) X(vector_sharing_slowdown)
 
@@ -70,7 +70,7 @@ typedef struct {
     bool has_route[HBM + 1][HBM + 1];
     LIST(Input) inputs;
     LIST(Routine) routines;
-    LIST(int) kernel_of_line, part_of_kernel;
+    LIST(int) kernel_of_line, part_of_kernel, detailed_clusters;
 } Machine;
 
 extern Machine machine;

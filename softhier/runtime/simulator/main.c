@@ -1,10 +1,11 @@
-/* Usage: simulator MACHINE HBM_IMAGE. Runs the kernel that it was linked with and ends by printing its counters as JSON. */
+/* Usage: simulator MACHINE HBM_IMAGE TIMELINE. Runs the kernel that it was linked with, and prints its counters as JSON. */
 #include "admission.h"
 #include "hbm.h"
 #include "machine.h"
 #include "ordering.h"
 #include "profile.h"
 #include "streams.h"
+#include "timeline.h"
 #include "units.h"
 #include "watchdog.h"
 #include "written.h"
@@ -67,13 +68,14 @@ static void print_counters(void)
 
 int main(int argc, char **argv)
 {
-    if (argc != 3)
-        stop("usage: %s MACHINE HBM_IMAGE", argv[0]);
+    if (argc != 4)
+        stop("usage: %s MACHINE HBM_IMAGE TIMELINE", argv[0]);
     read_machine(argv[1]);
     start_clusters();
     open_memories(argv[2]);
     open_profile();
     open_ledgers();
+    open_timeline(argv[3]);
     open_holds();
     open_written();
     open_ordering();
@@ -92,6 +94,8 @@ int main(int argc, char **argv)
     check_all_finished();
     check_streams_empty();
     check_all_released();
+    close_pipelines();
+    close_timeline();
     print_counters();
     return EXIT_SUCCESS;
 }

@@ -1,6 +1,7 @@
 #include "pipelines.h"
 
 #include "holds.h"
+#include "timeline.h"
 
 #include <math.h>
 
@@ -14,6 +15,7 @@ typedef struct {
     Mark *next;    /* the earliest start of its next job */
     double end;    /* of its last one */
     double *queue; /* the ends of its latest jobs, as a ring */
+    Slice last;    /* for the timeline. Its end may still move. */
 } Pipeline;
 
 static struct Own {
@@ -36,7 +38,7 @@ void open_pipelines(void)
     for (int id = 0; id < cluster_count; id++) {
         all[id].pipelines = allocate(count, sizeof(Pipeline));
         for (int place = 0; place < count; place++)
-            all[id].pipelines[place] = (Pipeline){new_mark(), 0, allocate(machine.pipelines_queue_depth, sizeof(double))};
+            all[id].pipelines[place] = (Pipeline){new_mark(), .queue = allocate(machine.pipelines_queue_depth, sizeof(double))};
     }
 }
 
@@ -63,10 +65,28 @@ bool follows(int pipeline, int other, int64_t job)
 
 static double *place_in_queue(int pipeline) { return &own(pipeline)->queue[next_job(pipeline) % machine.pipelines_queue_depth]; }
 
+/* From MMU_JOB, or from FOR_MMU. */
+static int kind_of(int pipeline) { return sh_min(pipeline, SH_FIRST_MOVER) - SH_MMU; }
+
+static void note_last_job(Pipeline *pipeline)
+{
+    if (!pipeline->last.line)
+        return;
+    pipeline->last.end = pipeline->end;
+    note_slice(pipeline->last);
+}
+
+void close_pipelines(void)
+{
+    for (int id = 0; id < cluster_count; id++)
+        for (int place = 0; place < count; place++)
+            note_last_job(&all[id].pipelines[place]);
+}
+
 void enter_pipeline(int pipeline, const char *complaint)
 {
     if (has_pipelines())
-        sleep_until(ceil(*place_in_queue(pipeline)));
+        spend(FOR_MMU + kind_of(pipeline), ceil(*place_in_queue(pipeline)));
     else if (!follows(SH_CONTROL, pipeline, next_job(pipeline) - 1))
         fault("%s", complaint);
 }
@@ -74,7 +94,10 @@ void enter_pipeline(int pipeline, const char *complaint)
 void queue_job(int pipeline, Cycle cycles)
 {
     Pipeline *queued = own(pipeline);
-    queued->end = fmax(now, fmax(queued->end, queued->next->time)) + cycles + jitter();
+    double start = fmax(now, fmax(queued->end, queued->next->time));
+    note_last_job(queued);
+    queued->last = (Slice){self->id, MMU_JOB + kind_of(pipeline), start, .line = self->line, .detail = pipeline};
+    queued->end = start + cycles + jitter();
     *place_in_queue(pipeline) = queued->next->time = queued->end;
     queued->next->jobs[places[pipeline]]++;
     if (pipeline == SH_MMU || pipeline == SH_VECTOR)
@@ -88,10 +111,10 @@ void delay_pipeline(const Cluster *cluster, int pipeline, double cycles)
         delayed->next->time = fmax(delayed->next->time, delayed->end += cycles);
 }
 
-static void wait_for_mark(const Mark *mark)
+static void wait_for_mark(const Mark *mark, Activity activity)
 {
     while (now < mark->time)
-        sleep_until(ceil(mark->time));
+        spend(activity, ceil(mark->time));
     advance(own(SH_CONTROL)->next, mark);
     release_awaited_jobs();
 }
@@ -99,7 +122,7 @@ static void wait_for_mark(const Mark *mark)
 void wait_for_pipeline(int pipeline)
 {
     if (places[pipeline] >= 0)
-        wait_for_mark(own(pipeline)->next);
+        wait_for_mark(own(pipeline)->next, FOR_MMU + kind_of(pipeline));
 }
 
 static Mark *event_numbered(sh_int event)
@@ -122,7 +145,7 @@ void sh_signal(int pipeline, sh_int event)
 void sh_await(int pipeline, sh_int event)
 {
     if (pipeline == SH_CONTROL)
-        wait_for_mark(event_numbered(event));
+        wait_for_mark(event_numbered(event), FOR_EVENT);
     else
         advance(own(pipeline)->next, event_numbered(event));
 }

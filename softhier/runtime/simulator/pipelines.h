@@ -7,6 +7,7 @@
 enum { PIPELINE_COUNT = SH_FIRST_MOVER + SH_MOST_MEMORIES * SH_MOST_MEMORIES };
 
 void open_pipelines(void);
+void close_pipelines(void);
 
 /* Waits for room in the queue. A machine without buffers has none, and a busy unit is a fault there. */
 void enter_pipeline(int pipeline, const char *complaint);

@@ -6,6 +6,7 @@
 #include "machine.h"
 #include "memory.h"
 #include "ordering.h"
+#include "timeline.h"
 
 enum { FLAG_BYTES = 1 };
 
@@ -99,8 +100,8 @@ static void use_credit(const sh_stream *stream, const Cluster *receiver)
     Message **credits = &mailboxes[self->id].credits;
     mailboxes[self->id].awaited_receiver = receiver;
     while (!has_arrived(*find(credits, stream, receiver)))
-        block("a credit on ", stream->name, who_owes_a_credit);
-    sleep_until(now + machine.control_wait_cycles);
+        block(FOR_CREDIT, "a credit on ", stream->name, who_owes_a_credit);
+    spend(RUNNING, now + machine.control_wait_cycles);
     hear_of(self, (*find(credits, stream, receiver))->sent);
     discard(find(credits, stream, receiver));
 }
@@ -212,7 +213,7 @@ static void take_tiles(const sh_stream *stream)
             if (!stream->has_credits)
                 fault("the tile that line %d pops from %s has not arrived by this barrier", (*popped)->line, stream->name);
             mailbox->awaited_stream = stream;
-            block("a tile on ", stream->name, who_owes_a_tile);
+            block(FOR_TILE, "a tile on ", stream->name, who_owes_a_tile);
         }
         Message **pushed = find(&mailbox->pushed_here, stream, NULL);
         if (!same_bytes(&(*pushed)->place, &(*popped)->place))

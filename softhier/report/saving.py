@@ -32,6 +32,10 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
                 np.lib.format.write_array(file, array.astype(np.float32) if array.dtype.name in ML_FLOATS else array)
 
 
+def text_writer(text: str) -> Writer:
+    return lambda path: path.write_text(text, "utf-8", "backslashreplace")
+
+
 def write_files(writers: Mapping[Path, Writer]) -> None:
     """Each file is made beside its place, and only when all are complete do they replace what was there."""
     with contextlib.ExitStack() as stack:

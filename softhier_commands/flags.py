@@ -1,17 +1,10 @@
-"""The flags that softhier-opt and softhier-sweep share."""
+"""The flags that several commands share."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import click
-
-from softhier.searching.finding import DEFAULT_BUDGET
-from softhier.searching.request import Request
-from softhier.sim.launch import DEFAULT_MAX_CYCLES
-from softhier.transformations.bsp.dataflows import DATAFLOWS
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
 PATH = click.Path(path_type=Path)
@@ -23,7 +16,9 @@ _FLAGS = [
     ),
     click.option("--set", "changes", metavar="KEY=VALUE", multiple=True, help="Change one key of the machine."),
     click.option(
-        "--dataflow", metavar="NAME|FILE.py:NAME", help=f"{', '.join(DATAFLOWS)}, or your own.  [default: the fastest]"
+        "--dataflow",
+        metavar="NAME|FILE.py:NAME",
+        help="One of softhier-opt --list, or your own.  [default: the fastest]",
     ),
     click.option("--tile", metavar="M,N,K", help="One cluster's tile.  [default: the fastest]"),
     click.option(
@@ -39,25 +34,11 @@ _FLAGS = [
     ),
     click.option("--search", is_flag=True, help="Simulate the likeliest mappings, and keep the best."),
     click.option("--objective", metavar="cycles|energy|edp", help="What --search keeps small.  [default: cycles]"),
-    click.option("--budget", type=float, metavar="SECONDS", help=f"For --search.  [default: {DEFAULT_BUDGET}]"),
+    click.option("--budget", type=float, metavar="SECONDS", help="For --search.  [default: 60]"),
     click.option("--timing-only", is_flag=True, help="Count cycles without the arithmetic and the comparison."),
-    click.option(
-        "--max-cycles",
-        type=int,
-        metavar="N",
-        default=DEFAULT_MAX_CYCLES,
-        show_default=True,
-        help="Stop a run that takes longer.",
-    ),
+    click.option("--max-cycles", type=int, metavar="N", help="Stop a run that takes longer.  [default: 10^10]"),
 ]
 
 
 def mapping_flags(command: Callable[..., None]) -> Callable[..., None]:
     return functools.reduce(lambda inner, flag: flag(inner), reversed(_FLAGS), command)
-
-
-def with_request(options: dict[str, Any]) -> dict[str, Any]:
-    """Those that say how to map the program become one."""
-    asked = options.keys() & {field.name for field in dataclasses.fields(Request)}
-    others = {name: value for name, value in options.items() if name not in asked}
-    return others | {"request": Request(**{name: options[name] for name in asked})}

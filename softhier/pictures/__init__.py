@@ -1,0 +1,1 @@
+"""Pictures of plain numbers, as SVG that needs no style sheet."""

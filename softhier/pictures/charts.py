@@ -1,0 +1,60 @@
+"""Bars, and the roofline."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from softhier.markup import Element, tag
+from softhier.pictures.canvas import BLUE, INK, ORANGE, box, canvas, line, shortened, text
+
+_ROW = 22
+
+
+def bars(rows: Sequence[tuple[str, float, str]], colors: Sequence[str] = ()) -> Element:
+    """Each row is a label, a length from 0 to 1, and the figure to write behind it."""
+    left = 8 + 6.6 * min(28, max((len(label) for label, _, _ in rows), default=0))
+    shapes = []
+    for at, (label, share, figure) in enumerate(rows):
+        middle, length = _ROW * (at + 0.5), 240 * min(1.0, share)
+        shapes += [
+            text(left - 8, middle, shortened(label, 28), "end"),
+            box(left, middle - 7, max(1.0, length), 14, colors[at] if colors else BLUE, rx=2),
+            text(left + length + 6, middle, figure),
+        ]
+    return canvas(left + 350, _ROW * len(rows), "bars", *shapes)
+
+
+def roofline_chart(points: Mapping[str, tuple[float, float, str]]) -> Element:
+    """By label: the work for each HBM byte as a multiple of the ridge's, the share of the peak, and a name."""
+    left, right, top, bottom = 62, 470, 26, 270
+    least = math.floor(math.log10(min(0.1, *(x for x, _, _ in points.values()), 0.1)))
+    most = math.ceil(math.log10(max(10, *(x for x, _, _ in points.values()), 10)))
+    lowest = min(least, math.floor(math.log10(min((y for _, y, _ in points.values()), default=1))))
+
+    def at(x: float, y: float) -> tuple[float, float]:
+        across, down = (math.log10(x) - least) / (most - least), math.log10(y) / lowest
+        return left + (right - left) * across, top + (bottom - top) * down
+
+    shapes = []
+    for power in range(least, most + 1):
+        x, _ = at(10**power, 1)
+        shapes += [line(x, top, x, bottom), text(x, bottom + 12, f"{10**power:g}", "middle")]
+    for power in range(lowest, 1):
+        _, y = at(1, 10**power)
+        shapes += [line(left, y, right, y), text(left - 6, y, f"{100 * 10**power:g}%", "end")]
+    roof = " ".join("{:.1f},{:.1f}".format(*at(x, min(1, x))) for x in (10**least, 1, 10**most))
+    shapes += [
+        tag("polyline", points=roof, fill="none", stroke=INK, stroke_width=2),
+        text(right, top - 12, "the units' peak", "end"),
+        text(at(1, 1)[0] - 24, top + 12, "the HBM's bandwidth", "end"),
+        text(
+            (left + right) / 2, bottom + 32, "work for each HBM byte, as a multiple of the machine's balance", "middle"
+        ),
+        text(0, 0, "share of the peak", "middle", transform=f"translate(10 {(top + bottom) / 2}) rotate(-90)"),
+    ]
+    for label, (intensity, share, name) in points.items():
+        x, y = at(intensity, share)
+        dot = tag(
+            "circle", tag("title", f"{name}: {share:.0%} of the peak"), cx=x, cy=y, r=9, fill=ORANGE, stroke="#fff"
+        )
+        shapes += [dot, text(x, y, label, "middle", fill="#fff", font_size=10, pointer_events="none")]
+    return canvas(right + 16, bottom + 44, "roofline", *shapes)

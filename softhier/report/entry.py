@@ -1,0 +1,35 @@
+"""Looking into a kernel from Python. Each takes its latest sizes."""
+
+import os
+from pathlib import Path
+
+from softhier.errors import ArgumentError
+from softhier.kernel.compiling import Kernel
+from softhier.report import saving
+from softhier.report.explanation import Explanation, explanation_of
+from softhier.report.inspection import Inspection
+from softhier.report.page import page_of
+from softhier.report.trace import trace_of
+
+
+def _inspection(kernel: Kernel) -> Inspection:
+    if not isinstance(kernel, Kernel):
+        raise ArgumentError(f"expected what softhier.compile gives, not {type(kernel).__name__}")
+    executable, inputs = kernel.latest.executable, kernel.latest_inputs
+    return Inspection(executable, executable.run(inputs, kernel.settings)[1], inputs, kernel.settings)
+
+
+def explain(kernel: Kernel) -> Explanation:
+    """For each of its kernels: what was chosen, the alternatives with their estimates, and the steps that declined."""
+    report, variant = _inspection(kernel).report, kernel.latest
+    return explanation_of(variant.original, variant.executable.program.machine, report.sizes, variant.steps, report)
+
+
+def write_trace(kernel: Kernel, path: str | os.PathLike[str]) -> None:
+    """A timeline that Perfetto opens."""
+    saving.write_files({Path(path).absolute(): saving.text_writer(trace_of(_inspection(kernel)))})
+
+
+def write_report(kernel: Kernel, path: str | os.PathLike[str]) -> None:
+    """One HTML page with pictures of a run, which needs no network."""
+    saving.write_files({Path(path).absolute(): saving.text_writer(page_of(_inspection(kernel), None))})

@@ -1,0 +1,67 @@
+/* The file has the detailed clusters' slices, then each cluster's number of slices, then its cycles by activity and bucket. */
+#include "timeline.h"
+
+#include "machine.h"
+
+static FILE *file;
+static int64_t *counts, written;
+static double *buckets;
+static bool *is_detailed;
+static Slice *pending; /* each thread's latest, which the next may continue */
+
+void open_timeline(const char *path)
+{
+    if (!machine.timeline_buckets)
+        return;
+    if (!(file = fopen(path, "wb")))
+        stop("cannot write %s", path);
+    counts = allocate(cluster_count, sizeof *counts);
+    buckets = allocate(cluster_count * ACTIVITY_COUNT * machine.timeline_buckets, sizeof *buckets);
+    is_detailed = allocate(cluster_count, sizeof *is_detailed);
+    pending = allocate(cluster_count, sizeof *pending);
+    FOR_EACH(id, machine.detailed_clusters)
+        is_detailed[*id] = true;
+}
+
+static void put(const void *items, size_t size, size_t count)
+{
+    if (fwrite(items, size, count, file) < count)
+        stop("the host has no room for the timeline");
+}
+
+void note_slice(Slice slice)
+{
+    if (!file || slice.end <= slice.start)
+        return;
+    int64_t owner = slice.activity == ARRIVAL ? slice.sender : slice.cluster, width = machine.timeline_bucket_cycles;
+    double *own = &buckets[(slice.cluster * ACTIVITY_COUNT + slice.activity) * machine.timeline_buckets];
+    for (int64_t at = slice.start / width; at * width < slice.end && at < machine.timeline_buckets; at++)
+        own[at] += sh_min(slice.end, (at + 1) * width) - sh_max(slice.start, at * width);
+    counts[owner]++;
+    if (is_detailed[owner] && written++ < machine.timeline_slices)
+        put(&slice, sizeof slice, 1);
+}
+
+void note_thread(Activity activity, Cycle start)
+{
+    if (!file || start >= now)
+        return;
+    Slice *last = &pending[self->id];
+    if (last->activity != activity || last->end != start) {
+        note_slice(*last);
+        *last = (Slice){self->id, activity, start, .line = self->line};
+    }
+    last->end = now;
+}
+
+void close_timeline(void)
+{
+    if (!file)
+        return;
+    for (int id = 0; id < cluster_count; id++)
+        note_slice(pending[id]);
+    put(counts, sizeof *counts, cluster_count);
+    put(buckets, sizeof *buckets, cluster_count * ACTIVITY_COUNT * machine.timeline_buckets);
+    if (fclose(file))
+        stop("the host has no room for the timeline");
+}

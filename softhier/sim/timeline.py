@@ -1,0 +1,60 @@
+"""What each engine did when, as timeline.c records it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+UNITS = "MMU", "vector units", "transposer", "movers"
+TRANSFERS = "load", "store", "send", "copy"
+ARRIVAL, RUNNING = "arrival", "running"
+STALLS = tuple(
+    f"waits for {cause}"
+    for cause in (
+        "the MMU",
+        "the vector units",
+        "the transposer",
+        "a mover",
+        "an event",
+        "the DMA",
+        "a credit",
+        "a tile",
+        "a barrier",
+    )
+)
+ACTIVITIES = (*UNITS, *TRANSFERS, ARRIVAL, RUNNING, *STALLS)
+TRACKS = {**{unit: (unit,) for unit in UNITS}, "DMA": TRANSFERS, "control thread": (RUNNING, *STALLS)}
+SLICE = np.dtype([(name, np.int64) for name in ("cluster", "activity", "start", "end", "line", "detail", "sender")])
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Sums over `buckets` equal spans of time for all clusters, and single slices for the detailed ones."""
+
+    buckets: int
+    bucket_cycles: int
+    detailed: tuple[int, ...] = ()
+    most_slices: int = 0
+
+    def lines(self) -> Iterator[str]:
+        yield f"timeline_buckets {self.buckets} timeline_bucket_cycles {self.bucket_cycles}"
+        yield f"timeline_slices {self.most_slices}"
+        yield from (f"detailed_clusters {cluster}" for cluster in self.detailed)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    wanted: Wanted
+    slices: np.ndarray
+    counts: np.ndarray  # how many slices each cluster has, with the arrivals of what it sends
+    cycles: np.ndarray  # by cluster, activity and bucket
+
+    @classmethod
+    def read(cls, path: Path, wanted: Wanted, clusters: int) -> "Timeline":
+        content, shape = np.fromfile(path, np.int64), (clusters, len(ACTIVITIES), wanted.buckets)
+        slices, counts, sums = np.split(content, len(content) - np.prod(shape) - np.array([clusters, 0]))
+        return cls(wanted, slices.view(SLICE), counts, sums.view(np.float64).reshape(shape))
+
+    def of(self, activities: tuple[str, ...]) -> np.ndarray:
+        return self.cycles[:, list(map(ACTIVITIES.index, activities))]
