@@ -4,6 +4,10 @@ import pytest
 pytest.register_assert_rewrite("helpers")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--update-golden", action="store_true", help="write the files in tests/golden anew")
+
+
 @pytest.fixture(autouse=True)
 def _in_empty_folder(tmp_path, monkeypatch):
     """DaCe writes into the working directory when a graph is invalid, and hides a matcher's crash by default."""

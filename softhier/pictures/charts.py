@@ -23,6 +23,12 @@ def bars(rows: Sequence[tuple[str, float, str]], colors: Sequence[str] = ()) -> 
     return canvas(left + 350, _ROW * len(rows), "bars", *shapes)
 
 
+def _ticks(least: int, most: int) -> list[float]:
+    """Between these powers of ten."""
+    digits = (1, 2, 5) if most - least <= 3 else (1,)
+    return [*(digit * 10.0**power for power in range(least, most) for digit in digits), 10.0**most]
+
+
 def roofline_chart(points: Mapping[str, tuple[float, float, str]]) -> Element:
     """By label: the work for each HBM byte as a multiple of the ridge's, the share of the peak, and a name."""
     left, right, top, bottom = 62, 470, 26, 270
@@ -35,17 +41,17 @@ def roofline_chart(points: Mapping[str, tuple[float, float, str]]) -> Element:
         return left + (right - left) * across, top + (bottom - top) * down
 
     shapes = []
-    for power in range(least, most + 1):
-        x, _ = at(10**power, 1)
-        shapes += [line(x, top, x, bottom), text(x, bottom + 12, f"{10**power:g}", "middle")]
-    for power in range(lowest, 1):
-        _, y = at(1, 10**power)
-        shapes += [line(left, y, right, y), text(left - 6, y, f"{100 * 10**power:g}%", "end")]
+    for tick in _ticks(least, most):
+        x, _ = at(tick, 1)
+        shapes += [line(x, top, x, bottom), text(x, bottom + 12, f"{tick:g}", "middle")]
+    for tick in _ticks(lowest, 0):
+        _, y = at(1, tick)
+        shapes += [line(left, y, right, y), text(left - 6, y, f"{100 * tick:g}%", "end")]
     roof = " ".join("{:.1f},{:.1f}".format(*at(x, min(1, x))) for x in (10**least, 1, 10**most))
     shapes += [
         tag("polyline", points=roof, fill="none", stroke=INK, stroke_width=2),
         text(right, top - 12, "the units' peak", "end"),
-        text(at(1, 1)[0] - 24, top + 12, "the HBM's bandwidth", "end"),
+        text(at(0.45, 1)[0] - 12, at(1, 0.45)[1] - 6, "HBM bandwidth", "end"),
         text(
             (left + right) / 2, bottom + 32, "work for each HBM byte, as a multiple of the machine's balance", "middle"
         ),

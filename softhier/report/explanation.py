@@ -18,6 +18,7 @@ from softhier.kernel.compiling import transformed
 from softhier.markup import table, tag, text_of
 from softhier.searching.space import Part, Wishes, parts_of
 from softhier.transformations import Tile
+from softhier.transformations.bsp.dataflows.rows import ROWS
 from softhier.transformations.bsp.subgraphs import Subgraph, part_name, replace_subgraphs
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.fusion.chain import Chains
@@ -64,7 +65,7 @@ class KernelExplanation:
 
     def rows(self) -> Iterator[tuple[str, str]]:
         yield "chosen", self.chosen
-        yield from ((f"or {found.dataflow}", str(found)) for found in self.alternatives)
+        yield from ((f"best {found.dataflow}", str(found)) for found in self.alternatives)
         for reason in dict.fromkeys(self.unsuited.values()):
             yield "unsuited", f"{', '.join(name for name, own in self.unsuited.items() if own == reason)}: {reason}"
         yield from ((f"{found.step} declined", found.reason) for found in self.declined)
@@ -156,7 +157,7 @@ def _choices(program: Program) -> tuple[dict[str, list[Alternative]], dict[str, 
     def offer(subgraph: Subgraph | Chains) -> None:
         if (name := part_name(subgraph)) in parts and not isinstance(subgraph, Chains):
             objections = Choice(program, None).objections_to(subgraph)
-            if objections.keys().isdisjoint(family.dataflow for family in parts[name].families):
+            if {ROWS, *objections}.isdisjoint(family.dataflow for family in parts[name].families):  # It is this part.
                 unsuited.setdefault(name, objections)
 
     replace_subgraphs(replace(program), offer)

@@ -13,6 +13,7 @@ from softhier.ir.program import Program
 from softhier.ir.text import title_of
 from softhier.markup import Element, table, tag, text_of
 from softhier.pictures.canvas import SERIES
+from softhier.pictures.charts import bars
 from softhier.report import run_pictures
 from softhier.report.inspection import Inspection
 from softhier.report.supersteps import Supersteps
@@ -105,10 +106,12 @@ def _kernels(report: Report) -> Element:
 def _limits(report: Report) -> Element:
     def items() -> Iterator[Element]:
         for found in report.rooflines:
+            shares = [(name, bound / found.cycles) for name, bound in found.bounds.items()]
             others = f" and {len(found.kernels) - 1} more" * (len(found.kernels) > 1)
-            yield tag("li", tag("b", found.kernels[0] + others), f", {found.cycles:,} cycles: {found}")
+            bounds = tag("div", bars([(name, share, f"{share:.0%}") for name, share in shares]))
+            yield tag("li", tag("b", found.kernels[0] + others), f", {found.cycles:,} cycles: {found}", bounds)
 
-    return tag("ol", *items(), class_="scrolling")
+    return tag("div", tag("ol", *items()), class_="scrolling")
 
 
 def _player(program: Program) -> Element:
