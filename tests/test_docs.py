@@ -21,7 +21,17 @@ def blocks(page, language):
     "page",
     [
         f"docs/{name}.md"
-        for name in ("tutorial", "new-dataflow", "python", "programs", "fusion", "formats", "search", "tile-tasks")
+        for name in (
+            "tutorial",
+            "new-dataflow",
+            "python",
+            "programs",
+            "fusion",
+            "formats",
+            "search",
+            "tile-tasks",
+            "inspecting",
+        )
     ],
 )
 def test_a_pages_python_prints_its_text(page):

@@ -51,7 +51,7 @@ def roofline_chart(points: Mapping[str, tuple[float, float, str]]) -> Element:
     shapes += [
         tag("polyline", points=roof, fill="none", stroke=INK, stroke_width=2),
         text(right, top - 12, "the units' peak", "end"),
-        text(at(0.45, 1)[0] - 12, at(1, 0.45)[1] - 6, "HBM bandwidth", "end"),
+        text(at(0.16, 1)[0] + 12, at(1, 0.16)[1] + 6, "the HBM's bandwidth"),
         text(
             (left + right) / 2, bottom + 32, "work for each HBM byte, as a multiple of the machine's balance", "middle"
         ),

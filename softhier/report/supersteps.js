@@ -17,12 +17,19 @@ const center = (cluster) => [margin + ((cluster % cols) + 0.5) * pitch, margin +
 function drawClusters(frame) {
   const working = new Set(frame.kernels.flatMap(([, clusters]) => clusters));
   for (let cluster = 0; cluster < rows * cols; cluster++) {
-    const [x, y] = center(cluster), isWorking = working.has(cluster), tiles = (frame.tiles[cluster] ?? []).slice(0, 3);
+    const [x, y] = center(cluster), isWorking = working.has(cluster);
     const look = { class: isWorking ? "working" : "idle", fill: isWorking ? "#dbeafe" : "#f1f5f9", stroke: isWorking ? "#60a5fa" : "none" };
     add(picture, "rect", { x: x - side / 2, y: y - side / 2, width: side, height: side, rx: side / 8, ...look });
+  }
+}
+
+function drawTiles(frame) {
+  const look = { "text-anchor": "middle", "dominant-baseline": "central", fill: "#1e293b", stroke: "#dbeafe", "stroke-width": 4, "paint-order": "stroke" };
+  for (const [cluster, all] of Object.entries(frame.tiles)) {
+    const [x, y] = center(Number(cluster)), tiles = all.slice(0, 3);
     tiles.forEach((tile, line) => {
       const size = Math.min(12, (1.6 * side) / tile.length), place = { x, y: y + (line - (tiles.length - 1) / 2) * 14 };
-      add(picture, "text", { ...place, "font-size": size, "text-anchor": "middle", "dominant-baseline": "central", fill: "#1e293b" }, tile);
+      add(picture, "text", { ...place, "font-size": size, ...look }, tile);
     });
   }
 }
@@ -40,11 +47,11 @@ function drawTransfers(entries, edge) {
 }
 
 // An arrow bends to its right, so that long ones pass between the clusters and opposite ones stay apart.
-function drawSend(sender, receiver, color, isAnimated) {
+function drawSend(sender, receiver, color, lane, isAnimated) {
   const [x1, y1] = center(sender), [x2, y2] = center(receiver), length = Math.hypot(x2 - x1, y2 - y1);
   if (!length) return;
   const dx = (x2 - x1) / length, dy = (y2 - y1) / length, isLong = length > 1.01 * pitch;
-  const aside = isLong ? side / 2 : side / 6, bend = isLong ? 0.6 * pitch : aside, reach = isLong ? side / 4 : side / 2;
+  const aside = isLong ? side / 2 : side * (0.1 + 0.12 * lane), bend = isLong ? (0.55 + 0.12 * lane) * pitch : aside, reach = isLong ? side / 4 : side / 2;
   const start = [x1 + dx * reach - dy * aside, y1 + dy * reach + dx * aside], end = [x2 - dx * reach - dy * aside, y2 - dy * reach + dx * aside];
   const middle = [(x1 + x2) / 2 - dy * bend, (y1 + y2) / 2 + dx * bend], path = `M${start}Q${middle} ${end}`, size = Math.min(8, pitch / 5);
   const angle = (Math.atan2(end[1] - middle[1], end[0] - middle[0]) * 180) / Math.PI;
@@ -57,7 +64,7 @@ function drawSend(sender, receiver, color, isAnimated) {
 }
 
 function show() {
-  const frame = frames[slider.value], sends = frame.sends.flatMap(([array, pairs]) => pairs.map((pair) => [...pair, colors[array]]));
+  const frame = frames[slider.value], sends = frame.sends.flatMap(([array, pairs], at) => pairs.map((pair) => [...pair, colors[array], at % 3]));
   const isAnimated = sends.length <= MOST_ANIMATED && !matchMedia("(prefers-reduced-motion: reduce)").matches;
   picture.replaceChildren();
   legend.replaceChildren();
@@ -65,6 +72,7 @@ function show() {
   drawTransfers(frame.loads, -1);
   drawTransfers(frame.stores, 1);
   sends.forEach((send) => drawSend(...send, isAnimated));
+  drawTiles(frame);
   label.textContent = `${Number(slider.value) + 1} of ${frames.length}: ${frame.label}`;
   add(legend, "span", {}, frame.kernels.map(([name]) => name).join(", ") || "Nothing is computed.");
   for (const array of new Set([...frame.loads, ...frame.sends, ...frame.stores].map(([number]) => number))) {
@@ -83,7 +91,8 @@ button.onclick = () => {
 if (frames.length) {
   picture.setAttribute("viewBox", [0, 0, cols * pitch + 2 * margin, rows * pitch + 2 * margin]);
   picture.setAttribute("width", cols * pitch + 2 * margin);
-  slider.value = Math.max(0, frames.findIndex((frame) => frame.kernels.length && frame.sends.length));
+  const busiest = (frame) => Math.max(0, ...frame.kernels.map(([, clusters]) => clusters.length));
+  slider.value = frames.map(busiest).indexOf(Math.max(...frames.map(busiest)));
   slider.oninput = show;
   show();
 } else player.textContent = "The program moves no data.";

@@ -7,7 +7,7 @@ import numpy as np
 import sympy
 
 from softhier.ir.blocks import Blocks, Branch, Loop, Pop, Push, Statement, Task, is_counted, statements
-from softhier.ir.indices import COL, ROW, Symbol, evaluate
+from softhier.ir.indices import COL, ONE, ROW, Symbol, evaluate
 from softhier.ir.program import Program
 from softhier.ir.storage import SLOT
 from softhier.ir.values import Access
@@ -26,6 +26,7 @@ class Frame:
     sends: dict[str, set[tuple[int, int]]] = field(default_factory=dict)
     kernels: dict[str, set[int]] = field(default_factory=dict)
     tiles: dict[int, list[str]] = field(default_factory=dict)  # that each cluster computes with
+    largest: dict[tuple[str, int, int], int] = field(default_factory=dict)  # load into each buffer, slot and cluster
 
     @property
     def size(self) -> int:
@@ -118,8 +119,11 @@ class Supersteps:
         elif far:
             frame.loads.setdefault(far.data, set()).update(clusters)
             self._origins[target.data], corners = far.data, np.transpose([self._at(at, turns) for at in far.index])
+            sizes = np.prod([self._at(ONE, turns), *(self._at(axis.stop, turns) for axis in statement.axes)], axis=0)
             for place in self._places(target, turns, clusters):
-                self._held[place] = f"{far.data}[{','.join(map(str, corners[place[2]]))}]"
+                if sizes[place[2]] > frame.largest.get(place, 0):  # Smaller loads are a block's borders.
+                    frame.largest[place] = sizes[place[2]]
+                    self._held[place] = f"{far.data}[{','.join(map(str, corners[place[2]]))}]"
         elif (remark := self._program.target.remarks.get(statement.name)) and remark.dataflow:
             frame.kernels.setdefault(statement.name, set()).update(clusters)
             for place in (found for read in statement.reads for found in self._places(read, turns, clusters)):
