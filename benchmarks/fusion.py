@@ -1,18 +1,13 @@
 """Prints the cycles and the HBM traffic of layers, with and without the steps that keep data on the chip."""
 
-import copy
-from pathlib import Path
-
 import dace
 import numpy as np
-from gemm import print_head, print_row
+from common import print_head, print_row, sample, timed
 
 import softhier
-from softhier.cli.loading import load_program
-from softhier.execution import Executable
 from softhier.kernel.parsing import sdfg_of
 from softhier.pipeline import default_pipeline
-from softhier.transformations import Bind, Fuse, KeepOnChip, RunningForm
+from softhier.transformations import Fuse, KeepOnChip, RunningForm
 
 H, M, N, K, T = (dace.symbol(name) for name in "HMNKT")
 real, half = dace.float32, dace.float16
@@ -71,21 +66,9 @@ def symmetric_part(A: real[M, K], B: real[K, M]):
     return whole + whole.T
 
 
-def sample(name: str) -> tuple[dace.SDFG, dict[str, int]]:
-    loaded = load_program(Path(__file__).parents[1] / "samples" / f"{name}.py", None)
-    return loaded.sdfg, loaded.sizes
-
-
-def measured(original: dace.SDFG, sizes: dict[str, int], arch: str, is_fused: bool) -> softhier.Report:
-    sdfg = copy.deepcopy(original)
-    for step in (Bind(arch=arch, sizes=sizes), *default_pipeline()):
-        if is_fused or not isinstance(step, RunningForm | Fuse | KeepOnChip):
-            step.apply_pass(sdfg, {})
-    return Executable(sdfg).run(None)[1]
-
-
 def print_case(sdfg: dace.SDFG, sizes: dict[str, int], arch: str = "generic-4x4") -> None:
-    fused, apart = (measured(sdfg, sizes, arch, is_fused) for is_fused in (True, False))
+    without = [step for step in default_pipeline() if not isinstance(step, RunningForm | Fuse | KeepOnChip)]
+    fused, apart = (timed(sdfg, softhier.load_machine(arch), sizes, steps) for steps in (default_pipeline(), without))
     print_row(
         sdfg.name.removeprefix("__main___") + ("" if arch == "generic-4x4" else f" on {arch}"),
         ", ".join(f"{name}={size}" for name, size in sizes.items()),

@@ -3,15 +3,13 @@
 import math
 import time
 
-import dace
+from common import mapping, print_head, print_row, product
 
 import softhier
 from softhier.execution import Executable
 from softhier.pipeline import default_pipeline
 from softhier.transformations import Bind
 from softhier.transformations.tiling.unit_costs import mmu_cycles
-
-M, N, K = (dace.symbol(name) for name in "MNK")
 
 # The machine, the sizes, and the cycles in GVSoC of SoftHier's own best kernel and of one that was tuned by hand.
 COMPARED = [
@@ -36,15 +34,10 @@ OTHER_SHAPES = [
 CHOOSING_STEPS = ("tile", "bsp", "place-hbm")
 
 
-@dace.program
-def gemm(A: dace.float16[M, K], B: dace.float16[K, N], C: dace.float16[M, N]):
-    C[:] = A @ B
-
-
 def measured(arch: str, sizes: tuple[int, ...]) -> tuple[softhier.Report, dict[str, float]]:
     """The report, and each step's seconds."""
-    sdfg, seconds = gemm.to_sdfg(), {}
-    for step in (Bind(arch=arch, sizes=dict(zip("MNK", sizes, strict=True))), *default_pipeline()):
+    sdfg, seconds = product("float16", *sizes), {}
+    for step in (Bind(arch=arch), *default_pipeline()):
         start = time.perf_counter()
         step.apply_pass(sdfg, {})
         seconds[step.name] = time.perf_counter() - start
@@ -55,20 +48,6 @@ def one_job_utilization(arch: str, sizes: tuple[int, ...]) -> float:
     """What one matrix unit would reach if the whole product were one job in its L1."""
     machine = softhier.load_machine(arch)
     return math.prod(sizes) / (machine.mmu.rows * machine.mmu.columns) / mmu_cycles(machine, "float16", *sizes)
-
-
-def print_row(*cells: object) -> None:
-    texts = (f"{cell:,}" if isinstance(cell, int) else str(cell or "") for cell in cells)
-    print(f"| {' | '.join(texts)} |", flush=True)
-
-
-def print_head(*titles: str) -> None:
-    print_row(*titles)
-    print_row(*["---"] * len(titles))
-
-
-def mapping(report: softhier.Report) -> str:
-    return f"{report.kernels[0].dataflow}, {'x'.join(map(str, report.kernels[0].tile))}"
 
 
 def main() -> None:

@@ -13,6 +13,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from common import SAMPLES, print_head, print_row
+
 from softhier.arguments import Signature
 from softhier.cli.loading import load_program
 from softhier.execution import Executable
@@ -20,7 +22,7 @@ from softhier.pipeline import default_pipeline
 from softhier.transformations import Bind
 from softhier.verification import Reference
 
-SAMPLES = sorted(path for path in (Path(__file__).parents[1] / "samples").glob("*.py") if "SIZES" in path.read_text())
+PROGRAMS = sorted(path for path in SAMPLES.glob("*.py") if "@dace.program" in path.read_text())
 COMMAND = str(Path(sys.executable).with_name("softhier-opt"))
 REPEATS = 3
 
@@ -61,15 +63,16 @@ def phases(sample: Path) -> dict[str, float]:
 
 
 def print_table(rows: list[dict[str, str]]) -> None:
-    for cells in (rows[0], ["---"] * len(rows[0]), *(row.values() for row in rows)):
-        print(f"| {' | '.join(cells)} |")
+    print_head(*rows[0])
+    for row in rows:
+        print_row(*row.values())
     print()
 
 
 def main() -> None:
     chip, host = [], []
     start_up = median_seconds([sys.executable, "-c", "import softhier"])
-    for sample in SAMPLES:
+    for sample in PROGRAMS:
         report = json.loads(subprocess.run([COMMAND, sample, "--json"], check=True, capture_output=True).stdout)
         counts = {name: f"{report[name]:,}" for name in ("cycles", "hbm_read_bytes", "hbm_write_bytes", "stream_bytes")}
         chip.append({"sample": sample.name, **counts, "mmu_utilization": f"{report['mmu_utilization']:.1%}"})

@@ -3,19 +3,16 @@
 import itertools
 import math
 import sys
-from pathlib import Path
 
 import dace
 import numpy as np
-from gemm import mapping, print_head, print_row
+from common import mapping, print_head, print_row, product, sample
 
 import softhier
-from softhier.cli.loading import load_program
 from softhier.searching.finding import Goal, Search
 from softhier.searching.space import Wishes
 from softhier.transformations import DoubleBuffer, PlaceHbm
 
-SAMPLES = Path(__file__).parents[1] / "samples"
 SHAPES = {
     ("softhier-4x4", "float16"): [
         *((256, 256, 256), (512, 512, 512), (1024, 1024, 1024), (64, 2048, 2048), (700, 1100, 900)),
@@ -34,16 +31,6 @@ SMALL_SPACES = [
     ({"mesh.x": 2, "mesh.y": 2}, (32, 32, 24), Wishes("cannon")),
     ({"mesh.x": 2, "mesh.y": 1}, (8, 16, 16), Wishes("summa")),
 ]
-
-
-def product(dtype: str, m: int, n: int, k: int) -> dace.SDFG:
-    left, right, result = (getattr(dace, dtype)[shape] for shape in ((m, k), (k, n), (m, n)))
-
-    @dace.program
-    def gemm(A: left, B: right, C: result):
-        C[:] = A @ B
-
-    return gemm.to_sdfg()
 
 
 def searched(
@@ -108,8 +95,8 @@ def samples() -> None:
     print_head("Sample", "Objective", "Runs", "Seconds", "Cycles", "Searched", "Energy (uJ)", "Searched")
     cases = [("gemm", "energy"), *((name, "cycles") for name in ("axpy", "jacobi", "hdiff", "attention", "encoder"))]
     for name, objective in cases:
-        loaded = load_program(SAMPLES / f"{name}.py", None)
-        search, seconds = searched(loaded.sdfg, softhier.load_machine(), loaded.sizes, objective, Wishes())
+        sdfg, sizes = sample(name)
+        search, seconds = searched(sdfg, softhier.load_machine(), sizes, objective, Wishes())
         reports = search.trials.usual.report, search.trials.best.report
         counts = *(report.cycles for report in reports), *(round(report.energy_pj / 1e6) for report in reports)
         print_row(f"{name}.py", objective, len(search.trials.log), round(seconds), *counts)

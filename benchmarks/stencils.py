@@ -1,23 +1,17 @@
 """Prints the sample stencils' cycles beside their bound and without streams, their weak scaling, and time blocking."""
 
-import copy
-import functools
 import math
-from pathlib import Path
 
-import dace
-from gemm import print_head, print_row
+from common import print_head, print_row, sample, timed
 
 import softhier
-from softhier.arch import Machine
-from softhier.cli.loading import load_program
-from softhier.execution import Executable
 from softhier.ir.blocks import sites
 from softhier.ir.reading import read_program
 from softhier.ir.registers import full_value, varies_along_strip
 from softhier.ir.values import Operation, Read, parts, size_of
+from softhier.kernel.compiling import transformed
 from softhier.pipeline import default_pipeline
-from softhier.transformations import Bind, Canonicalize
+from softhier.transformations import Canonicalize
 from softhier.transformations.stencils.finding import time_loop
 
 # One cluster's block, and the boundary around all blocks. The mesh shares out the first two sizes.
@@ -30,32 +24,16 @@ BLOCKS = {
 MESHES = (2, 4, 8, 16, 32)
 
 
-@functools.cache
-def sample(name: str) -> tuple[dace.SDFG, dict[str, int]]:
-    loaded = load_program(Path(__file__).parents[1] / "samples" / f"{name}.py", None)
-    return loaded.sdfg, loaded.sizes
-
-
-def bound_to(name: str, machine: Machine | str, sizes: dict[str, int]) -> dace.SDFG:
-    sdfg = copy.deepcopy(sample(name)[0])
-    Bind(arch=machine, sizes=sample(name)[1] | sizes).apply_pass(sdfg, {})
-    return sdfg
-
-
-def measured(
-    name: str, dataflow: str | None = None, machine: Machine | str = "generic-4x4", **sizes: int
-) -> softhier.Report:
-    sdfg = bound_to(name, machine, sizes)
-    for step in default_pipeline(dataflow):
-        step.apply_pass(sdfg, {})
-    return Executable(sdfg).run(None)[1]
+def measured(name: str, dataflow: str | None = None, side: int = 4, **sizes: int) -> softhier.Report:
+    sdfg, own_sizes = sample(name)
+    machine = softhier.load_machine("generic-4x4", {"mesh.x": side, "mesh.y": side})
+    return timed(sdfg, machine, own_sizes | sizes, default_pipeline(dataflow))
 
 
 def vector_bound(name: str) -> int:
     """If every stage kept the busier of the units' two pipes full: the one for L1, or the one for operations."""
-    sdfg = bound_to(name, "generic-4x4", {})
-    Canonicalize().apply_pass(sdfg, {})
-    program = read_program(sdfg)
+    sdfg, sizes = sample(name)
+    program = read_program(transformed(sdfg, softhier.load_machine(), sizes, [Canonicalize()]))
     stencil, machine, moved = time_loop(program, program.body[-1], {}), program.machine, 0
     for statement in (site.leaf for site in sites(stencil.blocks) if site.leaf.axes):
         varying = {part for part in parts(full_value(statement)) if varies_along_strip(part, statement)}
@@ -68,8 +46,7 @@ def vector_bound(name: str) -> int:
 def cycles_per_step(name: str, side: int) -> float:
     block, boundary = BLOCKS[name]
     sizes = {key: size * (side if at < 2 else 1) + boundary for at, (key, size) in enumerate(block.items())}
-    machine = softhier.load_machine("generic-4x4", {"mesh.x": side, "mesh.y": side})
-    short, long = (measured(name, None, machine, T=steps, **sizes).cycles for steps in (20, 220))
+    short, long = (measured(name, None, side, T=steps, **sizes).cycles for steps in (20, 220))
     return (long - short) / 200
 
 

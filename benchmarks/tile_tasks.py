@@ -2,15 +2,13 @@
 
 import runpy
 import time
-from pathlib import Path
 
-from gemm import print_head, print_row
-from search import product
+from common import SAMPLES, print_head, print_row, product
 
 import softhier
 from softhier.execution import Executable
 
-SUMMA = runpy.run_path(str(Path(__file__).parents[1] / "samples/summa_tasks.py"))["summa"]
+SUMMA = runpy.run_path(str(SAMPLES / "summa_tasks.py"))["summa"]
 CASES = [
     ("softhier-4x4", 256, 256, 256, 128),
     ("softhier-4x4", 512, 512, 512, 128),

@@ -363,7 +363,7 @@ def spaced_halves(A: dace.float16[M, 2 * K], B: dace.float16[K, M]):
 def test_float16_is_never_summed_in_float16():
     ones = np.ones((2, 6000), np.float16), np.ones((3000, 2), np.float16)
     assert (softhier.compile(spaced_halves)(*ones) == 3000).all()
-    without_mmu = "tile,bsp,memory-moves,to-vector,allocate-l1,place-hbm,synchronize"
+    without_mmu = "tile,bsp,memory-moves,to-vector?,allocate-l1,place-hbm,synchronize"
     with pytest.raises(SoftHierError, match="apply to-mmu"):
         softhier.compile(programs.matmul_half, sizes=dict.fromkeys("MNK", 8), pipeline=without_mmu)
 
