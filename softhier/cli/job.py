@@ -58,6 +58,8 @@ class Job:
         files = [path.resolve() for path in (self.program, self.inputs, self.trace, self.page) if path]
         if len(set(files)) < len(files) or (self.outputs and self.outputs.resolve() in files[1 + bool(self.inputs) :]):
             raise ArgumentError("--trace and --report each need a file of their own, which nothing else here names")
+        if self.program.resolve() in map(Path.resolve, self.watching.earlier_files()):
+            raise ArgumentError(f"--save-ir would replace {self.program} and the graphs beside it: name another folder")
         if self.timing_only and self.watching.verify_each:
             raise ArgumentError("--timing-only computes no values, so it cannot --verify-each: drop one of the two")
         if self.outputs and self.folder and self.folder.resolve().is_relative_to(self.outputs.resolve()):

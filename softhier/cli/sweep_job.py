@@ -1,12 +1,12 @@
 """What one call of softhier-sweep does."""
 
 import contextlib
-import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from softhier.arch.sizes import parse_bytes
 from softhier.arguments import Signature
 from softhier.cli import loading
 from softhier.cli.failing import note
@@ -146,6 +146,7 @@ class _Planner:
         }
         request = replace(job.request, **options)
         changes = {key: value for key, value in design.items() if key not in (*_OPTIONS, "arch")}
+        design |= {key: _plain(value) for key, value in changes.items()}
         base = machine_for(self.loaded.sdfg, str(design["arch"]) if "arch" in design else job.arch)
         try:
             machine = machine_for(self.loaded.sdfg, base, self.changes | changes)
@@ -156,7 +157,6 @@ class _Planner:
             ) from None
         except (MachineError, TileTaskError) as error:
             return Row(sizes, design, Result(status="refused", reason=str(error))), None
-        design |= {key: _value_in(machine.model_dump(), key.split("."), value) for key, value in changes.items()}
         point = Point(
             code=code_fingerprint(),
             graph=self.graph if original is self.loaded.sdfg else graph_text(original),
@@ -172,10 +172,12 @@ class _Planner:
         return Row(sizes, design, Result(status="failed")), point
 
 
-def _value_in(table: Any, key: Sequence[str], given: object) -> object:
+def _plain(given: object) -> object:
     """A number of bytes in place of `384 KiB`."""
-    found = functools.reduce(lambda inner, part: inner.get(part) if isinstance(inner, dict) else None, key, table)
-    return found if isinstance(found, int) else given
+    try:
+        return parse_bytes(given)
+    except ValueError:
+        return given
 
 
 def _source_of(dataflow: str | None) -> str | None:

@@ -1,6 +1,7 @@
 """What softhier-opt does between the steps: printing, saving and verifying."""
 
 import functools
+import re
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -36,6 +37,12 @@ class Watching:
         if self.save_ir:
             saving.check_writable(self.save_ir.absolute() / "00-bind.txt")
 
+    def earlier_files(self) -> list[Path]:
+        """Those that another run has saved in the folder."""
+        texts = self.save_ir.glob("[0-9][0-9]-*.txt") if self.save_ir else ()
+        own = [path for path in texts if path.is_file() and re.match(rb"ir \d+: ", path.read_bytes())]
+        return [path.with_suffix(suffix) for path in own for suffix in (".txt", ".sdfgz")]
+
     def __bool__(self) -> bool:
         return bool(self.print_ir_after or self.print_ir_after_all or self.save_ir or self.verify_each)
 
@@ -59,6 +66,8 @@ class Watch:
         self._seen.append(step.name)
         if step.name in wanted.print_ir_after or (wanted.print_ir_after_all and (has_changed or not number)):
             print(f"# after {step.name}\n{text()}", file=sys.stderr if wanted.prints_to_stderr else sys.stdout)
+        for path in () if number else wanted.earlier_files():
+            path.unlink(missing_ok=True)
         if wanted.save_ir and (has_changed or not number):
             stem = wanted.save_ir.absolute() / f"{number:02}-{step.name}"
             saving.write_files({stem.with_suffix(".sdfgz"): lambda path: sdfg.save(str(path), compress=True)})

@@ -10,6 +10,7 @@ import sympy
 from dace.libraries.blas.nodes import Dot, Gemm, Gemv
 from dace.libraries.blas.nodes.matmul import MatMul
 from dace.sdfg import nodes
+from dace.sdfg.memlet_utils import can_memlet_be_turned_into_a_map, memlet_to_map
 from dace.symbolic import symstr
 
 from softhier.ir.identifiers import is_usable_in_c, usable_in_c
@@ -77,6 +78,15 @@ def bind_sizes(sdfg: dace.SDFG, sizes: Mapping[str, object]) -> None:
             name: value for name, value in node.symbol_mapping.items() if str(value).isdigit() and name not in assigned
         }
         bind_sizes(node.sdfg, known)
+
+
+def cast_in_maps(sdfg: dace.SDFG) -> None:
+    """DaCe's copies cannot change the type."""
+    for state in (state for graph in sdfg.all_sdfgs_recursive() for state in graph.states()):
+        for edge in state.edges():
+            types = {end.desc(state.sdfg).dtype for end in (edge.src, edge.dst) if isinstance(end, nodes.AccessNode)}
+            if len(types) > 1 and can_memlet_be_turned_into_a_map(edge, state, state.sdfg, ignore_strides=True):
+                memlet_to_map(edge, state, state.sdfg, ignore_strides=True)
 
 
 def pass_complex_scalars_by_pointer(sdfg: dace.SDFG) -> set[str]:

@@ -23,6 +23,7 @@ from softhier.cpu.meaning import read_before_overwriting, start_extremes_at_infi
 from softhier.cpu.narrow_floats import widen_narrow_floats
 from softhier.cpu.preparation import (
     bind_sizes,
+    cast_in_maps,
     expand_library_nodes,
     pass_complex_scalars_by_pointer,
     rename_for_cpp,
@@ -48,6 +49,7 @@ class CpuProgram:
             self._sdfg = lower_to_cpu(sdfg)
             self._sdfg.name = "program"
             self._renamed = rename_for_cpp(self._sdfg)
+            cast_in_maps(self._sdfg)
             widen_narrow_floats(self._sdfg)
             self._by_pointer = pass_complex_scalars_by_pointer(self._sdfg)
             try:

@@ -17,7 +17,7 @@ from softhier.ir.blocks import (
 )
 from softhier.ir.memories import is_copy, misplaced, on_its_engine
 from softhier.ir.program import Program
-from softhier.ir.storage import address_of, in_l1
+from softhier.ir.storage import address_of, in_l1, is_interface
 from softhier.ir.values import NARROW_FLOATS
 
 
@@ -46,7 +46,8 @@ def missing_step(program: Program, until_synchronized: bool = False) -> str | No
             return statement.source.annotate(
                 f"a product would be summed in {statement.value.dtype} off the MMU: apply to-mmu"
             )
-    for name in dict.fromkeys(access.data for access in accesses(program.body)):
+    arguments = [name for name, array in program.arrays.items() if is_interface(name, array)]
+    for name in dict.fromkeys([*(access.data for access in accesses(program.body)), *arguments]):
         if address_of(program.arrays[name]) is None:
             return f"{name} has no address: apply {'allocate-l1' if in_l1(program.arrays[name]) else 'place-hbm'}"
     for statement in statements(program.body):

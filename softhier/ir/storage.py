@@ -10,7 +10,7 @@ from dace import data
 from softhier.errors import ArgumentError, suggestion
 from softhier.ir.blocks import Grid
 from softhier.ir.indices import COL, ROW, ZERO, Index, row_major
-from softhier.ir.values import Access, size_of
+from softhier.ir.values import Access, is_complex, size_of
 
 Purpose = Literal["left", "right", "accumulator"]
 PARTS = ("real", "imag")  # of a complex array, as NumPy names them
@@ -52,6 +52,11 @@ def memory_of(descriptor: data.Data) -> str:
 def argument_of(name: str, descriptor: data.Data) -> str | None:
     """The argument or result whose values the array holds. A complex one has two such arrays."""
     return descriptor.location.get("part_of", None if descriptor.transient else name)
+
+
+def is_interface(name: str, descriptor: data.Data) -> bool:
+    """Whether the host needs it in HBM, even if nothing uses it. A complex argument lies there as its two parts."""
+    return bool(argument_of(name, descriptor)) and not is_complex(type_of(descriptor))
 
 
 def is_given(name: str, descriptor: data.Data) -> bool:

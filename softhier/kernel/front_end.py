@@ -13,11 +13,12 @@ from dace.frontend.python.newast import ProgramVisitor
 from dace.frontend.python.replacements import linalg, operators
 from dace.frontend.python.replacements.utils import broadcast_to
 from dace.libraries.standard.nodes import Reduce
+from dace.sdfg.nodes import MapExit
 from dace.subsets import Range
 from dace.transformation.dataflow import RedundantArray
 
 from softhier.ir.storage import dace_type, type_of
-from softhier.ir.values import ML_FLOATS, is_float
+from softhier.ir.values import ML_FLOATS, is_float, is_inexact
 from softhier.kernel.einsum import einsum_as_map
 from softhier.kernel.reductions import REDUCTIONS
 from softhier.kernel.stepped_slices import FLIP, with_flips
@@ -33,17 +34,25 @@ _FUNCTIONS = {
     "numpy.outer": _outer,
     **{f"numpy.{name}": replacement for name, replacement in REDUCTIONS.items()},
 }
+_INTEGER_ARITHMETIC = "Add", "Sub", "Mult", "FloorDiv", "Mod", "USub"
 _METHODS = {(kind, name): found for kind in ("Array", "View") for name, found in REDUCTIONS.items()}
 _METHODS |= {(kind, FLIP): Replacements.get("numpy.flip") for kind in ("Array", "View")}
 
 
 def _keeps_types(can_be_applied: Callable[..., bool]) -> Callable[..., bool]:
-    """For `ints[:] = np.sum(floats, axis=1)`, DaCe would make the sum a view of `ints`, and so skip the cast."""
+    """For `ints[:] = np.sum(floats, axis=1)`, DaCe would make the sum a view of `ints`, and so skip the cast.
+
+    Likewise, `wide[:] = bytes + bytes` would not wrap.
+    """
 
     def check(match: RedundantArray, state: dace.SDFGState, *others: Any, **options: Any) -> bool:
         is_cast = match.in_array.desc(state.sdfg).dtype != match.out_array.desc(state.sdfg).dtype
-        is_reduced = any(isinstance(node, Reduce) for node in state.predecessors(match.in_array))
-        return not (is_cast and is_reduced) and can_be_applied(match, state, *others, **options)
+        producers = state.predecessors(match.in_array)
+        is_reduced = any(isinstance(node, Reduce) for node in producers)
+        wraps = not is_inexact(type_of(match.in_array.desc(state.sdfg))) and any(
+            isinstance(node, MapExit) for node in producers
+        )
+        return not (is_cast and (is_reduced or wraps)) and can_be_applied(match, state, *others, **options)
 
     return check
 
@@ -99,17 +108,24 @@ def _repeated(visitor: ProgramVisitor, name: str, part: Range, own: list[int], s
     return str(whole)
 
 
-def _mixing_signs(result_type: Callable[..., Any]) -> Callable[..., Any]:
-    """DaCe takes the product of a uint8 and an int32 to be unsigned."""
+def _typing_integers(result_type: Callable[..., Any]) -> Callable[..., Any]:
+    """DaCe takes the product of a bool or a uint8 and an int32 to be unsigned, and `-x` to be signed."""
 
     def find(arguments: Sequence[Any], operator: str | None = None) -> Any:
         dtype, casts = result_type(arguments, operator)
         given = [np.dtype(found.dtype.type) for found in arguments if isinstance(found, dace.data.Data)]
-        is_mixed = sorted(found.kind for found in given) == ["i", "u"] and isinstance(dtype, dace.typeclass)
-        if is_mixed and np.dtype(dtype.type).kind == "u":
-            wanted = np.result_type(*given).name
-            return dace_type(wanted), [f"dace.{wanted}"] * len(arguments)
-        return dtype, casts
+        numbers = [found for found in arguments if isinstance(found, int | np.integer | np.bool_)]
+        if not given or len(given + numbers) < len(arguments) or not isinstance(dtype, dace.typeclass):
+            return dtype, casts
+        if operator not in _INTEGER_ARITHMETIC or any(own.kind not in "biu" for own in given):
+            return dtype, casts
+        wanted = np.result_type(*given, *numbers)
+        if wanted.kind in "iu" and not all(np.iinfo(wanted).min <= n <= np.iinfo(wanted).max for n in numbers):
+            wanted = np.dtype("int64")  # NumPy refuses such a number.
+        if wanted == dtype.type or (wanted.kind == "b" and operator not in ("Add", "Mult")):
+            return dtype, casts
+        casts = [operators.cast_str(dace_type(wanted.name))] * len(arguments)
+        return dace_type(wanted.name), casts if len(casts) > 1 else casts[0]
 
     return find
 
@@ -141,7 +157,7 @@ def mended_front_end() -> Iterator[None]:
         (ProgramVisitor, "_parse_subprogram", _with_all_symbols),
         (ProgramVisitor, "_add_aug_assignment", _broadcasting),
         (RedundantArray, "can_be_applied", _keeps_types),
-        (operators, "result_type", _mixing_signs),
+        (operators, "result_type", _typing_integers),
         (operators, "result_type", _knowing_narrow_floats),
     ]
     with contextlib.ExitStack() as stack:

@@ -62,6 +62,8 @@ class Builder:
         return substituted(_guarded(blocks, self.folding.takes_part), self.folding.position)
 
     def _scope(self, scope: Scope) -> Blocks:
+        if not scope.items:
+            return ()
         scheduler = Scheduler(scope, self.recording.grid, self.recording.edges, self.checks.exchanges)
         if pipeline := scheduler.pipelined():
             return self._staged(pipeline, scope.variable, scope.count)

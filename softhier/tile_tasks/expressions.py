@@ -9,8 +9,8 @@ import numpy as np
 
 from softhier.errors import UnsupportedError
 from softhier.ir.indices import Index
-from softhier.ir.operations import COMPOSITES, Operand, operate, select, typed
-from softhier.ir.values import REAL_FUNCTIONS, TYPES, Position, constant
+from softhier.ir.operations import COMPOSITES, Number, Operand, operate, select, typed
+from softhier.ir.values import REAL_FUNCTIONS, TYPES, Position, constant, is_inexact
 from softhier.tile_tasks.numbers import as_index
 from softhier.tile_tasks.recording import refusal
 from softhier.tile_tasks.views import Need, Shape, View, broadcast
@@ -47,10 +47,10 @@ class Expression(np.lib.mixins.NDArrayOperatorsMixin):
         if function is np.matmul or method != "__call__" or options:
             raise refusal("this is no element-wise expression: write a task with matmul, accumulate or compute")
         if function is np.square:
-            return _applied(lambda value: operate("mul", value, value), *operands)
+            function, operands = np.multiply, operands * 2
         if function.__name__ not in _OPERATIONS:
             raise refusal(f"tiles have no {function.__name__}")
-        return _applied(functools.partial(operate, _OPERATIONS[function.__name__]), *operands)
+        return _applied(functools.partial(_as_numpy, function), *operands)
 
     def __array_function__(self, function: Any, types: object, given: tuple[object], named: object) -> "Expression":
         if function is not np.where or len(given) != 3:
@@ -83,6 +83,16 @@ def formula_of(given: object) -> Formula:
     return Formula((), lambda _: value)
 
 
+def _as_numpy(function: np.ufunc, *operands: Operand) -> Operand:
+    """The units widen bools and small integers, but NumPy's results keep their types, and wrap."""
+    value = operate(_OPERATIONS[function.__name__], *operands)
+    examples = [1 if isinstance(v, Position) else v if isinstance(v, Number) else np.ones(1, v.dtype) for v in operands]
+    if is_inexact(value.dtype) or not any(isinstance(example, np.ndarray) for example in examples):
+        return value
+    with np.errstate(all="ignore"):
+        return typed(value, function(*examples).dtype.name)
+
+
 def _applied(function: Callable[..., Operand], *operands: object) -> Expression:
     formulas, shape, needs = list(map(formula_of, operands)), Shape(), list[Need]()
     for formula in formulas:
@@ -92,7 +102,7 @@ def _applied(function: Callable[..., Operand], *operands: object) -> Expression:
     def at(point: Sequence[Index]) -> Operand:
         try:
             return function(*(formula.at(point) for formula in formulas))
-        except (UnsupportedError, TypeError) as error:
+        except (UnsupportedError, TypeError, OverflowError, ValueError) as error:
             raise refusal(f"cannot compute with these types: {error}") from None
 
     return Expression(Formula(shape, at, tuple(view for found in formulas for view in found.views), tuple(needs)))

@@ -68,6 +68,10 @@ class Varying(np.lib.mixins.NDArrayOperatorsMixin):
     def __array_ufunc__(self, function: np.ufunc, method: str, /, *operands: Any, **options: Any) -> Any:
         if not all(isinstance(operand, Varying | numbers.Number | np.bool_ | sympy.Basic) for operand in operands):
             return NotImplemented
+        if any(isinstance(operand, float | np.floating) for operand in operands):
+            from softhier.tile_tasks.expressions import Expression, formula_of  # They are built on indices.
+
+            return getattr(function, method)(*(Expression(formula_of(v)) if v is self else v for v in operands))
         if function is np.divmod:
             return np.floor_divide(*operands), np.remainder(*operands)
         if function in _LOGIC and method == "__call__":

@@ -16,6 +16,7 @@ from softhier.tile_tasks.graph import Edge, Item, Job, Scope, Task
 from softhier.transformations.bsp.description import coordinates
 
 _LIBRARIES = "softhier.", "numpy.", "sympy.", "contextlib"
+NEAR_FRAMES = 3  # whose variables matter: a comprehension has one of its own, and so has a helper
 CURRENT = contextvars.ContextVar["Recording"]("recording")
 
 
@@ -101,9 +102,9 @@ class Recording:
         return first[0]
 
     @staticmethod
-    def changing_loop(item: Item) -> TileTaskError:
+    def changing_loop(item: Item, what: str = "Python's variables change") -> TileTaskError:
         return item.error(
-            "Python's variables change from one iteration of the loop to the next, but its body is recorded only once: "
+            f"{what} from one iteration of the loop to the next, but its body is recorded only once: "
             "work everything out from the loop's variable, and use buffer.slot(k) in place of swapping buffers"
         )
 

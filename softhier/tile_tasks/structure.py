@@ -15,11 +15,10 @@ from softhier.ir.storage import RESERVED, aligned, is_buffer, memory_of, new_buf
 from softhier.tile_tasks.expressions import type_named
 from softhier.tile_tasks.graph import Scope
 from softhier.tile_tasks.numbers import Varying, as_condition, as_count, as_tuple
-from softhier.tile_tasks.recording import current, here, refusal, user_frames
+from softhier.tile_tasks.recording import NEAR_FRAMES, current, here, refusal, user_frames
 from softhier.tile_tasks.tiles import Buffer
+from softhier.tile_tasks.variables import python_variables
 from softhier.tile_tasks.views import View, dense_dimensions
-
-_NAMING_FRAMES = 3  # A comprehension has one of its own, and so has a helper.
 
 
 def machine() -> Machine:
@@ -62,7 +61,7 @@ def reserve(shape: object, dtype: object, memory: str = "l1", *, slots: int = 1)
     if (free := memories[memory].bytes - aligned(memories[memory].reserved_bytes) - taken) < stored_bytes(buffer):
         raise refusal(f"this buffer needs {stored_bytes(buffer)} bytes of {memory}, but only {free} are free")
     recording.arrays[name] = buffer
-    recording.holders += itertools.islice(user_frames(), _NAMING_FRAMES)
+    recording.holders += itertools.islice(user_frames(), NEAR_FRAMES)
     return Buffer(View(name, element, memory, (ZERO,), dense_dimensions([ZERO + n for n in lengths])), slots)
 
 
@@ -79,14 +78,18 @@ def loop(count: object) -> Iterator[Any]:
     scope = recording.add(Scope(*place, variable, as_count(count, "a loop's length", least=0)))
     assert isinstance(scope, Scope)
     recording.scopes.append(scope)
+    after = []
     for is_second in (True,) if is_repeated else (False, True):
         if is_second:
             recording.repeated[scope] = 0
         yield Varying(variable)
         if recording.scopes[-1] is not scope:
             raise recording.scopes[-1].error(LEFT_EARLY)
+        after.append(python_variables())
     if recording.repeated.pop(scope) != len(scope.items):
         raise recording.changing_loop(scope)
+    if changed := [key[1] for key, value in after[0].items() if after[-1].get(key) != value]:
+        raise recording.changing_loop(scope, f"Python's variable {changed[0]} changes")
     recording.scopes.pop()
 
 

@@ -77,3 +77,19 @@ def test_what_cannot_be_done_is_an_error(flags, message):
     result = invoke(SAMPLES / "axpy.py", "-DN=100", *flags)
     assert (result.exit_code, list(Path().iterdir())) == (1, [])
     assert message in result.stderr
+
+
+def test_saved_graphs_replace_an_earlier_runs_but_never_the_input():
+    Path("ir").mkdir()
+    Path("ir/01-notes.txt").write_text("mine")
+    flags = SAMPLES / "axpy.py", "-DN=100", "--save-ir", "ir"
+    assert invoke(*flags, "--timing-only").exit_code == invoke(*flags, "-p", "tile").exit_code == 0
+    files = {path.name: path.read_bytes() for path in Path("ir").iterdir()}
+    assert {name.partition(".")[0] for name in files} == {"00-bind", "01-tile", "01-notes"}
+    assert "name another folder" in invoke("ir/01-tile.sdfgz", "--save-ir", "ir").stderr
+    assert files == {path.name: path.read_bytes() for path in Path("ir").iterdir()}
+
+
+def test_a_program_without_work_is_verified_after_each_step():
+    result = invoke(SAMPLES / "jacobi.py", "-DM=2", "-DN=2", "--verify-each")
+    assert (result.exit_code, result.stderr.count("canonicalize, keeps the results")) == (0, 1)

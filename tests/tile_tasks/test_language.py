@@ -274,3 +274,20 @@ def test_the_commands_take_such_a_file():
         code, printed = run(opt, ring, *flags)
         assert (code, "written as tile tasks" in printed) == (1, True)
     assert "refused: ring_tasks.py" in run(sweep, ring, "--vary", "mesh.x=2,4", "--timing-only", "--store", "kept")[1]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+def test_expressions_have_numpys_types(dtype):
+    def formulas(a, i):
+        return ~a // 2, (a - 3) > 100, -a, a * 100 // 3, np.square(a), (a > 0) + (a > 1), a + i * 100, a + i * 0.5
+
+    @tt.kernel
+    def each(A: getattr(dace, dtype)[64], B: dace.float32[2, 8, 64]):
+        i, a, b = tt.clusters(2), tt.reserve(64, A.dtype), tt.reserve((8, 64), B.dtype)
+        for _ in tt.loop(3):
+            pass
+        computed = (tt.compute(b[at], formula) for at, formula in enumerate(formulas(a, i)))
+        tt.load(a, A).then(*computed).then(tt.store(B[i], b))
+
+    a = np.arange(0, 256, 4).astype(dtype)
+    check(each, machine(), {"A": a}, {"B": np.array([formulas(a, i) for i in range(2)], np.float32)})

@@ -194,6 +194,26 @@ def load_of_another_type(i, a, b, x):
     tt.load(tt.reserve(16, np.float16), x[i])  # here
 
 
+@refused("variable count changes")
+def counter_that_the_first_two_iterations_hide(i, a, b, x):
+    count = 0
+    for k in tt.loop(4):  # here
+        tt.compute(a[k], count // 2)
+        count = count + 1
+
+
+@refused("variable total changes")
+def expression_that_grows(i, a, b, x):
+    total = a
+    for _ in tt.loop(4):  # here
+        total = total * 2
+
+
+@refused("300 out of bounds")
+def number_beyond_its_type(i, a, b, x):
+    tt.compute(a, b.astype(np.uint8) + 300)  # here
+
+
 @refused("AttributeError in the kernel")
 def python_fails(i, a, b, x):
     a.sum()  # here

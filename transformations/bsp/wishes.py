@@ -34,7 +34,7 @@ def dataflow_for(wish: Wish) -> Dataflow:
     file, _, name = wish.rpartition(":")
     if not file.endswith(".py"):
         hint = suggestion(wish, {*DATAFLOWS, *plugins("dataflows")})
-        raise ArgumentError(f"there is no dataflow {wish}; {hint}. Name your own as path.py:NAME")
+        raise ArgumentError(f"there is no dataflow {wish}, and your own would be path.py:NAME; {hint}")
     if not Path(file).is_file():
         raise ArgumentError(f"there is no file {file} to take the dataflow {name} from")
     names = _names_in(Path(file).absolute(), Path(file).read_bytes())

@@ -2,7 +2,6 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from dace import data
 from dace.properties import Property
 
 from softhier.arch import Machine
@@ -12,8 +11,7 @@ from softhier.ir.indices import ceil_quotient
 from softhier.ir.layout import Digit, Layout, Share
 from softhier.ir.overlap import Touch
 from softhier.ir.program import Program
-from softhier.ir.storage import HBM, aligned, argument_of, in_l1, stored_bytes, type_of
-from softhier.ir.values import is_complex
+from softhier.ir.storage import HBM, aligned, in_l1, is_interface, stored_bytes
 from softhier.transformations.memory.spreading import Spreading, can_be_cut
 from softhier.transformations.step import Step
 
@@ -44,7 +42,7 @@ class PlaceHbm(Step):
         for site in sites(program.body):
             for access in site.leaf.accesses if isinstance(site.leaf, Statement) else []:
                 touches[access.data].append(Touch(site, access))
-        arrays = {n: a for n, a in program.arrays.items() if not in_l1(a) and (n in touches or _is_placed(n, a))}
+        arrays = {n: a for n, a in program.arrays.items() if not in_l1(a) and (n in touches or is_interface(n, a))}
         # Only the DMA can follow a layout, so it must be known that nothing else will use the array.
         is_final = all(touch.site.leaf.unit == "dma" for name in arrays for touch in touches[name])  # type: ignore[union-attr]
         fastest = Spreading(program, touches).layouts(self.layout is None) if is_final else {}
@@ -69,11 +67,6 @@ class PlaceHbm(Step):
             if layout.block == layout.shape:
                 del location["layout"]
         return len(names)
-
-
-def _is_placed(name: str, array: data.Data) -> bool:
-    """Even if nothing uses it. A complex argument lies in HBM as its two parts."""
-    return bool(argument_of(name, array)) and not is_complex(type_of(array))
 
 
 def check_arguments_fit(machine: Machine, arrays: Mapping[str, tuple[Sequence[int], int]]) -> None:
