@@ -399,3 +399,17 @@ def test_a_wider_target_does_not_widen_the_arithmetic():
     u, sums, either = np.array([0, 5, 200], np.uint8), np.zeros(3, np.int32), np.zeros(3, np.float32)
     softhier.compile(wraps_on_its_way_to_a_wider_type)(u, sums, either)
     assert (sums.tolist(), either.tolist()) == ([0, 10, 144], [0, 1, 1])
+
+
+@dace.program
+def halving(x: dace.float32[24]):
+    x[:] = np.abs(x) + 1
+    while np.max(x) > 0.1:
+        x[:] = x * 0.5
+
+
+def test_a_loops_test_is_reported_on_its_own_line():
+    kernel = softhier.compile(halving)
+    kernel(np.ones(24, np.float32))
+    lines = {found.source for found in kernel.report.kernels if "max" in found.name or "decide" in found.name}
+    assert lines == {f"test_any_program.py:{halving.f.__code__.co_firstlineno + 3}"}

@@ -60,7 +60,10 @@ class _Builder:
 
     def reduced(self, name: str, combine: str, start: Any) -> str:
         state = self.visitor._add_state("reduce")
-        return reduce(self.visitor, self.sdfg, state, f"lambda x, y: {combine}", name, axis=self.axes, identity=start)
+        result = reduce(self.visitor, self.sdfg, state, f"lambda x, y: {combine}", name, axis=self.axes, identity=start)
+        for node in state.nodes():  # In a loop's test, it would seem to be on its operand's line.
+            node.debuginfo = self.visitor.current_lineinfo
+        return result
 
     def finished(self, name: str, keepdims: bool, code: str = "__x", dtype: str = "") -> str:
         shown = [None if at in self.axes else at for at in range(len(self.shape))] if keepdims else self.kept
