@@ -55,8 +55,9 @@ class Job:
     page: Path | None
 
     def _check_flags(self) -> None:
-        files = [path.resolve() for path in (self.program, self.inputs, self.trace, self.page) if path]
-        if len(set(files)) < len(files) or (self.outputs and self.outputs.resolve() in files[1 + bool(self.inputs) :]):
+        views = [path.resolve() for path in (self.trace, self.page) if path]
+        others = {path.resolve() for path in (self.program, self.inputs, self.outputs) if path}
+        if len(set(views) - others) < len(views):
             raise ArgumentError("--trace and --report each need a file of their own, which nothing else here names")
         if self.program.resolve() in map(Path.resolve, self.watching.earlier_files()):
             raise ArgumentError(f"--save-ir would replace {self.program} and the graphs beside it: name another folder")
