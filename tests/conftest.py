@@ -1,3 +1,5 @@
+import collections
+
 import dace
 import pytest
 
@@ -6,6 +8,16 @@ pytest.register_assert_rewrite("helpers")
 
 def pytest_addoption(parser):
     parser.addoption("--update-golden", action="store_true", help="write the files in tests/golden anew")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    earlier = collections.Counter()
+    for item in items:
+        if item.get_closest_marker("sampled"):
+            if earlier[item.function] % 8:
+                item.add_marker("thorough")
+            earlier[item.function] += 1
 
 
 @pytest.fixture(autouse=True)

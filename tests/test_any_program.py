@@ -267,6 +267,7 @@ def report_of(program, arch=None, **sizes):
     return kernel.report
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.name)
 def test_results_are_numpys(program):
     report_of(program)
@@ -276,6 +277,7 @@ def test_a_map_may_follow_slices_whose_length_changes():
     compile_and_run(triangle_then_map, N=20)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("program", [*CONTROL, complex_numbers], ids=lambda program: program.name)
 def test_every_step_leaves_a_graph_that_works(program):
     sdfg = after("", program, machine(mesh__x=2, mesh__y=1), **sizes_of(program))
@@ -287,6 +289,7 @@ def test_every_step_leaves_a_graph_that_works(program):
             run(program, simplified)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("program", [gather, histogram, collatz, ragged_rows, along_rows], ids=lambda found: found.name)
 def test_what_is_independent_uses_all_clusters(program):
     sizes = {name: size * 16 if name == "N" else size for name, size in sizes_of(program).items()}
@@ -355,11 +358,13 @@ def test_a_convolution_reaches_the_mmu_without_a_copy_in_hbm(side):
     assert (report.mmu_macs, report.hbm_write_bytes) == (3200 * side * side * 8, 3200 * 4)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed", range(24))
 def test_random_programs_on_random_machines(seed, tmp_path):
     random_programs.check(seed, tmp_path)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed", [10001, 10002, 10003, 10004, 10005, 10006, 10114, 10131, 10327, 10337, 10373, 10469])
 def test_random_layers_are_fused_and_match_numpy(seed, tmp_path):
     assert any(kernel.fused_with for kernel in random_programs.check(seed, tmp_path).kernels)

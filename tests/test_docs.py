@@ -17,6 +17,7 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "page",
     [
@@ -48,6 +49,7 @@ def test_the_readme_shows_the_real_output():
     assert printed.splitlines()[:-1] == blocks("README.md", "text")[0].splitlines()[:-1]
 
 
+@pytest.mark.thorough
 def test_the_new_machine_is_as_its_page_says():
     Path("edge.toml").write_text("\n".join(blocks("docs/new-machine.md", "toml")))
     Path("samples").symlink_to(ROOT / "samples")

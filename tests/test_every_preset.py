@@ -12,17 +12,20 @@ from softhier.arch import preset_names
 PRESETS = list(enumerate(preset_names()))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("first_seed", [100, 10200], ids=["program", "layer"])
 @pytest.mark.parametrize(("number", "preset"), PRESETS)
 def test_random_programs(number, preset, first_seed, tmp_path):
     random_programs.check(first_seed + number, tmp_path, preset)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("seed", "preset"), [*PRESETS, (5, "cube-8")])
 def test_random_stencils(seed, preset, tmp_path):
     random_stencils.check(seed, tmp_path, preset)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed", [*range(5), *range(10000, 10005)])
 def test_random_programs_with_buffers(seed, tmp_path):
     random_programs.check(seed, tmp_path, "cube-8")

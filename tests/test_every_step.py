@@ -35,6 +35,7 @@ CASES = {
 }
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", CASES)
 def test_every_step_leaves_a_graph_that_works(case):
     program, arch, dataflow, tile, sizes = CASES[case]
@@ -46,6 +47,7 @@ def test_every_step_leaves_a_graph_that_works(case):
     simulate(program, sdfg)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", CASES)
 def test_simplify_between_steps_changes_no_result(case):
     program, arch, dataflow, tile, sizes = CASES[case]

@@ -71,6 +71,7 @@ def test_the_reference_rounds_casts_as_ml_dtypes(name):
     np.testing.assert_array_equal(found["back"], x.astype(name).astype(np.float32))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", FORMATS)
 def test_arithmetic_is_rounded_after_each_operation(name):
     narrow = getattr(dace, name)
@@ -101,6 +102,7 @@ def widening_product(name):
     return product
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("arch", ["generic-4x4", "cube-8", "wafer-16x16"])
 @pytest.mark.parametrize("name", FORMATS[:3])
 def test_products_have_wide_sums(name, arch):
@@ -128,6 +130,7 @@ def test_narrow_inputs_that_are_only_widened_loosen_no_tolerance(name):
     assert relative_tolerance(sdfg_of(rounding(name, "float32")), sizes) >= ml_dtypes.finfo(name).eps
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", FORMATS[:3])
 def test_reductions_and_functions_match_the_original(name):
     narrow = getattr(dace, name)

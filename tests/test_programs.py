@@ -104,6 +104,7 @@ PRODUCTS = [
 ]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("program", PRODUCTS, ids=lambda program: program.name)
 def test_products_reach_the_mmu(program):
     assert compile_and_run(program, M=19, N=22, K=13).mmu_macs == 19 * 22 * 13
@@ -301,6 +302,7 @@ def sizes_of(program):
     return {name: SIZES[name] for name in size_names(original(program))}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("program", OTHERS, ids=lambda program: program.name)
 @pytest.mark.parametrize(
     "arch", [machine(), machine(mesh__x=3, mesh__y=2, l1__bytes=5200, noc__flow_control=False)], ids=["default", "tiny"]

@@ -31,6 +31,7 @@ def report(*arguments):
     return json.loads(result.stdout)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("sample", sorted(SAMPLES.glob("*.py")), ids=lambda path: path.stem)
 def test_each_sample_runs_without_flags_and_leaves_nothing_behind(sample):
     done = subprocess.run([COMMAND, sample], capture_output=True, text=True)
@@ -53,6 +54,7 @@ def test_timing_only_gives_the_same_counts():
     assert {key for key in full if full[key] != timed[key]} == {"verified", "max_error", "tolerance"}
 
 
+@pytest.mark.thorough
 def test_the_kept_graph_and_the_printed_pipeline_both_replay_the_run():
     first = report(*GEMM, "--dataflow", "cannon", "--tile", "3,4,5", "--set", "mesh.x=3", "-o", "kept")
     assert sorted(path.name for path in Path("kept").iterdir()) == ["gemm.c", "gemm.sdfgz"]

@@ -58,6 +58,7 @@ def test_each_point_is_mapped_anew_and_a_failure_is_a_row():
     assert imread("sweep.png").std() > 0
 
 
+@pytest.mark.thorough
 def test_only_the_same_content_is_answered_from_the_store(monkeypatch):
     Path("p.py").write_text(source := (SAMPLES / "axpy.py").read_text())
     Path("m.toml").write_text('extends = "generic-4x4"')
@@ -104,6 +105,7 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
+@pytest.mark.thorough
 def test_an_interrupted_sweep_resumes():
     command = [*TIMED, "--vary", "mesh.x=1,2,3,4,5,6", "-j1"]
     with subprocess.Popen([BIN / "softhier-sweep", *command], stderr=subprocess.DEVNULL) as process:
@@ -137,6 +139,7 @@ def cluster(tmp_path_factory):
             process.wait()
 
 
+@pytest.mark.thorough
 def test_dask_gives_the_local_results_although_a_worker_is_killed(cluster):
     client, workers = cluster
     Path("mine.py").write_text("from softhier.transformations.bsp.dataflows.direct import direct as plain\n")

@@ -37,6 +37,7 @@ def test_the_list_has_steps_with_options_and_dataflows():
     assert "  depth=" in invoke("--list").stdout
 
 
+@pytest.mark.thorough
 def test_every_saved_graph_resumes_to_the_same_c():
     first = invoke(*GEMM, "--timing-only", "--save-ir", "ir", "--print-ir-after-all", "--json", "-o", "whole")
     saved = sorted(Path("ir").glob("*.sdfgz"))
@@ -79,6 +80,7 @@ def test_what_cannot_be_done_is_an_error(flags, message):
     assert message in result.stderr
 
 
+@pytest.mark.thorough
 def test_saved_graphs_replace_an_earlier_runs_but_never_the_input():
     Path("ir").mkdir()
     Path("ir/01-notes.txt").write_text("mine")

@@ -18,6 +18,7 @@ def assert_compiles_clean(code):
     subprocess.run(["cc", *flags, "-c", "-x", "c", "-", "-o", "kernel.o"], input=code, text=True, check=True)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("program", "sizes", "share", "tile"),
     [(programs.matmul, "MNK", 750, ()), (programs.jacobi, "MNT", 125, (128, 128)), (programs.axpy, "N", 750, ())],

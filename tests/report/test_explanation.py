@@ -34,6 +34,7 @@ def test_a_step_that_declines_has_its_reason_at_its_kernel():
     assert "keep-sums" in json.loads(json.dumps(dataclasses.asdict(explanation)))["idle"]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("program", "arch", "sizes", "dataflows", "unsuited"),
     [

@@ -33,6 +33,7 @@ def _few_trials_in_any_time(monkeypatch):
     monkeypatch.setattr(finding, "_TRIALS_PER_SECOND", 5 / 3600)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", CASES)
 def test_any_mapping_of_the_space_is_followed_and_right(case):
     program, sizes = CASES[case]
@@ -48,7 +49,8 @@ def test_any_mapping_of_the_space_is_followed_and_right(case):
         assert case == "chain" or list(kernel.tile) == pin.tile
 
 
-@pytest.mark.parametrize(("objective", "case"), [("cycles", "stencil"), ("energy", "product"), ("edp", "chain")])
+@pytest.mark.sampled
+@pytest.mark.parametrize(("objective", "case"), [("energy", "product"), ("cycles", "stencil"), ("edp", "chain")])
 def test_the_winner_is_the_best_of_the_trials_and_its_pipeline_replays(objective, case):
     program, sizes = CASES[case]
     found = softhier.search(program, SMALL, sizes=sizes, objective=objective, budget=3600)
@@ -61,6 +63,7 @@ def test_the_winner_is_the_best_of_the_trials_and_its_pipeline_replays(objective
     assert Executable(replayed.sdfg, found.pipeline).run(None)[1] == found.report
 
 
+@pytest.mark.thorough
 def test_what_the_user_has_fixed_stays():
     program, sizes = CASES["product"]
     found = softhier.search(program, SMALL, sizes=sizes, dataflow="summa", tile=(16, 16, 8), budget=3600)
@@ -102,6 +105,7 @@ def test_bad_options_are_refused(options, message):
         softhier.search(programs.axpy, **{"sizes": {"N": 9}} | options)
 
 
+@pytest.mark.thorough
 def test_the_printed_flag_replays_in_another_process():
     sample = Path(__file__).parents[2] / "samples/gemm.py"
     command = [Path(sys.executable).with_name("softhier-opt"), sample, "-DM=70", "-DN=90", "-DK=200"]

@@ -165,6 +165,7 @@ def test_float16_rounds_as_numpy_does():
         np.testing.assert_equal(far, values.astype(np.float16).astype(np.float32))
 
 
+@pytest.mark.thorough
 def test_runs_that_start_together_on_an_empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SOFTHIER_CACHE", str(tmp_path / "a cache"))
     with ThreadPoolExecutor(3) as pool:

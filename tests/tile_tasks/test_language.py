@@ -115,6 +115,7 @@ def test_a_message_passes_along_a_chain(changes):
     check(running_sums, machine(**changes), {"X": random(6, 64)}, {"Y": random(6, 64).cumsum(axis=0)}, N=6)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("slots", [1, 2])
 def test_a_chain_in_a_loop_works_on_all_clusters_at_once(slots):
     def cycles(count):
@@ -218,6 +219,7 @@ def test_buffers_lie_in_the_memories_that_they_name():
     assert (report.vector_ops, report.memory_bytes["l0a"]) == (0, 2 * a.nbytes)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("arch", ["generic-4x4", "softhier-noc512", "cube-8"])
 def test_expressions_broadcast_reduce_and_take_scalars_and_indices(arch):
     @tt.kernel

@@ -37,6 +37,7 @@ def check_on_the_simulator(kernel, arch, case, arrays, seed):
     assert_matches(arrays[1:], expected)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed", [*range(12), 241])
 def test_they_do_what_their_text_says(seed):
     arch, case, arrays = drawn(seed)
@@ -47,6 +48,7 @@ def test_they_do_what_their_text_says(seed):
     check_on_the_simulator(sdfg, arch, case, arrays, seed)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed", range(100, 108))
 def test_with_edges_left_out_they_are_refused_or_still_right(seed):
     arch, case, arrays = drawn(seed)

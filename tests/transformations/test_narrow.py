@@ -48,6 +48,7 @@ def rounded(x, dtype, axis):
 CASES = [(name, "") for name in FORMATS] + [(name, "channel") for name in ("e4m3", "e5m2", "int8")]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("name", "scales"), CASES)
 def test_the_result_is_the_product_of_the_rounded_factors(name, scales):
     (A, B), kernel = factors(), softhier.compile(product, narrow=Narrow(format=name, scales=scales))
@@ -70,6 +71,7 @@ def test_the_report_has_the_cycles_saved():
     assert wide.report.narrowing is None
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("arch", ["generic-4x4", "cube-8", "wafer-16x16"])
 def test_only_the_chosen_operand_is_lowered(arch):
     A, B = factors()
@@ -77,6 +79,7 @@ def test_only_the_chosen_operand_is_lowered(arch):
     np.testing.assert_allclose(found, A @ rounded(B, "int8", 0), rtol=1e-4, atol=2e-4)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("options", ["format=int8 scales=channel", "format=e4m3 operands=hidden,down", "format=fp16"])
 def test_the_graph_works_on_the_cpu_and_on_the_chip(options):
     sdfg = after(f"narrow{{{options}}}", two_layers, **SIZES)
@@ -85,6 +88,7 @@ def test_the_graph_works_on_the_cpu_and_on_the_chip(options):
     softhier.verify(two_layers, softhier.compile(sdfg, "generic-4x4"))
 
 
+@pytest.mark.thorough
 def test_verification_is_no_looser_for_it():
     @dace.program
     def nearly(A: dace.float32[M, K], B: dace.float32[K, N]):

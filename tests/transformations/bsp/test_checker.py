@@ -81,6 +81,7 @@ def applied(description):
     return sdfg
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "description",
     [

@@ -38,6 +38,7 @@ TYPED = [
 ]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("dataflow", PRODUCTS)
 def test_any_dataflow_on_any_mesh_with_any_shape_and_type(dataflow, seed):
@@ -56,6 +57,7 @@ def test_any_dataflow_on_any_mesh_with_any_shape_and_type(dataflow, seed):
     assert (report.kernels[0].dataflow, report.mmu_macs) == (dataflow, m * n * k)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("dataflow", "program", "changes"),
     [
@@ -75,6 +77,7 @@ def test_the_graph_works_once_it_is_on_the_mesh_and_once_it_is_finished(dataflow
     simulate(program, sdfg)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dataflow", ["cannon", "summa", "systolic", "summa-systolic"])
 @pytest.mark.parametrize(("cols", "rows"), [(4, 4), (4, 2), (2, 3)])
 def test_one_round_reads_each_element_once_and_sends_it_to_all_that_need_it(dataflow, cols, rows):
@@ -140,6 +143,7 @@ def test_any_reduction_can_be_split():
 
 
 # On small meshes, split-k has no multicasts to print, and SUMMA's grid needs no folding.
+@pytest.mark.thorough
 @pytest.mark.parametrize(("dataflow", "small", "large"), [("summa", 16, 32), ("split-k", 16, 32), ("systolic", 4, 16)])
 def test_the_code_does_not_grow_with_the_mesh_or_the_problem(dataflow, small, large):
     def lines(side, size):

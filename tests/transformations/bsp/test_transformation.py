@@ -78,6 +78,7 @@ def test_other_dataflows_than_cannon(description):
     assert run(programs.matmul_map, applied(description)).stream_bytes > 0
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "tilings",
     [
@@ -170,6 +171,7 @@ def test_a_wrong_halo_exchange_gets_a_counter_example(changes, message):
     assert message in str(refusal.value)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed", range(6))
 def test_jacobi_of_any_size_on_any_mesh(seed):
     rng = random.Random(seed)

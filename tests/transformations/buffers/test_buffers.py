@@ -46,6 +46,7 @@ def test_a_result_becomes_the_next_left_operand_without_hbm():
     assert simulate(layers.mlp, sdfg).hbm_write_bytes == 1024 * 64 * 4
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("program", [programs.matmul, add_product])
 @pytest.mark.parametrize(("accumulator_bytes", "kept"), [(4096, 1), (512, None)])
 def test_sums_stay_in_the_accumulator_buffer_if_they_fit(program, accumulator_bytes, kept):

@@ -97,6 +97,7 @@ def regions(sdfg):
     return [block for block in nested(read_program(sdfg).body) if isinstance(block, Fused)]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dataflow", [None, "summa", "cannon", "systolic", "split-k", "weight-stationary", "direct"])
 def test_an_epilogue_suits_every_dataflow(dataflow):
     report = compile_and_run(scaled, "generic-4x4", dataflow, M=70, N=90, K=130)
@@ -104,6 +105,7 @@ def test_an_epilogue_suits_every_dataflow(dataflow):
     assert [kernel.fused_with for kernel in report.kernels] == [None, report.kernels[0].name]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("program", "size"), [(both_sides, 4), (two_results, 5)], ids=["both-sides", "two-results"])
 def test_only_the_results_of_a_product_are_written(program, size):
     assert compile_and_run(program, M=400, N=130, K=300).hbm_write_bytes == 400 * 130 * size
@@ -115,6 +117,7 @@ def test_an_epilogue_overwrites_a_factor_only_if_there_is_one_round():
     assert not any(kernel.fused_with for kernel in report.kernels)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("sizes", [(301, 77), (5, 40000), (1, 9)])
 @pytest.mark.parametrize("program", [layers.softmax, layers.layer_norm], ids=lambda program: program.name)
 def test_rows_are_read_and_written_once(program, sizes):
@@ -124,6 +127,7 @@ def test_rows_are_read_and_written_once(program, sizes):
     assert report.hbm_read_bytes <= (m + 16 * (program is layers.layer_norm)) * n * 4
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("sizes", [(512, 128, 1024), (301, 50, 333), (32, 64, 4096)])
 @pytest.mark.parametrize("program", [layers.mlp, layers.gated_mlp, layers.attention], ids=lambda program: program.name)
 def test_what_lies_between_two_products_is_never_written(program, sizes):
@@ -133,12 +137,14 @@ def test_what_lies_between_two_products_is_never_written(program, sizes):
     assert report.mmu_macs == m * n * k * (3 if program is layers.gated_mlp else 2)
 
 
+@pytest.mark.thorough
 def test_keys_and_values_are_read_once_and_multicast():
     sdfg = finished(layers.attention, M=512, N=1000, K=64)
     assert simulate(layers.attention, sdfg).hbm_read_bytes == (512 + 2 * 1000) * 64 * 4
     assert count(sdfg, Push) == 2
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     "changes",
     [
@@ -155,20 +161,24 @@ def test_a_chain_suits_other_machines(changes):
     assert report.hbm_write_bytes == 300 * 16 * 4
 
 
+@pytest.mark.thorough
 def test_heads_and_batches_share_the_mesh():
     report = compile_and_run(looped_heads, B=2, H=8, M=32, N=2100, K=16)
     assert (report.clusters_used, report.hbm_write_bytes) == (16, 16 * 32 * 16 * 4)
     assert report.hbm_read_bytes == 16 * (32 + 2 * 2100) * 16 * 4
 
 
+@pytest.mark.thorough
 def test_heads_may_be_slices_of_the_columns():
     assert compile_and_run(heads_side_by_side, H=4, M=100, N=250, K=24).hbm_write_bytes == 100 * 4 * 24 * 4
 
 
+@pytest.mark.thorough
 def test_float16_maxima_are_combined_in_the_network_and_handed_back():
     assert compile_and_run(layers.heads, H=1, M=32, N=3000, K=32).hbm_write_bytes == 32 * 32 * 2
 
 
+@pytest.mark.thorough
 def test_what_a_chain_needs_is_computed_before_it():
     assert compile_and_run(late_values, M=600, K=32).hbm_write_bytes <= 3 * 600 * 32 * 4
 
@@ -211,6 +221,7 @@ def test_a_mark_by_hand_keeps_its_buffer_to_itself():
     assert run(layers.gated_mlp, sdfg).mmu_macs == 3 * 512 * 256 * 32
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("program", "sizes"),
     [(layers.attention, {"M": 9, "N": 700, "K": 5}), (programs.layer, {"M": 20, "N": 33, "K": 9})],

@@ -71,6 +71,7 @@ def with_block(program, arch=None, **sizes):
     return softhier.compile(program, arch, sizes=sizes, pipeline=pipeline)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("program", [divided_last, divided_first, log_sum_exp], ids=lambda program: program.name)
 def test_hard_scores_give_what_whole_rows_give(program):
     kernel = with_block(program, M=ROWS, N=LENGTH, K=3)
@@ -83,6 +84,7 @@ def test_hard_scores_give_what_whole_rows_give(program):
             np.testing.assert_allclose(found.reshape(exact.shape), exact, 2e-6, 1e-6, err_msg=kind)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("arch", ["generic-4x4", "softhier-4x4"])
 def test_float16_sums_do_not_overflow_before_they_are_divided(arch):
     s, v = np.zeros((ROWS, 512), np.float16), np.full((512, 4), 1000, np.float16)
@@ -103,6 +105,7 @@ def test_it_is_chosen_for_long_rows_only():
         assert bool(RunningForm().apply_pass(after("", layers.attention, M=2048, N=length, K=64), {})) == is_chosen
 
 
+@pytest.mark.thorough
 def test_rows_beyond_all_of_l1_store_no_scores():
     report = compile_and_run(layers.attention, machine(mesh__x=2, mesh__y=1, l1__bytes=24000), M=256, N=7001, K=16)
     assert report.hbm_write_bytes == 256 * 16 * 4

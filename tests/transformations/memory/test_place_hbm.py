@@ -40,6 +40,7 @@ def test_a_layout_stores_each_block_once(seed):
     assert starts.max() + layout.pitch <= layout.length
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(("program", "third"), [(programs.matmul, "K"), (programs.jacobi, "T")])
 def test_transfers_follow_any_layout(program, third, seed):

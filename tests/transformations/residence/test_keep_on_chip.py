@@ -50,6 +50,7 @@ def test_a_product_goes_to_its_transposed_reader_by_streams():
     assert (report.hbm_read_bytes, report.hbm_write_bytes, report.barriers) == (2 * 512 * 256 * 4, 512 * 512 * 4, 0)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("changes", [{}, {"noc__flow_control": False}, {"mesh__x": 3, "mesh__y": 2}], ids=str)
 @pytest.mark.parametrize("dataflow", ["summa", "cannon", "direct"])
 def test_an_argument_is_stored_only_in_the_last_iteration(dataflow, changes):

@@ -74,6 +74,7 @@ def sent_per_step(program, *choices, **sizes):
     return (long - short) // (2 * 4)
 
 
+@pytest.mark.thorough
 def test_corners_travel_only_when_they_are_read():
     assert sent_per_step(programs.jacobi, FOUR, "halo", (8, 8), M=18, N=18) == 2 * 8 * 8
     assert sent_per_step(diagonal, FOUR, "halo", (8, 8), M=18, N=18) == 4 * 7 + 1
@@ -89,6 +90,7 @@ def test_a_halo_that_is_still_fresh_is_not_sent_again():
     assert sent_per_step(read_twice, FOUR, "halo", (4, 6), M=9, N=12) == 2 * 6
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("program", [torus, rolled])
 @pytest.mark.parametrize("arch", [machine(), machine(mesh__x=1, mesh__y=1), machine(l1__bytes=6000)])
 def test_reads_wrap_around(program, arch):
@@ -110,6 +112,7 @@ def in_depth(depth, program=programs.jacobi, dataflow=None):
     return simulate(program, sdfg)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dataflow", ["halo", "overlapped"])
 def test_deeper_blocks_in_time_write_hbm_less_often(dataflow):
     for depth in (1, 4):
@@ -128,6 +131,7 @@ def test_an_update_that_only_looks_like_a_stencil_keeps_its_order():
     assert all(kernel.dataflow != "halo" for kernel in compile_and_run(gauss_seidel, M=7, N=9, T=2).kernels)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("program", "arch"), [(torus, FOUR), (diagonal, machine(mesh__x=2, mesh__y=1, l1__bytes=6000))]
 )
@@ -138,6 +142,7 @@ def test_every_step_leaves_a_graph_that_works(program, arch):
             assert_works(program, sdfg)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("name", ["heat3d", "fdtd", "hdiff"])
 def test_the_samples_stay_in_l1(name):
     loaded = load_program(Path(__file__).parents[3] / "samples" / f"{name}.py", None)
@@ -147,6 +152,7 @@ def test_the_samples_stay_in_l1(name):
     assert str(kernel.report).count("halo on") == len(kernel.report.kernels)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed", range(16))
 def test_random_stencils_on_random_meshes(seed, tmp_path):
     random_stencils.check(seed, tmp_path)

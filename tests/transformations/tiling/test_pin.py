@@ -27,6 +27,7 @@ def test_the_stationary_factor_is_read_once():
     assert (read("left"), read("right")) == (4 * 40 * (70 + 7 * 90), 4 * 40 * (3 * 70 + 90))
 
 
+@pytest.mark.thorough
 def test_each_kernel_can_have_its_own():
     first, second = (
         found.name for found in run(layers.mlp, after("tile,bsp", layers.mlp, **SIZES)).kernels if found.unit == "mmu"

@@ -10,6 +10,7 @@ import programs
 from helpers import after, compile_and_run, machine
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("seed", range(10))
 def test_any_product_on_any_mesh(seed):
     rng = random.Random(seed)

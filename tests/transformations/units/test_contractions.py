@@ -15,6 +15,7 @@ def sizes_of(program):
     return {name: size for name, size in SIZES.items() if name in original(program).free_symbols}
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("l1_bytes", [393216, 7000])
 @pytest.mark.parametrize("program", MULTIPLY_ADDS, ids=lambda program: program.f.__name__)
 def test_a_contraction_reaches_the_mmu(program, l1_bytes):
@@ -22,6 +23,7 @@ def test_a_contraction_reaches_the_mmu(program, l1_bytes):
     assert report.mmu_macs == dace.symbolic.evaluate(MULTIPLY_ADDS[program], SIZES)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("has_engine", "unit"), [(True, "transposer"), (False, "vector")])
 def test_a_transposed_operand_is_turned_in_l1(has_engine, unit):
     program, arch = contractions.both_transposed, machine() if has_engine else machine(transposer=None)
