@@ -6,6 +6,8 @@ import statistics
 from dataclasses import dataclass
 from pathlib import Path
 
+from common import print_head, print_row
+
 from softhier import load_machine
 from softhier.sim import HbmArray, simulate
 
@@ -40,17 +42,14 @@ def recorded_runs() -> list[RecordedRun]:
 
 def main() -> None:
     runs = recorded_runs()
-    print("| Kernel | Sizes | Measured | Predicted | Error | SoftHier's own | Tuned |\n" + "| --- " * 7 + "|")
+    print_head("Kernel", "Sizes", "Measured", "Predicted", "Error", "SoftHier's own", "Tuned")
     for run in runs:
         words = re.findall(r"(?:-f|--dataflow) (\S+)", run.arguments) + [run.machine] * (run.machine != runs[0].machine)
         sizes = " x ".join(re.findall(r"[MNK]=(\d+)", run.arguments)) + "".join(
             re.findall(r"(?<=-D) T=\d+", run.arguments)
         )
-        measured, own, tuned = (
-            f"{int(cycles):,}" if cycles else "" for cycles in (run.cycles, run.softhier_own, run.tuned)
-        )
-        cells = [", ".join(words), sizes, measured, f"{run.predicted():,}", f"{run.error():+.1%}", own, tuned]
-        print(f"| {' | '.join(cells)} |")
+        measured, own, tuned = (int(cycles) if cycles else "" for cycles in (run.cycles, run.softhier_own, run.tuned))
+        print_row(", ".join(words), sizes, measured, run.predicted(), f"{run.error():+.1%}", own, tuned)
     errors = [abs(run.error()) for run in runs]
     print(f"\nMedian {statistics.median(errors):.1%}, worst {max(errors):.1%}")
 

@@ -29,7 +29,7 @@ SHAPES = {
 SMALL_SPACES = [
     ({"mesh.x": 4, "mesh.y": 4}, (256, 192, 320), Wishes(tile=(64, 48, 64))),
     ({"mesh.x": 2, "mesh.y": 2}, (32, 32, 24), Wishes("cannon")),
-    ({"mesh.x": 2, "mesh.y": 1}, (8, 16, 16), Wishes("summa")),
+    ({"mesh.x": 4, "mesh.y": 2}, (300, 200, 500), Wishes(tile=(50, 100, 64))),
 ]
 
 
