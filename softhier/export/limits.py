@@ -109,7 +109,8 @@ def _check_unit(program: Program, statement: Statement, lengths: list[int], real
     if statement.unit == "scalar" and (called := {part.name for part in operations} & _LIBRARY_FUNCTIONS):
         raise NotApplicableError(
             f"{min(called)} would need the C library, whose floating-point functions go wrong on GVSoC's cores. "
-            "Write it with exp, which the vector units have, in a statement of plain arithmetic, or pass its values in"
+            "The vector units have exp for float16 and float32, in statements of plain arithmetic: "
+            "use that, or pass the values in"
         )
     if statement.unit == "vector" and reduces_strips(statement):
         raise NotApplicableError(f"the GVSoC back end has no reduce. Use --arch {REAL}, which folds rows instead")
