@@ -10,6 +10,8 @@
 #define SH_ON_CONTROL_CORE 1
 #include "kernel.c"
 
+volatile uint32_t sh_gv_decision;
+
 void sh_gv_barrier(void) { flex_global_barrier(); }
 
 /* Each core takes part in the barriers, but the chip has only one timer. */

@@ -19,6 +19,8 @@ register uint32_t sh_gv_route __asm__("s10"), sh_gv_bursts __asm__("s9"); /* of 
 struct sh_gv_strip;
 #define SH_STRIP const struct sh_gv_strip *sh_gv_here
 
+extern volatile uint32_t sh_gv_decision; /* Each cluster has its own .bss. */
+
 void sh_gv_barrier(void);
 /* With their helpers and strip functions inlined, places and jobs never have to lie in memory. */
 __attribute__((flatten)) void sh_main(void);

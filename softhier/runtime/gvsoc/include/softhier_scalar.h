@@ -207,12 +207,25 @@ SH_INLINE sh_value sh_gv_cast(sh_type to, sh_type from, sh_value a)
     return sh_gv_narrowed(to, to == SH_F16 && from == SH_F64 ? sh_real(sh_gv_odd_float(a.real)) : a);
 }
 
+/* All cores must take the same path, but only the control core knows when the data is there. So it decides. */
+SH_INLINE sh_int sh_gv_agreed(sh_int own)
+{
+    if (SH_ON_CONTROL_CORE) {
+        sh_gv_decision = own;
+        sh_gv_settled(sh_gv_decision); /* It has arrived once it can be read. */
+    }
+    sh_gv_meet_cores();
+    sh_int decision = SH_ON_CONTROL_CORE ? own : (sh_int)sh_gv_settled(sh_gv_decision);
+    sh_gv_meet_cores();
+    return decision;
+}
+
 #define sh_load sh_gv_load
 #define sh_binary sh_gv_binary
 #define sh_cast sh_gv_cast
 #define sh_unary(op, type, a) sh_gv_unary(op, type, a)
-#define sh_test(condition) ((condition).integer != 0)
-#define sh_index(value, start, stop) ((sh_int)(value).integer)
+#define sh_test(condition) sh_gv_agreed((condition).integer != 0)
+#define sh_index(value, start, stop) sh_gv_agreed((value).integer)
 #define sh_select(condition, a, b) ((condition).integer ? (a) : (b))
 
 SH_INLINE sh_value sh_gv_unary(sh_op op, sh_type type, sh_value a) { return sh_gv_binary(op, type, a, a); }
