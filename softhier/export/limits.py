@@ -89,7 +89,7 @@ def estimated_code_bytes(code: str) -> int:
 def _check_unit(program: Program, statement: Statement, lengths: list[int], real: Machine) -> None:
     assert real.mmu is not None
     assert real.transposer is not None
-    dtype = program.type_of(statement.accesses[-1].data)
+    dtype = program.type_of(statement.accesses[-1].data) if statement.accesses else statement.value.dtype
     if statement.unit == "mmu" and not real.mmu.takes(dtype, statement.value.dtype):
         raise NotApplicableError(
             f"RedMulE cannot add products of {dtype} to {statement.value.dtype}. "

@@ -96,6 +96,13 @@ def test_an_operation_that_the_real_units_lack_is_refused(export, value, arch, w
     assert words in message
 
 
+def test_a_loop_whose_test_reads_no_array_is_exported(export):
+    lines = "left = 2.0", "while left > 0.7:", "    x[:] = x * 0.5", "    left *= 0.5"
+    Path("mine.py").write_text(f"{HEADER}def f(x: dace.float32[64]):\n" + "".join(f"    {line}\n" for line in lines))
+    assert export("f", file="mine.py").exit_code == 0
+    assert "sh_test" in Path("app/kernel.c").read_text()
+
+
 def test_too_much_code_is_refused(export, monkeypatch):
     monkeypatch.setattr("softhier.export.limits.CODE_BYTES", 2048)
     assert "program memory" in export("matmul_half", *GEMM).stderr
