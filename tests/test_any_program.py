@@ -418,3 +418,20 @@ def test_a_loops_test_is_reported_on_its_own_line():
     kernel(np.ones(24, np.float32))
     lines = {found.source for found in kernel.report.kernels if "max" in found.name or "decide" in found.name}
     assert lines == {f"test_any_program.py:{halving.f.__code__.co_firstlineno + 3}"}
+
+
+@dace.program
+def second_result_from_a_task(x: f64[N], steps: i32[N]):
+    halved = np.zeros(N)
+    for i in range(N):
+        left = steps[i]
+        while left > 1:
+            left = left // 2
+            halved[i] += 1
+    return np.real(x) + np.imag(x), halved
+
+
+def test_a_task_may_write_only_the_second_result_and_real_arrays_have_parts():
+    sdfg = after("to-tasks", second_result_from_a_task, N=20)
+    assert_works(second_result_from_a_task, sdfg)
+    run(second_result_from_a_task, sdfg)

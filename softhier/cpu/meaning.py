@@ -10,15 +10,19 @@ from dace.libraries.standard.nodes import Reduce
 from dace.sdfg import nodes
 
 from softhier.ir.ordering import missing_edges
+from softhier.ir.storage import PARTS
 from softhier.ir.target import UserOperation, find_target
 from softhier.ir.values import TYPES, USER_PREFIX, is_float, largest
 
 _HELPERS = """
 #include <cmath>
+#include <complex>
 #include <type_traits>
 template <class A, class B> constexpr bool are_integers = std::is_integral_v<A> && std::is_integral_v<B>;
 template <class A, class B> static inline auto numpy_min(A a, B b) { return a < b || a != a ? a : b; }
 template <class A, class B> static inline auto numpy_max(A a, B b) { return a > b || a != a ? a : b; }
+template <class A> static inline auto numpy_real(A a) { return std::real(a); }
+template <class A> static inline auto numpy_imag(A a) { return std::imag(a); }
 template <class A, class B> static inline auto numpy_divide(A a, B b)
 {
     if constexpr (are_integers<A, B>) return (double)a / (double)b;
@@ -47,6 +51,7 @@ template <class A, class B> static inline auto numpy_power(A a, B b)
 _OPERATORS = {ast.Pow: "numpy_power", ast.Div: "numpy_divide", ast.FloorDiv: "numpy_floor_divide", ast.Mod: "numpy_mod"}
 _FUNCTIONS = {
     **{"min": "numpy_min", "max": "numpy_max", "round": "nearbyint"},
+    **{part: f"numpy_{part}" for part in PARTS},
     **dict.fromkeys(("py_floor", "int_floor"), "numpy_floor_divide"),
     **dict.fromkeys(("PyMod", "Mod"), "numpy_mod"),
 }

@@ -164,9 +164,12 @@ class Writer:
         known = {name: self.sdfg.symbols[name] for name in self.variables} | {ROW.name: ROW.dtype, COL.name: COL.dtype}
         inner.symbols.update(known)
         type(self)(inner, in_task=True).write_blocks(inner, task.body)
-        outputs = dict.fromkeys(name for name in names if name in written)
-        node = state.add_nested_sdfg(inner, dict.fromkeys(names), outputs, {name: name for name in known})
-        memlets = {name: Memlet.from_array(name, self.sdfg.arrays[name]) for name in names}
+        # DaCe holds a nested SDFG to its rules for results too: it may not have the second without the first.
+        renamed = {name: f"__task{name}" for name in names if name.startswith("__return")}
+        inner.replace_dict(renamed)
+        memlets = {renamed.get(name, name): Memlet.from_array(name, self.sdfg.arrays[name]) for name in names}
+        outputs = dict.fromkeys(connector for connector, memlet in memlets.items() if memlet.data in written)
+        node = state.add_nested_sdfg(inner, dict.fromkeys(memlets), outputs, {name: name for name in known})
         self.connect(state, self.cluster_scope(state, task.grid), node, memlets)
 
     def write_leaf(self, state: dace.SDFGState, leaf: Leaf) -> None:

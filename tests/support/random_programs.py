@@ -340,6 +340,7 @@ def check(seed, folder, preset=None):
     for values, function in ((wanted, _as_numpy(drawn.source)), (found, kernel)):
         results = function(**values)
         values |= dict(enumerate([results] if isinstance(results, np.ndarray) else results or ()))
+    kernel.sdfg.validate()
     assert wanted.keys() == found.keys()
     for name, values in wanted.items():
         np.testing.assert_allclose(found[name], values, drawn.tolerance, drawn.tolerance, err_msg=str(name))
