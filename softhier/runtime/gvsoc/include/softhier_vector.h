@@ -36,12 +36,29 @@ SH_INLINE sh_place sh_gv_place(SH_STRIP, int number)
             __asm__ volatile(strided " v%0, (%1), %2" ::SH_GV_REGISTER(reg), "r"(sh_start), "r"((place).stride * sh_size)); \
     } while (0)
 
-#define sh_vfirst(operand) sh_load(sh_gv_place(sh_gv_here, operand))
+/* The compiler does not see the vector stores, so it must take each read for one of a new place. With a fence it would
+ * keep the whole job in memory. */
+SH_INLINE sh_value sh_gv_first(sh_place place)
+{
+    __asm__ volatile("" : "+r"(place.index));
+    return sh_load(place);
+}
+
+#define sh_vfirst(operand) sh_gv_first(sh_gv_place(sh_gv_here, operand))
 #define sh_vload(to, operand) SH_GV_ACCESS("vle", "vlse", to, sh_gv_place(sh_gv_here, operand), 1)
 /* A dense store writes whole words, and so past the end of a strip that does not fill its last. */
-#define sh_vstore(operand, from) \
+#define SH_GV_STORE(operand, from) \
     SH_GV_ACCESS("vse", "vsse", from, sh_gv_place(sh_gv_here, operand), \
                  sh_size == 4 || (sh_start | sh_gv_here->length * sh_size) % 4 == 0)
+
+/* The core runs ahead of a store, until the next access has to wait for it: here, the same store again. That matters
+ * for a running total, which the core itself reads in the next plane. */
+#define sh_vstore(operand, from) \
+    do { \
+        SH_GV_STORE(operand, from); \
+        if (!sh_gv_here->job->operands[operand].col_stride) \
+            SH_GV_STORE(operand, from); \
+    } while (0)
 
 #define SH_GV_IS_REAL(type) ((type) >= SH_F16)
 #define SH_GV_IS_UNSIGNED(type) ((type) == SH_U8 || (type) == SH_U16 || (type) == SH_U32)
