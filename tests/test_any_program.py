@@ -12,7 +12,7 @@ from softhier.arguments import Signature
 from softhier.ir.sizes import size_names
 from softhier.pipeline import default_pipeline
 
-from helpers import after, assert_works, compile_and_run, machine, original, run
+from helpers import after, assert_works, compile_and_run, finished, machine, original, run
 
 M, N = dace.symbol("M"), dace.symbol("N")
 f64, i32, c128 = dace.float64, dace.int32, dace.complex128
@@ -435,3 +435,13 @@ def test_a_task_may_write_only_the_second_result_and_real_arrays_have_parts():
     sdfg = after("to-tasks", second_result_from_a_task, N=20)
     assert_works(second_result_from_a_task, sdfg)
     run(second_result_from_a_task, sdfg)
+
+
+@dace.program
+def largest_of_each_start(x: dace.float32[N], y: dace.float32[N]):
+    for i in range(N):
+        y[i] = np.max(x[: i + 1])
+
+
+def test_a_task_with_an_infinite_constant_survives_saving():
+    assert_works(largest_of_each_start, finished(largest_of_each_start, "softhier-4x4", N=200))

@@ -15,7 +15,7 @@ import softhier
 from softhier.pipeline import default_pipeline
 from softhier.scripts import run_script
 
-from helpers import machine
+from helpers import machine, reloaded
 from random_layers import Layers
 from random_machines import drawn_machine
 
@@ -340,7 +340,7 @@ def check(seed, folder, preset=None):
     for values, function in ((wanted, _as_numpy(drawn.source)), (found, kernel)):
         results = function(**values)
         values |= dict(enumerate([results] if isinstance(results, np.ndarray) else results or ()))
-    kernel.sdfg.validate()
+    reloaded(kernel.sdfg).validate()
     assert wanted.keys() == found.keys()
     for name, values in wanted.items():
         np.testing.assert_allclose(found[name], values, drawn.tolerance, drawn.tolerance, err_msg=str(name))
