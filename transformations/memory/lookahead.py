@@ -10,6 +10,10 @@ from softhier.transformations.memory.nest import Nest, Unit, Use
 from softhier.transformations.memory.stages import natural_leads
 from softhier.transformations.tiling.unit_costs import job_cycles
 
+# Stages that stay together have no slack. On GVSoC, those that should have filled 92% of an iteration overran it by a
+# third, and those that should have filled 77% still gained.
+_MARGIN = 1.4
+
 
 def useful_lead(nest: Nest) -> int:
     """With an iteration for each stage on a tile's way, the second tile holds up the first on the links.
@@ -27,7 +31,7 @@ def useful_lead(nest: Nest) -> int:
             size = _bytes(nest, use) * share
             links[stage] = max(links[stage], size / machine.noc.link_bytes + machine.hbm_latency * share)
             hbm[stage] += size * clusters / machine.hbm_bytes_per_cycle * isinstance(use.site.leaf, Statement)
-    moving = [max(links[stage], hbm[stage]) for stage in links]
+    moving = [_MARGIN * max(links[stage], hbm[stage]) for stage in links]
     stages = [*moving, *(_work(nest, unit) for unit, lead in leads.items() if lead > 0)]
     lost = (nest.period(0) - 1) * (sum(stages) - max(*stages, _work(nest, nest.anchor)))
     return 1 if lost < (min(moving) if len(moving) > 1 else 0) else longest
