@@ -21,7 +21,7 @@ class RecordedRun:
 
     kernel: str
     machine: str
-    arguments: str  # of softhier-opt, for real/programs.py
+    arguments: str  # of softhier-opt, for real/programs.py unless they name a file
     cycles: str
     softhier_own: str
     tuned: str

@@ -44,14 +44,16 @@ void sh_main(void)
     static const sh_buffer return_l1 = {"return_l1", SH_F16, 2 * 4864, SH_L1, 4096};
     const sh_int row = sh_row();
     const sh_int col = sh_col();
+    const sh_int position = col / 2;
+    const sh_int position_2 = col % 2;
 
     for (sh_int t = -1; t < 4; t++) {
         if (t >= 0) {
             const sh_int slot = t % 2;
             sh_wait_dma();
             sh_wait_vector();
-            const sh_int rows = sh_min(19, 301 - 152 * (t / 2) - 19 * ((4 * row + col) / 2));
-            const sh_int cols = sh_max(0, sh_min(256, 515 - 512 * slot - 256 * (col % 2)));
+            const sh_int rows = sh_min(19, 301 - 152 * (t / 2) - 38 * row - 19 * position);
+            const sh_int cols = sh_max(0, sh_min(256, 515 - 512 * slot - 256 * position_2));
             sh_vector(compute_return, &(sh_vector_job){
                 .registers = 3, .widest = SH_F16,
                 .planes = 1, .rows = rows, .cols = cols,
@@ -62,26 +64,26 @@ void sh_main(void)
         }
         if (t < 3) {
             const sh_int slot = (t + 1) % 2;
-            const sh_int rows = sh_min(19, 301 - 152 * ((t + 1) / 2) - 19 * ((4 * row + col) / 2));
-            const sh_int cols = sh_max(0, sh_min(256, 515 - 512 * slot - 256 * (col % 2)));
+            const sh_int rows = sh_min(19, 301 - 152 * ((t + 1) / 2) - 38 * row - 19 * position);
+            const sh_int cols = sh_max(0, sh_min(256, 515 - 512 * slot - 256 * position_2));
             sh_copy(sh_tile(x_l1, 4864 * slot, cols),
-                    in_x(&x, 8 * ((t + 1) / 2) + (4 * row + col) / 2, 2 * slot + col % 2, 0, 256), rows, cols);
+                    in_x(&x, 8 * ((t + 1) / 2) + 2 * row + position, 2 * slot + position_2, 0, 256), rows, cols);
             sh_copy(sh_tile(y_l1, 4864 * slot, cols),
-                    in_y(&y, 8 * ((t + 1) / 2) + (4 * row + col) / 2, 2 * slot + col % 2, 0, 256), rows, cols);
+                    in_y(&y, 8 * ((t + 1) / 2) + 2 * row + position, 2 * slot + position_2, 0, 256), rows, cols);
         }
         if (t >= 1) {
-            const sh_int rows = sh_min(19, 301 - 152 * ((t - 1) / 2) - 19 * ((4 * row + col) / 2));
-            const sh_int cols = sh_max(0, sh_min(256, 515 - 512 * ((t + 1) % 2) - 256 * (col % 2)));
+            const sh_int rows = sh_min(19, 301 - 152 * ((t - 1) / 2) - 38 * row - 19 * position);
+            const sh_int cols = sh_max(0, sh_min(256, 515 - 512 * ((t + 1) % 2) - 256 * position_2));
             const sh_int slot = (t + 1) % 2;
-            sh_copy(in_result(&result, 8 * ((t - 1) / 2) + (4 * row + col) / 2, 2 * ((t + 1) % 2) + col % 2, 0, 256),
+            sh_copy(in_result(&result, 8 * ((t - 1) / 2) + 2 * row + position, 2 * ((t + 1) % 2) + position_2, 0, 256),
                     sh_tile(return_l1, 4864 * slot, cols), rows, cols);
         }
     }
     sh_wait_dma();
     sh_wait_vector();
-    const sh_int rows = sh_min(19, 149 - 19 * ((4 * row + col) / 2));
-    const sh_int cols = sh_max(0, 3 - 256 * (col % 2));
-    sh_copy(in_result(&result, (4 * row + col) / 2 + 8, col % 2 + 2, 0, 256), sh_tile(return_l1, 4864, cols), rows,
+    const sh_int rows = sh_min(19, 149 - 38 * row - 19 * position);
+    const sh_int cols = sh_max(0, 3 - 256 * position_2);
+    sh_copy(in_result(&result, 2 * row + position + 8, position_2 + 2, 0, 256), sh_tile(return_l1, 4864, cols), rows,
             cols);
     sh_wait_dma();
 }

@@ -31,6 +31,10 @@ void sh_main(void)
     static const sh_stream B_stream = {"B_stream", .id = 1, .has_credits = 1};
     const sh_int row = sh_row();
     const sh_int col = sh_col();
+    const sh_int peer_col = (col + 1) % 4;
+    const sh_int peer_row = (row + 1) % 4;
+    const sh_int position = (col + 3) % 4;
+    const sh_int position_2 = (row + 3) % 4;
 
     const sh_int length = sh_min(58, 229 - 58 * row);
     const sh_int length_2 = sh_min(67, 266 - 67 * col);
@@ -48,15 +52,13 @@ void sh_main(void)
             sh_matmul(sh_at(C_l1, 0), sh_at(A_l1, 4408 * slot), sh_at(B_l1, 5092 * slot), length, length_2, depth);
             if (t < 3) {
                 const sh_int slot_2 = (t + 1) % 2;
-                const sh_int peer_col = (col + 1) % 4;
                 const sh_int length_3 = sh_min(76, 302 - 76 * ((col + row + t + 1) % 4));
-                const sh_int peer_row = (row + 1) % 4;
                 sh_grant(&A_stream, row, peer_col);
                 sh_grant(&B_stream, peer_row, col);
                 const sh_int cols = length * depth;
-                sh_push(&A_stream, row, (col + 3) % 4, sh_at(A_l1, 4408 * slot_2), sh_at(A_l1, 4408 * slot), 1, cols);
+                sh_push(&A_stream, row, position, sh_at(A_l1, 4408 * slot_2), sh_at(A_l1, 4408 * slot), 1, cols);
                 const sh_int cols_2 = length_2 * depth;
-                sh_push(&B_stream, (row + 3) % 4, col, sh_at(B_l1, 5092 * slot_2), sh_at(B_l1, 5092 * slot), 1, cols_2);
+                sh_push(&B_stream, position_2, col, sh_at(B_l1, 5092 * slot_2), sh_at(B_l1, 5092 * slot), 1, cols_2);
                 const sh_int cols_3 = length * length_3;
                 sh_pop(&A_stream, sh_at(A_l1, 4408 * slot_2), 1, cols_3);
                 const sh_int cols_4 = length_2 * length_3;

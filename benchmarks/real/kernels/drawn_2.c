@@ -29,7 +29,7 @@ void sh_main(void)
     const sh_int length = sh_min(50, 198 - 50 * col);
     const sh_int length_2 = sh_min(56, 223 - 56 * row);
     sh_clear(sh_at(C_l1, 0), length * length_2);
-    for (sh_int t = -2; t < 2; t++) {
+    for (sh_int t = -1; t < 2; t++) {
         if (t >= 0) {
             sh_wait_stream(&A_stream);
             sh_wait_stream(&B_stream);
@@ -38,10 +38,17 @@ void sh_main(void)
             /* C[:] = A @ B */
             sh_matmul(sh_at(C_l1, 0), sh_at(A_l1, 6104 * t), sh_at(B_l1, 5450 * t), length_2, length, depth);
         }
-        if (t < 1 && t >= -1) {
+        if (t < 1) {
             const sh_int peer_col = (row + t + 1) % 4;
             const sh_int length_3 = sh_min(109, 108 - 109 * t);
             const sh_int peer_row = (3 * t + col + 5) % 4;
+            if (col == peer_col) {
+                sh_copy(sh_tile(A_l1, 6104 * t + 6104, length_3), sh_tile(A, 12152 * row + 109 * t + 109, 217),
+                        length_2, length_3);
+            }
+            if (row == peer_row) {
+                sh_copy(sh_tile(B_l1, 5450 * t + 5450, length), in_B(&B, t + 1, col, 0, 50), length_3, length);
+            }
             sh_wait_dma();
             if (col != peer_col) {
                 sh_grant(&A_stream, row, peer_col);
@@ -60,17 +67,6 @@ void sh_main(void)
             }
             if (row != peer_row) {
                 sh_pop(&B_stream, sh_at(B_l1, 5450 * t + 5450), 1, length * length_3);
-            }
-        }
-        if (t < 0) {
-            if (col == (row + t + 2) % 4) {
-                const sh_int cols = sh_min(109, -109 * t - 1);
-                sh_copy(sh_tile(A_l1, 6104 * t + 12208, cols), sh_tile(A, 12152 * row + 109 * t + 218, 217), length_2,
-                        cols);
-            }
-            if (row == (3 * t + col + 8) % 4) {
-                const sh_int rows = sh_min(109, -109 * t - 1);
-                sh_copy(sh_tile(B_l1, 5450 * t + 10900, length), in_B(&B, t + 2, col, 0, 50), rows, length);
             }
         }
     }

@@ -29,6 +29,7 @@ void sh_main(void)
     static const sh_buffer B_l1 = {"B_l1", SH_F16, 2 * 16384, SH_L1, 77824};
     const sh_int row = sh_row();
     const sh_int col = sh_col();
+    const sh_int position = (4 * row + col) / 4;
 
     const sh_int length = sh_min(128, 422 - 128 * col);
     sh_clear(sh_at(C_l1, 0), 96 * length);
@@ -43,7 +44,7 @@ void sh_main(void)
             sh_matmul(sh_at(C_l1, 0), sh_at(A_l1, 12288 * slot_2), sh_at(B_l1, 16384 * slot_2), 96, length, 128);
         }
         const sh_int cols = sh_min(128, 484 - 128 * t);
-        sh_copy(sh_tile(A_l1, 12288 * slot, cols), in_A(&A, (4 * row + col) / 4, t + 1, 0, 128), 96, cols);
+        sh_copy(sh_tile(A_l1, 12288 * slot, cols), in_A(&A, position, t + 1, 0, 128), 96, cols);
         sh_copy(sh_tile(B_l1, 16384 * slot, length), in_B(&B, t + 1, col, 0, 128), cols, length);
     }
     sh_wait_dma();
@@ -53,9 +54,9 @@ void sh_main(void)
     sh_wait_mmu();
     /* C[:] = A @ B */
     sh_matmul(sh_at(C_l1, 64 * length), sh_at(A_l1, 6400), sh_at(B_l1, 0), 32, length, 100);
-    sh_copy(in_C(&C, (4 * row + col) / 4, col, 0, 128), sh_tile(C_l1, 0, length), 64, length);
+    sh_copy(in_C(&C, position, col, 0, 128), sh_tile(C_l1, 0, length), 64, length);
     sh_wait_dma();
     sh_wait_mmu();
-    sh_copy(in_C(&C, (4 * row + col) / 4, col, 8192, 128), sh_tile(C_l1, 64 * length, length), 32, length);
+    sh_copy(in_C(&C, position, col, 8192, 128), sh_tile(C_l1, 64 * length, length), 32, length);
     sh_wait_dma();
 }

@@ -25,30 +25,30 @@ void sh_main(void)
     static const sh_stream A_stream = {"A_stream", .id = 1, .has_credits = 1};
     const sh_int row = sh_row();
     const sh_int col = sh_col();
+    const sh_int position = (col + 2) % 4;
 
-    const sh_int peer_row = (col + 2) % 4;
     const sh_int length = sh_min(61, 243 - 61 * col);
     const sh_int length_2 = sh_min(26, 101 - 26 * row);
-    if (row == peer_row) {
+    if (row == position) {
         sh_copy(sh_tile(B_l1, 0, length), in_B(&B, col, 0, 61), 129, length);
     }
     if (col == row) {
         sh_copy(sh_tile(A_l1, 0, 129), sh_tile(A, 3354 * row, 129), length_2, 129);
     }
-    if (row != peer_row) {
-        sh_grant(&B_stream, peer_row, col);
+    if (row != position) {
+        sh_grant(&B_stream, position, col);
     }
     if (col != row) {
         sh_grant(&A_stream, row, row);
     }
     sh_wait_dma();
-    if (row == peer_row) {
+    if (row == position) {
         sh_push_to_group(&B_stream, (sh_group){0, -1}, sh_at(B_l1, 0), 129 * length);
     }
     if (col == row) {
         sh_push_to_group(&A_stream, (sh_group){-1, 0}, sh_at(A_l1, 0), 129 * length_2);
     }
-    if (row != peer_row) {
+    if (row != position) {
         sh_pop(&B_stream, sh_at(B_l1, 0), 1, 129 * length);
     }
     if (col != row) {

@@ -31,6 +31,11 @@ void sh_main(void)
     static const sh_stream B_stream = {"B_stream", .id = 1, .has_credits = 1};
     const sh_int row = sh_row();
     const sh_int col = sh_col();
+    const sh_int peer_col = (col + 1) % 4;
+    const sh_int peer_row = (row + 1) % 4;
+    const sh_int position = (col + 3) % 4;
+    const sh_int position_2 = (row + 3) % 4;
+    const sh_int position_3 = (col + row + 3) % 4;
 
     const sh_int length = sh_min(75, 298 - 75 * col);
     const sh_int length_2 = sh_min(90, 359 - 90 * row);
@@ -40,9 +45,7 @@ void sh_main(void)
         if (t >= 0) {
             const sh_int slot = t % 2;
             const sh_int slot_2 = (t + 1) % 2;
-            const sh_int peer_col = (col + 1) % 4;
             const sh_int length_3 = sh_min(72, 287 - 72 * ((col + row + t + 1) % 4));
-            const sh_int peer_row = (row + 1) % 4;
             const sh_int length_4 = sh_min(72, 287 - 72 * ((col + row + t) % 4));
             sh_wait_dma();
             sh_wait_stream(&A_stream);
@@ -53,9 +56,9 @@ void sh_main(void)
             sh_grant(&A_stream, row, peer_col);
             sh_grant(&B_stream, peer_row, col);
             const sh_int cols = length_4 * length_2;
-            sh_push(&A_stream, row, (col + 3) % 4, sh_at(A_l1, 6480 * slot_2), sh_at(A_l1, 6480 * slot), 1, cols);
+            sh_push(&A_stream, row, position, sh_at(A_l1, 6480 * slot_2), sh_at(A_l1, 6480 * slot), 1, cols);
             const sh_int cols_2 = length_4 * length;
-            sh_push(&B_stream, (row + 3) % 4, col, sh_at(B_l1, 5400 * slot_2), sh_at(B_l1, 5400 * slot), 1, cols_2);
+            sh_push(&B_stream, position_2, col, sh_at(B_l1, 5400 * slot_2), sh_at(B_l1, 5400 * slot), 1, cols_2);
             const sh_int cols_3 = length_3 * length_2;
             sh_pop(&A_stream, sh_at(A_l1, 6480 * slot_2), 1, cols_3);
             const sh_int cols_4 = length_3 * length;
@@ -75,7 +78,7 @@ void sh_main(void)
     sh_wait_stream(&A_stream);
     sh_wait_stream(&B_stream);
     sh_wait_mmu();
-    const sh_int depth = sh_min(72, 287 - 72 * ((col + row + 3) % 4));
+    const sh_int depth = sh_min(72, 287 - 72 * position_3);
     /* C[:] = A @ B */
     sh_matmul(sh_at(C_l1, 0), sh_at(A_l1, 6480), sh_at(B_l1, 5400), 64, length, depth);
     sh_wait_mmu();

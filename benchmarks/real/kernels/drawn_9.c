@@ -34,7 +34,7 @@ void sh_main(void)
 
     const sh_int length = sh_min(68, 269 - 68 * row);
     sh_clear(sh_at(C_l1, 0), 66 * length);
-    for (sh_int t = -2; t < 2; t++) {
+    for (sh_int t = -1; t < 2; t++) {
         if (t >= 0) {
             sh_wait_stream(&A_stream);
             sh_wait_stream(&B_stream);
@@ -42,9 +42,15 @@ void sh_main(void)
             /* C[:] = A @ B */
             sh_matmul(sh_at(C_l1, 0), sh_at(A_l1, 7480 * t), sh_at(B_l1, 7260 * t), length, 66, 110);
         }
-        if (t < 1 && t >= -1) {
+        if (t < 1) {
             const sh_int peer_col = (row + t + 1) % 4;
             const sh_int peer_row = (3 * t + col + 5) % 4;
+            if (col == peer_col) {
+                sh_copy(sh_tile(A_l1, 7480 * t + 7480, 110), in_A(&A, row, t + 1, 0, 110), length, 110);
+            }
+            if (row == peer_row) {
+                sh_copy(sh_tile(B_l1, 7260 * t + 7260, 66), in_B(&B, t + 1, col, 0, 66), 110, 66);
+            }
             sh_wait_dma();
             if (col != peer_col) {
                 sh_grant(&A_stream, row, peer_col);
@@ -63,14 +69,6 @@ void sh_main(void)
             }
             if (row != peer_row) {
                 sh_pop(&B_stream, sh_at(B_l1, 7260 * t + 7260), 1, 7260);
-            }
-        }
-        if (t < 0) {
-            if (col == (row + t + 2) % 4) {
-                sh_copy(sh_tile(A_l1, 7480 * t + 14960, 110), in_A(&A, row, t + 2, 0, 110), length, 110);
-            }
-            if (row == (3 * t + col + 8) % 4) {
-                sh_copy(sh_tile(B_l1, 7260 * t + 14520, 66), in_B(&B, t + 2, col, 0, 66), 110, 66);
             }
         }
     }

@@ -53,13 +53,13 @@ void sh_main(void)
         if (row == peer_row) {
             sh_copy(sh_tile(B_l1, 32768 * slot, 256), in_B(&B, (t + 1) % 8, col, 0, 256), 128, 256);
         }
+        sh_wait_dma();
         if (col != peer_col) {
             sh_grant(&A_stream, row, peer_col);
         }
         if (row != peer_row) {
             sh_grant(&B_stream, peer_row, col);
         }
-        sh_wait_dma();
         if (col == peer_col) {
             sh_push_to_group(&A_stream, (sh_group){-1, 0}, sh_at(A_l1, 16384 * slot), 16384);
         }

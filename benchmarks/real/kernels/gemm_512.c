@@ -24,8 +24,8 @@ void sh_main(void)
     static const sh_buffer A = {"A", SH_F16, 262144, SH_SPREAD, 0};
     static const sh_buffer B = {"B", SH_F16, 262144, SH_SPREAD, 0};
     static const sh_buffer C = {"C", SH_F16, 131072, SH_SPREAD, 524288};
-    static const sh_buffer A_l1 = {"A_l1", SH_F16, 3 * 16384, SH_L1, 36864};
-    static const sh_buffer B_l1 = {"B_l1", SH_F16, 3 * 16384, SH_L1, 135168};
+    static const sh_buffer A_l1 = {"A_l1", SH_F16, 2 * 16384, SH_L1, 36864};
+    static const sh_buffer B_l1 = {"B_l1", SH_F16, 2 * 16384, SH_L1, 102400};
     static const sh_buffer C_l1 = {"C_l1", SH_F16, 16384, SH_L1, 4096};
     static const sh_stream A_stream = {"A_stream", .id = 0, .has_credits = 1};
     static const sh_stream B_stream = {"B_stream", .id = 1, .has_credits = 1};
@@ -33,56 +33,52 @@ void sh_main(void)
     const sh_int col = sh_col();
 
     sh_clear(sh_at(C_l1, 0), 16384);
-    for (sh_int t = -2; t < 3; t++) {
+    for (sh_int t = -1; t < 3; t++) {
+        const sh_int slot = (t + 1) % 2;
+        const sh_int peer_col = (row + t + 1) % 4;
+        const sh_int peer_row = (3 * t + col + 5) % 4;
         if (t >= 0) {
+            const sh_int slot_2 = t % 2;
             sh_wait_stream(&A_stream);
             sh_wait_stream(&B_stream);
             sh_wait_mmu();
             /* C[:] = A @ B */
-            sh_matmul(sh_at(C_l1, 0), sh_at(A_l1, 16384 * t), sh_at(B_l1, 16384 * t), 128, 128, 128);
+            sh_matmul(sh_at(C_l1, 0), sh_at(A_l1, 16384 * slot_2), sh_at(B_l1, 16384 * slot_2), 128, 128, 128);
         }
-        if (t >= -1) {
-            const sh_int slot = sh_mod(t + 1, 3);
-            const sh_int peer_col = (row + t + 1) % 4;
-            const sh_int peer_row = (3 * t + col + 5) % 4;
-            sh_wait_dma();
-            if (col != peer_col) {
-                sh_grant(&A_stream, row, peer_col);
-            }
-            if (row != peer_row) {
-                sh_grant(&B_stream, peer_row, col);
-            }
-            if (col == peer_col) {
-                sh_push_to_group(&A_stream, (sh_group){-1, 0}, sh_at(A_l1, 16384 * slot), 16384);
-            }
-            if (row == peer_row) {
-                sh_push_to_group(&B_stream, (sh_group){0, -1}, sh_at(B_l1, 16384 * slot), 16384);
-            }
-            if (col != peer_col) {
-                sh_pop(&A_stream, sh_at(A_l1, 16384 * slot), 1, 16384);
-            }
-            if (row != peer_row) {
-                sh_pop(&B_stream, sh_at(B_l1, 16384 * slot), 1, 16384);
-            }
+        if (col == peer_col) {
+            sh_copy(sh_tile(A_l1, 16384 * slot, 128), in_A(&A, row, t + 1, 0, 128), 128, 128);
         }
-        if (t < 2) {
-            const sh_int slot = sh_mod(t + 2, 3);
-            if (col == (row + t + 2) % 4) {
-                sh_copy(sh_tile(A_l1, 16384 * slot, 128), in_A(&A, row, t + 2, 0, 128), 128, 128);
-            }
-            if (row == (3 * t + col + 8) % 4) {
-                sh_copy(sh_tile(B_l1, 16384 * slot, 128), in_B(&B, t + 2, col, 0, 128), 128, 128);
-            }
+        if (row == peer_row) {
+            sh_copy(sh_tile(B_l1, 16384 * slot, 128), in_B(&B, t + 1, col, 0, 128), 128, 128);
+        }
+        sh_wait_dma();
+        if (col != peer_col) {
+            sh_grant(&A_stream, row, peer_col);
+        }
+        if (row != peer_row) {
+            sh_grant(&B_stream, peer_row, col);
+        }
+        if (col == peer_col) {
+            sh_push_to_group(&A_stream, (sh_group){-1, 0}, sh_at(A_l1, 16384 * slot), 16384);
+        }
+        if (row == peer_row) {
+            sh_push_to_group(&B_stream, (sh_group){0, -1}, sh_at(B_l1, 16384 * slot), 16384);
+        }
+        if (col != peer_col) {
+            sh_pop(&A_stream, sh_at(A_l1, 16384 * slot), 1, 16384);
+        }
+        if (row != peer_row) {
+            sh_pop(&B_stream, sh_at(B_l1, 16384 * slot), 1, 16384);
         }
     }
     sh_wait_stream(&A_stream);
     sh_wait_stream(&B_stream);
     sh_wait_mmu();
     /* C[:] = A @ B */
-    sh_matmul(sh_at(C_l1, 0), sh_at(A_l1, 0), sh_at(B_l1, 0), 64, 128, 128);
+    sh_matmul(sh_at(C_l1, 0), sh_at(A_l1, 16384), sh_at(B_l1, 16384), 64, 128, 128);
     sh_wait_mmu();
     /* C[:] = A @ B */
-    sh_matmul(sh_at(C_l1, 8192), sh_at(A_l1, 8192), sh_at(B_l1, 0), 64, 128, 128);
+    sh_matmul(sh_at(C_l1, 8192), sh_at(A_l1, 24576), sh_at(B_l1, 16384), 64, 128, 128);
     sh_copy(in_C(&C, row, col, 0, 128), sh_tile(C_l1, 0, 128), 64, 128);
     sh_wait_dma();
     sh_wait_mmu();

@@ -31,9 +31,11 @@ void sh_main(void)
     static const sh_stream B_stream = {"B_stream", .id = 1, .has_credits = 1};
     const sh_int row = sh_row();
     const sh_int col = sh_col();
+    const sh_int position = col % 2;
+    const sh_int position_2 = col / 2;
 
     sh_clear(sh_at(C_l1, 0), 2375);
-    for (sh_int t = -2; t < 2; t++) {
+    for (sh_int t = -1; t < 2; t++) {
         if (t >= 0) {
             sh_wait_stream(&A_stream);
             sh_wait_stream(&B_stream);
@@ -41,41 +43,39 @@ void sh_main(void)
             /* C[:] = A @ B */
             sh_matmul(sh_at(C_l1, 0), sh_at(A_l1, 3125 * t), sh_at(B_l1, 11875 * t), 25, 95, 125);
         }
-        if (t < 1 && t >= -1) {
-            const sh_int peer_row = (2 * ((4 * row + col) / 2) + ((4 * row + col) / 2 + t + 1) % 2) / 4;
-            const sh_int peer_col = (2 * ((4 * row + col) / 2) + ((4 * row + col) / 2 + t + 1) % 2) % 4;
-            const sh_int peer_row_2 = (2 * ((7 * t + col % 2 + 11) % 8) + col % 2) / 4;
-            const sh_int peer_col_2 = (3 * (col % 2) + 2 * t + 2) % 4;
+        if (t < 1) {
+            const sh_int peer_row = (4 * row + 2 * position_2 + (position_2 + t + 1) % 2) / 4;
+            const sh_int peer_col = 2 * position_2 + (position_2 + t + 1) % 2;
+            const sh_int peer_row_2 = (2 * ((7 * t + position + 11) % 8) + position) / 4;
+            const sh_int peer_col_2 = (3 * position + 2 * t + 2) % 4;
+            if (position == (position_2 + t + 1) % 2) {
+                sh_copy(sh_tile(A_l1, 3125 * t + 3125, 125), in_A(&A, 2 * row + position_2, t + 1, 0, 125), 25, 125);
+            }
+            if (2 * row + position_2 == (7 * t + position + 11) % 8) {
+                sh_copy(sh_tile(B_l1, 11875 * t + 11875, 95), in_B(&B, t + 1, position, 0, 95), 125, 95);
+            }
             sh_wait_dma();
-            if (col % 2 != ((4 * row + col) / 2 + t + 1) % 2) {
+            if (position != (position_2 + t + 1) % 2) {
                 sh_grant(&A_stream, peer_row, peer_col);
             }
-            if ((4 * row + col) / 2 != (7 * t + col % 2 + 11) % 8) {
+            if (2 * row + position_2 != (7 * t + position + 11) % 8) {
                 sh_grant(&B_stream, peer_row_2, peer_col_2);
             }
-            if (col % 2 == ((4 * row + col) / 2 + t + 1) % 2) {
+            if (position == (position_2 + t + 1) % 2) {
                 sh_push_to_group(&A_stream, (sh_group){-1, -2}, sh_at(A_l1, 3125 * t + 3125), 3125);
             }
-            if ((4 * row + col) / 2 == (7 * t + col % 2 + 11) % 8) {
+            if (2 * row + position_2 == (7 * t + position + 11) % 8) {
                 sh_push_to_group(&B_stream, (sh_group){0, -3}, sh_at(B_l1, 11875 * t + 11875), 11875);
             }
-            if (col % 2 != ((4 * row + col) / 2 + t + 1) % 2) {
+            if (position != (position_2 + t + 1) % 2) {
                 sh_pop(&A_stream, sh_at(A_l1, 3125 * t + 3125), 1, 3125);
             }
-            if ((4 * row + col) / 2 != (7 * t + col % 2 + 11) % 8) {
+            if (2 * row + position_2 != (7 * t + position + 11) % 8) {
                 sh_pop(&B_stream, sh_at(B_l1, 11875 * t + 11875), 1, 11875);
-            }
-        }
-        if (t < 0) {
-            if (col % 2 == ((4 * row + col) / 2 + t + 2) % 2) {
-                sh_copy(sh_tile(A_l1, 3125 * t + 6250, 125), in_A(&A, (4 * row + col) / 2, t + 2, 0, 125), 25, 125);
-            }
-            if ((4 * row + col) / 2 == (7 * t + col % 2 + 18) % 8) {
-                sh_copy(sh_tile(B_l1, 11875 * t + 23750, 95), in_B(&B, t + 2, col % 2, 0, 95), 125, 95);
             }
         }
     }
     sh_wait_mmu();
-    sh_copy(in_C(&C, (4 * row + col) / 2, col % 2, 0, 95), sh_tile(C_l1, 0, 95), 25, 95);
+    sh_copy(in_C(&C, 2 * row + position_2, position, 0, 95), sh_tile(C_l1, 0, 95), 25, 95);
     sh_wait_dma();
 }

@@ -5,14 +5,14 @@
 static void compute_V(SH_STRIP)
 {
     enum { U_l1_0_1, U_l1_2_1, U_l1_1_0, U_l1_1_2, V_l1 };
-    enum { v0, v1, sh_registers };
+    enum { v0, v1, v2, v3, sh_registers };
     sh_vload(v0, U_l1_0_1);
     sh_vload(v1, U_l1_2_1);
     sh_vbinary(SH_ADD, SH_F32, v0, v0, v1);
-    sh_vload(v1, U_l1_1_0);
-    sh_vbinary(SH_ADD, SH_F32, v0, v0, v1);
-    sh_vload(v1, U_l1_1_2);
-    sh_vbinary(SH_ADD, SH_F32, v0, v0, v1);
+    sh_vload(v2, U_l1_1_0);
+    sh_vbinary(SH_ADD, SH_F32, v0, v0, v2);
+    sh_vload(v3, U_l1_1_2);
+    sh_vbinary(SH_ADD, SH_F32, v0, v0, v3);
     sh_vscalar(SH_MUL, SH_F32, v0, v0, sh_real(0.25));
     sh_vstore(V_l1, v0);
 }
@@ -21,146 +21,183 @@ static void compute_V(SH_STRIP)
 static void compute_U(SH_STRIP)
 {
     enum { V_l1_0_1, V_l1_2_1, V_l1_1_0, V_l1_1_2, U_l1 };
-    enum { v0, v1, sh_registers };
+    enum { v0, v1, v2, v3, sh_registers };
     sh_vload(v0, V_l1_0_1);
     sh_vload(v1, V_l1_2_1);
     sh_vbinary(SH_ADD, SH_F32, v0, v0, v1);
-    sh_vload(v1, V_l1_1_0);
-    sh_vbinary(SH_ADD, SH_F32, v0, v0, v1);
-    sh_vload(v1, V_l1_1_2);
-    sh_vbinary(SH_ADD, SH_F32, v0, v0, v1);
+    sh_vload(v2, V_l1_1_0);
+    sh_vbinary(SH_ADD, SH_F32, v0, v0, v2);
+    sh_vload(v3, V_l1_1_2);
+    sh_vbinary(SH_ADD, SH_F32, v0, v0, v3);
     sh_vscalar(SH_MUL, SH_F32, v0, v0, sh_real(0.25));
     sh_vstore(U_l1, v0);
 }
 
+/* U lies in blocks of 25x77 behind 2 controllers. This is element `index` of one of them. */
+static sh_place in_U(const sh_buffer *buffer, sh_int block_0, sh_int block_1, sh_int index, sh_int stride)
+{
+    return (sh_place){buffer, 11616 * (block_0 / 4) + 5808 * (block_0 % 2) + 1936 * block_1 + index, stride, (block_0 / 2) % 2};
+}
+
+/* V lies in blocks of 25x77 behind 2 controllers. This is element `index` of one of them. */
+static sh_place in_V(const sh_buffer *buffer, sh_int block_0, sh_int block_1, sh_int index, sh_int stride)
+{
+    return (sh_place){buffer, 11616 * (block_0 / 4) + 5808 * (block_0 % 2) + 1936 * block_1 + index, stride, (block_0 / 2) % 2};
+}
+
 void sh_main(void)
 {
-    static const sh_buffer U = {"U", SH_F32, 201 * 155, SH_HBM(0), 0};
-    static const sh_buffer V = {"V", SH_F32, 201 * 155, SH_HBM(1), 0};
-    static const sh_buffer U_l1 = {"U_l1", SH_F32, 52 * 41, SH_L1, 4096};
-    static const sh_buffer V_l1 = {"V_l1", SH_F32, 52 * 41, SH_L1, 12672};
-    static const sh_stream V_south = {"V_south", .id = 0, .has_credits = 1};
-    static const sh_stream V_west = {"V_west", .id = 1, .has_credits = 1};
-    static const sh_stream V_east = {"V_east", .id = 2, .has_credits = 1};
-    static const sh_stream V_north = {"V_north", .id = 3, .has_credits = 1};
-    static const sh_stream U_south = {"U_south", .id = 4, .has_credits = 1};
-    static const sh_stream U_west = {"U_west", .id = 5, .has_credits = 1};
-    static const sh_stream U_east = {"U_east", .id = 6, .has_credits = 1};
-    static const sh_stream U_north = {"U_north", .id = 7, .has_credits = 1};
+    static const sh_buffer U = {"U", SH_F32, 34848, SH_SPREAD, 0};
+    static const sh_buffer V = {"V", SH_F32, 34848, SH_SPREAD, 139392};
+    static const sh_buffer U_l1 = {"U_l1", SH_F32, 27 * 79, SH_L1, 4096};
+    static const sh_buffer V_l1 = {"V_l1", SH_F32, 27 * 79, SH_L1, 12672};
+    static const sh_stream U_south = {"U_south", .id = 0, .has_credits = 1};
+    static const sh_stream U_west = {"U_west", .id = 1, .has_credits = 1};
+    static const sh_stream U_east = {"U_east", .id = 2, .has_credits = 1};
+    static const sh_stream U_north = {"U_north", .id = 3, .has_credits = 1};
+    static const sh_stream V_south = {"V_south", .id = 4, .has_credits = 1};
+    static const sh_stream V_west = {"V_west", .id = 5, .has_credits = 1};
+    static const sh_stream V_east = {"V_east", .id = 6, .has_credits = 1};
+    static const sh_stream V_north = {"V_north", .id = 7, .has_credits = 1};
     const sh_int row = sh_row();
     const sh_int col = sh_col();
+    const sh_int position = col / 2;
+    const sh_int position_2 = col % 2;
+    const sh_int peer_row = (4 * row + 2 * position + position_2 + 2) / 4;
+    const sh_int peer_col = (2 * position + position_2 + 2) % 4;
+    const sh_int peer_row_2 = (4 * row + 2 * position + position_2 + 1) / 4;
+    const sh_int peer_col_2 = (2 * position + position_2 + 1) % 4;
+    const sh_int peer_row_3 = sh_div(4 * row + 2 * position + position_2 - 1, 4);
+    const sh_int peer_col_3 = (2 * position + position_2 + 3) % 4;
+    const sh_int peer_row_4 = sh_div(4 * row + 2 * position + position_2 - 2, 4);
 
-    const sh_int rows = sh_min(52, 201 - 50 * row);
-    const sh_int cols = sh_min(41, 155 - 39 * col);
-    sh_copy(sh_tile(U_l1, 0, 41), sh_tile(U, 7750 * row + 39 * col, 155), rows, cols);
-    sh_copy(sh_tile(V_l1, 0, 41), sh_tile(V, 7750 * row + 39 * col, 155), rows, cols);
+    const sh_int rows = sh_min(25, 199 - 50 * row - 25 * position);
+    const sh_int cols = sh_min(77, 153 - 77 * position_2);
+    sh_copy(sh_tile(U_l1, 80, 79), in_U(&U, 2 * row + position + 1, position_2 + 1, 0, 77), rows, cols);
+    if (2 * row + position < 1) {
+        sh_copy(sh_tile(U_l1, 1, 79), in_U(&U, 2 * row + position, position_2 + 1, 1848, 77), 1, cols);
+    }
+    if (2 * row + position >= 7) {
+        sh_copy(sh_tile(U_l1, 15801 - 3950 * row - 1975 * position, 79), in_U(&U, 8, position_2 + 1, 1848, 77), 1,
+                cols);
+    }
+    if (position_2 < 1) {
+        sh_copy(sh_tile(U_l1, 79, 79), in_U(&U, 2 * row + position + 1, position_2, 76, 77), rows, 1);
+    }
+    if (position_2 >= 1) {
+        sh_copy(sh_tile(U_l1, 233 - 77 * position_2, 79), in_U(&U, 2 * row + position + 1, 2, 76, 77), rows, 1);
+    }
+    if (2 * row + position < 1) {
+        sh_copy(sh_tile(V_l1, 1, 79), in_V(&V, 2 * row + position, position_2 + 1, 1848, 77), 1, cols);
+    }
+    if (2 * row + position >= 7) {
+        sh_copy(sh_tile(V_l1, 15801 - 3950 * row - 1975 * position, 79), in_V(&V, 8, position_2 + 1, 1848, 77), 1,
+                cols);
+    }
+    if (position_2 < 1) {
+        sh_copy(sh_tile(V_l1, 79, 79), in_V(&V, 2 * row + position + 1, position_2, 76, 77), rows, 1);
+    }
+    if (position_2 >= 1) {
+        sh_copy(sh_tile(V_l1, 233 - 77 * position_2, 79), in_V(&V, 2 * row + position + 1, 2, 76, 77), rows, 1);
+    }
     sh_wait_dma();
     for (sh_int step = 0; step < 4; step++) {
-        const sh_int length = sh_min(39, 153 - 39 * col);
-        const sh_int length_2 = sh_min(50, 199 - 50 * row);
-        sh_wait_dma();
+        if (2 * row + position < 7) {
+            sh_grant(&U_south, peer_row, peer_col);
+        }
+        if (position_2 < 1) {
+            sh_grant(&U_west, peer_row_2, peer_col_2);
+        }
+        if (position_2 >= 1) {
+            sh_grant(&U_east, peer_row_3, peer_col_3);
+        }
+        if (2 * row + position >= 1) {
+            sh_grant(&U_north, peer_row_4, peer_col);
+        }
+        sh_wait_vector();
+        if (2 * row + position >= 1) {
+            sh_push(&U_south, peer_row_4, peer_col, sh_tile(U_l1, 2055, 79), sh_tile(U_l1, 80, 79), 1, cols);
+        }
+        if (position_2 >= 1) {
+            sh_push(&U_west, peer_row_3, peer_col_3, sh_tile(U_l1, 157, 79), sh_tile(U_l1, 80, 79), rows, 1);
+        }
+        if (position_2 < 1) {
+            sh_push(&U_east, peer_row_2, peer_col_2, sh_tile(U_l1, 79, 79), sh_tile(U_l1, 156, 79), rows, 1);
+        }
+        if (2 * row + position < 7) {
+            sh_push(&U_north, peer_row, peer_col, sh_tile(U_l1, 1, 79), sh_tile(U_l1, 1976, 79), 1, cols);
+            sh_pop(&U_south, sh_tile(U_l1, 2055, 79), 1, cols);
+        }
+        if (position_2 < 1) {
+            sh_pop(&U_west, sh_tile(U_l1, 157, 79), rows, 1);
+        }
+        if (position_2 >= 1) {
+            sh_pop(&U_east, sh_tile(U_l1, 79, 79), rows, 1);
+        }
+        if (2 * row + position >= 1) {
+            sh_pop(&U_north, sh_tile(U_l1, 1, 79), 1, cols);
+        }
         sh_wait_stream(&U_east);
         sh_wait_stream(&U_north);
         sh_wait_stream(&U_south);
         sh_wait_stream(&U_west);
         sh_vector(compute_V, &(sh_vector_job){
-            .registers = 2, .widest = SH_F32,
-            .planes = 1, .rows = length_2, .cols = length,
+            .registers = 4, .widest = SH_F32,
+            .planes = 1, .rows = rows, .cols = cols,
             /* buffer, first element, strides of planes, rows and columns */
-            .operands = {{&U_l1, 1, 0, 41, 1}, {&U_l1, 83, 0, 41, 1}, {&U_l1, 41, 0, 41, 1}, {&U_l1, 43, 0, 41, 1},
-                         {&V_l1, 42, 0, 41, 1}},
+            .operands = {{&U_l1, 1, 0, 79, 1}, {&U_l1, 159, 0, 79, 1}, {&U_l1, 79, 0, 79, 1}, {&U_l1, 81, 0, 79, 1},
+                         {&V_l1, 80, 0, 79, 1}},
         });
-        if (row < 3) {
-            sh_grant(&V_south, row + 1, col);
+        if (2 * row + position < 7) {
+            sh_grant(&V_south, peer_row, peer_col);
         }
-        if (col < 3) {
-            sh_grant(&V_west, row, col + 1);
+        if (position_2 < 1) {
+            sh_grant(&V_west, peer_row_2, peer_col_2);
         }
-        if (col >= 1) {
-            sh_grant(&V_east, row, col - 1);
+        if (position_2 >= 1) {
+            sh_grant(&V_east, peer_row_3, peer_col_3);
         }
-        if (row >= 1) {
-            sh_grant(&V_north, row - 1, col);
+        if (2 * row + position >= 1) {
+            sh_grant(&V_north, peer_row_4, peer_col);
         }
         sh_wait_vector();
-        if (row >= 1) {
-            sh_push(&V_south, row - 1, col, sh_tile(V_l1, 2092, 41), sh_tile(V_l1, 42, 41), 1, length);
+        if (2 * row + position >= 1) {
+            sh_push(&V_south, peer_row_4, peer_col, sh_tile(V_l1, 2055, 79), sh_tile(V_l1, 80, 79), 1, cols);
         }
-        if (col >= 1) {
-            sh_push(&V_west, row, col - 1, sh_tile(V_l1, 81, 41), sh_tile(V_l1, 42, 41), length_2, 1);
+        if (position_2 >= 1) {
+            sh_push(&V_west, peer_row_3, peer_col_3, sh_tile(V_l1, 157, 79), sh_tile(V_l1, 80, 79), rows, 1);
         }
-        if (col < 3) {
-            sh_push(&V_east, row, col + 1, sh_tile(V_l1, 41, 41), sh_tile(V_l1, 80, 41), length_2, 1);
+        if (position_2 < 1) {
+            sh_push(&V_east, peer_row_2, peer_col_2, sh_tile(V_l1, 79, 79), sh_tile(V_l1, 156, 79), rows, 1);
         }
-        if (row < 3) {
-            sh_push(&V_north, row + 1, col, sh_tile(V_l1, 1, 41), sh_tile(V_l1, 2051, 41), 1, length);
-            sh_pop(&V_south, sh_tile(V_l1, 2092, 41), 1, length);
+        if (2 * row + position < 7) {
+            sh_push(&V_north, peer_row, peer_col, sh_tile(V_l1, 1, 79), sh_tile(V_l1, 1976, 79), 1, cols);
+            sh_pop(&V_south, sh_tile(V_l1, 2055, 79), 1, cols);
         }
-        if (col < 3) {
-            sh_pop(&V_west, sh_tile(V_l1, 81, 41), length_2, 1);
+        if (position_2 < 1) {
+            sh_pop(&V_west, sh_tile(V_l1, 157, 79), rows, 1);
         }
-        if (col >= 1) {
-            sh_pop(&V_east, sh_tile(V_l1, 41, 41), length_2, 1);
+        if (position_2 >= 1) {
+            sh_pop(&V_east, sh_tile(V_l1, 79, 79), rows, 1);
         }
-        if (row >= 1) {
-            sh_pop(&V_north, sh_tile(V_l1, 1, 41), 1, length);
+        if (2 * row + position >= 1) {
+            sh_pop(&V_north, sh_tile(V_l1, 1, 79), 1, cols);
         }
+        sh_wait_dma();
         sh_wait_stream(&V_east);
         sh_wait_stream(&V_north);
         sh_wait_stream(&V_south);
         sh_wait_stream(&V_west);
         sh_vector(compute_U, &(sh_vector_job){
-            .registers = 2, .widest = SH_F32,
-            .planes = 1, .rows = length_2, .cols = length,
+            .registers = 4, .widest = SH_F32,
+            .planes = 1, .rows = rows, .cols = cols,
             /* buffer, first element, strides of planes, rows and columns */
-            .operands = {{&V_l1, 1, 0, 41, 1}, {&V_l1, 83, 0, 41, 1}, {&V_l1, 41, 0, 41, 1}, {&V_l1, 43, 0, 41, 1},
-                         {&U_l1, 42, 0, 41, 1}},
+            .operands = {{&V_l1, 1, 0, 79, 1}, {&V_l1, 159, 0, 79, 1}, {&V_l1, 79, 0, 79, 1}, {&V_l1, 81, 0, 79, 1},
+                         {&U_l1, 80, 0, 79, 1}},
         });
-        if (row < 3) {
-            sh_grant(&U_south, row + 1, col);
-        }
-        if (col < 3) {
-            sh_grant(&U_west, row, col + 1);
-        }
-        if (col >= 1) {
-            sh_grant(&U_east, row, col - 1);
-        }
-        if (row >= 1) {
-            sh_grant(&U_north, row - 1, col);
-        }
-        sh_wait_vector();
-        if (row >= 1) {
-            sh_push(&U_south, row - 1, col, sh_tile(U_l1, 2092, 41), sh_tile(U_l1, 42, 41), 1, length);
-        }
-        if (col >= 1) {
-            sh_push(&U_west, row, col - 1, sh_tile(U_l1, 81, 41), sh_tile(U_l1, 42, 41), length_2, 1);
-        }
-        if (col < 3) {
-            sh_push(&U_east, row, col + 1, sh_tile(U_l1, 41, 41), sh_tile(U_l1, 80, 41), length_2, 1);
-        }
-        if (row < 3) {
-            sh_push(&U_north, row + 1, col, sh_tile(U_l1, 1, 41), sh_tile(U_l1, 2051, 41), 1, length);
-            sh_pop(&U_south, sh_tile(U_l1, 2092, 41), 1, length);
-        }
-        if (col < 3) {
-            sh_pop(&U_west, sh_tile(U_l1, 81, 41), length_2, 1);
-        }
-        if (col >= 1) {
-            sh_pop(&U_east, sh_tile(U_l1, 41, 41), length_2, 1);
-        }
-        if (row >= 1) {
-            sh_pop(&U_north, sh_tile(U_l1, 1, 41), 1, length);
-        }
     }
-    sh_wait_dma();
-    sh_wait_stream(&U_east);
-    sh_wait_stream(&U_north);
-    sh_wait_stream(&U_south);
-    sh_wait_stream(&U_west);
-    sh_barrier();
-    const sh_int rows_2 = sh_min(50, 199 - 50 * row);
-    const sh_int cols_2 = sh_min(39, 153 - 39 * col);
-    sh_copy(sh_tile(U, 7750 * row + 39 * col + 156, 155), sh_tile(U_l1, 42, 41), rows_2, cols_2);
-    sh_copy(sh_tile(V, 7750 * row + 39 * col + 156, 155), sh_tile(V_l1, 42, 41), rows_2, cols_2);
+    sh_copy(in_V(&V, 2 * row + position + 1, position_2 + 1, 0, 77), sh_tile(V_l1, 80, 79), rows, cols);
+    sh_wait_vector();
+    sh_copy(in_U(&U, 2 * row + position + 1, position_2 + 1, 0, 77), sh_tile(U_l1, 80, 79), rows, cols);
     sh_wait_dma();
 }
