@@ -445,3 +445,21 @@ def largest_of_each_start(x: dace.float32[N], y: dace.float32[N]):
 
 def test_a_task_with_an_infinite_constant_survives_saving():
     assert_works(largest_of_each_start, finished(largest_of_each_start, "softhier-4x4", N=200))
+
+
+@dace.program
+def single_elements(x: f64[12], y: f64[12], A: f64[5, 4]):
+    x[1:2:5] = 7
+    x[9:10:2] -= y[4:5:2]
+    y[2:3:2] = y[6:7:3]
+    y[8:7:-2] = x[3:4:9] + 1
+    A[0:1:3] = 2 * A[3:2:-1]
+
+
+def test_a_slice_of_one_element_may_have_a_step():
+    wanted, found = ([np.arange(12.0), np.arange(12.0) ** 2, np.arange(20.0).reshape(5, 4)] for _ in range(2))
+    single_elements.f(*wanted)
+    kernel = softhier.compile(single_elements)
+    kernel(*found)
+    np.testing.assert_equal(found, wanted)
+    softhier.verify(single_elements, kernel)
