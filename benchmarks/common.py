@@ -16,7 +16,7 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 
 def sample(name: str) -> tuple[dace.SDFG, dict[str, int]]:
     loaded = load_program(SAMPLES / f"{name}.py", None)
-    return loaded.sdfg, loaded.sizes
+    return softhier.to_sdfg(loaded.program.function.program), loaded.sizes
 
 
 def product(dtype: str, m: int, n: int, k: int) -> dace.SDFG:

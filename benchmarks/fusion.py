@@ -5,7 +5,6 @@ import numpy as np
 from common import print_head, print_row, sample, timed
 
 import softhier
-from softhier.kernel.parsing import sdfg_of
 from softhier.pipeline import default_pipeline
 from softhier.transformations import Fuse, KeepOnChip, RunningForm
 
@@ -83,7 +82,7 @@ def main() -> None:
     for name in ("encoder", "attention"):
         print_case(*sample(name))
     for arch, count in (("generic-4x4", 1), ("softhier-32x32", 64)):
-        print_case(sdfg_of(heads), {"H": count, "M": 4096, "K": 128}, arch)
+        print_case(softhier.to_sdfg(heads), {"H": count, "M": 4096, "K": 128}, arch)
     for program, sizes in (
         (product, {"M": 512, "N": 512, "K": 512}),
         (dense_relu, {"M": 512, "N": 512, "K": 512}),
@@ -95,7 +94,7 @@ def main() -> None:
         (power_iteration, {"M": 1000, "T": 10}),
         (symmetric_part, {"M": 512, "K": 256}),
     ):
-        print_case(sdfg_of(program), sizes)
+        print_case(softhier.to_sdfg(program), sizes)
 
 
 if __name__ == "__main__":

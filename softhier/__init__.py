@@ -10,6 +10,7 @@ from softhier.errors import MismatchError, SoftHierError
 from softhier.execution import Report
 from softhier.ir.text import format_ir
 from softhier.kernel.compiling import Kernel, compile
+from softhier.kernel.parsing import to_sdfg
 from softhier.kernel.user_operations import vector_operation
 from softhier.kernel.verifying import verify
 from softhier.report.entry import explain, write_report, write_trace
@@ -29,6 +30,7 @@ __all__ = [
     "load_machine",
     "search",
     "tile_tasks",
+    "to_sdfg",
     "transformations",
     "vector_operation",
     "verify",

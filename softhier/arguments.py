@@ -2,7 +2,7 @@
 
 import itertools
 import numbers
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 import dace
 import numpy as np
@@ -16,12 +16,17 @@ from softhier.ir.target import find_target
 from softhier.ir.values import ML_FLOATS, is_float
 
 Arrays = dict[str, np.ndarray]
+Draw = Callable[[np.random.Generator, np.dtype, tuple[int, ...]], np.ndarray]  # makes up one argument's values
 _SEED = 0
 
 
 class Signature:
     def __init__(self, sdfg: dace.SDFG) -> None:
-        outer = {name: array for name, array in sdfg.arrays.items() if argument_of(name, array) == name}
+        outer = {
+            name: array
+            for name, array in sdfg.arrays.items()
+            if argument_of(name, array) == name and not array.transient
+        }
         self.results = {name: array for name, array in outer.items() if name.startswith("__return")}
         self.inputs = {name: array for name, array in outer.items() if name not in self.results}
         target = find_target(sdfg)
@@ -84,7 +89,9 @@ class Signature:
             raise ArgumentError(f"the argument {name} is missing: pass {wanted}")
         return inputs
 
-    def made_up(self, arguments: Mapping[str, object], sizes: Mapping[str, int], coarse: bool = False) -> Arrays:
+    def made_up(
+        self, arguments: Mapping[str, object], sizes: Mapping[str, int], coarse: bool = False, draw: Draw | None = None
+    ) -> Arrays:
         """All inputs, with seeded random values for those that are not given. Indices stay inside their arrays.
 
         `coarse` makes those of float16 odd multiples of 1/128, so that no sum of their products is subnormal.
@@ -100,6 +107,8 @@ class Signature:
                 given[name] = (
                     np.asarray(random.integers(start, stop, shape)).astype(dtype)
                     if start < stop
+                    else draw(random, dtype, shape)
+                    if draw
                     else _random_values(random, dtype, shape, coarse)
                 )
         return {name: given[name] for name in self.inputs}

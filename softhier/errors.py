@@ -27,6 +27,10 @@ class UnsupportedError(SoftHierError):
     """The program uses something that cannot be mapped onto the machine."""
 
 
+class ProgramError(SoftHierError):
+    """Python would raise an exception in the user's function."""
+
+
 class DescriptionError(SoftHierError):
     """A BSP description would not compute what the program does."""
 

@@ -9,6 +9,7 @@ from dace.properties import Property
 from softhier.arch import Machine, load_machine
 from softhier.arch.loading import DEFAULT_PRESET
 from softhier.errors import ArgumentError, suggestion
+from softhier.ir.notes import notes_of
 from softhier.ir.sizes import size_names
 from softhier.ir.target import Target, find_target, set_target
 from softhier.transformations.memory.place_hbm import check_arguments_fit
@@ -41,6 +42,7 @@ class Bind(Step):
             return None
         _check_complete(size_names(sdfg), sizes)
         sizes = {name: int(value) for name, value in sorted(sizes.items())}
+        notes_of(sdfg).check_sizes(sizes)
         shapes = {
             name: [int(symbolic.evaluate(n, sizes)) for n in array.shape] for name, array in _arguments(sdfg).items()
         }
@@ -50,14 +52,18 @@ class Bind(Step):
                     f"with these sizes {name} has the shape {tuple(shape)}; every length must be positive"
                 )
         check_arguments_fit(machine, {name: (shape, sdfg.arrays[name].dtype.bytes) for name, shape in shapes.items()})
-
-        symbols = {name: str(value) for name, value in sizes.items() if name not in sdfg.arrays}
-        sdfg.replace_dict(symbols)
-        for name in symbols.keys() & sdfg.symbols.keys():
-            sdfg.remove_symbol(name)
-        sdfg.arg_names = [name for name in sdfg.arg_names if name not in symbols]
-        set_target(sdfg, Target(machine=machine, sizes=sizes))
+        bind(sdfg, machine, sizes)
         return 1
+
+
+def bind(sdfg: dace.SDFG, machine: Machine, sizes: Mapping[str, int]) -> None:
+    """What the step does once its checks have passed."""
+    symbols = {name: str(value) for name, value in sizes.items() if name not in sdfg.arrays}
+    sdfg.replace_dict(symbols)
+    for name in symbols.keys() & sdfg.symbols.keys():
+        sdfg.remove_symbol(name)
+    sdfg.arg_names = [name for name in sdfg.arg_names if name not in symbols]
+    set_target(sdfg, Target(machine=machine, sizes=dict(sizes)))
 
 
 def _arguments(sdfg: dace.SDFG) -> dict[str, data.Data]:

@@ -7,25 +7,31 @@ from softhier.cli import loading
 from softhier.cli.failing import fail, failing_cleanly
 from softhier.execution import Executable
 from softhier.export import Record, read_measurement, record
-from softhier.kernel.narrowing import reference_for
-from softhier.report.outcome import FORMAT_VERSION, print_table, verdict_fields, verdict_row
+from softhier.kernel.parsing import typed
+from softhier.kernel.verifying import Verifier
+from softhier.report.outcome import FORMAT_VERSION, print_table, verdict_fields, verdict_rows
 
 
 def run(folder: Path, log: Path, dump: Path, as_json: bool) -> None:
     with failing_cleanly():
         kept = Record.read(folder)
         original, sdfg = (
-            loading.load_program(folder / name, None).sdfg for name in (record.ORIGINAL, record.TRANSFORMED)
+            loading.load_program(folder / name, None).program.declaration
+            for name in (record.ORIGINAL, record.TRANSFORMED)
         )
         executable = Executable(sdfg)
         sizes, measured = executable.signature.bound_sizes, read_measurement(executable, kept.id, log, dump)
-        inputs = executable.signature.complete(loading.load_arrays(folder / record.INPUTS, executable.signature), sizes)
+        inputs = executable.signature.complete(
+            loading.load_arrays(folder / record.INPUTS, executable.signature.inputs), sizes
+        )
         unchanged = {
             name: inputs[name]
             for name in executable.signature.outputs
             if name not in measured.outputs and name in inputs
         }
-        comparison = reference_for(original, sdfg, sizes).compare(inputs, unchanged | measured.outputs)
+        comparison = Verifier(typed(original, (), inputs), original, sdfg, sizes).compare(
+            sdfg, outputs=unchanged | measured.outputs
+        )
     error = kept.predicted_cycles / max(1, measured.cycles) - 1
     if as_json:
         cycles = {
@@ -39,6 +45,8 @@ def run(folder: Path, log: Path, dump: Path, as_json: bool) -> None:
             ("measured cycles", f"{measured.cycles:,}"),
             ("predicted cycles", f"{kept.predicted_cycles:,} ({error:+.1%})"),
         ]
-        print_table(f"{original.name} on the real {executable.program.machine.name}", [*rows, verdict_row(comparison)])
+        print_table(
+            f"{original.name} on the real {executable.program.machine.name}", [*rows, *verdict_rows(comparison)]
+        )
     if comparison.mismatch:
         fail(f"the results differ from the original's: {comparison.mismatch}")

@@ -1,6 +1,5 @@
 """What one call of softhier-opt does."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +18,8 @@ from softhier.export.record import INPUTS, check_holds_no_other_work
 from softhier.ir.identifiers import usable_in_c
 from softhier.ir.text import title_of
 from softhier.kernel.compiling import machine_for, without_narrowing
-from softhier.kernel.narrowing import reference_for, with_narrowing
+from softhier.kernel.narrowing import with_narrowing
+from softhier.kernel.verifying import Verifier
 from softhier.pipeline import format_pipeline
 from softhier.report import saving
 from softhier.report.explanation import explanation_of
@@ -75,15 +75,13 @@ class Job:
     def run(self) -> Outcome:
         self._check_flags()
         settings = Settings(self.max_cycles, self.perturb, show_progress)
-        loaded = loading.load_program(self.program, self.function)
-        original = loaded.sdfg
+        loaded = loading.load_program(self.program, self.function, self.inputs)
+        program, original = loaded.program, loaded.program.declaration
         machine = machine_for(original, self.arch, loading.parse_changes(self.changes))
         signature = Signature(original)
-        given: dict[str, object] = {**loading.load_arrays(self.inputs, signature)} if self.inputs else {}
-        sizes = loading.chosen_sizes(
-            signature, given, loading.parse_definitions(self.definitions), loaded.defaults | loaded.sizes
-        )
-        given = {name: value for name, value in loaded.defaults.items() if name not in sizes} | given
+        defined = loading.parse_definitions(self.definitions)
+        sizes = loading.chosen_sizes(signature, program.arguments, defined, program.defaults | loaded.sizes)
+        given = program.given(sizes)
         signature.checked(given, sizes)
         stem = self.folder / usable_in_c(original.name) if self.folder else None
         for path in filter(
@@ -98,8 +96,8 @@ class Job:
         ):
             saving.check_writable(path.absolute())
 
-        original = loaded.original(machine, sizes)
-        watch = Watch(self.watching, original, sizes, lambda graph: Signature(graph).made_up(given, sizes), settings)
+        original = program.original(machine, sizes)
+        watch = Watch(self.watching, lambda graph: Verifier(program, original, graph, sizes), settings)
         mapped = self.request.mapped(
             original, machine, sizes, given, self.max_cycles, usable_cores(), True, watch if self.watching else None
         )
@@ -115,7 +113,21 @@ class Job:
         computes = not self.timing_only or bool(executable and executable.needs_values)
         if computes and self.timing_only:
             note("data decides what this program does, so it is timed with its arithmetic")
-        values = self._inputs(Signature(sdfg), given, sizes) if self.export or computes else {}
+        if (
+            self.inputs
+            and computes
+            and (missing := [name for name in signature.inputs if name not in {*given, *sizes}])
+        ):
+            note(f"{self.inputs} lacks {', '.join(missing)}: using seeded random values")
+        is_coarse, own = self.export is not None, Signature(sdfg)
+        verifier = None if self.timing_only else Verifier(program, original, sdfg, sizes, is_coarse)
+        values = (
+            own.complete(verifier.inputs, sizes)
+            if verifier
+            else own.made_up(given, sizes, is_coarse)
+            if self.export or computes
+            else {}
+        )
         inputs = values if computes else None
         if executable:
             run = executable.simulate(inputs, settings)
@@ -130,7 +142,7 @@ class Job:
         else:
             note(f"the graph runs on the host's CPU, because it cannot be simulated yet: {unfinished}")
             outputs, report = CpuProgram(sdfg, sizes)(inputs or {}), None
-        comparison = None if self.timing_only else reference_for(original, sdfg, sizes).compare(values, outputs)
+        comparison = verifier.compare(sdfg, settings, outputs) if verifier else None
 
         if not (comparison and comparison.mismatch):
             writers = self._writers(stem, sdfg, executable, outputs)
@@ -148,11 +160,6 @@ class Job:
         explanation = explanation_of(original, machine, sizes, steps, report) if self.explain else None
         title = title_of(original.name, machine.name, sizes)
         return Outcome(title, format_pipeline(steps), report, comparison, mapped.search, explanation)
-
-    def _inputs(self, signature: Signature, given: Mapping[str, object], sizes: Mapping[str, int]) -> Arrays:
-        if self.inputs and (missing := [name for name in signature.inputs if name not in {*given, *sizes}]):
-            note(f"{self.inputs} lacks {', '.join(missing)}: using seeded random values")
-        return signature.made_up(given, sizes, coarse=self.export is not None)
 
     def _writers(
         self, stem: Path | None, sdfg: dace.SDFG, executable: Executable | None, outputs: Arrays

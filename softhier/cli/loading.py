@@ -1,5 +1,6 @@
 """Reads what the command line names: the program, its sizes, changes to the machine and input arrays."""
 
+import inspect
 import io
 import tomllib
 import warnings
@@ -13,42 +14,53 @@ import dace
 import numpy as np
 from dace.frontend.python.parser import DaceProgram
 
-from softhier.arch import Machine
 from softhier.arguments import Signature
 from softhier.cli.failing import note
 from softhier.errors import ArgumentError, suggestion
+from softhier.frontend import is_python_program
+from softhier.frontend.program import UntypedError
 from softhier.ir.storage import type_of
 from softhier.ir.values import ML_FLOATS, size_of
-from softhier.kernel.parsing import defaults_of, original_of, sdfg_of
-from softhier.scripts import MODULE, run_script
+from softhier.kernel.parsing import Program, Typed, typed
+from softhier.scripts import MODULE, names_in, run_script
 from softhier.sim.launch import DEFAULT_MAX_CYCLES
 from softhier.tile_tasks import TileKernel
+
+_OF_PYTHON = "bool", "int64", "float64", "complex128"
 
 
 @dataclass(frozen=True)
 class Loaded:
-    sdfg: dace.SDFG
-    defaults: dict[str, object] = field(default_factory=dict)  # of the function's arguments
+    program: Typed  # with the arguments from the file of inputs
     sizes: dict[str, int] = field(default_factory=dict)  # from a dict named SIZES in its file
-    function: DaceProgram | TileKernel | None = None
-
-    def original(self, machine: Machine, sizes: Mapping[str, int]) -> dace.SDFG:
-        return original_of(self.function or self.sdfg, self.sdfg, machine, sizes)
 
 
-def load_program(path: Path, function: str | None) -> Loaded:
+def load_program(path: Path, function: str | None, inputs: Path | None = None) -> Loaded:
     if not path.is_file():
-        raise ArgumentError(f"there is no file {path}: give a .py file with a @dace.program function, or a saved SDFG")
+        raise ArgumentError(f"there is no file {path}: give a .py file with a function, or a saved SDFG")
     if path.suffix in (".sdfg", ".sdfgz"):
-        return Loaded(_load_graph(path))
+        return Loaded(_typed(_load_graph(path), inputs))
     if path.suffix != ".py":
         raise ArgumentError(f"{path} is neither a .py nor a .sdfg or .sdfgz file")
     names = run_script(path.absolute())
     sizes = names.get("SIZES")
-    programs = {name: value for name, value in names.items() if isinstance(value, DaceProgram | TileKernel)}
-    program = _choose(path, programs, function)
     suggested = {str(name): value for name, value in sizes.items()} if isinstance(sizes, dict) else {}
-    return Loaded(sdfg_of(program), defaults_of(program), suggested, program)
+    return Loaded(_typed(_choose(path, names, function), inputs), suggested)
+
+
+def _typed(program: Program, inputs: Path | None) -> Typed:
+    try:
+        declared = typed(program)
+    except UntypedError as error:
+        if not inputs:
+            raise ArgumentError(f"{error}, or give an example of each argument with --inputs") from None
+        # np.savez stores Python's numbers as arrays without dimensions.
+        arrays = load_arrays(inputs, {})
+        scalars = {n: a.item() if a.dtype.name in _OF_PYTHON else a[()] for n, a in arrays.items() if not a.ndim}
+        return typed(program, (), arrays | scalars)
+    if not inputs:
+        return declared
+    return typed(program, (), load_arrays(inputs, Signature(declared.declaration).inputs))
 
 
 def _load_graph(path: Path) -> dace.SDFG:
@@ -63,21 +75,24 @@ def _load_graph(path: Path) -> dace.SDFG:
     return sdfg
 
 
-def _choose(
-    path: Path, programs: Mapping[str, DaceProgram | TileKernel], function: str | None
-) -> DaceProgram | TileKernel:
+def _choose(path: Path, names: Mapping[str, Any], wanted: str | None) -> Program:
+    """Without a name, it is the one that no other calls. Functions with a decorator go before those without."""
+    decorated = {name: value for name, value in names.items() if isinstance(value, DaceProgram | TileKernel)}
+    plain = {name: value for name, value in names.items() if inspect.isfunction(value) and is_python_program(value)}
+    if wanted is not None:
+        if wanted not in decorated and not (wanted in names and is_python_program(names[wanted])):
+            raise ArgumentError(f"{path} has no function {wanted}; {suggestion(wanted, decorated | plain)}")
+        return names[wanted]
+    programs = decorated or {name: value for name, value in plain.items() if value.__module__ == MODULE}
     if not programs:
-        raise ArgumentError(f"{path} has no @dace.program function: put that decorator on the function to compile")
-    if function is not None:
-        if function not in programs:
-            raise ArgumentError(f"{path} has no @dace.program {function}; {suggestion(function, programs)}")
-        return programs[function]
-    own = {name: found for name, found in programs.items() if found.f.__module__ == MODULE} or programs
-    called = {name for found in own.values() for name in found.f.__code__.co_names}
+        raise ArgumentError(f"{path} has no function to compile")
+    functions = {name: getattr(program, "f", program) for name, program in programs.items()}
+    own = {name: function for name, function in functions.items() if function.__module__ == MODULE} or functions
+    called = {name for function in own.values() for name in names_in(function.__code__)}
     outermost = [name for name in own if name not in called] or list(own)
     if len(outermost) > 1:
         raise ArgumentError(f"{path} has several programs: choose one of {', '.join(outermost)} with -f NAME")
-    return own[outermost[0]]
+    return programs[outermost[0]]
 
 
 def grouped(options: Mapping[str, Any], **groups: Any) -> dict[str, Any]:
@@ -146,8 +161,8 @@ def _read_array(content: bytes, dtype: str) -> np.ndarray:
     return array.astype(dtype) if array.dtype.kind == "f" else array
 
 
-def load_arrays(path: Path, signature: Signature) -> dict[str, np.ndarray]:
-    types = {name: type_of(array) for name, array in signature.inputs.items()}
+def load_arrays(path: Path, declared: Mapping[str, dace.data.Data]) -> dict[str, np.ndarray]:
+    types = {name: type_of(array) for name, array in declared.items()}
     try:
         with zipfile.ZipFile(path) as archive:
             names = {entry.removesuffix(".npy"): entry for entry in archive.namelist()}

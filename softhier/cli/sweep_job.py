@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from softhier.arch import Machine
 from softhier.arch.sizes import parse_bytes
 from softhier.arguments import Signature
 from softhier.cli import loading
 from softhier.cli.failing import note
 from softhier.cli.variations import combinations
-from softhier.errors import ArgumentError, MachineError, TileTaskError, UnknownKeyError, suggestion
+from softhier.errors import ArgumentError, SoftHierError, UnknownKeyError, suggestion
 from softhier.ir.target import find_target
 from softhier.kernel.compiling import machine_for
 from softhier.progress import progress_bar
@@ -22,6 +23,7 @@ from softhier.sweeping.point import Point, Result, code_fingerprint, encoded, gr
 from softhier.sweeping.runners import run_locally, run_on_dask
 from softhier.sweeping.store import Store
 from softhier.sweeping.table import COUNTS, Row, on_the_front, write_csv
+from softhier.tile_tasks import TileKernel
 from softhier.toolchain import cache_root, find_compiler
 from softhier.transformations.bsp.wishes import dataflow_for
 from softhier.workers import usable_cores
@@ -120,21 +122,33 @@ class _Planner:
 
     def __init__(self, job: SweepJob, example: Mapping[str, object]) -> None:
         self.job, self.loaded = job, loading.load_program(job.program, job.function)
-        sdfg, self.signature = self.loaded.sdfg, Signature(self.loaded.sdfg)
+        self.program = self.loaded.program
+        sdfg, self.signature = self.program.declaration, Signature(self.program.declaration)
         if find_target(sdfg):
             raise ArgumentError(f"{job.program} is bound to one machine and its sizes: sweep the original program")
-        self.graph, self.changes = graph_text(sdfg), loading.parse_changes(job.changes)
+        self.changes = loading.parse_changes(job.changes)
+        self._graphs: dict[object, str] = {}
         self.varied = [key for key in example if key in self.signature.open_sizes]
         defined = loading.parse_definitions(job.definitions)
         fixed = {*defined, *self.changes, *(key for key in _OPTIONS if getattr(job.request, key)), job.arch and "arch"}
         if both := fixed.intersection(example):
             raise ArgumentError(f"{both.pop()} is both varied and set by another flag: drop one of the two")
-        suggested = self.loaded.defaults | self.loaded.sizes
+        suggested = self.program.defaults | self.loaded.sizes
         self.sizes = loading.chosen_sizes(self.signature, {}, defined | dict.fromkeys(self.varied, 1), suggested)
         self.title = sdfg.name + ("" if "arch" in example else f" on {machine_for(sdfg, job.arch).name}")
         self.title += "".join(
             f", {name}={size}" for name, size in sorted(self.sizes.items()) if name not in self.varied
         )
+
+    def _graph(self, machine: Machine, sizes: Mapping[str, int]) -> str:
+        """Only that of tile tasks depends on the machine."""
+        key = (
+            machine.model_dump_json() if isinstance(self.program.program, TileKernel) else None,
+            *sorted(sizes.items()),
+        )
+        if key not in self._graphs:
+            self._graphs[key] = graph_text(self.program.original(machine, sizes))
+        return self._graphs[key]
 
     def plan(self, setting: Mapping[str, Any]) -> tuple[Row, Point | None]:
         job, sizes = self.job, {name: setting[name] for name in self.varied}
@@ -147,20 +161,20 @@ class _Planner:
         request = replace(job.request, **options)
         changes = {key: value for key, value in design.items() if key not in (*_OPTIONS, "arch")}
         design |= {key: _plain(value) for key, value in changes.items()}
-        base = machine_for(self.loaded.sdfg, str(design["arch"]) if "arch" in design else job.arch)
+        base = machine_for(self.program.declaration, str(design["arch"]) if "arch" in design else job.arch)
         try:
-            machine = machine_for(self.loaded.sdfg, base, self.changes | changes)
-            original = self.loaded.original(machine, self.sizes | sizes)
+            machine = machine_for(self.program.declaration, base, self.changes | changes)
+            graph = self._graph(machine, self.sizes | sizes)
         except UnknownKeyError as error:
             raise ArgumentError(
                 f"{error}\nThe program's sizes are {', '.join(sorted(self.sizes)) or 'fixed'}."
             ) from None
-        except (MachineError, TileTaskError) as error:
+        except SoftHierError as error:
             return Row(sizes, design, Result(status="refused", reason=str(error))), None
         point = Point(
             code=code_fingerprint(),
-            graph=self.graph if original is self.loaded.sdfg else graph_text(original),
-            defaults={name: encoded(value) for name, value in self.loaded.defaults.items()},
+            graph=graph,
+            defaults={name: encoded(value) for name, value in self.program.defaults.items()},
             machine=machine,
             sizes=dict(sorted((self.sizes | sizes).items())),
             request=request,

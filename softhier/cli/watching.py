@@ -3,17 +3,16 @@
 import functools
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import dace
 
-from softhier.arguments import Arrays
 from softhier.cli.failing import note
 from softhier.errors import ArgumentError, MismatchError, SoftHierError
 from softhier.ir.text import format_ir
-from softhier.kernel.verifying import compared
+from softhier.kernel.verifying import Verifier
 from softhier.pipeline import step_named
 from softhier.report import saving
 from softhier.sim import Settings
@@ -48,18 +47,10 @@ class Watching:
 
 
 class Watch:
-    """`inputs` makes the arguments for a graph, since their ranges may only be known after some steps."""
+    """`verifier` is made anew for each graph, since the ranges of indices may only be known after some steps."""
 
-    def __init__(
-        self,
-        wanted: Watching,
-        original: dace.SDFG,
-        sizes: Mapping[str, int],
-        inputs: Callable[[dace.SDFG], Arrays],
-        settings: Settings,
-    ) -> None:
-        self._wanted, self._original, self._sizes, self._inputs = wanted, original, sizes, inputs
-        self._settings, self._seen = settings, list[str]()
+    def __init__(self, wanted: Watching, verifier: Callable[[dace.SDFG], Verifier], settings: Settings) -> None:
+        self._wanted, self._verifier, self._settings, self._seen = wanted, verifier, settings, list[str]()
 
     def __call__(self, step: Step, sdfg: dace.SDFG, has_changed: bool) -> None:
         wanted, number, text = self._wanted, len(self._seen), functools.cache(lambda: format_ir(sdfg))
@@ -78,7 +69,7 @@ class Watch:
     def _verify(self, name: str, sdfg: dace.SDFG) -> None:
         try:
             sdfg.validate()
-            mismatch = compared(self._original, sdfg, self._sizes, self._inputs(sdfg), self._settings).mismatch
+            mismatch = self._verifier(sdfg).compare(sdfg, self._settings).mismatch
         except (SoftHierError, dace.sdfg.InvalidSDFGError) as error:
             raise MismatchError(f"{name} is the first to leave a graph that does not run: {error}") from None
         if mismatch:

@@ -15,6 +15,7 @@ from dace.symbolic import symstr
 
 from softhier.ir.identifiers import is_usable_in_c, usable_in_c
 from softhier.ir.linear_algebra import PROGRAMS, program_for
+from softhier.ir.notes import FAILURE
 from softhier.ir.program import unused_name
 
 _PRODUCT = """
@@ -95,6 +96,13 @@ def pass_complex_scalars_by_pointer(sdfg: dace.SDFG) -> set[str]:
     names = {name for name, scalar in scalars.items() if np.dtype(scalar.dtype.type).kind == "c"}
     sdfg.arrays.update({name: dace.data.Array(scalars[name].dtype, (1,)) for name in names})
     return names
+
+
+def pass_kept_arrays(sdfg: dace.SDFG) -> None:
+    """Constant arrays become arguments, so that they stay out of the C++, and so does the number of a failed check."""
+    for name in sdfg.arrays.keys() & {*sdfg.constants_prop, FAILURE}:
+        sdfg.constants_prop.pop(name, None)
+        sdfg.arrays[name].transient, sdfg.arrays[name].lifetime = False, dace.AllocationLifetime.Scope
 
 
 def expand_library_nodes(sdfg: dace.SDFG) -> None:

@@ -26,9 +26,11 @@ from softhier.cpu.preparation import (
     cast_in_maps,
     expand_library_nodes,
     pass_complex_scalars_by_pointer,
+    pass_kept_arrays,
     rename_for_cpp,
 )
 from softhier.errors import SimulationError, SoftHierError, ToolchainError
+from softhier.ir.notes import FAILURE, NO_FAILURE, constant_arrays, notes_of
 from softhier.toolchain import cache_root, cached, find_compiler
 
 # DaCe's default flags trade rounding for speed.
@@ -48,6 +50,8 @@ class CpuProgram:
             warnings.simplefilter("ignore")
             self._sdfg = lower_to_cpu(sdfg)
             self._sdfg.name = "program"
+            self._constants, self._notes = constant_arrays(self._sdfg), notes_of(self._sdfg)
+            pass_kept_arrays(self._sdfg)
             self._renamed = rename_for_cpp(self._sdfg)
             cast_in_maps(self._sdfg)
             widen_narrow_floats(self._sdfg)
@@ -66,6 +70,7 @@ class CpuProgram:
 
     def __call__(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Every array argument and result, as it ends up. The inputs stay as they are."""
+        inputs = {**self._constants, **inputs}
         original = {new: old for old, new in self._renamed.items()}
         arguments: dict[str, object] = {}
         arrays = {}
@@ -89,6 +94,8 @@ class CpuProgram:
         if code := _wait_for(child):
             cause = _FAILURES.get(code, signal.strsignal(-code) if code < 0 else f"exit code {code}")
             raise SimulationError(f"the program failed on DaCe's CPU back end: {cause}")
+        self._notes.raise_failure(arrays.pop(FAILURE, np.array(NO_FAILURE)).item())
+        arrays = {name: array for name, array in arrays.items() if name not in self._constants}
         return {name: array for name, array in arrays.items() if self._renamed.get(name, name) not in self._by_pointer}
 
 

@@ -13,6 +13,7 @@ from softhier.execution.report import Report, describe_kernels, describe_parts
 from softhier.ir.blocks import written_arrays
 from softhier.ir.checks import depends_on_data, missing_step
 from softhier.ir.layout import layout_of
+from softhier.ir.notes import FAILURE, constant_arrays, notes_of
 from softhier.ir.reading import read_program
 from softhier.ir.storage import PARTS, address_of, argument_of, in_l1, is_given, shape_of, type_of
 from softhier.ir.target import find_target
@@ -31,6 +32,7 @@ class Executable:
         self.program = program = read_program(sdfg)
         self._pipeline = pipeline
         self.signature = Signature(sdfg)
+        self.constants, self._notes = constant_arrays(sdfg), notes_of(sdfg)
         self.code, self.owners = listing(program)
         self.written = {argument_of(name, program.arrays[name]) or name for name in written_arrays(program.body)}
         self.arrays = {
@@ -52,16 +54,20 @@ class Executable:
         if inputs is None and self.needs_values:
             inputs = signature.made_up({}, signature.bound_sizes)
         homes = {name: self._homes(name) for name in (*signature.inputs, *signature.results)}
-        values = inputs and {home: getattr(inputs[n], part) for n in inputs for part, home in homes[n].items()}
-        stored = [home for name in wanted for home in homes[name].values()]
+        values, stored = None, [home for name in wanted for home in homes[name].values()]
+        if inputs is not None:
+            parts = {home: getattr(inputs[n], part) for n in inputs if n in homes for part, home in homes[n].items()}
+            values, stored = self.constants | parts, stored + ([FAILURE] if FAILURE in self.arrays else [])
         costs = {USER_PREFIX + name: operation.cost for name, operation in program.target.operations.items()}
         try:
-            lines, parts = kernels_of_lines(program, self.owners), parts_of_kernels(program)
-            run = simulate(self.code, program.machine, self.arrays, values, stored, settings, lines, costs, parts)
+            lines, groups = kernels_of_lines(program, self.owners), parts_of_kernels(program)
+            run = simulate(self.code, program.machine, self.arrays, values, stored, settings, lines, costs, groups)
         except SimulationError as error:
             line = re.search(r", line (\d+):", str(error))
             source = line and getattr(self.owners[int(line[1]) - 1], "source", None)
             raise SimulationError(source.annotate(str(error)) if source else str(error)) from None
+        if FAILURE in stored:
+            self._notes.raise_failure(run.arrays[FAILURE].item())
         return replace(
             run, arrays={name: _joined(*map(run.arrays.__getitem__, homes[name].values())) for name in wanted}
         )

@@ -29,8 +29,8 @@ def application_files(
     """For each file's name, a function that writes it. The inputs' own file is left to the caller."""
     architecture = print_attributes(attributes_of(executable.program.machine))
     digest = hashlib.sha256((executable.code + architecture).encode())
-    for name in sorted(inputs):
-        digest.update(np.ascontiguousarray(inputs[name]).tobytes())
+    for _, values in sorted((executable.constants | inputs).items()):
+        digest.update(np.ascontiguousarray(values).tobytes())
     kept = record.Record(id=digest.hexdigest()[:12], predicted_cycles=predicted_cycles)
     texts = {
         "kernel.c": executable.code,
@@ -57,6 +57,7 @@ def _write_inputs(executable: Executable, inputs: Arrays, path: Path) -> None:
     machine = executable.program.machine
     image, starts = Image(len(machine.controllers), executable.arrays.values()), controller_starts(machine)
     image.create()
+    inputs = executable.constants | inputs
     for name, values in inputs.items():
         image.write(executable.arrays[name], values)
     base = attributes_of(machine)["hbm_start_base"]

@@ -359,6 +359,23 @@ def substituted(blocks: Iterable[Block], replacements: Mapping[Symbol, Index | i
     return tuple(result)
 
 
+def renamed_variables(blocks: Iterable[Block], names: Mapping[Symbol, Symbol]) -> Blocks:
+    """Where they are used, and in the loops and axes that they belong to."""
+
+    def declared(block: Block) -> Block:
+        if isinstance(block, Loop | Branch):
+            block = replace(block, body=tuple(map(declared, block.body)))
+        if isinstance(block, Loop):
+            return replace(block, variable=names.get(block.variable, block.variable))
+        if isinstance(block, Statement):
+            return replace(
+                block, axes=tuple(replace(a, variable=names.get(a.variable, a.variable)) for a in block.axes)
+            )
+        return block
+
+    return tuple(map(declared, substituted(blocks, names)))
+
+
 def tidied(blocks: Iterable[Block], ranges: Ranges) -> Blocks:
     """The same program with its indices tightened, and without what never runs or always does."""
     result: list[Block] = []

@@ -84,3 +84,9 @@ def used_variables(statement: Statement) -> set[sympy.Symbol]:
             *(bound for axis in statement.axes for bound in (axis.start, axis.stop)),
         ]
     )
+
+
+def depends_on_order(dimension: Loop, statement: Statement) -> bool:
+    """Whether a user's map reads what its other points may write. Canonicalize lifts it again if they do not."""
+    own = [access for access in statement.reads if access.data == statement.target.data]
+    return any(access != statement.target or dimension.variable not in free_variables(access.index) for access in own)

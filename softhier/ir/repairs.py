@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 import sympy
-from dace import subsets, symbolic
+from dace import symbolic
 from dace.frontend.python.astutils import ExtUnparser
 
 # DaCe types a map's bounds through TypedConstant, whose key holds a type that has no order. sympy then fails to sort
@@ -39,14 +39,3 @@ def _constant(unparser: ExtUnparser, node: ast.Constant) -> None:
 
 
 ExtUnparser._Constant = _constant
-
-_range_text = subsets.Range.dim_to_string
-
-
-def _dimension_text(span: Any, tile: Any = 1) -> str:
-    """DaCe writes the single element `1:2:5` as `1:5`, and its front end reads that text back."""
-    is_single = isinstance(span, tuple) and span[1] is not None and span[1] - span[0] == 0
-    return _range_text((*span[:2], 1) if is_single else span, tile)
-
-
-subsets.Range.dim_to_string = staticmethod(_dimension_text)

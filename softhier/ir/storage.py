@@ -10,11 +10,15 @@ from dace import data
 from softhier.errors import ArgumentError, suggestion
 from softhier.ir.blocks import Grid
 from softhier.ir.indices import COL, ROW, ZERO, Index, row_major
+from softhier.ir.notes import FAILURE
 from softhier.ir.values import Access, is_complex, size_of
 
 Purpose = Literal["left", "right", "accumulator"]
 PARTS = ("real", "imag")  # of a complex array, as NumPy names them
 RESERVED = "reserved"  # in the location of a buffer that keeps its bytes for the whole program
+KEPT = (
+    "kept"  # in the location of a transient that the host fills or reads: a constant, or the number of a failed check
+)
 ALIGNMENT = 64  # bytes; SoftHier's preload images need it in HBM
 
 dace.StorageType.register("SoftHier_HBM")
@@ -51,7 +55,9 @@ def memory_of(descriptor: data.Data) -> str:
 
 def argument_of(name: str, descriptor: data.Data) -> str | None:
     """The argument or result whose values the array holds. A complex one has two such arrays."""
-    return descriptor.location.get("part_of", None if descriptor.transient else name)
+    return descriptor.location.get(
+        "part_of", None if descriptor.transient and KEPT not in descriptor.location else name
+    )
 
 
 def is_interface(name: str, descriptor: data.Data) -> bool:
@@ -60,7 +66,7 @@ def is_interface(name: str, descriptor: data.Data) -> bool:
 
 
 def is_given(name: str, descriptor: data.Data) -> bool:
-    return not (argument_of(name, descriptor) or "__return").startswith("__return")
+    return not (argument_of(name, descriptor) or "__return").startswith(("__return", FAILURE))
 
 
 def new_control() -> data.Array:

@@ -62,6 +62,7 @@ _SPELLINGS = {
     **{"Min": "min", "Max": "max", "ceiling": "ceil", "round": "rint", "sign_numpy_2": "sign"},
     **{"CMod": "truncated_remainder", "np_float_pow": "float_pow"},
 }
+FUNCTION_NAMES = frozenset({*_ARGUMENT_COUNTS, *_SPELLINGS})
 _CASTS = {name: name for name in (*TYPES, *COMPLEX_TYPES)} | {"bool_": "bool", "float": "float64", "int": "int64"}
 _NUMBERS = {"inf": math.inf, "INFINITY": math.inf, "nan": math.nan, "NAN": math.nan, "pi": math.pi, "e": math.e}
 _TWO_RESULTS: dict[str, Callable[..., tuple[Value, Value]]] = {

@@ -67,7 +67,7 @@ def write_program(sdfg: dace.SDFG, program: Program, writer: Callable[[dace.SDFG
         {name: array for name, array in program.arrays.items() if name in used or argument_of(name, array)}
     )
     sdfg.symbols.clear()
-    sdfg.constants_prop.clear()
+    sdfg.constants_prop = {name: entry for name, entry in sdfg.constants_prop.items() if name in sdfg.arrays}
     program.target.is_rewritten = True
     set_target(sdfg, program.target)
     (writer or Writer)(sdfg).write_blocks(sdfg, program.body)

@@ -1,3 +1,4 @@
+import contextlib
 import copy
 import functools
 import os
@@ -12,10 +13,12 @@ from softhier.arguments import Arrays, Signature, check_separate
 from softhier.errors import ArgumentError
 from softhier.execution import Executable, Report
 from softhier.execution.display import kernel_picture
+from softhier.frontend.program import UntypedError
+from softhier.ir.notes import returned_by
 from softhier.ir.target import find_target
 from softhier.kernel.launching import Launch, Returned
 from softhier.kernel.narrowing import with_narrowing
-from softhier.kernel.parsing import Program, defaults_of, lacks_annotations, original_of, sdfg_of
+from softhier.kernel.parsing import Program, Typed, typed
 from softhier.markup import tag, text_of
 from softhier.pipeline import apply_step, default_pipeline, format_pipeline, parse_pipeline
 from softhier.sim.launch import DEFAULT_MAX_CYCLES, Settings
@@ -87,6 +90,7 @@ def without_narrowing(
 class Variant:
     """A program compiled for one set of sizes."""
 
+    program: Typed  # without the arguments' values
     original: dace.SDFG
     steps: Sequence[Step]
     sdfg: dace.SDFG
@@ -115,21 +119,17 @@ class Kernel:
         settings: Settings,
     ) -> None:
         self.settings = settings
-        self._program, self._arch, self._sizes, self._pipeline = (
-            program,
-            arch and load_machine(arch),
-            dict(sizes),
-            pipeline,
-        )
-        self._original = None if lacks_annotations(program) else sdfg_of(program)
+        self.program = copy.deepcopy(program) if isinstance(program, dace.SDFG) else program
+        self._arch, self._sizes, self._pipeline = arch and load_machine(arch), dict(sizes), pipeline
         self._variants: dict[object, Variant] = {}
         self._latest: Variant | None = None
         self._report: Report | None = None
         self.latest_inputs: Arrays | None = None  # only if they decide what the program does
-        if self._original is not None:
-            signature = Signature(self._original)
+        with contextlib.suppress(UntypedError):  # The first call brings the types.
+            program_as_declared = typed(self.program)
+            signature = Signature(program_as_declared.declaration)
             if signature.open_sizes <= signature.sizes({}, self._sizes).keys():
-                self._variant_for({})
+                self.variant_for(program_as_declared)
 
     @property
     def sdfg(self) -> dace.SDFG:
@@ -147,16 +147,16 @@ class Kernel:
             raise ArgumentError("the kernel has not run yet: call it first")
         return self._report
 
-    def sdfg_for(self, arguments: Mapping[str, object]) -> dace.SDFG:
-        """The transformed SDFG for these arguments, or the latest one if there are none."""
-        return self._variant_for(arguments).sdfg if arguments else self.sdfg
-
     def _repr_html_(self) -> str:
-        name = self._original.name if self._original else self._program.f.__name__
+        name = getattr(self.program, "name", None) or getattr(self.program, "__name__", "")
         if self._latest is None:
             return text_of(tag("p", f"The kernel {name}, whose sizes are open"))
         has_run = self._report is not None and self._report.sizes == self._latest.executable.signature.bound_sizes
         return text_of(kernel_picture(self._latest.executable, self._report if has_run else None))
+
+    @property
+    def has_variants(self) -> bool:
+        return self._latest is not None
 
     @property
     def latest(self) -> Variant:
@@ -164,18 +164,16 @@ class Kernel:
             raise ArgumentError("the kernel's sizes are open: call it first, or compile it with sizes={...}")
         return self._latest
 
-    def _variant_for(self, arguments: Mapping[str, object]) -> Variant:
-        original = sdfg_of(self._program, arguments) if self._original is None else self._original
-        signature = Signature(original)
-        sizes = signature.sizes(arguments, self._sizes)
-        signature.check_closed(sizes)
-        signature.checked(arguments, sizes)
-        key = *sorted(sizes.items()), *((array.dtype.ctype, array.shape) for array in signature.inputs.values())
+    def variant_for(self, program: Typed) -> Variant:
+        """Compiles for these arguments, unless that has been done."""
+        sizes = program.sizes(self._sizes)
+        key = program.key, *sorted(sizes.items())
         if key not in self._variants:
-            machine = machine_for(original, self._arch)
-            given = original_of(self._program, original, machine, sizes), machine, sizes, self._pipeline
+            machine = machine_for(program.declaration, self._arch)
+            given = program.original(machine, sizes), machine, sizes, self._pipeline
             sdfg = transformed(*given)
             self._variants[key] = Variant(
+                replace(program, arguments={}),
                 given[0],
                 self._pipeline,
                 sdfg,
@@ -184,18 +182,6 @@ class Kernel:
             )
         self._latest = self._variants[key]
         return self._latest
-
-    def _by_name(self, positional: Sequence[object], named: Mapping[str, object]) -> dict[str, object]:
-        names = self._program.arg_names if isinstance(self._program, dace.SDFG) else self._program.argnames
-        if len(positional) > len(names):
-            raise ArgumentError(f"the program takes {len(names)} positional arguments, not {len(positional)}")
-        if twice := named.keys() & names[: len(positional)]:
-            raise ArgumentError(f"the argument {min(twice)} is given twice")
-        return {
-            **defaults_of(self._program),
-            **dict(zip(names, positional, strict=False)),
-            **named,
-        }
 
     def __call__(self, /, *positional: object, **named: object) -> Returned:
         """Runs on the simulator, writes to the arrays that the program writes to, and returns what it returns."""
@@ -209,8 +195,8 @@ class Kernel:
         return Launch(lambda: variant.run(copies, settings), functools.partial(self._finish, variant, inputs))
 
     def _prepared(self, positional: Sequence[object], named: Mapping[str, object]) -> tuple[Variant, Arrays]:
-        arguments = self._by_name(positional, named)
-        variant = self._variant_for(arguments)
+        program = typed(self.program, positional, named)
+        arguments, variant = program.defaults | program.arguments, self.variant_for(program)
         executable, signature = variant.executable, variant.executable.signature
         inputs = signature.complete(arguments, signature.bound_sizes)
         check_separate(inputs, executable.written)
@@ -221,9 +207,7 @@ class Kernel:
         executable, self._report, self._latest = variant.executable, report, variant
         for name in executable.written & inputs.keys() & outputs.keys():
             inputs[name][...] = outputs[name]
-        if "__return" in outputs:
-            return outputs["__return"]
-        return tuple(outputs[f"__return_{number}"] for number in range(len(executable.signature.results))) or None
+        return returned_by(variant.sdfg, outputs)
 
 
 def compile(
@@ -239,7 +223,7 @@ def compile(
     max_cycles: int = DEFAULT_MAX_CYCLES,
     perturb: int | None = None,
 ) -> Kernel:
-    """Compiles a @dace.program function, a kernel of tile tasks or an SDFG, which is left as it is, for a machine.
+    """Compiles a Python function, a kernel of tile tasks or an SDFG, which is left as it is, for a machine.
 
     `arch` is a preset's name, a TOML file or a Machine. Sizes that are not given follow from the arrays of each call.
     An SDFG that has been through some steps goes through the remaining ones. A run stops with an error at

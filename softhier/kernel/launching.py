@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-
-import numpy as np
+from typing import Any
 
 from softhier.arguments import Arrays
 from softhier.execution import Report
 
-Returned = np.ndarray | tuple[np.ndarray, ...] | None
+Returned = Any  # whatever the function returns
 
 
 class Launch:

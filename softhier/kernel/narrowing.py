@@ -2,19 +2,18 @@
 
 import copy
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 
 import dace
 import numpy as np
 
 from softhier.arguments import Arrays
+from softhier.errors import ArgumentError
 from softhier.execution import Executable, Report
 from softhier.execution.report import Narrowing
 from softhier.ir.target import Narrowed, find_target, target_of
 from softhier.sim import Settings
 from softhier.transformations import Bind, Narrow
-from softhier.verification import Reference
 
 
 def narrowings(original: dace.SDFG, transformed: dace.SDFG) -> list[Narrowed]:
@@ -23,20 +22,33 @@ def narrowings(original: dace.SDFG, transformed: dace.SDFG) -> list[Narrowed]:
     return after[len(before) :]
 
 
-def reference_for(original: dace.SDFG, transformed: dace.SDFG, sizes: Mapping[str, int]) -> Reference:
-    """The rounding that was asked for is no mismatch, and it loosens no tolerance: the reference rounds too."""
+def narrowed_like(original: dace.SDFG, transformed: dace.SDFG) -> dace.SDFG | None:
+    """The original with the same operands rounded, if there are any. Such rounding is no mismatch."""
     if not (wanted := narrowings(original, transformed)):
-        return Reference(original, sizes)
+        return None
     narrowed, target = copy.deepcopy(original), target_of(transformed)
     for step in (Bind(arch=target.machine, sizes=target.sizes), *(Narrow(**dict(options)) for options in wanted)):
         step.apply_pass(narrowed, {})
-    return Reference(original, sizes, narrowed)
+    return narrowed
+
+
+def check_no_overflow(wide: Arrays, narrow: Arrays) -> None:
+    for name in sorted(wide.keys() & narrow.keys()):
+        if (
+            wide[name].shape == narrow[name].shape
+            and (lost := np.isfinite(wide[name]) & ~np.isfinite(narrow[name])).any()
+        ):
+            raise ArgumentError(
+                f"narrowing overflows for these inputs: {np.count_nonzero(lost)} elements of {name} are no longer finite. "
+                "Choose bf16, which has the range of float32, or an 8-bit format with scales"
+            )
 
 
 def with_narrowing(
     report: Report, narrow: Executable, wide: Executable, inputs: Arrays | None, outputs: Arrays, settings: Settings
 ) -> Report:
     exact, before = wide.run(inputs, settings)
+    check_no_overflow(exact, outputs)
     errors = [_errors(exact[name], outputs[name]) for name in exact.keys() & wide.written]
     largest, relative = (float(np.max(column)) for column in np.transpose(errors or [(math.nan, math.nan)]))
     formats = [

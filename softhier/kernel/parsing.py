@@ -1,85 +1,88 @@
-"""Gets the SDFG of a user's program."""
+"""Gets the SDFG of whatever a user calls a program."""
 
-import contextlib
 import copy
-import inspect
-import io
-import re
-import warnings
-from collections.abc import Mapping
-from typing import TypeAlias
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 import dace
-import numpy as np
-from dace.frontend.python.parser import DaceProgram
 
 from softhier.arch import Machine
-from softhier.errors import ArgumentError, Source, UnsupportedError
-from softhier.kernel.front_end import mended_front_end
+from softhier.arguments import Signature
+from softhier.errors import ArgumentError
+from softhier.frontend import PythonProgram, is_python_program
 from softhier.tile_tasks import TileKernel
 
-Program: TypeAlias = DaceProgram | dace.SDFG | TileKernel
+Program: TypeAlias = Callable[..., Any] | dace.SDFG | TileKernel
 
 
-def lacks_annotations(program: Program) -> list[str]:
-    if isinstance(program, dace.SDFG | TileKernel):
-        return []
-    if not isinstance(program, DaceProgram):
-        raise ArgumentError(f"expected a @dace.program function or an SDFG, not {type(program).__name__}")
-    return [name for name, found in program.signature.parameters.items() if found.annotation is inspect.Parameter.empty]
+@dataclass(frozen=True)
+class Typed:
+    """A program whose arguments have types. Its graph may depend on the sizes, and for tile tasks on the machine."""
+
+    program: PythonProgram | TileKernel | dace.SDFG
+    declaration: dace.SDFG  # It has at least the arguments and the sizes.
+    arguments: dict[str, object]  # those that were given, by the graph's names
+    defaults: dict[str, object] = field(default_factory=dict)
+    key: Hashable = ()  # equal for calls that differ only in their data and their sizes
+
+    @property
+    def function(self) -> PythonProgram | None:
+        return self.program if isinstance(self.program, PythonProgram) else None
+
+    def sizes(self, known: Mapping[str, int]) -> dict[str, int]:
+        """All of them: those that are known already, those that follow from the arguments, and the defaults."""
+        signature = Signature(self.declaration)
+        sizes = signature.sizes(self.arguments, known)
+        sizes = signature.sizes({name: value for name, value in self.defaults.items() if name not in sizes}, sizes)
+        signature.check_closed(sizes)
+        signature.checked(self.arguments, sizes)
+        return sizes
+
+    def given(self, sizes: Mapping[str, int]) -> dict[str, object]:
+        """The data that need not be made up."""
+        return {name: value for name, value in (self.defaults | self.arguments).items() if name not in sizes}
+
+    def original(self, machine: Machine, sizes: Mapping[str, int]) -> dace.SDFG:
+        """What the steps start from."""
+        if isinstance(self.program, TileKernel):
+            return self.program.to_sdfg(machine, sizes)
+        if isinstance(self.program, dace.SDFG):
+            return self.declaration
+        sdfg = self.program.to_sdfg(sizes)
+        sdfg.symbols.update(dict.fromkeys(sizes, dace.int64))  # so that Bind records them
+        return sdfg
 
 
-def defaults_of(program: Program) -> dict[str, object]:
-    """The default values of the annotated arguments."""
-    if not isinstance(program, DaceProgram):
-        return {}
-    return {name: value for name, value in program.default_args.items() if name not in lacks_annotations(program)}
+def typed(program: Program, positional: Sequence[object] = (), named: Mapping[str, object] | None = None) -> Typed:
+    if not isinstance(program, dace.SDFG | TileKernel):
+        if not is_python_program(program):
+            raise ArgumentError(f"expected a Python function of your own or an SDFG, not {type(program).__name__}")
+        function = PythonProgram(program, positional, named)
+        return Typed(function, function.declaration(), function.take_arguments(), function.defaults, function.key)
+    names = program.arg_names if isinstance(program, dace.SDFG) else program.argnames
+    if len(positional) > len(names):
+        raise ArgumentError(f"the program takes {len(names)} positional arguments, not {len(positional)}")
+    if twice := (named or {}).keys() & names[: len(positional)]:
+        raise ArgumentError(f"the argument {min(twice)} is given twice")
+    declaration = program if isinstance(program, dace.SDFG) else program.declaration()
+    return Typed(program, declaration, {**dict(zip(names, positional, strict=False)), **(named or {})})
 
 
-def original_of(program: Program, sdfg: dace.SDFG, machine: Machine, sizes: Mapping[str, int]) -> dace.SDFG:
-    """What the steps start from, and their results are compared with. `sdfg` is the one of `sdfg_of`."""
-    return program.to_sdfg(machine, sizes) if isinstance(program, TileKernel) else sdfg
+def to_sdfg(
+    function: Callable[..., Any], /, *positional: object, sizes: Mapping[str, int] | None = None, **named: object
+) -> dace.SDFG:
+    """The function as an ordinary SDFG, with the meaning that Python and NumPy give it.
 
-
-def sdfg_of(program: Program, examples: Mapping[str, object] | None = None) -> dace.SDFG:
-    """A graph of our own to change. Arguments without a type annotation take their types from the examples.
-
-    That of tile tasks only has their arguments, until `original_of` is given a machine and sizes.
+    Its symbols stay symbols, but for those in `sizes`. Arguments without an annotation take their types from the
+    examples that follow the function, as in a call.
     """
-    if isinstance(program, TileKernel):
-        return program.declaration()
-    if untyped := [
-        name for name in lacks_annotations(program) if name not in {*(examples or {}), *program.default_args}
-    ]:
-        raise ArgumentError(
-            f"the argument {untyped[0]} has no type: annotate it, as in {untyped[0]}: dace.float32[M, N]"
-        )
-    if isinstance(program, dace.SDFG):
-        return copy.deepcopy(program)
-
-    # DaCe would take an example's strides for the array's, a default value for a constant, and the module's name,
-    # which need be no identifier, for part of the SDFG's.
-    typed = {
-        n: np.array(v, order="C") if isinstance(v, np.ndarray) and v.ndim else v for n, v in (examples or {}).items()
-    }
-    function = program.f
-    module, defaults, printed = function.__module__, program.default_args, io.StringIO()
-    try:
-        function.__module__ = None
-        program.default_args = {name: defaults[name] for name in defaults.keys() - defaults_of(program).keys()}
-        with (
-            contextlib.redirect_stdout(printed),
-            contextlib.redirect_stderr(printed),
-            warnings.catch_warnings(),
-            mended_front_end(),
-        ):
-            warnings.simplefilter("ignore")
-            return program.to_sdfg(**(typed if lacks_annotations(program) else {}))
-    except Exception as error:
-        lines = re.findall(r'File "([^"]+)", line (\d+)', f"{error}\n{printed.getvalue()}")
-        code = function.__code__
-        source = Source(lines[0][0], int(lines[0][1])) if lines else Source(code.co_filename, code.co_firstlineno)
-        cause = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
-        raise UnsupportedError(source.annotate(f"DaCe cannot parse {function.__name__}: {cause}")) from error
-    finally:
-        function.__module__, program.default_args = module, defaults
+    if isinstance(function, dace.SDFG):
+        return copy.deepcopy(function)
+    if isinstance(function, TileKernel):
+        raise ArgumentError("the graph of tile tasks depends on the machine: use their own to_sdfg(machine, sizes)")
+    program = typed(function, positional, named)
+    signature = Signature(program.declaration)
+    signature.sizes(program.arguments)
+    assert program.function
+    return program.function.to_sdfg(signature.sizes({}, {str(name): size for name, size in (sizes or {}).items()}))

@@ -45,6 +45,8 @@ def vector_operation(*, c: str, cost: int) -> Callable[[Function], Function]:
                 f"{name} has {len(parameters)} parameters, but a vector operation takes 1 to {_MOST_PARAMETERS}"
             )
         operation = UserOperation(parameters=parameters, c=c, cost=cost, reference=_reference(function, parameters))
+        vars(function)["vector_operation"] = operation
+        # So that the program's own `to_sdfg()` knows it too.
         for spelling in (name, f"{function.__module__}.{name}"):
             op_repository.replaces(spelling)(_replacement(name, operation))
         return function

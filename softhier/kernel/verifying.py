@@ -1,53 +1,281 @@
-from collections.abc import Mapping
+"""Chooses what a transformed program is compared with."""
+
+import contextlib
+import functools
+import itertools
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import dace
 
 from softhier.arguments import Arrays, Signature
 from softhier.cpu import CpuProgram
-from softhier.errors import ArgumentError, MismatchError
+from softhier.errors import ArgumentError, MismatchError, SoftHierError, UnsupportedError
 from softhier.execution.executable import Executable, why_not_executable
+from softhier.frontend import PythonProgram
+from softhier.frontend.program import UntypedError
+from softhier.ir.notes import notes_of
+from softhier.ir.sizes import size_names
+from softhier.ir.target import find_target
 from softhier.kernel.compiling import Kernel, machine_for
-from softhier.kernel.narrowing import reference_for
-from softhier.kernel.parsing import Program, defaults_of, original_of, sdfg_of
+from softhier.kernel.narrowing import check_no_overflow, narrowed_like
+from softhier.kernel.parsing import Program, Typed, typed
 from softhier.sim import Settings
-from softhier.verification import Comparison
+from softhier.verification import Check, Comparison, FunctionReference, GraphReference
+from softhier.verification.check import Run
+from softhier.verification.plain_python import NotPythonError, TooSlowError
+from softhier.verification.references import Reference, in_declared_types
+from softhier.verification.tolerance import roundings
+
+_SMALL = 4, 8, 16, 32  # Lengths up to one of these are kept when the sizes are made smaller.
+_MOST_SLOW_TRIES = 2
+_LONG_SECONDS = 30.0  # for a slow function that has no smaller sizes
 
 
-def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: object) -> float:
-    """Runs both on the same inputs, and raises MismatchError, an AssertionError, if any element differs too much.
+class Verdict(float):
+    """The largest absolute error. `compared` says in words what was compared."""
 
-    A finished SDFG runs on the simulator, and one of an earlier stage on the CPU. Arrays that are not given are
-    seeded random values; those that are given stay as they are. Returns the largest absolute error.
-    Operands that the step Narrow has lowered are rounded in the original's run too.
+    compared: str = ""
+
+
+def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: object) -> Verdict:
+    """Runs both on several sets of inputs, and raises MismatchError, an AssertionError, if their results differ.
+
+    A function is run in Python, and an SDFG on DaCe's CPU back end. A finished SDFG is run on the simulator, and one of
+    an earlier stage on the CPU. Arrays that are not given are made up; those that are given stay as they are.
     """
-    settings = None
-    if isinstance(transformed, Kernel):
-        transformed, settings = transformed.sdfg_for(arguments), transformed.settings
-    if not isinstance(transformed, dace.SDFG):
+    settings = transformed.settings if isinstance(transformed, Kernel) else None
+    if not isinstance(transformed, Kernel | dace.SDFG):
         raise ArgumentError(f"expected the transformed SDFG or a kernel, not {type(transformed).__name__}")
-    reference = sdfg_of(original, arguments)
-    arguments = defaults_of(original) | arguments
-    signature = Signature(reference)
-    bound = Signature(transformed).bound_sizes
-    sizes = signature.sizes(arguments, {name: value for name, value in bound.items() if name in signature.open_sizes})
-    signature.check_closed(sizes)
-    signature.index_ranges = Signature(transformed).index_ranges
-    inputs = signature.made_up(arguments, sizes)
-    if lacking := Signature(transformed).complete(inputs, sizes).keys() ^ inputs.keys():
-        raise MismatchError(f"only one of the two programs has the argument {min(lacking)}")
-
-    reference = original_of(original, reference, machine_for(transformed, None), sizes)
-    comparison = compared(reference, transformed, sizes, inputs, settings)
+    sdfg = transformed if isinstance(transformed, dace.SDFG) else _graph_for(transformed, arguments)
+    program = _typed_like(original, transformed, sdfg, arguments)
+    theirs, open_sizes = Signature(sdfg), Signature(program.declaration).open_sizes
+    sizes = program.sizes({name: size for name, size in theirs.bound_sizes.items() if name in open_sizes})
+    try:
+        graph = program.original(machine_for(sdfg, None), sizes)
+    except UnsupportedError:  # Python may well run what we cannot read, as the reference of another program.
+        if not program.function:
+            raise
+        graph = None
+    all_sizes = {name: size for name, size in arguments.items() if name in theirs.open_sizes} | sizes
+    verifier = Verifier(program, graph, sdfg, all_sizes)  # type: ignore[arg-type]
+    comparison = verifier.compare(sdfg, settings)
     if comparison.mismatch:
         raise MismatchError(comparison.mismatch)
-    return comparison.max_error
+    verdict = Verdict(comparison.max_error)
+    verdict.compared = f"{comparison.reference}, {comparison.scope}"
+    return verdict
 
 
-def compared(
-    original: dace.SDFG, transformed: dace.SDFG, sizes: Mapping[str, int], inputs: Arrays, settings: Settings | None
-) -> Comparison:
-    if why_not_executable(transformed):
-        outputs = CpuProgram(transformed, sizes)(inputs)
-    else:
-        outputs, _ = Executable(transformed).run(inputs, settings)
-    return reference_for(original, transformed, sizes).compare(inputs, outputs)
+def _graph_for(kernel: Kernel, arguments: Mapping[str, object]) -> dace.SDFG:
+    if not arguments:
+        return kernel.sdfg
+    try:
+        return kernel.variant_for(typed(kernel.program, (), arguments)).sdfg
+    except UntypedError:
+        if not kernel.has_variants:
+            raise
+        return kernel.sdfg
+
+
+def _typed_like(
+    original: Program, transformed: dace.SDFG | Kernel, sdfg: dace.SDFG, arguments: Mapping[str, object]
+) -> Typed:
+    """A function without annotations takes the types that the transformed program has."""
+    try:
+        program = typed(original, (), arguments)
+    except UntypedError:
+        theirs = Signature(sdfg)
+        if isinstance(transformed, Kernel) and transformed.program == original:
+            return replace(
+                transformed.latest.program, arguments={n: v for n, v in arguments.items() if n in theirs.inputs}
+            )
+        sizes = theirs.sizes(arguments)
+        theirs.check_closed(sizes)
+        examples = {name: array if array.ndim else array[()] for name, array in theirs.made_up({}, sizes).items()}
+        program = typed(original, (), {**sizes, **examples, **arguments})
+        program = replace(
+            program, arguments={n: v for n, v in program.arguments.items() if n in arguments or n not in examples}
+        )
+    known = Signature(program.declaration)
+    only_theirs = {*Signature(sdfg).bound_sizes, *Signature(sdfg).open_sizes} - known.open_sizes - known.inputs.keys()
+    return replace(
+        program, arguments={name: value for name, value in program.arguments.items() if name not in only_theirs}
+    )
+
+
+class Verifier:
+    """Compares graphs with the program that they come from. `original` is that program's graph, if it has one.
+
+    `transformed` is the first of them. It knows which inputs are indices, and what was narrowed.
+    """
+
+    def __init__(
+        self,
+        program: Typed,
+        original: dace.SDFG | None,
+        transformed: dace.SDFG,
+        sizes: Mapping[str, int],
+        coarse: bool = False,
+    ) -> None:
+        self._program, self._original, self._sizes, self._coarse = program, original, sizes, coarse
+        self._signature = Signature(program.declaration)
+        self._signature.index_ranges = Signature(transformed).index_ranges
+        self._given = {name: value for name, value in program.given(sizes).items() if name in self._signature.inputs}
+        basis = original or transformed
+        self._roundings = roundings(basis, _sizes_of(basis, sizes))
+        self._reading: Comparison | None = (
+            None  # of the original graph with the function, where that is a separate step
+        )
+        self._remark = ""
+        self._check = self._function_check() or self._graph_check(original or transformed)
+        if narrowed := original and narrowed_like(original, transformed):
+            wide, self._check = self._check, self._graph_check(narrowed, "the original SDFG with the same narrowing")
+            if isinstance(wide.reference, FunctionReference):
+                assert original
+                self._reading = wide.compare(original, _runner(original, sizes, None))
+            check_no_overflow(wide.reference(wide.inputs).arrays, self._check.reference(wide.inputs).arrays)
+
+    @property
+    def inputs(self) -> Arrays:
+        """The first set, which suits the program."""
+        return self._check.inputs
+
+    def _new_check(self, reference: Reference) -> Check:
+        return Check(reference, self._roundings, self._signature, self._sizes, self._given, self._coarse)
+
+    def _graph_check(self, sdfg: dace.SDFG, name: str = "the original SDFG") -> Check:
+        return self._new_check(GraphReference(sdfg, _sizes_of(sdfg, self._sizes), name))
+
+    def _function_check(self) -> Check | None:
+        if not (function := self._program.function):
+            return None
+        try:
+            with contextlib.suppress(TooSlowError):
+                return self._new_check(FunctionReference(function, self._sizes))
+            if self._original and (reading := self._compare_when_smaller(function)):
+                self._reading = reading
+                return None
+            return self._new_check(FunctionReference(function, self._sizes, _LONG_SECONDS))
+        except (TooSlowError, NotPythonError) as error:
+            cause = (
+                f"Python cannot run {error}" if isinstance(error, NotPythonError) else "Python takes too long for it"
+            )
+            if not self._original:
+                raise UnsupportedError(f"{function.name} cannot be the reference: {cause}") from None
+            self._remark = f"; not with the function, since {cause}"
+            return None
+
+    def _compare_when_smaller(self, function: PythonProgram) -> Comparison | None:
+        """Our reading of the function against Python's, at the first smaller sizes that suit it."""
+        slow_tries = 0
+        for smaller, sizes in _smaller_versions(function, self._sizes):
+            signature = Signature(smaller.declaration())
+            scalars = {name: value for name, value in self._given.items() if not getattr(value, "ndim", 0)}
+            try:
+                sdfg = smaller.to_sdfg(sizes)
+                check = Check(FunctionReference(smaller, sizes), roundings(sdfg, {}), signature, sizes, scalars)
+                comparison = check.compare(sdfg, _runner(sdfg, {}, None))
+            except TooSlowError:
+                if (slow_tries := slow_tries + 1) == _MOST_SLOW_TRIES:
+                    break
+            except SoftHierError:
+                continue
+            else:
+                named = ", ".join(f"{name}={size}" for name, size in sorted(sizes.items()))
+                return replace(comparison, scope=f"at {named or 'smaller sizes'}")
+        return None
+
+    def compare(self, sdfg: dace.SDFG, settings: Settings | None = None, outputs: Arrays | None = None) -> Comparison:
+        """`outputs` are what the graph has given for `self.inputs`, if it has run already."""
+        sizes = _sizes_of(sdfg, self._sizes)
+        outputs = outputs and in_declared_types(sdfg, outputs)
+        comparison = self._check.compare(sdfg, _runner(sdfg, sizes, settings, self._sizes), outputs)
+        if self._reading and self._reading.mismatch:
+            return replace(self._reading, mismatch=f"softhier has misread the function: {self._reading.mismatch}")
+        if comparison.mismatch and self._is_misread_by_dace(sdfg):
+            return replace(
+                comparison,
+                mismatch=f"{comparison.mismatch}. DaCe's parser is the cause: the graph from the program's own "
+                "to_sdfg() differs from the function too. Start from softhier.to_sdfg(program)",
+            )
+        target = self._original and find_target(self._original)
+        remark = (
+            f"; that SDFG matches {self._reading.reference} {self._reading.scope}" if self._reading else self._remark
+        )
+        if target and target.is_hand_written:
+            remark = "; pass a NumPy function to softhier.verify to check what they compute"
+            return replace(
+                comparison,
+                reference="the same tile tasks on the CPU",
+                scope=comparison.scope + remark,
+                is_independent=False,
+            )
+        return replace(comparison, scope=comparison.scope + remark)
+
+    def _is_misread_by_dace(self, sdfg: dace.SDFG) -> bool:
+        function = self._program.function
+        if not function or not function.is_dace_program or notes_of(sdfg).result:
+            return False
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                parsed = function.program.to_sdfg()
+            return bool(
+                self._check.compare(parsed, _runner(parsed, _sizes_of(parsed, self._sizes), None, self._sizes)).mismatch
+            )
+        except Exception:  # DaCe's parser raises errors of any kind, and then that graph did not come from it.
+            return False
+
+
+def _sizes_of(sdfg: dace.SDFG, sizes: Mapping[str, int]) -> dict[str, int]:
+    target = find_target(sdfg)
+    return dict(target.sizes) if target else {name: sizes[name] for name in size_names(sdfg) if name in sizes}
+
+
+def _runner(
+    sdfg: dace.SDFG, sizes: Mapping[str, int], settings: Settings | None, scalars: Mapping[str, int] | None = None
+) -> Run:
+    """`scalars` are sizes, some of which this graph may take as arguments."""
+    signature = Signature(sdfg)
+
+    @functools.cache
+    def program() -> Executable | CpuProgram:
+        return CpuProgram(sdfg, sizes) if why_not_executable(sdfg) else Executable(sdfg)
+
+    def run(inputs: Arrays) -> Arrays:
+        try:
+            own = signature.complete(inputs, {**(scalars or {}), **sizes})
+        except ArgumentError as error:
+            raise MismatchError(f"the two programs take other arguments: {error}") from None
+        runnable = program()
+        return in_declared_types(
+            sdfg, runnable(own) if isinstance(runnable, CpuProgram) else runnable.simulate(own, settings).arrays
+        )
+
+    return run
+
+
+def _smaller_versions(
+    function: PythonProgram, sizes: Mapping[str, int]
+) -> Iterator[tuple[PythonProgram, dict[str, int]]]:
+    """Halving keeps many relations between lengths, and lengths that were equal stay so."""
+
+    def halved(limit: int, length: int) -> int:
+        while length > 2 * limit:
+            length = -(-length // 2)
+        return length
+
+    def divided(factor: int, length: int) -> int:
+        return length // factor if length >= 2 * factor else length
+
+    rules = itertools.chain(
+        (functools.partial(halved, limit) for limit in _SMALL), (functools.partial(divided, f) for f in (64, 16, 4))
+    )
+    seen = [(function.description, dict(sizes))]
+    for rule in rules:
+        smaller, own = function.resized(rule), {name: rule(size) for name, size in sizes.items()}
+        if (smaller.description, own) not in seen:
+            seen.append((smaller.description, own))
+            yield smaller, own

@@ -17,7 +17,7 @@ from softhier.searching.finding import Summary
 from softhier.sim import Counters
 from softhier.verification import Comparison
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Row = tuple[str, str | Text]
 
@@ -27,12 +27,15 @@ def verdict_fields(found: Comparison | None) -> dict[str, object]:
         "verified": found and not found.mismatch,
         "max_error": found.max_error if found and math.isfinite(found.max_error) else None,
         "tolerance": found and found.tolerance,
+        "compared_with": found and f"{found.reference}, {found.scope}",
     }
 
 
-def verdict_row(found: Comparison) -> Row:
-    verdict, style = ("DIFFERS from", "bold red") if found.mismatch else ("matches", "green")
-    return "largest error", Text(f"{found.max_error:.3g}, {verdict} the original SDFG", style)
+def verdict_rows(comparison: Comparison) -> list[Row]:
+    verdict, style = ("matches", "green") if comparison.is_independent else ("compared only with", "yellow")
+    verdict, style = ("DIFFERS from", "bold red") if comparison.mismatch else (verdict, style)
+    error = Text(f"{comparison.max_error:.3g}, {verdict} {comparison.reference}", style)
+    return [("largest error", error), ("compared", comparison.scope)]
 
 
 def print_table(title: str, rows: Iterable[Row]) -> None:
@@ -70,7 +73,7 @@ class Outcome:
             [*self.report.rows()] if self.report else [("cycles", "none: the graph ran on the host's CPU")]
         )
         rows += [("search", str(self.search))] if self.search else []
-        print_table(self.title, [*rows, *([verdict_row(self.comparison)] if self.comparison else [])])
+        print_table(self.title, [*rows, *(verdict_rows(self.comparison) if self.comparison else [])])
         if self.explanation:
             print(f"\n{self.explanation}")
         if with_pipeline:

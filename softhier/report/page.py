@@ -91,7 +91,11 @@ def _figures(report: Report, comparison: Comparison | None) -> Element:
         (show_bytes(report.hbm_read_bytes + report.hbm_write_bytes), "of HBM traffic"),
         (show_bytes(report.stream_bytes), "in streams"),
         (show_energy(report.energy_pj), f"{report.tops_per_watt or 0:.3g} TOPS/W"),
-        ("verified", f"largest error {comparison.max_error:.3g}") if comparison else None,
+        comparison
+        and (
+            "verified" if comparison.is_independent else "compared",
+            f"against {comparison.reference}, largest error {comparison.max_error:.3g}",
+        ),
     ]
     cards = (tag("div", tag("b", figure), meaning) for figure, meaning in filter(None, figures))
     return tag("div", *cards, class_="figures")

@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from softhier.arguments import Signature
-from softhier.errors import ArgumentError
+from softhier.errors import ArgumentError, MismatchError
 from softhier.execution import Report
 from softhier.kernel.compiling import Arch, Kernel, choose_pipeline, compile, machine_for, sizes_of_tile
-from softhier.kernel.parsing import Program, defaults_of, original_of, sdfg_of
-from softhier.kernel.verifying import verify
+from softhier.kernel.parsing import Program, typed
+from softhier.kernel.verifying import Verifier
 from softhier.pipeline import format_pipeline
 from softhier.searching.finding import DEFAULT_BUDGET, Goal, Search, Summary
 from softhier.searching.space import Wishes
@@ -53,15 +52,14 @@ def search(
         raise ArgumentError("the winner's pipeline must be text, so name your dataflow as path.py:NAME")
     wishes = Wishes(dataflow, sizes_of_tile(tile), time_depth or 0)
     first = choose_pipeline(dataflow, wishes.tile, time_depth, None, narrow)[: narrow is not None]
-    original, given = sdfg_of(program, arguments), defaults_of(program) | dict(arguments or {})
-    signature = Signature(original)
-    bound = signature.sizes(given, {str(name): value for name, value in (sizes or {}).items()})
-    signature.check_closed(bound)
-    signature.checked(given, bound)
-    machine = machine_for(original, arch)
-    original = original_of(program, original, machine, bound)
-    search = Search(original, machine, bound, goal, wishes, first, given)
+    typed_program = typed(program, (), arguments)
+    bound = typed_program.sizes({str(name): value for name, value in (sizes or {}).items()})
+    machine = machine_for(typed_program.declaration, arch)
+    original = typed_program.original(machine, bound)
+    search = Search(original, machine, bound, goal, wishes, first, typed_program.given(bound))
     winner = search.winner()
-    verify(original, winner.sdfg, **given)
+    if mismatch := Verifier(typed_program, original, winner.sdfg, bound).compare(winner.sdfg).mismatch:
+        raise MismatchError(mismatch)
     kernel = compile(program, machine, sizes=bound, pipeline=winner.steps)
+    kernel.variant_for(typed_program)
     return SearchResult(kernel, format_pipeline(winner.steps), search.trials.best.report, winner.summary)

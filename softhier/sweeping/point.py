@@ -19,7 +19,9 @@ from softhier.arch import Machine
 from softhier.arguments import Signature
 from softhier.errors import SoftHierError, ToolchainError
 from softhier.execution import Executable
-from softhier.kernel.narrowing import reference_for
+from softhier.ir.target import find_target
+from softhier.kernel.parsing import typed
+from softhier.kernel.verifying import Verifier
 from softhier.pipeline import format_pipeline
 from softhier.plugins import plugins
 from softhier.searching.request import Request
@@ -106,16 +108,20 @@ class Point(BaseModel):
             request = dataclasses.replace(
                 request, dataflow=f"{folder}/dataflow.py:{request.dataflow.rpartition(':')[2]}"
             )
+        original.symbols.update(
+            {name: dace.int64 for name in self.sizes if name not in original.arrays and not find_target(original)}
+        )
         given = {name: _decoded(text) for name, text in self.defaults.items() if name not in self.sizes}
         mapped = request.mapped(original, self.machine, self.sizes, given, self.max_cycles, 1, False)
         pipeline = format_pipeline(mapped.steps).replace(request.dataflow or "", self.request.dataflow or "")
         executable = Executable(mapped.sdfg, pipeline)
-        computes = not self.timing_only or executable.needs_values
-        inputs = Signature(mapped.sdfg).made_up(given, self.sizes) if computes else None
-        outputs, report = executable.run(inputs, Settings(self.max_cycles))
-        if self.timing_only or inputs is None:
-            return Result(status="ok", report=dataclasses.asdict(report))
-        if mismatch := reference_for(original, mapped.sdfg, self.sizes).compare(inputs, outputs).mismatch:
+        signature, settings = Signature(mapped.sdfg), Settings(self.max_cycles)
+        if self.timing_only:
+            inputs = signature.made_up(given, self.sizes) if executable.needs_values else None
+            return Result(status="ok", report=dataclasses.asdict(executable.run(inputs, settings)[1]))
+        verifier = Verifier(typed(original, (), given), original, mapped.sdfg, self.sizes)
+        outputs, report = executable.run(verifier.inputs, settings)
+        if mismatch := verifier.compare(mapped.sdfg, settings, outputs).mismatch:
             return Result(status="mismatch", reason=mismatch, verified=False)
         return Result(status="ok", verified=True, report=dataclasses.asdict(report))
 

@@ -1,5 +1,7 @@
-"""Comparing a transformed program's results with the original's."""
+"""Checks a transformed program against a reference that shares none of its making."""
 
-from softhier.verification.comparison import Comparison, Reference
+from softhier.verification.check import Check
+from softhier.verification.comparison import Comparison
+from softhier.verification.references import FunctionReference, GraphReference
 
-__all__ = ["Comparison", "Reference"]
+__all__ = ["Check", "Comparison", "FunctionReference", "GraphReference"]

@@ -1,92 +1,206 @@
-"""Compares results element by element with those of the original SDFG on DaCe's CPU back end."""
+"""Compares one run's results with a reference's, element by element."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import functools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
-import dace
 import ml_dtypes
 import numpy as np
 
 from softhier.arguments import Arrays
-from softhier.cpu import CpuProgram
+from softhier.errors import SoftHierError
 from softhier.ir.values import is_inexact
-from softhier.verification.tolerance import relative_tolerance
+from softhier.verification.plain_python import TooSlowError
+from softhier.verification.references import Reference, Results
+from softhier.verification.tolerance import Rounding
 
-_MOST_PERTURBED_RUNS = 16
+_MOST_PERTURBED_PAIRS = 8
+_TINY = 1e-6  # a relative change that float32 still feels
 
 
 @dataclass(frozen=True)
 class Comparison:
-    max_error: float  # the largest absolute difference in any element
-    tolerance: float  # relative to each element's own magnitude
-    mismatch: str | None = None  # which element is wrong, if one is
+    max_error: float  # the largest absolute difference in any element, for the first inputs
+    tolerance: float  # the largest of the outputs', each relative to an element's own magnitude
+    mismatch: str | None = None  # which element is wrong, or why nothing can be said
+    reference: str = "the original SDFG"
+    scope: str = ""  # which inputs and sizes were compared
+    is_independent: bool = True  # False if the reference is the program itself
 
 
-class Reference:
-    """`narrowed` is the original with the operands that were lowered on purpose, and gives the results then."""
+@dataclass
+class Trial:
+    """One set of inputs, with what the reference makes of it."""
 
-    def __init__(self, original: dace.SDFG, sizes: Mapping[str, int], narrowed: dace.SDFG | None = None) -> None:
-        self._program = CpuProgram(narrowed or original, sizes)
-        self._tolerance = relative_tolerance(original, sizes)
+    name: str
+    inputs: Arrays
+    reference: Reference
+    roundings: Mapping[str, Rounding]
+    checks_special_values: bool = True  # If not, only the elements that the reference finds finite count.
+    quanta: dict[str, float] | None = (
+        None  # If set, only these outputs count: each is an exact multiple of its quantum.
+    )
+    informative: set[str] = field(default_factory=set)  # the outputs in which a wrong value would have shown
+    max_error: float = 0.0
 
-    def compare(self, inputs: Arrays, actual: Arrays) -> Comparison:
+    def __post_init__(self) -> None:
+        self.expected = self.reference(self.inputs)
+        self._perturbed: dict[tuple[float, int], Arrays] = {}
+
+    @functools.cached_property
+    def precise(self) -> Arrays:
+        """The results with less rounding, where the program allows that."""
+        wide = self.rerun(self.inputs)
+        return {name: wide.get(name, array) for name, array in self.expected.arrays.items()}
+
+    def rerun(self, inputs: Arrays) -> Arrays:
+        """Only those outputs that keep their shapes."""
+        try:
+            arrays = self.reference(inputs, wide=True).arrays
+        except (SoftHierError, TooSlowError):
+            return {}
+        return {
+            name: arrays[name]
+            for name, old in self.expected.arrays.items()
+            if name in arrays and arrays[name].shape == old.shape
+        }
+
+    def rounding_of(self, name: str) -> Rounding:
+        return self.roundings.get(name) or self.roundings.get(f"{name}_0") or Rounding()
+
+    def finite_share(self) -> float:
+        """That of the worst output."""
+        return min((float(np.isfinite(array).mean()) for array in self.expected.arrays.values()), default=1.0)
+
+    def mismatch(self, actual: Results, checks_outline: bool = True) -> str | None:
+        problem = self._other_form(actual, checks_outline)
+        self.max_error = np.inf if problem else 0.0
+        with np.errstate(all="ignore"):
+            for name in self.expected.arrays if self.quanta is None else self.quanta:
+                problem = problem or self._other_values(name, actual.arrays[name])
+        return problem
+
+    def _other_form(self, actual: Results, checks_outline: bool) -> str | None:
+        expected, source = self.expected, self.reference.name
+        if actual.arrays.keys() != expected.arrays.keys() or (checks_outline and actual.outline != expected.outline):
+            if only := {
+                name for name in actual.arrays.keys() ^ expected.arrays.keys() if not name.startswith("__return")
+            }:
+                return f"only one of the two programs has the argument {min(only)}"
+            return f"the program returns {actual.outline}, but {source} returns {expected.outline}"
+        for name, wanted in expected.arrays.items():
+            given = actual.arrays[name]
+            is_same_type = (
+                given.dtype.kind == wanted.dtype.kind
+                if name in expected.untyped
+                else given.dtype == wanted.dtype.newbyteorder("=")
+            )
+            if given.shape != wanted.shape or not is_same_type:
+                return (
+                    f"{name} is {given.dtype}{list(given.shape)}, but {source} gives {wanted.dtype}{list(wanted.shape)}"
+                )
+        return None
+
+    def _other_values(self, name: str, actual: np.ndarray) -> str | None:
         """An element may be off by the tolerance, and by as much as that change of the inputs moves it.
 
         The second part is what keeps cancellation from looking like an error, without one tolerance for a whole array.
         """
-        expected = self._program(inputs)
-        for name, wanted in expected.items():
-            if name not in actual or actual[name].shape != wanted.shape:
-                return Comparison(
-                    np.inf, self._tolerance, f"{name} is missing or has another shape than {wanted.shape}"
-                )
-        with np.errstate(all="ignore"):
-            errors = {name: _errors(wanted, actual[name]) for name, wanted in expected.items()}
-            largest = max((float(error.max()) for error in errors.values()), default=0.0)
-            allowed = {name: self._rounding(wanted, actual[name].dtype) for name, wanted in expected.items()}
-            margins = dict(allowed)
-            for run in range(_MOST_PERTURBED_RUNS + 1):
-                if not (wrong := [name for name in errors if (errors[name] > margins[name]).any()]):
-                    return Comparison(largest, self._tolerance)
-                if run == _MOST_PERTURBED_RUNS or not self._tolerance:
-                    break
-                # Each change is also tried the other way round, so that every rounding near a tie is tipped over.
-                random, sign = np.random.default_rng(run // 2), (-1) ** run
-                moved = self._program({name: self._perturbed(array, random, sign) for name, array in inputs.items()})
-                for name in wrong:
-                    change = np.nan_to_num(_errors(expected[name], moved[name]), posinf=0)
-                    margins[name] = np.maximum(margins[name], allowed[name] + change)
-
-        name = wrong[0]
-        excess = errors[name] - margins[name]
-        at = np.unravel_index(np.argmax(excess), excess.shape)
-        mismatch = (
-            f"{name}[{', '.join(map(str, at))}] is {actual[name][at]}, but the original gives {expected[name][at]} "
-            f"(allowed difference {margins[name][at]:.3g}); "
-            f"{np.count_nonzero(excess > 0)} of {excess.size} elements differ"
+        expected, rounding = self.expected.arrays[name], self.rounding_of(name)
+        counted = np.full(expected.shape, True) if self.checks_special_values else np.isfinite(expected)
+        errors = np.where(counted, differences(expected, actual), 0)
+        margins = allowed = _allowance(expected, rounding.tolerance)
+        if self.quanta is not None:
+            margins = np.minimum(margins, self.quanta[name] / 4)
+        elif rounding.tolerance and (errors > margins).any():
+            # NumPy rounds too, and its sums of narrow floats may be far worse than the chip's.
+            errors = np.minimum(errors, differences(self.precise[name], actual))
+            changes = self._changes(name, rounding)
+            while (errors > margins).any() and (change := next(changes, None)) is not None:
+                margins = np.maximum(margins, allowed + change)
+        self.max_error = max(self.max_error, float(errors.max()))
+        if (is_finite := np.isfinite(expected)).any():
+            magnitudes = np.abs(expected[is_finite]).astype(np.float64)
+            if (
+                np.mean(margins[is_finite] <= np.maximum(magnitudes, magnitudes.mean()) / 2) >= 0.5
+                or not magnitudes.any()
+            ):
+                self.informative.add(name)
+        if not ((excess := errors - margins) > 0).any():
+            return None
+        at = np.unravel_index(np.nanargmax(excess), excess.shape)
+        return (
+            f"{name}[{', '.join(map(str, at))}] is {actual[at]}, but {self.reference.name} gives {expected[at]} "
+            f"(allowed difference {margins[at]:.3g}); {np.count_nonzero(excess > 0)} of {excess.size} elements differ"
         )
-        return Comparison(largest, self._tolerance, mismatch)
 
-    def _rounding(self, expected: np.ndarray, dtype: np.dtype) -> np.ndarray:
-        if not is_inexact(dtype.name):
-            return np.zeros(expected.shape)
-        magnitude = np.nan_to_num(np.abs(expected).astype(np.float64), posinf=0)
-        # An element that happens to lie near zero went through values as large as its neighbours'.
-        sample = magnitude.ravel()[:: 1 + magnitude.size // 100_000]
-        small = np.quantile(sample[sample > 0], 0.25) if sample.any() else 0.0
-        return self._tolerance * np.maximum(magnitude, max(small, float(ml_dtypes.finfo(dtype).smallest_normal)))
+    def _changes(self, name: str, rounding: Rounding) -> Iterator[np.ndarray]:
+        """Each change of the inputs is also made the other way round, so that it tips over every rounding near a tie.
 
-    def _perturbed(self, array: np.ndarray, random: np.random.Generator, sign: int) -> np.ndarray:
-        if not is_inexact(array.dtype.name):
-            return array
-        return np.asarray(array * (1 + 2 * sign * self._tolerance * random.standard_normal(array.shape)))
+        If no rounded value is compared, a jump to only one side is a tie between exact values, which must not move.
+        """
+        for seed in range(_MOST_PERTURBED_PAIRS):
+            sides = [self.moved(name, sign * 2 * rounding.tolerance, seed) for sign in (1, -1)]
+            yield np.maximum(*sides) if rounding.can_flip else np.minimum(np.maximum(*sides), 2 * np.minimum(*sides))
+
+    def moved(self, name: str, size: float, seed: int) -> np.ndarray:
+        """How far each element moves if the inputs change by about this share."""
+        runs = self._perturbed
+        if (size, seed) not in runs:
+            random = np.random.default_rng(seed)
+            runs[size, seed] = self.rerun(
+                {
+                    key: np.asarray(array * (1 + size * random.standard_normal(array.shape)))
+                    if is_inexact(array.dtype.name)
+                    else array
+                    for key, array in self.inputs.items()
+                }
+            )
+        return np.nan_to_num(differences(self.precise[name], runs[size, seed].get(name, self.precise[name])), posinf=0)
+
+    def exact_outputs(self, names: set[str]) -> tuple[dict[str, float], bool]:
+        """The quantum of each output that no order of its sums can change, and whether others are merely too large."""
+        quanta, are_too_large = {}, False
+        for name in sorted(names & self.expected.arrays.keys()):
+            expected, rounding = self.expected.arrays[name], self.rounding_of(name)
+            if not is_inexact(expected.dtype.name) or not rounding.tolerance:
+                continue
+            with np.errstate(all="ignore"):
+                values = self.precise[name].astype(np.complex128 if expected.dtype.kind == "c" else np.float64)
+                scaled = (2.0**bits * values for bits in range(9))
+                quantum = next(
+                    (2.0**-bits for bits, array in enumerate(scaled) if np.array_equal(array, np.round(array))), 0
+                )
+                if not quantum or not np.isfinite(values).all() or not values.any():
+                    continue
+                largest = float(np.abs(values).max())
+                if (
+                    largest > quantum * rounding.largest_exact
+                    or differences(values.astype(expected.dtype), expected).any()
+                ):
+                    are_too_large = True
+                elif all(
+                    self.moved(name, sign * _TINY, 0).max() <= quantum / 8 + 100 * _TINY * largest for sign in (1, -1)
+                ):
+                    quanta[name] = quantum
+        return quanta, are_too_large
 
 
-def _errors(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
+def _allowance(expected: np.ndarray, tolerance: float) -> np.ndarray:
+    if not is_inexact(expected.dtype.name) or not tolerance:
+        return np.zeros(expected.shape)
+    magnitude = np.nan_to_num(np.abs(expected).astype(np.float64), posinf=0)
+    # An element that happens to lie near zero went through values as large as its neighbours'.
+    sample = magnitude.ravel()[:: 1 + magnitude.size // 100_000]
+    small = np.quantile(sample[sample > 0], 0.25) if sample.any() else 0.0
+    return tolerance * np.maximum(magnitude, max(small, float(ml_dtypes.finfo(expected.dtype).smallest_normal)))
+
+
+def differences(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:
     """Infinite where only one side is a finite number, and at least one where integers differ."""
     rounded = expected.astype(actual.dtype)
     difference = np.abs(actual.astype(np.result_type(actual, np.float64)) - expected)
     if not is_inexact(actual.dtype.name):
         return np.where(actual == rounded, 0, np.maximum(difference, 1))
-    is_same_special = ~np.isfinite(actual) & ((actual == rounded) | (np.isnan(actual) & np.isnan(rounded)))
-    return np.where(is_same_special, 0, np.nan_to_num(difference, nan=np.inf, posinf=np.inf))
+    is_same = (actual == rounded) | (np.isnan(actual) & np.isnan(rounded))
+    return np.where(is_same, 0, np.nan_to_num(difference, nan=np.inf, posinf=np.inf))

@@ -1,114 +1,129 @@
-"""How far rounding may move a result, from the original SDFG's types and the lengths of its reductions."""
+"""How far rounding may move each output, from the types and the sums on the way to it."""
 
-import ast
+import copy
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 import dace
 import ml_dtypes
-from dace import symbolic
-from dace.sdfg import nodes
-from dace.sdfg.state import LoopRegion
-from dace.transformation.passes.analysis import loop_analysis
+import numpy as np
 
-from softhier.ir.nodes import ComputeNode
-from softhier.ir.storage import type_of
-from softhier.ir.values import ML_FLOATS, NARROW_FLOATS, is_float, part_type
+from softhier.arch import load_machine
+from softhier.ir.blocks import CONTROL, Let, Message, Pop, Site, Statement, While, free_variables, inside, sites
+from softhier.ir.indices import MOST_POINTS, bounds
+from softhier.ir.program import Program
+from softhier.ir.reading import read_program
+from softhier.ir.storage import argument_of, shape_of
+from softhier.ir.target import find_target
+from softhier.ir.values import COMPARISONS, ML_FLOATS, Operation, Value, is_float, parts, reads
+from softhier.transformations.bind import bind
 
-
-def relative_tolerance(sdfg: dace.SDFG, sizes: Mapping[str, int]) -> float:
-    """Errors add up as a random walk does. Sums of float16 are rounded to it only once for a block of terms.
-
-    Those of still narrower floats are carried in float32, so only loops round them again and again.
-    """
-    types = {part_type(type_of(array)) for _, _, array in sdfg.arrays_recursive()}
-    types = {dtype for dtype in types if is_float(dtype)} | set(NARROW_FLOATS)
-    steps = math.sqrt(max(_chain_lengths(sdfg, sizes), default=1))
-    turns = math.sqrt(max(_chain_lengths(sdfg, sizes, only_loops=True), default=1))
-    factors = dict.fromkeys(ML_FLOATS, 1 + turns / 4) | {"float16": 2 + steps / 4}
-    used = (dtype for dtype in types if dtype not in NARROW_FLOATS or _rounds_to(sdfg, dtype))
-    return max((float(ml_dtypes.finfo(dtype).eps) * factors.get(dtype, 8 + 4 * steps) for dtype in used), default=0.0)
+_EXACT = frozenset({"select", "min", "max", "neg", "abs", "copysign", "floor", "ceil", "rint", "trunc"})
+_STEPPED = COMPARISONS | {"floor", "ceil", "rint", "trunc", "floordiv", "mod", "fmod", "copysign", "atan2"}
 
 
-def _rounds_to(sdfg: dace.SDFG, dtype: str) -> bool:
-    """Narrow inputs that are widened before anything is done with them lose nothing."""
-    for node, state in sdfg.all_nodes_recursive():
-        if isinstance(node, nodes.AccessNode) and type_of(node.desc(state.sdfg)) == dtype:
-            sources = (state.memlet_path(edge)[0].src for edge in state.in_edges(node) if not edge.data.is_empty())
-            if not all(
-                isinstance(found, nodes.AccessNode) and type_of(found.desc(state.sdfg)) == dtype for found in sources
-            ):
-                return True
-        elif isinstance(node, nodes.Tasklet | nodes.LibraryNode):
-            given = (edge for edge in state.in_edges(node) if not edge.data.is_empty())
-            narrow = {edge.dst_conn for edge in given if type_of(state.sdfg.arrays[edge.data.data]) == dtype}
-            if _computes_in(node, narrow, dtype):
-                return True
-    return False
+@dataclass
+class Rounding:
+    """What happens on the way to one array."""
+
+    types: set[str] = field(default_factory=set)  # in which something is rounded
+    terms: int = 1  # the most values that go into one element, one after another
+    turns: int = 1  # the same, counting only the iterations of loops
+    can_flip: bool = False  # A rounded value is compared or cut off, so that a small error may change much.
+
+    @property
+    def tolerance(self) -> float:
+        """Relative. Errors add up as a random walk does, but sums of float16 are rounded only once for a block of terms.
+
+        Those of still narrower floats are carried in float32, so only loops round them again and again.
+        """
+        factors = dict.fromkeys(ML_FLOATS, 1 + math.sqrt(self.turns) / 4) | {"float16": 2 + math.sqrt(self.terms) / 4}
+        usual = 8 + 4 * math.sqrt(self.terms)
+        return max((float(ml_dtypes.finfo(dtype).eps) * factors.get(dtype, usual) for dtype in self.types), default=0.0)
+
+    @property
+    def largest_exact(self) -> float:
+        """Up to this magnitude, integers are sure to be added without rounding."""
+        accumulators = ("float32" if dtype in ML_FLOATS else dtype for dtype in self.types)
+        return min((2.0 ** (ml_dtypes.finfo(dtype).nmant - 1) for dtype in accumulators), default=math.inf)
+
+    def absorb(self, other: "Rounding") -> bool:
+        """Says whether that has changed anything."""
+        before = copy.deepcopy(self)
+        self.types, self.can_flip = self.types | other.types, self.can_flip or other.can_flip
+        self.terms, self.turns = max(self.terms, other.terms), max(self.turns, other.turns)
+        return self != before
 
 
-def _computes_in(node: nodes.CodeNode, inputs: set[str], dtype: str) -> bool:
-    if not isinstance(node, nodes.Tasklet) or node.language != dace.Language.Python:
-        return bool(inputs)
-    parts = [part for line in node.code.code for part in ast.walk(line)]
-    calls = [part for part in parts if isinstance(part, ast.Call)]
-    widened = [part for call in calls if getattr(call.func, "attr", "") in ("float32", "float64") for part in call.args]
-    is_cast = any(getattr(call.func, "attr", "") == dtype for call in calls)
-    return is_cast or any(getattr(part, "id", None) in inputs and part not in widened for part in parts)
+def roundings(sdfg: dace.SDFG, sizes: Mapping[str, int]) -> dict[str, Rounding]:
+    """For each argument and result."""
+    if not find_target(sdfg):
+        sdfg = copy.deepcopy(sdfg)
+        bind(sdfg, load_machine(), sizes)
+    program = read_program(sdfg)
+    known = {name: Rounding() for name in (*program.arrays, CONTROL.data)}
+    steps = list(_steps(program))
+    while any([known[target].absorb(step(known)) for target, step in steps]):  # noqa: C419  (Each step has to run.)
+        pass
+    result: dict[str, Rounding] = {}
+    for name, array in program.arrays.items():
+        result.setdefault(argument_of(name, array) or "", Rounding()).absorb(known[name])
+    return result
 
 
-def _value(expression: object, sizes: Mapping[str, int]) -> int:
-    """A length that depends on a loop's variable counts as the largest size."""
-    unknown = {str(symbol) for symbol in getattr(expression, "free_symbols", ())} - sizes.keys()
-    values = {**dict.fromkeys(unknown, 0), **sizes}
-    if not unknown:
-        return max(1, int(symbolic.evaluate(expression, values)))
-    return max(sizes.values(), default=1)
+def _steps(program: Program) -> Iterator[tuple[str, "_Step"]]:
+    for site in sites(program.body):
+        if isinstance(leaf := site.leaf, Statement):
+            yield leaf.target.data, _Step(site, leaf, program)
+        elif isinstance(leaf, Message):
+            source, target = (leaf.stream, leaf.tile.data) if isinstance(leaf, Pop) else (leaf.tile.data, leaf.stream)
+            yield target, lambda known, source=source: known[source]  # type: ignore[misc]
 
 
-def _chain_lengths(sdfg: dace.SDFG, sizes: Mapping[str, int], only_loops: bool = False) -> Iterator[int]:
-    """For each write: how many values go into one element, one after another."""
-    for node, state in sdfg.all_nodes_recursive():
-        if not isinstance(node, nodes.Tasklet | nodes.LibraryNode):
-            continue
-        around = list(_repetitions(state, node, sizes, only_loops))
-        for memlet in (edge.data for edge in state.out_edges(node) if not edge.data.is_empty()):
-            repeated = [count for name, count in around if name not in memlet.subset.free_symbols]
-            if state.sdfg.arrays[memlet.data].transient and state.sdfg.arrays[memlet.data].total_size == 1:
-                repeated = repeated[:1]  # A local variable starts anew in the outer loops.
-            is_sum = isinstance(node, nodes.LibraryNode) and not only_loops
-            yield math.prod(repeated) * (_terms(state, node, sizes) if is_sum else 1)
+class _Step:
+    """Gives what a statement adds to its target's rounding."""
+
+    def __init__(self, site: Site, statement: Statement, program: Program) -> None:
+        self.statement = statement
+        self.sources = [access.data for access in statement.reads]
+        self.sources += [CONTROL.data] if any(isinstance(loop, Let | While) for loop in site.loops) else []
+        types = {part.dtype for part in parts(statement.value) if _rounds(part)}
+        if statement.combine in ("add", "mul") and is_float(statement.value.dtype):
+            types.add(statement.value.dtype)
+        ranges = inside(site.ranges, *statement.axes)
+
+        def length(start: object, stop: object) -> int:
+            most = bounds(stop - start, ranges)[1]  # type: ignore[operator]
+            return max(1, most if most < MOST_POINTS else program.longest_dimension)
+
+        moving = free_variables(statement.target.index)
+        loops = [loop for loop in site.loops if not isinstance(loop, Let) and loop.variable not in moving]
+        if (
+            program.arrays[statement.target.data].transient
+            and math.prod(shape_of(program.arrays[statement.target.data])) == 1
+        ):
+            loops = loops[-1:]  # A local variable starts anew in the outer loops.
+        turns = math.prod(-(-length(loop.start, loop.stop) // loop.step) for loop in loops)
+        self.own = Rounding(types, turns * math.prod(length(a.start, a.stop) for a in statement.reduced_axes), turns)
+
+    def __call__(self, known: Mapping[str, Rounding]) -> Rounding:
+        result = copy.deepcopy(self.own) if self.own.types else Rounding()
+        for source in self.sources:
+            result.absorb(known[source])
+
+        def is_rounded(value: Value) -> bool:
+            return any(map(_rounds, parts(value))) or any(known[access.data].types for access in reads(value))
+
+        for part in parts(self.statement.value):
+            if isinstance(part, Operation) and is_float(part.operands[0].dtype):
+                is_step = part.name in _STEPPED or part.name == "cast"
+                result.can_flip |= is_step and any(map(is_rounded, part.operands))
+        return result
 
 
-def _terms(state: dace.SDFGState, node: nodes.LibraryNode, sizes: Mapping[str, int]) -> int:
-    if isinstance(node, ComputeNode):
-        kept = {found.id for found in ast.walk(node.offsets.code[0].value.values[-1]) if isinstance(found, ast.Name)}
-        lengths = zip(node.params, node.extents, strict=True)
-        return math.prod(_value(length, sizes) for name, length in lengths if name not in kept)
-    inputs = {edge.dst_conn: edge.data.subset for edge in state.in_edges(node) if not edge.data.is_empty()}
-    if "_left_tensor" in inputs:
-        return math.prod(_value(inputs["_left_tensor"].size()[at], sizes) for at in node.left_axes)
-    if "_a" in inputs:
-        return _value(inputs["_a"].size()[-1], sizes)
-    most = max((_value(subset.num_elements(), sizes) for subset in inputs.values()), default=1)
-    return max(1, most // _value(state.out_edges(node)[0].data.subset.num_elements(), sizes))
-
-
-def _repetitions(
-    state: dace.SDFGState, node: nodes.Node, sizes: Mapping[str, int], only_loops: bool
-) -> Iterator[tuple[str, int]]:
-    """The maps and loops around a node, from the inside out, with their lengths."""
-    entry = None if only_loops else state.entry_node(node)
-    while entry is not None:
-        for name, length in reversed(list(zip(entry.map.params, entry.map.range.size(), strict=True))):
-            yield name, _value(length, sizes)
-        entry = state.entry_node(entry)
-    region = state.parent_graph
-    while not isinstance(region, dace.SDFG):
-        if isinstance(region, LoopRegion):
-            first, last = loop_analysis.get_init_assignment(region), loop_analysis.get_loop_end(region)
-            if first is not None and last is not None:
-                yield region.loop_variable, max(_value(last - first + 1, sizes), _value(first - last + 1, sizes))
-        region = region.parent_graph
-    if region.parent_nsdfg_node is not None:
-        yield from _repetitions(region.parent, region.parent_nsdfg_node, sizes, only_loops)
+def _rounds(value: Value) -> bool:
+    if not isinstance(value, Operation) or not is_float(value.dtype) or value.name in _EXACT:
+        return False
+    origin = value.operands[0].dtype
+    return value.name != "cast" or not (np.can_cast(origin, value.dtype) and origin not in ("int64", "uint64"))

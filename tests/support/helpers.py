@@ -1,5 +1,6 @@
 """What the tests share: applying steps, and checking that each leaves a graph that works."""
 
+import contextlib
 import copy
 import functools
 import tempfile
@@ -14,16 +15,20 @@ from softhier.cpu import CpuProgram
 from softhier.execution import Executable
 from softhier.ir.blocks import leaves, statements
 from softhier.ir.reading import read_program
-from softhier.kernel.parsing import sdfg_of
+from softhier.kernel.parsing import typed
 from softhier.pipeline import default_pipeline, parse_pipeline
 from softhier.sim import Settings
 from softhier.transformations import Bind
-from softhier.verification import Reference
+from softhier.verification import FunctionReference, GraphReference
+from softhier.verification.comparison import Trial
+from softhier.verification.plain_python import NotPythonError, TooSlowError
+from softhier.verification.references import in_declared_types, results_of_graph
+from softhier.verification.tolerance import roundings
 
 
 @functools.cache
 def _parsed(program):
-    return sdfg_of(program)
+    return softhier.to_sdfg(program)
 
 
 def original(program):
@@ -49,6 +54,17 @@ def reloaded(sdfg):
         return dace.SDFG.from_file(str(Path(folder, "graph.sdfgz")))
 
 
+def mismatch(program, sdfg, inputs, outputs):
+    """Of one run, with the function in Python, or with its graph if Python cannot run it in half a second."""
+    sizes, function = Signature(sdfg).bound_sizes, typed(program).function
+    rounding = roundings(_parsed(program), sizes)
+    trial = None
+    with contextlib.suppress(TooSlowError, NotPythonError):
+        trial = function and Trial("", inputs, FunctionReference(function, sizes, 0.5), rounding)
+    trial = trial or Trial("", inputs, GraphReference(_parsed(program), sizes), rounding)
+    return trial.mismatch(results_of_graph(sdfg, in_declared_types(sdfg, outputs)))
+
+
 def assert_works(program, sdfg):
     """It validates, survives save and load, and gives the original's results on DaCe's CPU back end."""
     sdfg.validate()
@@ -57,7 +73,7 @@ def assert_works(program, sdfg):
     assert read_program(loaded).body == read_program(sdfg).body
     sizes = Signature(sdfg).bound_sizes
     inputs = Signature(sdfg).made_up({}, sizes)
-    assert Reference(_parsed(program), sizes).compare(inputs, CpuProgram(loaded, sizes)(inputs)).mismatch is None
+    assert mismatch(program, sdfg, inputs, CpuProgram(loaded, sizes)(inputs)) is None
 
 
 def run(program, sdfg):
@@ -74,7 +90,7 @@ def simulate(program, sdfg):
     inputs = Signature(sdfg).made_up({}, sizes)
     executable = Executable(sdfg)
     outputs, report = executable.run(inputs)
-    assert Reference(_parsed(program), sizes).compare(inputs, outputs).mismatch is None
+    assert mismatch(program, sdfg, inputs, outputs) is None
     np.testing.assert_equal(executable.run(inputs, Settings(perturb=report.cycles))[0], outputs)
     assert executable.run(None)[1] == report
     return report

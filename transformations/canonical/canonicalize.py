@@ -119,7 +119,7 @@ def _normalized(statement: Statement) -> Statement:
     for axis in statement.parallel_axes:
         index = next(index for index in statement.target.index if axis.variable in index.free_symbols)
         steps, rest = split_affine(index, statement.variables) or ({}, ZERO)
-        if steps == {axis.variable: -1}:
+        if steps.get(axis.variable, ZERO).is_negative:
             mirror = {axis.variable: axis.start + axis.stop - 1 - axis.variable}
             return _normalized(statement.with_indices(lambda index, mirror=mirror: substitute(index, mirror)))  # type: ignore[misc]
         if steps == {axis.variable: 1} and rest != 0:

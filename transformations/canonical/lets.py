@@ -22,7 +22,7 @@ from softhier.ir.nests import shifted, used_variables
 from softhier.ir.program import Program
 from softhier.ir.spans import span_of
 from softhier.ir.storage import shape_of
-from softhier.ir.values import Constant, parts
+from softhier.ir.values import Constant, Operation, parts
 
 
 def is_control(block: Block | None) -> bool:
@@ -57,7 +57,10 @@ def with_simple_lets(program: Program, blocks: Blocks, ranges: Ranges, around: B
 
 
 def _note_range(program: Program, control: Statement, let: Let) -> None:
-    names = {getattr(part, "name", "cast") for part in parts(control.value)}
+    value = control.value
+    if isinstance(value, Operation) and value.name == "select" and getattr(value.operands[1], "name", "") == "add":
+        value = value.operands[2]  # A negative index counts from the end, and any other is taken as it is.
+    names = {getattr(part, "name", "cast") for part in parts(value)}
     is_plain = names == {"cast"} and len(control.reads) == 1 and (let.start, let.stop) != (0, 2)
     if is_plain and not program.arrays[name := control.reads[0].data].transient and let.stop < MOST_POINTS:
         start, stop = program.target.index_ranges.get(name, (let.start, let.stop))

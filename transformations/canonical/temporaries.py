@@ -46,9 +46,10 @@ def is_private(program: Program, name: str, blocks: Sequence[Block]) -> bool:
     return overwrites(program, first, name)
 
 
-def inline_temporaries(program: Program) -> None:
+def inline_temporaries(program: Program, sizes: Ranges | None = None) -> None:
+    """`sizes` has the ranges of the symbols that are still open."""
     readers = Counter(name for statement in statements(program.body) for name in {a.data for a in statement.reads})
-    program.body = _inlined(program, program.body, {}, readers)
+    program.body = _inlined(program, program.body, sizes or {}, readers)
     while True:
         read = {access.data for statement in statements(program.body) for access in statement.reads}
         dead = {name for name in written_arrays(program.body) - read if is_temporary(program, name)}

@@ -11,10 +11,12 @@ from softhier.errors import UnsupportedError
 from softhier.ir.blocks import statements
 from softhier.ir.complex_parts import split_complex
 from softhier.ir.defining import first_values
+from softhier.ir.notes import constant_arrays
 from softhier.ir.program import RESERVED_NAMES, Program
 from softhier.ir.reading.control import read_sdfg
 from softhier.ir.reading.scope import Scope, Shared, VariableError
 from softhier.ir.reading.sources import source_of
+from softhier.ir.storage import KEPT
 from softhier.ir.target import target_of
 
 __all__ = ["read_program"]
@@ -41,6 +43,8 @@ def _read(sdfg: dace.SDFG, shared: Shared) -> Program:
     for name in [name for name, array in program.arrays.items() if array.transient and array.free_symbols]:
         scope.declare_temporary(name, program.arrays.pop(name))
     scope.declare_constants()
+    for name in constant_arrays(sdfg):
+        program.arrays[name].location[KEPT] = "yes"
     program.body = read_sdfg(scope)
     for statement in statements(program.body):
         if statement.grid is None and statement.target.data in shared.masked:

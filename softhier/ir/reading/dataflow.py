@@ -19,11 +19,10 @@ from softhier.ir.blocks import (
     Message,
     Statement,
     Task,
-    free_variables,
     with_leaves,
 )
 from softhier.ir.indices import COL, ONE, ROW, STEP, ZERO, Index, minimum
-from softhier.ir.nests import add_axis, join_tiles
+from softhier.ir.nests import add_axis, depends_on_order, join_tiles
 from softhier.ir.nodes import MachineNode
 from softhier.ir.ordering import nodes_in_order
 from softhier.ir.reading.library import read_library_node
@@ -204,14 +203,8 @@ def _as_axis(dimension: Loop, is_trusted: bool) -> Block:
     """A map around one statement is an axis of it. Any other is read as a loop, which is one of its legal orders."""
     if len(dimension.body) != 1 or not isinstance(statement := dimension.body[0], Statement):
         return dimension
-    if not is_trusted and _depends_on_order(dimension, statement):
+    if not is_trusted and depends_on_order(dimension, statement):
         return dimension
     if joined := join_tiles(dimension, statement):
         return joined[0]
     return add_axis(dimension, statement) or dimension
-
-
-def _depends_on_order(dimension: Loop, statement: Statement) -> bool:
-    """Whether a user's map reads what its other points may write. Canonicalize lifts it again if they do not."""
-    own = [access for access in statement.reads if access.data == statement.target.data]
-    return any(access != statement.target or dimension.variable not in free_variables(access.index) for access in own)

@@ -14,11 +14,18 @@ from softhier.ir.tasklets import Parser
 from softhier.ir.values import Access, Read, identity, reads
 
 
+def _calls_back(node: nodes.Tasklet, sdfg: dace.SDFG) -> bool:
+    called = (
+        ast.unparse(part.func) for line in node.code.code for part in ast.walk(line) if isinstance(part, ast.Call)
+    )
+    return any(isinstance(sdfg.symbols.get(name), dace.callback) for name in called)
+
+
 def read_tasklet(state: dace.SDFGState, node: nodes.Tasklet, outer: Scope) -> Blocks:
     scope = outer.child()
     if any(edge.data.data == "__pystate" for edge in state.all_edges(node)):
         scope.refuse("a call to Python, which cannot run on the chip,", for_good=True)
-    if node.code.language != dace.Language.Python or node.has_side_effects(scope.sdfg):
+    if node.code.language != dace.Language.Python or node.side_effects or _calls_back(node, scope.sdfg):
         scope.refuse("a call to Python or to C++ code, which cannot run on the chip,", for_good=True)
     outputs = {edge.src_conn: edge.data for edge in state.out_edges(node) if edge.src_conn}
     memlets = outputs | {edge.dst_conn: edge.data for edge in state.in_edges(node) if edge.dst_conn}

@@ -146,8 +146,8 @@ def test_every_step_leaves_a_graph_that_works(program, arch):
 @pytest.mark.parametrize("name", ["heat3d", "fdtd", "hdiff"])
 def test_the_samples_stay_in_l1(name):
     loaded = load_program(Path(__file__).parents[3] / "samples" / f"{name}.py", None)
-    kernel = softhier.compile(loaded.sdfg, sizes=dict.fromkeys(loaded.sizes, 21) | {"T": 3})
-    softhier.verify(loaded.sdfg, kernel)
+    kernel = softhier.compile(loaded.program.function.program, sizes=dict.fromkeys(loaded.sizes, 21) | {"T": 3})
+    softhier.verify(loaded.program.function.program, kernel)
     kernel(**Signature(kernel.sdfg).made_up({}, Signature(kernel.sdfg).bound_sizes))
     assert str(kernel.report).count("halo on") == len(kernel.report.kernels)
 

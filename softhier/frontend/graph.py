@@ -1,0 +1,233 @@
+"""Turns what the builder has collected into an SDFG."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import dace
+from dace import data
+
+from softhier.arch import load_machine
+from softhier.frontend.tensors.builder import FAILURE_NUMBER, Region, builder
+from softhier.ir.blocks import (
+    CONTROL,
+    Block,
+    Blocks,
+    Branch,
+    Let,
+    Loop,
+    Statement,
+    accesses,
+    is_counted,
+    nested,
+    renamed_variables,
+    with_accesses,
+    with_statements,
+    written_arrays,
+)
+from softhier.ir.identifiers import is_usable_in_c
+from softhier.ir.indices import MOST_POINTS, Symbol, variable
+from softhier.ir.nests import add_axis, depends_on_order, used_variables
+from softhier.ir.notes import FAILURE, NO_FAILURE, Notes, Requirement, Result, set_notes
+from softhier.ir.program import Program, unused_variable
+from softhier.ir.storage import KEPT, dace_type, new_control
+from softhier.ir.target import Target
+from softhier.ir.tasklets import FUNCTION_NAMES
+from softhier.ir.user_node import UserCall
+from softhier.ir.values import USER_PREFIX, Access, Constant, Operation, Read, Value
+from softhier.ir.writing import OUTPUT, Writer, element, python_code
+from softhier.transformations.canonical.dependences import as_update
+from softhier.transformations.canonical.temporaries import inline_temporaries
+
+
+def graph_of(name: str, arguments: Sequence[str], symbols: Sequence[str], result: Result) -> dace.SDFG:
+    """`arguments` are in the order of a call, and may name symbols."""
+    program = Program(name, Target(machine=load_machine(), sizes={}), _descriptors(arguments), _frozen(builder().root))
+    if FAILURE in written_arrays(program.body) or any(access.data == FAILURE for access in accesses(program.body)):
+        program.body = (Statement("fill", FAILURE_NUMBER.access, Constant(NO_FAILURE, "int32")), *program.body)
+    ranges = {variable(symbol): (1, MOST_POINTS) for symbol in symbols}
+    for _ in range(2):  # What was dead in the first round had kept others from being inlined.
+        inline_temporaries(program, ranges)
+        program.body = _pruned(program.body)
+    program.body = with_statements(_with_maps(program.body), lambda statement: _with_own_calls(program, statement))
+
+    sdfg = dace.SDFG(name)
+    sdfg.symbols.update(dict.fromkeys(symbols, dace.int64))
+    body = _with_names(sdfg, program, arguments)
+    sdfg.arg_names = [argument for argument in arguments if argument in sdfg.arrays or argument in symbols]
+    _Writer(sdfg).write_blocks(sdfg, body)
+    sdfg.reset_cfg_list()
+    sdfg.debuginfo = dace.DebugInfo(builder().source.line, filename=builder().source.file)
+    requirements = [Requirement(condition=python_code(c), source=str(s)) for c, s in builder().requirements.items()]
+    set_notes(sdfg, Notes(result=result, failures=builder().failures, requirements=requirements))
+    return sdfg
+
+
+def _descriptors(arguments: Sequence[str]) -> dict[str, data.Data]:
+    arrays: dict[str, data.Data] = {CONTROL.data: new_control()}
+    # DaCe's simplification would drop an array that nothing reads, unless it is persistent.
+    arrays[FAILURE] = data.Array(
+        dace.int32, (1,), True, location={KEPT: "yes"}, lifetime=dace.AllocationLifetime.Persistent
+    )
+    for name, storage in builder().storage.items():
+        if name in builder().scalar_arguments:
+            arrays[name] = data.Scalar(dace_type(storage.dtype))
+        else:
+            is_temporary = name not in arguments and not name.startswith("__return")
+            arrays[name] = data.Array(dace_type(storage.dtype), storage.shape, is_temporary)
+            arrays[name].location = {} if storage.constant is None else {KEPT: "yes"}
+    return arrays
+
+
+def _flat_items(region: Region) -> Iterator[Block]:
+    for item in region.items:
+        if not isinstance(item, Region):
+            yield item
+        elif item.head:
+            yield replace(item.head, body=_frozen(item))
+        else:
+            yield from _frozen(item)
+
+
+def _frozen(region: Region) -> Blocks:
+    """Each Let takes in the blocks that follow it, up to the last that uses its variable."""
+    later: list[tuple[Block, set[Symbol]]] = []  # from the last block backwards
+    for block in reversed(list(_flat_items(region))):
+        if isinstance(block, Let) and builder().homes.get(block.variable) is region:
+            last = next((at for at, (_, used) in enumerate(later) if block.variable in used), len(later))
+            block = replace(block, body=tuple(inner for inner, _ in reversed(later[last:])))
+            later[last:] = []
+        later.append((block, _variables_in(block)))
+    return tuple(block for block, _ in reversed(later))
+
+
+def _variables_in(block: Block) -> set[Symbol]:
+    if isinstance(block, Statement):
+        return used_variables(block)
+    assert isinstance(block, Loop | Branch)
+    own = (
+        block.condition.free_symbols
+        if isinstance(block, Branch)
+        else block.start.free_symbols | block.stop.free_symbols
+    )
+    return own.union(*map(_variables_in, block.body))
+
+
+def _pruned(blocks: Iterable[Block]) -> Blocks:
+    """Without loops and branches that do nothing."""
+    result: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Loop | Branch):
+            block = replace(block, body=_pruned(block.body))
+            if not block.body:
+                if isinstance(block, Let):
+                    result.pop()
+                continue
+        result.append(block)
+    return tuple(result)
+
+
+def _with_maps(blocks: Iterable[Block]) -> Blocks:
+    """A `dace.map` around one statement becomes a map. Any other stays a loop, which is one of its legal orders."""
+    result: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Loop | Branch):
+            block = replace(block, body=_with_maps(block.body))
+        if is_counted(block) and block.variable in builder().maps and len(block.body) == 1:
+            statement = block.body[0]
+            if isinstance(statement, Statement):
+                moves = any(block.variable in index.free_symbols for index in statement.target.index)
+                statement = statement if moves else as_update(statement)
+                block = (None if depends_on_order(block, statement) else add_axis(block, statement)) or block
+        result.append(block)
+    return tuple(result)
+
+
+def _with_own_calls(program: Program, statement: Statement) -> list[Statement]:
+    """A user's operation is a node of its own, which reads and writes whole arrays."""
+    before: list[Statement] = []
+
+    def stored(value: Value) -> Read:
+        lengths = [builder().greatest(axis.extent) for axis in statement.axes] or [1]
+        name = builder().new_storage("operand", value.dtype, lengths)
+        program.arrays[name] = data.Array(dace_type(value.dtype), lengths, transient=True)
+        target = Access(name, tuple(axis.variable - axis.start for axis in statement.axes) or CONTROL.index)
+        before.append(replace(statement, target=target, value=value, combine=None))
+        return Read(target, value.dtype)
+
+    def split(value: Value) -> Value:
+        if not isinstance(value, Operation):
+            return value
+        operands = tuple(map(split, value.operands))
+        if not value.name.startswith(USER_PREFIX):
+            return replace(value, operands=operands)
+        return stored(replace(value, operands=tuple(map(stored, operands))))
+
+    rest = replace(statement, value=split(statement.value))
+    return [*before, rest]
+
+
+def _with_names(sdfg: dace.SDFG, program: Program, arguments: Sequence[str]) -> Blocks:
+    """Gives the temporaries and the variables the user's names, as far as those are free, and declares the arrays."""
+    storage = builder().storage
+    used = dict.fromkeys([*(access.data for access in accesses(program.body)), *sorted(written_arrays(program.body))])
+    interface = [name for name in storage if not program.arrays[name].transient and 0 not in storage[name].shape]
+    names = {name: name for name in (*interface, *(name for name in used if name not in storage))}
+    taken = {*names, *arguments, *sdfg.symbols}
+    temporaries = [name for name in used if name not in names]
+    variables = _named_variables(
+        program.body, taken | {storage[n].label for n in temporaries if storage[n].shape != (1,)}
+    )
+    taken |= {symbol.name for symbol in variables.values()}
+    for name in sorted(temporaries, key=lambda name: not storage[name].is_named):
+        label = re.sub(r"\W", "_", storage[name].label, flags=re.ASCII).strip("_") or "value"
+        is_usable = is_usable_in_c(label) and label not in FUNCTION_NAMES  # It would hide that function in DaCe's C++.
+        names[name] = unused_variable(label if is_usable else f"the_{label}", taken).name
+        taken.add(names[name])
+    for old, new in names.items():
+        sdfg.arrays[new] = program.arrays[old]
+        if old in storage and storage[old].constant is not None:
+            sdfg.add_constant(new, storage[old].constant, program.arrays[old].clone())
+    body = with_accesses(program.body, lambda access: Access(names[access.data], access.index))
+    return renamed_variables(body, variables)
+
+
+def _named_variables(blocks: Iterable[Block], taken: set[str]) -> dict[Symbol, Symbol]:
+    """Loops that are not inside one another may share a name, but each Let has its own."""
+    names: dict[Symbol, Symbol] = {}
+    reserved = set(taken)
+    for let in (block for block in nested(blocks) if isinstance(block, Let)):
+        names[let.variable] = _free_variable(let.variable, reserved)
+        reserved.add(names[let.variable].name)
+
+    def visit(block: Block, around: set[str]) -> None:
+        own = block.variables if isinstance(block, Statement) else [block.variable] if isinstance(block, Loop) else []
+        for symbol in own:
+            if symbol in builder().labels and symbol not in names:
+                names[symbol] = _free_variable(symbol, around)
+            around = around | {names.get(symbol, symbol).name}
+        for inner in getattr(block, "body", ()):
+            visit(inner, around)
+
+    for block in blocks:
+        visit(block, reserved)
+    return names
+
+
+def _free_variable(symbol: Symbol, taken: set[str]) -> Symbol:
+    label = builder().labels.get(symbol, "at")
+    return unused_variable("step" if label == "_" else label if label.isascii() else "i", taken)
+
+
+class _Writer(Writer):
+    def _write_statement(self, state: dace.SDFGState, statement: Statement) -> None:
+        value = statement.value
+        if not isinstance(value, Operation) or not value.name.startswith(USER_PREFIX):
+            super()._write_statement(state, statement)
+            return
+        name = value.name.removeprefix(USER_PREFIX)
+        memlets = {f"__in{at}": element(operand.access) for at, operand in enumerate(value.operands)}  # type: ignore[union-attr]
+        node = UserCall(name, inputs=dict.fromkeys(memlets), outputs={OUTPUT: None})
+        node.definition = builder().operations[name].model_dump_json()
+        node.debuginfo = dace.DebugInfo(statement.source.line, filename=statement.source.file)
+        self.connect(state, self._axis_scopes(state, statement), node, memlets | {OUTPUT: element(statement.target)})

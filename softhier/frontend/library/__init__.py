@@ -1,0 +1,21 @@
+"""The operations on tensors, each stated once and under NumPy's name for it."""
+
+from softhier.frontend.library import (  # noqa: F401  (Importing them registers their functions.)
+    attributes,
+    creation,
+    elementwise,
+    indexing,
+    joining,
+    linear_algebra,
+    products,
+    python_numbers,
+    reductions,
+    searching,
+    shapes,
+    signals,
+    statistics,
+    ufuncs,
+)
+from softhier.frontend.library.registry import FUNCTIONS, call
+
+__all__ = ["FUNCTIONS", "call"]

@@ -1,0 +1,332 @@
+"""Python's operators, and its arithmetic on its own numbers, which raises errors where NumPy's gives infinities."""
+
+import cmath
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import sympy
+
+from softhier.errors import UnsupportedError
+from softhier.frontend.library import ufuncs
+from softhier.frontend.library.operands import converted, finished
+from softhier.frontend.library.registry import Operand, call, implements
+from softhier.frontend.tensors.arrays import Array
+from softhier.frontend.tensors.builder import builder
+from softhier.frontend.tensors.operators import UFUNCS
+from softhier.frontend.tensors.scalars import (
+    PYTHON_TYPES,
+    Scalar,
+    exact_index,
+    from_condition,
+    from_index,
+    is_number,
+    is_python_number,
+    span_of,
+    truth_value,
+    unwrapped_span_of,
+    value_of,
+)
+from softhier.ir.indices import Index, compare, indicator, maximum, minimum, modulo, quotient
+from softhier.ir.operations import operate, select
+from softhier.ir.values import Constant, Position, Value, cast, constant
+
+_RELATIONS = {operator.lt: sympy.Lt, operator.le: sympy.Le, operator.gt: sympy.Gt, operator.ge: sympy.Ge}
+_RELATIONS |= {operator.eq: sympy.Eq, operator.ne: sympy.Ne}
+_CONNECTIVES = {operator.and_: sympy.And, operator.or_: sympy.Or}
+_DIVISIONS = operator.truediv, operator.floordiv, operator.mod
+_MAY_OVERFLOW = operator.add, operator.sub, operator.mul, operator.pow, operator.lshift
+_INDEX_LIMIT = 2**31  # Generated code computes indices in 32 bits.
+
+
+def apply_operator(function: Callable[..., Any], *operands: Operand) -> Any:
+    if all(map(is_python_number, operands)):
+        return _on_python_numbers(function, operands)
+    if not all(is_number(operand) or isinstance(operand, Array | list | tuple | range) for operand in operands):
+        return NotImplemented
+    if any(isinstance(operand, list | tuple) for operand in operands) and not any(
+        isinstance(o, Array) for o in operands
+    ):
+        if function is operator.mul:  # It repeats the sequence.
+            return function(*(o if isinstance(o, list | tuple) else operator.index(o) for o in operands))
+        if any(map(is_python_number, operands)):
+            return NotImplemented
+    if function is operator.pow and isinstance(operands[0], Array) and type(operands[1]) is int and operands[1] == 2:
+        return call(np.square, operands[0])  # As in NumPy, where that gives another type for bools.
+    return call(UFUNCS[function], *operands)
+
+
+for _function in UFUNCS:
+    implements(_function, folds=False)(functools.partial(apply_operator, _function))
+
+
+def _index_of(number: Any) -> Index | None:
+    if isinstance(number, Scalar):
+        return number.value.index if number.is_python and isinstance(number.value, Position) else None
+    return sympy.Integer(number) if type(number) is int and abs(number) < _INDEX_LIMIT else None
+
+
+def _on_python_numbers(function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
+    if not any(isinstance(operand, Scalar) for operand in operands):
+        return function(*operands)
+    indices: list[Any] = [_index_of(operand) for operand in operands]
+    if None not in indices and (result := _on_indices(function, indices)) is not None:
+        return result
+    conditions = [getattr(operand, "condition", operand if type(operand) is bool else None) for operand in operands]
+    if function in _CONNECTIVES and all(condition is not None for condition in conditions):
+        return from_condition(_CONNECTIVES[function](*conditions))
+
+    values = [value_of(operand) for operand in operands]
+    examples = [np.ones((), value.dtype).item() for value in values]
+    if function is operator.pow and type(operands[1]) is int and operands[1] < 0:
+        examples[1] = -1
+    dtype = PYTHON_TYPES[type(function(*examples))]
+    taken = np.result_type(*(value.dtype for value in values), *[dtype] * (function not in _RELATIONS)).name
+    _check_defined(function, values)
+    value = cast(ufuncs.FORMULAS[UFUNCS[function]](*(cast(value, taken) for value in values)), dtype)
+    if dtype == "int64" and function in _MAY_OVERFLOW:
+        _check_fits(function, values, value)
+    return Scalar(value, is_python=True)
+
+
+def _on_indices(function: Callable[..., Any], indices: list[Index]) -> Any:
+    """None if the result has to be computed as data."""
+    if function in _RELATIONS:
+        return from_condition(compare(_RELATIONS[function], *indices))
+    result = None
+    if function in (operator.add, operator.sub, operator.mul, operator.neg, operator.pos):
+        result = function(*indices)
+    elif function is operator.abs:
+        result = maximum(indices[0], -indices[0])
+    elif function is operator.pow and indices[1].is_Integer and 0 <= indices[1] <= 4:
+        result = indices[0] ** indices[1]
+    elif function in (operator.lshift, operator.rshift) and indices[1].is_Integer and 0 <= indices[1] < 31:
+        scaling = operator.mul if function is operator.lshift else operator.floordiv
+        return _on_indices(scaling, [indices[0], 2 ** indices[1]])
+    elif function in (operator.floordiv, operator.mod) and builder().assumes(compare(sympy.Gt, indices[1], 0)):
+        result = _quotient(*indices) if function is operator.floordiv else remainder(*indices)
+    if result is None:
+        return None
+    is_open = not (builder().least(result).is_Integer and builder().greatest(result).is_Integer)
+    is_linear = not any(len(term.free_symbols) > 1 or term.is_Pow for term in result.as_coefficients_dict())
+    if is_open or result.is_Integer or max(map(abs, span_of(Position(result)))) < _INDEX_LIMIT:
+        return from_index(result)
+    # A variable from data may have any value, but small steps from it stay in range wherever it does.
+    is_near = is_linear and all(abs(factor) < 2**20 for factor in result.as_coefficients_dict().values())
+    return from_index(result) if is_near and any(map(_is_unlimited, result.free_symbols)) else None
+
+
+def _is_unlimited(symbol: Index) -> bool:
+    return max(map(abs, span_of(Position(symbol)))) >= _INDEX_LIMIT - 2
+
+
+def _quotient(dividend: Index, divisor: Index) -> Index | None:
+    """C rounds towards zero, so an index must never divide a negative number."""
+    if builder().assumes(compare(sympy.Ge, dividend, 0)):
+        return quotient(dividend, divisor)
+    least = builder().least(dividend)
+    if not (least.is_Integer and divisor.is_Integer and least > -(2**30)):
+        return None
+    periods = -(least // divisor)
+    return quotient(dividend + periods * divisor, divisor) - periods
+
+
+def remainder(dividend: Index, divisor: Index) -> Index | None:
+    holds = builder().holds
+    if holds(compare(sympy.Ge, dividend, 0) & compare(sympy.Lt, dividend, divisor)):
+        return dividend
+    result = modulo(dividend, divisor)
+    # sympy drops a multiple of a symbolic divisor from the dividend, which C's % then finds negative.
+    is_safe = divisor.is_Integer or dividend.free_symbols.isdisjoint(divisor.free_symbols)
+    if result.is_Integer or (is_safe and holds(compare(sympy.Ge, result.args[0], 0))):
+        return result
+    if builder().assumes(compare(sympy.Ge, dividend, -divisor) & compare(sympy.Lt, dividend, divisor)):
+        return dividend + divisor * indicator(compare(sympy.Lt, dividend, 0))
+    return None
+
+
+def _check(name: str, left: Value, right: Any, problem: str) -> None:
+    """That the comparison holds."""
+    if isinstance(left, Constant):
+        is_fine: Value = Constant(getattr(operator, name)(left.number, right), "bool")
+    elif (index := exact_index(left)) is not None:
+        is_fine = truth_value(from_condition(compare(_RELATIONS[getattr(operator, name)], index, right)))
+        if index.free_symbols.isdisjoint(builder().limits) and builder().assumes(compare(sympy.Gt, index, right)):
+            return
+    elif "int" in left.dtype and span_of(left)[0] > right - (name == "ge"):
+        return
+    else:
+        is_fine = operate(name, left, right) if name == "ne" else operate("not", operate(_OPPOSITES[name], left, right))
+    builder().check(is_fine, problem)
+
+
+_OPPOSITES = {"ge": "lt", "gt": "le"}  # by which NaN passes
+
+
+def _check_defined(function: Callable[..., Any], values: list[Value]) -> None:
+    if function in _DIVISIONS:
+        _check("ne", values[1], 0, "ZeroDivisionError: division by zero")
+    elif function in (operator.lshift, operator.rshift):
+        _check("ge", values[1], 0, "ValueError: negative shift count")
+    elif function is operator.pow and not any(value.dtype.startswith("complex") for value in values):
+        base, exponent = values
+        is_whole = "int" in exponent.dtype or (
+            isinstance(exponent, Constant) and exponent.number == int(exponent.number.real)
+        )
+        if isinstance(exponent, Constant) and exponent.number.real < 0:
+            _check("ne", base, 0, "ZeroDivisionError: zero cannot be raised to a negative power")
+        elif "int" in base.dtype and "int" in exponent.dtype:
+            _check("ge", exponent, 0, "a negative power of an integer is a float in Python: write the base as a float")
+        if not is_whole and isinstance(exponent, Constant):
+            _check("ge", base, 0, "a fractional power of a negative number is complex in Python: use complex(x) ** y")
+        elif not is_whole and not (isinstance(base, Constant) and base.number.real >= 0):
+            is_real = operate("or", operate("ge", base, 0), operate("eq", exponent, operate("floor", exponent)))
+            builder().check(
+                is_real, "a fractional power of a negative number is complex in Python: use complex(x) ** y"
+            )
+
+
+def _check_fits(function: Callable[..., Any], values: list[Value], result: Value) -> None:
+    """Python's integers have no limit, but the chip's have."""
+    span = unwrapped_span_of(result)
+    if span and span[0] >= -(2**63) and span[1] < 2**63:
+        return
+    first, second = (cast(value, "float64") for value in values)
+    if function is operator.lshift:
+        estimate = operate("mul", first, operate("exp2", second))
+    else:
+        estimate = ufuncs.FORMULAS[UFUNCS[function]](first, second)
+    problem = "a Python integer outgrows the chip's 64 bits: keep it smaller with % or &, or use a float"
+    builder().check(operate("lt", operate("abs", estimate), 2.0**63), problem)
+
+
+def _single(value: Any) -> Any:
+    if isinstance(value, Array):
+        if value.ndim:
+            raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+        return finished(value)
+    return value
+
+
+def _as_python(value: Value) -> Any:
+    if isinstance(value, Constant):
+        return value.number
+    index = exact_index(value)
+    return Scalar(value, is_python=True) if index is None else from_index(index)
+
+
+@implements(int)
+def to_int(x: Operand) -> Any:
+    if (number := _single(x)).dtype.kind == "c":
+        raise TypeError("int() argument must be a real number")
+    return _as_python(converted(number, "int64"))
+
+
+@implements(float)
+def to_float(x: Operand) -> Any:
+    number = _single(x)
+    if is_python_number(number) and value_of(number).dtype == "complex128":
+        raise TypeError("float() argument must be a real number")
+    return _as_python(cast(value_of(number), "float64"))
+
+
+@implements(complex)
+def to_complex(real: Operand, imag: Operand = 0) -> Any:
+    parts = [_as_python(cast(value_of(_single(part)), "complex128")) for part in (real, imag)]
+    return parts[0] + parts[1] * 1j
+
+
+@implements(bool, operator.truth)
+def to_bool(x: Operand) -> Any:
+    if isinstance(x, Array):
+        if x.count != 1:
+            raise ValueError(
+                "The truth value of an array that has not one element is ambiguous. Use a.any() or a.all()"
+            )
+        x = x.load([sympy.Integer(0)] * x.ndim)
+    if not isinstance(x, Scalar):
+        return bool(x)
+    if x.condition is not None:
+        return x
+    index = exact_index(x.value)
+    return _as_python(truth_value(x)) if index is None else from_condition(compare(sympy.Ne, index, 0))
+
+
+@implements(round)
+def round_(number: Operand, ndigits: Any = None) -> Any:
+    if isinstance(number, Array):
+        raise TypeError("type numpy.ndarray doesn't define __round__ method")
+    if ndigits is None:
+        return to_int(call(np.rint, number) if number.dtype.kind == "f" else number)
+    if is_python_number(number):
+        raise UnsupportedError("round(x, digits) of a Python number goes through decimal text: use np.round")
+    return call(np.round, number, ndigits)
+
+
+def extreme_of_two(name: str, first: Any, second: Any) -> Any:
+    """Python's min or max of two numbers of one type. It keeps the first unless the second beats it, as NaN never does."""
+    indices: list[Any] = [
+        exact_index(side.value) if side.is_python and side.dtype == int else None for side in (first, second)
+    ]
+    if None not in indices:
+        result = (minimum if name == "min" else maximum)(*indices)
+        for index in indices:
+            if builder().holds(compare(sympy.Eq, result, index)):
+                return from_index(index)
+        return from_index(result)
+    old, new = first.value, second.value
+    if "float" in new.dtype and not (isinstance(new, Constant) and new.number == new.number):
+        new = select(operate("isnan", new), constant(math.inf if name == "min" else -math.inf, new.dtype), new)
+    return Scalar(cast(operate(name, old, new), old.dtype), first.is_python, may_be_python=first.may_be_python)
+
+
+def _math_function(name: str, domain: tuple[str, float] | None = None) -> Callable[..., Any]:
+    def function(*arguments: Operand) -> Any:
+        values = [value_of(to_float(argument)) for argument in arguments]
+        if domain:
+            given = value_of(_single(arguments[0]))
+            _check(domain[0], given if "int" in given.dtype else values[0], domain[1], "ValueError: math domain error")
+        if name in ("asin", "acos", "atanh"):
+            limit = operate("gt" if name != "atanh" else "ge", operate("abs", values[0]), 1)
+            builder().check(operate("not", limit), "ValueError: math domain error")
+        return _as_python(operate(name, *values))
+
+    return function
+
+
+_DOMAINS = {"sqrt": ("ge", 0), "log2": ("gt", 0), "log10": ("gt", 0), "log1p": ("gt", -1), "acosh": ("ge", 1)}
+_PLAIN = "exp exp2 expm1 cbrt erf sin cos tan asin acos atan atan2 sinh cosh tanh asinh atanh hypot copysign fmod pow"
+for _name in (*_DOMAINS, *_PLAIN.split(), "isnan", "isinf", "isfinite"):
+    implements(getattr(math, _name))(_math_function(_name, _DOMAINS.get(_name)))
+for _name, _operation in {"fabs": "abs", "degrees": "rad2deg", "radians": "deg2rad"}.items():
+    implements(getattr(math, _name))(_math_function(_operation))
+
+
+@implements(math.log)
+def log(x: Operand, base: Operand = None) -> Any:
+    natural = _math_function("log", ("gt", 0))
+    return natural(x) if base is None else natural(x) / (natural(base) if isinstance(base, Scalar) else math.log(base))
+
+
+def _rounded(ufunc: np.ufunc, x: Operand) -> Any:
+    return to_int(call(ufunc, x))
+
+
+for _name in ("floor", "ceil", "trunc"):
+    implements(getattr(math, _name))(functools.partial(_rounded, getattr(np, _name)))
+
+
+@implements(math.gcd)
+def gcd(x: Operand, y: Operand) -> Any:
+    return to_int(call(np.gcd, call(int, x), call(int, y)))
+
+
+def _complex_function(name: str, z: Operand) -> Any:
+    return _as_python(operate(name, cast(value_of(_single(z)), "complex128")))
+
+
+for _name in ("exp", "sqrt", "sin", "cos"):
+    implements(getattr(cmath, _name))(functools.partial(_complex_function, _name))

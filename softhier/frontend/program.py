@@ -1,0 +1,250 @@
+"""A Python function together with the types of its arguments, from which an SDFG follows for any sizes."""
+
+import copy
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import dace
+import sympy
+from dace import data
+
+from softhier.errors import ArgumentError, ProgramError, SoftHierError, Source, UnsupportedError
+from softhier.frontend.graph import graph_of
+from softhier.frontend.library.operands import as_lengths
+from softhier.frontend.parameters import Flattening, Slot, declared_slot, rebuilt
+from softhier.frontend.python.dace_names import annotations_of, as_dace_program, value_of_symbols
+from softhier.frontend.python.functions import closure_of
+from softhier.frontend.python.paths import PathEnded
+from softhier.frontend.python.sizes import size_parameters, symbols_named_by
+from softhier.frontend.python.source import is_users
+from softhier.frontend.python.statements import Interpreter
+from softhier.frontend.results import stored_result
+from softhier.frontend.tensors.arrays import Array, Buffer
+from softhier.frontend.tensors.builder import MOST_STATEMENTS, Builder, NotStaticError, Storage, builder
+from softhier.frontend.tensors.scalars import Scalar, from_index
+from softhier.ir.identifiers import usable_in_c
+from softhier.ir.indices import ONE, ZERO, variable
+from softhier.ir.storage import type_of
+from softhier.ir.values import Access, Read
+
+_RECURSION_LIMIT = 5000  # Each level of a user's expression or call takes several of the interpreter's.
+_MOST_STATEMENTS_UNROLLED = 3000
+
+
+class UntypedError(ArgumentError):
+    """An argument has neither an annotation nor a value."""
+
+
+def _unwrapped(program: Any) -> tuple[Any, list[Any], dict[str, Any]]:
+    """The function behind a method, an object or a partial application, and the arguments that those give it."""
+    if own := as_dace_program(program):
+        return own, [] if own.methodobj is None else [own.methodobj], {}
+    if isinstance(program, functools.partial):
+        function, positional, named = _unwrapped(program.func)
+        return function, [*positional, *program.args], named | program.keywords
+    if isinstance(program, types.MethodType):
+        return program.__func__, [program.__self__], {}
+    if callable(program) and not isinstance(program, type | types.FunctionType) and is_users(type(program)):
+        return _unwrapped(program.__call__)
+    return program, [], {}
+
+
+def is_python_program(program: Any) -> bool:
+    function = _unwrapped(program)[0]
+    return bool(as_dace_program(function)) or (isinstance(function, types.FunctionType) and is_users(function))
+
+
+class PythonProgram:
+    """Arguments without one of DaCe's annotations take their types from the call.
+
+    Their arrays and NumPy scalars are data, also inside lists, dicts and objects. All else in them is compiled in.
+    """
+
+    def __init__(self, program: Any, positional: Sequence[Any] = (), named: Mapping[str, Any] | None = None) -> None:
+        self.program, own, fixed = _unwrapped(program)
+        self.is_dace_program = as_dace_program(self.program) is not None
+        self.function: types.FunctionType = self.program.f if self.is_dace_program else self.program
+        self.signature = inspect.signature(self.function, follow_wrapped=False)
+        self.source = Source(self.function.__code__.co_filename, self.function.__code__.co_firstlineno)
+        given, others = self._bound([*own, *positional], fixed | dict(named or {}))
+        annotations, sizes = annotations_of(self.program), size_parameters(self.program)
+        self._flat = Flattening({*self.signature.parameters, *others})
+        self.defaults: dict[str, Any] = {}
+        try:
+            self._template = {
+                name: self._typed(parameter, annotations.get(name), given, name in sizes)
+                for name, parameter in self.signature.parameters.items()
+            }
+        except UnsupportedError as error:
+            raise UnsupportedError(self.source.annotate(str(error))) from None
+        self._values, self._flat.values = self._flat.values | others, {}
+        self.key = tuple(self._flat.key)
+        self.size_names = symbols_named_by([self.function, own]) | {
+            s.name for s in self._flat.slots if not s.descriptor
+        }
+        self.size_names |= {
+            str(n) for slot in self._flat.slots if slot.descriptor for n in slot.descriptor.free_symbols
+        }
+
+    def take_arguments(self) -> dict[str, Any]:
+        """The given ones, by the SDFG's names. They are handed over, so that keeping the program keeps no arrays."""
+        values, self._values = self._values, {}
+        return values
+
+    def _bound(self, positional: list[Any], named: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The function's own arguments, and the others, which are sizes."""
+        parameters = self.signature.parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+        others = {name: named.pop(name) for name in list(named) if name not in parameters and not takes_any}
+        names = [name for name, p in parameters.items() if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        if twice := named.keys() & names[: len(positional)]:
+            raise ArgumentError(f"the argument {min(twice)} is given twice")
+        try:
+            return dict(self.signature.bind_partial(*positional, **named).arguments), others
+        except TypeError as error:
+            if len(positional) > len(names):
+                raise ArgumentError(
+                    f"the program takes {len(names)} positional arguments, not {len(positional)}"
+                ) from None
+            raise ArgumentError(f"{self.function.__name__} cannot be called so: {error}") from None
+
+    def _typed(self, parameter: inspect.Parameter, annotation: Any, given: Mapping[str, Any], is_size: bool) -> Any:
+        name, has_default = parameter.name, parameter.default is not parameter.empty
+        fallback = {parameter.VAR_POSITIONAL: (), parameter.VAR_KEYWORD: {}}.get(parameter.kind, parameter.default)  # type: ignore[call-overload]
+        value = given.get(name, fallback)
+        # Outside a @dace.program, a hint such as `float` is only a hint.
+        is_hint = not self.is_dace_program and isinstance(annotation, type) and value is not parameter.empty
+        slot = None if is_hint or value is None else declared_slot(name, annotation, is_size)
+        if slot:
+            if name in given:
+                self._flat.values[name] = value
+            elif has_default:
+                self.defaults[name] = value
+            return self._flat.add(slot)
+        if value is parameter.empty:
+            raise UntypedError(f"the argument {name} has no type: annotate it, as in {name}: dace.float32[M, N]")
+        return self._flat.flattened(
+            name, value, is_size, is_constant=annotation is dace.compiletime or name not in given
+        )
+
+    @property
+    def name(self) -> str:
+        return (
+            self.function.__name__
+            if self.function.__name__.isidentifier() and self.function.__name__.isascii()
+            else usable_in_c(self.function.__name__)
+        )
+
+    @property
+    def description(self) -> list[Any]:
+        """The shapes and the integers in its arguments."""
+        parts: list[Any] = []
+        rebuilt(
+            self._template,
+            lambda leaf, _: parts.append(
+                leaf.descriptor and leaf.descriptor.shape
+                if isinstance(leaf, Slot)
+                else leaf
+                if type(leaf) is int
+                else None
+            ),
+            "",
+        )
+        return parts
+
+    def declaration(self) -> dace.SDFG:
+        """A graph that has only the arguments and the sizes."""
+        sdfg = dace.SDFG(self.name)
+        sdfg.add_state()
+        sdfg.arrays.update({slot.name: slot.descriptor.clone() for slot in self._flat.slots if slot.descriptor})
+        sdfg.symbols.update(dict.fromkeys(sorted(self.size_names), dace.int64))
+        return sdfg
+
+    def call_arguments(self, value_of: Callable[[Slot], Any]) -> inspect.BoundArguments:
+        """What the function is called with, given the value for each slot."""
+        value_of = functools.cache(value_of)
+        values = {
+            name: rebuilt(template, lambda leaf, _: value_of(leaf) if isinstance(leaf, Slot) else leaf, name)
+            for name, template in self._template.items()
+        }
+        return inspect.BoundArguments(self.signature, values)  # type: ignore[arg-type]
+
+    def resized(self, change: Callable[[int], int]) -> "PythonProgram":
+        """The same function with other lengths for its arrays, and other integers, as far as the call gave those."""
+
+        @functools.cache
+        def resized(leaf: Slot) -> Slot:
+            if not isinstance(leaf.descriptor, data.Array) or not leaf.is_from_call:
+                return leaf
+            return replace(
+                leaf, descriptor=data.Array(leaf.descriptor.dtype, [change(int(n)) for n in leaf.descriptor.shape])
+            )
+
+        def changed(leaf: Any, path: str) -> Any:
+            return resized(leaf) if isinstance(leaf, Slot) else change(leaf) if type(leaf) is int else leaf
+
+        other = copy.copy(self)
+        other._template = {name: rebuilt(template, changed, name) for name, template in self._template.items()}
+        other._flat = copy.copy(self._flat)
+        other._flat.slots = list(map(resized, self._flat.slots))
+        return other
+
+    def to_sdfg(self, sizes: Mapping[str, int]) -> dace.SDFG:
+        """The sizes that are not given stay symbols."""
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+        try:
+            return self._read(sizes, unrolls_short_loops=False)
+        except NotStaticError as problem:
+            try:
+                return self._read(sizes, unrolls_short_loops=True)
+            except SoftHierError:
+                hint = "" if self.size_names <= sizes.keys() else "\nThe sizes are still open: pass them as `sizes`."
+                raise UnsupportedError(f"{problem}{hint}") from None
+
+    def _read(self, sizes: Mapping[str, int], unrolls_short_loops: bool) -> dace.SDFG:
+        with Builder(_MOST_STATEMENTS_UNROLLED if unrolls_short_loops else MOST_STATEMENTS).active():
+            builder().source = self.source
+            numbers = {
+                name: int(sizes[name]) if name in sizes else from_index(variable(name)) for name in self.size_names
+            }
+            interpreter = Interpreter(numbers, unrolls_short_loops)
+            arguments = self.call_arguments(functools.partial(_traced, numbers))
+            for value in arguments.arguments.values():
+                interpreter.objects.note(value, is_outside=True)
+            try:
+                returned = closure_of(interpreter, self.function)(*arguments.args, **arguments.kwargs)
+                builder().source = self.source
+                result = stored_result(interpreter.admit_all(returned), scalars_as_arrays=self.is_dace_program)
+            except PathEnded:
+                raise ProgramError(
+                    self.source.annotate("every path through the function raises an exception")
+                ) from None
+            except SoftHierError as error:
+                if not getattr(error, "is_located", False):
+                    error.args = (self.source.annotate(str(error)),)
+                raise
+            names = [slot.name for slot in self._flat.slots if slot.descriptor or slot.name not in sizes]
+            return graph_of(self.name, names, sorted(self.size_names - sizes.keys()), result)
+
+
+def _traced(sizes: Mapping[str, Any], slot: Slot) -> Any:
+    if slot.descriptor is None:
+        return sizes[slot.name]
+    dtype = type_of(slot.descriptor)
+    if isinstance(slot.descriptor, data.Scalar):
+        builder().storage[slot.name] = Storage(dtype, (ONE,), slot.name, is_named=True)
+        builder().scalar_arguments.add(slot.name)
+        return Scalar(Read(Access(slot.name, (ZERO,)), dtype), slot.is_python)
+    shape = [value_of_symbols(sympy.sympify(length), sizes) for length in slot.descriptor.shape]
+    if any(isinstance(length, int) and length < 0 for length in shape):
+        raise ArgumentError(f"with these sizes {slot.name} has the shape {tuple(shape)}; no length may be negative")
+    lengths = as_lengths([int(length) if isinstance(length, float) else length for length in shape])
+    builder().storage[slot.name] = Storage(dtype, lengths, slot.name, is_named=True)
+    buffer = Buffer(slot.name)
+    buffer.is_outside = True
+    return Array(buffer, lengths if slot.has_dimensions else ())

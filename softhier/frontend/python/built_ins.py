@@ -1,0 +1,184 @@
+"""Python's built-in functions, and those of NumPy that take a function, where they meet values from the chip."""
+
+import contextlib
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from softhier.frontend.library import call
+from softhier.frontend.library.operands import as_array, axis_of, example
+from softhier.frontend.library.python_numbers import extreme_of_two
+from softhier.frontend.python import iteration, merges
+from softhier.frontend.python.expressions import selected
+from softhier.frontend.python.iteration import Counted, Nested
+from softhier.frontend.tensors.arrays import Array
+from softhier.frontend.tensors.builder import builder
+from softhier.frontend.tensors.operators import Traced
+from softhier.frontend.tensors.scalars import Scalar, from_index, is_number
+
+if TYPE_CHECKING:
+    from softhier.frontend.python.statements import Interpreter
+
+Form = Callable[..., Any]  # It takes the interpreter first.
+
+
+def special_form(function: Any) -> Form | None:
+    with contextlib.suppress(TypeError):  # It may be unhashable.
+        return FORMS.get(function)
+    return None
+
+
+def _plain(function: Callable[..., Any]) -> Form:
+    return lambda interpreter, *positional, **named: function(*positional, **named)
+
+
+def _range(*arguments: Any) -> Any:
+    is_known = all(
+        not isinstance(given, Traced) or (isinstance(given, Array) and given.is_known) for given in arguments
+    )
+    return range(*arguments) if is_known else iteration.counted_range(*arguments)
+
+
+def _len(interpreter: "Interpreter", items: Any) -> Any:
+    if isinstance(items, Array) and items.ndim:
+        return items.shape[0]
+    return from_index(items.count) if isinstance(items, Counted) and not items.is_iterator else len(items)
+
+
+def _type(value: Any) -> type:
+    if isinstance(value, Scalar):
+        return (
+            type(example(value))
+            if value.is_python and value.dtype != bool
+            else bool
+            if value.is_python
+            else value.dtype.type
+        )
+    return np.ndarray if isinstance(value, Array) else type(value)
+
+
+def _hasattr(value: Any, name: str) -> bool:
+    return hasattr(_type(value) if isinstance(value, Traced) else value, name)
+
+
+def _product(*parts: Any, repeat: int = 1) -> Any:
+    if not parts or not all(isinstance(part, range | Counted) for part in parts):
+        return itertools.product(*parts, repeat=repeat)
+    levels: list[Any] = [iteration.as_counted(part) for part in parts]
+    return Nested(levels * repeat)
+
+
+def _ndindex(*shape: Any) -> Any:
+    lengths = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    return _product(*map(_range, lengths))
+
+
+def _extreme(name: str, interpreter: "Interpreter", *given: Any, **options: Any) -> Any:
+    if len(given) == 1 and isinstance(array := given[0], Array) and array.ndim == 1 and not options:
+        if array.dtype.kind != "f":
+            return call(getattr(np, name), array)
+        is_nan = call(np.isnan, array[0])  # Only a NaN in front is never beaten.
+        return call(np.where, is_nan, array[0], call(getattr(np, f"nan{name}"), array))[()]
+    items = [interpreter.admit(item) for item in (interpreter.iterate(given[0]) if len(given) == 1 else given)]
+    items = [item[()] if isinstance(item, Array) and not item.ndim else item for item in items]
+    key = options.get("key")
+    if not items or not all(map(is_number, items)):
+        named = options | ({"key": lambda item: interpreter.call(key, [item], {})} if key else {})
+        return {"min": min, "max": max}[name](items, **named)
+    if key is None:
+        return functools.reduce(functools.partial(_extreme_number, name), items)
+    best, best_key = items[0], interpreter.call(key, items[:1], {})
+    for item in items[1:]:
+        own_key = interpreter.call(key, [item], {})
+        wins = interpreter.truth_of(own_key < best_key if name == "min" else own_key > best_key)
+        best, best_key = (_stored(_chosen(wins, new, old)) for new, old in ((item, best), (own_key, best_key)))
+    return best
+
+
+def _chosen(test: Any, first: Any, second: Any) -> Any:
+    return selected(test, first, second) if isinstance(test, Scalar) else first if test else second
+
+
+def _stored(number: Any) -> Any:
+    return number.stored("best") if isinstance(number, Scalar) else number
+
+
+def _extreme_number(name: str, first: Any, second: Any) -> Any:
+    if not isinstance(first, Scalar) and not isinstance(second, Scalar):
+        return min(first, second) if name == "min" else max(first, second)
+    kind = merges.common_kind(f"the result of {name}", [first, second])
+    sides = (
+        Scalar(merges.in_kind(side, kind.dtype), kind.is_python, may_be_python=kind.may_be_python)
+        for side in (first, second)
+    )
+    return _stored(extreme_of_two(name, *sides))
+
+
+def _sum(interpreter: "Interpreter", items: Any, start: Any = 0) -> Any:
+    if isinstance(items, Array) and items.ndim:
+        total = call(np.sum, items, 0, (0 + example(items)).dtype)
+        return total if type(start) is int and start == 0 else start + total
+    return _reduced(interpreter, operator.add, items, start)
+
+
+def _reduced(interpreter: "Interpreter", function: Any, items: Any, start: Any) -> Any:
+    for item in interpreter.iterate(items):
+        start = _stored(function(start, interpreter.admit(item)))
+    return start
+
+
+def _truth(name: str, interpreter: "Interpreter", items: Any) -> Any:
+    if isinstance(items, Array) and items.ndim == 1:
+        return call(bool, call(getattr(np, name), items))
+    truths = (interpreter.truth_of(interpreter.admit(item)) for item in interpreter.iterate(items))
+    return functools.reduce(operator.or_ if name == "any" else operator.and_, truths, name == "all")
+
+
+def _each_part(interpreter: "Interpreter", function: Any, outer: Any, parts: Callable[[Any], list[Any]]) -> Array:
+    """The function's results for each point of the outer shape, in one array."""
+    for buffer in builder().buffers:  # The function may write to what it can see.
+        if not buffer.is_outside:
+            buffer.formula = buffer.contents = None
+    with builder().loops(outer) as point:
+        part = as_array(interpreter.call(function, parts(point), {}))
+        result = Array.empty("applied", part.dtype, [*outer, *part.lengths])
+        result.view(part.lengths, lambda at: [*point, *at]).store(part.at)
+    return result
+
+
+def _apply_along_axis(interpreter: "Interpreter", func1d: Any, axis: int, arr: Any, *args: Any) -> Array:
+    rows = call(np.moveaxis, arr, axis, -1)
+    axis, rank = axis_of(rows, axis), rows.ndim - 1
+    result = _each_part(interpreter, func1d, rows.lengths[:-1], lambda at: [rows[tuple(map(from_index, at))], *args])
+    return call(np.moveaxis, result, tuple(range(rank, result.ndim)), tuple(range(axis, axis + result.ndim - rank)))
+
+
+FORMS: dict[Any, Form] = {
+    range: _plain(_range),
+    len: _len,
+    zip: _plain(iteration.zipped),
+    enumerate: _plain(iteration.enumerated),
+    reversed: _plain(iteration.reversed_),
+    itertools.product: _plain(_product),
+    np.ndindex: _plain(_ndindex),
+    type: _plain(_type),
+    isinstance: _plain(
+        lambda value, kinds: issubclass(_type(value), kinds) if isinstance(value, Traced) else isinstance(value, kinds)
+    ),
+    hasattr: _plain(_hasattr),
+    getattr: lambda interpreter, owner, name, *default: (
+        default[0] if default and not _hasattr(owner, name) else interpreter.attribute(owner, name)
+    ),
+    min: functools.partial(_extreme, "min"),
+    max: functools.partial(_extreme, "max"),
+    sum: _sum,
+    math.prod: lambda interpreter, items, start=1: _reduced(interpreter, operator.mul, items, start),
+    any: functools.partial(_truth, "any"),
+    all: functools.partial(_truth, "all"),
+    np.apply_along_axis: _apply_along_axis,
+}

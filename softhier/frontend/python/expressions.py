@@ -1,0 +1,365 @@
+"""Evaluates expressions. Python's operators do the work: arrays and scalars overload them."""
+
+import ast
+import builtins
+import contextlib
+import functools
+import inspect
+import operator
+import types
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NoReturn
+
+import numpy as np
+import sympy
+
+from softhier.errors import ProgramError, SoftHierError, Source, UnsupportedError
+from softhier.frontend.library import call
+from softhier.frontend.library.registry import leaves, with_leaves
+from softhier.frontend.python import dace_names, merges, subscripts
+from softhier.frontend.python.merges import UNBOUND
+from softhier.frontend.python.objects import Objects
+from softhier.frontend.python.paths import Fork, Frame, PathEnded
+from softhier.frontend.python.source import bound_names, is_users
+from softhier.frontend.tensors.arrays import Array
+from softhier.frontend.tensors.builder import Region, builder
+from softhier.frontend.tensors.operators import Traced
+from softhier.frontend.tensors.scalars import Scalar, from_condition, is_number
+from softhier.ir.indices import negated
+from softhier.ir.operations import operate, select
+
+OPERATORS: dict[type, str] = {
+    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"},
+    **{ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"},
+    **{ast.LShift: "lshift", ast.RShift: "rshift", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"},
+    **{ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"},
+}
+_CONSTRUCTS: dict[type, str] = {
+    **dict.fromkeys((ast.Yield, ast.YieldFrom), "`yield` is not supported: return a list"),
+    **dict.fromkeys((ast.Try, ast.TryStar), "`try` is not supported: test for the case with `if`"),
+    ast.Match: "`match` is not supported: use `if` and `elif`",
+    ast.ClassDef: "defining a class inside the function is not supported: define it outside",
+    ast.Global: "`global` is not supported, since a kernel cannot change a module: return the value",
+}
+
+
+def refuse_construct(node: ast.AST) -> NoReturn:
+    raise UnsupportedError(_CONSTRUCTS.get(type(node), "asynchronous code is not supported: write a plain function"))
+
+
+def negation(truth: Any) -> Any:
+    if not isinstance(truth, Scalar):
+        return not truth
+    return (
+        Scalar(operate("not", truth.value), True)
+        if truth.condition is None
+        else from_condition(negated(truth.condition))
+    )
+
+
+class Evaluator:
+    frame: Frame
+
+    def __init__(self, sizes: Mapping[str, Any]) -> None:
+        self.sizes, self.objects = sizes, Objects()
+
+    # What the statements' part of the interpreter adds
+
+    def call(self, function: Any, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def assign(self, target: ast.expr, value: Any) -> None:
+        raise NotImplementedError
+
+    def define(self, node: ast.Lambda | ast.FunctionDef) -> Any:
+        raise NotImplementedError
+
+    def evaluate_call(self, node: ast.Call) -> Any:
+        raise NotImplementedError
+
+    # Errors
+
+    @contextlib.contextmanager
+    def located(self, node: Any) -> Iterator[None]:
+        """Gives each error the line of the innermost node that it comes from."""
+        file = self.frame.file
+        try:
+            yield
+        except Exception as error:
+            if getattr(error, "is_located", False):
+                raise
+            if isinstance(error, RecursionError):
+                located: Exception = UnsupportedError(
+                    "recursion that is this deep, or that only data ends, is not supported: write it as a loop"
+                )
+            elif isinstance(error, SoftHierError):
+                located = error
+            else:
+                located = ProgramError(f"{type(error).__name__}: {error}")
+            located.args, located.is_located = (Source(file, node.lineno).annotate(str(located)),), True  # type: ignore[attr-defined]
+            raise located from (None if located is error else error)
+
+    # Names
+
+    def peek(self, name: str) -> Any:
+        """What the name is bound to, without reading it."""
+        frame: Frame | None = self.frame
+        while frame:
+            if name in frame.variables or name in frame.local_names:
+                return frame.variables.get(name, UNBOUND)
+            frame = frame.parent
+        value = self.frame.outer[name] if name in self.frame.outer else getattr(builtins, name, UNBOUND)
+        self.objects.note(value, is_outside=True)
+        return value
+
+    def admit(self, value: Any, label: str = "constant") -> Any:
+        """Python's objects as the program sees them: symbols are numbers, and NumPy's arrays constants."""
+        if isinstance(value, np.ndarray):
+            return self.objects.array(value, label)
+        if isinstance(value, sympy.Expr):
+            return dace_names.value_of_symbols(value, {**self.sizes, **self.frame.symbols})
+        if type(value) is tuple and any(isinstance(leaf, sympy.Expr) for leaf in leaves(value)):
+            return tuple(map(self.admit, value))
+        self.objects.note(value)
+        return value
+
+    def admit_all(self, value: Any) -> Any:
+        return with_leaves(value, lambda leaf: self.admit(leaf) if isinstance(leaf, np.ndarray | sympy.Expr) else leaf)
+
+    # Choices
+
+    def run_path(self, action: Callable[[], bool]) -> bool:
+        """Whether the path goes on afterwards."""
+        frame = self.frame
+        try:
+            return action()
+        except PathEnded:
+            self.frame = frame
+            return False
+
+    def choose(self, test: Any, taken: Callable[[], bool], otherwise: Callable[[], bool] = lambda: True) -> bool:
+        """Reads one of the two sides if the test is known, and else both."""
+        if not isinstance(test, Scalar):
+            return taken() if test else otherwise()
+        fork, paths = Fork(self.frame), []
+        regions = builder().add_branches(test.value if test.condition is None else test.condition)
+        for region, side in zip(regions, (taken, otherwise), strict=True):
+            builder().region, self.frame.variables = region, dict(fork.before)
+            if self.run_path(side):
+                paths.append(self.frame.here())
+        return fork.meet(paths)
+
+    def either(self, test: Any, first: Callable[[], Any], second: Callable[[], Any]) -> Any:
+        """`first() if test else second()`."""
+        if not isinstance(test, Scalar):
+            return first() if test else second()
+        key, values, regions = object(), [], []
+
+        def side(compute: Callable[[], Any]) -> bool:
+            regions.append(builder().region)
+            self.frame.variables[key] = value = compute()
+            values.append(value)
+            return True
+
+        if not self.choose(test, functools.partial(side, first), functools.partial(side, second)):
+            raise PathEnded
+        merged = self.frame.variables.pop(key)
+        if len(values) == 2 and all(map(is_number, values)) and all(map(_is_empty, regions)):
+            return selected(test, *values)
+        return merges.loaded(merged)
+
+    def truth(self, node: ast.expr) -> Any:
+        """A Python bool, which may be a Scalar."""
+        if isinstance(node, ast.BoolOp):
+            return self._connected(node.op, [functools.partial(self.truth, part) for part in node.values])
+        with self.located(node):
+            return self.truth_of(self.evaluate(node))
+
+    def truth_of(self, value: Any) -> Any:
+        return call(bool, value) if isinstance(value, Traced) else bool(value)
+
+    def _connected(self, connective: ast.boolop, parts: Sequence[Callable[[], Any]]) -> Any:
+        """`and` or `or`."""
+        first = parts[0]()
+        if len(parts) == 1:
+            return first
+        sides = [lambda: self._connected(connective, parts[1:]), lambda: first]
+        return self.either(self.truth_of(first), *(sides if isinstance(connective, ast.And) else sides[::-1]))
+
+    # Expressions
+
+    def evaluate(self, node: ast.expr) -> Any:
+        with self.located(node):
+            label = getattr(node, "id", None) or getattr(node, "attr", "constant")
+            return self.admit(self._evaluate(node), label)
+
+    def _evaluate(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(value):
+                return value
+            case ast.Name(name):
+                if (value := merges.loaded(self.peek(name))) is UNBOUND:
+                    raise NameError(f"name {name!r} has no value here")
+                return value
+            case ast.Attribute(owner, name):
+                return self.attribute(self.evaluate(owner), name)
+            case ast.Subscript(container, key):
+                return subscripts.element_of(self, self.evaluate(container), self.evaluate(key))
+            case ast.Slice(lower, upper, step):
+                return slice(*(part and self.evaluate(part) for part in (lower, upper, step)))
+            case ast.Call():
+                return self.evaluate_call(node)
+            case ast.UnaryOp(ast.Not(), operand):
+                return negation(self.truth(operand))
+            case ast.UnaryOp(sign, operand):
+                return self.operate(OPERATORS[type(sign)], self.evaluate(operand))
+            case ast.BinOp(left, sign, right):
+                return self.operate(OPERATORS[type(sign)], self.evaluate(left), self.evaluate(right))
+            case ast.BoolOp(connective, parts):
+                return self._connected(connective, [functools.partial(self.evaluate, part) for part in parts])
+            case ast.Compare(left, signs, others):
+                return self._chain(self.evaluate(left), signs, others)
+            case ast.IfExp(test, body, orelse):
+                return self.either(self.truth(test), lambda: self.evaluate(body), lambda: self.evaluate(orelse))
+            case ast.NamedExpr(target, right):
+                self.assign(target, value := self.evaluate(right))
+                return value
+            case ast.Lambda():
+                return self.define(node)
+            case ast.Tuple(parts) | ast.List(parts) | ast.Set(parts):
+                return {ast.Tuple: tuple, ast.List: list, ast.Set: set}[type(node)](self.spread(parts))
+            case ast.Dict(keys, values):
+                return self._dictionary(keys, values)
+            case ast.GeneratorExp(element, generators):
+                return self._comprehension(generators, lambda: self.evaluate(element))
+            case ast.ListComp(element, generators) | ast.SetComp(element, generators):
+                items = self._comprehension(generators, lambda: self.evaluate(element))
+                return list(items) if isinstance(node, ast.ListComp) else set(items)
+            case ast.DictComp(key, item, generators):
+                return dict(self._comprehension(generators, lambda: (self.evaluate(key), self.evaluate(item))))
+            case ast.JoinedStr(parts):
+                return "".join(map(self.evaluate, parts))
+            case ast.FormattedValue(shown, conversion, spec):
+                convert = {ord("r"): repr, ord("s"): str, ord("a"): ascii}.get(conversion, lambda given: given)
+                value = self.evaluate(shown)
+                value = value.static() if isinstance(value, Traced) else value
+                return format(convert(value), self.evaluate(spec) if spec else "")  # type: ignore[operator]
+        refuse_construct(node)
+
+    def spread(self, parts: Sequence[ast.expr]) -> list[Any]:
+        items: list[Any] = []
+        for part in parts:
+            is_starred = isinstance(part, ast.Starred)
+            items += map(self.admit, self.iterate(self.evaluate(part.value))) if is_starred else [self.evaluate(part)]  # type: ignore[attr-defined]
+        return items
+
+    def iterate(self, items: Any) -> Iterator[Any]:
+        if isinstance(items, Scalar):
+            raise TypeError("a number is not iterable")
+        if isinstance(items, Iterator):
+            self.objects.check_change(items)
+        return iter(items)
+
+    def _dictionary(self, keys: Sequence[ast.expr | None], values: Sequence[ast.expr]) -> dict[Any, Any]:
+        result = {}
+        for key, value in zip(keys, values, strict=True):
+            result |= {subscripts.as_key(self.evaluate(key)): self.evaluate(value)} if key else self.evaluate(value)
+        return result
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        stored = None if isinstance(owner, Traced) else inspect.getattr_static(type(owner), name, None)
+        if isinstance(stored, property) and isinstance(stored.fget, types.FunctionType) and is_users(stored.fget):
+            return self.call(stored.fget, [owner], {})
+        value = getattr(owner, name)
+        self.objects.note(value, self.objects.is_outside(owner) or stored is value)
+        return value
+
+    def operate(self, name: str, *operands: Any) -> Any:
+        method = inspect.getattr_static(type(operands[0]), f"__{name}__", None)
+        if isinstance(method, types.FunctionType) and is_users(method):
+            result = self.call(method, operands, {})
+            if result is not NotImplemented:
+                return result
+        if any(isinstance(operand, Traced) for operand in operands):
+            operands = self.admit_all(operands)
+        with np.errstate(all="ignore"):
+            return getattr(operator, f"__{name}__")(*operands)
+
+    def _chain(self, left: Any, signs: Sequence[ast.cmpop], others: Sequence[ast.expr]) -> Any:
+        right = self.evaluate(others[0])
+        parts = [lambda: self._compare(left, signs[0], right), lambda: self._chain(right, signs[1:], others[1:])]
+        return self._connected(ast.And(), parts[: len(signs)])
+
+    def _compare(self, left: Any, sign: ast.cmpop, right: Any) -> Any:
+        opposites: dict[type, ast.cmpop] = {ast.IsNot: ast.Is(), ast.NotIn: ast.In()}
+        are_sequences = isinstance(left, tuple | list) and type(left) is type(right)
+        if type(sign) in opposites or (are_sequences and isinstance(sign, ast.NotEq)):
+            return negation(self._compare(left, opposites.get(type(sign), ast.Eq()), right))
+        if isinstance(sign, ast.Is):
+            return subscripts.is_identical(left, right)
+        if isinstance(sign, ast.In) and isinstance(right, Array):
+            return call(bool, call(np.any, right == left))
+        if isinstance(sign, ast.In) and not any(isinstance(leaf, Traced) for leaf in leaves((left, right))):
+            return left in right
+        if isinstance(sign, ast.In) or (are_sequences and isinstance(sign, ast.Eq)):
+            pairs = (
+                [(left, item) for item in right] if isinstance(sign, ast.In) else list(zip(left, right, strict=False))
+            )
+            tests = [functools.partial(self._are_equal, *pair) for pair in pairs]
+            if isinstance(sign, ast.In):
+                return self._connected(ast.Or(), [lambda: False, *tests])
+            return self._connected(ast.And(), [lambda: len(left) == len(right), *tests])
+        return self.operate(OPERATORS[type(sign)], left, right)
+
+    def _are_equal(self, first: Any, second: Any) -> Any:
+        return first is second or self.truth_of(self._compare(self.admit(first), ast.Eq(), self.admit(second)))
+
+    def inner_frame(self, names: Sequence[str]) -> Frame:
+        return replace(self.frame, parent=self.frame, local_names=frozenset(names), variables={}, jumps=[], cells={})
+
+    @contextlib.contextmanager
+    def in_frame(self, frame: Frame) -> Iterator[None]:
+        outer, source, self.frame = self.frame, builder().source, frame
+        try:
+            yield
+        finally:
+            self.frame, builder().source = outer, source
+
+    def _comprehension(self, generators: Sequence[ast.comprehension], element: Callable[[], Any]) -> Iterator[Any]:
+        """Lazy, as a generator expression is."""
+        frame = self.inner_frame(bound_names([generator.target for generator in generators]))
+
+        def level(items: Iterator[Any], at: int) -> Iterator[Any]:
+            for item in items:
+                with self.in_frame(frame):
+                    self.assign(generators[at].target, self.admit(item))
+                    if not all(self.truth(test) for test in generators[at].ifs):
+                        continue
+                    is_last = at + 1 == len(generators)
+                    inner = (
+                        [element()] if is_last else level(self.iterate(self.evaluate(generators[at + 1].iter)), at + 1)
+                    )
+                yield from inner
+
+        return level(self.iterate(self.evaluate(generators[0].iter)), 0)
+
+
+def _is_empty(region: Region) -> bool:
+    return all(isinstance(item, Region) and _is_empty(item) for item in region.items)
+
+
+def selected(test: Scalar, first: Any, second: Any) -> Any:
+    """`first if test else second`, for two numbers that are at hand."""
+    conditions = [
+        getattr(value, "condition", value if type(value) is bool else None) for value in (test, first, second)
+    ]
+    if all(condition is not None for condition in conditions):
+        holds, if_so, if_not = map(sympy.sympify, conditions)
+        if if_not in (holds, sympy.false):
+            return from_condition(holds & if_so)
+        if if_so in (holds, sympy.true):
+            return from_condition(holds | if_not)
+    kind = merges.common_kind("the result", [first, second])
+    value = select(test.value, merges.in_kind(first, kind.dtype), merges.in_kind(second, kind.dtype))
+    return Scalar(value, kind.is_python, may_be_python=kind.may_be_python)

@@ -1,0 +1,405 @@
+"""Reads `for` and `while`. A loop stays a loop if it can. Else its first iterations are read one by one, or all."""
+
+import ast
+import contextlib
+import math
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+import sympy
+
+from softhier.errors import UnsupportedError
+from softhier.frontend.library.registry import leaves
+from softhier.frontend.python import merges
+from softhier.frontend.python.iteration import Counted, Nested, as_counted
+from softhier.frontend.python.merges import UNBOUND, Junction, Merged
+from softhier.frontend.python.paths import Fork, JumpKind, PathEnded
+from softhier.frontend.python.source import at_line_of, bound_names, in_own_scope, literal
+from softhier.frontend.tensors.arrays import Array, refuse_as_stale
+from softhier.frontend.tensors.builder import FAILURE_NUMBER, NotStaticError, Region, builder
+from softhier.frontend.tensors.scalars import Scalar, from_condition, is_static_number, truth_value
+from softhier.ir.blocks import CONTROL, Loop, While
+from softhier.ir.indices import ZERO, Index, compare, quotient
+from softhier.ir.notes import NO_FAILURE
+from softhier.ir.operations import operate
+from softhier.ir.values import Constant, Value, cast
+
+if TYPE_CHECKING:
+    from softhier.frontend.python.statements import Interpreter
+
+MOST_UNROLLED = 4096
+SHORT = 64  # If a program cannot be read otherwise, all loops up to this length are unrolled.
+_MOST_PEELED = 2
+_MOST_STATIC = 100_000  # iterations of a loop that touches no data, and so runs while compiling
+_ENDLESS = 2**31 - 1
+_NOTHING = object()
+_PURE_FUNCTIONS = range, len, min, max, abs, int, float, round, divmod, sum, pow
+
+
+def run_loop(interpreter: "Interpreter", node: ast.For | ast.While) -> bool:
+    if isinstance(node, ast.While):
+        return _WhileLoop(interpreter, node).run()
+    items = interpreter.evaluate(node.iter)
+    if isinstance(items, Nested) and not node.orelse and not _has_break(node):
+        return interpreter.execute(_as_nest(node, items))
+    if (counted := as_counted(items)) is not None:
+        return _CountedLoop(interpreter, node, counted).run()
+    return _UnrolledLoop(interpreter, node, items).run()
+
+
+def _has_break(node: ast.For) -> bool:
+    return any(isinstance(part, ast.Break) for part in in_own_scope(node.body))
+
+
+def _as_nest(node: ast.For, items: Nested) -> ast.stmt:
+    targets, body = getattr(node.target, "elts", []), node.body
+    if len(targets) != len(items.levels) or not all(isinstance(target, ast.Name) for target in targets):
+        targets = [ast.Name(f"at {number}", ast.Store()) for number in range(len(items.levels))]
+        whole = ast.Tuple([ast.Name(target.id, ast.Load()) for target in targets], ast.Load())
+        body = [ast.Assign([node.target], whole), *body]
+    for target, level in reversed(list(zip(targets, items.levels, strict=True))):
+        body = [ast.For(target, literal(level), body, [])]
+    return at_line_of(body[0], node)
+
+
+class _Loop:
+    """The ways to read a loop. Subclasses say whether another iteration follows, and what begins one."""
+
+    def __init__(self, interpreter: "Interpreter", node: ast.For | ast.While) -> None:
+        self.interpreter, self.frame, self.node = interpreter, interpreter.frame, node
+        self.names = bound_names([node.target if isinstance(node, ast.For) else node.test, *node.body])
+        self.most_peeled, self.period = _MOST_PEELED, 1
+        self.can_be_kept, self.most_unrolled = True, MOST_UNROLLED
+        self.problem: NotStaticError | None = None
+
+    def has_next(self) -> Any:
+        raise NotImplementedError
+
+    def begin(self) -> None:
+        """Binds the next element."""
+
+    def add_loop(self) -> tuple[Region, Index]:
+        raise NotImplementedError
+
+    def run_kept_body(self, variable: Index) -> Any:
+        """Gives the test for another iteration, or None if no path gets to the end."""
+        raise NotImplementedError
+
+    def after_kept(self) -> bool:
+        """Whether iterations may be left."""
+        return False
+
+    def run(self) -> bool:
+        fork = Fork(self.frame)
+        is_alive = self.interpreter.run_path(lambda: self._run_rest(0))
+        breaks = self.frame.take_jumps(fork.since, "break")
+        if is_alive:
+            is_alive = self.interpreter.run_path(lambda: self.interpreter.run(self.node.orelse))
+        return fork.meet([*([self.frame.here()] if is_alive else []), *breaks]) if breaks else is_alive
+
+    def _run_rest(self, done: int) -> bool:
+        while (test := self.has_next()) is not False:
+            if self.can_be_kept and (done <= self.most_peeled or test is not True) and not self.is_last():
+                try:
+                    is_alive = self._keep(test)
+                except NotStaticError as problem:
+                    self.problem = self.problem or problem
+                else:
+                    if not is_alive or not self.after_kept():
+                        return is_alive
+                    self.can_be_kept, self.most_peeled, done = False, self.period, 0
+                    continue
+            if self.problem and (test is not True or not self.can_unroll()) and done >= self.most_peeled:
+                raise self.problem
+            if test is not True:
+                return self.interpreter.choose(test, lambda done=done: self._once() and self._run_rest(done + 1))  # type: ignore[misc]
+            if done >= self.most_unrolled:
+                raise self.problem or UnsupportedError(
+                    f"a loop over a list is unrolled, up to {self.most_unrolled} times: loop over an array or a range"
+                )
+            if not self._once():
+                return False
+            done += 1
+        return True
+
+    def is_last(self) -> bool:
+        return False
+
+    def can_unroll(self) -> bool:
+        return True
+
+    def _once(self) -> bool:
+        self.begin()
+        return self.run_body()
+
+    def run_body(self) -> bool:
+        fork = Fork(self.frame)
+        is_alive = self.interpreter.run_path(lambda: self.interpreter.run(self.node.body))
+        continues = self.frame.take_jumps(fork.since, "continue")
+        return fork.meet([*([self.frame.here()] if is_alive else []), *continues]) if continues else is_alive
+
+    def is_static(self) -> bool:
+        """Whether it names nothing but numbers, and lists of them, that are known when compiling."""
+        parts = [self.node.test] if isinstance(self.node, ast.While) else []
+        for node in (inner for part in (*parts, *self.node.body) for inner in ast.walk(part)):
+            if isinstance(node, ast.Name) and (value := self.interpreter.peek(node.id)) is not UNBOUND:
+                is_pure = value is math or any(value is function for function in _PURE_FUNCTIONS)
+                if not is_pure and not all(is_static_number(leaf) for leaf in leaves(value)):
+                    return False
+        return True
+
+    def _keep(self, test: Any) -> bool:
+        """Reads the body until what it assumes of the variables at its head is also true at its end."""
+        frame, lessons = self.frame, dict[Hashable, Any]()
+        while True:
+            fork, began = Fork(frame), builder().now()
+            builder().region = attempt = builder().add_region()
+            try:
+                reading = _KeptLoop(self, fork, test, lessons)
+                if reading.is_consistent(began):
+                    reading.finish()
+                    break
+            except NotStaticError:
+                self._undo(fork, attempt, began)
+                self.period = 1
+                raise
+            self._undo(fork, attempt, began)
+        return reading.leave()
+
+    def _undo(self, fork: Fork, attempt: Region, began: int) -> None:
+        attempt.items.clear()
+        builder().region, self.interpreter.frame, self.frame.variables = fork.origin, self.frame, fork.before
+        del self.frame.jumps[fork.since :]
+        for buffer in builder().buffers:
+            buffer.twins = {twin: since for twin, since in buffer.twins.items() if twin.born_at < began}
+
+
+class _KeptLoop:
+    """One reading of a loop's body as a loop."""
+
+    def __init__(self, loop: _Loop, fork: Fork, test: Any, lessons: dict[Hashable, Any]) -> None:
+        self.loop, self.fork, self.frame, self.test = loop, fork, loop.frame, test
+        self.entry, self.control = self.frame.here(), builder().add_region()
+        self.body, variable = loop.add_loop()
+        builder().region = self.body
+        self.head = Junction([self.entry.slot], is_head=True, is_open=True, lessons=lessons)
+        self.heads = {name: self.frame.merged(self.head, [self.entry], name) for name in loop.names}
+        self.frame.variables = fork.before | self.heads  # type: ignore[assignment]
+        self.goes_on = None
+        with contextlib.suppress(PathEnded):
+            self.goes_on = loop.run_kept_body(variable)
+        self.ends = [] if self.goes_on is None else [self.frame.here()]
+        kinds: tuple[JumpKind, ...] = "done", "break", "return"
+        self.jumps = {kind: self.frame.take_jumps(fork.since, kind) for kind in kinds}
+        self.head.is_open = False
+        self.head.slots += [end.slot for end in self.ends]
+        for name, merged in self.heads.items():
+            merged.sources += [end.variables.get(name, UNBOUND) for end in self.ends]
+
+    def is_consistent(self, began: int) -> bool:
+        lessons, rebound = {}, {}
+        for name, merged in self.heads.items():
+            possible = merges.bound(merges.possible_values(merged)) if merged.is_assumed else []
+            if possible and merges.are_numbers(possible):
+                if (kind := merges.common_kind(name, possible)) != merged.assumed_kind:
+                    lessons[name] = kind
+            elif possible and merged.holder is None and (others := self._other_values(merged)):
+                rebound[name] = others
+        if period := self._period_of(rebound):
+            self.loop.period, rebound = period, {}
+        for name, others in rebound.items():
+            first = merges.bound(merges.possible_values(self.heads[name]))[0]
+            for value in (first, *others):
+                if not isinstance(value, Array):
+                    raise merges.refuse_as_different(name, first, others[0] if value is first else value)
+            lessons[name] = first
+        self.head.lessons.update(lessons)
+        # An array that was taken to be still as it was made may have been written to further on.
+        has_changed = any(b.born_at < began < min(b.trusted_at, b.written_at) for b in builder().buffers)
+        return not (lessons or period or has_changed)
+
+    def _other_values(self, merged: Merged) -> list[Any]:
+        """What the body leaves in the variable, other than what it found there."""
+        first = merged.resolved if merged.is_resolved else _NOTHING
+        at_end = [value for source in merged.sources[1:] for value in merges.possible_values(source, stop=merged)]
+        return [value for value in merges.bound(at_end) if value is not merged and not merges.is_same(value, first)]
+
+    def _period_of(self, rebound: dict[str, list[Any]]) -> int:
+        """After how many iterations arrays that only swap their names have them back, or 0."""
+        if self.loop.period > 1 or self.head.lessons.keys() & rebound.keys():
+            return 0
+        by_identity = {id(self.heads[name].resolved): name for name in rebound}
+        moves = {name: by_identity.get(id(self.heads[name].sources[-1]), "") for name in rebound}
+        if not moves or set(moves.values()) != set(moves):
+            return 0
+        period, current = 1, moves
+        while any(name != origin for name, origin in current.items()):
+            period, current = period + 1, {name: moves[origin] for name, origin in current.items()}
+        return period
+
+    def finish(self) -> None:
+        """Gives the head its values from the body's end, and the loop its test."""
+        for merged in self.heads.values():
+            for cell, convert in list(merged.held.items()):
+                merges.hold(merged, cell, convert, again=True)
+            if merged.holder is not None:
+                merges.copy_to_holder(merged)
+        for buffer in builder().buffers:
+            in_use = buffer.is_outside or buffer.used_at > self.head.time
+            if in_use and any(since <= self.head.time < twin.written_at for twin, since in buffer.twins.items()):
+                refuse_as_stale(buffer)
+        if isinstance(self.loop, _WhileLoop) or any(self.jumps.values()) or not self.ends:
+            self._add_test()
+
+    def _add_test(self) -> None:
+        loop = self.body.head
+        assert isinstance(loop, Loop)
+        self.body.head = While(loop.variable, loop.start, loop.stop, (), loop.step)
+        with builder().at(self.control):
+            first = truth_value(self.test) if isinstance(self.loop, _WhileLoop) else Constant(True, "bool")
+            builder().emit(CONTROL, cast(_unless_raised(first), "int64"))
+        cell = builder().new_cell("goes_on", "bool")
+        if not self.ends or self.ends[0].slot.parent is not self.body:
+            with builder().at(self.head.after):
+                builder().emit(cell.access, Constant(False, "bool"))
+        for end in self.ends:
+            with builder().at(end.slot):
+                builder().emit(cell.access, truth_value(self.goes_on))
+        with builder().at(self.body):
+            builder().emit(CONTROL, cast(_unless_raised(cell), "int64"))
+
+    def leave(self) -> bool:
+        frame, fork, jumps = self.frame, self.fork, self.jumps
+        builder().region = fork.origin
+        may_be_skipped = self.test is not True or not self.body.surely_runs
+        is_endless = isinstance(self.loop, _WhileLoop) and self.goes_on is True
+        normal = [*([self.entry] if may_be_skipped else []), *([] if is_endless else self.ends), *jumps["done"]]
+        if not self.loop.node.orelse and (self.loop.period == 1 or isinstance(self.loop, _WhileLoop)):
+            normal, jumps["break"] = normal + jumps["break"], []
+        kinds: list[JumpKind] = [kind for kind in ("return", "break") if jumps[kind]]  # type: ignore[misc, index]
+        exits = {kind: frame.joined(jumps[kind], fork.before) for kind in kinds}
+        frame.variables = frame.joined(normal, fork.before) if normal else dict(fork.before)
+        if all(path is self.entry or any(path is end for end in self.ends) for path in normal):
+            for name, merged in self.heads.items():
+                if isinstance(value := frame.variables.get(name), Merged) and value is not fork.before.get(name):
+                    value.head = merged
+        for kind in kinds:
+
+            def jump(kind: JumpKind = kind) -> bool:
+                frame.variables = exits[kind]
+                return frame.jump(kind)
+
+            if not normal and kind == kinds[-1]:
+                return jump()
+            self.loop.interpreter.choose(Scalar(fork.flag(jumps[kind], f"has_{kind}"), True), jump)
+        if not normal and is_endless and not builder().may_have_raised:
+            raise UnsupportedError("this loop never ends")
+        return bool(normal)
+
+
+def _unless_raised(goes_on: Value) -> Value:
+    return operate("and", goes_on, operate("eq", FAILURE_NUMBER, NO_FAILURE)) if builder().may_have_raised else goes_on
+
+
+class _CountedLoop(_Loop):
+    node: ast.For
+
+    def __init__(self, interpreter: "Interpreter", node: ast.For, items: Counted) -> None:
+        super().__init__(interpreter, node)
+        self.items, span = items, items.stop - items.start
+        if span.is_Integer and span <= _MOST_STATIC * items.step and span > 0:
+            is_short = interpreter.unrolls_short_loops and span <= SHORT * items.step and not items.is_map
+            if is_short or (self.is_static() and self._gives_static_numbers()):
+                self.can_be_kept, self.most_unrolled = False, _MOST_STATIC
+
+    def _gives_static_numbers(self) -> bool:
+        with builder().at(Region(builder().region)):  # Whatever the element needs is thrown away.
+            return all(is_static_number(leaf) for leaf in leaves(self.items.item(self.items.start)))
+
+    def has_next(self) -> Any:
+        return from_condition(compare(sympy.Lt, self.items.start, self.items.stop))
+
+    def is_last(self) -> bool:
+        span = self.items.stop - self.items.start
+        return bool(span.is_Integer and span <= self.items.step)
+
+    def can_unroll(self) -> bool:
+        span = self.items.stop - self.items.start
+        return bool(span.is_Integer and span <= self.most_unrolled * self.items.step)
+
+    def begin(self) -> None:
+        self.interpreter.assign(self.node.target, self.items.item(self.items.start))
+        self.items = Counted(self.items.start + self.items.step, self.items.stop, self.items.step, self.items.item)
+
+    def add_loop(self) -> tuple[Region, Index]:
+        items, names = self.items, bound_names([self.node.target])
+        label = names[0] if names and names[0].isidentifier() else "i"
+        if self.period > 1:
+            return builder().add_loop(label, ZERO, quotient(items.count, self.period))
+        region, variable = builder().add_loop(label, items.start, items.stop, items.step)
+        builder().maps |= {variable} if items.is_map else set()
+        return region, variable
+
+    def run_kept_body(self, variable: Index) -> Any:
+        for turn in range(self.period):
+            item = self.items.item(variable) if self.period == 1 else self.items.nth(self.period * variable + turn)
+            self.interpreter.assign(self.node.target, item)
+            if not self.run_body():
+                return None
+        return True
+
+    def after_kept(self) -> bool:
+        if self.period > 1:
+            items = self.items
+            start = items.start + items.step * self.period * quotient(items.count, self.period)
+            self.items, self.problem = Counted(start, items.stop, items.step, items.item), None
+        return self.period > 1
+
+
+class _WhileLoop(_Loop):
+    node: ast.While
+
+    def __init__(self, interpreter: "Interpreter", node: ast.While) -> None:
+        super().__init__(interpreter, node)
+        if self.is_static():
+            self.can_be_kept, self.most_unrolled = False, _MOST_STATIC
+
+    def has_next(self) -> Any:
+        self.interpreter.locate(self.node)
+        return self.interpreter.truth(self.node.test)
+
+    def add_loop(self) -> tuple[Region, Index]:
+        region, variable = builder().add_loop("turn", ZERO, ZERO + _ENDLESS)
+        region.surely_runs = self._enters
+        return region, variable
+
+    def _keep(self, test: Any) -> bool:
+        self._enters = test is True
+        return super()._keep(test)
+
+    def run_kept_body(self, variable: Index) -> Any:
+        for turn in range(self.period):
+            if turn and not self.interpreter.choose(self.has_next(), lambda: True, lambda: self.frame.jump("done")):
+                return None
+            if not self.run_body():
+                return None
+        return self.has_next()
+
+
+class _UnrolledLoop(_Loop):
+    node: ast.For
+
+    def __init__(self, interpreter: "Interpreter", node: ast.For, items: Any) -> None:
+        super().__init__(interpreter, node)
+        self.iterator, self.can_be_kept = iter(items), False
+        if self.iterator is items:
+            interpreter.objects.check_change(items)
+        if self.is_static():
+            self.most_unrolled = _MOST_STATIC
+
+    def has_next(self) -> Any:
+        self.item = next(self.iterator, _NOTHING)
+        return self.item is not _NOTHING
+
+    def begin(self) -> None:
+        self.interpreter.assign(self.node.target, self.interpreter.admit(self.item))

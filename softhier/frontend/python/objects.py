@@ -1,0 +1,82 @@
+"""Python's own objects in a program: those from outside are constants, and a list changes only on one sure path."""
+
+import collections
+import types
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from softhier.errors import UnsupportedError
+from softhier.frontend.python.source import is_users
+from softhier.frontend.tensors.arrays import Array
+from softhier.frontend.tensors.builder import NotStaticError, Region, builder
+from softhier.frontend.tensors.constants import constant_array
+
+CONTAINERS = list, dict, set, collections.deque, bytearray
+
+
+def is_instance(value: Any) -> bool:
+    """Whether it is an object with attributes of its own, of one of the user's classes."""
+    if isinstance(value, type | types.FunctionType | types.ModuleType | tuple):
+        return False
+    return isinstance(value, types.SimpleNamespace) or (hasattr(value, "__dict__") and is_users(type(value)))
+
+
+def decided_region(region: Region) -> Region:
+    """The innermost loop body or branch, where the chip decides whether and how often it runs."""
+    return next(outer for outer in region.outwards() if outer.head or not outer.parent)
+
+
+class Objects:
+    def __init__(self) -> None:
+        self._homes: dict[int, tuple[Any, Region | None]] = {}  # The objects are kept so that their ids stay theirs.
+        self._arrays: dict[int, tuple[np.ndarray, Array]] = {}
+
+    def note(self, value: Any, is_outside: bool = False) -> None:
+        """An object that is seen for the first time has just been made, unless it comes from outside."""
+        if id(value) in self._homes or not (isinstance(value, (*CONTAINERS, tuple, Iterator)) or is_instance(value)):
+            return
+        self._homes[id(value)] = value, None if is_outside else decided_region(builder().region)
+        parts = vars(value) if is_instance(value) else () if isinstance(value, Iterator) else value
+        for part in parts.values() if isinstance(parts, Mapping) else parts:
+            self.note(part, is_outside)
+
+    def is_outside(self, value: Any) -> bool:
+        return (
+            isinstance(value, type | types.ModuleType | types.FunctionType)
+            or self._homes.get(id(value), (0, 0))[1] is None
+        )
+
+    def check_change(self, value: Any) -> None:
+        self.note(value)
+        kind = "an iterator" if isinstance(value, Iterator) else f"a {type(value).__name__}"
+        if self.is_outside(value):
+            raise UnsupportedError(
+                f"changing {kind} from outside the function is not supported: return the new value, "
+                "or change an array in it in place, as in `x[...] = y`"
+            )
+        if id(value) in self._homes:
+            check_same_path(self._homes[id(value)][1], kind)
+
+    def array(self, values: np.ndarray, label: str) -> Array:
+        """A NumPy array from outside, as it is now."""
+        if id(values) not in self._arrays:
+            if type(values) is not np.ndarray and not isinstance(values, np.memmap):
+                raise UnsupportedError(f"{label} is a {type(values).__name__}, which is not supported: use np.asarray")
+            with builder().at(builder().prologue):
+                array = constant_array(values, label)
+            array.buffer.home, array.buffer.born_at, array.buffer.is_outside = builder().root, 0, True
+            array.buffer.refusal = (
+                f"writing to {label}, an array from outside, is not supported: pass it as an argument"
+            )
+            self._arrays[id(values)] = values, array
+        return self._arrays[id(values)][1]
+
+
+def check_same_path(home: Region | None, thing: str) -> None:
+    if home is None or decided_region(home) is not decided_region(builder().region):
+        raise NotStaticError(
+            f"changing {thing} in a loop or a branch that depends on data is not supported: "
+            "make an array of the largest size beforehand, and fill it in place"
+        )

@@ -1,0 +1,96 @@
+"""The variables of a running function, and how paths through it part and meet again."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from softhier.frontend.python.merges import UNBOUND, Junction, Merged, Path
+from softhier.frontend.tensors.builder import builder
+from softhier.frontend.tensors.scalars import snapshot
+from softhier.ir.values import Constant, Read
+
+RETURNED = ("returned",)  # the key of the returned value among a path's variables
+JumpKind = Literal["break", "continue", "return", "done"]  # The last leaves a `while` because its test has failed.
+
+
+class PathEnded(BaseException):
+    """The path that is being read raises an exception, on the chip."""
+
+
+@dataclass
+class Jump:
+    kind: JumpKind
+    path: Path
+
+
+@dataclass(eq=False)
+class Frame:
+    """One call of a function, or one comprehension."""
+
+    file: str
+    outer: Mapping[str, Any]  # its closure's cells and its globals
+    symbols: Mapping[str, Any]  # what DaCe's symbols stand for here, where that is not the program's size of that name
+    parent: "Frame | None" = None  # of the function that it was defined in, if that was read too
+    local_names: frozenset[str] = frozenset()
+    variables: dict[Hashable, Any] = field(default_factory=dict)
+    jumps: list[Jump] = field(default_factory=list)  # the paths that wait for the end of their loop, or of the function
+    cells: dict[Hashable, dict[Hashable, Any]] = field(default_factory=dict)
+    home: Any = field(default_factory=lambda: builder().region)
+
+    def here(self) -> Path:
+        return Path(builder().add_region(), dict(self.variables))
+
+    def jump(self, kind: JumpKind) -> Literal[False]:
+        self.jumps.append(Jump(kind, self.here()))
+        return False
+
+    def take_jumps(self, since: int, kind: JumpKind) -> list[Path]:
+        taken = [jump.path for jump in self.jumps[since:] if jump.kind == kind]
+        self.jumps[since:] = [jump for jump in self.jumps[since:] if jump.kind != kind]
+        return taken
+
+    def merged(self, junction: Junction, paths: Iterable[Path], name: Hashable) -> Merged:
+        sources = [path.variables.get(name, UNBOUND) for path in paths]
+        return Merged(junction, name, sources, self.cells.setdefault(name, {}))
+
+    def joined(self, paths: list[Path], before: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        """The variables where these paths meet, which is at the end of the current region."""
+        junction = Junction([path.slot for path in paths])
+        return {
+            name: before[name]
+            if name in before and all(path.variables.get(name, UNBOUND) is before[name] for path in paths)
+            else self.merged(junction, paths, name)
+            for name in dict.fromkeys(name for path in paths for name in path.variables)
+        }
+
+
+class Fork:
+    """The start of a statement within which paths may part."""
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame, self.origin, self.opening = frame, builder().region, builder().add_region()
+        self.before, self.since = dict(frame.variables), len(frame.jumps)
+
+    def meet(self, paths: list[Path]) -> bool:
+        """Goes on with these paths, and says whether there are any. Those that have jumped away skip what follows."""
+        if not paths:
+            builder().region = self.origin
+            return False
+        have_jumped, region = len(self.frame.jumps) > self.since, paths[0].slot.parent
+        assert region is not None
+        if len(paths) == 1 and (have_jumped or region is self.origin):
+            builder().region, self.frame.variables = region, paths[0].variables
+            return True
+        builder().region = self.origin
+        if have_jumped:
+            builder().region = builder().add_branches(self.flag(paths, "goes_on"))[0]
+        self.frame.variables = self.frame.joined(paths, self.before)
+        return True
+
+    def flag(self, paths: list[Path], label: str) -> Read:
+        """Whether one of these paths was taken."""
+        cell = builder().new_cell(label, "bool")
+        for slot, truth in ((self.opening, False), *((path.slot, True) for path in paths)):
+            with builder().at(slot):
+                builder().emit(cell.access, Constant(truth, "bool"))
+        return snapshot(cell, label)  # type: ignore[return-value]

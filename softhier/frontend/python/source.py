@@ -1,0 +1,100 @@
+"""Finds a function's syntax tree, and says which names it binds."""
+
+import ast
+import functools
+import linecache
+import sys
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+Definition = ast.FunctionDef | ast.Lambda
+_SCOPES = ast.FunctionDef, ast.Lambda, ast.ClassDef, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
+_LIBRARIES = frozenset({*sys.stdlib_module_names, "numpy", "scipy", "ml_dtypes", "sympy", "dace", "softhier"})
+
+
+def is_users(thing: Any) -> bool:
+    """Whether a function or a class is the user's, and not part of a library whose meaning we have to know."""
+    module = thing.__globals__.get("__name__") if isinstance(thing, types.FunctionType) else thing.__module__
+    if (package := str(module).partition(".")[0]) not in _LIBRARIES:
+        return True
+    # A user's file may be named like a module of the standard library.
+    file = getattr(sys.modules.get(package), "__file__", None)
+    return package in sys.stdlib_module_names and bool(file) and not str(file).startswith((sys.base_prefix, sys.prefix))
+
+
+def definition_of(function: types.FunctionType) -> Definition | None:
+    """None if its source cannot be had."""
+    code = function.__code__
+    text = "".join(linecache.getlines(code.co_filename, function.__globals__))
+    candidates = _definitions(text).get((code.co_firstlineno, code.co_name), [])
+    if len(candidates) > 1:  # Several lambdas share the line.
+        places = [(line, col) for line, _, col, end in code.co_positions() if line and col is not None and end != col]
+        candidates = [node for node in candidates if all(_covers(node.body, place) for place in places)][-1:]
+    return candidates[0] if candidates else None
+
+
+def _covers(node: Any, place: tuple[int, int]) -> bool:
+    return (node.lineno, node.col_offset) <= place < (node.end_lineno, node.end_col_offset)
+
+
+@functools.lru_cache(maxsize=32)
+def _definitions(text: str) -> dict[tuple[int, str], list[Definition]]:
+    result: dict[tuple[int, str], list[Definition]] = {}
+    try:
+        tree = ast.parse(text)
+    except SyntaxError:
+        return result
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            result.setdefault((min(part.lineno for part in (node, *node.decorator_list)), node.name), []).append(node)
+        elif isinstance(node, ast.Lambda):
+            result.setdefault((node.lineno, "<lambda>"), []).append(node)
+    return result
+
+
+def body_of(definition: Definition) -> list[ast.stmt]:
+    if isinstance(definition, ast.FunctionDef):
+        return definition.body
+    return [ast.copy_location(ast.Return(definition.body), definition.body)]
+
+
+def in_own_scope(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """These nodes and all below them, but not what is inside nested functions and comprehensions."""
+    for node in nodes:
+        yield node
+        if not isinstance(node, _SCOPES):
+            yield from in_own_scope(ast.iter_child_nodes(node))
+
+
+def bound_names(nodes: Iterable[ast.AST]) -> list[str]:
+    names = []
+    for node in in_own_scope(nodes):
+        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            names.append(node.id)
+        elif isinstance(node, ast.FunctionDef):
+            names.append(node.name)
+        elif isinstance(node, ast.alias):
+            names.append(node.asname or node.name.partition(".")[0])
+    return list(dict.fromkeys(names))
+
+
+def outer_names(function: types.FunctionType) -> dict[str, Any]:
+    """The variables of the functions around it, as far as they have values."""
+    names = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            names[name] = cell.cell_contents
+        except ValueError:
+            continue
+    return names
+
+
+def at_line_of(node: Any, model: ast.AST) -> Any:
+    """A tree that we have made, placed where the user's code stands."""
+    return ast.fix_missing_locations(ast.copy_location(node, model))
+
+
+def literal(value: Any) -> ast.expr:
+    """An expression that gives any object."""
+    return ast.Constant(value)

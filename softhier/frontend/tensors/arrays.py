@@ -1,0 +1,309 @@
+"""Arrays as NumPy has them: a buffer, and views that show its elements in some shape."""
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import sympy
+
+from softhier.errors import UnsupportedError
+from softhier.frontend.tensors.builder import NotStaticError, Point, Region, axes_of, builder
+from softhier.frontend.tensors.operators import UFUNCS, Traced
+from softhier.frontend.tensors.scalars import (
+    Scalar,
+    condition_value,
+    exact_index,
+    from_index,
+    index_value,
+    snapshot,
+    type_name,
+)
+from softhier.ir.indices import MOST_POINTS, ONE, ZERO, Condition, Index, compare, evaluate, maximum, variable
+from softhier.ir.values import Access, Constant, Position, Read, Value, cast, constant
+
+Lengths = tuple[Index, ...]
+Formula = Callable[[Point], Value]
+
+
+class Buffer:
+    """Memory. Until something writes to it, its elements may be known as a formula, or even as numbers.
+
+    Its `twins` are buffers that may be the same memory in Python, though they are separate here, each with the time
+    from which that is so. A write to one twin leaves the other stale, and using a stale buffer is refused.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name, self.home, self.born_at = name, builder().region, builder().now()
+        self.formula: Formula | None = None
+        self.contents: Callable[[], np.ndarray] | None = None
+        self.written_at = self.used_at = self.trusted_at = 0  # The last is when its formula or contents were used.
+        self.twins: dict[Buffer, int] = {}
+        self.is_outside = False  # The caller sees it: it is an argument or a global array.
+        self.refusal: str | None = None  # why it cannot be written to
+        self.blank: Region | None = None  # of an np.empty: where it can get values, if it has to be copied whole
+        self.origin: Any = None  # what the library wants to remember of the operation that filled it
+        builder().buffers.append(self)
+
+    @classmethod
+    def temporary(cls, label: str, dtype: str, lengths: Lengths) -> "Buffer":
+        return cls(builder().new_storage(label, dtype, [_room_for(length) for length in lengths]))
+
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether it has been filled on every path to the place that is being read."""
+        return builder().region.lies_in(self.home)
+
+    def fill_blank(self) -> None:
+        """Reading what was never written is a fault on the simulator, even if the value is then thrown away."""
+        if self.blank:
+            storage = builder().storage[self.name]
+            axes, point = axes_of(storage.shape)
+            with builder().at(self.blank):
+                builder().emit(Access(self.name, tuple(point)), constant(0, storage.dtype), axes)
+            self.blank = None
+
+    def add_twin(self, other: "Buffer", since: int) -> None:
+        if other is not self:
+            self.twins[other] = other.twins[self] = min(since, self.twins.get(other, since))
+
+    def is_stale(self) -> bool:
+        return any(twin.written_at > since for twin, since in self.twins.items())
+
+    def note_use(self) -> None:
+        self.used_at = builder().now()
+        if self.is_stale():
+            refuse_as_stale(self)
+
+    def note_write(self) -> None:
+        if self.refusal:
+            raise UnsupportedError(self.refusal)
+        self.note_use()
+        self.written_at, self.formula, self.contents, self.origin = builder().now(), None, None, None
+        for twin in self.twins:
+            if twin.is_outside:
+                refuse_as_stale(self)
+
+
+def refuse_as_stale(buffer: Buffer) -> None:
+    raise NotStaticError(
+        f"{builder().storage[buffer.name].label} may or may not share its memory with another array, and one of the "
+        "two is written to: take a .copy() if they are meant to be separate, or assign with `x[...] = y`"
+    )
+
+
+def _room_for(length: Index) -> Index:
+    """A length from data that nothing limits may be as long as the longest dimension so far."""
+    most = builder().greatest(length)
+    if length.is_Integer or not any(abs(number) >= MOST_POINTS for number in most.atoms(sympy.Integer)):
+        return maximum(most, 1) if most.is_Integer else most
+    room = maximum(1, *(length for storage in builder().storage.values() for length in storage.shape))
+    require(compare(sympy.Le, length, room), f"an array whose length comes from data has room for only {room} elements")
+    return room
+
+
+def require(condition: Condition, problem: str) -> None:
+    """Makes it an error if the condition does not hold: now if that is sure, and else when the program runs."""
+    if not builder().assumes(condition):
+        builder().check(condition_value(condition), problem)
+
+
+def dense_strides(lengths: Sequence[Index]) -> Lengths:
+    return tuple(math.prod(lengths[at + 1 :], start=ONE) for at in range(len(lengths)))
+
+
+class Array(Traced):
+    """`locate` gives each point's index in the buffer. `steps` are the strides that NumPy would have, in elements, or None
+    where they are not known. They decide only whether NumPy's `reshape` would copy."""
+
+    def __init__(
+        self,
+        buffer: Buffer,
+        lengths: Sequence[Index],
+        locate: Callable[[Point], Point] | None = None,
+        steps: Lengths | None = None,
+        is_writable: bool = True,
+    ) -> None:
+        self.buffer, self.lengths, self.is_writable = buffer, tuple(map(sympy.sympify, lengths)), is_writable
+        self.locate = locate or (lambda point: point or [ZERO])
+        self.steps = steps if locate else dense_strides(self.lengths)
+        self.type = builder().storage[buffer.name].dtype
+
+    @classmethod
+    def empty(cls, label: str, dtype: Any, lengths: Sequence[Index | int]) -> "Array":
+        shape = tuple(map(sympy.sympify, lengths))
+        return cls(Buffer.temporary(label, type_name(dtype), shape), shape)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(self.type)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(map(from_index, self.lengths))
+
+    @property
+    def count(self) -> Index:
+        return math.prod(self.lengths, start=ONE)
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether NumPy would call it C-contiguous."""
+        pairs = zip(self.steps or (), dense_strides(self.lengths), self.lengths, strict=False)
+        return self.steps is not None and all(step == dense or length == 1 for step, dense, length in pairs)
+
+    def access(self, point: Point) -> Access:
+        return Access(self.buffer.name, tuple(map(sympy.sympify, self.locate(point))))
+
+    def at(self, point: Point) -> Value:
+        """For use in the next statement only: a later one may find another value there."""
+        buffer, access = self.buffer, self.access(point)
+        buffer.note_use()
+        if buffer.formula and buffer.is_at_hand:
+            buffer.trusted_at = builder().now()
+            return buffer.formula(access.index)
+        return Read(access, self.type)
+
+    def load(self, point: Point) -> Any:
+        """One element, as a NumPy scalar."""
+        access = self.access(point)
+        if self.is_known and all(index.is_Integer for index in access.index):
+            return self._contents()[tuple(map(int, access.index))]
+        value = self.at(point)
+        if isinstance(value, Constant):
+            return self.dtype.type(value.number)
+        if exact_index(value) is not None:
+            return Scalar(value)
+        key = access, self.buffer.written_at
+        if (cell := builder().cached(key, across_loops=False)) is None:
+            cell = builder().region.cache[key] = snapshot(value, builder().storage[access.data].label)
+        return Scalar(cell)
+
+    def view(self, lengths: Sequence[Index], source: Callable[[Point], Point], is_writable: bool = True) -> "Array":
+        """`source` is affine, and gives the point of this array that each point of the view shows."""
+        steps = None
+        if self.steps is not None:
+            origin, rank = source([ZERO] * len(lengths)), range(len(lengths))
+            moved = (source([ONE if at == axis else ZERO for at in rank]) for axis in rank)
+            steps = tuple(
+                sum(((b - a) * s for a, b, s in zip(origin, p, self.steps, strict=True)), ZERO) for p in moved
+            )
+        return Array(self.buffer, lengths, lambda at: self.locate(source(at)), steps, self.is_writable and is_writable)
+
+    def shows_the_same(self, other: "Array") -> bool:
+        point = axes_of(self.lengths)[1]
+        return (
+            self.buffer is other.buffer and self.lengths == other.lengths and self.access(point) == other.access(point)
+        )
+
+    def store(self, formula: Formula, combine: str | None = None, summed: Sequence[Index] = ()) -> None:
+        """Writes every element. With `combine`, the formula's point goes on through the `summed` dimensions."""
+        if not self.is_writable:
+            raise ValueError("assignment destination is read-only")
+        axes, point = axes_of([*self.lengths, *summed])
+        if any(axis.extent == 0 for axis in axes):
+            return
+        value = cast(formula(point), self.type)
+        self.buffer.note_write()
+        builder().emit(self.access(point[: self.ndim]), value, axes, combine)
+
+    @property
+    def is_known(self) -> bool:
+        if self.buffer.contents is None or not self.buffer.is_at_hand:
+            return False
+        return not any(
+            index.free_symbols for index in (*self.lengths, *self.locate([ZERO] * self.ndim), *self._moves())
+        )
+
+    def _moves(self) -> Point:
+        return [sympy.sympify(index) for index in self.locate([ONE] * self.ndim)]
+
+    def _contents(self) -> np.ndarray:
+        assert self.buffer.contents
+        self.buffer.note_use()
+        self.buffer.trusted_at = builder().now()
+        return np.atleast_1d(self.buffer.contents())
+
+    def frozen(self) -> Callable[[], np.ndarray]:
+        """Gives the known values as they are now, whenever it is called."""
+        contents = self.buffer.contents
+        assert contents
+        self.buffer.note_use()
+        self.buffer.trusted_at = builder().now()
+
+        def values() -> np.ndarray:
+            shape, point = tuple(map(int, self.lengths)), [variable(f"__i{at}") for at in range(self.ndim)]
+            if 0 in shape:
+                return np.empty(shape, self.dtype)
+            grid = dict(zip(point, np.indices(shape, sparse=True), strict=True))
+            picked = np.atleast_1d(contents())[tuple(evaluate(index, grid) for index in self.access(point).index)]
+            result = np.array(np.broadcast_to(picked, shape))
+            result.flags.writeable = False
+            return result
+
+        return values
+
+    def static(self) -> np.ndarray:
+        if not self.is_known:
+            self.refuse_as_static()
+        return self.frozen()()
+
+    def __len__(self) -> int:
+        if not self.lengths:
+            raise TypeError("len() of unsized object")
+        return operator.index(self.shape[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[at] for at in range(len(self)))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        Traced.call(operator.setitem, self, key, value)
+
+
+def _add_in_place(function: Callable[..., Any]) -> None:
+    def update(array: Array, other: Any) -> Array:
+        return Traced.call(UFUNCS[function], array, other, out=array)
+
+    setattr(Array, f"__i{function.__name__.rstrip('_')}__", update)
+
+
+for _function in UFUNCS:
+    if hasattr(operator, f"i{_function.__name__.rstrip('_')}"):
+        _add_in_place(_function)
+
+
+def tabulate(label: str, dtype: Any, lengths: Sequence[Index], formula: Formula) -> Array:
+    """A new array with these elements."""
+    result = Array.empty(label, dtype, lengths)
+    result.store(formula)
+    result.buffer.written_at = 0
+    return result
+
+
+def generate(label: str, dtype: Any, lengths: Sequence[Index], formula: Formula) -> Array:
+    """As `tabulate`, for a formula that reads nothing which can change. Its readers then need no memory."""
+    result = tabulate(label, dtype, lengths, formula)
+    result.buffer.formula = lambda point: _folded(cast(formula(point[: result.ndim]), result.type))
+    return result
+
+
+def _folded(value: Value) -> Value:
+    return index_value(value.index) if isinstance(value, Position) else value
+
+
+def copied(array: Array, label: str | None = None) -> Array:
+    return tabulate(label or builder().storage[array.buffer.name].label, array.dtype, array.lengths, array.at)
+
+
+def copied_as_twin(array: Array, formula: Formula, dtype: Any, lengths: Sequence[Index]) -> Array:
+    """A new array where NumPy gives a view, or may give one."""
+    result = tabulate(builder().storage[array.buffer.name].label, dtype, lengths, formula)
+    for twin in (array.buffer, *array.buffer.twins):
+        result.buffer.add_twin(twin, builder().now())
+    result.steps = None
+    return result

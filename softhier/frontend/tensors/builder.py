@@ -1,0 +1,281 @@
+"""Collects the statements of a program while it is being read."""
+
+import contextlib
+import contextvars
+import itertools
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import sympy
+
+from softhier.errors import ProgramError, Source, UnsupportedError
+from softhier.frontend.tensors.facts import extreme, proves
+from softhier.ir.blocks import CONTROL, Axis, Branch, Let, Loop, Statement
+from softhier.ir.indices import ALWAYS, NEVER, ZERO, Condition, Index, Symbol, compare, equal, negated, variable
+from softhier.ir.notes import FAILURE, NO_FAILURE
+from softhier.ir.operations import select
+from softhier.ir.target import UserOperation
+from softhier.ir.values import Access, Constant, Position, Read, Value, cast, reads
+
+Point = Sequence[Index]
+MOST_STATEMENTS = 50_000
+FAILURE_NUMBER = Read(Access(FAILURE, (ZERO,)), "int32")
+
+
+class NotStaticError(UnsupportedError):
+    """Something must be known when compiling, but is not. Unrolling a loop around it may make it so."""
+
+
+@dataclass(eq=False)
+class Region:
+    """The body of a loop or a branch. Without a `head`, it is a slot: a place where statements can be added later.
+
+    A Let among its items has no body yet. Its variable may be used by all that follows in the region.
+    """
+
+    parent: "Region | None"
+    head: Loop | Branch | None = None
+    items: list["Statement | Let | Region"] = field(default_factory=list)
+    cache: dict[Hashable, Any] = field(default_factory=dict)  # of values that have been computed here
+    surely_runs: bool = True  # whenever its parent does
+
+    def outwards(self) -> Iterator["Region"]:
+        region: Region | None = self
+        while region:
+            yield region
+            region = region.parent
+
+    def lies_in(self, other: "Region") -> bool:
+        return any(region is other for region in self.outwards())
+
+
+@dataclass
+class Storage:
+    """An array of the SDFG."""
+
+    dtype: str
+    shape: tuple[Index, ...]
+    label: str  # from which a temporary gets its name in the end
+    is_named: bool = False  # by the user
+    constant: np.ndarray | None = None
+
+
+_ACTIVE: contextvars.ContextVar["Builder"] = contextvars.ContextVar("builder")
+
+
+def builder() -> "Builder":
+    """That of the program which this thread is reading."""
+    return _ACTIVE.get()
+
+
+class Builder:
+    def __init__(self, most_statements: int = MOST_STATEMENTS) -> None:
+        self.root = self.region = Region(None)
+        self.prologue = self.add_region()  # for what the whole program may use, wherever it is first met
+        self.source = Source()
+        self.storage: dict[str, Storage] = {}
+        self.scalar_arguments: set[str] = set()  # which nothing can write to
+        self.spans: dict[str, tuple[int, int]] = {}  # the least and the greatest value of some integer cells
+        self.limits: dict[Symbol, tuple[Index, Index]] = {}
+        self.labels: dict[Symbol, str] = {}
+        self.homes: dict[Symbol, Region] = {}  # where each variable can be used
+        self.maps: set[Symbol] = set()  # the variables of the loops that the user wrote as maps
+        self.requirements: dict[Condition, Source] = {}
+        self.failures: list[str] = []
+        self.may_have_raised = False  # by an `assert` or a `raise`, which may be all that would end a loop
+        self.operations: dict[str, UserOperation] = {}
+        self.buffers: list[Any] = []
+        self._clock, self._statements, self._most_statements = itertools.count(1), 0, most_statements
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        token = _ACTIVE.set(self)
+        try:
+            yield
+        finally:
+            _ACTIVE.reset(token)
+
+    def now(self) -> int:
+        """A number that is larger at each call, to tell which of two events the reading met first."""
+        return next(self._clock)
+
+    def new_storage(self, label: str, dtype: str, lengths: Sequence[Index] = ()) -> str:
+        name = f"__t{self.now()}"
+        self.storage[name] = Storage(dtype, tuple(lengths) or (ZERO + 1,), label)
+        return name
+
+    def new_cell(self, label: str, dtype: str) -> Read:
+        """A temporary of one element."""
+        return Read(Access(self.new_storage(label, dtype), (ZERO,)), dtype)
+
+    def new_variable(self, label: str, least: Index, greatest: Index, home: Region) -> Symbol:
+        symbol = variable(f"__v{len(self.limits):05}")
+        self.limits[symbol], self.labels[symbol], self.homes[symbol] = (least, greatest), label, home
+        return symbol
+
+    def is_in_scope(self, indices: Iterable[Index], region: Region) -> bool:
+        used = {symbol for index in indices for symbol in index.free_symbols}
+        return all(region.lies_in(self.homes[symbol]) for symbol in used & self.homes.keys())
+
+    # Statements and regions
+
+    def emit(self, target: Access, value: Value, axes: Sequence[Axis] = (), combine: str | None = None) -> None:
+        if any(axis.extent.is_Integer and axis.extent <= 0 for axis in axes):
+            return
+        self._statements += 1
+        if self._statements > self._most_statements:
+            raise UnsupportedError(
+                f"the program unrolls into more than {self._most_statements:,} operations: keep its data in arrays "
+                "rather than in lists, so that its loops can stay loops"
+            )
+        self.region.items.append(Statement("compute", target, value, tuple(axes), combine, self.source))
+
+    def add_region(self, head: Loop | Branch | None = None) -> Region:
+        region = Region(self.region, head, surely_runs=head is None)
+        self.region.items.append(region)
+        return region
+
+    @contextlib.contextmanager
+    def at(self, region: Region) -> Iterator[None]:
+        before, self.region = self.region, region
+        try:
+            yield
+        finally:
+            self.region = before
+
+    def add_loop(self, label: str, start: Index, stop: Index, step: int = 1) -> tuple[Region, Symbol]:
+        surely_runs = self.holds(compare(sympy.Lt, start, stop))
+        region = self.add_region()
+        symbol = self.new_variable(label, start, stop - 1, region)
+        if step > 1 and (stop - start).is_Integer:
+            self.limits[symbol] = start, stop - 1 - (stop - 1 - start) % step
+        region.head, region.surely_runs = Loop(symbol, start, stop, (), step), surely_runs
+        return region, symbol
+
+    @contextlib.contextmanager
+    def loop(self, start: Index | int, stop: Index | int) -> Iterator[Symbol]:
+        """For the library's own loops. What they write must be opaque before they begin."""
+        region, symbol = self.add_loop("i", ZERO + start, ZERO + stop)
+        with self.at(region):
+            yield symbol
+
+    @contextlib.contextmanager
+    def loops(self, lengths: Sequence[Index]) -> Iterator[list[Index]]:
+        with contextlib.ExitStack() as stack:
+            yield [ZERO if length == 1 else stack.enter_context(self.loop(0, length)) for length in lengths]
+
+    def let(self, value: Value, least: Index, greatest: Index, label: str = "at") -> Symbol:
+        """Makes an index of data. The run stops if the value is outside these limits, which hold only sizes."""
+        key = value, least, greatest
+        if (symbol := self.cached(key)) is None:
+            symbol = self.region.cache[key] = self.new_variable(label, least, greatest, self.region)
+            self.emit(CONTROL, cast(value, "int64"))
+            self.region.items.append(Let(symbol, least, greatest + 1, ()))
+        return symbol
+
+    def add_branches(self, test: Condition | Value) -> tuple[Region, Region]:
+        """The regions that run if the test holds, and if it does not."""
+        if isinstance(test, sympy.Basic):
+            return self.add_region(Branch(test, ())), self.add_region(Branch(negated(test), ()))
+        with self.at(self.add_region()):
+            truth = self.new_variable("is_true", ZERO, ZERO + 1, self.region)
+            self.emit(CONTROL, cast(test, "int64"))
+            self.region.items.append(Let(truth, ZERO, ZERO + 2, ()))
+            return self.add_region(Branch(equal(truth, 1), ())), self.add_region(Branch(equal(truth, 0), ()))
+
+    def cached(self, key: Hashable, across_loops: bool = True) -> Any:
+        for region in self.region.outwards():
+            if key in region.cache:
+                return region.cache[key]
+            if isinstance(region.head, Loop) and not across_loops:
+                break
+        return None
+
+    # What is known about indices
+
+    def holds(self, claim: Condition) -> bool:
+        """Whether that can be proven here."""
+        if claim in (ALWAYS, NEVER):
+            return bool(claim)
+        around = [region.head.condition for region in self.region.outwards() if isinstance(region.head, Branch)]
+        related = [condition for condition in around if len(condition.free_symbols) > 1 or not self._is_test(condition)]
+        return proves(claim, [*related, *self.requirements], self.limits)
+
+    def _is_test(self, condition: Condition) -> bool:
+        return all(self.labels.get(symbol) == "is_true" for symbol in condition.free_symbols)
+
+    def assumes(self, claim: Condition) -> bool:
+        """Whether it holds, or can be made a requirement on the sizes that are still open."""
+        if self.holds(claim):
+            return True
+        if isinstance(claim, sympy.And):
+            return all(self.assumes(part) for part in claim.args)
+        if isinstance(claim, sympy.Ge | sympy.Gt | sympy.Le | sympy.Lt):
+            claim = compare(sympy.Gt if claim.rel_op in "><" else sympy.Ge, self.least(claim.gts - claim.lts), 0)
+        if not claim.free_symbols or not claim.free_symbols.isdisjoint(self.limits):
+            return False
+        large = [compare(sympy.Ge, size, 2) for size in claim.free_symbols]  # Requiring `N <= 1` would help nobody.
+        if proves(negated(claim), [*self.requirements, *large], {}):
+            return False
+        self.requirements[claim] = self.source
+        return True
+
+    def least(self, index: Index) -> Index:
+        return extreme(index, self.limits, -1)
+
+    def greatest(self, index: Index) -> Index:
+        return extreme(index, self.limits, 1)
+
+    # Errors that depend on data
+
+    def check(self, is_fine: Value, problem: str, axes: Sequence[Axis] = ()) -> None:
+        """Makes the call fail with this message if the value is false, at any point of the axes."""
+        if isinstance(is_fine, Constant) and is_fine.number:
+            return
+        if isinstance(is_fine, Constant) and self.region is self.root and all(a.extent.is_Integer for a in axes):
+            if all(axis.extent > 0 for axis in axes):
+                raise ProgramError(problem)
+            return
+        if self.cached(("checked", is_fine)) and not axes:
+            return
+        region = self.region
+        if not axes and is_settled(is_fine):  # Such a check would otherwise keep a loop from becoming a kernel.
+            region = next(outer for outer in region.outwards() if not outer.surely_runs or not outer.parent)
+        if not axes:
+            region.cache["checked", is_fine] = True
+        number = select(is_fine, Constant(NO_FAILURE, "int32"), Constant(len(self.failures), "int32"))
+        self.failures.append(self.source.annotate(problem))
+        with self.at(self.region if region is self.region else _slot_before(self.region, region)):
+            self.emit(FAILURE_NUMBER.access, number, axes, "min")
+
+
+def is_settled(value: Value) -> bool:
+    """Whether it is the same throughout the program, because it needs nothing but scalar arguments and sizes."""
+    from_arguments = all(access.data in builder().scalar_arguments for access in reads(value))
+    return from_arguments and not any(symbol in builder().limits for symbol in symbols_in(value))
+
+
+def symbols_in(value: Value) -> set[Symbol]:
+    if isinstance(value, Constant):
+        return set()
+    if isinstance(value, Read):
+        return {symbol for index in value.access.index for symbol in index.free_symbols}
+    if isinstance(value, Position):
+        return value.index.free_symbols
+    return {symbol for operand in value.operands for symbol in symbols_in(operand)}
+
+
+def _slot_before(inner: Region, outer: Region) -> Region:
+    """A new slot in `outer`, right before the item that `inner` lies in."""
+    child = next(region for region in inner.outwards() if region.parent is outer)
+    slot = Region(outer)
+    outer.items.insert(next(at for at, item in enumerate(outer.items) if item is child), slot)
+    return slot
+
+
+def axes_of(lengths: Sequence[Index]) -> tuple[list[Axis], list[Index]]:
+    """A map over a shape, and its point. A dimension of length one needs no axis."""
+    point = [ZERO if length == 1 else variable(f"__i{at}") for at, length in enumerate(lengths)]
+    return [Axis(at, ZERO, length) for at, length in zip(point, lengths, strict=True) if length != 1], point

@@ -1,0 +1,118 @@
+"""Python's operators and NumPy's protocols, which arrays and scalars share. The library gives them their meaning."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import numpy as np
+
+from softhier.frontend.tensors.builder import NotStaticError
+
+UFUNCS: dict[Callable[..., Any], np.ufunc] = {
+    operator.add: np.add,
+    operator.sub: np.subtract,
+    operator.mul: np.multiply,
+    operator.truediv: np.true_divide,
+    operator.floordiv: np.floor_divide,
+    operator.mod: np.remainder,
+    operator.pow: np.power,
+    operator.matmul: np.matmul,
+    operator.and_: np.bitwise_and,
+    operator.or_: np.bitwise_or,
+    operator.xor: np.bitwise_xor,
+    operator.lshift: np.left_shift,
+    operator.rshift: np.right_shift,
+    operator.lt: np.less,
+    operator.le: np.less_equal,
+    operator.gt: np.greater,
+    operator.ge: np.greater_equal,
+    operator.eq: np.equal,
+    operator.ne: np.not_equal,
+    operator.neg: np.negative,
+    operator.pos: np.positive,
+    operator.invert: np.invert,
+    operator.abs: np.absolute,
+}
+_COMPARISONS = operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne
+_UNARY = operator.neg, operator.pos, operator.invert, operator.abs
+
+
+class Traced:
+    """A value that the chip computes."""
+
+    # The library sets these when it is imported, since it is built on the classes here.
+    call: Callable[..., Any]  # runs a function of NumPy, or one of the `operator` module
+    attribute: Callable[["Traced", str], Any]
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __array_function__(self, function: Callable[..., Any], types: Any, positional: Any, named: Any) -> Any:
+        return Traced.call(function, *positional, **named)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *positional: Any, **named: Any) -> Any:
+        return Traced.call(ufunc if method == "__call__" else getattr(ufunc, method), *positional, **named)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return Traced.attribute(self, name)
+
+    def __getitem__(self, key: Any) -> Any:
+        return Traced.call(operator.getitem, self, key)
+
+    def __divmod__(self, other: Any) -> Any:
+        return Traced.call(operator.floordiv, self, other), Traced.call(operator.mod, self, other)
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return Traced.call(operator.floordiv, other, self), Traced.call(operator.mod, other, self)
+
+    def __copy__(self) -> Any:
+        return Traced.attribute(self, "copy")()
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self.__copy__()
+
+    def static(self) -> Any:
+        """The value itself, if it is known when compiling."""
+        self.refuse_as_static()
+
+    def refuse_as_static(self) -> NoReturn:
+        raise NotStaticError(
+            "this needs a value that is known when compiling, but gets one that the chip computes: "
+            "use a constant, a size or a shape, or keep the values in an array and index that"
+        )
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.array(self.static(), dtype)
+
+    def __bool__(self) -> bool:
+        return bool(self.static())
+
+    def __index__(self) -> int:
+        return operator.index(self.static())
+
+    def __int__(self) -> int:
+        return int(self.static())
+
+    def __float__(self) -> float:
+        return float(self.static())
+
+    def __complex__(self) -> complex:
+        return complex(self.static())
+
+    def __str__(self) -> str:
+        return str(self.static())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.static(), spec)
+
+
+def _add_operator(function: Callable[..., Any]) -> None:
+    name = function.__name__.rstrip("_")
+    setattr(Traced, f"__{name}__", lambda *operands: Traced.call(function, *operands))
+    if function not in (*_COMPARISONS, *_UNARY):
+        setattr(Traced, f"__r{name}__", lambda right, left: Traced.call(function, left, right))
+
+
+for _function in UFUNCS:
+    _add_operator(_function)

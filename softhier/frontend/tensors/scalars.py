@@ -1,0 +1,216 @@
+"""Numbers that are not known when compiling: loop variables, open sizes, and single elements of data."""
+
+import functools
+import operator
+from typing import Any
+
+import numpy as np
+import sympy
+
+from softhier.errors import UnsupportedError
+from softhier.frontend.tensors.builder import builder, is_settled
+from softhier.frontend.tensors.facts import extreme
+from softhier.frontend.tensors.operators import Traced
+from softhier.ir.indices import ALWAYS, MOST_POINTS, NEVER, ZERO, Condition, Index, negated
+from softhier.ir.operations import operate
+from softhier.ir.values import (
+    COMPLEX_TYPES,
+    TYPES,
+    Constant,
+    Operation,
+    Position,
+    Read,
+    Value,
+    cast,
+    constant,
+    is_inexact,
+)
+
+PYTHON_TYPES: dict[type, str] = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
+_RELATIONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+_FARTHEST = 2**61  # of an index that comes from data
+
+
+class Scalar(Traced):
+    """A Python number or a NumPy scalar. Its value reads only cells that are written once, so it never changes.
+
+    `may_be_python` marks a NumPy scalar that stands for a Python number on some paths through the program.
+    """
+
+    def __init__(
+        self, value: Value, is_python: bool = False, condition: Condition | None = None, may_be_python: bool = False
+    ) -> None:
+        self.value, self.is_python, self.condition, self.may_be_python = value, is_python, condition, may_be_python
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(self.value.dtype)
+
+    def stored(self, label: str) -> "Scalar":
+        """The same number, computed here and now, so that later uses do not repeat the work."""
+        is_small = isinstance(self.value, Operation) and is_settled(self.value) and len(repr(self.value)) < 2000
+        if not isinstance(self.value, Operation) or self.condition is not None or is_small:
+            return self
+        if exact_index(self.value) is not None:
+            return self
+        return Scalar(snapshot(self.value, label), self.is_python, may_be_python=self.may_be_python)
+
+
+def snapshot(value: Value, label: str) -> Value:
+    cell = builder().new_cell(label, value.dtype)
+    builder().emit(cell.access, value)
+    if "int" in value.dtype:
+        builder().spans[cell.access.data] = span_of(value)
+    return cell
+
+
+def span_of(value: Value) -> tuple[int, int]:
+    """Bounds of an integer or a bool."""
+    limits = (0, 1) if value.dtype == "bool" else (int(np.iinfo(value.dtype).min), int(np.iinfo(value.dtype).max))
+    least, greatest = unwrapped_span_of(value) or limits
+    return (least, greatest) if limits[0] <= least and greatest <= limits[1] else limits
+
+
+def unwrapped_span_of(value: Value) -> tuple[int, int] | None:
+    """Bounds of the result as it would be without overflow, if any are known."""
+    if isinstance(value, Constant):
+        return int(value.number.real), int(value.number.real)
+    if isinstance(value, Read):
+        return builder().spans.get(value.access.data)
+    if isinstance(value, Position):
+        least, greatest = builder().least(value.index), builder().greatest(value.index)
+        sizes = dict.fromkeys(least.free_symbols | greatest.free_symbols, (ZERO, ZERO + MOST_POINTS))
+        return int(extreme(least, sizes, -1)), int(extreme(greatest, sizes, 1))
+    operands = value.operands[1:] if value.name == "select" else value.operands
+    if any(is_inexact(operand.dtype) for operand in operands):
+        return None
+    spans = [span_of(operand) for operand in operands]
+    ends = [end for span in spans for end in span]
+    match value.name:
+        case "add" | "sub" | "mul":
+            ends = [getattr(operator, value.name)(a, b) for a in spans[0] for b in spans[1]]
+        case "neg" | "abs" | "floordiv" | "shr" | "not":
+            ends = [sign * (abs(end) + 1) for end in spans[0] for sign in (-1, 1)]
+        case "mod":
+            ends = [0, *spans[1]]
+        case "and" if any(least >= 0 for least, _ in spans):
+            ends = [0, min(greatest for least, greatest in spans if least >= 0)]
+        case "or" | "xor" if min(ends) >= 0:
+            ends = [0, 2 ** max(ends).bit_length() - 1]
+        case "shl" if min(ends) >= 0 and spans[1][1] < 64:
+            ends = [0, spans[0][1] << spans[1][1]]
+        case "cast" | "select" | "min" | "max":
+            pass
+        case _:
+            return None
+    return min(ends), max(ends)
+
+
+def type_name(dtype: Any) -> str:
+    """Of a type that the chip has."""
+    name = np.dtype(dtype).name
+    if name not in (*TYPES, *COMPLEX_TYPES):
+        raise UnsupportedError(f"the type {name} is not supported: use bool, an integer, a float or a complex type")
+    return name
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Scalar) or is_static_number(value)
+
+
+def is_static_number(value: object) -> bool:
+    return isinstance(value, bool | int | float | complex | np.generic) and not isinstance(value, str | bytes)
+
+
+def is_python_number(value: object) -> bool:
+    if isinstance(value, Scalar):
+        return value.is_python
+    return isinstance(value, bool | int | float | complex) and not isinstance(value, np.generic)
+
+
+def python_type(dtype: np.dtype) -> type:
+    return type(np.zeros((), dtype).item())
+
+
+def value_of(number: Any) -> Value:
+    """In the number's own type."""
+    if isinstance(number, Scalar):
+        return number.value
+    if isinstance(number, int) and not -(2**63) <= number < 2**63:
+        raise UnsupportedError(f"the integer {number} needs more than 64 bits: use a float, or np.uint64")
+    return constant(number, type_name(np.asarray(number).dtype))
+
+
+def from_index(index: Index | int) -> "int | Scalar":
+    """As a Python integer."""
+    index = sympy.sympify(index)
+    return int(index) if index.is_Integer else Scalar(Position(index), is_python=True)
+
+
+def from_condition(condition: Condition) -> "bool | Scalar":
+    """As a Python bool."""
+    if builder().holds(condition):
+        return True
+    return False if builder().holds(negated(condition)) else Scalar(condition_value(condition), True, condition)
+
+
+def index_value(index: Index) -> Value:
+    return Constant(int(index), "int64") if index.is_Integer else Position(index)
+
+
+def condition_value(condition: Condition) -> Value:
+    if condition in (ALWAYS, NEVER):
+        return Constant(bool(condition), "bool")
+    if condition.is_Relational:
+        return Operation(_RELATIONS[condition.rel_op], (index_value(condition.lhs), index_value(condition.rhs)), "bool")
+    name = {sympy.And: "and", sympy.Or: "or", sympy.Not: "not"}[type(condition)]
+    parts = map(condition_value, condition.args)
+    return operate(name, *parts) if name == "not" else functools.reduce(lambda a, b: operate(name, a, b), parts)
+
+
+def exact_index(value: Value) -> Index | None:
+    """The value as an index, if it is one without the help of data."""
+    if isinstance(value, Position):
+        return value.index
+    if "int" not in value.dtype:
+        return None
+    if isinstance(value, Constant):
+        return sympy.Integer(value.number)
+    if not isinstance(value, Operation) or value.dtype not in ("int32", "int64"):
+        return None
+    parts: list[Any] = [exact_index(operand) for operand in value.operands]
+    if any(part is None for part in parts):
+        return None
+    if value.name in ("cast", "neg"):
+        return parts[0] if value.name == "cast" else -parts[0]
+    if value.name in ("add", "sub"):
+        return parts[0] + parts[1] if value.name == "add" else parts[0] - parts[1]
+    if value.name == "mul" and any(part.is_Integer and abs(part) < 2**15 for part in parts):
+        return parts[0] * parts[1]
+    return None
+
+
+def integer_value(number: Any) -> Value:
+    """Of something that Python accepts as an index."""
+    if isinstance(number, sympy.Expr):
+        return index_value(number)
+    if isinstance(number, Traced) and not isinstance(number, Scalar) and number.ndim == 0:
+        number = number[()]
+    if not isinstance(number, Scalar):
+        return Constant(number.__index__() if hasattr(number, "__index__") else range(number).stop, "int64")
+    if number.dtype.kind not in "iu" and not (number.is_python and number.dtype.kind == "b"):
+        raise TypeError(f"'{number.dtype}' object cannot be interpreted as an integer")
+    return number.value
+
+
+def as_index(number: Any, label: str = "n") -> Index:
+    """An integer of any kind. One that is data becomes the variable of a Let."""
+    value = integer_value(number)
+    if (index := exact_index(value)) is not None:
+        return index
+    least, greatest = span_of(value)
+    return builder().let(value, ZERO + max(least, -_FARTHEST), ZERO + min(greatest, _FARTHEST), label)
+
+
+def truth_value(number: Any) -> Value:
+    return cast(value_of(number), "bool")

@@ -1,0 +1,152 @@
+"""Chooses inputs on which a fault would show, and compares a program with its reference on each of them."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+
+import dace
+import numpy as np
+
+from softhier.arguments import Arrays, Draw, Signature
+from softhier.errors import ArgumentError, ProgramError, SimulationError
+from softhier.ir.notes import notes_of
+from softhier.ir.values import is_inexact, largest
+from softhier.verification import inputs as families
+from softhier.verification.comparison import Comparison, Trial
+from softhier.verification.plain_python import TooSlowError
+from softhier.verification.references import Reference, results_of_graph
+from softhier.verification.tolerance import Rounding
+
+Run = Callable[[Arrays], Arrays]
+_MOSTLY = 0.9
+_OCTAVES = 10, 5, 3
+_DENSITIES = 1, 1 / 4, 1 / 16, 1 / 64, 1 / 256, 1 / 1024
+_HEADROOM = 16  # A sum that is taken in another order may pass through larger values than its result.
+
+
+class Check:
+    """`signature` says what to make up, and `given` what not to. `coarse` is that of `Signature.made_up`.
+
+    Making one runs the reference, which may raise TooSlowError or NotPythonError.
+    """
+
+    def __init__(
+        self,
+        reference: Reference,
+        roundings: Mapping[str, Rounding],
+        signature: Signature,
+        sizes: Mapping[str, int],
+        given: Mapping[str, object],
+        coarse: bool = False,
+    ) -> None:
+        self.reference, self._roundings, self._signature = reference, roundings, signature
+        self._sizes, self._given, self._coarse = sizes, given, coarse
+        self._is_all_given = all(name in given or name in sizes for name in signature.inputs)
+        self._first, *self._spare = self._usual_trials()
+        self._further: list[Trial] | None = None
+
+    @property
+    def inputs(self) -> Arrays:
+        """Those of the first comparison, which suit the program."""
+        return self._first.inputs
+
+    def _trial(self, name: str, draw: Draw | None) -> Trial:
+        inputs = self._signature.made_up(self._given, self._sizes, self._coarse, draw)
+        return Trial(name, inputs, self.reference, self._roundings)
+
+    def _usual_trials(self) -> list[Trial]:
+        """Values around zero, and others too if the results of those are not finite. The most finite come first."""
+        if self._is_all_given:
+            return [self._trial("the given inputs", None)]
+        trials, problem = list[Trial](), None
+        for name, draw in {"random values": None, **families.GENTLE}.items():
+            try:
+                trials.append(self._trial(name, draw))
+            except (ProgramError, SimulationError) as error:
+                problem = problem or error
+            if trials and trials[-1].finite_share() >= _MOSTLY:
+                break
+        if not trials:
+            raise ArgumentError(f"no inputs that softhier makes up suit the program, so give it some. {problem}")
+        best = max(trials, key=Trial.finite_share)
+        return [best, *([] if best is trials[0] else trials[:1])]
+
+    def _written(self) -> set[str]:
+        """The outputs that the program changes or returns."""
+        first = self._first
+        return {
+            name
+            for name, array in first.expected.arrays.items()
+            if name not in first.inputs
+            or array.tobytes() != np.ascontiguousarray(first.inputs[name], array.dtype).tobytes()
+        }
+
+    def _wide_trials(self) -> Iterator[Trial]:
+        for octaves in _OCTAVES:
+            for is_signed in (True, False) if self._first.name != "random values" else (True,):
+                with contextlib.suppress(ProgramError, SimulationError, TooSlowError):
+                    trial = self._trial("a wide range", families.wide(octaves, is_signed))
+                    if trial.finite_share() >= _MOSTLY * self._first.finite_share() and _has_headroom(
+                        trial, self._written()
+                    ):
+                        trial.checks_special_values = False
+                        yield trial
+                        return
+
+    def _exact_trials(self) -> Iterator[Trial]:
+        """Without zeros, every term of a sum shows. Zeros are mixed in only as far as the sums need that to be exact."""
+        wanted = self._written()
+        for density in _DENSITIES:
+            try:
+                trial = self._trial("small integers", families.sparse(density))
+            except (ProgramError, SimulationError, TooSlowError):
+                return
+            trial.quanta, are_too_large = trial.exact_outputs(wanted)
+            if trial.quanta:
+                wanted -= trial.quanta.keys()
+                yield trial
+            if not are_too_large:
+                return
+
+    def compare(self, sdfg: dace.SDFG, run: Run, outputs: Arrays | None = None) -> Comparison:
+        """`run` runs the graph. `outputs` are what it has given for `self.inputs`, if it has run already."""
+        first, is_ours = self._first, notes_of(sdfg).result is not None
+        mismatch = first.mismatch(results_of_graph(sdfg, run(first.inputs) if outputs is None else outputs), is_ours)
+        if self._further is None and not mismatch:
+            self._further = [] if self._is_all_given else [*self._spare, *self._wide_trials(), *self._exact_trials()]
+        done = [first]
+        for trial in [] if mismatch else self._further or []:
+            with contextlib.suppress(ProgramError):  # These inputs are past one of the limits that a kernel checks.
+                mismatch = trial.mismatch(results_of_graph(sdfg, run(trial.inputs)), is_ours)
+                done.append(trial)
+            if mismatch:
+                mismatch += f", with {trial.name} as inputs"
+                break
+        tolerance = max((first.rounding_of(name).tolerance for name in first.expected.arrays), default=0.0)
+        scope = "on " + listed(list(dict.fromkeys(trial.name for trial in done)))
+        return Comparison(first.max_error, tolerance, mismatch or self._blindness(done), self.reference.name, scope)
+
+    def _blindness(self, trials: list[Trial]) -> str | None:
+        """An output may be infinite by design, but not all of them, and none may be only NaN or only noise."""
+        written = self._written()
+        unseen = written - {name for trial in trials for name in trial.informative}
+        infinite = {name for name in unseen if np.isinf(self._first.expected.arrays[name]).all()}
+        if not (blind := unseen if infinite == written else unseen - infinite):
+            return None
+        return (
+            f"nothing can be said about {min(blind)}: for all inputs that were tried, it is not finite or rounding "
+            "decides its value. Give inputs for which it is well-conditioned"
+        )
+
+
+def _has_headroom(trial: Trial, names: set[str]) -> bool:
+    for name in names & trial.expected.arrays.keys():
+        array = trial.expected.arrays[name]
+        if is_inexact(array.dtype.name):
+            room = min(map(largest, trial.rounding_of(name).types), default=np.inf)
+            if np.abs(array[np.isfinite(array)]).astype(np.float64).max(initial=0) > room / _HEADROOM:
+                return False
+    return True
+
+
+def listed(words: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

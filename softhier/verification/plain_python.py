@@ -1,0 +1,226 @@
+"""Runs a user's function as Python does, in a process of its own. Nothing of our front end takes part.
+
+In that process, DaCe's symbols are replaced by numbers, and calling a @dace.program calls its function.
+"""
+
+import contextlib
+import functools
+import os
+import pickle
+import signal
+import sys
+import traceback
+import types
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NoReturn
+
+import dace
+import numpy as np
+import sympy
+from dace.frontend.python.interface import TaskletMetaclass
+from dace.frontend.python.parser import DaceProgram
+
+from softhier.errors import ProgramError, Source
+from softhier.scripts import names_in
+
+_FOREIGN = frozenset({*sys.stdlib_module_names, "numpy", "scipy", "sympy", "dace", "softhier", "ml_dtypes"})
+
+
+class TooSlowError(Exception):
+    """The function has used up its time."""
+
+
+class NotPythonError(BaseException):
+    """The function uses something that only DaCe's compiler gives a meaning to. The message names it."""
+
+
+def run_in_python(
+    program: Any, call: Callable[[Callable[..., Any]], Any], sizes: Mapping[str, int], seconds: float
+) -> Any:
+    """Gives `call(function)`. Raises ProgramError if the function raises anything."""
+    reading, writing = os.pipe()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        child = os.fork()
+    if child == 0:
+        _run_as_child(writing, program, call, sizes, seconds)
+    os.close(writing)
+    try:
+        with open(reading, "rb") as pipe:
+            content = pipe.read()
+    except BaseException:
+        os.kill(child, signal.SIGKILL)
+        raise
+    finally:
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if code in (-signal.SIGPROF, -signal.SIGKILL):  # The second is the host's answer to too much memory.
+        raise TooSlowError
+    if code:
+        raise ProgramError(f"the function crashes Python, with the exit code {code}")
+    error, result = pickle.loads(content)
+    if error:
+        raise error
+    return result
+
+
+def _run_as_child(writing: int, program: Any, call: Any, sizes: Mapping[str, int], seconds: float) -> NoReturn:
+    code = 1
+    try:
+        signal.signal(signal.SIGPROF, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        outcome: tuple[BaseException | None, Any]
+        with open(os.devnull, "w") as sys.stdout, np.errstate(all="ignore"):
+            try:
+                _fix_open_orders()
+                outcome = None, call(_Symbols(program, sizes).install())
+            except NotPythonError as error:
+                outcome = error, None
+            except MemoryError:
+                outcome = TooSlowError(), None
+            except Exception as error:
+                outcome = ProgramError(_described(error, program)), None
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        with open(writing, "wb") as pipe:
+            pickle.dump(outcome, pipe, pickle.HIGHEST_PROTOCOL)
+        code = 0
+    finally:
+        os._exit(code)
+
+
+def _described(error: Exception, program: Any) -> str:
+    file = getattr(program, "f", program).__code__.co_filename
+    lines = [frame.lineno or 0 for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+    return Source(file, lines[-1] if lines else 0).annotate(f"Python raises {type(error).__name__}: {error}")
+
+
+def _fix_open_orders() -> None:
+    """NumPy leaves the order of equal keys open, and that within a partition. The chip sorts, and keeps ties in order."""
+    argsort = np.argsort
+    np.argsort = lambda a, axis=-1, kind=None, **options: argsort(a, axis, stable=True)  # type: ignore[assignment, misc]
+    np.argpartition = lambda a, kth, axis=-1: argsort(a, axis, stable=True)  # type: ignore[assignment, misc]
+    np.partition = lambda a, kth, axis=-1: np.sort(a, axis)  # type: ignore[assignment, misc]
+
+
+def _refuse(construct: str, *positional: Any, **named: Any) -> NoReturn:
+    raise NotPythonError(construct)
+
+
+def _is_own(thing: Any) -> bool:
+    name = thing.__name__ if isinstance(thing, types.ModuleType) else getattr(thing, "__module__", None)
+    return str(name).partition(".")[0] not in _FOREIGN
+
+
+class _Symbols:
+    """The places where the function, and all that it can reach, keep symbols."""
+
+    def __init__(self, program: Any, sizes: Mapping[str, int]) -> None:
+        self.program, self.values = program, dict(sizes)
+        self.places: list[tuple[Callable[[Any], Any], Any]] = []  # how to set each one, and what it holds
+        self._seen: dict[int, Any] = {}
+        self._visit(program)
+
+    def install(self) -> Callable[..., Any]:
+        call = self._call
+        DaceProgram.__call__ = lambda program, *positional, **named: call(program, positional, named)
+        for kind, method in (
+            (TaskletMetaclass, "__enter__"),
+            (TaskletMetaclass, "__call__"),
+            (type(dace.map), "__call__"),
+        ):
+            setattr(kind, method, functools.partialmethod(_refuse, "an explicit tasklet"))
+        dace.SDFG.__call__ = functools.partial(_refuse, "a call to an SDFG")
+        self._set_all()
+        return getattr(self.program, "f", self.program)
+
+    def _visit(self, thing: Any) -> None:
+        if id(thing) in self._seen:
+            return
+        self._seen[id(thing)] = thing
+        for name in ("reduce", "elementwise", "define_local_scalar", "scalar", "mapscope"):
+            if thing is getattr(dace, name, _FOREIGN):
+                raise NotPythonError(f"dace.{name}")
+        for put, value in self._parts(thing):
+            if _holds_symbols(value):
+                self.places.append((put, value))
+            self._visit(value)
+
+    def _parts(self, thing: Any) -> Iterator[tuple[Callable[[Any], Any], Any]]:
+        if isinstance(thing, DaceProgram):
+            yield from ((_ignore, thing.f), (_ignore, thing.methodobj))
+        elif isinstance(thing, types.FunctionType) and _is_own(thing):
+            names = set(names_in(thing.__code__))
+            for owner in [
+                thing.__globals__,
+                *(vars(v) for n, v in thing.__globals__.items() if n in names and isinstance(v, types.ModuleType)),
+            ]:
+                if (
+                    owner is thing.__globals__
+                    or owner is vars(dace)
+                    or str(owner.get("__name__")).partition(".")[0] not in _FOREIGN
+                ):
+                    yield from (
+                        (functools.partial(owner.__setitem__, name), owner[name]) for name in names & owner.keys()
+                    )
+            for cell in thing.__closure__ or ():
+                with contextlib.suppress(ValueError):  # It may be empty.
+                    yield functools.partial(setattr, cell, "cell_contents"), cell.cell_contents
+            yield functools.partial(setattr, thing, "__defaults__"), thing.__defaults__
+        elif isinstance(thing, dict | list):
+            keys = thing if isinstance(thing, dict) else range(len(thing))
+            yield from ((functools.partial(thing.__setitem__, key), thing[key]) for key in keys)
+        elif isinstance(thing, tuple):
+            yield from ((_ignore, part) for part in thing)
+        elif type(thing).__name__ == "MethodWrapper":
+            yield _ignore, thing.__get__(None)
+        elif (
+            not isinstance(thing, types.ModuleType)
+            and hasattr(thing, "__dict__")
+            and (_is_own(thing) or isinstance(thing, types.SimpleNamespace))
+        ):
+            yield from ((functools.partial(setattr, thing, name), value) for name, value in list(vars(thing).items()))
+            yield _ignore, type(thing)
+
+    def _set_all(self) -> None:
+        for put, value in self.places:
+            put(self._evaluated(value))
+
+    def _evaluated(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(self._evaluated, value))
+        if not isinstance(value, sympy.Expr) or not all(symbol.name in self.values for symbol in value.free_symbols):
+            return value
+        number = value.subs({symbol: self.values[symbol.name] for symbol in value.free_symbols})
+        return int(number) if number.is_Integer else float(number)
+
+    def _call(self, program: DaceProgram, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        """The symbols in a nested program's annotations take their values from its arguments."""
+        positional = positional if program.methodobj is None else (program.methodobj, *positional)
+        own = {name: named.pop(name) for name in list(named) if name not in program.signature.parameters}
+        pairs = []
+        for name, value in program.signature.bind(*positional, **named).arguments.items():
+            declared = getattr(program.signature.parameters[name].annotation, "shape", ())
+            if isinstance(value, np.ndarray) and isinstance(declared, tuple) and len(declared) == value.ndim:
+                pairs += zip(map(sympy.sympify, declared), value.shape, strict=True)
+        for wanted, actual in 2 * sorted(pairs, key=lambda pair: not pair[0].is_Symbol):
+            rest = wanted.subs({symbol: own[symbol.name] for symbol in wanted.free_symbols if symbol.name in own})
+            if len(rest.free_symbols) == 1 and rest.is_polynomial() and sympy.degree(rest) == 1:
+                factor, offset = sympy.Poly(rest).all_coeffs()
+                own[next(iter(rest.free_symbols)).name] = int((actual - offset) // factor)
+        outer, self.values = self.values, self.values | own
+        if self.values != outer:
+            self._set_all()
+        try:
+            return program.f(*positional, **named)
+        finally:
+            has_changed, self.values = self.values != outer, outer
+            if has_changed:
+                self._set_all()
+
+
+def _ignore(value: Any) -> None:
+    """For a place that cannot be set."""
+
+
+def _holds_symbols(value: Any) -> bool:
+    return any(map(_holds_symbols, value)) if isinstance(value, tuple) else isinstance(value, sympy.Expr)

@@ -1,0 +1,120 @@
+"""What a program's results should be: those of its Python function, or those of an SDFG on DaCe's CPU back end."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import dace
+import numpy as np
+from dace import data
+
+from softhier.arguments import Arrays, Signature
+from softhier.cpu import CpuProgram
+from softhier.frontend import PythonProgram
+from softhier.frontend.parameters import Slot
+from softhier.ir.notes import returned_by
+from softhier.ir.storage import type_of
+from softhier.ir.values import is_inexact
+from softhier.verification.plain_python import run_in_python
+
+SECONDS = 4.0  # of processor time for the function's first run. A slower function is compared at smaller sizes.
+_PATIENCE = 8  # Later runs may take this many times as long, so that the choice is made only once.
+
+
+@dataclass
+class Results:
+    """A run's array arguments and results, by the SDFG's names. A scalar is an array of one element."""
+
+    arrays: Arrays
+    outline: str  # the containers that the results came in
+    untyped: frozenset[str] = frozenset()  # those that were Python's own numbers
+
+
+def results_of(returned: Any, arguments: Arrays) -> Results:
+    leaves = list(_leaves(returned))
+    names = ["__return"] if leaves and leaves[0] is returned else [f"__return_{at}" for at in range(len(leaves))]
+    untyped = (name for name, leaf in zip(names, leaves, strict=True) if not isinstance(leaf, np.ndarray | np.generic))
+    arrays = {name: np.atleast_1d(leaf) for name, leaf in zip(names, leaves, strict=True)}
+    return Results(
+        {name: array for name, array in arguments.items() if array.size} | arrays,
+        _outline(returned),
+        frozenset(untyped),
+    )
+
+
+def results_of_graph(sdfg: dace.SDFG, outputs: Arrays) -> Results:
+    arguments = {name: array for name, array in outputs.items() if not name.startswith("__return")}
+    return results_of(returned_by(sdfg, outputs), arguments)
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, tuple | list | dict):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(part)
+    elif value is not None and not isinstance(value, str) and np.size(value):
+        yield value
+
+
+def _outline(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key!r}: {_outline(part)}" for key, part in value.items()) + "}"
+    if isinstance(value, tuple | list):
+        return ("({})" if isinstance(value, tuple) else "[{}]").format(", ".join(map(_outline, value)))
+    if value is None or isinstance(value, str):
+        return repr(value)
+    return "array" if np.size(value) else f"empty {value.dtype}{list(value.shape)}"
+
+
+class GraphReference:
+    """Narrow floats are computed in float32 here. Only the results are rounded, and not even those if `wide` is set."""
+
+    def __init__(self, sdfg: dace.SDFG, sizes: Mapping[str, int], name: str = "the original SDFG") -> None:
+        self.name, self._sdfg, self._program = name, sdfg, CpuProgram(sdfg, sizes)
+
+    def __call__(self, inputs: Arrays, wide: bool = False) -> Results:
+        outputs = self._program(inputs)
+        return results_of_graph(self._sdfg, outputs if wide else in_declared_types(self._sdfg, outputs))
+
+
+def in_declared_types(sdfg: dace.SDFG, outputs: Arrays) -> Arrays:
+    with np.errstate(all="ignore"):
+        return {name: array.astype(type_of(sdfg.arrays[name]), copy=False) for name, array in outputs.items()}
+
+
+class FunctionReference:
+    """With `wide`, the function gets its floats as float64, and so shows how much its own rounding matters."""
+
+    name = "the function in Python"
+
+    def __init__(self, program: PythonProgram, sizes: Mapping[str, int], seconds: float = SECONDS) -> None:
+        self._program, self._sizes, self._seconds = program, sizes, seconds
+        self._has_run, self._outputs = False, Signature(program.declaration()).outputs
+
+    def __call__(self, inputs: Arrays, wide: bool = False) -> Results:
+        def call(function: Any) -> Results:
+            values = {name: _widened(array) if wide else np.array(array, order="C") for name, array in inputs.items()}
+            arguments = self._program.call_arguments(lambda slot: self._argument(slot, values))
+            return results_of(
+                function(*arguments.args, **arguments.kwargs), {name: values[name] for name in self._outputs}
+            )
+
+        results = run_in_python(
+            self._program.program, call, self._sizes, self._seconds * (_PATIENCE if self._has_run else 1)
+        )
+        self._has_run = True
+        return results
+
+    def _argument(self, slot: Slot, values: Arrays) -> Any:
+        if slot.descriptor is None:
+            return self._sizes[slot.name]
+        if isinstance(slot.descriptor, data.Scalar):
+            return values[slot.name].item() if slot.is_python else values[slot.name][()]
+        return values[slot.name] if slot.has_dimensions else values[slot.name].reshape(())
+
+
+def _widened(array: np.ndarray) -> np.ndarray:
+    wide = np.complex128 if array.dtype.kind == "c" else np.float64
+    return np.array(array, wide if is_inexact(array.dtype.name) else array.dtype, order="C")
+
+
+Reference = GraphReference | FunctionReference
