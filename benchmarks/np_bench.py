@@ -1,6 +1,6 @@
-"""Runs NPBench's DaCe programs at their S sizes, compares with its NumPy versions, and prints a table.
+"""Runs NPBench's programs at their S sizes, compares with its NumPy versions in Python, and prints a table.
 
-Usage: python benchmarks/np_bench.py CHECKOUT [NAME ...] [-D NAME:SIZE=N ...]
+Usage: python benchmarks/np_bench.py CHECKOUT [NAME ...] [--plain] [-D NAME:SIZE=N ...]
 """
 
 import argparse
@@ -12,7 +12,7 @@ import multiprocessing
 import statistics
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,7 +20,8 @@ import numpy as np
 
 import softhier
 from softhier.arguments import Signature
-from softhier.kernel.parsing import sdfg_of
+from softhier.errors import ProgramError
+from softhier.kernel.parsing import typed
 
 FAST_SHARE, MANY_CLUSTERS = 0.9, 12
 
@@ -69,30 +70,47 @@ class Benchmark:
         return bool(np.linalg.norm(wanted - found) < self.info.get("norm_error", 1e-5) * np.linalg.norm(wanted))
 
 
-def outcome_of(checkout: Path, name: str, changes: dict[str, int], verbose: bool) -> Outcome:
-    sys.path.insert(0, str(checkout))
-    benchmark = Benchmark(checkout, name, changes)
-    wanted = benchmark.results(benchmark.function("_numpy"), benchmark.info["input_args"])
+Compiled = tuple[softhier.Kernel, Callable[..., object], list[str], str]  # with how to call it, on what, and a remark
+
+
+def compiled_numpy_version(benchmark: Benchmark) -> Compiled:
+    function, names = benchmark.function("_numpy"), benchmark.info["input_args"]
+    kernel = softhier.compile(function)
+    kernel.variant_for(typed(function, list(map(benchmark.values.get, names))))
+    return kernel, kernel, names, ""
+
+
+def compiled_dace_version(benchmark: Benchmark) -> Compiled:
     program = benchmark.function("_dace")
     # The DaCe version takes some of NumPy's arguments as symbols, which may be spelt in capitals.
     given = {key.lower(): key for key in benchmark.info["input_args"]}
     own = list(inspect.signature(program.f).parameters)
     names = benchmark.info["input_args"] if len(own) == len(given) else [given[key.lower()] for key in own]
+    signature = Signature(typed(program).declaration)
 
-    def arguments(values: Iterable[object]) -> dict[str, object]:
+    def arguments(*values: object) -> dict[str, object]:
         """One program takes a column as a vector."""
         pairs = zip(own, values, strict=True)
-        return {n: v[:, 0] if np.ndim(v) == 2 and len(sdfg.arrays[n].shape) == 1 else v for n, v in pairs}
+        return {n: v[:, 0] if np.ndim(v) == 2 and len(signature.inputs[n].shape) == 1 else v for n, v in pairs}
 
+    known = {key: value for key, value in benchmark.values.items() if key in signature.open_sizes}
+    sizes, remark = signature.sizes(arguments(*map(benchmark.values.get, names)), known), ""
+    try:
+        kernel = softhier.compile(program, sizes=sizes)
+    except ProgramError:  # Python cannot run it either, since it relies on DaCe dropping axes of length one.
+        kernel, remark = softhier.compile(program.to_sdfg(), sizes=sizes), ", from DaCe's own graph"
+    return kernel, lambda *values: kernel(**arguments(*values)), names, remark
+
+
+def outcome_of(checkout: Path, name: str, changes: dict[str, int], plain: bool, verbose: bool) -> Outcome:
+    sys.path.insert(0, str(checkout))
+    benchmark = Benchmark(checkout, name, changes)
+    wanted = benchmark.results(benchmark.function("_numpy"), benchmark.info["input_args"])
     start = time.perf_counter()
     try:
-        sdfg = sdfg_of(program)
-        signature = Signature(sdfg)
-        known = {key: value for key, value in benchmark.values.items() if key in signature.open_sizes}
-        sizes = signature.sizes(arguments(map(benchmark.values.get, names)), known)
-        kernel = softhier.compile(sdfg, sizes=sizes)
+        kernel, call, names, remark = (compiled_numpy_version if plain else compiled_dace_version)(benchmark)
         compiled = time.perf_counter()
-        found = benchmark.results(lambda *values: kernel(**arguments(values)), names)
+        found = benchmark.results(call, names)
     except softhier.SoftHierError as error:
         return Outcome(f"refused: {error if verbose else str(error).splitlines()[0]}")
     report = kernel.report
@@ -104,7 +122,7 @@ def outcome_of(checkout: Path, name: str, changes: dict[str, int], verbose: bool
         all(map(benchmark.matches, *p)) for p in zip(wanted, found, strict=True)
     )
     return Outcome(
-        "matches" if is_right else "WRONG",
+        f"matches{remark}" if is_right else "WRONG",
         ", ".join(f"{key}={value}" for key, value in changes.items()),
         report.cycles,
         fast / max(1, fast + report.scalar_ops),
@@ -129,6 +147,7 @@ def main() -> None:
     parser.add_argument("checkout", type=Path)
     parser.add_argument("names", nargs="*")
     parser.add_argument("-D", dest="changes", action="append", default=[], metavar="NAME:SIZE=N")
+    parser.add_argument("--plain", action="store_true", help="compile the NumPy versions, not the DaCe ones")
     parser.add_argument("--seconds", type=float, default=300, help="the limit for each program")
     parser.add_argument("--verbose", action="store_true", help="also print each report")
     options = parser.parse_args()
@@ -136,7 +155,8 @@ def main() -> None:
         parser.error(f"{options.checkout} is no checkout of github.com/spcl/npbench")
     infos = {file.stem: json.loads(file.read_text())["benchmark"] for file in files}
     folder = options.checkout / "npbench" / "benchmarks"
-    names = [n for n, i in infos.items() if (folder / i["relative_path"] / f"{i['module_name']}_dace.py").exists()]
+    suffix = "numpy" if options.plain else "dace"
+    names = [n for n, i in infos.items() if (folder / i["relative_path"] / f"{i['module_name']}_{suffix}.py").exists()]
 
     print("| Program | Result | Scaled down | Cycles | On MMU or vector units | Clusters | Compile (s) | Run (s) |")
     print("| --- " * 8 + "|")
@@ -144,11 +164,11 @@ def main() -> None:
     for name in options.names or names:
         pairs = (change.partition(":")[2].split("=") for change in options.changes if change.startswith(f"{name}:"))
         changes = {size: int(value) for size, value in pairs}
-        found = in_own_process(options.seconds, options.checkout, name, changes, options.verbose)
+        found = in_own_process(options.seconds, options.checkout, name, changes, options.plain, options.verbose)
         counts = f"{found.cycles:,}", f"{found.fast_share:.0%}", found.clusters
         figures = (*counts, f"{found.compile_seconds:.1f}", f"{found.run_seconds:.1f}") if found.cycles else [""] * 5
         print(f"| {name} | {found.verdict} | {found.sizes} | {' | '.join(map(str, figures))} |", flush=True)
-        matching += [found] * (found.verdict == "matches")
+        matching += [found] * found.verdict.startswith("matches")
     fast = sum(found.fast_share >= FAST_SHARE and found.clusters >= MANY_CLUSTERS for found in matching)
     median = statistics.median([found.compile_seconds for found in matching] or [0])
     print(f"\n{len(matching)} of {len(options.names or names)} match. The median compile time is {median:.1f} s.")

@@ -37,7 +37,7 @@ from softhier.ir.user_node import UserCall
 from softhier.ir.values import USER_PREFIX, Access, Constant, Operation, Read, Value
 from softhier.ir.writing import OUTPUT, Writer, element, python_code
 from softhier.transformations.canonical.dependences import as_update
-from softhier.transformations.canonical.temporaries import inline_temporaries
+from softhier.transformations.canonical.temporaries import inline_temporaries, is_temporary, write_through
 
 
 def graph_of(name: str, arguments: Sequence[str], symbols: Sequence[str], result: Result) -> dace.SDFG:
@@ -49,6 +49,8 @@ def graph_of(name: str, arguments: Sequence[str], symbols: Sequence[str], result
     for _ in range(2):  # What was dead in the first round had kept others from being inlined.
         inline_temporaries(program, ranges)
         program.body = _pruned(program.body)
+    _drop_unit_dimensions(program)
+    program.body = write_through(program, program.body)
     program.body = with_statements(_with_maps(program.body), lambda statement: _with_own_calls(program, statement))
 
     sdfg = dace.SDFG(name)
@@ -73,8 +75,8 @@ def _descriptors(arguments: Sequence[str]) -> dict[str, data.Data]:
         if name in builder().scalar_arguments:
             arrays[name] = data.Scalar(dace_type(storage.dtype))
         else:
-            is_temporary = name not in arguments and not name.startswith("__return")
-            arrays[name] = data.Array(dace_type(storage.dtype), storage.shape, is_temporary)
+            is_transient = name not in arguments and not name.startswith("__return")
+            arrays[name] = data.Array(dace_type(storage.dtype), storage.shape, is_transient)
             arrays[name].location = {} if storage.constant is None else {KEPT: "yes"}
     return arrays
 
@@ -125,6 +127,22 @@ def _pruned(blocks: Iterable[Block]) -> Blocks:
                 continue
         result.append(block)
     return tuple(result)
+
+
+def _drop_unit_dimensions(program: Program) -> None:
+    """Of temporaries. They have done their work for broadcasting."""
+    kept = {}
+    for name, array in program.arrays.items():
+        if is_temporary(program, name) and len(array.shape) > 1 and 1 in array.shape:
+            kept[name] = [at for at, length in enumerate(array.shape) if length != 1] or [0]
+            program.arrays[name] = data.Array(array.dtype, [array.shape[at] for at in kept[name]], transient=True)
+
+    def squeezed(access: Access) -> Access:
+        return (
+            Access(access.data, tuple(access.index[at] for at in kept[access.data])) if access.data in kept else access
+        )
+
+    program.body = with_accesses(program.body, squeezed)
 
 
 def _with_maps(blocks: Iterable[Block]) -> Blocks:

@@ -25,7 +25,7 @@ from softhier.frontend.python.source import is_users
 from softhier.frontend.python.statements import Interpreter
 from softhier.frontend.results import stored_result
 from softhier.frontend.tensors.arrays import Array, Buffer
-from softhier.frontend.tensors.builder import MOST_STATEMENTS, Builder, NotStaticError, Storage, builder
+from softhier.frontend.tensors.builder import Builder, NotStaticError, Storage, builder
 from softhier.frontend.tensors.scalars import Scalar, from_index
 from softhier.ir.identifiers import usable_in_c
 from softhier.ir.indices import ONE, ZERO, variable
@@ -33,7 +33,6 @@ from softhier.ir.storage import type_of
 from softhier.ir.values import Access, Read
 
 _RECURSION_LIMIT = 5000  # Each level of a user's expression or call takes several of the interpreter's.
-_MOST_STATEMENTS_UNROLLED = 3000
 
 
 class UntypedError(ArgumentError):
@@ -198,21 +197,21 @@ class PythonProgram:
         """The sizes that are not given stay symbols."""
         sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
         try:
-            return self._read(sizes, unrolls_short_loops=False)
+            return self._read(sizes, is_last_try=False)
         except NotStaticError as problem:
             try:
-                return self._read(sizes, unrolls_short_loops=True)
+                return self._read(sizes, is_last_try=True)
             except SoftHierError:
                 hint = "" if self.size_names <= sizes.keys() else "\nThe sizes are still open: pass them as `sizes`."
                 raise UnsupportedError(f"{problem}{hint}") from None
 
-    def _read(self, sizes: Mapping[str, int], unrolls_short_loops: bool) -> dace.SDFG:
-        with Builder(_MOST_STATEMENTS_UNROLLED if unrolls_short_loops else MOST_STATEMENTS).active():
+    def _read(self, sizes: Mapping[str, int], is_last_try: bool) -> dace.SDFG:
+        with Builder(is_last_try).active():
             builder().source = self.source
             numbers = {
                 name: int(sizes[name]) if name in sizes else from_index(variable(name)) for name in self.size_names
             }
-            interpreter = Interpreter(numbers, unrolls_short_loops)
+            interpreter = Interpreter(numbers)
             arguments = self.call_arguments(functools.partial(_traced, numbers))
             for value in arguments.arguments.values():
                 interpreter.objects.note(value, is_outside=True)

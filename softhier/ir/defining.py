@@ -9,7 +9,7 @@ from softhier.ir.values import Access, constant
 
 def covers_whole(program: Program, statement: Statement, access: Access) -> bool:
     spans = {axis.variable: (axis.start, axis.stop) for axis in statement.axes}
-    shape = shape_of(program.arrays[access.data])
+    shape = program.arrays[access.data].shape
     covered = [spans.pop(index, (index, index + 1)) for index in access.index]
     return covered == [(0, length) for length in shape]
 

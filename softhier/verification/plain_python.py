@@ -147,6 +147,7 @@ class _Symbols:
 
     def _parts(self, thing: Any) -> Iterator[tuple[Callable[[Any], Any], Any]]:
         if isinstance(thing, DaceProgram):
+            thing.f.__globals__.setdefault("dace", dace)  # DaCe's parser knows the name, however it was imported.
             yield from ((_ignore, thing.f), (_ignore, thing.methodobj))
         elif isinstance(thing, types.FunctionType) and _is_own(thing):
             names = set(names_in(thing.__code__))

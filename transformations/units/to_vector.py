@@ -7,7 +7,7 @@ from softhier.arch import Machine
 from softhier.arch.machine import Vector
 from softhier.ir import registers
 from softhier.ir.blocks import Axis, Block, Loop, Statement, inside
-from softhier.ir.indices import ONE, ZERO, Ranges, affine_parts, bounds, substitute
+from softhier.ir.indices import COL, ONE, ROW, ZERO, Ranges, affine_parts, below, bounds, substitute
 from softhier.ir.program import Program
 from softhier.ir.storage import SLOT
 from softhier.ir.values import COMPARISONS, USER_PREFIX, Operation, Position, Value, is_float, parts
@@ -46,8 +46,10 @@ class ToVector(UnitStep):
         parallel, reduced = _wide_axes(statement, ranges)
         if outer := [*reduced[:-1], *parallel[: -2 if reduced else -3]][:1]:
             inner = replace(statement, axes=tuple(axis for axis in statement.axes if axis not in outer))
-            body = self.take(program, inner, inside(ranges, *outer))
-            return [Loop(outer[0].variable, ZERO, outer[0].stop, tuple(body))]
+            counter, stop = outer[0].variable, outer[0].stop
+            if stop.has(ROW, COL):  # All clusters run the same loops, so those with a shorter tile skip some turns.
+                inner, stop = replace(inner, when=inner.when & below(counter, stop)), ZERO + bounds(stop, ranges)[1]
+            return [Loop(counter, ZERO, stop, tuple(self.take(program, inner, inside(ranges, *outer))))]
         *first, statement = with_uniform_parts_first(program, statement)
         if reduced and len(parallel) == 2 and (product := _by_blocks(program, statement, parallel, ranges)):
             return [*first, _job_over(program, product, [*reduced, *parallel])]
@@ -59,7 +61,11 @@ class ToVector(UnitStep):
                 return [*first, _job_over(program, statement, [*parallel, *reduced])]
         if reduced and len(parallel) <= 1:
             steps = folded(program, statement, ranges, parallel, reduced[0], is_row)
-        return [*first, *(_as_job(program, step, ranges) for step in steps or [statement])]
+        blocks: list[Block] = [*first]
+        for step in steps or [statement]:
+            *uniform, job = with_uniform_parts_first(program, step) if steps else [step]  # Folding shifts positions.
+            blocks += [*uniform, _as_job(program, job, ranges)]
+        return blocks
 
 
 def _wide_axes(statement: Statement, ranges: Ranges) -> list[list[Axis]]:

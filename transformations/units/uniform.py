@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+import sympy
+
 from softhier.ir.blocks import Statement, free_variables
 from softhier.ir.indices import ZERO
 from softhier.ir.program import Program
 from softhier.ir.storage import new_buffer, own
-from softhier.ir.values import Operation, Position, Value, parts, reads
+from softhier.ir.values import Operation, Position, Value, parts, reads, with_leaves
 
 
 def uniform_parts(statement: Statement) -> list[Value]:
@@ -22,8 +24,20 @@ def uniform_parts(statement: Statement) -> list[Value]:
     return list(dict.fromkeys(visit(statement.value)))
 
 
+def _split(leaf: Value, statement: Statement) -> Value:
+    """A position as the sum of what moves within the tile and what does not."""
+    if not isinstance(leaf, Position):
+        return leaf
+    moving = sympy.Add(*(term for term in sympy.Add.make_args(leaf.index) if term.has(*statement.variables)))
+    rest = leaf.index - moving
+    return (
+        Operation("add", (Position(moving), Position(rest)), leaf.dtype) if moving != 0 and rest.free_symbols else leaf
+    )
+
+
 def with_uniform_parts_first(program: Program, statement: Statement) -> list[Statement]:
     """Scalar statements that leave them in L1, and the statement that reads them there."""
+    statement = replace(statement, value=with_leaves(statement.value, lambda leaf: _split(leaf, statement)))
     first: dict[Value, Statement] = {}
     for value in uniform_parts(statement):
         buffer = program.add_array("uniform", new_buffer(program.machine.mesh.shape, value.dtype, (1,)))

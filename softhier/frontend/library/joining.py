@@ -1,5 +1,6 @@
 """Functions that put a new array together from pieces: joining, repeating, shifting and padding."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,16 @@ from softhier.frontend.library.operands import (
     with_entry,
 )
 from softhier.frontend.library.registry import Operand, call, implements, unsupported_option
-from softhier.frontend.library.shapes import along, atleast_1d, atleast_2d, atleast_3d, expand_dims, flat, reshape
+from softhier.frontend.library.shapes import (
+    along,
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    expand_dims,
+    flat,
+    moveaxis,
+    reshape,
+)
 from softhier.frontend.tensors.arrays import Array, copied, tabulate
 from softhier.frontend.tensors.builder import builder
 from softhier.frontend.tensors.scalars import as_index, from_index, is_number
@@ -54,7 +64,23 @@ def concatenate(arrays: Operand, axis: int | None = 0, *, dtype: Any = None) -> 
 
 @implements(np.stack)
 def stack(arrays: Operand, axis: int = 0, *, dtype: Any = None) -> Array:
-    return concatenate([expand_dims(piece, axis) for piece in arrays], axis, dtype=dtype)
+    pieces: list[Array] = []
+    for _, run in itertools.groupby(enumerate(arrays), _run_key):
+        first, *others = (piece for _, piece in run)
+        if others:
+            origin = first.row_of
+            pieces.append(moveaxis(origin[0][origin[1] : origin[1] + 1 + len(others)], 0, axis))
+        else:
+            pieces.append(expand_dims(first, axis))
+    return concatenate(pieces, axis, dtype=dtype)
+
+
+def _run_key(entry: tuple[int, Any]) -> tuple[int, int]:
+    """Equal for consecutive rows of one array, which are copied together."""
+    at, piece = entry
+    origin = getattr(piece, "row_of", None)
+    is_current = origin and not origin[0].buffer.written_at
+    return (id(origin[0]), origin[1] - at) if is_current else (0, at)
 
 
 @implements(np.vstack)

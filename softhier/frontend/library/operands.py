@@ -46,7 +46,7 @@ def as_array(given: Any) -> Array:
         return generate("number", given.dtype, (), lambda point: given.value)
     if not any(isinstance(leaf, Traced) for leaf in leaves(given)):
         return constant_array(np.asarray(given))
-    return call(np.stack, [as_array(part) for part in given])
+    return call(np.stack, list(given))
 
 
 def finished(array: Array) -> Any:

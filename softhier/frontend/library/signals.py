@@ -223,3 +223,16 @@ def fftfreq(n: Any, d: Operand = 1.0) -> Array:
 @implements(np.fft.rfftfreq)
 def rfftfreq(n: Any, d: Operand = 1.0) -> Array:
     return call(np.arange, n // 2 + 1) * (1.0 / (n * d))
+
+
+@implements(np.unwrap)
+def unwrap(p: Operand, *, axis: int = -1, period: float = 2 * math.pi) -> Array:
+    phases = moveaxis(as_type(as_array(p), np.result_type(as_array(p).dtype, period)), axis, -1)
+    if phases.dtype.kind != "f":
+        raise unsupported_option("np.unwrap", "an integer period", "pass it as a float")
+    steps = diff(phases)
+    wrapped = (steps + period / 2) % period - period / 2
+    wrapped = where((wrapped == -period / 2) & (steps > 0), period / 2, wrapped)
+    result = call(np.copy, phases)
+    result[..., 1:] += call(np.cumsum, where(abs(steps) < period / 2, 0, wrapped - steps), -1)
+    return moveaxis(result, -1, axis)

@@ -17,8 +17,10 @@ from softhier.frontend.library.elementwise import user_operation
 from softhier.frontend.library.registry import entry_for, name_of
 from softhier.frontend.python import built_ins, dace_graphs, dace_names
 from softhier.frontend.python.functions import Closure, closure_of, run_to_its_end
-from softhier.frontend.python.objects import CONTAINERS
+from softhier.frontend.python.objects import CONTAINERS, decided_region
 from softhier.frontend.python.source import at_line_of, bound_names, definition_of, is_users, literal
+from softhier.frontend.tensors.builder import builder
+from softhier.frontend.tensors.scalars import Scalar
 
 if TYPE_CHECKING:
     from softhier.frontend.python.statements import Interpreter
@@ -57,16 +59,30 @@ def _folded(interpreter: "Interpreter", function: Any, items: ast.GeneratorExp |
     else:
         test = items.elt if function is any else ast.UnaryOp(ast.Not(), items.elt)
         step = ast.If(test, [ast.Return(literal(function is any))], [])
+    start = 0 if function is sum else function is all
+    return _run_as_loop(interpreter, items, step, total.id, start)
+
+
+def evaluate_list(interpreter: "Interpreter", node: ast.ListComp) -> list[Any]:
+    append = ast.Attribute(ast.Name("the list", ast.Load()), "append", ast.Load())
+    return _run_as_loop(
+        interpreter, node, ast.Expr(ast.Call(append, [node.elt], [])), "the list", interpreter.admit([])
+    )
+
+
+def _run_as_loop(
+    interpreter: "Interpreter", items: ast.GeneratorExp | ast.ListComp, step: ast.stmt, name: str, start: Any
+) -> Any:
+    """Runs the step for each element of a comprehension, and gives the variable that the step works on."""
     for generator in reversed(items.generators):
         for test in reversed(generator.ifs):
             step = ast.If(test, [step], [])
         is_first = generator is items.generators[0]  # That one is evaluated outside the comprehension.
-        step = ast.For(
-            generator.target, literal(interpreter.evaluate(generator.iter)) if is_first else generator.iter, [step], []
-        )
-    body = [at_line_of(part, items) for part in (step, ast.Return(total))]
-    frame = interpreter.inner_frame([total.id, *bound_names(body)])
-    frame.variables[total.id] = 0 if function is sum else function is all
+        source = literal(interpreter.evaluate(generator.iter)) if is_first else generator.iter
+        step = ast.For(generator.target, source, [step], [])
+    body = [at_line_of(part, items) for part in (step, ast.Return(ast.Name(name, ast.Load())))]
+    frame = interpreter.inner_frame([name, *bound_names([generator.target for generator in items.generators])])
+    frame.variables[name] = start
     with interpreter.in_frame(frame):
         return run_to_its_end(interpreter, body)
 
@@ -155,6 +171,11 @@ def _call_library(interpreter: "Interpreter", function: Any, positional: list[An
             interpreter.objects.check_change(value)
     if package in _NUMERIC_PACKAGES or entry_for(function):
         return library.call(function, *interpreter.admit_all(positional), **interpreter.admit_all(named))
+    if isinstance(owner, list) and name == "append" and len(positional) == 1:
+        growing = interpreter.growing.get(decided_region(builder().region))
+        if growing and growing.takes(owner, positional[0]):
+            return None
+        positional = [value.stored("element") if isinstance(value, Scalar) else value for value in positional]
     if isinstance(owner, CONTAINERS) and name not in _READING_METHODS:
         interpreter.objects.check_change(owner)
     return function(*positional, **named)

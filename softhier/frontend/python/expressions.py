@@ -17,7 +17,7 @@ import sympy
 from softhier.errors import ProgramError, SoftHierError, Source, UnsupportedError
 from softhier.frontend.library import call
 from softhier.frontend.library.registry import leaves, with_leaves
-from softhier.frontend.python import dace_names, merges, subscripts
+from softhier.frontend.python import containers, dace_names, merges, subscripts
 from softhier.frontend.python.merges import UNBOUND
 from softhier.frontend.python.objects import Objects
 from softhier.frontend.python.paths import Fork, Frame, PathEnded
@@ -78,6 +78,9 @@ class Evaluator:
     def evaluate_call(self, node: ast.Call) -> Any:
         raise NotImplementedError
 
+    def evaluate_list(self, node: ast.ListComp) -> Any:
+        raise NotImplementedError
+
     # Errors
 
     @contextlib.contextmanager
@@ -131,11 +134,14 @@ class Evaluator:
 
     def run_path(self, action: Callable[[], bool]) -> bool:
         """Whether the path goes on afterwards."""
-        frame = self.frame
         try:
             return action()
         except PathEnded:
-            self.frame = frame
+            return False
+        except ProgramError as error:
+            if all(region.surely_runs for region in builder().region.outwards()):
+                raise
+            builder().fail(str(error))  # Python raises it only if it gets here.
             return False
 
     def choose(self, test: Any, taken: Callable[[], bool], otherwise: Callable[[], bool] = lambda: True) -> bool:
@@ -167,7 +173,7 @@ class Evaluator:
         merged = self.frame.variables.pop(key)
         if len(values) == 2 and all(map(is_number, values)) and all(map(_is_empty, regions)):
             return selected(test, *values)
-        return merges.loaded(merged)
+        return containers.loaded(merged)
 
     def truth(self, node: ast.expr) -> Any:
         """A Python bool, which may be a Scalar."""
@@ -189,23 +195,27 @@ class Evaluator:
 
     # Expressions
 
-    def evaluate(self, node: ast.expr) -> Any:
+    def evaluate(self, node: ast.expr, is_use: bool = True) -> Any:
+        """Picking an entry from a container is no use of all that it holds."""
         with self.located(node):
             label = getattr(node, "id", None) or getattr(node, "attr", "constant")
-            return self.admit(self._evaluate(node), label)
+            value = self.admit(self._evaluate(node), label)
+            if is_use:
+                self.objects.note_use(value)
+            return value
 
     def _evaluate(self, node: ast.expr) -> Any:
         match node:
             case ast.Constant(value):
                 return value
             case ast.Name(name):
-                if (value := merges.loaded(self.peek(name))) is UNBOUND:
+                if (value := containers.loaded(self.peek(name))) is UNBOUND:
                     raise NameError(f"name {name!r} has no value here")
                 return value
             case ast.Attribute(owner, name):
-                return self.attribute(self.evaluate(owner), name)
+                return self.attribute(self.evaluate(owner, is_use=False), name)
             case ast.Subscript(container, key):
-                return subscripts.element_of(self, self.evaluate(container), self.evaluate(key))
+                return subscripts.element_of(self, self.evaluate(container, is_use=False), self.evaluate(key))
             case ast.Slice(lower, upper, step):
                 return slice(*(part and self.evaluate(part) for part in (lower, upper, step)))
             case ast.Call():
@@ -233,9 +243,10 @@ class Evaluator:
                 return self._dictionary(keys, values)
             case ast.GeneratorExp(element, generators):
                 return self._comprehension(generators, lambda: self.evaluate(element))
-            case ast.ListComp(element, generators) | ast.SetComp(element, generators):
-                items = self._comprehension(generators, lambda: self.evaluate(element))
-                return list(items) if isinstance(node, ast.ListComp) else set(items)
+            case ast.ListComp():
+                return self.evaluate_list(node)
+            case ast.SetComp(element, generators):
+                return set(self._comprehension(generators, lambda: self.evaluate(element)))
             case ast.DictComp(key, item, generators):
                 return dict(self._comprehension(generators, lambda: (self.evaluate(key), self.evaluate(item))))
             case ast.JoinedStr(parts):
@@ -272,6 +283,8 @@ class Evaluator:
         if isinstance(stored, property) and isinstance(stored.fget, types.FunctionType) and is_users(stored.fget):
             return self.call(stored.fget, [owner], {})
         value = getattr(owner, name)
+        if isinstance(owner, list | dict) and name != "append":
+            self.objects.note_use(owner)
         self.objects.note(value, self.objects.is_outside(owner) or stored is value)
         return value
 

@@ -8,8 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import dace
+
 from softhier.errors import UnsupportedError
-from softhier.frontend.python import merges
+from softhier.frontend.python import containers
 from softhier.frontend.python.expressions import refuse_construct
 from softhier.frontend.python.paths import RETURNED, Fork, Frame, PathEnded
 from softhier.frontend.python.source import Definition, body_of, bound_names, definition_of, in_own_scope, outer_names
@@ -66,7 +68,7 @@ def run_to_its_end(interpreter: "Interpreter", body: list[ast.stmt]) -> Any:
     if not fork.meet(frame.take_jumps(0, "return")):
         raise PathEnded
     with interpreter.located(body[-1]):
-        return merges.loaded(frame.variables[RETURNED])
+        return containers.loaded(frame.variables[RETURNED])
 
 
 def _declared_elsewhere(body: list[ast.stmt]) -> set[str]:
@@ -79,7 +81,8 @@ def closure_of(interpreter: "Interpreter", function: types.FunctionType) -> Clos
     signature = inspect.signature(function, follow_wrapped=False)
     for parameter in signature.parameters.values():
         interpreter.objects.note(parameter.default, is_outside=True)
-    outer = collections.ChainMap(outer_names(function), function.__globals__)
+    # DaCe's parser knows the name `dace`, however the module was imported.
+    outer = collections.ChainMap(outer_names(function), function.__globals__, {"dace": dace})
     return Closure(interpreter, definition, signature, function.__code__.co_filename, outer)
 
 

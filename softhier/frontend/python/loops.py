@@ -10,7 +10,7 @@ import sympy
 
 from softhier.errors import UnsupportedError
 from softhier.frontend.library.registry import leaves
-from softhier.frontend.python import merges
+from softhier.frontend.python import containers, growing, merges
 from softhier.frontend.python.iteration import Counted, Nested, as_counted
 from softhier.frontend.python.merges import UNBOUND, Junction, Merged
 from softhier.frontend.python.paths import Fork, JumpKind, PathEnded
@@ -84,6 +84,9 @@ class _Loop:
     def run_kept_body(self, variable: Index) -> Any:
         """Gives the test for another iteration, or None if no path gets to the end."""
         raise NotImplementedError
+
+    def growing_lists(self, body: Region, variable: Index) -> growing.GrowingLists | None:
+        return None
 
     def after_kept(self) -> bool:
         """Whether iterations may be left."""
@@ -183,8 +186,10 @@ class _KeptLoop:
         self.body, variable = loop.add_loop()
         builder().region = self.body
         self.head = Junction([self.entry.slot], is_head=True, is_open=True, lessons=lessons)
-        self.heads = {name: self.frame.merged(self.head, [self.entry], name) for name in loop.names}
-        self.frame.variables = fork.before | self.heads  # type: ignore[assignment]
+        variables: dict[Any, Any] = {name: self.frame.merged(self.head, [self.entry], name) for name in loop.names}
+        self.heads = {merged.name: merged for merged in self.head.merged}
+        self.frame.variables = fork.before | variables
+        self.growing = loop.growing_lists(self.body, variable)
         self.goes_on = None
         with contextlib.suppress(PathEnded):
             self.goes_on = loop.run_kept_body(variable)
@@ -193,15 +198,16 @@ class _KeptLoop:
         self.jumps = {kind: self.frame.take_jumps(fork.since, kind) for kind in kinds}
         self.head.is_open = False
         self.head.slots += [end.slot for end in self.ends]
-        for name, merged in self.heads.items():
-            merged.sources += [end.variables.get(name, UNBOUND) for end in self.ends]
+        for end in self.ends:
+            for name, head in variables.items():
+                containers.add_source(head, end.variables.get(name, UNBOUND), name)
 
     def is_consistent(self, began: int) -> bool:
         lessons, rebound = {}, {}
         for name, merged in self.heads.items():
             possible = merges.bound(merges.possible_values(merged)) if merged.is_assumed else []
             if possible and merges.are_numbers(possible):
-                if (kind := merges.common_kind(name, possible)) != merged.assumed_kind:
+                if (kind := merges.common_kind(merged.label, possible)) != merged.assumed_kind:
                     lessons[name] = kind
             elif possible and merged.holder is None and (others := self._other_values(merged)):
                 rebound[name] = others
@@ -211,7 +217,9 @@ class _KeptLoop:
             first = merges.bound(merges.possible_values(self.heads[name]))[0]
             for value in (first, *others):
                 if not isinstance(value, Array):
-                    raise merges.refuse_as_different(name, first, others[0] if value is first else value)
+                    raise merges.refuse_as_different(
+                        self.heads[name].label, first, others[0] if value is first else value
+                    )
             lessons[name] = first
         self.head.lessons.update(lessons)
         # An array that was taken to be still as it was made may have been written to further on.
@@ -224,7 +232,7 @@ class _KeptLoop:
         at_end = [value for source in merged.sources[1:] for value in merges.possible_values(source, stop=merged)]
         return [value for value in merges.bound(at_end) if value is not merged and not merges.is_same(value, first)]
 
-    def _period_of(self, rebound: dict[str, list[Any]]) -> int:
+    def _period_of(self, rebound: dict[Hashable, list[Any]]) -> int:
         """After how many iterations arrays that only swap their names have them back, or 0."""
         if self.loop.period > 1 or self.head.lessons.keys() & rebound.keys():
             return 0
@@ -244,6 +252,8 @@ class _KeptLoop:
                 merges.hold(merged, cell, convert, again=True)
             if merged.holder is not None:
                 merges.copy_to_holder(merged)
+        if self.growing:
+            self.growing.check(has_jumps=any(self.jumps.values()) or not self.ends)
         for buffer in builder().buffers:
             in_use = buffer.is_outside or buffer.used_at > self.head.time
             if in_use and any(since <= self.head.time < twin.written_at for twin, since in buffer.twins.items()):
@@ -280,9 +290,12 @@ class _KeptLoop:
         exits = {kind: frame.joined(jumps[kind], fork.before) for kind in kinds}
         frame.variables = frame.joined(normal, fork.before) if normal else dict(fork.before)
         if all(path is self.entry or any(path is end for end in self.ends) for path in normal):
-            for name, merged in self.heads.items():
-                if isinstance(value := frame.variables.get(name), Merged) and value is not fork.before.get(name):
-                    value.head = merged
+            for name in self.loop.names:
+                if frame.variables.get(name) is not fork.before.get(name):
+                    for merged in containers.merged_in(frame.variables[name]):
+                        merged.head = self.heads.get(merged.name)
+        if self.growing:
+            self.growing.extend_lists()
         for kind in kinds:
 
             def jump(kind: JumpKind = kind) -> bool:
@@ -308,7 +321,7 @@ class _CountedLoop(_Loop):
         super().__init__(interpreter, node)
         self.items, span = items, items.stop - items.start
         if span.is_Integer and span <= _MOST_STATIC * items.step and span > 0:
-            is_short = interpreter.unrolls_short_loops and span <= SHORT * items.step and not items.is_map
+            is_short = builder().is_last_try and span <= SHORT * items.step and not items.is_map
             if is_short or (self.is_static() and self._gives_static_numbers()):
                 self.can_be_kept, self.most_unrolled = False, _MOST_STATIC
 
@@ -347,6 +360,18 @@ class _CountedLoop(_Loop):
             if not self.run_body():
                 return None
         return True
+
+    def growing_lists(self, body: Region, variable: Index) -> growing.GrowingLists | None:
+        span, step = self.items.stop - self.items.start, self.items.step
+        if (
+            self.period > 1
+            or not span.is_Integer
+            or not growing.SHORTEST <= (count := int(self.items.count)) <= growing.LONGEST
+        ):
+            return None
+        turn = quotient(variable - self.items.start, step)
+        self.interpreter.growing[body] = growing.GrowingLists(self.interpreter.objects, body, turn, count)
+        return self.interpreter.growing[body]
 
     def after_kept(self) -> bool:
         if self.period > 1:

@@ -120,7 +120,10 @@ class Merged:
 
     @property
     def label(self) -> str:
-        return self.name if isinstance(self.name, str) else "result"
+        name = self.name
+        while isinstance(name, tuple):  # It is an entry of a container.
+            name = name[0]
+        return name if isinstance(name, str) else "result"
 
     @property
     def is_resolved(self) -> bool:
@@ -262,28 +265,15 @@ def _resolve(merged: Merged) -> None:
             merged.resolved = UNBOUND
         elif merged.head and merged.head.holder is not None:
             _resolve_arrays(merged, present)
-        elif all(is_same(present[0], item) for item in present) and _is_in_scope(present[0], junction.after):
+        elif all(is_same(present[0], item) for item in present) and is_in_scope(present[0], junction.after):
             merged.resolved = present[0]
-        elif all(
-            type(item) is type(present[0]) and isinstance(item, tuple) and len(item) == len(present[0])
-            for item in present
-        ):
-            parts = [_part(merged, values, at) for at in range(len(present[0]))]
-            merged.resolved = type(present[0])(*parts) if hasattr(present[0], "_fields") else tuple(parts)
         else:
             _resolve_arrays(merged, present)
 
 
-def _part(merged: Merged, tuples: list[Any], at: int) -> Any:
-    sources = [item if item is UNBOUND else item[at] for item in tuples]
-    part = Merged(merged.junction, merged.name, sources, {})
-    with builder().at(merged.junction.after):
-        return _number(part, sources) if are_numbers(bound(sources)) else resolved(part)
-
-
-def _is_in_scope(value: Any, region: Region) -> bool:
+def is_in_scope(value: Any, region: Region) -> bool:
     if isinstance(value, tuple | list | dict):
-        return all(_is_in_scope(part, region) for part in (value.values() if isinstance(value, dict) else value))
+        return all(is_in_scope(part, region) for part in (value.values() if isinstance(value, dict) else value))
     if isinstance(value, Array):
         return builder().is_in_scope([*value.lengths, *value.access(axes_of(value.lengths)[1]).index], region)
     return not isinstance(value, Scalar) or builder().is_in_scope(symbols_in(value.value), region)
@@ -294,7 +284,7 @@ def describe(value: Any) -> str:
         return f"a {value.dtype} array of shape {shape_text(value.lengths)}"
     if is_number(value) or isinstance(value, Kind):
         return f"a number ({Kind.of(value)})"
-    return "None" if value is None else f"a {type(value).__name__}"
+    return "None" if value is None else f"a {getattr(value, 'kind', type(value)).__name__}"
 
 
 def refuse_as_different(name: str, first: Any, second: Any) -> NotStaticError:

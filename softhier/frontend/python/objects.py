@@ -13,6 +13,7 @@ from softhier.frontend.tensors.arrays import Array
 from softhier.frontend.tensors.builder import NotStaticError, Region, builder
 from softhier.frontend.tensors.constants import constant_array
 
+_MOST_SEARCHED = 64  # entries of a container that may hold a growing list
 CONTAINERS = list, dict, set, collections.deque, bytearray
 
 
@@ -31,6 +32,7 @@ def decided_region(region: Region) -> Region:
 class Objects:
     def __init__(self) -> None:
         self._homes: dict[int, tuple[Any, Region | None]] = {}  # The objects are kept so that their ids stay theirs.
+        self.uses: dict[int, int] = {}  # when each list was last looked at
         self._arrays: dict[int, tuple[np.ndarray, Array]] = {}
 
     def note(self, value: Any, is_outside: bool = False) -> None:
@@ -41,6 +43,18 @@ class Objects:
         parts = vars(value) if is_instance(value) else () if isinstance(value, Iterator) else value
         for part in parts.values() if isinstance(parts, Mapping) else parts:
             self.note(part, is_outside)
+
+    def note_use(self, value: Any, depth: int = 3) -> None:
+        """Of the lists in it too."""
+        if isinstance(value, list):
+            self.uses[id(value)] = builder().now()
+        parts = vars(value) if is_instance(value) else value
+        if depth and isinstance(parts, list | tuple | dict) and len(parts) <= _MOST_SEARCHED:
+            for part in parts.values() if isinstance(parts, dict) else parts:
+                self.note_use(part, depth - 1)
+
+    def home_of(self, value: Any) -> Region | None:
+        return self._homes.get(id(value), (None, None))[1]
 
     def is_outside(self, value: Any) -> bool:
         return (
@@ -56,6 +70,8 @@ class Objects:
                 f"changing {kind} from outside the function is not supported: return the new value, "
                 "or change an array in it in place, as in `x[...] = y`"
             )
+        if id(value) in builder().frozen:
+            raise NotStaticError(f"changing {kind} that depends on the path taken is not supported: change a copy")
         if id(value) in self._homes:
             check_same_path(self._homes[id(value)][1], kind)
 

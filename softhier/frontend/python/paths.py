@@ -4,12 +4,13 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from softhier.frontend.python.merges import UNBOUND, Junction, Merged, Path
+from softhier.frontend.python.containers import merged
+from softhier.frontend.python.merges import UNBOUND, Junction, Path
 from softhier.frontend.tensors.builder import builder
 from softhier.frontend.tensors.scalars import snapshot
 from softhier.ir.values import Constant, Read
 
-RETURNED = ("returned",)  # the key of the returned value among a path's variables
+RETURNED = ("result",)  # the key of the returned value among a path's variables
 JumpKind = Literal["break", "continue", "return", "done"]  # The last leaves a `while` because its test has failed.
 
 
@@ -49,9 +50,8 @@ class Frame:
         self.jumps[since:] = [jump for jump in self.jumps[since:] if jump.kind != kind]
         return taken
 
-    def merged(self, junction: Junction, paths: Iterable[Path], name: Hashable) -> Merged:
-        sources = [path.variables.get(name, UNBOUND) for path in paths]
-        return Merged(junction, name, sources, self.cells.setdefault(name, {}))
+    def merged(self, junction: Junction, paths: Iterable[Path], name: Hashable) -> Any:
+        return merged(junction, name, [path.variables.get(name, UNBOUND) for path in paths], self.cells)
 
     def joined(self, paths: list[Path], before: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         """The variables where these paths meet, which is at the end of the current region."""

@@ -12,22 +12,23 @@ from softhier.errors import ProgramError, Source, UnsupportedError
 from softhier.frontend.python import calls, dace_tasklets, subscripts
 from softhier.frontend.python.expressions import OPERATORS, Evaluator, refuse_construct
 from softhier.frontend.python.functions import Closure, closure_in
+from softhier.frontend.python.growing import GrowingLists
 from softhier.frontend.python.loops import run_loop
-from softhier.frontend.python.objects import check_same_path, decided_region
-from softhier.frontend.python.paths import RETURNED, Frame, PathEnded
+from softhier.frontend.python.objects import check_same_path
+from softhier.frontend.python.paths import RETURNED, Frame
 from softhier.frontend.tensors.arrays import Array, require
-from softhier.frontend.tensors.builder import builder
+from softhier.frontend.tensors.builder import Region, builder
 from softhier.frontend.tensors.operators import Traced
-from softhier.frontend.tensors.scalars import Scalar
-from softhier.ir.values import Constant, Read
+from softhier.frontend.tensors.scalars import Scalar, truth_value
+from softhier.ir.values import Read
 
 _HARMLESS_CONTEXTS = warnings.catch_warnings, contextlib.nullcontext
 
 
 class Interpreter(Evaluator):
-    def __init__(self, sizes: Mapping[str, Any], unrolls_short_loops: bool) -> None:
+    def __init__(self, sizes: Mapping[str, Any]) -> None:
         super().__init__(sizes)
-        self.unrolls_short_loops = unrolls_short_loops
+        self.growing: dict[Region, GrowingLists] = {}  # by the body of their loop
         self.frame = Frame("", {}, {})
 
     def call(self, function: Any, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
@@ -35,6 +36,9 @@ class Interpreter(Evaluator):
 
     def evaluate_call(self, node: ast.Call) -> Any:
         return calls.evaluate_call(self, node)
+
+    def evaluate_list(self, node: ast.ListComp) -> Any:
+        return calls.evaluate_list(self, node)
 
     def define(self, node: ast.Lambda | ast.FunctionDef) -> Closure:
         return closure_in(self, node)
@@ -66,12 +70,10 @@ class Interpreter(Evaluator):
             case ast.FunctionDef() if translated := dace_tasklets.as_statement(self, node):
                 return self.execute(translated)
             case ast.Raise(exception):
-                self._check(
-                    False,
-                    f"the program raises {ast.unparse(getattr(exception, 'func', exception)) if exception else 'an exception'}",
-                )
+                kind = ast.unparse(getattr(exception, "func", exception)) if exception else "an exception"
+                raise ProgramError(f"the program raises {kind}")
             case ast.Assert(test):
-                self._check(self.truth(test), "AssertionError")
+                self._assert(self.truth(test))
             case _:
                 self._execute_simple(node)
         return True
@@ -108,17 +110,13 @@ class Interpreter(Evaluator):
             case _:
                 refuse_construct(node)
 
-    def _check(self, is_fine: Any, problem: str) -> None:
-        if is_fine is False and decided_region(builder().region) is builder().root:
-            raise ProgramError(problem)
+    def _assert(self, is_fine: Any) -> None:
         count = len(builder().failures)
         if isinstance(is_fine, Scalar) and is_fine.condition is not None:
-            require(is_fine.condition, problem)
+            require(is_fine.condition, "AssertionError")
         else:
-            builder().check(is_fine.value if isinstance(is_fine, Scalar) else Constant(is_fine, "bool"), problem)
+            builder().check(truth_value(is_fine), "AssertionError")
         builder().may_have_raised |= len(builder().failures) > count
-        if is_fine is False:
-            raise PathEnded
 
     def _with(self, node: ast.With) -> bool:
         for item in node.items:

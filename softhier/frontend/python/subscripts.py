@@ -57,6 +57,8 @@ def _users_method(container: Any, name: str) -> types.FunctionType | None:
 def element_of(evaluator: "Evaluator", container: Any, key: Any) -> Any:
     if isinstance(container, Traced):
         return container[evaluator.admit_all(key)]
+    if isinstance(container, list):
+        evaluator.objects.note_use(container, depth=0)
     if method := _users_method(container, "__getitem__"):
         return evaluator.call(method, [container, key], {})
     if container is dace.map:

@@ -21,6 +21,7 @@ from softhier.ir.values import Access, Constant, Position, Read, Value, cast, re
 
 Point = Sequence[Index]
 MOST_STATEMENTS = 50_000
+_MOST_AT_LAST_TRY = 3000  # All short loops are unrolled then, which must not take long to fail.
 FAILURE_NUMBER = Read(Access(FAILURE, (ZERO,)), "int32")
 
 
@@ -71,7 +72,10 @@ def builder() -> "Builder":
 
 
 class Builder:
-    def __init__(self, most_statements: int = MOST_STATEMENTS) -> None:
+    """`is_last_try` is set when a program is read once more, after a first reading has met something not static."""
+
+    def __init__(self, is_last_try: bool) -> None:
+        self.is_last_try = is_last_try
         self.root = self.region = Region(None)
         self.prologue = self.add_region()  # for what the whole program may use, wherever it is first met
         self.source = Source()
@@ -86,8 +90,13 @@ class Builder:
         self.failures: list[str] = []
         self.may_have_raised = False  # by an `assert` or a `raise`, which may be all that would end a loop
         self.operations: dict[str, UserOperation] = {}
+        self.frozen: dict[int, Any] = {}  # by their ids, the lists and dicts that must not change any more
         self.buffers: list[Any] = []
-        self._clock, self._statements, self._most_statements = itertools.count(1), 0, most_statements
+        self._clock, self._statements, self._most_statements = (
+            itertools.count(1),
+            0,
+            _MOST_AT_LAST_TRY if is_last_try else MOST_STATEMENTS,
+        )
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -230,11 +239,17 @@ class Builder:
 
     # Errors that depend on data
 
+    def fail(self, message: str) -> None:
+        """Makes the call fail if it gets here."""
+        self.emit(FAILURE_NUMBER.access, Constant(len(self.failures), "int32"), combine="min")
+        self.failures.append(message)
+        self.may_have_raised = True
+
     def check(self, is_fine: Value, problem: str, axes: Sequence[Axis] = ()) -> None:
         """Makes the call fail with this message if the value is false, at any point of the axes."""
         if isinstance(is_fine, Constant) and is_fine.number:
             return
-        if isinstance(is_fine, Constant) and self.region is self.root and all(a.extent.is_Integer for a in axes):
+        if isinstance(is_fine, Constant) and all(axis.extent.is_Integer for axis in axes):
             if all(axis.extent > 0 for axis in axes):
                 raise ProgramError(problem)
             return

@@ -44,6 +44,7 @@ class Traced:
     call: Callable[..., Any]  # runs a function of NumPy, or one of the `operator` module
     attribute: Callable[["Traced", str], Any]
 
+    row_of: tuple[Any, int] | None = None  # an array and a place in it, if a loop has appended this value to a list
     __hash__ = None  # type: ignore[assignment]
 
     def __array_function__(self, function: Callable[..., Any], types: Any, positional: Any, named: Any) -> Any:

@@ -1,6 +1,5 @@
 """Numbers that are not known when compiling: loop variables, open sizes, and single elements of data."""
 
-import functools
 import operator
 from typing import Any
 
@@ -24,10 +23,12 @@ from softhier.ir.values import (
     cast,
     constant,
     is_inexact,
+    parts,
 )
 
 PYTHON_TYPES: dict[type, str] = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
 _RELATIONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+_MOST_REPEATED = 8  # nodes of a value
 _FARTHEST = 2**61  # of an index that comes from data
 
 
@@ -48,10 +49,10 @@ class Scalar(Traced):
 
     def stored(self, label: str) -> "Scalar":
         """The same number, computed here and now, so that later uses do not repeat the work."""
-        is_small = isinstance(self.value, Operation) and is_settled(self.value) and len(repr(self.value)) < 2000
-        if not isinstance(self.value, Operation) or self.condition is not None or is_small:
+        if not isinstance(self.value, Operation) or self.condition is not None or exact_index(self.value) is not None:
             return self
-        if exact_index(self.value) is not None:
+        # Python's checks on such a number, as for a division by zero, can then be made outside all loops.
+        if self.is_python and is_settled(self.value) and sum(1 for _ in parts(self.value)) <= _MOST_REPEATED:
             return self
         return Scalar(snapshot(self.value, label), self.is_python, may_be_python=self.may_be_python)
 
@@ -99,6 +100,8 @@ def unwrapped_span_of(value: Value) -> tuple[int, int] | None:
             ends = [0, 2 ** max(ends).bit_length() - 1]
         case "shl" if min(ends) >= 0 and spans[1][1] < 64:
             ends = [0, spans[0][1] << spans[1][1]]
+        case "pow" if min(ends) >= 0 and spans[1][1] < 64:
+            ends = [0, max(1, spans[0][1]) ** spans[1][1]]
         case "cast" | "select" | "min" | "max":
             pass
         case _:
@@ -164,8 +167,7 @@ def condition_value(condition: Condition) -> Value:
     if condition.is_Relational:
         return Operation(_RELATIONS[condition.rel_op], (index_value(condition.lhs), index_value(condition.rhs)), "bool")
     name = {sympy.And: "and", sympy.Or: "or", sympy.Not: "not"}[type(condition)]
-    parts = map(condition_value, condition.args)
-    return operate(name, *parts) if name == "not" else functools.reduce(lambda a, b: operate(name, a, b), parts)
+    return operate(name, *map(condition_value, condition.args))
 
 
 def exact_index(value: Value) -> Index | None:
@@ -178,15 +180,15 @@ def exact_index(value: Value) -> Index | None:
         return sympy.Integer(value.number)
     if not isinstance(value, Operation) or value.dtype not in ("int32", "int64"):
         return None
-    parts: list[Any] = [exact_index(operand) for operand in value.operands]
-    if any(part is None for part in parts):
+    terms: list[Any] = [exact_index(operand) for operand in value.operands]
+    if any(term is None for term in terms):
         return None
     if value.name in ("cast", "neg"):
-        return parts[0] if value.name == "cast" else -parts[0]
+        return terms[0] if value.name == "cast" else -terms[0]
     if value.name in ("add", "sub"):
-        return parts[0] + parts[1] if value.name == "add" else parts[0] - parts[1]
-    if value.name == "mul" and any(part.is_Integer and abs(part) < 2**15 for part in parts):
-        return parts[0] * parts[1]
+        return terms[0] + terms[1] if value.name == "add" else terms[0] - terms[1]
+    if value.name == "mul" and any(term.is_Integer and abs(term) < 2**15 for term in terms):
+        return terms[0] * terms[1]
     return None
 
 

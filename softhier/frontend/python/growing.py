@@ -1,0 +1,64 @@
+"""Lists that a loop appends to. The elements go into the rows of an array, so the loop need not be unrolled."""
+
+from typing import Any
+
+from softhier.frontend.library import call
+from softhier.frontend.library.operands import as_array
+from softhier.frontend.python.objects import Objects, decided_region
+from softhier.frontend.tensors.arrays import Array
+from softhier.frontend.tensors.builder import NotStaticError, Region, axes_of, builder
+from softhier.frontend.tensors.scalars import Scalar, python_type
+from softhier.ir.indices import Index
+from softhier.ir.values import reads
+
+SHORTEST = 9  # A shorter loop is unrolled, which lets its elements stay what they are.
+LONGEST = 100_000
+
+
+class GrowingLists:
+    """Those of one loop, which runs `count` times. `turn` counts its iterations from zero."""
+
+    def __init__(self, objects: Objects, body: Region, turn: Index, count: int) -> None:
+        self.objects, self.body, self.turn, self.count, self.began = objects, body, turn, count, builder().now()
+        self.lists: dict[
+            int, tuple[list[Any], Array, Any]
+        ] = {}  # each with its rows, and the element that was appended
+
+    def takes(self, items: list[Any], element: Any) -> bool:
+        """Whether this append can be done so. It must be the only one to a list from right outside the loop."""
+        assert self.body.parent
+        is_outer = self.objects.home_of(items) is decided_region(self.body.parent)
+        is_data = isinstance(element, Array) or (isinstance(element, Scalar) and reads(element.value))
+        if not is_outer or not is_data or id(items) in self.lists or id(items) in builder().frozen:
+            return False
+        row = as_array(element)
+        if not builder().is_in_scope(row.lengths, self.body.parent):
+            return False
+        rows = Array.empty("rows", row.dtype, (self.count, *row.lengths))
+        axes, point = axes_of(row.lengths)
+        row.buffer.fill_blank()
+        builder().emit(rows.access([self.turn, *point]), row.at(point), axes)
+        if isinstance(element, Array):  # Python's list holds that very array, and sees later writes to it.
+            for twin in (row.buffer, *row.buffer.twins):
+                # What was made before the loop is the same array in the next iteration.
+                rows.buffer.add_twin(twin, self.began if twin.born_at < self.began else builder().now())
+        rows.buffer.born_at = 0
+        self.lists[id(items)] = items, rows, element
+        return True
+
+    def check(self, has_jumps: bool) -> None:
+        is_read = any(self.objects.uses.get(key, 0) > self.began for key in self.lists)
+        if self.lists and (has_jumps or is_read or any(rows.buffer.is_stale() for _, rows, _ in self.lists.values())):
+            raise NotStaticError(
+                "a list that grows in a loop cannot be read there, nor end at a length that depends on data: "
+                "make an array of the largest size beforehand, and fill it in place"
+            )
+
+    def extend_lists(self) -> None:
+        for items, rows, element in self.lists.values():
+            for at in range(self.count):
+                item = rows[at, ...] if isinstance(element, Array) else rows[at]
+                if isinstance(element, Scalar) and element.is_python:
+                    item = call(python_type(element.dtype), item)
+                item.row_of = rows, at
+                items.append(item)
