@@ -61,7 +61,10 @@ class Lines:
         used: set[str] = set()
         for at in reversed(range(start, len(self.lines))):
             line = self.lines[at]
-            if (declared := re.match(rf" {{{4 * self._depth}}}const sh_int (\w+) =", line)) and declared[1] not in used:
+            declared = re.match(rf" {{{4 * self._depth}}}(const sh_int (\w+) = )(sh_index)?", line)
+            if declared and declared[2] not in used and declared[3]:  # Its check of the range has to stay.
+                self.lines[at] = line.replace(declared[1], "", 1)
+            elif declared and declared[2] not in used:
                 del self.lines[at], self.owners[at]
             elif not line.lstrip().startswith("/*"):
                 used.update(re.findall(r"(?<![.\w])\w+", line))

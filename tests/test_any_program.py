@@ -308,7 +308,7 @@ def test_the_report_says_why_a_loop_stays_on_one_cluster():
     assert 0.9 * report.cycles - 100 < sum(kernel.cycles for kernel in report.kernels) <= report.cycles
 
 
-@pytest.mark.parametrize("bad", [-1, 19])
+@pytest.mark.parametrize("bad", [-20, 19])
 def test_an_index_outside_its_array_is_an_error_and_loses_nothing(bad):
     bins = np.zeros(19)
     with pytest.raises(softhier.SoftHierError, match=rf"(?s)is {bad}, but must be from 0 to 18.*bins\[index\[i\]\]"):
@@ -323,12 +323,10 @@ def prefixes(A: f64[N, M], length: i32[N], y: f64[N]):
         y[i] = np.sum(A[i, :n])
 
 
-def test_a_slice_from_data_may_be_empty_or_whole_but_no_longer():
-    kernel, y = softhier.compile(prefixes), np.zeros(3)
-    kernel(np.ones((3, 5)), np.array([0, 5, 2], np.int32), y)
-    assert y.tolist() == [0, 5, 2]
-    with pytest.raises(softhier.SoftHierError, match="an index from data is 6"):
-        kernel(np.ones((3, 5)), np.array([6, 5, 2], np.int32), y)
+def test_a_slice_from_data_is_clamped_as_in_python():
+    y = np.zeros(6)
+    softhier.compile(prefixes)(np.ones((6, 5)), np.array([0, 5, 2, 6, -1, -9], np.int32), y)
+    assert y.tolist() == [0, 5, 2, 5, 4, 0]
 
 
 @dace.program

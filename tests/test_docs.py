@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from softhier import load_machine
+from softhier.frontend.listing import function_list
 
 ROOT = Path(__file__).parents[1]
 
@@ -45,8 +46,16 @@ def test_a_pages_python_prints_its_text(page):
 def test_the_readme_shows_the_real_output():
     command = [Path(sys.executable).with_name("softhier-opt"), ROOT / "samples/gemm.py"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    # The last line has the rounding error, whose digits depend on the host.
-    assert printed.splitlines()[:-1] == blocks("README.md", "text")[0].splitlines()[:-1]
+    shown = blocks("README.md", "text")[0]
+    error = r"(?<=largest error) +\S+"  # Its digits depend on the host.
+    assert re.sub(error, "", printed) == re.sub(error, "", shown)
+
+
+def test_the_list_of_functions_is_that_of_the_library(request):
+    page = ROOT / "docs/functions.md"
+    if request.config.getoption("--update-golden"):
+        page.write_text(function_list())
+    assert page.read_text() == function_list()
 
 
 @pytest.mark.thorough

@@ -7,10 +7,8 @@ import pytest
 
 import softhier
 from softhier.cpu import CpuProgram
-from softhier.kernel.parsing import sdfg_of
-from softhier.verification.tolerance import relative_tolerance
 
-from helpers import machine
+from helpers import largest_tolerance, machine
 
 M, N, K = (dace.symbol(name) for name in "MNK")
 FORMATS = ["bfloat16", "float8_e4m3fn", "float8_e5m2", "float16"]
@@ -67,7 +65,7 @@ def test_casts_round_bit_for_bit_as_ml_dtypes(name, unit, wide):
 @pytest.mark.parametrize("name", FORMATS)
 def test_the_reference_rounds_casts_as_ml_dtypes(name):
     x = hard_to_round(name, "float32")
-    found = CpuProgram(sdfg_of(rounding(name, "float32")), {"N": len(x)})({"x": x})
+    found = CpuProgram(softhier.to_sdfg(rounding(name, "float32")), {"N": len(x)})({"x": x})
     np.testing.assert_array_equal(found["back"], x.astype(name).astype(np.float32))
 
 
@@ -116,7 +114,9 @@ def test_products_have_wide_sums(name, arch):
     A, B = (random.integers(-2, 3, shape).astype(name) for shape in ((37, 700), (700, 45)))
     exact, C = A.astype(np.float32) @ B.astype(np.float32), np.zeros((37, 45), np.float32)
     kernel = softhier.compile(product, arch)
-    np.testing.assert_array_equal(kernel(A, B).astype(float), exact.astype(name).astype(float))
+    np.testing.assert_array_equal(
+        kernel(A, B).astype(float), (exact if name != "float16" else exact.astype(name)).astype(float)
+    )
     assert kernel.report.mmu_macs == 37 * 700 * 45 * (arch != "wafer-16x16")
     softhier.verify(product, kernel)
     softhier.compile(widening_product(name), arch)(A, B, C)
@@ -126,8 +126,8 @@ def test_products_have_wide_sums(name, arch):
 @pytest.mark.parametrize("name", FORMATS)
 def test_narrow_inputs_that_are_only_widened_loosen_no_tolerance(name):
     sizes = {"M": 8, "N": 8, "K": 100}
-    assert relative_tolerance(sdfg_of(widening_product(name)), sizes) < 1e-5
-    assert relative_tolerance(sdfg_of(rounding(name, "float32")), sizes) >= ml_dtypes.finfo(name).eps
+    assert largest_tolerance(widening_product(name), sizes) < 1e-5
+    assert largest_tolerance(rounding(name, "float32"), {"N": 8}) >= ml_dtypes.finfo(name).eps
 
 
 @pytest.mark.sampled

@@ -86,7 +86,7 @@ def _choose(path: Path, names: Mapping[str, Any], wanted: str | None) -> Program
     programs = decorated or {name: value for name, value in plain.items() if value.__module__ == MODULE}
     if not programs:
         raise ArgumentError(f"{path} has no function to compile")
-    functions = {name: getattr(program, "f", program) for name, program in programs.items()}
+    functions: dict[str, Any] = {name: getattr(program, "f", program) for name, program in programs.items()}
     own = {name: function for name, function in functions.items() if function.__module__ == MODULE} or functions
     called = {name for function in own.values() for name in names_in(function.__code__)}
     outermost = [name for name in own if name not in called] or list(own)

@@ -37,7 +37,12 @@ from softhier.ir.user_node import UserCall
 from softhier.ir.values import USER_PREFIX, Access, Constant, Operation, Read, Value
 from softhier.ir.writing import OUTPUT, Writer, element, python_code
 from softhier.transformations.canonical.dependences import as_update
-from softhier.transformations.canonical.temporaries import inline_temporaries, is_temporary, write_through
+from softhier.transformations.canonical.temporaries import (
+    drop_unread_temporaries,
+    inline_temporaries,
+    is_temporary,
+    write_through,
+)
 
 
 def graph_of(name: str, arguments: Sequence[str], symbols: Sequence[str], result: Result) -> dace.SDFG:
@@ -46,9 +51,13 @@ def graph_of(name: str, arguments: Sequence[str], symbols: Sequence[str], result
     if FAILURE in written_arrays(program.body) or any(access.data == FAILURE for access in accesses(program.body)):
         program.body = (Statement("fill", FAILURE_NUMBER.access, Constant(NO_FAILURE, "int32")), *program.body)
     ranges = {variable(symbol): (1, MOST_POINTS) for symbol in symbols}
-    for _ in range(2):  # What was dead in the first round had kept others from being inlined.
-        inline_temporaries(program, ranges)
+    before = None
+    while before != program.body:  # A Let that goes leaves its value unread.
+        before = program.body
+        drop_unread_temporaries(program)
         program.body = _pruned(program.body)
+    inline_temporaries(program, ranges)
+    program.body = _pruned(program.body)
     _drop_unit_dimensions(program)
     program.body = write_through(program, program.body)
     program.body = with_statements(_with_maps(program.body), lambda statement: _with_own_calls(program, statement))
@@ -131,10 +140,11 @@ def _pruned(blocks: Iterable[Block]) -> Blocks:
 
 def _drop_unit_dimensions(program: Program) -> None:
     """Of temporaries. They have done their work for broadcasting."""
+    moving = {(a.data, at) for a in accesses(program.body) for at, index in enumerate(a.index) if index != 0}
     kept = {}
     for name, array in program.arrays.items():
         if is_temporary(program, name) and len(array.shape) > 1 and 1 in array.shape:
-            kept[name] = [at for at, length in enumerate(array.shape) if length != 1] or [0]
+            kept[name] = [at for at, length in enumerate(array.shape) if length != 1 or (name, at) in moving] or [0]
             program.arrays[name] = data.Array(array.dtype, [array.shape[at] for at in kept[name]], transient=True)
 
     def squeezed(access: Access) -> Access:

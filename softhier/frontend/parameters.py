@@ -72,12 +72,19 @@ class Flattening:
     def __init__(self, reserved: set[str]) -> None:
         self.slots: list[Slot] = []
         self.values: dict[str, Any] = {}  # of the slots, as far as they are given
-        self.key: list[Hashable] = []  # equal for calls that need the same graph
+        self.key: list[Any] = []  # equal for calls that need the same graph
+        self.steps: dict[str, tuple[int, ...]] = {}  # the strides, in elements, of the arrays that are not in C's order
         self._taken, self._by_identity = reserved, dict[int, Slot]()
 
     def add(self, slot: Slot) -> Slot:
         self.slots.append(slot)
         return slot
+
+    def give(self, name: str, value: Any) -> None:
+        self.values[name] = value
+        if isinstance(value, np.ndarray) and value.ndim > 0 and not value.flags.c_contiguous:
+            self.steps[name] = tuple(stride // value.itemsize for stride in value.strides)
+            self.key.append((name, self.steps[name]))  # They decide whether `reshape` gives a view.
 
     def flattened(self, name: str, value: Any, is_size: bool = False, is_constant: bool = False) -> Any:
         """The value with slots in place of its data."""
@@ -95,7 +102,7 @@ class Flattening:
             self.key.append((path, type(leaf), leaf.dtype.name, leaf.shape))
             dtype = dace_type(type_name(leaf.dtype))
             descriptor = data.Array(dtype, leaf.shape or (1,)) if isinstance(leaf, np.ndarray) else data.Scalar(dtype)
-            self.values[own] = leaf.reshape(1) if isinstance(leaf, np.ndarray) and not leaf.ndim else leaf
+            self.give(own, leaf.reshape(1) if isinstance(leaf, np.ndarray) and not leaf.ndim else leaf)
             self._by_identity[id(leaf)] = self.add(
                 Slot(own, descriptor, is_from_call=True, has_dimensions=bool(leaf.ndim))
             )
@@ -110,7 +117,7 @@ def _is_narrow_float(value: Any) -> bool:
     return isinstance(value, np.generic) and "float" in value.dtype.name
 
 
-def _fingerprint(value: Any) -> Hashable:
+def _fingerprint(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.dtype.name, value.shape, value.tobytes()
     if isinstance(value, bool | int | float | complex | str | np.generic | slice | range | set):
@@ -129,7 +136,7 @@ class _Identity:
         return id(self.value)
 
 
-def _outline(value: Any) -> Hashable:
+def _outline(value: Any) -> Any:
     parts = vars(value) if is_instance(value) and not hasattr(type(value), "__members__") else value
     if isinstance(parts, dict):
         return type(value), tuple((key, _outline(part)) for key, part in parts.items())

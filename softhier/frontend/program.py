@@ -121,7 +121,7 @@ class PythonProgram:
         slot = None if is_hint or value is None else declared_slot(name, annotation, is_size)
         if slot:
             if name in given:
-                self._flat.values[name] = value
+                self._flat.give(name, value)
             elif has_default:
                 self.defaults[name] = value
             return self._flat.add(slot)
@@ -171,7 +171,7 @@ class PythonProgram:
             name: rebuilt(template, lambda leaf, _: value_of(leaf) if isinstance(leaf, Slot) else leaf, name)
             for name, template in self._template.items()
         }
-        return inspect.BoundArguments(self.signature, values)  # type: ignore[arg-type]
+        return inspect.BoundArguments(self.signature, values)
 
     def resized(self, change: Callable[[int], int]) -> "PythonProgram":
         """The same function with other lengths for its arrays, and other integers, as far as the call gave those."""
@@ -190,6 +190,7 @@ class PythonProgram:
         other = copy.copy(self)
         other._template = {name: rebuilt(template, changed, name) for name, template in self._template.items()}
         other._flat = copy.copy(self._flat)
+        other._flat.steps = {}
         other._flat.slots = list(map(resized, self._flat.slots))
         return other
 
@@ -212,7 +213,7 @@ class PythonProgram:
                 name: int(sizes[name]) if name in sizes else from_index(variable(name)) for name in self.size_names
             }
             interpreter = Interpreter(numbers)
-            arguments = self.call_arguments(functools.partial(_traced, numbers))
+            arguments = self.call_arguments(functools.partial(_traced, numbers, self._flat.steps))
             for value in arguments.arguments.values():
                 interpreter.objects.note(value, is_outside=True)
             try:
@@ -231,7 +232,7 @@ class PythonProgram:
             return graph_of(self.name, names, sorted(self.size_names - sizes.keys()), result)
 
 
-def _traced(sizes: Mapping[str, Any], slot: Slot) -> Any:
+def _traced(sizes: Mapping[str, Any], steps: Mapping[str, tuple[int, ...]], slot: Slot) -> Any:
     if slot.descriptor is None:
         return sizes[slot.name]
     dtype = type_of(slot.descriptor)
@@ -246,4 +247,7 @@ def _traced(sizes: Mapping[str, Any], slot: Slot) -> Any:
     builder().storage[slot.name] = Storage(dtype, lengths, slot.name, is_named=True)
     buffer = Buffer(slot.name)
     buffer.is_outside = True
-    return Array(buffer, lengths if slot.has_dimensions else ())
+    array = Array(buffer, lengths if slot.has_dimensions else ())
+    if len(steps.get(slot.name, ())) == array.ndim > 0:
+        array.steps = tuple(ZERO + step for step in steps[slot.name])
+    return array

@@ -6,10 +6,10 @@ import numpy as np
 
 from softhier.errors import UnsupportedError
 from softhier.frontend.library.operands import as_array
-from softhier.frontend.tensors.arrays import Array, Buffer
+from softhier.frontend.tensors.arrays import Array, Buffer, room_for
 from softhier.frontend.tensors.builder import Storage, builder
 from softhier.frontend.tensors.scalars import from_index, is_number, is_python_number
-from softhier.ir.indices import ONE, Index, maximum
+from softhier.ir.indices import ONE, Index
 from softhier.ir.notes import Result
 
 
@@ -24,7 +24,7 @@ def stored_result(returned: Any, scalars_as_arrays: bool) -> Result:
         part.array = "__return" if part is result and not lengths else f"__return_{number}"
         _store(part.array, array)
         if any(map(_is_from_data, array.lengths)):
-            part.shape = [lengths.get(length) or int(builder().greatest(length)) for length in array.lengths]
+            part.shape = [lengths.get(length) or int(length) for length in array.lengths]
     for length, name in lengths.items():
         _store(name, as_array(from_index(length)))
     return result
@@ -70,7 +70,7 @@ def _described(value: Any, scalars_as_arrays: bool, waiting: list[tuple[Result, 
 
 
 def _store(name: str, array: Array) -> None:
-    room = tuple(maximum(builder().greatest(n), 1) if _is_from_data(n) else n for n in array.lengths)
+    room = tuple(map(room_for, array.lengths))
     if room != array.lengths and not all(length.is_Integer for length in room):
         raise UnsupportedError("a result whose length comes from data needs known sizes: pass them as `sizes`")
     builder().storage[name] = Storage(np.dtype(array.dtype).name, room or (ONE,), name, is_named=True)

@@ -39,7 +39,7 @@ def check_no_overflow(wide: Arrays, narrow: Arrays) -> None:
             and (lost := np.isfinite(wide[name]) & ~np.isfinite(narrow[name])).any()
         ):
             raise ArgumentError(
-                f"narrowing overflows for these inputs: {np.count_nonzero(lost)} elements of {name} are no longer finite. "
+                f"narrowing overflows for these inputs: {np.count_nonzero(lost)} elements of {name} are not finite. "
                 "Choose bf16, which has the range of float32, or an 8-bit format with scales"
             )
 

@@ -8,12 +8,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import dace
+import numpy as np
 
 from softhier.arguments import Arrays, Signature
 from softhier.cpu import CpuProgram
 from softhier.errors import ArgumentError, MismatchError, SoftHierError, UnsupportedError
 from softhier.execution.executable import Executable, why_not_executable
 from softhier.frontend import PythonProgram
+from softhier.frontend.parameters import rebuilt
 from softhier.frontend.program import UntypedError
 from softhier.ir.notes import notes_of
 from softhier.ir.sizes import size_names
@@ -45,6 +47,8 @@ def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: o
     A function is run in Python, and an SDFG on DaCe's CPU back end. A finished SDFG is run on the simulator, and one of
     an earlier stage on the CPU. Arrays that are not given are made up; those that are given stay as they are.
     """
+    # The reference gets dense copies, and a function's meaning can depend on its arguments' order in memory.
+    arguments = {name: rebuilt(value, _in_c_order, name) for name, value in arguments.items()}
     settings = transformed.settings if isinstance(transformed, Kernel) else None
     if not isinstance(transformed, Kernel | dace.SDFG):
         raise ArgumentError(f"expected the transformed SDFG or a kernel, not {type(transformed).__name__}")
@@ -66,6 +70,10 @@ def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: o
     verdict = Verdict(comparison.max_error)
     verdict.compared = f"{comparison.reference}, {comparison.scope}"
     return verdict
+
+
+def _in_c_order(value: object, path: str) -> object:
+    return np.asarray(value, order="C") if type(value) is np.ndarray else value
 
 
 def _graph_for(kernel: Kernel, arguments: Mapping[str, object]) -> dace.SDFG:

@@ -91,14 +91,15 @@ def _figures(report: Report, comparison: Comparison | None) -> Element:
         (show_bytes(report.hbm_read_bytes + report.hbm_write_bytes), "of HBM traffic"),
         (show_bytes(report.stream_bytes), "in streams"),
         (show_energy(report.energy_pj), f"{report.tops_per_watt or 0:.3g} TOPS/W"),
-        comparison
-        and (
-            "verified" if comparison.is_independent else "compared",
-            f"against {comparison.reference}, largest error {comparison.max_error:.3g}",
-        ),
+        _verdict(comparison) if comparison else None,
     ]
     cards = (tag("div", tag("b", figure), meaning) for figure, meaning in filter(None, figures))
     return tag("div", *cards, class_="figures")
+
+
+def _verdict(comparison: Comparison) -> tuple[str, str]:
+    against = f"against {comparison.reference}, largest error {comparison.max_error:.3g}"
+    return "verified" if comparison.is_independent else "only compared", against
 
 
 def _kernels(report: Report) -> Element:

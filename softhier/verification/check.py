@@ -93,18 +93,18 @@ class Check:
                         return
 
     def _exact_trials(self) -> Iterator[Trial]:
-        """Without zeros, every term of a sum shows. Zeros are mixed in only as far as the sums need that to be exact."""
+        """Without zeros, every term of a sum shows. Zeros are mixed in only to keep the sums exact."""
         wanted = self._written()
         for density in _DENSITIES:
             try:
                 trial = self._trial("small integers", families.sparse(density))
             except (ProgramError, SimulationError, TooSlowError):
                 return
-            trial.quanta, are_too_large = trial.exact_outputs(wanted)
+            outcomes = {name: trial.quantum_of(name) for name in sorted(wanted & trial.expected.arrays.keys())}
+            trial.quanta = {name: quantum for name, (quantum, _) in outcomes.items() if quantum is not None}
             if trial.quanta:
-                wanted -= trial.quanta.keys()
                 yield trial
-            if not are_too_large:
+            if not (wanted := {name for name, (_, is_too_large) in outcomes.items() if is_too_large}):
                 return
 
     def compare(self, sdfg: dace.SDFG, run: Run, outputs: Arrays | None = None) -> Comparison:

@@ -37,9 +37,8 @@ class Trial:
     reference: Reference
     roundings: Mapping[str, Rounding]
     checks_special_values: bool = True  # If not, only the elements that the reference finds finite count.
-    quanta: dict[str, float] | None = (
-        None  # If set, only these outputs count: each is an exact multiple of its quantum.
-    )
+    # If set, only these outputs count, and in them the elements that are exact multiples of a quantum above zero.
+    quanta: dict[str, np.ndarray] | None = None
     informative: set[str] = field(default_factory=set)  # the outputs in which a wrong value would have shown
     max_error: float = 0.0
 
@@ -111,7 +110,7 @@ class Trial:
         errors = np.where(counted, differences(expected, actual), 0)
         margins = allowed = _allowance(expected, rounding.tolerance)
         if self.quanta is not None:
-            margins = np.minimum(margins, self.quanta[name] / 4)
+            errors, margins = np.where(self.quanta[name], errors, 0), np.minimum(margins, self.quanta[name] / 4)
         elif rounding.tolerance and (errors > margins).any():
             # NumPy rounds too, and its sums of narrow floats may be far worse than the chip's.
             errors = np.minimum(errors, differences(self.precise[name], actual))
@@ -158,32 +157,29 @@ class Trial:
             )
         return np.nan_to_num(differences(self.precise[name], runs[size, seed].get(name, self.precise[name])), posinf=0)
 
-    def exact_outputs(self, names: set[str]) -> tuple[dict[str, float], bool]:
-        """The quantum of each output that no order of its sums can change, and whether others are merely too large."""
-        quanta, are_too_large = {}, False
-        for name in sorted(names & self.expected.arrays.keys()):
-            expected, rounding = self.expected.arrays[name], self.rounding_of(name)
-            if not is_inexact(expected.dtype.name) or not rounding.tolerance:
-                continue
-            with np.errstate(all="ignore"):
-                values = self.precise[name].astype(np.complex128 if expected.dtype.kind == "c" else np.float64)
-                scaled = (2.0**bits * values for bits in range(9))
-                quantum = next(
-                    (2.0**-bits for bits, array in enumerate(scaled) if np.array_equal(array, np.round(array))), 0
-                )
-                if not quantum or not np.isfinite(values).all() or not values.any():
-                    continue
-                largest = float(np.abs(values).max())
-                if (
-                    largest > quantum * rounding.largest_exact
-                    or differences(values.astype(expected.dtype), expected).any()
-                ):
-                    are_too_large = True
-                elif all(
-                    self.moved(name, sign * _TINY, 0).max() <= quantum / 8 + 100 * _TINY * largest for sign in (1, -1)
-                ):
-                    quanta[name] = quantum
-        return quanta, are_too_large
+    def quantum_of(self, name: str) -> tuple[np.ndarray | None, bool]:
+        """A power of two that divides the results, for each element that no order of its sums can change, else zero.
+
+        Also says whether some elements are merely too large for that.
+        """
+        expected, rounding = self.expected.arrays[name], self.rounding_of(name)
+        if not is_inexact(expected.dtype.name) or not rounding.tolerance:
+            return None, False
+        with np.errstate(all="ignore"):
+            values = self.precise[name].astype(np.result_type(self.precise[name], np.float64))
+            quanta = (2.0**-bits for bits in range(9))
+            quantum = next((step for step in quanta if np.array_equal(values / step, np.round(values / step))), 0)
+            if not quantum or not np.isfinite(values).all() or not values.any():
+                return None, False
+            is_small = np.abs(values) <= quantum * rounding.largest_exact
+            is_exact = is_small & (differences(values.astype(expected.dtype), expected) == 0)
+            if is_exact.mean() < 0.5:
+                return None, True
+            # A result that jumps, as where equal keys are sorted, has more than one right value.
+            leeway = quantum / 8 + 100 * _TINY * np.abs(values).max()
+            if any(self.moved(name, sign * _TINY, 0).max() > leeway for sign in (1, -1)):
+                return None, False
+        return quantum * is_exact, not is_exact.all()
 
 
 def _allowance(expected: np.ndarray, tolerance: float) -> np.ndarray:

@@ -5,6 +5,7 @@ In that process, DaCe's symbols are replaced by numbers, and calling a @dace.pro
 
 import contextlib
 import functools
+import io
 import os
 import pickle
 import signal
@@ -47,7 +48,7 @@ def run_in_python(
         _run_as_child(writing, program, call, sizes, seconds)
     os.close(writing)
     try:
-        with open(reading, "rb") as pipe:
+        with os.fdopen(reading, "rb") as pipe:
             content = pipe.read()
     except BaseException:
         os.kill(child, signal.SIGKILL)
@@ -70,7 +71,7 @@ def _run_as_child(writing: int, program: Any, call: Any, sizes: Mapping[str, int
         signal.signal(signal.SIGPROF, signal.SIG_DFL)
         signal.setitimer(signal.ITIMER_PROF, seconds)
         outcome: tuple[BaseException | None, Any]
-        with open(os.devnull, "w") as sys.stdout, np.errstate(all="ignore"):
+        with contextlib.redirect_stdout(io.StringIO()), np.errstate(all="ignore"):
             try:
                 _fix_open_orders()
                 outcome = None, call(_Symbols(program, sizes).install())
@@ -81,7 +82,7 @@ def _run_as_child(writing: int, program: Any, call: Any, sizes: Mapping[str, int
             except Exception as error:
                 outcome = ProgramError(_described(error, program)), None
         signal.setitimer(signal.ITIMER_PROF, 0)
-        with open(writing, "wb") as pipe:
+        with os.fdopen(writing, "wb") as pipe:
             pickle.dump(outcome, pipe, pickle.HIGHEST_PROTOCOL)
         code = 0
     finally:
@@ -95,11 +96,11 @@ def _described(error: Exception, program: Any) -> str:
 
 
 def _fix_open_orders() -> None:
-    """NumPy leaves the order of equal keys open, and that within a partition. The chip sorts, and keeps ties in order."""
+    """NumPy leaves open the order of equal keys, and that within a partition. This makes the chip's choice."""
     argsort = np.argsort
-    np.argsort = lambda a, axis=-1, kind=None, **options: argsort(a, axis, stable=True)  # type: ignore[assignment, misc]
+    np.argsort = lambda a, axis=-1, kind=None, **options: argsort(a, axis, stable=True)
     np.argpartition = lambda a, kth, axis=-1: argsort(a, axis, stable=True)  # type: ignore[assignment, misc]
-    np.partition = lambda a, kth, axis=-1: np.sort(a, axis)  # type: ignore[assignment, misc]
+    np.partition = lambda a, kth, axis=-1: np.sort(a, axis)  # type: ignore[assignment]
 
 
 def _refuse(construct: str, *positional: Any, **named: Any) -> NoReturn:
@@ -198,7 +199,7 @@ class _Symbols:
         """The symbols in a nested program's annotations take their values from its arguments."""
         positional = positional if program.methodobj is None else (program.methodobj, *positional)
         own = {name: named.pop(name) for name in list(named) if name not in program.signature.parameters}
-        pairs = []
+        pairs: list[tuple[sympy.Expr, int]] = []
         for name, value in program.signature.bind(*positional, **named).arguments.items():
             declared = getattr(program.signature.parameters[name].annotation, "shape", ())
             if isinstance(value, np.ndarray) and isinstance(declared, tuple) and len(declared) == value.ndim:

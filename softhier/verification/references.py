@@ -86,8 +86,8 @@ class FunctionReference:
 
     name = "the function in Python"
 
-    def __init__(self, program: PythonProgram, sizes: Mapping[str, int], seconds: float = SECONDS) -> None:
-        self._program, self._sizes, self._seconds = program, sizes, seconds
+    def __init__(self, program: PythonProgram, sizes: Mapping[str, int], seconds: float | None = None) -> None:
+        self._program, self._sizes, self._seconds = program, sizes, seconds or SECONDS
         self._has_run, self._outputs = False, Signature(program.declaration()).outputs
 
     def __call__(self, inputs: Arrays, wide: bool = False) -> Results:

@@ -34,7 +34,7 @@ class Rounding:
 
     @property
     def tolerance(self) -> float:
-        """Relative. Errors add up as a random walk does, but sums of float16 are rounded only once for a block of terms.
+        """Relative. Errors add up as a random walk does, but a sum of float16 is rounded once for a block of terms.
 
         Those of still narrower floats are carried in float32, so only loops round them again and again.
         """

@@ -11,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from softhier.report.saving import write_arrays
-from softhier.verification import Comparison, Reference
+from softhier.verification import Check, Comparison
 from softhier_commands.opt import main
 
 SAMPLES = Path(__file__).parents[2] / "samples"
@@ -125,7 +125,7 @@ def test_a_damaged_graph_is_refused():
 
 
 def test_a_mismatch_exits_non_zero_and_writes_no_file(monkeypatch):
-    monkeypatch.setattr(Reference, "compare", lambda *_: Comparison(1.0, 0.1, "C[0, 0] is wrong"))
+    monkeypatch.setattr(Check, "compare", lambda *_: Comparison(1.0, 0.1, "C[0, 0] is wrong"))
     result = invoke(*GEMM, "--json", "--outputs", "out.npz", "-o", "kept")
     assert (result.exit_code, json.loads(result.stdout)["verified"]) == (1, False)
     assert "C[0, 0] is wrong" in result.stderr

@@ -54,9 +54,13 @@ def reloaded(sdfg):
         return dace.SDFG.from_file(str(Path(folder, "graph.sdfgz")))
 
 
-def mismatch(program, sdfg, inputs, outputs):
+def largest_tolerance(program, sizes):
+    return max(rounding.tolerance for rounding in roundings(_parsed(program), sizes).values())
+
+
+def mismatch(program, sdfg, inputs, outputs, sizes=None):
     """Of one run, with the function in Python, or with its graph if Python cannot run it in half a second."""
-    sizes, function = Signature(sdfg).bound_sizes, typed(program).function
+    sizes, function = sizes or Signature(sdfg).bound_sizes, typed(program).function
     rounding = roundings(_parsed(program), sizes)
     trial = None
     with contextlib.suppress(TooSlowError, NotPythonError):

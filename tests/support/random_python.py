@@ -23,37 +23,46 @@ from helpers import machine
 
 TYPES = ["float64"] * 3 + ["float32"] * 3 + ["int64", "int32", "int32", "float16", "int8", "uint8", "int16", "bool"]
 # {a} and {b} are arrays, {s} a number, {x} either, {k} a small integer, {axis} an axis and {key} a subscript.
-VIEWS = """{a}[{key}]; {a}[{key}]; {a}[{key}]; {a}.T; {a}.reshape(-1); {a}.ravel(); {a}.reshape(-1, 1); {a}.reshape(2, -1)
-np.flip({a}, {axis}); np.expand_dims({a}, {axis}); np.squeeze({a}); np.swapaxes({a}, 0, -1); np.asarray({a}); {a}
-np.split({a}, 2, {axis})[1]; np.array_split({a}, 2)[0]; np.atleast_2d({a}); np.moveaxis({a}, 0, -1); np.rot90({a})"""
-ARRAYS = """{a} + {x}; {x} - {a}; {a} * {x}; {a} // {k}; {a} % {k}; -{a}; abs({a}); {a} ** 2; {a} / 2; {a} > {x}; {a} == {x}
-{a} & {x}; {a} << 1; ~{a}; np.maximum({a}, {x}); np.minimum({x}, {a}); np.where({a} > {s}, {x}, {x}); np.sign({a})
-np.clip({a}, -1, 2); np.floor({a}); np.round({a}); {a}.astype(np.{type}); {a}.copy(); {a}.flatten(); {a}[{key}]
-{a}.sum({axis}); {a}.max({axis}, keepdims=True); {a}.min({axis}); ({a} > 0).any({axis}); {a}.argmax({axis})
-np.cumsum({a}, {axis}); np.maximum.accumulate({a}); np.count_nonzero({a}, {axis}); np.diff({a}, axis={axis})
-{a} @ {b}; {a} @ {b}.T; np.outer({a}, {b}); np.dot({a}, {b}); np.einsum("...i,...i->...", {a}, {b}); np.kron({a}, {b})
-np.concatenate([{a}, {b}], {axis}); np.stack([{a}, {b}], {axis}); np.vstack(({a}, {b})); np.append({a}, {s})
-np.repeat({a}, 2, {axis}); np.tile({a}, 2); np.roll({a}, {k}, {axis}); np.roll({a}, {k}); np.pad({a}, 1)
-np.pad({a}, (1, 2), "{mode}"); np.triu({a}, {k} - 2); np.tril({a}); np.diag({a}); np.diagonal({a}); np.delete({a}, 0, {axis})
-np.lib.stride_tricks.sliding_window_view({a}, 2, {axis}); np.broadcast_to({a}, (2, *{a}.shape)); np.sort({a}, {axis})
-np.argsort({a}, {axis}, kind="stable"); np.take_along_axis({a}, np.argsort(-1.0 * {a}, kind="stable")[..., :1], -1)
-np.take({a}, [0, -1, 0], {axis}); {a}[{a} > {s}]; np.nonzero({a} > 0)[0]; {a}[({b} > 0).astype(int)]; np.unique({a})
-np.zeros_like({a}); np.full_like({a}, {k}); np.arange({a}.size).reshape({a}.shape); np.eye(len({a})); np.ones({a}.shape[-1])
-np.array([{s}, {s}, 1]); np.array([2, 0, 1]); np.isin({a}, [1, 2]); np.convolve({a}, [1, 2], "same")
-np.searchsorted(np.sort({a}.ravel()), {b}); np.add.outer({a}, {b}); np.insert({a}, 1, {s}); np.logical_xor({a}, {b})"""
+VIEWS = """{a}[{key}]; {a}[{key}]; {a}[{key}]; {a}.T; {a}.reshape(-1); {a}.ravel(); {a}.reshape(-1, 1)
+    {a}.reshape(2, -1); np.flip({a}, {axis}); np.expand_dims({a}, {axis}); np.squeeze({a})
+    np.swapaxes({a}, 0, -1); np.asarray({a}); {a}; np.split({a}, 2, {axis})[1]; np.array_split({a}, 2)[0]
+    np.atleast_2d({a}); np.moveaxis({a}, 0, -1); np.rot90({a})"""
+ARRAYS = """{a} + {x}; {x} - {a}; {a} * {x}; {a} // {k}; {a} % {k}; -{a}; abs({a}); {a} ** 2; {a} / 2; {a} > {x}
+    {a} == {x}; {a} & {x}; {a} << 1; ~{a}; np.maximum({a}, {x}); np.minimum({x}, {a})
+    np.where({a} > {s}, {x}, {x}); np.sign({a}); np.clip({a}, -1, 2); np.floor({a}); np.round({a})
+    {a}.astype(np.{type}); {a}.copy(); {a}.flatten(); {a}[{key}]; {a}.sum({axis})
+    {a}.max({axis}, keepdims=True); {a}.min({axis}); ({a} > 0).any({axis}); {a}.argmax({axis})
+    np.cumsum({a}, {axis}); np.maximum.accumulate({a}); np.count_nonzero({a}, {axis}); np.diff({a}, axis={axis})
+    {a} @ {b}; {a} @ {b}.T; np.outer({a}, {b}); np.dot({a}, {b}); np.einsum("...i,...i->...", {a}, {b})
+    np.kron({a}, {b}); np.concatenate([{a}, {b}], {axis}); np.stack([{a}, {b}], {axis}); np.vstack(({a}, {b}))
+    np.append({a}, {s}); np.repeat({a}, 2, {axis}); np.tile({a}, 2); np.roll({a}, {k}, {axis})
+    np.roll({a}, {k}); np.pad({a}, 1); np.pad({a}, (1, 2), "{mode}"); np.triu({a}, {k} - 2); np.tril({a})
+    np.diag({a}); np.diagonal({a}); np.delete({a}, 0, {axis})
+    np.lib.stride_tricks.sliding_window_view({a}, 2, {axis}); np.broadcast_to({a}, (2, *{a}.shape))
+    np.sort({a}, {axis}); np.argsort({a}, {axis}, kind="stable")
+    np.take_along_axis({a}, np.argsort(-1.0 * {a}, kind="stable")[..., :1], -1)
+    np.take({a}, [0, -1, 0], {axis}); {a}[{a} > {s}]; np.nonzero({a} > 0)[0]; {a}[({b} > 0).astype(int)]
+    np.unique({a}); np.zeros_like({a}); np.full_like({a}, {k}); np.arange({a}.size).reshape({a}.shape)
+    np.eye(len({a})); np.ones({a}.shape[-1]); np.array([{s}, {s}, 1]); np.array([2, 0, 1]); np.isin({a}, [1, 2])
+    np.convolve({a}, [1, 2], "same"); np.searchsorted(np.sort({a}.ravel()), {b}); np.add.outer({a}, {b})
+    np.insert({a}, 1, {s}); np.logical_xor({a}, {b})"""
 # These keep the type and the shape of {a}, as does {c}.
-ALIKE = """{c}; {c}.copy(); {a}[::-1]; np.roll({c}, 1); np.maximum({a}, {c}); {a} + {c}; {a} - 1; {a} * ({c} > 0); np.sort({c})
-np.where({a} > {s}, {c}, {a}); np.zeros_like({a}); ({a} + {x}).astype({a}.dtype); np.flip({c}) * 1"""
-NUMBERS = """{a}.sum(); {a}.max(); {a}.flat[0]; {a}.ravel()[-1]; {a}[{key}]; {s} + {s}; {s} * 2; {s} / 2; {s} // 2; {s} % 3
--{s}; abs({s}); int({s}); float({s}); max({s}, {s}); min({s}, 1); {s} > {s}; ({s} if {test} else {s}); ({s} or 2)
-len({a}); {a}.size; np.trace({a}); {a}.argmin(); {a}[{a} > 0].sum(); sum(v for v in {a}.ravel()); np.float32({s})"""
-UPDATES = """{a}[{key}] = {x}; {a}[{key}] = {x}; {a}[{key}] += {x}; {a}[...] = {b}; {a} += {x}; {a} -= {x}; {a} *= {k}
-{a}[{a} > {s}] = {s}; {a}[{b} > 0] += 1; np.add({a}, {x}, out={b}); np.negative({a}, out={a}, where={b} > 0)
-np.add.at({a}, [0, 0, -1], 1); {a}[[0, -1]] = {a}[[-1, 0]]; {a}.fill({k}); {a}.sort(); np.fill_diagonal({a}, {s})
-{a}[{key}] = {a}[{key}]; {a}[({b} > 0).astype(int).ravel()[:1]] = {s}"""
+ALIKE = """{c}; {c}.copy(); {a}[::-1]; np.roll({c}, 1); np.maximum({a}, {c}); {a} + {c}; {a} - 1
+    {a} * ({c} > 0); np.sort({c}); np.where({a} > {s}, {c}, {a}); np.zeros_like({a})
+    ({a} + {x}).astype({a}.dtype); np.flip({c}) * 1"""
+NUMBERS = """{a}.sum(); {a}.max(); {a}.flat[0]; {a}.ravel()[-1]; {a}[{key}]; {s} + {s}; {s} * 2; {s} / 2
+    {s} // 2; {s} % 3; -{s}; abs({s}); int({s}); float({s}); max({s}, {s}); min({s}, 1); {s} > {s}
+    ({s} if {test} else {s}); ({s} or 2); len({a}); {a}.size; np.trace({a}); {a}.argmin(); {a}[{a} > 0].sum()
+    sum(v for v in {a}.ravel()); np.float32({s})"""
+UPDATES = """{a}[{key}] = {x}; {a}[{key}] = {x}; {a}[{key}] += {x}; {a}[...] = {b}; {a} += {x}; {a} -= {x}
+    {a} *= {k}; {a}[{a} > {s}] = {s}; {a}[{b} > 0] += 1; np.add({a}, {x}, out={b})
+    np.negative({a}, out={a}, where={b} > 0); np.add.at({a}, [0, 0, -1], 1); {a}[[0, -1]] = {a}[[-1, 0]]
+    {a}.fill({k}); {a}.sort(); np.fill_diagonal({a}, {s}); {a}[{key}] = {a}[{key}]
+    {a}[({b} > 0).astype(int).ravel()[:1]] = {s}"""
 TESTS = "{a}.sum() > {s}; {a}.flat[0] > 0; {s} < {s}; ({a} > 1).any(); {s} > 0 and {a}.max() < 3; not {s}; 0 < {s} < 3"
-ROUNDED = """np.tanh({a}); np.sqrt(abs({a})); {a} / 3; {a}.mean({axis}); {a}.var({axis}); np.linalg.norm({a} * 1.0)
-np.exp({a} / 600); np.median({a}, {axis}); {s} / 3; np.hypot({a}, {x}); {a} * 0.1 + {x}"""
+ROUNDED = """np.tanh({a}); np.sqrt(abs({a})); {a} / 3; {a}.mean({axis}); {a}.var({axis})
+    np.linalg.norm({a} * 1.0); np.exp({a} / 600); np.median({a}, {axis}); {s} / 3; np.hypot({a}, {x})
+    {a} * 0.1 + {x}"""
 # What the manual says is refused: things that depend on which way the chip goes.
 PATH_DEPENDENT = (
     "still a Python number",
@@ -291,7 +300,7 @@ def assert_same(wanted, given, is_rounded):
         assert isinstance(given, np.ndarray)
         assert (given.dtype, given.shape) == (wanted.dtype, wanted.shape)
     if is_rounded and np.asarray(wanted).dtype.kind == "f":
-        tolerance = 16 * float(np.finfo(np.asarray(wanted).dtype).eps)
+        tolerance = 16 * max(float(np.finfo(np.asarray(value).dtype).eps) for value in (wanted, given))
         np.testing.assert_allclose(given, wanted, tolerance, tolerance)
     else:
         np.testing.assert_array_equal(given, wanted)

@@ -50,6 +50,10 @@ def inline_temporaries(program: Program, sizes: Ranges | None = None) -> None:
     """`sizes` has the ranges of the symbols that are still open."""
     readers = Counter(name for statement in statements(program.body) for name in {a.data for a in statement.reads})
     program.body = _inlined(program, program.body, sizes or {}, readers)
+    drop_unread_temporaries(program)
+
+
+def drop_unread_temporaries(program: Program) -> None:
     while True:
         read = {access.data for statement in statements(program.body) for access in statement.reads}
         dead = {name for name in written_arrays(program.body) - read if is_temporary(program, name)}

@@ -14,8 +14,8 @@ from softhier.frontend.tensors.arrays import Array
 from softhier.frontend.tensors.operators import Traced
 from softhier.frontend.tensors.scalars import Scalar, from_index, is_python_number, python_type
 
-_SAME_NAMES = """all any argmax argmin argpartition argsort astype clip conj conjugate copy cumprod cumsum diagonal dot max
-mean min nonzero prod put ravel repeat round searchsorted squeeze std sum swapaxes take trace var""".split()
+_SAME_NAMES = """all any argmax argmin argpartition argsort astype clip conj conjugate cumprod cumsum diagonal dot
+max mean min nonzero prod put ravel repeat round searchsorted squeeze std sum swapaxes take trace var"""
 
 
 def _reshape(array: Any, *shape: Any, **options: Any) -> Any:
@@ -61,7 +61,7 @@ def _view(array: Array, dtype: Any = None) -> Array:
 
 
 METHODS: dict[str, Callable[..., Any]] = {
-    **{name: functools.partial(call, getattr(np, name)) for name in _SAME_NAMES},
+    **{name: functools.partial(call, getattr(np, name)) for name in _SAME_NAMES.split()},
     **{
         method.__name__[1:]: method
         for method in (_reshape, _transpose, _copy, _flatten, _fill, _sort, _item, _tolist, _view)
@@ -74,8 +74,9 @@ PROPERTIES: dict[str, Callable[[Any], Any]] = {
     "imag": functools.partial(call, np.imag),
     "flat": flat,
     "size": lambda array: from_index(array.count) if isinstance(array, Array) else 1,
-    "shape": lambda scalar: (),
-    "ndim": lambda scalar: 0,
+    "shape": lambda array: array.shape if isinstance(array, Array) else (),
+    "ndim": lambda array: array.ndim if isinstance(array, Array) else 0,
+    "dtype": lambda array: array.dtype,
     "itemsize": lambda array: array.dtype.itemsize,
     "nbytes": lambda array: array.size * array.dtype.itemsize,
 }

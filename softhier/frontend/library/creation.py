@@ -158,7 +158,7 @@ def copy(a: Operand, order: str = "K") -> Array:
 def arange(start: Any, stop: Any = None, step: Any = 1, dtype: Any = None) -> Array:
     start, stop = (0, start) if stop is None else (start, stop)
     numbers = [as_operand(number) for number in (start, stop, step)]
-    kind = np.arange(*(np.asarray(example(number))[()] for number in numbers)).dtype
+    kind = np.result_type(np.intp, *(np.asarray(example(number)) for number in numbers))
     if np.dtype(dtype or kind).kind in "iu" and kind.kind not in "iu":
         return constant_array(np.arange(*(float(number) for number in numbers), dtype=dtype))
     if kind.kind in "iu":
@@ -192,7 +192,7 @@ def linspace(
     ends, (count,) = [as_operand(end) for end in (start, stop)], as_lengths(num)
     if any(map(lengths_of, ends)):
         raise unsupported_option("np.linspace", "arrays as ends", "broadcast `start + t * (stop - start)`")
-    kind = np.linspace(*map(example, ends), 2).dtype
+    kind = np.linspace(example(ends[0]), example(ends[1]), 2).dtype
     first, last = (Scalar(cast(value_of(end[()] if isinstance(end, Array) else end), kind.name)) for end in ends)
     intervals = count - 1 if endpoint else count
     step = ((last - first) / from_index(maximum(intervals, 1))).stored("step")

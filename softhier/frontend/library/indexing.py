@@ -45,7 +45,7 @@ _INVALID = "only integers, slices, `...`, None and integer or boolean arrays are
 
 @dataclass
 class _Selection:
-    """A view whose first dimensions are yet to be indexed by arrays. In the result, the arrays' shape stands at `place`."""
+    """A view whose first dimensions are yet to be indexed by arrays. Their shape stands at `place` in the result."""
 
     view: Array
     indices: list[Array]
@@ -62,7 +62,7 @@ class _Selection:
 
     @contextmanager
     def each(self, other: Array) -> Iterator[tuple[Array, Array]]:
-        """A loop over the indices, with what each picks from the view and the matching part of an array of the result's shape."""
+        """A loop over the indices. Gives what they pick, and the matching part of an array of the result's shape."""
         with builder().loops(self.chosen) as point:
             values = (value_of(index.load(broadcast_point(index, point))) for index in self.indices)
             places = [place_of(value, length) for value, length in zip(values, self.view.lengths, strict=False)]
@@ -200,7 +200,7 @@ def setitem(array: Any, key: Any, value: Operand) -> None:
         return
     selection = _selection(array, entries)
     if not selection.indices:
-        if not selection.view.ndim and getattr(given, "ndim", 0) and not any(entry is ... for entry in entries):
+        if not selection.view.ndim and getattr(given, "ndim", 0) > 0 and not any(entry is ... for entry in entries):
             raise ValueError("setting an array element with a sequence.")
         assign(selection.view, given)
         return
@@ -257,7 +257,8 @@ def _refuse_wrapped_product(source: Array, target: Array) -> None:
     if source.buffer.origin == "narrow product" and is_wider and not builder().storage[source.buffer.name].is_named:
         raise UnsupportedError(
             f"NumPy sums this product in {source.dtype}, where it wraps around, and only then widens it. For wide sums "
-            f"write `np.matmul(a, b, dtype=np.{target.dtype})`, and for NumPy's result `(a @ b).astype(np.{target.dtype})`"
+            f"write `np.matmul(a, b, dtype=np.{target.dtype})`, "
+            f"and for NumPy's result `(a @ b).astype(np.{target.dtype})`"
         )
 
 
@@ -345,10 +346,10 @@ def ix_(*args: Operand) -> tuple[Array, ...]:
 
 @implements(np.unravel_index)
 def unravel_index(indices: Operand, shape: Any) -> tuple[Any, ...]:
-    rest, coordinates = call(np.int64, indices), []
-    for length in reversed(list(shape)[1:]):
+    (first, *others), rest, coordinates = shape, call(np.int64, indices), []
+    for length in reversed(others):
         rest, coordinate = divmod(rest, length)
         coordinates.append(coordinate)
-    is_within = call(np.all, (rest >= 0) & (rest < list(shape)[0]))
+    is_within = call(np.all, (rest >= 0) & (rest < first))
     builder().check(value_of(is_within), "ValueError: an index is out of bounds for the shape")
     return rest, *reversed(coordinates)

@@ -68,8 +68,8 @@ def stack(arrays: Operand, axis: int = 0, *, dtype: Any = None) -> Array:
     for _, run in itertools.groupby(enumerate(arrays), _run_key):
         first, *others = (piece for _, piece in run)
         if others:
-            origin = first.row_of
-            pieces.append(moveaxis(origin[0][origin[1] : origin[1] + 1 + len(others)], 0, axis))
+            rows, start = first.row_of
+            pieces.append(moveaxis(rows[start : start + 1 + len(others)], 0, axis))
         else:
             pieces.append(expand_dims(first, axis))
     return concatenate(pieces, axis, dtype=dtype)
@@ -79,8 +79,7 @@ def _run_key(entry: tuple[int, Any]) -> tuple[int, int]:
     """Equal for consecutive rows of one array, which are copied together."""
     at, piece = entry
     origin = getattr(piece, "row_of", None)
-    is_current = origin and not origin[0].buffer.written_at
-    return (id(origin[0]), origin[1] - at) if is_current else (0, at)
+    return (id(origin[0]), origin[1] - at) if origin and not origin[0].buffer.written_at else (0, at)
 
 
 @implements(np.vstack)

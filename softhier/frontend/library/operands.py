@@ -132,10 +132,9 @@ def reader(operand: Any, dtype: Any = None) -> Callable[[Point], Value]:
 def converted(number: Any, dtype: str) -> Value:
     """With NumPy's error if the number does not fit an integer type."""
     if not isinstance(number, Scalar):
+        plain = number.item() if "int" in dtype and isinstance(number, np.generic) else number
         with np.errstate(all="ignore"):
-            return constant(
-                np.array(number.item() if "int" in dtype and hasattr(number, "item") else number, dtype)[()], dtype
-            )
+            return constant(np.array(plain, dtype).item(), dtype)
     if number.dtype.kind == "c" and np.dtype(dtype).kind not in "cb" and number.is_python:
         raise TypeError(f"a complex number cannot be converted to {dtype}")
     if "int" in dtype:

@@ -39,6 +39,7 @@ _RELATIONS |= {operator.eq: sympy.Eq, operator.ne: sympy.Ne}
 _CONNECTIVES = {operator.and_: sympy.And, operator.or_: sympy.Or}
 _DIVISIONS = operator.truediv, operator.floordiv, operator.mod
 _MAY_OVERFLOW = operator.add, operator.sub, operator.mul, operator.pow, operator.lshift
+_MAY_BE_INFINITE = "exp", "exp2", "expm1", "sinh", "cosh", "pow", "fmod"
 _INDEX_LIMIT = 2**31  # Generated code computes indices in 32 bits.
 
 
@@ -267,7 +268,7 @@ def round_(number: Operand, ndigits: Any = None) -> Any:
 
 
 def extreme_of_two(name: str, first: Any, second: Any) -> Any:
-    """Python's min or max of two numbers of one type. It keeps the first unless the second beats it, as NaN never does."""
+    """Python's min or max of two numbers of one type. The first stays unless the second beats it, which NaN cannot."""
     indices: list[Any] = [
         exact_index(side.value) if side.is_python and side.dtype == int else None for side in (first, second)
     ]
@@ -283,6 +284,11 @@ def extreme_of_two(name: str, first: Any, second: Any) -> Any:
     return Scalar(cast(operate(name, old, new), old.dtype), first.is_python, may_be_python=first.may_be_python)
 
 
+def _check_is_finite(result: Value, operands: list[Value], problem: str) -> None:
+    excuses = [operate("not", operate("isfinite", operand)) for operand in operands]
+    builder().check(operate("or", operate("isfinite", result), *excuses), problem)
+
+
 def _math_function(name: str, domain: tuple[str, float] | None = None) -> Callable[..., Any]:
     def function(*arguments: Operand) -> Any:
         values = [value_of(to_float(argument)) for argument in arguments]
@@ -292,7 +298,11 @@ def _math_function(name: str, domain: tuple[str, float] | None = None) -> Callab
         if name in ("asin", "acos", "atanh"):
             limit = operate("gt" if name != "atanh" else "ge", operate("abs", values[0]), 1)
             builder().check(operate("not", limit), "ValueError: math domain error")
-        return _as_python(operate(name, *values))
+        result = _as_python(operate(name, *values))
+        if name in _MAY_BE_INFINITE:
+            result = result.stored(name)
+            _check_is_finite(result.value, values, "OverflowError or ValueError: math range or domain error")
+        return result
 
     return function
 

@@ -319,7 +319,7 @@ def along(array: Array, axis: int, key: Any) -> Any:
 def array_split(ary: Operand, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     array, cuts = as_array(ary), indices_or_sections
     axis = axis_of(array, axis)
-    if not isinstance(cuts, list | tuple | range) and not getattr(cuts, "ndim", 0):
+    if not isinstance(cuts, list | tuple | range) and getattr(cuts, "ndim", 0) == 0:
         if (count := cuts.__index__()) <= 0:
             raise ValueError("number sections must be larger than 0.")
         each, extra = quotient(array.lengths[axis], count), modulo(array.lengths[axis], count)
@@ -331,7 +331,7 @@ def array_split(ary: Operand, indices_or_sections: Any, axis: int = 0) -> list[A
 @implements(np.split, folds=False)
 def split(ary: Operand, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     array, count = as_array(ary), indices_or_sections
-    if isinstance(count, list | tuple | range) or getattr(count, "ndim", 0):
+    if isinstance(count, list | tuple | range) or getattr(count, "ndim", 0) > 0:
         return array_split(array, count, axis)
     axis, count = axis_of(array, axis), count.__index__()
     each = quotient(array.lengths[axis], count)

@@ -154,8 +154,8 @@ def loop_types(ufunc: np.ufunc, kinds: list[Any], dtype: Any = None, casting: An
         kinds = [np.dtype(kind) for kind in kinds]
     if ufunc in _COMPARISONS and int in kinds and all(np.dtype(kind).kind in "iub" for kind in kinds):
         kinds = [np.dtype(kind) for kind in kinds]  # A Python integer is compared exactly, even if it does not fit.
-    signature = {} if dtype is None else {"signature": (*[None] * ufunc.nin, np.dtype(dtype))}
-    return list(ufunc.resolve_dtypes((*kinds, None), casting=casting, **signature))  # type: ignore[attr-defined]
+    signature: dict[str, Any] = {} if dtype is None else {"signature": (*[None] * ufunc.nin, np.dtype(dtype))}
+    return list(ufunc.resolve_dtypes((*kinds, None), casting=casting, **signature))
 
 
 def apply(

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from softhier.errors import UnsupportedError
 from softhier.frontend.library import call
 from softhier.frontend.library.operands import as_array, axis_of, example
 from softhier.frontend.library.python_numbers import extreme_of_two
-from softhier.frontend.python import iteration, merges
+from softhier.frontend.python import iteration
 from softhier.frontend.python.expressions import selected
 from softhier.frontend.python.iteration import Counted, Nested
+from softhier.frontend.python.kinds import common_kind, in_kind
 from softhier.frontend.tensors.arrays import Array
 from softhier.frontend.tensors.builder import builder
 from softhier.frontend.tensors.operators import Traced
@@ -111,10 +113,9 @@ def _stored(number: Any) -> Any:
 def _extreme_number(name: str, first: Any, second: Any) -> Any:
     if not isinstance(first, Scalar) and not isinstance(second, Scalar):
         return min(first, second) if name == "min" else max(first, second)
-    kind = merges.common_kind(f"the result of {name}", [first, second])
+    kind = common_kind(f"the result of {name}", [first, second])
     sides = (
-        Scalar(merges.in_kind(side, kind.dtype), kind.is_python, may_be_python=kind.may_be_python)
-        for side in (first, second)
+        Scalar(in_kind(side, kind.dtype), kind.is_python, may_be_python=kind.may_be_python) for side in (first, second)
     )
     return _stored(extreme_of_two(name, *sides))
 
@@ -139,13 +140,13 @@ def _truth(name: str, interpreter: "Interpreter", items: Any) -> Any:
     return functools.reduce(operator.or_ if name == "any" else operator.and_, truths, name == "all")
 
 
-def _each_part(interpreter: "Interpreter", function: Any, outer: Any, parts: Callable[[Any], list[Any]]) -> Array:
+def _each_part(function: Callable[..., Any], outer: Any, parts: Callable[[Any], list[Any]]) -> Array:
     """The function's results for each point of the outer shape, in one array."""
     for buffer in builder().buffers:  # The function may write to what it can see.
         if not buffer.is_outside:
             buffer.formula = buffer.contents = None
     with builder().loops(outer) as point:
-        part = as_array(interpreter.call(function, parts(point), {}))
+        part = as_array(function(*parts(point)))
         result = Array.empty("applied", part.dtype, [*outer, *part.lengths])
         result.view(part.lengths, lambda at: [*point, *at]).store(part.at)
     return result
@@ -154,8 +155,27 @@ def _each_part(interpreter: "Interpreter", function: Any, outer: Any, parts: Cal
 def _apply_along_axis(interpreter: "Interpreter", func1d: Any, axis: int, arr: Any, *args: Any) -> Array:
     rows = call(np.moveaxis, arr, axis, -1)
     axis, rank = axis_of(rows, axis), rows.ndim - 1
-    result = _each_part(interpreter, func1d, rows.lengths[:-1], lambda at: [rows[tuple(map(from_index, at))], *args])
+
+    def on_row(*given: Any) -> Any:
+        return interpreter.call(func1d, given, {})
+
+    result = _each_part(on_row, rows.lengths[:-1], lambda at: [rows[tuple(map(from_index, at))], *args])
     return call(np.moveaxis, result, tuple(range(rank, result.ndim)), tuple(range(axis, axis + result.ndim - rank)))
+
+
+def call_vectorized(interpreter: "Interpreter", function: Any, positional: list[Any], named: dict[str, Any]) -> Any:
+    if named or function.excluded or function.signature or not function.otypes:
+        # Without `otypes`, NumPy takes the type from the first element's result, which depends on data.
+        raise UnsupportedError("np.vectorize is supported only with `otypes` and nothing else: pass otypes=[float]")
+    arrays = call(np.broadcast_arrays, *positional)
+
+    def for_elements(*elements: Any) -> Any:
+        result = interpreter.call(function.pyfunc, [element.item() for element in elements], {})
+        return call(np.astype, as_array(result), function.otypes[0])
+
+    return _each_part(
+        for_elements, arrays[0].lengths, lambda at: [array[tuple(map(from_index, at))] for array in arrays]
+    )
 
 
 FORMS: dict[Any, Form] = {

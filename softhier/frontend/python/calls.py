@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import dace
+import numpy as np
 from dace.frontend.python.parser import DaceProgram
 
 from softhier.errors import UnsupportedError
@@ -44,7 +45,7 @@ def evaluate_call(interpreter: "Interpreter", node: ast.Call) -> Any:
         return _folded(interpreter, function, items)
     if (function is any or function is all) and isinstance(items, ast.GeneratorExp):
         return _folded(interpreter, function, items)
-    positional, named = interpreter.spread(node.args), {}
+    positional, named = interpreter.spread(node.args), dict[str, Any]()
     for keyword in node.keywords:
         value = interpreter.evaluate(keyword.value)
         named |= {keyword.arg: value} if keyword.arg else value
@@ -96,9 +97,10 @@ def call(interpreter: "Interpreter", function: Any, positional: list[Any], named
         if function.func in METHODS.values():
             return function(*interpreter.admit_all(positional), **interpreter.admit_all(named))
         return call(interpreter, function.func, [*function.args, *positional], function.keywords | named)
-    if isinstance(function, types.MethodType) and isinstance(function.__func__, types.FunctionType):
-        if is_users(function.__func__):
-            return call(interpreter, function.__func__, [function.__self__, *positional], named)
+    if isinstance(function, types.MethodType) and is_users(function.__func__):
+        return call(interpreter, function.__func__, [function.__self__, *positional], named)
+    if isinstance(function, np.vectorize):
+        return built_ins.call_vectorized(interpreter, function, positional, named)
     if operation := getattr(function, "__dict__", {}).get("vector_operation"):
         return user_operation(
             function.__name__, operation, *inspect.signature(function).bind(*positional, **named).args

@@ -85,7 +85,7 @@ def symbols_of_call(
     annotations: Mapping[str, Any], arguments: Mapping[str, Any], given: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The symbols that are given by name, and those that follow from the shapes of the arguments."""
-    symbols, pairs = dict(given), []
+    symbols, pairs = dict(given), list[tuple[sympy.Expr, Any]]()
     for name, value in arguments.items():
         declared = annotations.get(name)
         if isinstance(declared, data.Array) and isinstance(value, Array) and value.ndim == len(declared.shape):

@@ -49,7 +49,7 @@ def as_statement(interpreter: "Interpreter", node: ast.FunctionDef) -> ast.stmt 
         part for span in spans or getattr(decorator, "args", []) for part in getattr(span.slice, "elts", [span.slice])
     ]
     targets: list[ast.expr] = [ast.Name(parameter.arg, ast.Store()) for parameter in node.args.args]
-    body = node.body if marker.attr == "mapscope" else [tasklet]
+    body: list[ast.stmt] = node.body if marker.attr == "mapscope" else [tasklet]
     interpreter.frame.local_names |= {*bound_names([*targets, *node.body])}
     items = ast.Subscript(literal(dace.map), ast.Tuple(spans, ast.Load()), ast.Load())
     return at_line_of(
@@ -97,7 +97,7 @@ class _WritesToOutputs(ast.NodeTransformer):
 def run_tasklet(interpreter: "Interpreter", node: ast.With, header: ast.expr) -> bool:
     if isinstance(header, ast.Call) and "CPP" in ast.unparse(header):
         raise UnsupportedError("a tasklet in C++ cannot run on the chip: write it in Python")
-    connectors, code = {}, []
+    connectors, code = dict[Any, Any](), []
     for line in node.body:
         match line:
             case ast.Expr(ast.BinOp(ast.Name(name), ast.LShift() | ast.RShift() as direction, memlet)):

@@ -17,7 +17,8 @@ import sympy
 from softhier.errors import ProgramError, SoftHierError, Source, UnsupportedError
 from softhier.frontend.library import call
 from softhier.frontend.library.registry import leaves, with_leaves
-from softhier.frontend.python import containers, dace_names, merges, subscripts
+from softhier.frontend.python import containers, dace_names, subscripts
+from softhier.frontend.python.kinds import common_kind, in_kind
 from softhier.frontend.python.merges import UNBOUND
 from softhier.frontend.python.objects import Objects
 from softhier.frontend.python.paths import Fork, Frame, PathEnded
@@ -255,7 +256,7 @@ class Evaluator:
                 convert = {ord("r"): repr, ord("s"): str, ord("a"): ascii}.get(conversion, lambda given: given)
                 value = self.evaluate(shown)
                 value = value.static() if isinstance(value, Traced) else value
-                return format(convert(value), self.evaluate(spec) if spec else "")  # type: ignore[operator]
+                return format(convert(value), self.evaluate(spec) if spec else "")
         refuse_construct(node)
 
     def spread(self, parts: Sequence[ast.expr]) -> list[Any]:
@@ -273,13 +274,15 @@ class Evaluator:
         return iter(items)
 
     def _dictionary(self, keys: Sequence[ast.expr | None], values: Sequence[ast.expr]) -> dict[Any, Any]:
-        result = {}
+        result: dict[Any, Any] = {}
         for key, value in zip(keys, values, strict=True):
             result |= {subscripts.as_key(self.evaluate(key)): self.evaluate(value)} if key else self.evaluate(value)
         return result
 
     def attribute(self, owner: Any, name: str) -> Any:
-        stored = None if isinstance(owner, Traced) else inspect.getattr_static(type(owner), name, None)
+        if isinstance(owner, Traced):
+            return Traced.attribute(owner, name)
+        stored = inspect.getattr_static(type(owner), name, None)
         if isinstance(stored, property) and isinstance(stored.fget, types.FunctionType) and is_users(stored.fget):
             return self.call(stored.fget, [owner], {})
         value = getattr(owner, name)
@@ -373,6 +376,6 @@ def selected(test: Scalar, first: Any, second: Any) -> Any:
             return from_condition(holds & if_so)
         if if_so in (holds, sympy.true):
             return from_condition(holds | if_not)
-    kind = merges.common_kind("the result", [first, second])
-    value = select(test.value, merges.in_kind(first, kind.dtype), merges.in_kind(second, kind.dtype))
+    kind = common_kind("the result", [first, second])
+    value = select(test.value, in_kind(first, kind.dtype), in_kind(second, kind.dtype))
     return Scalar(value, kind.is_python, may_be_python=kind.may_be_python)

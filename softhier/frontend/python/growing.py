@@ -12,7 +12,7 @@ from softhier.ir.indices import Index
 from softhier.ir.values import reads
 
 SHORTEST = 9  # A shorter loop is unrolled, which lets its elements stay what they are.
-LONGEST = 100_000
+LONGEST = 20_000
 
 
 class GrowingLists:

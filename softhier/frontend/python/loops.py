@@ -1,7 +1,6 @@
 """Reads `for` and `while`. A loop stays a loop if it can. Else its first iterations are read one by one, or all."""
 
 import ast
-import contextlib
 import math
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
@@ -10,19 +9,15 @@ import sympy
 
 from softhier.errors import UnsupportedError
 from softhier.frontend.library.registry import leaves
-from softhier.frontend.python import containers, growing, merges
+from softhier.frontend.python import growing
 from softhier.frontend.python.iteration import Counted, Nested, as_counted
-from softhier.frontend.python.merges import UNBOUND, Junction, Merged
-from softhier.frontend.python.paths import Fork, JumpKind, PathEnded
+from softhier.frontend.python.kept_loops import KeptLoop
+from softhier.frontend.python.merges import UNBOUND
+from softhier.frontend.python.paths import Fork
 from softhier.frontend.python.source import at_line_of, bound_names, in_own_scope, literal
-from softhier.frontend.tensors.arrays import Array, refuse_as_stale
-from softhier.frontend.tensors.builder import FAILURE_NUMBER, NotStaticError, Region, builder
-from softhier.frontend.tensors.scalars import Scalar, from_condition, is_static_number, truth_value
-from softhier.ir.blocks import CONTROL, Loop, While
+from softhier.frontend.tensors.builder import NotStaticError, Region, builder
+from softhier.frontend.tensors.scalars import from_condition, is_static_number
 from softhier.ir.indices import ZERO, Index, compare, quotient
-from softhier.ir.notes import NO_FAILURE
-from softhier.ir.operations import operate
-from softhier.ir.values import Constant, Value, cast
 
 if TYPE_CHECKING:
     from softhier.frontend.python.statements import Interpreter
@@ -62,7 +57,7 @@ def _as_nest(node: ast.For, items: Nested) -> ast.stmt:
     return at_line_of(body[0], node)
 
 
-class _Loop:
+class LoopReader:
     """The ways to read a loop. Subclasses say whether another iteration follows, and what begins one."""
 
     def __init__(self, interpreter: "Interpreter", node: ast.For | ast.While) -> None:
@@ -118,7 +113,8 @@ class _Loop:
                 return self.interpreter.choose(test, lambda done=done: self._once() and self._run_rest(done + 1))  # type: ignore[misc]
             if done >= self.most_unrolled:
                 raise self.problem or UnsupportedError(
-                    f"a loop over a list is unrolled, up to {self.most_unrolled} times: loop over an array or a range"
+                    f"this loop has to be unrolled, and runs more than {self.most_unrolled:,} times: "
+                    "loop over an array or a range, and see that it ends"
                 )
             if not self._once():
                 return False
@@ -158,7 +154,7 @@ class _Loop:
             fork, began = Fork(frame), builder().now()
             builder().region = attempt = builder().add_region()
             try:
-                reading = _KeptLoop(self, fork, test, lessons)
+                reading = KeptLoop(self, fork, test, lessons)
                 if reading.is_consistent(began):
                     reading.finish()
                     break
@@ -177,144 +173,7 @@ class _Loop:
             buffer.twins = {twin: since for twin, since in buffer.twins.items() if twin.born_at < began}
 
 
-class _KeptLoop:
-    """One reading of a loop's body as a loop."""
-
-    def __init__(self, loop: _Loop, fork: Fork, test: Any, lessons: dict[Hashable, Any]) -> None:
-        self.loop, self.fork, self.frame, self.test = loop, fork, loop.frame, test
-        self.entry, self.control = self.frame.here(), builder().add_region()
-        self.body, variable = loop.add_loop()
-        builder().region = self.body
-        self.head = Junction([self.entry.slot], is_head=True, is_open=True, lessons=lessons)
-        variables: dict[Any, Any] = {name: self.frame.merged(self.head, [self.entry], name) for name in loop.names}
-        self.heads = {merged.name: merged for merged in self.head.merged}
-        self.frame.variables = fork.before | variables
-        self.growing = loop.growing_lists(self.body, variable)
-        self.goes_on = None
-        with contextlib.suppress(PathEnded):
-            self.goes_on = loop.run_kept_body(variable)
-        self.ends = [] if self.goes_on is None else [self.frame.here()]
-        kinds: tuple[JumpKind, ...] = "done", "break", "return"
-        self.jumps = {kind: self.frame.take_jumps(fork.since, kind) for kind in kinds}
-        self.head.is_open = False
-        self.head.slots += [end.slot for end in self.ends]
-        for end in self.ends:
-            for name, head in variables.items():
-                containers.add_source(head, end.variables.get(name, UNBOUND), name)
-
-    def is_consistent(self, began: int) -> bool:
-        lessons, rebound = {}, {}
-        for name, merged in self.heads.items():
-            possible = merges.bound(merges.possible_values(merged)) if merged.is_assumed else []
-            if possible and merges.are_numbers(possible):
-                if (kind := merges.common_kind(merged.label, possible)) != merged.assumed_kind:
-                    lessons[name] = kind
-            elif possible and merged.holder is None and (others := self._other_values(merged)):
-                rebound[name] = others
-        if period := self._period_of(rebound):
-            self.loop.period, rebound = period, {}
-        for name, others in rebound.items():
-            first = merges.bound(merges.possible_values(self.heads[name]))[0]
-            for value in (first, *others):
-                if not isinstance(value, Array):
-                    raise merges.refuse_as_different(
-                        self.heads[name].label, first, others[0] if value is first else value
-                    )
-            lessons[name] = first
-        self.head.lessons.update(lessons)
-        # An array that was taken to be still as it was made may have been written to further on.
-        has_changed = any(b.born_at < began < min(b.trusted_at, b.written_at) for b in builder().buffers)
-        return not (lessons or period or has_changed)
-
-    def _other_values(self, merged: Merged) -> list[Any]:
-        """What the body leaves in the variable, other than what it found there."""
-        first = merged.resolved if merged.is_resolved else _NOTHING
-        at_end = [value for source in merged.sources[1:] for value in merges.possible_values(source, stop=merged)]
-        return [value for value in merges.bound(at_end) if value is not merged and not merges.is_same(value, first)]
-
-    def _period_of(self, rebound: dict[Hashable, list[Any]]) -> int:
-        """After how many iterations arrays that only swap their names have them back, or 0."""
-        if self.loop.period > 1 or self.head.lessons.keys() & rebound.keys():
-            return 0
-        by_identity = {id(self.heads[name].resolved): name for name in rebound}
-        moves = {name: by_identity.get(id(self.heads[name].sources[-1]), "") for name in rebound}
-        if not moves or set(moves.values()) != set(moves):
-            return 0
-        period, current = 1, moves
-        while any(name != origin for name, origin in current.items()):
-            period, current = period + 1, {name: moves[origin] for name, origin in current.items()}
-        return period
-
-    def finish(self) -> None:
-        """Gives the head its values from the body's end, and the loop its test."""
-        for merged in self.heads.values():
-            for cell, convert in list(merged.held.items()):
-                merges.hold(merged, cell, convert, again=True)
-            if merged.holder is not None:
-                merges.copy_to_holder(merged)
-        if self.growing:
-            self.growing.check(has_jumps=any(self.jumps.values()) or not self.ends)
-        for buffer in builder().buffers:
-            in_use = buffer.is_outside or buffer.used_at > self.head.time
-            if in_use and any(since <= self.head.time < twin.written_at for twin, since in buffer.twins.items()):
-                refuse_as_stale(buffer)
-        if isinstance(self.loop, _WhileLoop) or any(self.jumps.values()) or not self.ends:
-            self._add_test()
-
-    def _add_test(self) -> None:
-        loop = self.body.head
-        assert isinstance(loop, Loop)
-        self.body.head = While(loop.variable, loop.start, loop.stop, (), loop.step)
-        with builder().at(self.control):
-            first = truth_value(self.test) if isinstance(self.loop, _WhileLoop) else Constant(True, "bool")
-            builder().emit(CONTROL, cast(_unless_raised(first), "int64"))
-        cell = builder().new_cell("goes_on", "bool")
-        if not self.ends or self.ends[0].slot.parent is not self.body:
-            with builder().at(self.head.after):
-                builder().emit(cell.access, Constant(False, "bool"))
-        for end in self.ends:
-            with builder().at(end.slot):
-                builder().emit(cell.access, truth_value(self.goes_on))
-        with builder().at(self.body):
-            builder().emit(CONTROL, cast(_unless_raised(cell), "int64"))
-
-    def leave(self) -> bool:
-        frame, fork, jumps = self.frame, self.fork, self.jumps
-        builder().region = fork.origin
-        may_be_skipped = self.test is not True or not self.body.surely_runs
-        is_endless = isinstance(self.loop, _WhileLoop) and self.goes_on is True
-        normal = [*([self.entry] if may_be_skipped else []), *([] if is_endless else self.ends), *jumps["done"]]
-        if not self.loop.node.orelse and (self.loop.period == 1 or isinstance(self.loop, _WhileLoop)):
-            normal, jumps["break"] = normal + jumps["break"], []
-        kinds: list[JumpKind] = [kind for kind in ("return", "break") if jumps[kind]]  # type: ignore[misc, index]
-        exits = {kind: frame.joined(jumps[kind], fork.before) for kind in kinds}
-        frame.variables = frame.joined(normal, fork.before) if normal else dict(fork.before)
-        if all(path is self.entry or any(path is end for end in self.ends) for path in normal):
-            for name in self.loop.names:
-                if frame.variables.get(name) is not fork.before.get(name):
-                    for merged in containers.merged_in(frame.variables[name]):
-                        merged.head = self.heads.get(merged.name)
-        if self.growing:
-            self.growing.extend_lists()
-        for kind in kinds:
-
-            def jump(kind: JumpKind = kind) -> bool:
-                frame.variables = exits[kind]
-                return frame.jump(kind)
-
-            if not normal and kind == kinds[-1]:
-                return jump()
-            self.loop.interpreter.choose(Scalar(fork.flag(jumps[kind], f"has_{kind}"), True), jump)
-        if not normal and is_endless and not builder().may_have_raised:
-            raise UnsupportedError("this loop never ends")
-        return bool(normal)
-
-
-def _unless_raised(goes_on: Value) -> Value:
-    return operate("and", goes_on, operate("eq", FAILURE_NUMBER, NO_FAILURE)) if builder().may_have_raised else goes_on
-
-
-class _CountedLoop(_Loop):
+class _CountedLoop(LoopReader):
     node: ast.For
 
     def __init__(self, interpreter: "Interpreter", node: ast.For, items: Counted) -> None:
@@ -381,7 +240,7 @@ class _CountedLoop(_Loop):
         return self.period > 1
 
 
-class _WhileLoop(_Loop):
+class _WhileLoop(LoopReader):
     node: ast.While
 
     def __init__(self, interpreter: "Interpreter", node: ast.While) -> None:
@@ -411,7 +270,7 @@ class _WhileLoop(_Loop):
         return self.has_next()
 
 
-class _UnrolledLoop(_Loop):
+class _UnrolledLoop(LoopReader):
     node: ast.For
 
     def __init__(self, interpreter: "Interpreter", node: ast.For, items: Any) -> None:

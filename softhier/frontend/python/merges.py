@@ -4,21 +4,20 @@ Nothing is stored until such a variable is read. Then each path gets the stateme
 A variable that is never read again costs nothing, and may differ between the paths in any way.
 """
 
-import math
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from softhier.frontend.library.operands import converted, shape_text
+from softhier.frontend.library.operands import shape_text
+from softhier.frontend.python.kinds import Kind, common_kind, in_kind
 from softhier.frontend.tensors.arrays import Array, Buffer, copied
 from softhier.frontend.tensors.builder import NotStaticError, Region, axes_of, builder, symbols_in
 from softhier.frontend.tensors.scalars import (
     Scalar,
     is_number,
-    is_python_number,
-    python_type,
+    is_static_number,
     snapshot,
     span_of,
     value_of,
@@ -30,49 +29,6 @@ UNBOUND: Any = object()
 _OPEN = object()  # among a variable's possible values: those that the rest of a loop's body may still give it
 _UNRESOLVED = object()
 _HELD_SPAN = -(2**62), 2**62  # Counting up to the end of an int64 would take longer than any run.
-
-
-@dataclass(frozen=True)
-class Kind:
-    """The type of a number."""
-
-    dtype: str
-    is_python: bool
-    may_be_python: bool = False
-
-    @classmethod
-    def of(cls, number: Any) -> "Kind":
-        if isinstance(number, Kind):
-            return number
-        return cls(value_of(number).dtype, is_python_number(number), getattr(number, "may_be_python", False))
-
-    def __str__(self) -> str:
-        return f"a Python {python_type(np.dtype(self.dtype)).__name__}" if self.is_python else self.dtype
-
-
-def common_kind(name: str, numbers: list[Any]) -> Kind:
-    """Python's numbers give way to NumPy's, and NumPy's only to wider ones of their own sort."""
-    kinds = list(dict.fromkeys(map(Kind.of, numbers)))
-    typed = sorted({kind.dtype for kind in kinds if not kind.is_python})
-    weak = [np.zeros((), kind.dtype).item() for kind in kinds if kind.is_python]
-    dtype = np.result_type(*typed, *weak)
-    may_be_python = bool(typed) and any(kind.is_python or kind.may_be_python for kind in kinds)
-    others = [np.dtype(other) for other in typed if other != dtype]
-    if len(typed) > 1 and any(other.kind != dtype.kind or other.itemsize < 4 for other in others):
-        raise NotStaticError(f"{name} is {' or '.join(typed)}, depending on the path taken: convert it to one type")
-    return Kind(dtype.name, not typed, may_be_python and dtype.kind != "b")
-
-
-def in_kind(number: Any, dtype: str) -> Value:
-    try:
-        value = converted(number, dtype) if is_python_number(number) else cast(value_of(number), dtype)
-    except OverflowError:
-        value = Constant(math.inf, dtype)
-    if isinstance(value, Constant) and not np.isfinite(value.number) and np.isfinite(number):
-        raise NotStaticError(
-            f"a variable is {number} on one path, and of the type {dtype} on another, which cannot hold that"
-        )
-    return value
 
 
 @dataclass
@@ -111,6 +67,7 @@ class Merged:
     resolved: Any = _UNRESOLVED  # unless it is a number
     holder: Array | None = None
     arrays: dict[int, Array] = field(default_factory=dict)  # those that were copied to the holder, by their slot
+    problem: str | None = None  # why it cannot be resolved
     is_assumed: bool = False  # it was read while its junction was open
     assumed_kind: Kind | None = None
     head: "Merged | None" = None  # after a loop: the same variable at its head, whose holder has the last value
@@ -196,11 +153,11 @@ def _number(merged: Merged, possible: list[Any]) -> Any:
     first = numbers[0]
     if not is_open and all(is_same(first, number) for number in numbers):
         is_index = isinstance(first, Scalar) and isinstance(first.value, Position)
-        if not isinstance(first, Scalar) or (
-            is_index and builder().is_in_scope([first.value.index], merged.junction.after)
-        ):
+        if not isinstance(first, Scalar) or (is_index and is_in_scope(first, merged.junction.after)):
             return first
     kind = common_kind(merged.label, numbers)
+    for number in filter(is_static_number, numbers):  # If one does not fit, no path may have been changed yet.
+        in_kind(number, kind.dtype)
     value = _held_in(
         merged, kind.dtype, kind.dtype, lambda item: None if item is UNBOUND else in_kind(item, kind.dtype)
     )
@@ -241,8 +198,14 @@ def resolved(value: Any) -> Any:
     """For a variable that is no number."""
     if not isinstance(value, Merged):
         return value
+    if value.problem:  # It is half resolved, and a second reading of a loop must not take that for the result.
+        raise NotStaticError(value.problem)
     if not value.is_resolved:
-        _resolve(value)
+        try:
+            _resolve(value)
+        except NotStaticError as problem:
+            value.problem = str(problem)
+            raise
     return value.resolved
 
 
@@ -313,7 +276,7 @@ def _resolve_arrays(merged: Merged, possible: list[Any]) -> None:
     merged.holder = merged.resolved = (
         Array.empty(merged.label, model.dtype, model.lengths) if shared is None else shared
     )
-    builder().storage[merged.holder.buffer.name].is_named = True
+    builder().storage[merged.holder.buffer.name].is_named = isinstance(merged.name, str)
     if junction.is_head:  # The body's end overwrites the holder, but other variables may still need this value then.
         with builder().at(junction.after):
             merged.resolved = copied(merged.holder)

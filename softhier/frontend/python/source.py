@@ -47,7 +47,8 @@ def _definitions(text: str) -> dict[tuple[int, str], list[Definition]]:
         return result
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef):
-            result.setdefault((min(part.lineno for part in (node, *node.decorator_list)), node.name), []).append(node)
+            first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+            result.setdefault((first_line, node.name), []).append(node)
         elif isinstance(node, ast.Lambda):
             result.setdefault((node.lineno, "<lambda>"), []).append(node)
     return result

@@ -10,7 +10,7 @@ import numpy as np
 from softhier.frontend.library import call
 from softhier.frontend.library.registry import unsupported_option
 from softhier.frontend.python.iteration import Counted, Nested, counted_range
-from softhier.frontend.python.merges import Kind
+from softhier.frontend.python.kinds import Kind
 from softhier.frontend.python.source import is_users
 from softhier.frontend.tensors.arrays import Array
 from softhier.frontend.tensors.builder import NotStaticError, builder

@@ -48,7 +48,7 @@ class Buffer:
 
     @classmethod
     def temporary(cls, label: str, dtype: str, lengths: Lengths) -> "Buffer":
-        return cls(builder().new_storage(label, dtype, [_room_for(length) for length in lengths]))
+        return cls(builder().new_storage(label, dtype, [room_for(length) for length in lengths]))
 
     @property
     def is_at_hand(self) -> bool:
@@ -93,7 +93,7 @@ def refuse_as_stale(buffer: Buffer) -> None:
     )
 
 
-def _room_for(length: Index) -> Index:
+def room_for(length: Index) -> Index:
     """A length from data that nothing limits may be as long as the longest dimension so far."""
     most = builder().greatest(length)
     if length.is_Integer or not any(abs(number) >= MOST_POINTS for number in most.atoms(sympy.Integer)):
@@ -116,8 +116,11 @@ def dense_strides(lengths: Sequence[Index]) -> Lengths:
 
 
 class Array(Traced):
-    """`locate` gives each point's index in the buffer. `steps` are the strides that NumPy would have, in elements, or None
-    where they are not known. They decide only whether NumPy's `reshape` would copy."""
+    """`locate` gives each point's index in the buffer.
+
+    `steps` are the strides that NumPy would have, in elements, or None where they are not known. They decide only
+    whether NumPy's `reshape` would copy.
+    """
 
     def __init__(
         self,

@@ -29,7 +29,7 @@ def _formula(values: np.ndarray, label: str) -> Formula:
     if values.dtype.kind == "i" and values.min() > -_SMALL and values.max() < _SMALL:
         neighbours = [values.take(min(1, n - 1), axis).flat[0] for axis, n in enumerate(values.shape)]
         steps = [int(neighbour) - int(first) for neighbour in neighbours]
-        grid = np.indices(values.shape, sparse=True)
+        grid: tuple[np.ndarray, ...] = np.indices(values.shape, sparse=True)
         if np.array_equal(values, int(first) + sum(step * at for step, at in zip(steps, grid, strict=True))):
             return lambda point: index_value(sum((s * at for s, at in zip(steps, point, strict=True)), ZERO + first))
     return _table(values, label)

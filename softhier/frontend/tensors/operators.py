@@ -33,8 +33,15 @@ UFUNCS: dict[Callable[..., Any], np.ufunc] = {
     operator.invert: np.invert,
     operator.abs: np.absolute,
 }
-_COMPARISONS = operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne
-_UNARY = operator.neg, operator.pos, operator.invert, operator.abs
+Method = Callable[..., Any]
+
+
+def _forward(function: Callable[..., Any]) -> Method:
+    return lambda *operands: Traced.call(function, *operands)
+
+
+def _both_ways(function: Callable[..., Any]) -> tuple[Method, Method]:
+    return _forward(function), lambda right, left: Traced.call(function, left, right)
 
 
 class Traced:
@@ -46,6 +53,25 @@ class Traced:
 
     row_of: tuple[Any, int] | None = None  # an array and a place in it, if a loop has appended this value to a list
     __hash__ = None  # type: ignore[assignment]
+
+    __add__, __radd__ = _both_ways(operator.add)
+    __sub__, __rsub__ = _both_ways(operator.sub)
+    __mul__, __rmul__ = _both_ways(operator.mul)
+    __truediv__, __rtruediv__ = _both_ways(operator.truediv)
+    __floordiv__, __rfloordiv__ = _both_ways(operator.floordiv)
+    __mod__, __rmod__ = _both_ways(operator.mod)
+    __pow__, __rpow__ = _both_ways(operator.pow)
+    __matmul__, __rmatmul__ = _both_ways(operator.matmul)
+    __and__, __rand__ = _both_ways(operator.and_)
+    __or__, __ror__ = _both_ways(operator.or_)
+    __xor__, __rxor__ = _both_ways(operator.xor)
+    __lshift__, __rlshift__ = _both_ways(operator.lshift)
+    __rshift__, __rrshift__ = _both_ways(operator.rshift)
+    __lt__, __le__ = _forward(operator.lt), _forward(operator.le)
+    __gt__, __ge__ = _forward(operator.gt), _forward(operator.ge)
+    __eq__, __ne__ = _forward(operator.eq), _forward(operator.ne)
+    __neg__, __pos__ = _forward(operator.neg), _forward(operator.pos)
+    __invert__, __abs__ = _forward(operator.invert), _forward(operator.abs)
 
     def __array_function__(self, function: Callable[..., Any], types: Any, positional: Any, named: Any) -> Any:
         return Traced.call(function, *positional, **named)
@@ -106,14 +132,3 @@ class Traced:
 
     def __format__(self, spec: str) -> str:
         return format(self.static(), spec)
-
-
-def _add_operator(function: Callable[..., Any]) -> None:
-    name = function.__name__.rstrip("_")
-    setattr(Traced, f"__{name}__", lambda *operands: Traced.call(function, *operands))
-    if function not in (*_COMPARISONS, *_UNARY):
-        setattr(Traced, f"__r{name}__", lambda right, left: Traced.call(function, left, right))
-
-
-for _function in UFUNCS:
-    _add_operator(_function)

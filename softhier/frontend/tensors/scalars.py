@@ -144,7 +144,7 @@ def value_of(number: Any) -> Value:
     return constant(number, type_name(np.asarray(number).dtype))
 
 
-def from_index(index: Index | int) -> "int | Scalar":
+def from_index(index: Index | int) -> Any:
     """As a Python integer."""
     index = sympy.sympify(index)
     return int(index) if index.is_Integer else Scalar(Position(index), is_python=True)
