@@ -151,7 +151,7 @@ def test_reductions_and_functions_match_the_original(name):
 def test_softhiers_own_mmu_takes_e5m2():
     @dace.program
     def product(A: dace.float8_e5m2[40, 64], B: dace.float8_e5m2[64, 50]):
-        return A @ B
+        return (A @ B).astype(A.dtype)
 
     kernel = softhier.compile(product, "softhier-4x4")
     softhier.verify(product, kernel)

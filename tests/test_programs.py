@@ -316,6 +316,10 @@ def reshaped(A: f32[M, N], x: f32[M * N]):
     x[: M * (N - 1)] = np.reshape(A[:, 1:], (M * (N - 1),)) + 1
 
 
+def test_a_slice_with_gaps_can_be_reshaped():
+    compile_and_run(reshaped, M=5, N=7)
+
+
 @dace.program
 def printing(x: f32[N]):
     print(x[0])
@@ -330,7 +334,6 @@ def past_the_end(x: f32[N], y: f32[N]):
 @pytest.mark.parametrize(
     ("program", "cause", "line"),
     [
-        (reshaped, "reshaping", "np.reshape"),
         (printing, "Python", "print(x[0])"),
         (past_the_end, "reaches index 23", "y[i] = x[i + 1]"),
     ],
@@ -371,4 +374,6 @@ def test_float16_is_never_summed_in_float16():
 
 
 def test_a_grid_without_an_interior():
-    assert compile_and_run(programs.jacobi, M=1, N=9, T=2).cycles == machine().control.launch_cycles
+    kernel = softhier.compile(programs.jacobi)
+    kernel(*np.ones((2, 1, 9), np.float32), T=2)
+    assert kernel.report.cycles == machine().control.launch_cycles

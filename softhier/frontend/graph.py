@@ -60,6 +60,9 @@ def graph_of(name: str, arguments: Sequence[str], symbols: Sequence[str], result
     program.body = _pruned(program.body)
     _drop_unit_dimensions(program)
     program.body = write_through(program, program.body)
+    program.body = with_statements(
+        program.body, lambda s: [s if s.source.file else replace(s, source=builder().source)]
+    )
     program.body = with_statements(_with_maps(program.body), lambda statement: _with_own_calls(program, statement))
 
     sdfg = dace.SDFG(name)

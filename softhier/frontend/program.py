@@ -218,7 +218,7 @@ class PythonProgram:
                 interpreter.objects.note(value, is_outside=True)
             try:
                 returned = closure_of(interpreter, self.function)(*arguments.args, **arguments.kwargs)
-                builder().source = self.source
+                builder().source = Source()  # A result is reported at the line that computes it.
                 result = stored_result(interpreter.admit_all(returned), scalars_as_arrays=self.is_dace_program)
             except PathEnded:
                 raise ProgramError(
@@ -226,8 +226,11 @@ class PythonProgram:
                 ) from None
             except SoftHierError as error:
                 if not getattr(error, "is_located", False):
-                    error.args = (self.source.annotate(str(error)),)
+                    error.args = (
+                        (interpreter.returned_at if interpreter.returned_at.file else self.source).annotate(str(error)),
+                    )
                 raise
+            builder().source = interpreter.returned_at if interpreter.returned_at.file else self.source
             names = [slot.name for slot in self._flat.slots if slot.descriptor or slot.name not in sizes]
             return graph_of(self.name, names, sorted(self.size_names - sizes.keys()), result)
 

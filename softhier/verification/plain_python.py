@@ -130,6 +130,7 @@ class _Symbols:
             (type(dace.map), "__call__"),
         ):
             setattr(kind, method, functools.partialmethod(_refuse, "an explicit tasklet"))
+        dace.typeclass.dtype = property(lambda kind: np.dtype(kind.type), lambda kind, value: None)  # for `dtype=`
         dace.SDFG.__call__ = functools.partial(_refuse, "a call to an SDFG")
         self._set_all()
         return getattr(self.program, "f", self.program)

@@ -36,7 +36,7 @@ def report(*arguments):
 def test_each_sample_runs_without_flags_and_leaves_nothing_behind(sample):
     done = subprocess.run([COMMAND, sample], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
-    for expected in (f"{sample.name}:", "cycles", "16 clusters used", "HBM traffic", "matches the original SDFG"):
+    for expected in (f"{sample.name}:", "cycles", "16 clusters used", "HBM traffic", "matches the function in Python"):
         assert expected in done.stdout
     assert list(Path().iterdir()) == []
 
@@ -51,7 +51,7 @@ def test_inputs_give_the_sizes_and_outputs_hold_every_array():
 def test_timing_only_gives_the_same_counts():
     full, timed = report(*GEMM), report(*GEMM, "--timing-only")
     assert (full["verified"], timed["verified"]) == (True, None)
-    assert {key for key in full if full[key] != timed[key]} == {"verified", "max_error", "tolerance"}
+    assert {key for key in full if full[key] != timed[key]} == {"verified", "max_error", "tolerance", "compared_with"}
 
 
 @pytest.mark.thorough
@@ -84,10 +84,10 @@ def test_odd_file_names_prints_and_unused_sizes():
     ("text", "flags", "message"),
     [
         (None, "", "there is no file p.py"),
-        ("x = 1", "", "no @dace.program"),
+        ("x = 1", "", "has no function"),
         ("def f(:", "", "p.py:1: SyntaxError"),
         ("\nimport nowhere", "", "p.py:2: ModuleNotFoundError"),
-        (HEADER + DOUBLE.format(name="f").replace("2 *", "two *"), "-DN=1", "p.py:5: DaCe cannot parse f"),
+        (HEADER + DOUBLE.format(name="f").replace("2 *", "two *"), "-DN=1", "p.py:5: NameError"),
         (HEADER + "@dace.program\ndef f(x):\n    return x", "", "the argument x has no type"),
         (HEADER + DOUBLE.format(name="f") + DOUBLE.format(name="g"), "", "choose one of f, g with -f"),
         (HEADER + DOUBLE.format(name="first"), "-f frist", "did you mean first?"),
@@ -96,7 +96,7 @@ def test_odd_file_names_prints_and_unused_sizes():
             for flags, message in [
                 ("", "-D N="),
                 ("-DN=many", "needs an integer"),
-                ("-DN=0", "must be positive"),
+                ("-DN=-1", "no length may be negative"),
                 ("-DN=4 --set mesh", "--set mesh.x=8"),
                 ("-DN=4 --arch nowhere.toml", "neither a machine file nor a preset"),
                 ("-DN=4 --tile 2 -p tile", "takes its dataflow, tile and time depth as options"),

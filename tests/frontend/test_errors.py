@@ -5,6 +5,7 @@ import pytest
 
 import softhier
 from softhier.errors import ProgramError, UnsupportedError
+from softhier.scripts import run_script
 
 from python_cases import function_from, small_kernel
 
@@ -79,6 +80,14 @@ REFUSED = {
 def test_refusals_name_the_line_the_construct_and_a_way_out(text):
     with pytest.raises(UnsupportedError, match=rf"generated_\d+\.py:{REFUSED[text]}"):
         softhier.to_sdfg(function_of(text), X, K)
+
+
+def test_a_file_that_was_edited_after_loading_is_not_read(tmp_path):
+    (path := tmp_path / "edited.py").write_text("def f(x):\n    return x + 1\n")
+    function = run_script(path)["f"]
+    path.write_text("def f(x):\n    return x - 1\n")
+    with pytest.raises(UnsupportedError, match="has changed since it was loaded"):
+        softhier.to_sdfg(function, X)
 
 
 STATE = {"table": np.zeros(2), "calls": []}

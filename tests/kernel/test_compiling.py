@@ -158,11 +158,11 @@ def test_options_that_come_too_late_are_refused(pipeline, options):
     "call",
     [
         lambda: softhier.compile(programs.axpy, 3),
-        lambda: softhier.compile(programs.axpy.f),
+        lambda: softhier.compile(np.tanh),
         lambda: softhier.generate_c(softhier.compile(programs.axpy, sizes={N: 4})),
         lambda: softhier.transformations.Bind().apply_pass(programs.axpy, {}),
     ],
 )
 def test_the_wrong_kind_of_object_is_named(call):
-    with pytest.raises(softhier.SoftHierError, match=r"not (3|function|a Kernel|a DaceProgram)"):
+    with pytest.raises(softhier.SoftHierError, match=r"not (3|ufunc|a Kernel|a DaceProgram)"):
         call()

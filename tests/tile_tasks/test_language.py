@@ -271,7 +271,7 @@ def test_the_commands_take_such_a_file():
     ring = SAMPLES / "ring_tasks.py"
     assert run(opt, ring, "-DN=4", "--arch", "softhier-4x4", "-o", "kept", "--export", "application")[0] == 0
     assert "sh_push(&a_stream" in Path("application/kernel.c").read_text()
-    assert "matches the original" in run(opt, "kept/ring.sdfgz")[1]
+    assert "compared only with the same tile tasks" in run(opt, "kept/ring.sdfgz")[1]
     for flags in (["--dataflow", "summa"], ["--search"], ["--narrow", "bf16"], ["-p", "double-buffer{depth=2}"]):
         code, printed = run(opt, ring, *flags)
         assert (code, "written as tile tasks" in printed) == (1, True)

@@ -17,6 +17,7 @@ from softhier.frontend.library.operands import (
     reader,
     result_type,
 )
+from softhier.frontend.library.origins import Cast, as_rounded_product
 from softhier.frontend.library.registry import Operand, call, implements, unsupported_option
 from softhier.frontend.library.ufuncs import apply
 from softhier.frontend.tensors.arrays import Array, copied_as_twin, tabulate
@@ -37,9 +38,11 @@ def astype(
         return Scalar(cast(value_of(x), type_name(dtype)))
     if not copy and x.dtype == dtype:
         return x
+    if (product := as_rounded_product(x, np.dtype(dtype))) is not None:
+        return product
     contents = x.frozen() if x.is_known else None
     result = tabulate(builder().storage[x.buffer.name].label, dtype, x.lengths, x.at)
-    result.buffer.origin = "cast", x, x.buffer.written_at
+    result.buffer.origin = Cast(result, [x])
     if contents:
         result.buffer.contents = functools.cache(lambda: contents().astype(dtype))
     if order != "C" and (order == "F" or not is_in_c_order(x)):

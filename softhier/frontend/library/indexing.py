@@ -24,6 +24,7 @@ from softhier.frontend.library.operands import (
     require_equal,
     result_type,
 )
+from softhier.frontend.library.origins import Product, as_rounded_product
 from softhier.frontend.library.positions import place_of, places_of
 from softhier.frontend.library.registry import Operand, call, implements, unsupported_option
 from softhier.frontend.library.shapes import along, broadcast_to, flat, moveaxis
@@ -240,7 +241,8 @@ def assign(target: Array, source: Any, where: Any = None) -> None:
         if where is None and source.shows_the_same(target):
             return
         _refuse_wrapped_product(source, target)
-        source = _without_leading_ones(source, target.ndim)
+        product = as_rounded_product(source, target.dtype)
+        source = _without_leading_ones(source if product is None else product, target.ndim)
         source = broadcast_to(copied(source) if source.buffer is target.buffer else source, target.lengths)
     read = reader(source, target.dtype)
     if where is None:
@@ -253,8 +255,8 @@ def assign(target: Array, source: Any, where: Any = None) -> None:
 
 
 def _refuse_wrapped_product(source: Array, target: Array) -> None:
-    is_wider = target.dtype.kind in "iu" and target.dtype.itemsize > source.dtype.itemsize
-    if source.buffer.origin == "narrow product" and is_wider and not builder().storage[source.buffer.name].is_named:
+    is_wider = {source.dtype.kind, target.dtype.kind} <= {"i", "u"} and target.dtype.itemsize > source.dtype.itemsize
+    if isinstance(source.buffer.origin, Product) and is_wider and not builder().storage[source.buffer.name].is_named:
         raise UnsupportedError(
             f"NumPy sums this product in {source.dtype}, where it wraps around, and only then widens it. For wide sums "
             f"write `np.matmul(a, b, dtype=np.{target.dtype})`, "

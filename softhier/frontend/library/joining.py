@@ -28,9 +28,11 @@ from softhier.frontend.library.shapes import (
     reshape,
 )
 from softhier.frontend.tensors.arrays import Array, copied, tabulate
-from softhier.frontend.tensors.builder import builder
+from softhier.frontend.tensors.builder import Point, builder
+from softhier.frontend.tensors.operators import Traced
 from softhier.frontend.tensors.scalars import as_index, from_index, is_number
 from softhier.ir.indices import ONE, ZERO, Index, compare, modulo, quotient
+from softhier.ir.values import Value
 
 
 def _piece(array: Array, axis: int, start: Index, length: Index) -> Array:
@@ -202,18 +204,13 @@ def _rolled(array: Array, axis: int, distance: Any) -> Array:
     length = array.lengths[axis]
     if length == 0:
         return copied(array)
-    if length.is_Integer:
-        start = as_index(-distance % int(length))
-        return tabulate(
-            "rolled",
-            array.dtype,
-            array.lengths,
-            lambda at: array.at(with_entry(at, axis, modulo(at[axis] + start, length))),
-        )
-    if isinstance(distance, int) and builder().assumes(compare(sympy.Le, abs(distance), length)):
-        cut = length - distance if distance > 0 else ZERO - distance
-    else:
-        cut = as_index(-distance % array.shape[axis])
+    if not isinstance(distance, Traced) and length.free_symbols.isdisjoint(builder().limits):
+
+        def element(point: Point) -> Value:
+            return array.at(with_entry(point, axis, modulo(point[axis] - as_index(distance), length)))
+
+        return tabulate("rolled", array.dtype, array.lengths, element)
+    cut = as_index(-distance % call(int, call(np.maximum, array.shape[axis], 1)))
     result = Array.empty("rolled", array.dtype, array.lengths)
     _piece(result, axis, ZERO, length - cut).store(_piece(array, axis, cut, length - cut).at)
     _piece(result, axis, length - cut, cut).store(array.at)

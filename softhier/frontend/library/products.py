@@ -13,10 +13,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from softhier.frontend.library.creation import eye
 from softhier.frontend.library.joining import stack
 from softhier.frontend.library.operands import as_array, broadcast_lengths, finished, require_equal, shape_text
+from softhier.frontend.library.origins import Cast, Product
 from softhier.frontend.library.registry import Operand, call, implements, unsupported_option
 from softhier.frontend.library.shapes import broadcast_to, flat, moveaxis, reshape
 from softhier.frontend.tensors.arrays import Array, copied_as_twin
-from softhier.frontend.tensors.builder import Point, builder
+from softhier.frontend.tensors.builder import Point
 from softhier.frontend.tensors.scalars import type_name
 from softhier.ir.indices import ZERO, Index
 from softhier.ir.values import Operation, Value, cast, constant
@@ -27,10 +28,9 @@ _TYPICAL = 256  # what an open size counts as when the order of products is chos
 
 def _factor(array: Array, dtype: str) -> Array:
     """A factor that was only widened is read in its narrow type, in which the matrix unit is faster."""
-    if isinstance(array.buffer.origin, tuple) and array.buffer.home is builder().region:
-        _, narrow, written_at = array.buffer.origin
-        is_exact = np.can_cast(narrow.dtype, array.dtype) and np.can_cast(array.dtype, dtype)
-        if is_exact and narrow.buffer.written_at == written_at and narrow.ndim:
+    if isinstance(origin := array.buffer.origin, Cast) and origin.can_be_repeated:
+        (narrow,) = origin.operands
+        if np.can_cast(narrow.dtype, array.dtype) and np.can_cast(array.dtype, dtype) and narrow.ndim:
             return Array(narrow.buffer, array.lengths, lambda point: narrow.locate(array.locate(point)))
     return array
 
@@ -50,7 +50,13 @@ def contract(factors: Sequence[tuple[Array, Labels]], kept: Labels, dtype: Any) 
         at = dict(zip(order, point, strict=True))
         values = [
             cast(
-                array.at([ZERO if n == 1 else at[label] for label, n in zip(labels, array.lengths, strict=True)]), name
+                array.at(
+                    [
+                        ZERO if n == 1 != lengths[label] else at[label]
+                        for label, n in zip(labels, array.lengths, strict=True)
+                    ]
+                ),
+                name,
             )
             for array, labels in factors
         ]
@@ -60,8 +66,9 @@ def contract(factors: Sequence[tuple[Array, Labels]], kept: Labels, dtype: Any) 
     if len(order) == len(kept):
         result.store(term)
     else:
-        result.store(lambda point: constant(0, name))
-        result.store(term, add, [lengths[label] for label in order[len(kept) :]])
+        # A product keeps its axes of length one, so that a tile or a dataflow that is asked for suits it at any size.
+        result.store(lambda point: constant(0, name), keeps_ones=True)
+        result.store(term, add, [lengths[label] for label in order[len(kept) :]], keeps_ones=True)
     return result
 
 
@@ -80,9 +87,10 @@ def matmul(x1: Operand, x2: Operand, *, dtype: Any = None) -> Any:
     batch = list(range(max(left.ndim, right.ndim, 2) - 2))
     row, col = ["row"] if left.ndim > 1 else [], ["col"] if right.ndim > 1 else []
     factors = (left, [*batch, *row, "depth"][-left.ndim :]), (right, [*batch, "depth", *col][-right.ndim :])
-    result = contract(factors, [*batch, *row, *col], kind)
-    if kind.kind in "iu" and dtype is None:
-        result.buffer.origin = "narrow product"
+    product = functools.partial(contract, factors, [*batch, *row, *col])
+    result = product(kind)
+    if dtype is None:
+        result.buffer.origin = Product(result, [left, right], repeat=product)
     return finished(result)
 
 
@@ -97,8 +105,8 @@ def tensordot(a: Operand, b: Operand, axes: Any = 2) -> Array:
     kept = [label for label in itertools.chain(*labels) if label not in pairs.values()]
     kind = np.dot(np.ones(1, left.dtype), np.ones(1, right.dtype)).dtype
     result = contract(list(zip((left, right), labels, strict=True)), kept, kind)
-    if kind.kind in "iu" and pairs:
-        result.buffer.origin = "narrow product"
+    if pairs:
+        result.buffer.origin = Product(result, [left, right])
     return result
 
 

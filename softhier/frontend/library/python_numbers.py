@@ -30,7 +30,7 @@ from softhier.frontend.tensors.scalars import (
     unwrapped_span_of,
     value_of,
 )
-from softhier.ir.indices import Index, compare, indicator, maximum, minimum, modulo, quotient
+from softhier.ir.indices import Index, compare, maximum, minimum, modulo, quotient
 from softhier.ir.operations import operate, select
 from softhier.ir.values import Constant, Position, Value, cast, constant
 
@@ -136,17 +136,13 @@ def _quotient(dividend: Index, divisor: Index) -> Index | None:
 
 
 def remainder(dividend: Index, divisor: Index) -> Index | None:
+    """C's % needs a dividend that is not negative. `modulo` sees to that once the divisor is a number."""
     holds = builder().holds
     if holds(compare(sympy.Ge, dividend, 0) & compare(sympy.Lt, dividend, divisor)):
         return dividend
-    result = modulo(dividend, divisor)
-    # sympy drops a multiple of a symbolic divisor from the dividend, which C's % then finds negative.
-    is_safe = divisor.is_Integer or dividend.free_symbols.isdisjoint(divisor.free_symbols)
-    if result.is_Integer or (is_safe and holds(compare(sympy.Ge, result.args[0], 0))):
-        return result
-    if builder().assumes(compare(sympy.Ge, dividend, -divisor) & compare(sympy.Lt, dividend, divisor)):
-        return dividend + divisor * indicator(compare(sympy.Lt, dividend, 0))
-    return None
+    is_fixed = divisor.free_symbols.isdisjoint(builder().limits)
+    terms = dividend.as_coefficients_dict() if is_fixed else [dividend]
+    return modulo(dividend, divisor) if all(holds(compare(sympy.Ge, term, 0)) for term in terms) else None
 
 
 def _check(name: str, left: Value, right: Any, problem: str) -> None:

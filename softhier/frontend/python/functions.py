@@ -77,7 +77,10 @@ def _declared_elsewhere(body: list[ast.stmt]) -> set[str]:
 
 def closure_of(interpreter: "Interpreter", function: types.FunctionType) -> Closure:
     if (definition := definition_of(function)) is None:
-        raise UnsupportedError(f"the source of {function.__name__} cannot be read: define it in a file or a notebook")
+        raise UnsupportedError(
+            f"the source of {function.__name__} cannot be read, or has changed since it was loaded: "
+            "define it in a file or a notebook, and load that again after an edit"
+        )
     signature = inspect.signature(function, follow_wrapped=False)
     for parameter in signature.parameters.values():
         interpreter.objects.note(parameter.default, is_outside=True)

@@ -1,10 +1,12 @@
 """Finds a function's syntax tree, and says which names it binds."""
 
 import ast
+import dis
 import functools
 import linecache
 import sys
 import types
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -24,14 +26,42 @@ def is_users(thing: Any) -> bool:
 
 
 def definition_of(function: types.FunctionType) -> Definition | None:
-    """None if its source cannot be had."""
+    """None if its source cannot be had, or has been edited since the function was defined."""
     code = function.__code__
     text = "".join(linecache.getlines(code.co_filename, function.__globals__))
     candidates = _definitions(text).get((code.co_firstlineno, code.co_name), [])
     if len(candidates) > 1:  # Several lambdas share the line.
         places = [(line, col) for line, _, col, end in code.co_positions() if line and col is not None and end != col]
         candidates = [node for node in candidates if all(_covers(node.body, place) for place in places)][-1:]
-    return candidates[0] if candidates else None
+    return candidates[0] if candidates and _is_compiled_from(code, text) else None
+
+
+def _is_compiled_from(code: types.CodeType, text: str) -> bool:
+    if any(name.startswith("@py") for inner in _codes_in(code) for name in inner.co_varnames):
+        return True  # pytest has rewritten its assertions.
+    return _essence(code) in _essences(text)
+
+
+def _codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _codes_in(constant)
+
+
+def _essence(code: types.CodeType) -> tuple[Any, ...]:
+    """Its names, numbers and operators in order. The rest depends on what was compiled together with it."""
+    steps = (step for inner in _codes_in(code) for step in dis.get_instructions(inner))
+    telling = (step for step in steps if step.opname.startswith(("LOAD", "STORE", "BINARY", "COMPARE", "UNARY")))
+    return code.co_firstlineno, *(step.argval for step in telling if isinstance(step.argval, str | int | float | None))
+
+
+@functools.lru_cache(maxsize=32)
+def _essences(text: str) -> set[tuple[Any, ...]]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        module = compile(text, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    return set(map(_essence, _codes_in(module)))
 
 
 def _covers(node: Any, place: tuple[int, int]) -> bool:

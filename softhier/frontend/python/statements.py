@@ -29,6 +29,7 @@ class Interpreter(Evaluator):
     def __init__(self, sizes: Mapping[str, Any]) -> None:
         super().__init__(sizes)
         self.growing: dict[Region, GrowingLists] = {}  # by the body of their loop
+        self.returned_at = Source()
         self.frame = Frame("", {}, {})
 
     def call(self, function: Any, positional: Sequence[Any], named: Mapping[str, Any]) -> Any:
@@ -64,6 +65,7 @@ class Interpreter(Evaluator):
                 return self.frame.jump("break" if isinstance(node, ast.Break) else "continue")
             case ast.Return(value):
                 self.frame.variables[RETURNED] = value and self.evaluate(value)
+                self.returned_at = Source(self.frame.file, node.lineno)
                 return self.frame.jump("return")
             case ast.With():
                 return self._with(node)

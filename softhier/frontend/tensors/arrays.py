@@ -43,7 +43,7 @@ class Buffer:
         self.is_outside = False  # The caller sees it: it is an argument or a global array.
         self.refusal: str | None = None  # why it cannot be written to
         self.blank: Region | None = None  # of an np.empty: where it can get values, if it has to be copied whole
-        self.origin: Any = None  # what the library wants to remember of the operation that filled it
+        self.origin: Any = None  # see library/origins.py
         builder().buffers.append(self)
 
     @classmethod
@@ -206,11 +206,13 @@ class Array(Traced):
             self.buffer is other.buffer and self.lengths == other.lengths and self.access(point) == other.access(point)
         )
 
-    def store(self, formula: Formula, combine: str | None = None, summed: Sequence[Index] = ()) -> None:
+    def store(
+        self, formula: Formula, combine: str | None = None, summed: Sequence[Index] = (), keeps_ones: bool = False
+    ) -> None:
         """Writes every element. With `combine`, the formula's point goes on through the `summed` dimensions."""
         if not self.is_writable:
             raise ValueError("assignment destination is read-only")
-        axes, point = axes_of([*self.lengths, *summed])
+        axes, point = axes_of([*self.lengths, *summed], keeps_ones)
         if any(axis.extent == 0 for axis in axes):
             return
         value = cast(formula(point), self.type)

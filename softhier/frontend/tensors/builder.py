@@ -290,7 +290,7 @@ def _slot_before(inner: Region, outer: Region) -> Region:
     return slot
 
 
-def axes_of(lengths: Sequence[Index]) -> tuple[list[Axis], list[Index]]:
+def axes_of(lengths: Sequence[Index], keeps_ones: bool = False) -> tuple[list[Axis], list[Index]]:
     """A map over a shape, and its point. A dimension of length one needs no axis."""
-    point = [ZERO if length == 1 else variable(f"__i{at}") for at, length in enumerate(lengths)]
-    return [Axis(at, ZERO, length) for at, length in zip(point, lengths, strict=True) if length != 1], point
+    point = [ZERO if length == 1 and not keeps_ones else variable(f"__i{at}") for at, length in enumerate(lengths)]
+    return [Axis(at, ZERO, length) for at, length in zip(point, lengths, strict=True) if at != 0], point
