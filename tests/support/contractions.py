@@ -118,7 +118,7 @@ def integer_sum(A: dace.int16[M, K], B: dace.int16[K, N], C: dace.int16[M, N]):
         for j in range(N):
             total = np.int32(0)
             for k in range(K):
-                total += A[i, k] * B[k, j]
+                total += np.int32(A[i, k]) * B[k, j]
             C[i, j] = np.int16(total)
 
 
