@@ -24,7 +24,7 @@ from softhier.frontend.python.sizes import size_parameters, symbols_named_by
 from softhier.frontend.python.source import is_users
 from softhier.frontend.python.statements import Interpreter
 from softhier.frontend.results import stored_result
-from softhier.frontend.tensors.arrays import Array, Buffer
+from softhier.frontend.tensors.arrays import Array, Buffer, UnlimitedLengthError
 from softhier.frontend.tensors.builder import Builder, NotStaticError, Storage, builder
 from softhier.frontend.tensors.scalars import Scalar, from_index
 from softhier.ir.identifiers import usable_in_c
@@ -202,9 +202,10 @@ class PythonProgram:
         except NotStaticError as problem:
             try:
                 return self._read(sizes, is_last_try=True)
-            except SoftHierError:
+            except SoftHierError as later:
+                cause = later if isinstance(problem, UnlimitedLengthError) else problem
                 hint = "" if self.size_names <= sizes.keys() else "\nThe sizes are still open: pass them as `sizes`."
-                raise UnsupportedError(f"{problem}{hint}") from None
+                raise UnsupportedError(f"{cause}{hint}") from None
 
     def _read(self, sizes: Mapping[str, int], is_last_try: bool) -> dace.SDFG:
         with Builder(is_last_try).active():

@@ -93,7 +93,9 @@ def _ignoring_nan(name: str) -> Callable[[Operand, Operand], Value]:
 
 
 def _least_multiple(x: Operand, y: Operand) -> Value:
-    return operate("abs", operate("mul", operate("floordiv", x, operate("max", 1, operate("gcd", x, y))), y))
+    return operate(
+        "mul", operate("floordiv", operate("abs", x), operate("max", 1, operate("gcd", x, y))), operate("abs", y)
+    )
 
 
 def _float_power(x: Operand, y: Operand) -> Value:

@@ -43,7 +43,8 @@ GROUPS = {
     "repeating": """np.repeat(x, 2, 0); np.repeat(v[:3], [1, 0, 2]); np.tile(v, (2, 2)); np.roll(x, -5)
         np.roll(x, (1, 2), (0, 1)); np.roll(v, k[0]); np.pad(x, ((0, 1), (2, 0)), constant_values=7)
         np.pad(x, 1, "edge"); np.pad(x, 2, "reflect"); np.pad(v, (7, 1), "symmetric"); np.pad(x, 1, "wrap")
-        np.pad(v, 1, constant_values=(1, 2)); np.fft.fftshift(x); np.fft.ifftshift(x)""",
+        np.pad(v, 1, constant_values=(1, 2)); np.fft.fftshift(x); np.fft.ifftshift(x)
+        np.repeat(v[:3], k[:3]); np.array_equal(v[v > 0], v[v > 1]); np.array_equal(v[v > 0], v[v >= 0])""",
     "creation": """np.zeros((2, 3), int); np.ones(3, np.float16); np.full((2, 4), x[0]); np.zeros_like(k)
         np.ones_like(x, bool); np.full_like(k, 2.7); np.empty((0, 3)); np.empty_like(x).shape
         np.ndarray(3).shape; np.array([v[0], 1]); np.asarray(k, float); np.asanyarray(v)

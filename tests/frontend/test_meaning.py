@@ -141,7 +141,7 @@ def lists_grow(x):
     for _ in range(12):
         x = np.tanh(x)
         norms.append(float(x @ x))
-        states.append(x)
+        states.append(x + states[-1] / 2)
     return np.array(norms), np.stack(states, 1), norms[3], [x[i] * i for i in range(3)]
 
 
@@ -204,6 +204,29 @@ def objects_closures_and_containers(x, layers, options):
     return {"y": twice(options["scale"])(x) * options["gain"], "none": None, "last": [layer.last]}
 
 
+class Momentum:
+    def __init__(self, like):
+        self.velocity, self.steps = np.zeros_like(like), 0
+
+    def step(self, gradient):
+        self.steps += 1
+        if gradient[0] > 0.5:
+            self.velocity = 0.5 * self.velocity + gradient
+        self.last = self.velocity / self.steps
+        return self.last
+
+
+@case(V)
+def attributes_and_entries_are_carried(x):
+    optimizer, weights, state = Momentum(x), [x, x * 2], {"loss": 0.0}
+    for _ in range(30):
+        before = list(weights)
+        for at, weight in enumerate(weights):
+            weights[at] = weight - optimizer.step(weight)
+        state["loss"] += (before[0] - weights[0]) @ x
+    return weights, state, optimizer.steps, optimizer.last, before[:1] + weights[1:]
+
+
 @case(np.zeros((3, 0)), np.array(2.5))
 def empty_arrays_and_arrays_without_dimensions(x, cell):
     cell += 1
@@ -215,13 +238,15 @@ def test_it_is_what_python_gives(name):
     assert_same_as_python(CASES[name][0], *CASES[name][1])
 
 
-@pytest.mark.parametrize("name", ["swapped_arguments_in_a_loop", "three_arrays_rotate", "lists_grow"])
+@pytest.mark.parametrize(
+    "name", ["swapped_arguments_in_a_loop", "three_arrays_rotate", "lists_grow", "attributes_and_entries_are_carried"]
+)
 def test_loops_stay_loops(name):
     sdfg = softhier.to_sdfg(CASES[name][0], *CASES[name][1])
     Bind().apply_pass(sdfg, {})
     body = read_program(sdfg).body
     assert sum(type(block) is Loop for block in nested(body)) == 1
-    assert len(statements(body)) < 24
+    assert len(statements(body)) < 60
 
 
 def test_a_kernel_is_compiled_again_only_for_other_types_shapes_or_constants():

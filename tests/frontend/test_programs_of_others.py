@@ -10,17 +10,14 @@ from softhier.errors import UnsupportedError
 from python_cases import assert_same_as_python
 
 REFUSED = {
-    "longest_increasing_subsequence": "changing a list",
     "maze_distances": "changing a list",
     "convex_hull_area": "changing a list",
-    "kruskal": "changing a DisjointSets",
-    "run_length_encode": "known when compiling",
     "matrix_exponential": "known when compiling",
     "polynomial_fit": "np.linalg.lstsq",
     "principal_components": "np.linalg.eigh",
 }
 # These unroll into hundreds of kernels, and take a minute or more.
-LONG = {"merge_sort", "van_der_pol", "biquad_filter", "welford", "kalman_track", "look_up_all"}
+LONG = {"merge_sort", "longest_increasing_subsequence", "look_up_all"}
 
 
 @pytest.mark.parametrize("name", REFUSED)

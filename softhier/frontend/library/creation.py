@@ -35,7 +35,7 @@ from softhier.frontend.tensors.scalars import (
     type_name,
     value_of,
 )
-from softhier.ir.indices import ONE, Index, compare, equal, maximum, quotient
+from softhier.ir.indices import ONE, Index, compare, equal, maximum, minimum, quotient
 from softhier.ir.operations import operate, select
 from softhier.ir.values import Value, cast, constant
 
@@ -256,11 +256,9 @@ def diag(v: Operand, k: int = 0) -> Array:
 
 @implements(np.fill_diagonal, folds=False)
 def fill_diagonal(a: Operand, val: Operand) -> None:
-    diagonal = call(np.diagonal, a)
-    if a.ndim != 2:
-        raise unsupported_option("np.fill_diagonal", "more than two dimensions", "index with np.arange")
-    diagonal.is_writable = a.is_writable
-    diagonal[...] = val
+    if a.ndim < 2 or (a.ndim > 2 and len(set(a.lengths)) > 1):
+        raise ValueError("array must be at least 2-d, and with more dimensions all must be of equal length")
+    a.view([minimum(*a.lengths)], lambda at: [at[0]] * a.ndim)[...] = val
 
 
 @creates(np.indices)

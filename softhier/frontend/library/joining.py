@@ -30,7 +30,7 @@ from softhier.frontend.library.shapes import (
 from softhier.frontend.tensors.arrays import Array, copied, tabulate
 from softhier.frontend.tensors.builder import Point, builder
 from softhier.frontend.tensors.operators import Traced
-from softhier.frontend.tensors.scalars import as_index, from_index, is_number
+from softhier.frontend.tensors.scalars import as_index, from_index, is_number, truth_value
 from softhier.ir.indices import ONE, ZERO, Index, compare, modulo, quotient
 from softhier.ir.values import Value
 
@@ -168,7 +168,10 @@ def delete(arr: Operand, obj: Any, axis: int | None = None) -> Array:
 def repeat(a: Operand, repeats: Any, axis: int | None = None) -> Array:
     array, axis = _with_axis(a, axis)
     if not is_number(repeats):
-        return along(array, axis, np.repeat(np.arange(array.shape[axis]), np.array(repeats)))
+        counts = call(np.broadcast_to, repeats, array.shape[axis : axis + 1])
+        builder().check(truth_value(call(np.all, counts >= 0)), "ValueError: repeats may not contain negative values")
+        places = call(np.arange, call(np.sum, counts))
+        return along(array, axis, call(np.searchsorted, call(np.cumsum, counts), places, "right"))
     (count,) = as_lengths(repeats)
     if not count.free_symbols.isdisjoint(builder().limits):
         count = ZERO + repeats.__index__()

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -27,7 +28,7 @@ from softhier.frontend.library.shapes import along, broadcast_to, expand_dims, f
 from softhier.frontend.tensors.arrays import Array, require
 from softhier.frontend.tensors.builder import Point, builder
 from softhier.frontend.tensors.scalars import index_value, type_name
-from softhier.ir.indices import ONE, Index, compare, row_major
+from softhier.ir.indices import ONE, Index, compare, minimum, row_major
 from softhier.ir.operations import operate, select
 from softhier.ir.values import Value, cast, identity
 
@@ -253,4 +254,8 @@ def allclose(a: Operand, b: Operand, rtol: Operand = 1e-5, atol: Operand = 1e-8,
 @implements(np.array_equal)
 def array_equal(a1: Operand, a2: Operand) -> Any:
     first, second = as_array(a1), as_array(a2)
-    return first.shape == second.shape and call(bool, all_(first == second))
+    if first.ndim != second.ndim:
+        return False
+    common = list(map(minimum, first.lengths, second.lengths))
+    is_equal = call(bool, all_(first.view(common, lambda at: at) == second.view(common, lambda at: at)))
+    return functools.reduce(operator.and_, map(operator.eq, first.shape, second.shape), is_equal)

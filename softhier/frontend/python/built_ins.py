@@ -18,8 +18,10 @@ from softhier.frontend.python import iteration
 from softhier.frontend.python.expressions import selected
 from softhier.frontend.python.iteration import Counted, Nested
 from softhier.frontend.python.kinds import common_kind, in_kind
+from softhier.frontend.python.merges import UNBOUND
+from softhier.frontend.python.objects import is_instance
 from softhier.frontend.tensors.arrays import Array
-from softhier.frontend.tensors.builder import builder
+from softhier.frontend.tensors.builder import NotStaticError, builder
 from softhier.frontend.tensors.operators import Traced
 from softhier.frontend.tensors.scalars import Scalar, from_index, is_number
 
@@ -65,6 +67,8 @@ def _type(value: Any) -> type:
 
 
 def _hasattr(value: Any, name: str) -> bool:
+    if is_instance(value) and getattr(vars(value).get(name), "first", None) is UNBOUND:
+        raise NotStaticError(f"whether an object has {name} depends on the path taken: set it to None from the start")
     return hasattr(_type(value) if isinstance(value, Traced) else value, name)
 
 

@@ -15,12 +15,13 @@ from softhier.errors import UnsupportedError
 from softhier.frontend import library
 from softhier.frontend.library.attributes import METHODS
 from softhier.frontend.library.elementwise import user_operation
-from softhier.frontend.library.registry import entry_for, name_of
+from softhier.frontend.library.registry import entry_for, leaves, name_of
 from softhier.frontend.python import built_ins, dace_graphs, dace_names
+from softhier.frontend.python.entries import Entry
 from softhier.frontend.python.functions import Closure, closure_of, run_to_its_end
-from softhier.frontend.python.objects import CONTAINERS, decided_region
+from softhier.frontend.python.objects import CONTAINERS, decided_region, is_instance
 from softhier.frontend.python.source import at_line_of, bound_names, definition_of, is_users, literal
-from softhier.frontend.tensors.builder import builder
+from softhier.frontend.tensors.builder import NotStaticError, builder
 from softhier.frontend.tensors.scalars import Scalar
 
 if TYPE_CHECKING:
@@ -180,4 +181,18 @@ def _call_library(interpreter: "Interpreter", function: Any, positional: list[An
         positional = [value.stored("element") if isinstance(value, Scalar) else value for value in positional]
     if isinstance(owner, CONTAINERS) and name not in _READING_METHODS:
         interpreter.objects.check_change(owner)
-    return function(*positional, **named)
+    if name in ("append", "insert", "get", "setdefault"):  # These hand on the very objects.
+        return function(*positional, **named)
+    return _with_current_values(interpreter, function, positional, named)
+
+
+def _with_current_values(
+    interpreter: "Interpreter", function: Any, positional: list[Any], named: dict[str, Any]
+) -> Any:
+    """A function that is not ours would copy an entry's reference, and not its value."""
+    for value in leaves((positional, named)):
+        if is_instance(value) and any(isinstance(part, Entry) for part in vars(value).values()):
+            raise NotStaticError(
+                f"{name_of(function)} of an object that a loop or a branch has changed is not supported"
+            )
+    return interpreter.current(function(*interpreter.current(positional), **interpreter.current(named)))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from softhier.frontend.python import merges
+from softhier.frontend.python.entries import Entry
 from softhier.frontend.python.merges import UNBOUND, Junction, Merged
 from softhier.frontend.tensors.builder import NotStaticError, builder
 
@@ -39,7 +40,10 @@ def _entries(container: Any) -> dict[Hashable, Any]:
 
 def _layout(value: Any) -> Hashable:
     kind = value.kind if isinstance(value, MergedContainer) else type(value)
-    return (kind, *_entries(value)) if kind in (list, dict) or issubclass(kind, tuple) else None
+    if kind not in (list, dict) and not issubclass(kind, tuple):
+        return None
+    entries = _entries(value)
+    return None if any(isinstance(entry, Entry) for entry in entries.values()) else (kind, *entries)
 
 
 def _origins(source: Any) -> list[tuple[Any, dict[Hashable, Any]]]:

@@ -18,10 +18,12 @@ from softhier.errors import ProgramError, SoftHierError, Source, UnsupportedErro
 from softhier.frontend.library import call
 from softhier.frontend.library.registry import leaves, with_leaves
 from softhier.frontend.python import containers, dace_names, subscripts
+from softhier.frontend.python.entries import Entry, hand_over
+from softhier.frontend.python.growing import GrowingLists
 from softhier.frontend.python.kinds import common_kind, in_kind
 from softhier.frontend.python.merges import UNBOUND
 from softhier.frontend.python.objects import Objects
-from softhier.frontend.python.paths import Fork, Frame, PathEnded
+from softhier.frontend.python.paths import Fork, Frame, PathEnded, value_in
 from softhier.frontend.python.source import bound_names, is_users
 from softhier.frontend.tensors.arrays import Array
 from softhier.frontend.tensors.builder import Region, builder
@@ -63,7 +65,9 @@ class Evaluator:
     frame: Frame
 
     def __init__(self, sizes: Mapping[str, Any]) -> None:
-        self.sizes, self.objects = sizes, Objects()
+        self.sizes, self.objects, self.entries = sizes, Objects(), list[Entry]()
+        self.growing: dict[Region, GrowingLists] = {}  # by the body of their loop
+        self.last_elements: dict[tuple[int, ...], Entry] = {}  # of those lists
 
     # What the statements' part of the interpreter adds
 
@@ -119,17 +123,44 @@ class Evaluator:
 
     def admit(self, value: Any, label: str = "constant") -> Any:
         """Python's objects as the program sees them: symbols are numbers, and NumPy's arrays constants."""
+        if isinstance(value, Entry):
+            if (current := containers.loaded(value_in(self.frame.variables, value))) is UNBOUND:
+                raise AttributeError(f"{value.label} has no value here")
+            return self.admit(current, label)
         if isinstance(value, np.ndarray):
             return self.objects.array(value, label)
         if isinstance(value, sympy.Expr):
             return dace_names.value_of_symbols(value, {**self.sizes, **self.frame.symbols})
-        if type(value) is tuple and any(isinstance(leaf, sympy.Expr) for leaf in leaves(value)):
+        if type(value) is tuple and any(isinstance(leaf, sympy.Expr | Entry) for leaf in leaves(value)):
             return tuple(map(self.admit, value))
         self.objects.note(value)
         return value
 
     def admit_all(self, value: Any) -> Any:
-        return with_leaves(value, lambda leaf: self.admit(leaf) if isinstance(leaf, np.ndarray | sympy.Expr) else leaf)
+        return with_leaves(
+            self.current(value), lambda leaf: self.admit(leaf) if isinstance(leaf, np.ndarray | sympy.Expr) else leaf
+        )
+
+    def current(self, value: Any) -> Any:
+        """A container with the present values of its entries, for code that is not ours."""
+        return (
+            with_leaves(value, lambda leaf: self.admit(leaf) if isinstance(leaf, Entry) else leaf)
+            if self.entries
+            else value
+        )
+
+    def store(self, owner: Any, old: Any, value: Any, label: str, put: Callable[[Any], None]) -> None:
+        """Assigns to an attribute or an entry. `put` changes the object itself."""
+        if not isinstance(old, Entry):
+            if not self.objects.can_be_variable(owner):
+                self.objects.check_change(owner)
+                put(value)
+                return
+            put(old := Entry(label, old, self.objects.home_of(owner)))
+            self.entries.append(old)
+        elif not self.objects.can_be_variable(owner):
+            self.objects.check_change(owner)
+        self.frame.variables[old], old.assigned_at = value, builder().now()
 
     # Choices
 
@@ -276,7 +307,11 @@ class Evaluator:
     def _dictionary(self, keys: Sequence[ast.expr | None], values: Sequence[ast.expr]) -> dict[Any, Any]:
         result: dict[Any, Any] = {}
         for key, value in zip(keys, values, strict=True):
-            result |= {subscripts.as_key(self.evaluate(key)): self.evaluate(value)} if key else self.evaluate(value)
+            result |= (
+                {subscripts.as_key(self.evaluate(key)): self.evaluate(value)}
+                if key
+                else self.current(self.evaluate(value))
+            )
         return result
 
     def attribute(self, owner: Any, name: str) -> Any:
@@ -299,6 +334,10 @@ class Evaluator:
                 return result
         if any(isinstance(operand, Traced) for operand in operands):
             operands = self.admit_all(operands)
+        elif name.startswith("i") and name != "invert":
+            operands = operands[0], self.current(operands[1])
+        else:
+            operands = self.current(operands)
         with np.errstate(all="ignore"):
             return getattr(operator, f"__{name}__")(*operands)
 
@@ -308,6 +347,8 @@ class Evaluator:
         return self._connected(ast.And(), parts[: len(signs)])
 
     def _compare(self, left: Any, sign: ast.cmpop, right: Any) -> Any:
+        if not isinstance(sign, ast.Is | ast.IsNot):
+            left, right = self.current((left, right))
         opposites: dict[type, ast.cmpop] = {ast.IsNot: ast.Is(), ast.NotIn: ast.In()}
         are_sequences = isinstance(left, tuple | list) and type(left) is type(right)
         if type(sign) in opposites or (are_sequences and isinstance(sign, ast.NotEq)):
@@ -337,8 +378,10 @@ class Evaluator:
     @contextlib.contextmanager
     def in_frame(self, frame: Frame) -> Iterator[None]:
         outer, source, self.frame = self.frame, builder().source, frame
+        frame.variables = hand_over(outer.variables, frame.variables)
         try:
             yield
+            outer.variables = hand_over(frame.variables, outer.variables)
         finally:
             self.frame, builder().source = outer, source
 

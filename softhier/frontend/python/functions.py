@@ -54,7 +54,8 @@ class Closure:
                 if isinstance(node, ast.Yield | ast.YieldFrom | ast.Global):
                     with interpreter.located(node):
                         refuse_construct(node)
-            frame.variables = {name: interpreter.admit(value, name) for name, value in arguments.arguments.items()}
+            given = {name: interpreter.admit(value, name) for name, value in arguments.arguments.items()}
+            frame.variables = {**given, **frame.variables}  # type: ignore[dict-item]
             return run_to_its_end(interpreter, body)
 
 

@@ -1,15 +1,19 @@
 """Lists that a loop appends to. The elements go into the rows of an array, so the loop need not be unrolled."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from softhier.frontend.library import call
 from softhier.frontend.library.operands import as_array
-from softhier.frontend.python.objects import Objects, decided_region
+from softhier.frontend.python.entries import Entry
+from softhier.frontend.python.objects import decided_region
 from softhier.frontend.tensors.arrays import Array
 from softhier.frontend.tensors.builder import NotStaticError, Region, axes_of, builder
 from softhier.frontend.tensors.scalars import Scalar, python_type
 from softhier.ir.indices import Index
 from softhier.ir.values import reads
+
+if TYPE_CHECKING:
+    from softhier.frontend.python.expressions import Evaluator
 
 SHORTEST = 9  # A shorter loop is unrolled, which lets its elements stay what they are.
 LONGEST = 20_000
@@ -18,16 +22,33 @@ LONGEST = 20_000
 class GrowingLists:
     """Those of one loop, which runs `count` times. `turn` counts its iterations from zero."""
 
-    def __init__(self, objects: Objects, body: Region, turn: Index, count: int) -> None:
-        self.objects, self.body, self.turn, self.count, self.began = objects, body, turn, count, builder().now()
+    def __init__(self, evaluator: "Evaluator", body: Region, turn: Index, count: int) -> None:
+        self.evaluator, self.objects, self.began = evaluator, evaluator.objects, builder().now()
+        self.body, self.turn, self.count, self._lent = body, turn, count, set[int]()
         self.lists: dict[
             int, tuple[list[Any], Array, Any]
         ] = {}  # each with its rows, and the element that was appended
 
+    def is_right_outside(self, items: list[Any]) -> bool:
+        return bool(self.body.parent and self.objects.home_of(items) is decided_region(self.body.parent))
+
+    def has_lent(self, items: list[Any]) -> bool:
+        """Whether `last_of` stands for one of its elements."""
+        return id(items) in self._lent
+
+    def last_of(self, items: list[Any]) -> Entry:
+        """`items[-1]`, which the loop carries as a variable."""
+        self._lent.add(id(items))
+        known, key = self.evaluator.last_elements, (id(items), len(items), id(items[-1]))
+        if key not in known:
+            known[key] = Entry("last", self.evaluator.admit(items[-1]), self.objects.home_of(items))
+            self.evaluator.entries.append(known[key])
+        return known[key]
+
     def takes(self, items: list[Any], element: Any) -> bool:
         """Whether this append can be done so. It must be the only one to a list from right outside the loop."""
         assert self.body.parent
-        is_outer = self.objects.home_of(items) is decided_region(self.body.parent)
+        is_outer = self.is_right_outside(items)
         is_data = isinstance(element, Array) or (isinstance(element, Scalar) and reads(element.value))
         if not is_outer or not is_data or id(items) in self.lists or id(items) in builder().frozen:
             return False
@@ -43,6 +64,9 @@ class GrowingLists:
                 # What was made before the loop is the same array in the next iteration.
                 rows.buffer.add_twin(twin, self.began if twin.born_at < self.began else builder().now())
         rows.buffer.born_at = 0
+        if items:
+            last = self.last_of(items)
+            self.evaluator.frame.variables[last], last.assigned_at = element, builder().now()
         self.lists[id(items)] = items, rows, element
         return True
 
@@ -50,7 +74,7 @@ class GrowingLists:
         is_read = any(self.objects.uses.get(key, 0) > self.began for key in self.lists)
         if self.lists and (has_jumps or is_read or any(rows.buffer.is_stale() for _, rows, _ in self.lists.values())):
             raise NotStaticError(
-                "a list that grows in a loop cannot be read there, nor end at a length that depends on data: "
+                "a loop may read only the last element of a list that it grows, and must not end early: "
                 "make an array of the largest size beforehand, and fill it in place"
             )
 

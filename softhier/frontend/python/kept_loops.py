@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from softhier.errors import UnsupportedError
 from softhier.frontend.python import containers, merges
+from softhier.frontend.python.entries import Entry
 from softhier.frontend.python.kinds import common_kind
 from softhier.frontend.python.merges import UNBOUND, Junction, Merged
-from softhier.frontend.python.paths import Fork, JumpKind, PathEnded
+from softhier.frontend.python.paths import Fork, JumpKind, PathEnded, value_in
 from softhier.frontend.tensors.arrays import Array, refuse_as_stale
 from softhier.frontend.tensors.builder import FAILURE_NUMBER, builder
 from softhier.frontend.tensors.scalars import Scalar, truth_value
@@ -31,6 +32,7 @@ class KeptLoop:
         self.entry, self.control = self.frame.here(), builder().add_region()
         self.body, variable = loop.add_loop()
         builder().region = self.body
+        loop.interpreter.objects.users_loops.add(self.body)
         self.head = Junction([self.entry.slot], is_head=True, is_open=True, lessons=lessons)
         variables: dict[Any, Any] = {name: self.frame.merged(self.head, [self.entry], name) for name in loop.names}
         self.heads = {merged.name: merged for merged in self.head.merged}
@@ -46,9 +48,13 @@ class KeptLoop:
         self.head.slots += [end.slot for end in self.ends]
         for end in self.ends:
             for name, head in variables.items():
-                containers.add_source(head, end.variables.get(name, UNBOUND), name)
+                containers.add_source(head, value_in(end.variables, name), getattr(name, "label", name))
 
     def is_consistent(self, began: int) -> bool:
+        assigned = [entry for entry in self.loop.interpreter.entries if entry.assigned_at > began]
+        if new := [entry for entry in assigned if entry not in self.loop.names and self._is_from_before(entry)]:
+            self.loop.names += new
+            return False
         lessons, rebound = {}, {}
         for name, merged in self.heads.items():
             possible = merges.bound(merges.possible_values(merged)) if merged.is_assumed else []
@@ -71,6 +77,10 @@ class KeptLoop:
         # An array that was taken to be still as it was made may have been written to further on.
         has_changed = any(b.born_at < began < min(b.trusted_at, b.written_at) for b in builder().buffers)
         return not (lessons or period or has_changed)
+
+    def _is_from_before(self, entry: Entry) -> bool:
+        """An object that the body makes is a new one in each iteration."""
+        return self.fork.origin.lies_in(entry.home)
 
     def _other_values(self, merged: Merged) -> list[Any]:
         """What the body leaves in the variable, other than what it found there."""

@@ -62,7 +62,7 @@ class LoopReader:
 
     def __init__(self, interpreter: "Interpreter", node: ast.For | ast.While) -> None:
         self.interpreter, self.frame, self.node = interpreter, interpreter.frame, node
-        self.names = bound_names([node.target if isinstance(node, ast.For) else node.test, *node.body])
+        self.names: list[Any] = bound_names([node.target if isinstance(node, ast.For) else node.test, *node.body])
         self.most_peeled, self.period = _MOST_PEELED, 1
         self.can_be_kept, self.most_unrolled = True, MOST_UNROLLED
         self.problem: NotStaticError | None = None
@@ -229,7 +229,7 @@ class _CountedLoop(LoopReader):
         ):
             return None
         turn = quotient(variable - self.items.start, step)
-        self.interpreter.growing[body] = growing.GrowingLists(self.interpreter.objects, body, turn, count)
+        self.interpreter.growing[body] = growing.GrowingLists(self.interpreter, body, turn, count)
         return self.interpreter.growing[body]
 
     def after_kept(self) -> bool:

@@ -80,7 +80,7 @@ class Merged:
         name = self.name
         while isinstance(name, tuple):  # It is an entry of a container.
             name = name[0]
-        return name if isinstance(name, str) else "result"
+        return name if isinstance(name, str) else getattr(name, "label", "result")
 
     @property
     def is_resolved(self) -> bool:

@@ -1,6 +1,7 @@
 """Python's own objects in a program: those from outside are constants, and a list changes only on one sure path."""
 
 import collections
+import itertools
 import types
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,6 +13,7 @@ from softhier.frontend.python.source import is_users
 from softhier.frontend.tensors.arrays import Array
 from softhier.frontend.tensors.builder import NotStaticError, Region, builder
 from softhier.frontend.tensors.constants import constant_array
+from softhier.ir.blocks import Loop
 
 _MOST_SEARCHED = 64  # entries of a container that may hold a growing list
 CONTAINERS = list, dict, set, collections.deque, bytearray
@@ -32,6 +34,7 @@ def decided_region(region: Region) -> Region:
 class Objects:
     def __init__(self) -> None:
         self._homes: dict[int, tuple[Any, Region | None]] = {}  # The objects are kept so that their ids stay theirs.
+        self.users_loops: set[Region] = set()  # their bodies
         self.uses: dict[int, int] = {}  # when each list was last looked at
         self._arrays: dict[int, tuple[np.ndarray, Array]] = {}
 
@@ -61,6 +64,15 @@ class Objects:
             isinstance(value, type | types.ModuleType | types.FunctionType)
             or self._homes.get(id(value), (0, 0))[1] is None
         )
+
+    def can_be_variable(self, owner: Any) -> bool:
+        """Whether this place is in loops or branches within which the owner's entries can be merged."""
+        home = self.home_of(owner)
+        if home is None or id(owner) in builder().frozen or not builder().region.lies_in(home):
+            return False
+        between = list(itertools.takewhile(lambda region: region is not home, builder().region.outwards()))
+        loops = [region for region in between if isinstance(region.head, Loop)]
+        return any(region.head for region in between) and all(region in self.users_loops for region in loops)
 
     def check_change(self, value: Any) -> None:
         self.note(value)

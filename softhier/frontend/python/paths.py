@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from softhier.frontend.python.containers import merged
+from softhier.frontend.python.entries import Entry
 from softhier.frontend.python.merges import UNBOUND, Junction, Path
 from softhier.frontend.tensors.builder import builder
 from softhier.frontend.tensors.scalars import snapshot
@@ -16,6 +17,10 @@ JumpKind = Literal["break", "continue", "return", "done"]  # The last leaves a `
 
 class PathEnded(BaseException):
     """The path that is being read raises an exception, on the chip."""
+
+
+def value_in(variables: Mapping[Hashable, Any], name: Hashable) -> Any:
+    return variables.get(name, name.first if isinstance(name, Entry) else UNBOUND)
 
 
 @dataclass
@@ -51,7 +56,7 @@ class Frame:
         return taken
 
     def merged(self, junction: Junction, paths: Iterable[Path], name: Hashable) -> Any:
-        return merged(junction, name, [path.variables.get(name, UNBOUND) for path in paths], self.cells)
+        return merged(junction, name, [value_in(path.variables, name) for path in paths], self.cells)
 
     def joined(self, paths: list[Path], before: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         """The variables where these paths meet, which is at the end of the current region."""

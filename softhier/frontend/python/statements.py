@@ -2,6 +2,8 @@
 
 import ast
 import contextlib
+import functools
+import inspect
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,12 +14,12 @@ from softhier.errors import ProgramError, Source, UnsupportedError
 from softhier.frontend.python import calls, dace_tasklets, subscripts
 from softhier.frontend.python.expressions import OPERATORS, Evaluator, refuse_construct
 from softhier.frontend.python.functions import Closure, closure_in
-from softhier.frontend.python.growing import GrowingLists
 from softhier.frontend.python.loops import run_loop
-from softhier.frontend.python.objects import check_same_path
+from softhier.frontend.python.merges import UNBOUND
+from softhier.frontend.python.objects import check_same_path, is_instance
 from softhier.frontend.python.paths import RETURNED, Frame
 from softhier.frontend.tensors.arrays import Array, require
-from softhier.frontend.tensors.builder import Region, builder
+from softhier.frontend.tensors.builder import builder
 from softhier.frontend.tensors.operators import Traced
 from softhier.frontend.tensors.scalars import Scalar, truth_value
 from softhier.ir.values import Read
@@ -28,7 +30,6 @@ _HARMLESS_CONTEXTS = warnings.catch_warnings, contextlib.nullcontext
 class Interpreter(Evaluator):
     def __init__(self, sizes: Mapping[str, Any]) -> None:
         super().__init__(sizes)
-        self.growing: dict[Region, GrowingLists] = {}  # by the body of their loop
         self.returned_at = Source()
         self.frame = Frame("", {}, {})
 
@@ -170,9 +171,13 @@ class Interpreter(Evaluator):
             getattr(owner, name)[...] = value
         elif isinstance(owner, Traced):
             raise UnsupportedError(f"assigning to .{name} is not supported: make a new array, as with reshape")
-        elif not (isinstance(value, Array) and getattr(owner, name, None) is value):  # as after `self.w -= step`
-            self.objects.check_change(owner)
-            setattr(owner, name, _named(value, name))
+        elif not isinstance(value, Array) or getattr(owner, name, None) is not value:  # as after `self.w -= step`
+            if isinstance(inspect.getattr_static(type(owner), name, None), property) or not is_instance(owner):
+                self.objects.check_change(owner)
+                setattr(owner, name, value)
+                return
+            old = getattr(owner, name, UNBOUND)
+            self.store(owner, old, _named(value, name), name, functools.partial(setattr, owner, name))
 
     def _update(self, node: ast.AugAssign) -> None:
         """The target's parts are evaluated only once."""

@@ -1,5 +1,6 @@
 """Subscripts of all that is no array: lists, dicts, the user's classes, and NumPy's and DaCe's index notations."""
 
+import functools
 import inspect
 import types
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from softhier.frontend.library import call
 from softhier.frontend.library.registry import unsupported_option
+from softhier.frontend.python.entries import Entry
 from softhier.frontend.python.iteration import Counted, Nested, counted_range
 from softhier.frontend.python.kinds import Kind
 from softhier.frontend.python.source import is_users
@@ -58,6 +60,10 @@ def element_of(evaluator: "Evaluator", container: Any, key: Any) -> Any:
     if isinstance(container, Traced):
         return container[evaluator.admit_all(key)]
     if isinstance(container, list):
+        if type(key) is int and key == -1 and container and not isinstance(container[-1], Entry):
+            for region in builder().region.outwards():
+                if region in evaluator.growing and evaluator.growing[region].is_right_outside(container):
+                    return evaluator.growing[region].last_of(container)
         evaluator.objects.note_use(container, depth=0)
     if method := _users_method(container, "__getitem__"):
         return evaluator.call(method, [container, key], {})
@@ -74,10 +80,12 @@ def element_of(evaluator: "Evaluator", container: Any, key: Any) -> Any:
         if as_key(key) not in container and hasattr(container, "__missing__"):
             evaluator.objects.check_change(container)
         return container[as_key(key)]
+    if isinstance(container, list | tuple) and isinstance(key, Scalar):
+        container = evaluator.current(container)
     if isinstance(container, list | tuple) and isinstance(key, Scalar) and _is_table(container, key):
         element = call(np.array, list(container))[key]
         return call(python_type(element.dtype), element) if Kind.of(container[0]).is_python else element
-    return container[key]
+    return evaluator.current(container[key]) if isinstance(key, slice) else container[key]
 
 
 def set_element(evaluator: "Evaluator", container: Any, key: Any, value: Any) -> None:
@@ -87,13 +95,23 @@ def set_element(evaluator: "Evaluator", container: Any, key: Any, value: Any) ->
         evaluator.call(method, [container, key, value], {})
     elif not isinstance(container, list | dict):
         container[key] = value
-    elif not _holds_already(container, as_key(key), value):  # as after `layers[0] -= step`
+    else:
+        _set_entry(evaluator, container, as_key(key), value.stored("element") if isinstance(value, Scalar) else value)
+
+
+def _set_entry(evaluator: "Evaluator", container: Any, key: Any, value: Any) -> None:
+    if isinstance(key, slice) or (isinstance(container, dict) and key not in container):
         evaluator.objects.check_change(container)
-        container[as_key(key)] = value.stored("element") if isinstance(value, Scalar) else value
-
-
-def _holds_already(container: Any, key: Any, value: Any) -> bool:
-    return isinstance(value, Array) and (container.get(key) if isinstance(container, dict) else container[key]) is value
+        container[key] = evaluator.current(value) if isinstance(key, slice) else value
+    elif not isinstance(value, Array) or container[key] is not value:  # It is that already after `layers[0] -= step`.
+        evaluator.objects.note_use(container, depth=0)
+        if isinstance(container, list) and any(
+            evaluator.growing.get(region) and evaluator.growing[region].has_lent(container)
+            for region in builder().region.outwards()
+        ):
+            raise NotStaticError("a list whose last element a loop has read cannot be assigned to there")
+        label = key if isinstance(key, str) else "entry"
+        evaluator.store(container, container[key], value, label, functools.partial(container.__setitem__, key))
 
 
 def _is_table(items: Any, key: Scalar) -> bool:

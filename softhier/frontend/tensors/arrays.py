@@ -27,6 +27,10 @@ Lengths = tuple[Index, ...]
 Formula = Callable[[Point], Value]
 
 
+class UnlimitedLengthError(NotStaticError):
+    """The last try allows it, with a limit of its own."""
+
+
 class Buffer:
     """Memory. Until something writes to it, its elements may be known as a formula, or even as numbers.
 
@@ -99,7 +103,9 @@ def room_for(length: Index) -> Index:
     if length.is_Integer or not any(abs(number) >= MOST_POINTS for number in most.atoms(sympy.Integer)):
         return maximum(most, 1) if most.is_Integer else most
     if not builder().is_last_try:  # Unrolling a loop may yet tell the length.
-        raise NotStaticError("nothing limits the length of this array: allocate the largest size, and take a slice")
+        raise UnlimitedLengthError(
+            "nothing limits the length of this array: allocate the largest size, and take a slice"
+        )
     room = maximum(1, *(length for storage in builder().storage.values() for length in storage.shape))
     require(compare(sympy.Le, length, room), f"an array whose length comes from data has room for only {room} elements")
     return room

@@ -19,10 +19,16 @@
 static double real_modulo(double x, double y)
 {
     double rest = fmod(x, y);
-    return rest != 0 && (rest < 0) != (y < 0) ? rest + y : rest;
+    return rest == 0 ? copysign(0, y) : (rest < 0) != (y < 0) ? rest + y : rest;
 }
 
-static double real_floor_quotient(double x, double y) { return y == 0 ? x / y : rint((x - real_modulo(x, y)) / y); }
+static double real_floor_quotient(double x, double y)
+{
+    if (y == 0)
+        return x / y;
+    double rest = fmod(x, y), quotient = rint((x - rest) / y) - (rest != 0 && (rest < 0) != (y < 0));
+    return quotient == 0 ? copysign(0, x / y) : quotient;
+}
 
 static bool apply_to_reals(sh_op op, sh_value *result, const sh_value *a, const sh_value *b, int64_t count)
 {
