@@ -15,12 +15,13 @@ from pathlib import Path
 
 from common import SAMPLES, print_head, print_row
 
+from softhier.arch import load_machine
 from softhier.arguments import Signature
 from softhier.cli.loading import load_program
 from softhier.execution import Executable
+from softhier.kernel.verifying import Verifier
 from softhier.pipeline import default_pipeline
 from softhier.transformations import Bind
-from softhier.verification import Reference
 
 PROGRAMS = sorted(path for path in SAMPLES.glob("*.py") if "@dace.program" in path.read_text())
 COMMAND = str(Path(sys.executable).with_name("softhier-opt"))
@@ -47,7 +48,8 @@ def phases(sample: Path) -> dict[str, float]:
 
     with timed("parse"):
         loaded = load_program(sample, None)
-    original, sizes = loaded.sdfg, loaded.sizes
+        sizes = loaded.sizes
+        original = loaded.program.original(load_machine(), sizes)
     sdfg = copy.deepcopy(original)
     with timed("transform"):
         for step in (Bind(sizes=sizes), *default_pipeline()):
@@ -56,9 +58,9 @@ def phases(sample: Path) -> dict[str, float]:
         executable = Executable(sdfg)
     inputs = Signature(original).made_up({}, sizes)
     with timed("simulate"):
-        outputs, _ = executable.run(inputs)
+        executable.run(inputs)
     with timed("verify"):
-        Reference(original, sizes).compare(inputs, outputs)
+        Verifier(loaded.program, original, sdfg, sizes).compare(sdfg)
     return seconds
 
 

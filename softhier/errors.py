@@ -5,6 +5,7 @@ import linecache
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 
 class SoftHierError(Exception):
@@ -49,6 +50,13 @@ class ToolchainError(SoftHierError):
 
 class SimulationError(SoftHierError):
     """The program went wrong while it ran."""
+
+
+class FaultError(SimulationError):
+    """The simulator stopped the program. `cells` has the wanted arrays of one element, as they were then."""
+
+    is_index = False  # An index from data was out of bounds.
+    cells: dict[str, Any]
 
 
 class MismatchError(SoftHierError, AssertionError):

@@ -6,14 +6,14 @@ import numpy as np
 
 from softhier.arguments import Arrays, Signature
 from softhier.codegen.emitter import listing
-from softhier.errors import SimulationError
+from softhier.errors import FaultError, ProgramError, SimulationError
 from softhier.execution.energy import energy_by_component
 from softhier.execution.profile import kernels_of_lines, parts_of_kernels
 from softhier.execution.report import Report, describe_kernels, describe_parts
 from softhier.ir.blocks import written_arrays
 from softhier.ir.checks import depends_on_data, missing_step
 from softhier.ir.layout import layout_of
-from softhier.ir.notes import FAILURE, constant_arrays, notes_of
+from softhier.ir.notes import FAILURE, NO_FAILURE, constant_arrays, notes_of
 from softhier.ir.reading import read_program
 from softhier.ir.storage import PARTS, address_of, argument_of, in_l1, is_given, shape_of, type_of
 from softhier.ir.target import find_target
@@ -57,15 +57,20 @@ class Executable:
         values, stored = None, [home for name in wanted for home in homes[name].values()]
         if inputs is not None:
             parts = {home: getattr(inputs[n], part) for n in inputs if n in homes for part, home in homes[n].items()}
-            values, stored = self.constants | parts, stored + ([FAILURE] if FAILURE in self.arrays else [])
+            values = self.constants | parts
+            if FAILURE in self.arrays:
+                values[FAILURE], stored = np.array([NO_FAILURE]), [*stored, FAILURE]
         costs = {USER_PREFIX + name: operation.cost for name, operation in program.target.operations.items()}
         try:
             lines, groups = kernels_of_lines(program, self.owners), parts_of_kernels(program)
             run = simulate(self.code, program.machine, self.arrays, values, stored, settings, lines, costs, groups)
-        except SimulationError as error:
+        except FaultError as error:
+            # The program runs on after a failed check, and what goes wrong then is only a consequence.
+            self._notes.raise_failure(error.cells.get(FAILURE, NO_FAILURE))
             line = re.search(r", line (\d+):", str(error))
             source = line and getattr(self.owners[int(line[1]) - 1], "source", None)
-            raise SimulationError(source.annotate(str(error)) if source else str(error)) from None
+            kind, message = (ProgramError, f"IndexError: {error}") if error.is_index else (SimulationError, str(error))
+            raise kind(source.annotate(message) if source else message) from None
         if FAILURE in stored:
             self._notes.raise_failure(run.arrays[FAILURE].item())
         return replace(

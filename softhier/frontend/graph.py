@@ -9,6 +9,7 @@ from dace import data
 
 from softhier.arch import load_machine
 from softhier.frontend.tensors.builder import FAILURE_NUMBER, Region, builder
+from softhier.frontend.tensors.scalars import index_value
 from softhier.ir.blocks import (
     CONTROL,
     Block,
@@ -29,6 +30,7 @@ from softhier.ir.identifiers import is_usable_in_c
 from softhier.ir.indices import MOST_POINTS, Symbol, variable
 from softhier.ir.nests import add_axis, depends_on_order, used_variables
 from softhier.ir.notes import FAILURE, NO_FAILURE, Notes, Requirement, Result, set_notes
+from softhier.ir.operations import operate
 from softhier.ir.program import Program, unused_variable
 from softhier.ir.storage import KEPT, dace_type, new_control
 from softhier.ir.target import Target
@@ -48,8 +50,6 @@ from softhier.transformations.canonical.temporaries import (
 def graph_of(name: str, arguments: Sequence[str], symbols: Sequence[str], result: Result) -> dace.SDFG:
     """`arguments` are in the order of a call, and may name symbols."""
     program = Program(name, Target(machine=load_machine(), sizes={}), _descriptors(arguments), _frozen(builder().root))
-    if FAILURE in written_arrays(program.body) or any(access.data == FAILURE for access in accesses(program.body)):
-        program.body = (Statement("fill", FAILURE_NUMBER.access, Constant(NO_FAILURE, "int32")), *program.body)
     ranges = {variable(symbol): (1, MOST_POINTS) for symbol in symbols}
     before = None
     while before != program.body:  # A Let that goes leaves its value unread.
@@ -58,8 +58,10 @@ def graph_of(name: str, arguments: Sequence[str], symbols: Sequence[str], result
         program.body = _pruned(program.body)
     inline_temporaries(program, ranges)
     program.body = _pruned(program.body)
+    if FAILURE in written_arrays(program.body) or any(access.data == FAILURE for access in accesses(program.body)):
+        program.body = (Statement("fill", FAILURE_NUMBER.access, Constant(NO_FAILURE, "int32")), *program.body)
     _drop_unit_dimensions(program)
-    program.body = write_through(program, program.body)
+    write_through(program)
     program.body = with_statements(
         program.body, lambda s: [s if s.source.file else replace(s, source=builder().source)]
     )
@@ -109,6 +111,8 @@ def _frozen(region: Region) -> Blocks:
     for block in reversed(list(_flat_items(region))):
         if isinstance(block, Let) and builder().homes.get(block.variable) is region:
             last = next((at for at, (_, used) in enumerate(later) if block.variable in used), len(later))
+            if 0 < last < len(later) and getattr(later[last][0], "target", None) == CONTROL:
+                last -= 1  # That statement and the block that reads CONTROL stay together.
             block = replace(block, body=tuple(inner for inner, _ in reversed(later[last:])))
             later[last:] = []
         later.append((block, _variables_in(block)))
@@ -135,10 +139,21 @@ def _pruned(blocks: Iterable[Block]) -> Blocks:
             block = replace(block, body=_pruned(block.body))
             if not block.body:
                 if isinstance(block, Let):
-                    result.pop()
+                    control = result.pop()
+                    result += [_bounds_check(control, block)] if block.variable in builder().subscripts else []
                 continue
         result.append(block)
     return tuple(result)
+
+
+def _bounds_check(control: Block, let: Let) -> Statement:
+    """An index out of bounds is an error even if nothing uses the element."""
+    assert isinstance(control, Statement)
+    is_fine = operate("and", operate("ge", control.value, 0), operate("lt", control.value, index_value(let.stop)))
+    number = builder().failure_unless(
+        is_fine, control.source.annotate("IndexError: an index from data is out of bounds")
+    )
+    return replace(control, target=FAILURE_NUMBER.access, value=number, combine="min")
 
 
 def _drop_unit_dimensions(program: Program) -> None:

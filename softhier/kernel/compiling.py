@@ -14,7 +14,7 @@ from softhier.errors import ArgumentError
 from softhier.execution import Executable, Report
 from softhier.execution.display import kernel_picture
 from softhier.frontend.program import UntypedError
-from softhier.ir.notes import returned_by
+from softhier.ir.notes import FAILURE, returned_by
 from softhier.ir.target import find_target
 from softhier.kernel.launching import Launch, Returned
 from softhier.kernel.narrowing import with_narrowing
@@ -124,7 +124,7 @@ class Kernel:
         self._variants: dict[object, Variant] = {}
         self._latest: Variant | None = None
         self._report: Report | None = None
-        self.latest_inputs: Arrays | None = None  # only if they decide what the program does
+        self.latest_inputs: Arrays | None = None  # only if they decide what the program does, or can make it fail
         with contextlib.suppress(UntypedError):  # The first call brings the types.
             program_as_declared = typed(self.program)
             signature = Signature(program_as_declared.declaration)
@@ -200,7 +200,7 @@ class Kernel:
         executable, signature = variant.executable, variant.executable.signature
         inputs = signature.complete(arguments, signature.bound_sizes)
         check_separate(inputs, executable.written)
-        self.latest_inputs = copy.deepcopy(inputs) if executable.needs_values else None
+        self.latest_inputs = copy.deepcopy(inputs) if executable.needs_values or FAILURE in executable.arrays else None
         return variant, inputs
 
     def _finish(self, variant: Variant, inputs: Arrays, outputs: Arrays, report: Report) -> Returned:

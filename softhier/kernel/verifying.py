@@ -25,7 +25,7 @@ from softhier.kernel.narrowing import check_no_overflow, narrowed_like
 from softhier.kernel.parsing import Program, Typed, typed
 from softhier.sim import Settings
 from softhier.verification import Check, Comparison, FunctionReference, GraphReference
-from softhier.verification.check import Run
+from softhier.verification.check import Run, UnsuitedError
 from softhier.verification.plain_python import NotPythonError, TooSlowError
 from softhier.verification.references import Reference, in_declared_types
 from softhier.verification.tolerance import roundings
@@ -63,7 +63,13 @@ def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: o
             raise
         graph = None
     all_sizes = {name: size for name, size in arguments.items() if name in theirs.open_sizes} | sizes
-    verifier = Verifier(program, graph, sdfg, all_sizes)  # type: ignore[arg-type]
+    try:
+        verifier = Verifier(program, graph, sdfg, all_sizes)  # type: ignore[arg-type]
+    except UnsuitedError:
+        if not isinstance(transformed, Kernel) or not transformed.latest_inputs:
+            raise
+        program = replace(program, arguments={**transformed.latest_inputs, **program.arguments})
+        verifier = Verifier(program, graph, sdfg, all_sizes)  # type: ignore[arg-type]
     comparison = verifier.compare(sdfg, settings)
     if comparison.mismatch:
         raise MismatchError(comparison.mismatch)

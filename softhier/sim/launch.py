@@ -15,13 +15,14 @@ import numpy as np
 
 from softhier.arch import Machine
 from softhier.arch.machine import MOST_BUFFERS
-from softhier.errors import ArgumentError, SimulationError
+from softhier.errors import ArgumentError, FaultError, SimulationError
 from softhier.sim.build import build_simulator
 from softhier.sim.image import HbmArray, Image
 from softhier.sim.ledger import Actions, Ledger
 from softhier.sim.timeline import Timeline, Wanted
 
 _EDGES = ["west", "north", "east", "south"]
+_BAD_INDEX = 3  # the simulator's exit code
 DEFAULT_MAX_CYCLES = 10**10
 
 
@@ -114,9 +115,13 @@ def simulate(
         for name, values in (inputs or {}).items():
             image.write(arrays[name], values)
         recorded = Path(folder, "timeline")
-        counts = _run(
-            [executable, description, Path(folder, "hbm"), recorded], Path(folder, "errors"), settings.progress
-        )
+        try:
+            counts = _run(
+                [executable, description, Path(folder, "hbm"), recorded], Path(folder, "errors"), settings.progress
+            )
+        except FaultError as fault:
+            fault.cells = {name: image.read(arrays[name]).item() for name in wanted if arrays[name].shape == (1,)}
+            raise
         timeline = Timeline.read(recorded, settings.timeline, machine.mesh.clusters) if settings.timeline else None
         of_run = {
             name: counts.pop(name) for name in ("timer_cycles", "events", "subnormal_sums", "host_kib", "profile")
@@ -153,7 +158,9 @@ def _run(command: list[Path], errors: Path, progress: Callable[[int], None] | No
     if process.returncode < 0:
         raise SimulationError(f"the simulated program crashed: {signal.strsignal(-process.returncode)}")
     if process.returncode:
-        raise SimulationError(f"the simulator stopped: {errors.read_text(errors='replace').strip()}")
+        fault = FaultError(f"the simulator stopped: {errors.read_text(errors='replace').strip()}")
+        fault.is_index = process.returncode == _BAD_INDEX
+        raise fault
     return json.loads(line)
 
 

@@ -23,6 +23,10 @@ _DENSITIES = 1, 1 / 4, 1 / 16, 1 / 64, 1 / 256, 1 / 1024
 _HEADROOM = 16  # A sum that is taken in another order may pass through larger values than its result.
 
 
+class UnsuitedError(ArgumentError):
+    """The program raises an error for all inputs that were made up."""
+
+
 class Check:
     """`signature` says what to make up, and `given` what not to. `coarse` is that of `Signature.made_up`.
 
@@ -66,7 +70,7 @@ class Check:
             if trials and trials[-1].finite_share() >= _MOSTLY:
                 break
         if not trials:
-            raise ArgumentError(f"no inputs that softhier makes up suit the program, so give it some. {problem}")
+            raise UnsuitedError(f"no inputs that softhier makes up suit the program, so give it some. {problem}")
         best = max(trials, key=Trial.finite_share)
         return [best, *([] if best is trials[0] else trials[:1])]
 
@@ -107,12 +111,26 @@ class Check:
             if not (wanted := {name for name, (_, is_too_large) in outcomes.items() if is_too_large}):
                 return
 
+    def _tied_trials(self) -> Iterator[Trial]:
+        """Only where exact values are compared: between rounded ones, a tie may go either way."""
+        roundings = {name: self._first.rounding_of(name) for name in self._written()}
+        if any(rounding.can_flip for rounding in roundings.values()) or not any(r.has_step for r in roundings.values()):
+            return
+        with contextlib.suppress(ProgramError, SimulationError, TooSlowError):
+            trial = self._trial("ties", families.TIES)
+            trial.checks_special_values = False
+            yield trial
+
     def compare(self, sdfg: dace.SDFG, run: Run, outputs: Arrays | None = None) -> Comparison:
         """`run` runs the graph. `outputs` are what it has given for `self.inputs`, if it has run already."""
         first, is_ours = self._first, notes_of(sdfg).result is not None
         mismatch = first.mismatch(results_of_graph(sdfg, run(first.inputs) if outputs is None else outputs), is_ours)
         if self._further is None and not mismatch:
-            self._further = [] if self._is_all_given else [*self._spare, *self._wide_trials(), *self._exact_trials()]
+            self._further = (
+                []
+                if self._is_all_given
+                else [*self._spare, *self._wide_trials(), *self._exact_trials(), *self._tied_trials()]
+            )
         done = [first]
         for trial in [] if mismatch else self._further or []:
             with contextlib.suppress(ProgramError):  # These inputs are past one of the limits that a kernel checks.

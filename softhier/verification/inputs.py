@@ -57,6 +57,14 @@ GENTLE: dict[str, Draw] = {
 }
 
 
+def _halves(random: np.random.Generator, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+    return random.integers(-4, 5, shape) / 2
+
+
+# Zeros, equal values and halves, on which `>` differs from `>=`, and one way of rounding from another.
+TIES = _family(_halves, _counts(-2, 3))
+
+
 def wide(octaves: int, is_signed: bool) -> Draw:
     """Magnitudes from 2 ** -octaves to 2 ** octaves, as far as the type leaves room for a product."""
 

@@ -4,7 +4,9 @@ In that process, DaCe's symbols are replaced by numbers, and calling a @dace.pro
 """
 
 import contextlib
+import ctypes
 import functools
+import gc
 import io
 import os
 import pickle
@@ -97,10 +99,13 @@ def _described(error: Exception, program: Any) -> str:
 
 def _fix_open_orders() -> None:
     """NumPy leaves open the order of equal keys, and that within a partition. This makes the chip's choice."""
-    argsort = np.argsort
-    np.argsort = lambda a, axis=-1, kind=None, **options: argsort(a, axis, stable=True)
-    np.argpartition = lambda a, kth, axis=-1: argsort(a, axis, stable=True)  # type: ignore[assignment, misc]
-    np.partition = lambda a, kth, axis=-1: np.sort(a, axis)  # type: ignore[assignment]
+    # The arrays' methods are replaced, which NumPy's functions call too. A built-in class allows that only this way.
+    (methods,) = gc.get_referents(vars(np.ndarray))
+    argsort, sort = methods["argsort"], methods["sort"]
+    methods["argsort"] = lambda a, axis=-1, *others, **options: argsort(a, axis, stable=True)
+    methods["argpartition"] = lambda a, kth, axis=-1, *others, **options: argsort(a, axis, stable=True)
+    methods["partition"] = lambda a, kth, axis=-1, *others, **options: sort(a, axis)
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(np.ndarray))
 
 
 def _refuse(construct: str, *positional: Any, **named: Any) -> NoReturn:

@@ -30,6 +30,7 @@ class Rounding:
     types: set[str] = field(default_factory=set)  # in which something is rounded
     terms: int = 1  # the most values that go into one element, one after another
     turns: int = 1  # the same, counting only the iterations of loops
+    has_step: bool = False  # A value is compared or cut off, so that ties matter.
     can_flip: bool = False  # A rounded value is compared or cut off, so that a small error may change much.
 
     @property
@@ -52,6 +53,7 @@ class Rounding:
         """Says whether that has changed anything."""
         before = copy.deepcopy(self)
         self.types, self.can_flip = self.types | other.types, self.can_flip or other.can_flip
+        self.has_step |= other.has_step
         self.terms, self.turns = max(self.terms, other.terms), max(self.turns, other.turns)
         return self != before
 
@@ -116,6 +118,8 @@ class _Step:
             return any(map(_rounds, parts(value))) or any(known[access.data].types for access in reads(value))
 
         for part in parts(self.statement.value):
+            if isinstance(part, Operation) and part.name in _STEPPED and reads(part):
+                result.has_step = True
             if isinstance(part, Operation) and is_float(part.operands[0].dtype):
                 is_step = part.name in _STEPPED or part.name == "cast"
                 result.can_flip |= is_step and any(map(is_rounded, part.operands))

@@ -29,6 +29,12 @@ RAISING = {
     "if k[0] > 9: |     x = x[0, 0, 0]": "5: IndexError",
     "if k[2]: |     y = x | return y": "6: UnboundLocalError",
     "for i in range(3): |     x[i] = x[i + 1] if k[0] else x[i]": "5: (IndexError|the simulator stopped)",
+    "unused = x[k[0]]": "4: IndexError",
+    "return x[k]": "4: IndexError",
+    "return x[x > 0] @ x[x < 0]": "4: ValueError",
+    "return int(np.log(x[2, 1]))": "4: OverflowError or ValueError",
+    "return 1 / max(x[2, 1], 0)": "4: this is an error for 1 and 0",
+    "for i in range(0, 2, k[2]): |     x += 1": "4: ValueError: range",
     "return 1 / float(k[2])": "4: ZeroDivisionError",
     "return math.sqrt(x[2, 1])": "4: ValueError: math domain error",
     "return k ** (k - 1)": "4: ValueError: Integers to negative",
@@ -59,7 +65,23 @@ def test_a_python_integer_does_not_wrap_around():
         small_kernel(function_of("n = 1 | for v in k[:2].repeat(5): |     n *= int(v) | return n"))(X, K)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "return max(k[2], 90) * 2",
+        "return math.log(max(np.float16(x[2, 1]), 1e-12))",
+        "return np.array([max(np.float32(x[2, 1]), 0), np.float32(1)])",
+        "return k * min(2, np.int64(k[0]))",
+    ],
+)
+def test_a_path_on_which_a_python_number_would_give_another_result_is_refused(text):
+    with pytest.raises(ProgramError, match=r"4: .*give it one type from the start"):
+        small_kernel(function_of(text))(X, K)
+
+
 REFUSED = {
+    "return [1, 2][:k[0]]": r"4: `\[1, 2\]\[:k\[0\]\]` needs a value that is known when compiling",
+    "return isinstance(max(x[0, 0], 0), int)": "4: the type of this number depends on the path taken",
     "print(x)": "4: a call to Python's print cannot run on the chip: move it out",
     "x += np.random.rand(2)": "4: random numbers cannot be drawn on the chip: draw them outside",
     "return np.linalg.svd(x)": "4: np.linalg.svd is not supported .*: write it with",

@@ -36,6 +36,44 @@ def rebinding_keeps_the_old_array(x):
     return h + skip, x
 
 
+@case(V)
+def a_numbers_class_can_be_asked_for(x):
+    total, seen = 0, np.zeros(6)
+    for i, element in enumerate(x):
+        seen[i] = hasattr(total, "dtype")
+        total = element * 10 if isinstance(total, int) else total + element
+    return total, seen
+
+
+@case(np.array([100, 5], np.int8), np.array([3, 1], np.float16))
+def a_python_number_on_a_path_that_is_not_taken_changes_nothing(k, h):
+    flag = True
+    for i in range(2):
+        k[i], flag = flag + flag, k[i] > 0
+    return max(k[0] * 50, 0) * 2, 1 / max(h[0], 1e-12), min(h[1], 1e9), np.array([max(h[0], 0), h[1]])
+
+
+@case(np.array([2**53 + 1, -2, 3]))
+def integers_from_data_compare_exactly_and_step_either_way(k):
+    total = 0
+    for step in k[1:]:
+        for i in range(4 - step, step, step):
+            total += i
+    return int(k[0]) > float(k[0]), int(k[0]) == 2.0**53, total
+
+
+@case(np.array([0, -2, 0], np.int16))
+def one_loops_result_decides_the_next(k):
+    top, turns = True, 0
+    while turns < 2:
+        turns += 1
+        top = top + 1
+        top = k.max()
+    while turns < 5 and not top:
+        turns += 1
+    return turns
+
+
 @case(M)
 def views_write_through_and_copies_do_not(x):
     row, turned, flat, gapped = x[1], x.T, x.reshape(-1), x[:, ::3].reshape(-1)

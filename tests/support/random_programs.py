@@ -128,7 +128,7 @@ class Drawn:
 
     def _term(self, i):
         form, first, second = self.rng.choice(PAIRS[:3]), self._element(i), self._element(i)
-        return form.format(first, "a" if first == second else second)  # DaCe cannot parse `i / 8 - i / 8`.
+        return form.format(first, second)
 
     def _test(self, i):
         return self.rng.choice(

@@ -99,6 +99,9 @@ WRONG = {
     "another shape": (lambda x: x.sum(1), lambda x: x.sum(1, keepdims=True), F4, r"is float32\[4, 1\]"),
     "another container": (lambda x: (x, x), lambda x: [x, x], F4, r"returns \[array, array\]"),
     "a clip beyond one": (lambda x: np.clip(x, -20, 20), lambda x: x * 1, F4, "with a wide range as inputs"),
+    "a comparison at zero": (lambda x: np.where(x > 0, x, 1), lambda x: np.where(x >= 0, x, 1), F4, "with ties"),
+    "another rounding of halves": (lambda x: np.round(x), lambda x: np.floor(x + 0.5), F4, "with ties"),
+    "equal keys": (lambda k: k.argsort(), lambda k: (-k).argsort(), np.arange(200), "elements differ"),
     "hidden by NaN": (lambda x: np.log(x).sum(1), lambda x: np.sqrt(x).sum(1), F4, "elements differ"),
     "one term of many": (lambda x: x @ x[::-1].T, lambda x: x[:, :-1] @ x[::-1, :-1].T, F2, "small integers"),
     "beside a coarse output": (
@@ -138,6 +141,14 @@ def test_inputs_are_found_that_meet_a_functions_assertions():
         return 1 / x
 
     assert "positive values" in softhier.verify(positive, compiled_like(positive, F4)).compared
+
+
+def test_the_latest_calls_inputs_are_used_if_no_others_suit():
+    def normalized(x):
+        assert x.sum() == x.size
+        return x / 2
+
+    assert "the given inputs" in softhier.verify(normalized, compiled_like(normalized, F4)).compared
 
 
 @dace.program

@@ -77,7 +77,7 @@ def canonicalize(program: Program) -> None:
         program.body = tidied(program.body, {})
     flatten_temporaries(program)
     program.body = with_statements(program.body, lambda statement: [_normalized(statement)])
-    program.body = write_through(program, program.body)
+    write_through(program)
     program.body = with_statements(program.body, lambda statement: as_products(program, statement))
     narrow = with_statements(program.body, lambda statement: [_normalized(statement)])
     program.body = with_statements(narrow, lambda statement: _summed_widely(program, statement))

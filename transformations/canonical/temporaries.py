@@ -37,10 +37,14 @@ def is_temporary(program: Program, name: str) -> bool:
     return not argument_of(name, array) and not in_l1(array) and name != CONTROL.data
 
 
-def is_private(program: Program, name: str, blocks: Sequence[Block]) -> bool:
-    """Whether `blocks` begin by writing all of this temporary, and nothing else in the program touches it."""
-    mine = sum(access.data == name for access in accesses(blocks))
-    if not is_temporary(program, name) or mine != sum(access.data == name for access in accesses(program.body)):
+def is_private(program: Program, name: str, blocks: Sequence[Block], counts: Counter[str] | None = None) -> bool:
+    """Whether `blocks` begin by writing all of this temporary, and nothing else in the program touches it.
+
+    If they are not part of `program.body` as it is, `counts` must give each array's accesses in the changed program.
+    """
+    if not is_temporary(program, name):
+        return False
+    if _count_accesses(blocks)[name] != (counts or _count_accesses(program.body))[name]:
         return False
     first = next(block for block in blocks if any(access.data == name for access in accesses([block])))
     return overwrites(program, first, name)
@@ -153,26 +157,37 @@ def value_at(producer: Statement, use: Access, around: Dimensions, ranges: Range
     return values.with_indices(producer.value, lambda index: substitute(index, point))
 
 
-def write_through(program: Program, blocks: Blocks) -> Blocks:
+def write_through(program: Program) -> None:
     """A temporary that ends up copied to an array is computed in that array's place."""
+    program.body = _written_through(program, program.body, _count_accesses(program.body))
+
+
+def _count_accesses(blocks: Sequence[Block]) -> Counter[str]:
+    return Counter(access.data for access in accesses(blocks))
+
+
+def _written_through(program: Program, blocks: Blocks, counts: Counter[str]) -> Blocks:
+    """`counts` has each array's accesses in the whole program, and is kept up to date."""
     result: list[Block] = []
     for block in blocks:
         if isinstance(block, Loop | Branch):
-            block = replace(block, body=write_through(program, block.body))
-        elif isinstance(block, Statement) and (direct := _without_copy(program, result, block)) is not None:
+            block = replace(block, body=_written_through(program, block.body, counts))
+        elif isinstance(block, Statement) and (direct := _without_copy(program, result, block, counts)) is not None:
+            counts.subtract(_count_accesses([*result, block]))
+            counts.update(_count_accesses(direct))
             result = direct
             continue
         result.append(block)
     return tuple(result)
 
 
-def _without_copy(program: Program, before: list[Block], copy: Statement) -> list[Block] | None:
+def _without_copy(program: Program, before: list[Block], copy: Statement, counts: Counter[str]) -> list[Block] | None:
     if copy.combine or copy.grid or copy.target == CONTROL or copy.reduced_axes or not isinstance(copy.value, Read):
         return None
     origin = copy.value.access
     if not covers_whole(program, copy, origin) or free_variables(origin.index) != set(copy.variables):
         return None
-    if not is_private(program, origin.data, [*before, copy]):
+    if not is_private(program, origin.data, [*before, copy], counts):
         return None
     first = next(at for at, block in enumerate(before) if any(a.data == origin.data for a in accesses([block])))
     if any(access.data == copy.target.data for access in accesses(before[first:])):

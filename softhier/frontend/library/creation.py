@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import sympy
 
+from softhier.frontend.library.alternatives import python_paths, rule_out
 from softhier.frontend.library.elementwise import astype
 from softhier.frontend.library.operands import (
     as_array,
@@ -131,6 +132,11 @@ def array(object: Operand, dtype: Any = None, *, copy: bool | None = True, order
     if not any(isinstance(leaf, Traced) for leaf in leaves(object)):
         return constant_array(np.array(object, dtype, ndmin=ndmin, order=order))  # type: ignore[call-overload]
     result = as_array(object)
+    if dtype is None:
+        paths = python_paths(leaves(object))
+        rule_out(
+            [(number, other) for number, other in paths if np.result_type(result.dtype, other.kind) != result.dtype]
+        )
     is_fine = order in "KA" or (order == "C" and result.is_dense)
     if (copy and result is object) or (dtype is not None and result.dtype != dtype) or not is_fine:
         if copy is False:

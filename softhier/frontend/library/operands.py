@@ -138,7 +138,12 @@ def converted(number: Any, dtype: str) -> Value:
     if number.dtype.kind == "c" and np.dtype(dtype).kind not in "cb" and number.is_python:
         raise TypeError(f"a complex number cannot be converted to {dtype}")
     if "int" in dtype:
-        builder().check(fits(number.value, dtype), f"OverflowError: a number is out of bounds for {dtype}")
+        problem = (
+            "OverflowError or ValueError: a number is NaN or"
+            if is_float(number.value.dtype)
+            else "OverflowError: a number is"
+        )
+        builder().check(fits(number.value, dtype), f"{problem} out of bounds for {dtype}")
     return cast(number.value, dtype)
 
 

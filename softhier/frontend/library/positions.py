@@ -44,6 +44,8 @@ def _place_from_data(value: Value, length: Index) -> Index:
         builder().check(condition_value(sympy.false), "IndexError: an empty dimension has no element to index")
         return ZERO
     place = builder().let(value, ZERO, room - 1)
+    if span_of(value)[0] < 0 or (room - 1 - span_of(value)[1]).is_nonnegative is not True:
+        builder().subscripts.add(place)
     if room != length:
         require(compare(sympy.Lt, place, length), "IndexError: an index from data is out of bounds")
     return place

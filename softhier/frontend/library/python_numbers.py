@@ -12,6 +12,7 @@ import sympy
 
 from softhier.errors import UnsupportedError
 from softhier.frontend.library import ufuncs
+from softhier.frontend.library.alternatives import REMEDY, follow, has_alternatives
 from softhier.frontend.library.operands import converted, finished
 from softhier.frontend.library.registry import Operand, call, implements
 from softhier.frontend.tensors.arrays import Array
@@ -44,8 +45,8 @@ _INDEX_LIMIT = 2**31  # Generated code computes indices in 32 bits.
 
 
 def apply_operator(function: Callable[..., Any], *operands: Operand) -> Any:
-    if all(map(is_python_number, operands)):
-        return _on_python_numbers(function, operands)
+    if all(map(is_number, operands)):
+        return _on_numbers(function, operands)
     if not all(is_number(operand) or isinstance(operand, Array | list | tuple | range) for operand in operands):
         return NotImplemented
     if any(isinstance(operand, list | tuple) for operand in operands) and not any(
@@ -62,6 +63,31 @@ def apply_operator(function: Callable[..., Any], *operands: Operand) -> Any:
 
 for _function in UFUNCS:
     implements(_function, folds=False)(functools.partial(apply_operator, _function))
+
+
+def _on_numbers(function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
+    if all(map(is_python_number, operands)):
+        result = _on_python_numbers(function, operands)
+    elif has_alternatives(operands):
+        plain = (Scalar(o.value, o.is_python, o.condition) if isinstance(o, Scalar) else o for o in operands)
+        result = call(UFUNCS[function], *plain)
+    else:
+        return call(UFUNCS[function], *operands)
+    if isinstance(result, Scalar) and has_alternatives(operands):
+        may_be_pythons = follow(function, operands, result)
+        if may_be_pythons and not result.is_python:
+            _check_python_agrees(function, operands, result)
+    return result
+
+
+def _check_python_agrees(function: Callable[..., Any], operands: tuple[Any, ...], result: Scalar) -> None:
+    """The result is NumPy's, but on some path all operands are Python numbers."""
+    if function in _DIVISIONS:
+        _check("ne", value_of(operands[1]), 0, f"ZeroDivisionError, if the operands are still Python numbers: {REMEDY}")
+    if result.dtype.kind in "iu" and result.dtype.itemsize < 4:
+        exact = ufuncs.FORMULAS[UFUNCS[function]](*(cast(value_of(operand), "int64") for operand in operands))
+        problem = f"a result overflows unless its operand is still a Python integer: {REMEDY}"
+        builder().check(operate("eq", exact, cast(result.value, "int64")), problem)
 
 
 def _index_of(number: Any) -> Index | None:
@@ -81,6 +107,8 @@ def _on_python_numbers(function: Callable[..., Any], operands: tuple[Any, ...]) 
         return from_condition(_CONNECTIVES[function](*conditions))
 
     values = [value_of(operand) for operand in operands]
+    if function in _RELATIONS and (outcome := _compared_exactly(function, *values)) is not None:
+        return Scalar(outcome, is_python=True)
     examples = [np.ones((), value.dtype).item() for value in values]
     if function is operator.pow and type(operands[1]) is int and operands[1] < 0:
         examples[1] = -1
@@ -91,6 +119,20 @@ def _on_python_numbers(function: Callable[..., Any], operands: tuple[Any, ...]) 
     if dtype == "int64" and function in _MAY_OVERFLOW:
         _check_fits(function, values, value)
     return Scalar(value, is_python=True)
+
+
+def _compared_exactly(relation: Callable[..., Any], first: Value, second: Value) -> Value | None:
+    """Python compares an integer with a float without rounding it. None where rounding changes nothing."""
+    if {first.dtype, second.dtype} != {"int64", "float64"}:
+        return None
+    if max(map(abs, span_of(first if first.dtype == "int64" else second))) <= 2**53:
+        return None
+    if any(isinstance(side, Constant) and abs(side.number) < 2**53 for side in (first, second)):
+        return None
+    formula, rounded = ufuncs.FORMULAS[UFUNCS[relation]], [cast(side, "float64") for side in (first, second)]
+    is_tie = operate("and", operate("eq", *rounded), operate("lt", rounded[0], 2.0**63))
+    whole = [cast(select(is_tie, side, 0), "int64") for side in (first, second)]
+    return select(is_tie, formula(*whole), formula(*rounded))
 
 
 def _on_indices(function: Callable[..., Any], indices: list[Index]) -> Any:
@@ -277,7 +319,7 @@ def extreme_of_two(name: str, first: Any, second: Any) -> Any:
     old, new = first.value, second.value
     if "float" in new.dtype and not (isinstance(new, Constant) and new.number == new.number):
         new = select(operate("isnan", new), constant(math.inf if name == "min" else -math.inf, new.dtype), new)
-    return Scalar(cast(operate(name, old, new), old.dtype), first.is_python, may_be_python=first.may_be_python)
+    return Scalar(cast(operate(name, old, new), old.dtype), first.is_python, alternatives=first.alternatives)
 
 
 def _check_is_finite(result: Value, operands: list[Value], problem: str) -> None:

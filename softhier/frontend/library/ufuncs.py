@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from softhier.errors import UnsupportedError
+from softhier.frontend.library.alternatives import follow, has_alternatives, python_paths, rule_out
 from softhier.frontend.library.operands import (
     as_operand,
     broadcast_lengths,
@@ -17,9 +18,8 @@ from softhier.frontend.library.operands import (
     weak_type,
 )
 from softhier.frontend.library.registry import Operand, call, implements, store_result
-from softhier.frontend.tensors.arrays import Array
 from softhier.frontend.tensors.builder import Point, axes_of, builder
-from softhier.frontend.tensors.scalars import Scalar, is_python_number, span_of, type_name
+from softhier.frontend.tensors.scalars import Alternative, Scalar, is_number, is_python_number, span_of, type_name
 from softhier.ir.operations import operate, select
 from softhier.ir.values import REAL_FUNCTIONS, Constant, Value, cast, is_complex, is_inexact, size_of
 
@@ -186,8 +186,11 @@ def apply(
             is_fine = operate("ge", exponent, 0)  # type: ignore[assignment]
         builder().check(is_fine, "ValueError: Integers to negative integer powers are not allowed", axes)
     result = mapped(ufunc.__name__, given, operands, formula)
-    if any(isinstance(operand, Scalar) and operand.may_be_python for operand in operands):
-        _check_path_does_not_matter(ufunc, operands, result)
+    if has_alternatives(operands) and dtype is None:
+        if all(map(is_number, operands)):
+            follow(ufunc, operands, result)
+        else:
+            _check_type_is_settled(ufunc, operands, given)
     if where is True:
         return result if out is None else store_result(out, result, casting)
     if out is None:
@@ -215,25 +218,13 @@ def _comparable_type(operand: Any, operands: list[Any]) -> Any:
     return int
 
 
-def _check_path_does_not_matter(ufunc: np.ufunc, operands: list[Any], result: Any) -> None:
-    """An operand is a Python number on some paths. That must change neither an array's type nor an integer's value."""
-    unsure = [isinstance(operand, Scalar) and operand.may_be_python for operand in operands]
-    kinds = [
-        type(np.zeros((), o.dtype).item()) if flag else weak_type(o) for o, flag in zip(operands, unsure, strict=True)
-    ]
-    kinds = [np.dtype(bool) if kind is bool else kind for kind in kinds]
-    remedy = "give it one type from the start, as in `np.float32(0)`"
-    if isinstance(result, Array):
-        if loop_types(ufunc, kinds)[-1] != result.dtype:
-            raise UnsupportedError(
-                f"the result's type depends on whether an operand is still a Python number: {remedy}"
-            )
-    elif isinstance(result, Scalar) and not any(isinstance(kind, np.dtype) for kind in kinds):
-        result.may_be_python = result.dtype.kind != "b"
-        if result.dtype.kind in "iu" and result.dtype.itemsize < 4:
-            exact = FORMULAS[ufunc](*(reader(operand, np.int64)([]) for operand in operands))
-            problem = f"a result overflows unless its operand is still a Python integer: {remedy}"
-            builder().check(operate("eq", exact, cast(result.value, "int64")), problem)
+def _check_type_is_settled(ufunc: np.ufunc, operands: list[Any], dtype: np.dtype) -> None:
+    """An operand is a Python number on some paths. That must not change the type of an array."""
+
+    def type_with(scalar: Scalar, alternative: Alternative) -> np.dtype:
+        return loop_types(ufunc, [weak_type(alternative.example if o is scalar else o) for o in operands])[-1]
+
+    rule_out([path for path in python_paths(operands) if type_with(*path) != dtype])
 
 
 for _ufunc in FORMULAS:

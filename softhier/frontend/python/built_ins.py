@@ -12,18 +12,19 @@ import numpy as np
 
 from softhier.errors import UnsupportedError
 from softhier.frontend.library import call
+from softhier.frontend.library.alternatives import REMEDY
 from softhier.frontend.library.operands import as_array, axis_of, example
 from softhier.frontend.library.python_numbers import extreme_of_two
 from softhier.frontend.python import iteration
 from softhier.frontend.python.expressions import selected
 from softhier.frontend.python.iteration import Counted, Nested
-from softhier.frontend.python.kinds import common_kind, in_kind
+from softhier.frontend.python.kinds import one_of
 from softhier.frontend.python.merges import UNBOUND
 from softhier.frontend.python.objects import is_instance
 from softhier.frontend.tensors.arrays import Array
 from softhier.frontend.tensors.builder import NotStaticError, builder
 from softhier.frontend.tensors.operators import Traced
-from softhier.frontend.tensors.scalars import Scalar, from_index, is_number
+from softhier.frontend.tensors.scalars import Scalar, class_of, from_index, is_number
 
 if TYPE_CHECKING:
     from softhier.frontend.python.statements import Interpreter
@@ -54,22 +55,29 @@ def _len(interpreter: "Interpreter", items: Any) -> Any:
     return from_index(items.count) if isinstance(items, Counted) and not items.is_iterator else len(items)
 
 
+def _ask_class(question: Callable[[type], Any], value: Traced) -> Any:
+    if not isinstance(value, Scalar):
+        return question(np.ndarray)
+    answer = question(class_of(value))
+    if any(question(alternative.kind) != answer for alternative in value.alternatives):
+        raise NotStaticError(f"the type of this number depends on the path taken: {REMEDY}")
+    return answer
+
+
 def _type(value: Any) -> type:
-    if isinstance(value, Scalar):
-        return (
-            type(example(value))
-            if value.is_python and value.dtype != bool
-            else bool
-            if value.is_python
-            else value.dtype.type
-        )
-    return np.ndarray if isinstance(value, Array) else type(value)
+    return _ask_class(lambda kind: kind, value) if isinstance(value, Traced) else type(value)
+
+
+def _isinstance(value: Any, kinds: Any) -> bool:
+    if isinstance(value, Traced):
+        return _ask_class(lambda kind: issubclass(kind, kinds), value)
+    return isinstance(value, kinds)
 
 
 def _hasattr(value: Any, name: str) -> bool:
     if is_instance(value) and getattr(vars(value).get(name), "first", None) is UNBOUND:
         raise NotStaticError(f"whether an object has {name} depends on the path taken: set it to None from the start")
-    return hasattr(_type(value) if isinstance(value, Traced) else value, name)
+    return _ask_class(lambda kind: hasattr(kind, name), value) if isinstance(value, Traced) else hasattr(value, name)
 
 
 def _product(*parts: Any, repeat: int = 1) -> Any:
@@ -117,11 +125,7 @@ def _stored(number: Any) -> Any:
 def _extreme_number(name: str, first: Any, second: Any) -> Any:
     if not isinstance(first, Scalar) and not isinstance(second, Scalar):
         return min(first, second) if name == "min" else max(first, second)
-    kind = common_kind(f"the result of {name}", [first, second])
-    sides = (
-        Scalar(in_kind(side, kind.dtype), kind.is_python, may_be_python=kind.may_be_python) for side in (first, second)
-    )
-    return _stored(extreme_of_two(name, *sides))
+    return _stored(one_of(f"the result of {name}", [first, second], functools.partial(extreme_of_two, name)))
 
 
 def _sum(interpreter: "Interpreter", items: Any, start: Any = 0) -> Any:
@@ -191,9 +195,7 @@ FORMS: dict[Any, Form] = {
     itertools.product: _plain(_product),
     np.ndindex: _plain(_ndindex),
     type: _plain(_type),
-    isinstance: _plain(
-        lambda value, kinds: issubclass(_type(value), kinds) if isinstance(value, Traced) else isinstance(value, kinds)
-    ),
+    isinstance: _plain(_isinstance),
     hasattr: _plain(_hasattr),
     getattr: lambda interpreter, owner, name, *default: (
         default[0] if default and not _hasattr(owner, name) else interpreter.attribute(owner, name)

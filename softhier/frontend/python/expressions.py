@@ -20,14 +20,14 @@ from softhier.frontend.library.registry import leaves, with_leaves
 from softhier.frontend.python import containers, dace_names, subscripts
 from softhier.frontend.python.entries import Entry, hand_over
 from softhier.frontend.python.growing import GrowingLists
-from softhier.frontend.python.kinds import common_kind, in_kind
+from softhier.frontend.python.kinds import one_of
 from softhier.frontend.python.merges import UNBOUND
 from softhier.frontend.python.objects import Objects
 from softhier.frontend.python.paths import Fork, Frame, PathEnded, value_in
-from softhier.frontend.python.source import bound_names, is_users
+from softhier.frontend.python.source import bound_names, construct_of, is_users
 from softhier.frontend.tensors.arrays import Array
-from softhier.frontend.tensors.builder import Region, builder
-from softhier.frontend.tensors.operators import Traced
+from softhier.frontend.tensors.builder import NotStaticError, Region, builder
+from softhier.frontend.tensors.operators import Traced, UnknownValueError
 from softhier.frontend.tensors.scalars import Scalar, from_condition, is_number
 from softhier.ir.indices import negated
 from softhier.ir.operations import operate, select
@@ -101,12 +101,14 @@ class Evaluator:
                 located: Exception = UnsupportedError(
                     "recursion that is this deep, or that only data ends, is not supported: write it as a loop"
                 )
+            elif isinstance(error, UnknownValueError):
+                located = NotStaticError(f"`{construct_of(node)}` {error}")
             elif isinstance(error, SoftHierError):
                 located = error
             else:
                 located = ProgramError(f"{type(error).__name__}: {error}")
             located.args, located.is_located = (Source(file, node.lineno).annotate(str(located)),), True  # type: ignore[attr-defined]
-            raise located from (None if located is error else error)
+            raise located from (None if isinstance(error, SoftHierError) else error)
 
     # Names
 
@@ -419,6 +421,8 @@ def selected(test: Scalar, first: Any, second: Any) -> Any:
             return from_condition(holds & if_so)
         if if_so in (holds, sympy.true):
             return from_condition(holds | if_not)
-    kind = common_kind("the result", [first, second])
-    value = select(test.value, in_kind(first, kind.dtype), in_kind(second, kind.dtype))
-    return Scalar(value, kind.is_python, may_be_python=kind.may_be_python)
+
+    def choose(if_so: Scalar, if_not: Scalar) -> Scalar:
+        return Scalar(select(test.value, if_so.value, if_not.value), if_so.is_python, alternatives=if_so.alternatives)
+
+    return one_of("the result", [first, second], choose)

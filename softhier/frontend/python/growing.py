@@ -84,5 +84,7 @@ class GrowingLists:
                 item = rows[at, ...] if isinstance(element, Array) else rows[at]
                 if isinstance(element, Scalar) and element.is_python:
                     item = call(python_type(element.dtype), item)
+                if isinstance(element, Scalar):
+                    item.alternatives = element.alternatives
                 item.row_of = rows, at
                 items.append(item)

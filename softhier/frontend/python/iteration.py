@@ -72,10 +72,12 @@ def counted_range(*arguments: Any) -> Counted:
     first, end = as_index(start, "start"), as_index(stop, "stop")
     if isinstance(step, Scalar):
         stride = as_index(step, "step")
-        if not builder().assumes(compare(sympy.Gt, stride, 0)):
-            require(compare(sympy.Gt, stride, 0), "a step that is not known when compiling must be positive")
-        count = as_index((from_index(end - first) + step - 1) // step, "count")
-        return Counted(ZERO, count, 1, lambda at: start + from_index(at) * step)
+        if builder().assumes(compare(sympy.Gt, stride, 0)):
+            count = as_index((from_index(end - first) + from_index(stride) - 1) // from_index(stride), "count")
+        else:
+            require(compare(sympy.Ne, stride, 0), "ValueError: range() arg 3 must not be zero")
+            count = as_index(-(from_index(first - end) // from_index(stride)), "count")
+        return Counted(ZERO, count, 1, lambda at: from_index(first) + from_index(at) * from_index(stride))
     if (stride := step.__index__()) > 0:
         return Counted(first, end, stride, from_index)
     return Counted(ZERO, trip_count(first, end, stride), 1, lambda at: from_index(first + stride * at))

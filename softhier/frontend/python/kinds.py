@@ -1,14 +1,23 @@
 """The type of a number that may come from several paths through the program."""
 
-import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from softhier.frontend.library.alternatives import REMEDY, is_other_than, is_rounded
 from softhier.frontend.library.operands import converted
-from softhier.frontend.tensors.builder import NotStaticError
-from softhier.frontend.tensors.scalars import is_python_number, python_type, value_of
+from softhier.frontend.tensors.builder import NotStaticError, builder
+from softhier.frontend.tensors.scalars import (
+    Alternative,
+    Scalar,
+    is_python_number,
+    is_static_number,
+    python_type,
+    summarized,
+    value_of,
+)
 from softhier.ir.values import Constant, Value, cast
 
 
@@ -18,38 +27,67 @@ class Kind:
 
     dtype: str
     is_python: bool
-    may_be_python: bool = False
+    alternatives: tuple[Alternative, ...] = ()
 
     @classmethod
     def of(cls, number: Any) -> "Kind":
         if isinstance(number, Kind):
             return number
-        return cls(value_of(number).dtype, is_python_number(number), getattr(number, "may_be_python", False))
+        return cls(value_of(number).dtype, is_python_number(number), getattr(number, "alternatives", ()))
+
+    @property
+    def own_class(self) -> type:
+        return python_type(np.dtype(self.dtype)) if self.is_python else np.dtype(self.dtype).type
+
+    def scalar(self, value: Value) -> Scalar:
+        return Scalar(value, self.is_python, alternatives=self.alternatives)
 
     def __str__(self) -> str:
-        return f"a Python {python_type(np.dtype(self.dtype)).__name__}" if self.is_python else self.dtype
+        return f"a Python {self.own_class.__name__}" if self.is_python else self.dtype
 
 
 def common_kind(name: str, numbers: list[Any]) -> Kind:
     """Python's numbers give way to NumPy's, and NumPy's only to wider ones of their own sort."""
-    kinds = list(dict.fromkeys(map(Kind.of, numbers)))
+    kinds = list(map(Kind.of, numbers))
     typed = sorted({kind.dtype for kind in kinds if not kind.is_python})
-    weak = [np.zeros((), kind.dtype).item() for kind in kinds if kind.is_python]
+    weak = [kind.own_class() for kind in dict.fromkeys(kinds) if kind.is_python]
     dtype = np.result_type(*typed, *weak)
-    may_be_python = bool(typed) and any(kind.is_python or kind.may_be_python for kind in kinds)
     others = [np.dtype(other) for other in typed if other != dtype]
     if len(typed) > 1 and any(other.kind != dtype.kind or other.itemsize < 4 for other in others):
         raise NotStaticError(f"{name} is {' or '.join(typed)}, depending on the path taken: convert it to one type")
-    return Kind(dtype.name, not typed, may_be_python and dtype.kind != "b")
+    alternatives = [alternative for kind in kinds for alternative in kind.alternatives]
+    for number, kind in zip(numbers, kinds, strict=True):
+        alternatives.append(Alternative(kind.own_class, number if is_static_number(number) else None))
+    return Kind(dtype.name, not typed, summarized(alternatives, Kind(dtype.name, not typed).own_class))
+
+
+def _rounded(number: Any, dtype: str) -> Value:
+    try:
+        return converted(number, dtype) if is_python_number(number) else cast(value_of(number), dtype)
+    except OverflowError:
+        raise NotStaticError(_does_not_fit(number, dtype)) from None
+
+
+def _is_lost(number: Any, value: Value) -> bool:
+    return is_static_number(number) and isinstance(value, Constant) and not is_rounded(number, value.number)
+
+
+def _does_not_fit(number: Any, dtype: str) -> str:
+    return f"a value is {number} on one path, and of the type {dtype} on another, which cannot hold that: {REMEDY}"
 
 
 def in_kind(number: Any, dtype: str) -> Value:
-    try:
-        value = converted(number, dtype) if is_python_number(number) else cast(value_of(number), dtype)
-    except OverflowError:
-        value = Constant(math.inf, dtype)
-    if isinstance(value, Constant) and not np.isfinite(value.number) and np.isfinite(number):
-        raise NotStaticError(
-            f"a variable is {number} on one path, and of the type {dtype} on another, which cannot hold that"
-        )
+    if _is_lost(number, value := _rounded(number, dtype)):
+        raise NotStaticError(_does_not_fit(number, dtype))
     return value
+
+
+def one_of(name: str, numbers: list[Any], choose: Callable[..., Any]) -> Any:
+    """What `choose` picks from the numbers, which it gets in one type. It must not pick one that this type loses."""
+    kind = common_kind(name, numbers)
+    values = [_rounded(number, kind.dtype) for number in numbers]
+    result = choose(*map(kind.scalar, values))
+    for number, value in zip(numbers, values, strict=True):
+        if isinstance(value, Constant) and _is_lost(number, value):
+            builder().check(is_other_than(result, value.number), _does_not_fit(number, kind.dtype))
+    return result

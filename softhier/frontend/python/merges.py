@@ -166,7 +166,7 @@ def _number(merged: Merged, possible: list[Any]) -> Any:
         builder().spans[value.access.data] = min(ends), max(ends)
     elif kind.dtype == "int64":
         builder().spans[value.access.data] = _HELD_SPAN
-    return Scalar(value, kind.is_python, may_be_python=kind.may_be_python)
+    return kind.scalar(value)
 
 
 def _held_in(merged: Merged, key: str, dtype: str, convert: Callable[[Any], Value | None]) -> Any:

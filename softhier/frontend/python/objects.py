@@ -16,6 +16,7 @@ from softhier.frontend.tensors.constants import constant_array
 from softhier.ir.blocks import Loop
 
 _MOST_SEARCHED = 64  # entries of a container that may hold a growing list
+_USE_AN_ARRAY = "make an array of the largest size beforehand, and fill it in place"
 CONTAINERS = list, dict, set, collections.deque, bytearray
 
 
@@ -85,7 +86,8 @@ class Objects:
         if id(value) in builder().frozen:
             raise NotStaticError(f"changing {kind} that depends on the path taken is not supported: change a copy")
         if id(value) in self._homes:
-            check_same_path(self._homes[id(value)][1], kind)
+            remedy = "give it all its keys beforehand" if isinstance(value, dict) else _USE_AN_ARRAY
+            check_same_path(self._homes[id(value)][1], kind, remedy)
 
     def array(self, values: np.ndarray, label: str) -> Array:
         """A NumPy array from outside, as it is now."""
@@ -102,9 +104,6 @@ class Objects:
         return self._arrays[id(values)][1]
 
 
-def check_same_path(home: Region | None, thing: str) -> None:
+def check_same_path(home: Region | None, thing: str, remedy: str) -> None:
     if home is None or decided_region(home) is not decided_region(builder().region):
-        raise NotStaticError(
-            f"changing {thing} in a loop or a branch that depends on data is not supported: "
-            "make an array of the largest size beforehand, and fill it in place"
-        )
+        raise NotStaticError(f"changing {thing} in a loop or a branch that depends on data is not supported: {remedy}")

@@ -5,6 +5,7 @@ import dis
 import functools
 import linecache
 import sys
+import textwrap
 import types
 import warnings
 from collections.abc import Iterable, Iterator
@@ -129,3 +130,8 @@ def at_line_of(node: Any, model: ast.AST) -> Any:
 def literal(value: Any) -> ast.expr:
     """An expression that gives any object."""
     return ast.Constant(value)
+
+
+def construct_of(node: ast.AST) -> str:
+    """The start of its text, for a message."""
+    return textwrap.shorten(ast.unparse(node).splitlines()[0], 60, placeholder=" ...")

@@ -163,7 +163,9 @@ class Interpreter(Evaluator):
         if name not in frame.local_names:
             raise UnsupportedError(f"assigning to {name}, a variable from outside, is not supported: return the value")
         if frame is not self.frame:
-            check_same_path(frame.home, f"the outer variable {name}")
+            check_same_path(
+                frame.home, f"the outer variable {name}", "pass it to the function, and return its new value"
+            )
         frame.variables[name] = _named(value, name)
 
     def _set_attribute(self, owner: Any, name: str, value: Any) -> None:

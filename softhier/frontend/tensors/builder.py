@@ -86,6 +86,7 @@ class Builder:
         self.labels: dict[Symbol, str] = {}
         self.homes: dict[Symbol, Region] = {}  # where each variable can be used
         self.maps: set[Symbol] = set()  # the variables of the loops that the user wrote as maps
+        self.subscripts: set[Symbol] = set()  # the variables of the Lets that may raise an IndexError
         self.requirements: dict[Condition, Source] = {}
         self.failures: list[str] = []
         self.may_have_raised = False  # by an `assert` or a `raise`, which may be all that would end a loop
@@ -245,6 +246,10 @@ class Builder:
         self.failures.append(message)
         self.may_have_raised = True
 
+    def failure_unless(self, is_fine: Value, message: str) -> Value:
+        self.failures.append(message)
+        return select(is_fine, Constant(NO_FAILURE, "int32"), Constant(len(self.failures) - 1, "int32"))
+
     def check(self, is_fine: Value, problem: str, axes: Sequence[Axis] = ()) -> None:
         """Makes the call fail with this message if the value is false, at any point of the axes."""
         if isinstance(is_fine, Constant) and is_fine.number:
@@ -260,8 +265,7 @@ class Builder:
             region = next(outer for outer in region.outwards() if not outer.surely_runs or not outer.parent)
         if not axes:
             region.cache["checked", is_fine] = True
-        number = select(is_fine, Constant(NO_FAILURE, "int32"), Constant(len(self.failures), "int32"))
-        self.failures.append(self.source.annotate(problem))
+        number = self.failure_unless(is_fine, self.source.annotate(problem))
         with self.at(self.region if region is self.region else _slot_before(self.region, region)):
             self.emit(FAILURE_NUMBER.access, number, axes, "min")
 

@@ -44,6 +44,10 @@ def _both_ways(function: Callable[..., Any]) -> tuple[Method, Method]:
     return _forward(function), lambda right, left: Traced.call(function, left, right)
 
 
+class UnknownValueError(NotStaticError):
+    """Its message lacks a subject, which the reader of the source adds."""
+
+
 class Traced:
     """A value that the chip computes."""
 
@@ -104,8 +108,8 @@ class Traced:
         self.refuse_as_static()
 
     def refuse_as_static(self) -> NoReturn:
-        raise NotStaticError(
-            "this needs a value that is known when compiling, but gets one that the chip computes: "
+        raise UnknownValueError(
+            "needs a value that is known when compiling, but gets one that the chip computes: "
             "use a constant, a size or a shape, or keep the values in an array and index that"
         )
 

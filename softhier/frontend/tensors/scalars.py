@@ -1,6 +1,8 @@
 """Numbers that are not known when compiling: loop variables, open sizes, and single elements of data."""
 
 import operator
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,19 +31,56 @@ from softhier.ir.values import (
 PYTHON_TYPES: dict[type, str] = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
 _RELATIONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _MOST_REPEATED = 8  # nodes of a value
+_MOST_VALUES = 2  # among the alternatives of one class
 _FARTHEST = 2**61  # of an index that comes from data
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """What a number is on some paths through the program: its class, and its value if that is known."""
+
+    kind: type
+    number: Any = None
+
+    @property
+    def is_python(self) -> bool:
+        return self.kind in PYTHON_TYPES
+
+    @property
+    def example(self) -> Any:
+        return self.kind(1) if self.number is None else self.number
+
+
+def summarized(alternatives: Iterable[Alternative], own: type) -> tuple[Alternative, ...]:
+    """Those of another class than the number's own. Many values of one class are forgotten, so that loops settle."""
+    values: dict[type, dict[str, Any]] = {}
+    for alternative in alternatives:
+        if alternative.kind is not own:
+            values.setdefault(alternative.kind, {})[repr(alternative.number)] = alternative.number
+    result = []
+    for kind in sorted(values, key=str):
+        known = values[kind]
+        if own in PYTHON_TYPES or "None" in known or "nan" in known or len(known) > _MOST_VALUES:
+            result.append(Alternative(kind))
+        else:
+            result += [Alternative(kind, known[text]) for text in sorted(known)]
+    return tuple(result)
 
 
 class Scalar(Traced):
     """A Python number or a NumPy scalar. Its value reads only cells that are written once, so it never changes.
 
-    `may_be_python` marks a NumPy scalar that stands for a Python number on some paths through the program.
+    It has `alternatives` if its type depends on the path taken, as `total` has after `total = 0` and a loop.
     """
 
     def __init__(
-        self, value: Value, is_python: bool = False, condition: Condition | None = None, may_be_python: bool = False
+        self,
+        value: Value,
+        is_python: bool = False,
+        condition: Condition | None = None,
+        alternatives: tuple[Alternative, ...] = (),
     ) -> None:
-        self.value, self.is_python, self.condition, self.may_be_python = value, is_python, condition, may_be_python
+        self.value, self.is_python, self.condition, self.alternatives = value, is_python, condition, alternatives
 
     @property
     def dtype(self) -> np.dtype:
@@ -54,7 +93,7 @@ class Scalar(Traced):
         # Python's checks on such a number, as for a division by zero, can then be made outside all loops.
         if self.is_python and is_settled(self.value) and sum(1 for _ in parts(self.value)) <= _MOST_REPEATED:
             return self
-        return Scalar(snapshot(self.value, label), self.is_python, may_be_python=self.may_be_python)
+        return Scalar(snapshot(self.value, label), self.is_python, alternatives=self.alternatives)
 
 
 def snapshot(value: Value, label: str) -> Value:
@@ -133,6 +172,12 @@ def is_python_number(value: object) -> bool:
 
 def python_type(dtype: np.dtype) -> type:
     return type(np.zeros((), dtype).item())
+
+
+def class_of(number: Any) -> type:
+    if not isinstance(number, Scalar):
+        return type(number)
+    return python_type(number.dtype) if number.is_python else number.dtype.type
 
 
 def value_of(number: Any) -> Value:

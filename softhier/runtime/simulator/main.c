@@ -13,6 +13,7 @@
 #include <stdarg.h>
 
 Counters counters;
+int exit_code = EXIT_FAILURE;
 
 void stop(const char *format, ...)
 {
@@ -21,7 +22,7 @@ void stop(const char *format, ...)
     vfprintf(stderr, format, arguments);
     va_end(arguments);
     fputc('\n', stderr);
-    _Exit(EXIT_FAILURE);
+    _Exit(exit_code);
 }
 
 static void *checked(void *memory)

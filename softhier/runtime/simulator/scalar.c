@@ -100,8 +100,10 @@ int sh_test(sh_value condition)
 sh_int sh_index(sh_value integer, int64_t start, int64_t stop)
 {
     sh_test(integer);
-    if (integer.integer < start || integer.integer >= stop)
+    if (integer.integer < start || integer.integer >= stop) {
+        exit_code = EXIT_BAD_INDEX;
         fault("an index from data is %" PRId64 ", but must be from %" PRId64 " to %" PRId64, integer.integer, start, stop - 1);
+    }
     return integer.integer;
 }
 

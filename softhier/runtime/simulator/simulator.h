@@ -30,7 +30,10 @@ extern Counters counters;
 
 #define DIAGNOSIS(text) __attribute__((noreturn, format(printf, text, text + 1)))
 
-/* Ends the run with a diagnosis on standard error. */
+enum { EXIT_BAD_INDEX = 3 };
+extern int exit_code;
+
+/* Ends the run with exit_code, and a diagnosis on standard error. */
 DIAGNOSIS(1) void stop(const char *format, ...);
 
 void *allocate(size_t count, size_t size); /* zeroed */
