@@ -1,6 +1,6 @@
 """Indices, conditions and scalar values as C expressions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import sympy
 from dace.symbolic import int_floor
@@ -95,15 +95,19 @@ class Indices:
         return f"{self(relation.lhs)} {relation.rel_op} {self(relation.rhs)}"
 
 
-def scalar(value: Value, load: Callable[[Access], str], index: Callable[[Index], str]) -> str:
-    """An expression of type sh_value."""
+def scalar(
+    value: Value, load: Callable[[Access], str], index: Callable[[Index], str], names: Mapping[Value, str]
+) -> str:
+    """An expression of type sh_value. `names` has the parts that have been computed already."""
+    if value in names:
+        return names[value]
     if isinstance(value, Constant):
         return literal(value)
     if isinstance(value, Read):
         return load(value.access)
     if isinstance(value, Position):
         return f"sh_integer({index(value.index)})"
-    operands = ", ".join(scalar(operand, load, index) for operand in value.operands)
+    operands = ", ".join(scalar(operand, load, index, names) for operand in value.operands)
     given = type_name(value.operands[0].dtype)
     if value.name.startswith(USER_PREFIX):
         return f"sh_apply(&sh_{value.name}, {given}, {operands}{', sh_real(0)' * (3 - len(value.operands))})"

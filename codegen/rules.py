@@ -1,7 +1,6 @@
 """One rule for each kind of node."""
 
 import contextlib
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -17,7 +16,7 @@ from softhier.ir.layout import layout_of
 from softhier.ir.program import Program
 from softhier.ir.registers import full_value, reduces_strips, registers_of, types_used
 from softhier.ir.storage import SLOT, flat_index
-from softhier.ir.values import Access, Read, parts, size_of
+from softhier.ir.values import Access, Read, Value, repeated_parts, size_of
 
 _End = tuple[Index, Callable[[Index, Index | None], str]]  # an element's index, and how to print a place with a stride
 
@@ -173,13 +172,16 @@ class Rules:
         self._quote(statement)
         with self._loops(self.axes):
             whole = full_value(statement)
-            uses = Counter(part.access for part in parts(whole) if isinstance(part, Read))
-            loads = {access: f"sh_load({self._at(access)})" for access in uses}
-            for access in (access for access, count in uses.items() if count > 1):
-                name = self.code.name(object(), "element")
-                self.code.add(f"const sh_value {name} = {loads[access]};")
-                loads[access] = name
-            value = scalar(whole, loads.__getitem__, self.index)
+            names: dict[Value, str] = {}
+
+            def text_of(part: Value) -> str:
+                return scalar(part, lambda access: f"sh_load({self._at(access)})", self.index, names)
+
+            for part in repeated_parts(whole):
+                name = self.code.name(object(), "element" if isinstance(part, Read) else "shared")
+                self.code.add(f"const sh_value {name} = {text_of(part)};")
+                names[part] = name
+            value = text_of(whole)
             if statement.target == CONTROL:
                 self.code.add(f"{self.code.names[CONTROL]} = {value};")
             elif isinstance(whole, Read):

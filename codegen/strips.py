@@ -88,7 +88,7 @@ def _print_block(code: Lines, job: Statement, operands: Mapping[Access, str]) ->
 
 
 def _once(value: Value, operands: Mapping[Access, str]) -> str:
-    return scalar(value, lambda access: f"sh_vfirst({operands[access]})", str)
+    return scalar(value, lambda access: f"sh_vfirst({operands[access]})", str, {})
 
 
 def _suffix(access: Access, statement: Statement) -> str:

@@ -1,5 +1,6 @@
 """What a tasklet computes, as a typed tree. Types are NumPy's names, and every conversion is an explicit cast."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -147,6 +148,13 @@ def parts(value: Value) -> Iterator[Value]:
         for operand in value.operands:
             yield from parts(operand)
     yield value
+
+
+def repeated_parts(value: Value) -> list[Value]:
+    """The reads and operations whose result is used more than once, operands first."""
+    distinct = dict.fromkeys(parts(value))
+    uses = Counter(operand for part in distinct if isinstance(part, Operation) for operand in part.operands)
+    return [part for part in distinct if uses[part] > 1 and isinstance(part, Read | Operation)]
 
 
 def reads(value: Value) -> list[Access]:
