@@ -1,6 +1,7 @@
 """A program's arguments: which it has, the sizes that they imply, and whether given ones suit it."""
 
 import itertools
+import math
 import numbers
 from collections.abc import Callable, Collection, Mapping
 
@@ -81,6 +82,11 @@ class Signature:
                 shape = _shape(descriptor, sizes)
                 inputs[name] = _array(name, value, dtype, shape, descriptor) if shape else _scalar(name, value, dtype)
         return inputs
+
+    def bytes_at(self, sizes: Mapping[str, int]) -> int:
+        """Of all inputs and results."""
+        arrays = (*self.inputs.values(), *self.results.values())
+        return sum(math.prod(_shape(array, sizes)) * array.dtype.bytes for array in arrays)
 
     def complete(self, arguments: Mapping[str, object], sizes: Mapping[str, int]) -> Arrays:
         inputs = self.checked(arguments, sizes)

@@ -2,10 +2,9 @@
 
 import difflib
 import linecache
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 
 class SoftHierError(Exception):
@@ -44,23 +43,34 @@ class CapacityError(SoftHierError):
     """The data does not fit into one of the machine's memories."""
 
 
-class ToolchainError(SoftHierError):
+class HostError(SoftHierError):
+    """The host has failed, as when it runs out of memory. That says nothing about the program."""
+
+
+class ToolchainError(HostError):
     """The host's compiler is missing or failed."""
 
 
 class SimulationError(SoftHierError):
-    """The program went wrong while it ran."""
+    """The program went wrong while it ran. `cells` has its wanted arrays of one element, as they were then."""
+
+    cells: Mapping[str, object] = {}
 
 
-class FaultError(SimulationError):
-    """The simulator stopped the program. `cells` has the wanted arrays of one element, as they were then."""
+class CycleLimitError(SimulationError):
+    """The run passes its limit of cycles, or is certain to."""
 
-    is_index = False  # An index from data was out of bounds.
-    cells: dict[str, Any]
+
+class BadIndexError(SimulationError):
+    """An index from data is out of bounds."""
 
 
 class MismatchError(SoftHierError, AssertionError):
     """A transformed program's results differ from the original's."""
+
+
+class TooSlowError(Exception):
+    """A reference has used up its time. No user sees this."""
 
 
 @dataclass(frozen=True)

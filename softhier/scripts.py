@@ -1,23 +1,28 @@
 """Runs a user's Python file for the names that it defines."""
 
+import builtins
 import contextlib
+import io
+import os
 import runpy
 import sys
 import traceback
 import types
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from softhier.errors import ArgumentError, Source
+from softhier.processes import COMPILING
 
 MODULE = "softhier_program"
 
 
 def run_script(path: Path) -> dict[str, object]:
-    sys.path.insert(0, str(path.parent))
+    sys.path[:] = dict.fromkeys([str(path.parent), *sys.path])
     sys.dont_write_bytecode = True
     try:
-        with contextlib.redirect_stdout(sys.stderr):
+        with COMPILING:
             return runpy.run_path(str(path), run_name=MODULE)
     except SyntaxError as error:
         raise ArgumentError(Source(error.filename, error.lineno or 0).annotate(f"SyntaxError: {error.msg}")) from None
@@ -37,3 +42,28 @@ def names_in(code: types.CodeType) -> Iterator[str]:
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
             yield from names_in(constant)
+
+
+def imported_files() -> list[Path]:
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+    return [Path(file) for file in files if isinstance(file, str)]
+
+
+@contextlib.contextmanager
+def recording_reads() -> Iterator[set[Path]]:
+    """Collects the files that are opened for reading meanwhile, such as a script's data. It is for the commands only.
+
+    An audit hook would see the same, but cannot be removed again, and slows all else down.
+    """
+    paths, original = set[Path](), io.open
+
+    def recording(file: Any, mode: str = "r", *others: Any, **options: Any) -> Any:
+        if "r" in mode and isinstance(file, str | os.PathLike):
+            paths.add(Path(file).absolute())
+        return original(file, mode, *others, **options)
+
+    builtins.open = io.open = recording
+    try:
+        yield paths
+    finally:
+        builtins.open = io.open = original

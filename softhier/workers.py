@@ -6,12 +6,13 @@ import signal
 import sys
 import time
 import traceback
-import warnings
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import TypeVar, cast
+
+from softhier.processes import die_with, quietly
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -49,32 +50,31 @@ def forked(
                 del running[reader]
                 yield item, result
     finally:
-        for reader, (_, process) in running.items():
+        for _, process in running.values():
             process.terminate()
+        for reader, (_, process) in running.items():
             process.join(1)
             process.kill()
+            process.join()
             reader.close()
 
 
 def _started(function: Callable[[Item], object], item: Item) -> tuple[Connection, BaseProcess]:
     context = multiprocessing.get_context("fork")  # A fresh interpreter would take seconds to import DaCe.
-    reader, writer = context.Pipe(duplex=False)
-    process = context.Process(target=_serve, args=(function, item, reader, writer))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # NumPy's threads, which do not mind
+    with quietly():  # Python warns of NumPy's threads, which do not mind.
+        reader, writer = context.Pipe(duplex=False)
+        process = context.Process(target=_serve, args=(function, item, os.getpid(), writer))
         process.start()
-    writer.close()
+        writer.close()
     return reader, process
 
 
-def _serve(function: Callable[[Item], object], item: Item, reader: Connection, writer: Connection) -> None:
-    reader.close()
-    # As an exception, so that a simulator is stopped and its folder removed.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+def _serve(function: Callable[[Item], object], item: Item, parent: int, writer: Connection) -> None:
+    die_with(parent)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # As an exception, so that its own children end before it.
     try:
         writer.send(function(item))
-    except (KeyboardInterrupt, BrokenPipeError):
-        sys.exit(1)
     except Exception:
         traceback.print_exc()
         sys.exit(1)

@@ -93,6 +93,8 @@ def _read(path: Path, extended_by: tuple[Path, ...]) -> list[Layer]:
         table = tomllib.loads(_BARE_SIZE.sub(lambda found: found[1] or f' "{found[2]}"', text))
     except (OSError, UnicodeError, tomllib.TOMLDecodeError) as error:
         raise MachineError(f"{path} cannot be read as TOML in UTF-8: {error}") from None
+    if type(table.get("format", FORMAT_VERSION)) is not int:
+        raise MachineError(f"{path}: format must be a whole number without quotes, as in `format = {FORMAT_VERSION}`")
     if table.get("format", FORMAT_VERSION) != FORMAT_VERSION:
         raise MachineError(f"{path} has format {table['format']!r}, but this softhier reads format {FORMAT_VERSION}")
     layer = path.stem if path.parent == _PRESETS else str(path), {"name": path.stem, "description": ""} | table

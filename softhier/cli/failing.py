@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import signal
 import sys
 from collections.abc import Iterator
 from typing import NoReturn
@@ -24,9 +25,14 @@ def fail(message: str) -> NoReturn:
 def failing_cleanly() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Users' names may have letters that the locale lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # As an exception, so that the children and the temporary files are gone by the time the command ends.
+    before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
-        yield
+        with contextlib.redirect_stdout(sys.stderr):  # What a user's files print must not mix with the results.
+            yield
     except SoftHierError as error:
         fail(str(error))
     except MemoryError:
         fail("the host is out of memory: choose smaller sizes, or use --timing-only")
+    finally:
+        signal.signal(signal.SIGTERM, before)

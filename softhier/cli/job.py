@@ -1,5 +1,6 @@
 """What one call of softhier-opt does."""
 
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,9 +13,11 @@ from softhier.cli.watching import Watch, Watching
 from softhier.cpu import CpuProgram
 from softhier.errors import ArgumentError
 from softhier.execution.executable import Executable, why_not_executable
+from softhier.execution.limits import check_memory
 from softhier.export import application_files
+from softhier.export.application import application_names
 from softhier.export.limits import check_exportable
-from softhier.export.record import INPUTS, check_holds_no_other_work
+from softhier.export.record import INPUTS
 from softhier.ir.identifiers import usable_in_c
 from softhier.ir.text import title_of
 from softhier.kernel.compiling import machine_for, without_narrowing
@@ -22,11 +25,13 @@ from softhier.kernel.narrowing import with_narrowing
 from softhier.kernel.verifying import Verifier
 from softhier.pipeline import format_pipeline
 from softhier.report import saving
+from softhier.report.destinations import Destinations
 from softhier.report.explanation import explanation_of
 from softhier.report.inspection import Inspection
 from softhier.report.outcome import Outcome
 from softhier.report.page import page_of
 from softhier.report.trace import trace_of
+from softhier.scripts import recording_reads
 from softhier.searching.request import Request
 from softhier.sim import Settings
 from softhier.sim.progress import show_progress
@@ -55,16 +60,8 @@ class Job:
     page: Path | None
 
     def _check_flags(self) -> None:
-        views = [path.resolve() for path in (self.trace, self.page) if path]
-        others = {path.resolve() for path in (self.program, self.inputs, self.outputs) if path}
-        if len(set(views) - others) < len(views):
-            raise ArgumentError("--trace and --report each need a file of their own, which nothing else here names")
-        if self.program.resolve() in map(Path.resolve, self.watching.earlier_files()):
-            raise ArgumentError(f"--save-ir would replace {self.program} and the graphs beside it: name another folder")
         if self.timing_only and self.watching.verify_each:
             raise ArgumentError("--timing-only computes no values, so it cannot --verify-each: drop one of the two")
-        if self.outputs and self.folder and self.folder.resolve().is_relative_to(self.outputs.resolve()):
-            raise ArgumentError(f"{self.outputs} cannot be both the file of --outputs and a folder for -o")
         if self.timing_only and self.outputs:
             raise ArgumentError("--timing-only computes no values, so there are no --outputs: drop one of the two")
         if self.export and self.perturb is not None:
@@ -72,32 +69,34 @@ class Job:
         for language in ("C",) if self.timing_only else ("C", "C++"):
             find_compiler(language)
 
+    def _destinations(self, name: str, inputs: set[Path]) -> Destinations:
+        destinations = Destinations({self.program, *inputs})
+        for path in (self.outputs, self.trace, self.page):
+            destinations.add_file(path)
+        destinations.add_folder(self.folder, [f"{name}.c", f"{name}.sdfgz"])
+        destinations.add_folder(self.export, application_names())
+        destinations.add_folder(self.watching.save_ir, self.watching.file_names())
+        return destinations
+
     def run(self) -> Outcome:
         self._check_flags()
         settings = Settings(self.max_cycles, self.perturb, show_progress)
-        loaded = loading.load_program(self.program, self.function, self.inputs)
-        program, original = loaded.program, loaded.program.declaration
-        machine = machine_for(original, self.arch, loading.parse_changes(self.changes))
+        with recording_reads() as read:
+            loaded = loading.load_program(self.program, self.function, self.inputs)
+            program, original = loaded.program, loaded.program.declaration
+            machine = machine_for(original, self.arch, loading.parse_changes(self.changes))
+            self.request.load_dataflows()
+        stem = usable_in_c(original.name)
+        destinations = self._destinations(stem, read)
         signature = Signature(original)
-        defined = loading.parse_definitions(self.definitions)
-        sizes = loading.chosen_sizes(signature, program.arguments, defined, program.defaults | loaded.sizes)
+        defined, suggested = map(program.by_graph_names, (loading.parse_definitions(self.definitions), loaded.sizes))
+        sizes = loading.chosen_sizes(signature, program.arguments, defined, program.defaults | suggested)
         given = program.given(sizes)
         signature.checked(given, sizes)
-        stem = self.folder / usable_in_c(original.name) if self.folder else None
-        for path in filter(
-            None,
-            (
-                self.outputs,
-                self.trace,
-                self.page,
-                stem and stem.with_suffix(".c"),
-                self.export and self.export / "kernel.c",
-            ),
-        ):
-            saving.check_writable(path.absolute())
 
         original = program.original(machine, sizes)
-        watch = Watch(self.watching, lambda graph: Verifier(program, original, graph, sizes), settings)
+        verifier_of = functools.partial(Verifier, program, original, sizes=sizes, max_cycles=self.max_cycles)
+        watch = Watch(self.watching, verifier_of, settings, destinations)
         mapped = self.request.mapped(
             original, machine, sizes, given, self.max_cycles, usable_cores(), True, watch if self.watching else None
         )
@@ -109,9 +108,9 @@ class Job:
             raise ArgumentError(f"the graph cannot be simulated: {unfinished}")
         if executable and self.export:
             check_exportable(executable.program, executable.code, executable.arrays)
-            check_holds_no_other_work(self.export)
         computes = not self.timing_only or bool(executable and executable.needs_values)
         if computes and self.timing_only:
+            check_memory(signature.bytes_at(sizes), 2)
             note("data decides what this program does, so it is timed with its arithmetic")
         if (
             self.inputs
@@ -120,7 +119,7 @@ class Job:
         ):
             note(f"{self.inputs} lacks {', '.join(missing)}: using seeded random values")
         is_coarse, own = self.export is not None, Signature(sdfg)
-        verifier = None if self.timing_only else Verifier(program, original, sdfg, sizes, is_coarse)
+        verifier = None if self.timing_only else verifier_of(sdfg, coarse=is_coarse, executable=executable)
         values = (
             own.complete(verifier.inputs, sizes)
             if verifier
@@ -145,30 +144,30 @@ class Job:
         comparison = verifier.compare(sdfg, settings, outputs) if verifier else None
 
         if not (comparison and comparison.mismatch):
-            writers = self._writers(stem, sdfg, executable, outputs)
+            writers = self._writers(stem, sdfg, executable, program.by_users_names(outputs))
             if self.export and executable and report:
                 files = application_files(original, sdfg, executable, values, report.cycles)
                 files[INPUTS] = lambda path: saving.write_arrays(path, values)
-                writers |= {self.export.absolute() / name: write for name, write in files.items()}
+                writers |= {self.export / name: write for name, write in files.items()}
             if executable and report:
                 inspection = Inspection(executable, report, inputs, settings)
                 if self.trace:
-                    writers[self.trace.absolute()] = saving.text_writer(trace_of(inspection))
+                    writers[self.trace] = saving.text_writer(trace_of(inspection))
                 if self.page:
-                    writers[self.page.absolute()] = saving.text_writer(page_of(inspection, comparison))
-            saving.write_files(writers)
+                    writers[self.page] = saving.text_writer(page_of(inspection, comparison))
+            saving.write_files(writers, destinations)
         explanation = explanation_of(original, machine, sizes, steps, report) if self.explain else None
         title = title_of(original.name, machine.name, sizes)
         return Outcome(title, format_pipeline(steps), report, comparison, mapped.search, explanation)
 
     def _writers(
-        self, stem: Path | None, sdfg: dace.SDFG, executable: Executable | None, outputs: Arrays
+        self, stem: str, sdfg: dace.SDFG, executable: Executable | None, outputs: Arrays
     ) -> dict[Path, saving.Writer]:
         writers: dict[Path, saving.Writer] = {}
         if self.outputs:
-            writers[self.outputs.absolute()] = lambda path: saving.write_arrays(path, outputs)
-        if stem:
-            writers[stem.absolute().with_suffix(".sdfgz")] = lambda path: sdfg.save(str(path), compress=True)
-        if stem and executable:
-            writers[stem.absolute().with_suffix(".c")] = saving.text_writer(executable.code)
+            writers[self.outputs] = lambda path: saving.write_arrays(path, outputs)
+        if self.folder:
+            writers[self.folder / f"{stem}.sdfgz"] = lambda path: sdfg.save(str(path), compress=True)
+        if self.folder and executable:
+            writers[self.folder / f"{stem}.c"] = saving.text_writer(executable.code)
         return writers

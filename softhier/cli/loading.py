@@ -3,12 +3,11 @@
 import inspect
 import io
 import tomllib
-import warnings
 import zipfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import dace
 import numpy as np
@@ -16,16 +15,18 @@ from dace.frontend.python.parser import DaceProgram
 
 from softhier.arguments import Signature
 from softhier.cli.failing import note
-from softhier.errors import ArgumentError, suggestion
+from softhier.errors import ArgumentError, SoftHierError, suggestion
 from softhier.frontend import is_python_program
 from softhier.frontend.program import UntypedError
 from softhier.ir.storage import type_of
 from softhier.ir.values import ML_FLOATS, size_of
 from softhier.kernel.parsing import Program, Typed, typed
+from softhier.processes import quietly
 from softhier.scripts import MODULE, names_in, run_script
 from softhier.sim.launch import DEFAULT_MAX_CYCLES
 from softhier.tile_tasks import TileKernel
 
+_E5M2, _HEADER_BYTES = b"{'descr': '<f1'", 32
 _OF_PYTHON = "bool", "int64", "float64", "complex128"
 
 
@@ -60,13 +61,12 @@ def _typed(program: Program, inputs: Path | None) -> Typed:
         return typed(program, (), arrays | scalars)
     if not inputs:
         return declared
-    return typed(program, (), load_arrays(inputs, Signature(declared.declaration).inputs))
+    return typed(program, (), load_arrays(inputs, declared.by_users_names(Signature(declared.declaration).inputs)))
 
 
 def _load_graph(path: Path) -> dace.SDFG:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with quietly():
             sdfg = dace.SDFG.from_file(str(path))
             sdfg.validate()
     except Exception as error:
@@ -150,15 +150,22 @@ def chosen_sizes(
     return sizes
 
 
-def _read_array(content: bytes, dtype: str) -> np.ndarray:
+def _read_array(file: IO[bytes], name: str, dtype: str) -> np.ndarray:
     """The format has no names for ml_dtypes' floats, so they come as bare bytes, or as wider floats to be rounded."""
     if dtype not in ML_FLOATS:
-        return np.lib.format.read_array(io.BytesIO(content))
-    # np.save writes a type for float8_e5m2 that np.load does not know.
-    array = np.lib.format.read_array(io.BytesIO(content.replace(b"{'descr': '<f1'", b"{'descr': '|V1'", 1)))
-    if array.dtype == np.dtype((np.void, size_of(dtype))):
-        return array.view(dtype)
-    return array.astype(dtype) if array.dtype.kind == "f" else array
+        return np.lib.format.read_array(file)
+    # np.save writes a type for float8_e5m2 that np.load does not know, and bare bytes for the others.
+    content = file.read()
+    is_e5m2 = _E5M2 in content[:_HEADER_BYTES]
+    array = np.lib.format.read_array(io.BytesIO(content.replace(_E5M2, b"{'descr': '|V1'", is_e5m2)))
+    if array.dtype.kind != "V":
+        return array.astype(dtype) if array.dtype.kind == "f" else array
+    if array.itemsize != size_of(dtype) or is_e5m2 != (dtype == "float8_e5m2"):
+        found = "float8_e5m2" if is_e5m2 else f"another format of {8 * array.itemsize} bits"
+        raise ArgumentError(
+            f"{name} is saved in {found}, but the program takes {dtype}: save it as that, or as float32"
+        )
+    return array.view(dtype)
 
 
 def load_arrays(path: Path, declared: Mapping[str, dace.data.Data]) -> dict[str, np.ndarray]:
@@ -166,8 +173,10 @@ def load_arrays(path: Path, declared: Mapping[str, dace.data.Data]) -> dict[str,
     try:
         with zipfile.ZipFile(path) as archive:
             names = {entry.removesuffix(".npy"): entry for entry in archive.namelist()}
-            return {name: _read_array(archive.read(entry), types.get(name, "")) for name, entry in names.items()}
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+            return {name: _read_array(archive.open(entry), name, types.get(name, "")) for name, entry in names.items()}
+    except SoftHierError:
+        raise
+    except Exception as error:  # Damage shows as an error of zipfile, zlib, NumPy or Python's parser.
         cause = getattr(error, "strerror", None) or error
         raise ArgumentError(
             f"cannot read the inputs {path} ({cause}): write them with np.savez(file, A=A, ...)"

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import sys
 from typing import Any
 
 from softhier.cli.failing import fail, failing_cleanly
@@ -17,8 +18,9 @@ from softhier.transformations.bsp.dataflows import DATAFLOWS
 
 
 def run(as_json: bool, print_pipeline: bool, **options: Any) -> None:
+    stream = sys.stderr if as_json else sys.stdout
     with failing_cleanly():
-        options = grouped(options | {"prints_to_stderr": as_json}, request=Request, watching=Watching)
+        options = grouped(options | {"stream": stream}, request=Request, watching=Watching)
         outcome = Job(**options).run()
     if as_json:
         print(outcome.to_json())

@@ -1,6 +1,7 @@
 """What one call of softhier-sweep does."""
 
 import contextlib
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,23 +10,26 @@ from typing import Any
 from softhier.arch import Machine
 from softhier.arch.sizes import parse_bytes
 from softhier.arguments import Signature
+from softhier.cache import cache_root
 from softhier.cli import loading
 from softhier.cli.failing import note
 from softhier.cli.variations import combinations
-from softhier.errors import ArgumentError, SoftHierError, UnknownKeyError, suggestion
+from softhier.errors import ArgumentError, HostError, SoftHierError, UnknownKeyError, suggestion
 from softhier.ir.target import find_target
 from softhier.kernel.compiling import machine_for
 from softhier.progress import progress_bar
 from softhier.report import saving
+from softhier.report.destinations import Destinations
+from softhier.scripts import recording_reads
 from softhier.searching.request import Request
 from softhier.sim import Settings
-from softhier.sweeping.point import Point, Result, code_fingerprint, encoded, graph_text, plugin_source
+from softhier.sweeping.point import Point, Result, encoded, graph_text, versions
 from softhier.sweeping.runners import run_locally, run_on_dask
+from softhier.sweeping.sources import sources_of
 from softhier.sweeping.store import Store
 from softhier.sweeping.table import COUNTS, Row, on_the_front, write_csv
 from softhier.tile_tasks import TileKernel
-from softhier.toolchain import cache_root, find_compiler
-from softhier.transformations.bsp.wishes import dataflow_for
+from softhier.toolchain import find_compiler
 from softhier.workers import usable_cores
 
 _OPTIONS = "dataflow", "tile", "narrow", "objective"  # of the request, that can be varied
@@ -66,12 +70,13 @@ class SweepJob:
         Settings(self.max_cycles)
         settings = combinations(self.variations)
         axes = self._axes(settings[0])
-        for path in self.files:
-            saving.check_writable(path.absolute())
         for language in () if self.scheduler else ("C",) if self.timing_only else ("C", "C++"):
             find_compiler(language)
-        planner = _Planner(self, settings[0])
-        planned = [planner.plan(setting) for setting in settings]
+        with recording_reads() as inputs:
+            planner = _Planner(self, settings[0])
+            planned = [planner.plan(setting) for setting in settings]
+        destinations = Destinations({self.program, *inputs})
+        destinations.add_folder(self.folder, (path.name for path in self.files))
         points = {point.key: point for _, point in planned if point}
         store = Store(self.store or cache_root() / "points")
         results = {key: result for key, point in points.items() if (result := store.get(point))}
@@ -82,12 +87,13 @@ class SweepJob:
         front, title = on_the_front(rows, axes), planner.title
         from softhier.sweeping.plot import write_plot  # matplotlib takes a while, and is not wanted in forks.
 
-        table, picture = (path.absolute() for path in self.files)
+        table, picture = self.files
         saving.write_files(
             {
                 table: lambda path: write_csv(path, rows, front),
                 picture: lambda path: write_plot(path, title, rows, front, axes),
-            }
+            },
+            destinations,
         )
         return Swept(title, rows, front, stored)
 
@@ -128,12 +134,13 @@ class _Planner:
             raise ArgumentError(f"{job.program} is bound to one machine and its sizes: sweep the original program")
         self.changes = loading.parse_changes(job.changes)
         self._graphs: dict[object, str] = {}
+        self._sources_of = functools.cache(sources_of)
         self.varied = [key for key in example if key in self.signature.open_sizes]
-        defined = loading.parse_definitions(job.definitions)
+        defined = self.program.by_graph_names(loading.parse_definitions(job.definitions))
         fixed = {*defined, *self.changes, *(key for key in _OPTIONS if getattr(job.request, key)), job.arch and "arch"}
         if both := fixed.intersection(example):
             raise ArgumentError(f"{both.pop()} is both varied and set by another flag: drop one of the two")
-        suggested = self.program.defaults | self.loaded.sizes
+        suggested = self.program.defaults | self.program.by_graph_names(self.loaded.sizes)
         self.sizes = loading.chosen_sizes(self.signature, {}, defined | dict.fromkeys(self.varied, 1), suggested)
         self.title = sdfg.name + ("" if "arch" in example else f" on {machine_for(sdfg, job.arch).name}")
         self.title += "".join(
@@ -169,17 +176,18 @@ class _Planner:
             raise ArgumentError(
                 f"{error}\nThe program's sizes are {', '.join(sorted(self.sizes)) or 'fixed'}."
             ) from None
+        except HostError:
+            raise
         except SoftHierError as error:
             return Row(sizes, design, Result(status="refused", reason=str(error))), None
         point = Point(
-            code=code_fingerprint(),
+            versions=versions(),
             graph=graph,
             defaults={name: encoded(value) for name, value in self.program.defaults.items()},
             machine=machine,
             sizes=dict(sorted((self.sizes | sizes).items())),
             request=request,
-            dataflow_source=_source_of(request.dataflow),
-            plugin_source=plugin_source(request.dataflow),
+            sources=self._sources_of(request.dataflow),
             timing_only=job.timing_only,
             max_cycles=job.max_cycles,
         )
@@ -192,11 +200,3 @@ def _plain(given: object) -> object:
         return parse_bytes(given)
     except ValueError:
         return given
-
-
-def _source_of(dataflow: str | None) -> str | None:
-    if dataflow is None:
-        return None
-    dataflow_for(dataflow)
-    file = dataflow.rpartition(":")[0]
-    return Path(file).read_text("utf-8-sig") if file else None

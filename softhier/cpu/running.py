@@ -1,23 +1,17 @@
-"""Compiles an SDFG with DaCe, outside the working directory, and runs it where a crash harms nobody."""
+"""Runs an SDFG on DaCe's CPU back end, in a process where a crash harms nobody."""
 
-import contextlib
+import ctypes
 import math
 import mmap
-import os
-import re
-import shutil
 import signal
-import sys
-import warnings
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 
 import dace
 import numpy as np
 from dace import data
-from dace.codegen import codegen, compiler
-from dace.config import set_temporary
 
+from softhier.cpu.building import build_library, generate_cpp
+from softhier.cpu.endless import ENDLESS, MOST_TURNS, count_turns
 from softhier.cpu.lowering import OVERFLOW, UNDERFLOW, lower_to_cpu
 from softhier.cpu.meaning import read_before_overwriting, start_extremes_at_infinity, use_numpy_arithmetic
 from softhier.cpu.narrow_floats import widen_narrow_floats
@@ -29,12 +23,12 @@ from softhier.cpu.preparation import (
     pass_kept_arrays,
     rename_for_cpp,
 )
-from softhier.errors import SimulationError, SoftHierError, ToolchainError
+from softhier.errors import CycleLimitError, HostError, SimulationError, SoftHierError, ToolchainError, TooSlowError
 from softhier.ir.notes import FAILURE, NO_FAILURE, constant_arrays, notes_of
-from softhier.toolchain import cache_root, cached, find_compiler
+from softhier.processes import file_in_memory, path_of, quietly, run_forked
 
-# DaCe's default flags trade rounding for speed.
-_FLAGS = "-march=native -fno-math-errno -ffp-contract=off -fwrapv -w"
+_HOSTS_SIGNALS = signal.SIGKILL, signal.SIGTERM, signal.SIGABRT, signal.SIGBUS  # C++ aborts without memory.
+_LONGEST_LOOP = 2**31 - 2  # Its counter has 32 bits.
 _FAILURES = {
     OVERFLOW: "a stream overflowed",
     UNDERFLOW: "a tile was popped from an empty stream",
@@ -43,11 +37,14 @@ _FAILURES = {
 
 
 class CpuProgram:
-    """An SDFG of any stage, compiled for the host. Narrow floats are computed in float32."""
+    """An SDFG of any stage, compiled for the host. Narrow floats are computed in float32.
 
-    def __init__(self, sdfg: dace.SDFG, sizes: Mapping[str, int]) -> None:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+    It stops if a loop that only data ends runs more than `most_turns` times.
+    """
+
+    def __init__(self, sdfg: dace.SDFG, sizes: Mapping[str, int], most_turns: int | None = None) -> None:
+        self._most_turns = min(most_turns or _LONGEST_LOOP, _LONGEST_LOOP)
+        with quietly():
             self._sdfg = lower_to_cpu(sdfg)
             self._sdfg.name = "program"
             self._constants, self._notes = constant_arrays(self._sdfg), notes_of(self._sdfg)
@@ -62,50 +59,56 @@ class CpuProgram:
                 expand_library_nodes(self._sdfg)
                 use_numpy_arithmetic(self._sdfg)
                 bind_sizes(self._sdfg, {self._renamed.get(name, name): value for name, value in sizes.items()})
-                self._compiled = compiler.load_precompiled_sdfg(_build(self._sdfg), self._sdfg)
+                count_turns(self._sdfg)
+                code, self._parameters = generate_cpp(self._sdfg), self._sdfg.arglist()
+                self._symbols = [name for name in self._sdfg.init_signature(for_call=True).split(", ") if name]
             except SoftHierError:
                 raise
             except Exception as error:
                 raise ToolchainError(f"DaCe cannot compile {sdfg.name} for the CPU: {str(error)[-1500:]}") from error
+        self._library = build_library(code)
 
-    def __call__(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Every array argument and result, as it ends up. The inputs stay as they are."""
+    def __call__(self, inputs: Mapping[str, np.ndarray], seconds: float = 0) -> dict[str, np.ndarray]:
+        """Every array argument and result, as it ends up. The inputs stay as they are. `seconds` limit the time."""
         inputs = {**self._constants, **inputs}
         original = {new: old for old, new in self._renamed.items()}
         arguments: dict[str, object] = {}
         arrays = {}
-        for name, descriptor in self._sdfg.arglist().items():
+        for name, descriptor in self._parameters.items():
             given = inputs.get(original.get(name, name))
             if isinstance(descriptor, data.Scalar):
-                arguments[name] = descriptor.dtype.type(inputs[original.get(name, name)].item())
+                arguments[name] = np.ctypeslib.as_ctypes_type(descriptor.dtype.type)(
+                    inputs[original.get(name, name)].item()
+                )
                 continue
-            arguments[name] = arrays[original.get(name, name)] = shared = _shared_array(descriptor)
+            arrays[original.get(name, name)] = shared = _shared_array(descriptor)
+            arguments[name] = ctypes.c_void_p(shared.ctypes.data)
             shared[...] = 0 if given is None else given
 
-        with warnings.catch_warnings(), set_temporary("compiler", "allow_view_arguments", value=True):
-            warnings.simplefilter("ignore")  # The child runs C++ only, so other threads' locks do not matter.
-            prepared = self._compiled.construct_arguments(**arguments)
-            if (child := os.fork()) == 0:
-                try:
-                    self._compiled.fast_call(*prepared)
-                    os._exit(0)
-                finally:
-                    os._exit(1)
-        if code := _wait_for(child):
+        code = run_forked(lambda: self._call(arguments), seconds)
+        if code == -signal.SIGPROF:
+            raise TooSlowError
+        if code == ENDLESS:
+            raise CycleLimitError(
+                f"a loop runs more than {self._most_turns:,} times, and so passes the limit of cycles: "
+                "it is endless, or needs a higher --max-cycles"
+            )
+        if code:
             cause = _FAILURES.get(code, signal.strsignal(-code) if code < 0 else f"exit code {code}")
-            raise SimulationError(f"the program failed on DaCe's CPU back end: {cause}")
+            kind = HostError if -code in _HOSTS_SIGNALS else SimulationError
+            raise kind(f"the program failed on DaCe's CPU back end: {cause}")
         self._notes.raise_failure(arrays.pop(FAILURE, np.array(NO_FAILURE)).item())
         arrays = {name: array for name, array in arrays.items() if name not in self._constants}
         return {name: array for name, array in arrays.items() if self._renamed.get(name, name) not in self._by_pointer}
 
-
-def _wait_for(child: int) -> int:
-    try:
-        return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    except BaseException:
-        os.kill(child, signal.SIGKILL)
-        os.waitpid(child, 0)
-        raise
+    def _call(self, arguments: Mapping[str, object]) -> None:
+        with file_in_memory(self._library) as file:
+            library = ctypes.CDLL(str(path_of(file)))
+        ctypes.c_int64.in_dll(library, MOST_TURNS).value = self._most_turns
+        initialize = library["__dace_init_program"]
+        initialize.restype = ctypes.c_void_p
+        state = ctypes.c_void_p(initialize(*(arguments[name] for name in self._symbols)))
+        library["__program_program"](state, *arguments.values())
 
 
 def _shared_array(descriptor: data.Array) -> np.ndarray:
@@ -116,41 +119,3 @@ def _shared_array(descriptor: data.Array) -> np.ndarray:
     )
     memory = mmap.mmap(-1, elements * dtype.itemsize)
     return np.ndarray(shape, dtype, memory, strides=[stride * dtype.itemsize for stride in strides])
-
-
-def _build(sdfg: dace.SDFG) -> Path:
-    executable = find_compiler("C++")[0]
-    sdfg.fill_scope_connectors()
-    objects = codegen.generate_code(sdfg, validate=False)
-    for item in objects:  # In a view's strides, DaCe spells the base of `2**k` as a floating-point number.
-        item.code = re.sub(r"\bipow\((\d+)\.0,", r"ipow(\1L,", item.code)
-
-    def build(folder: Path) -> None:
-        with _build_settings(executable):
-            compiler.generate_program_folder(sdfg, objects, str(folder), folder_mode="production")
-            compiler.configure_and_compile(str(folder), sdfg.name, folder_mode="production")
-
-    return cached("cpu", [dace.__version__, executable, _FLAGS, *(item.clean_code for item in objects)], build)
-
-
-@contextlib.contextmanager
-def _build_settings(executable: str) -> Iterator[None]:
-    """DaCe looks for cmake and ninja on the PATH, but they came with it into an environment that may not be active."""
-    tools = [str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]
-    changed = {
-        "PATH": os.pathsep.join(tools),
-        "DACE_BUILD_CACHE_DIR": os.environ.get("DACE_BUILD_CACHE_DIR") or str(cache_root() / "dace"),
-    }
-    before = {name: os.environ.get(name) for name in changed}
-    os.environ.update(changed)
-    try:
-        with (
-            set_temporary("compiler", "cpu", "args", value=_FLAGS),
-            set_temporary("compiler", "cpu", "executable", value=shutil.which(executable)),
-        ):
-            yield
-    finally:
-        for name, value in before.items():
-            del os.environ[name]
-            if value is not None:
-                os.environ[name] = value

@@ -1,13 +1,15 @@
 import re
 from dataclasses import replace
+from typing import cast
 
 import dace
 import numpy as np
 
 from softhier.arguments import Arrays, Signature
 from softhier.codegen.emitter import listing
-from softhier.errors import FaultError, ProgramError, SimulationError
+from softhier.errors import BadIndexError, ProgramError, SimulationError
 from softhier.execution.energy import energy_by_component
+from softhier.execution.limits import check_cycles
 from softhier.execution.profile import kernels_of_lines, parts_of_kernels
 from softhier.execution.report import Report, describe_kernels, describe_parts
 from softhier.ir.blocks import written_arrays
@@ -50,7 +52,8 @@ class Executable:
 
     def simulate(self, inputs: Arrays | None, settings: Settings | None = None) -> Run:
         program, signature = self.program, self.signature
-        wanted = [] if inputs is None else signature.outputs
+        wanted, settings = [] if inputs is None else signature.outputs, settings or Settings()
+        check_cycles(program, settings.max_cycles)
         if inputs is None and self.needs_values:
             inputs = signature.made_up({}, signature.bound_sizes)
         homes = {name: self._homes(name) for name in (*signature.inputs, *signature.results)}
@@ -64,12 +67,13 @@ class Executable:
         try:
             lines, groups = kernels_of_lines(program, self.owners), parts_of_kernels(program)
             run = simulate(self.code, program.machine, self.arrays, values, stored, settings, lines, costs, groups)
-        except FaultError as error:
+        except SimulationError as error:
             # The program runs on after a failed check, and what goes wrong then is only a consequence.
-            self._notes.raise_failure(error.cells.get(FAILURE, NO_FAILURE))
+            self._notes.raise_failure(cast(int, error.cells.get(FAILURE, NO_FAILURE)))
             line = re.search(r", line (\d+):", str(error))
             source = line and getattr(self.owners[int(line[1]) - 1], "source", None)
-            kind, message = (ProgramError, f"IndexError: {error}") if error.is_index else (SimulationError, str(error))
+            is_index = isinstance(error, BadIndexError)
+            kind, message = (ProgramError, f"IndexError: {error}") if is_index else (type(error), str(error))
             raise kind(source.annotate(message) if source else message) from None
         if FAILURE in stored:
             self._notes.raise_failure(run.arrays[FAILURE].item())

@@ -21,6 +21,19 @@ from softhier.sim.image import Image
 
 DUMP_BYTES = 65536  # for each call; no more than an L1 has
 _BACK_END = RUNTIME / "gvsoc"
+_KERNEL, _ARCHITECTURE, _PRELOAD = "kernel.c", "flex_cluster_arch.py", "preload.elf"
+_HEADER = "include/softhier_export.h"
+
+
+def _copies() -> dict[str, Path]:
+    copies = {str(path.relative_to(_BACK_END)): path for path in _BACK_END.rglob("*") if path.is_file()}
+    return copies | {"include/softhier.h": RUNTIME / "softhier.h"}
+
+
+def application_names() -> list[str]:
+    """Of all the files in an export."""
+    kept = record.RECORD, record.ORIGINAL, record.TRANSFORMED, record.INPUTS
+    return [_KERNEL, _ARCHITECTURE, _HEADER, _PRELOAD, *kept, *_copies()]
 
 
 def application_files(
@@ -33,17 +46,15 @@ def application_files(
         digest.update(np.ascontiguousarray(values).tobytes())
     kept = record.Record(id=digest.hexdigest()[:12], predicted_cycles=predicted_cycles)
     texts = {
-        "kernel.c": executable.code,
-        "flex_cluster_arch.py": architecture,
-        "include/softhier_export.h": _header(executable, kept.id),
+        _KERNEL: executable.code,
+        _ARCHITECTURE: architecture,
+        _HEADER: _header(executable, kept.id),
         record.RECORD: kept.model_dump_json(indent=2) + "\n",
     }
-    copies = {str(path.relative_to(_BACK_END)): path for path in _BACK_END.rglob("*") if path.is_file()}
-    copies["include/softhier.h"] = RUNTIME / "softhier.h"
     return {
         **{name: partial(Path.write_text, data=text) for name, text in texts.items()},
-        **{name: partial(shutil.copyfile, path) for name, path in copies.items()},
-        "preload.elf": partial(_write_inputs, executable, inputs),
+        **{name: partial(shutil.copyfile, path) for name, path in _copies().items()},
+        _PRELOAD: partial(_write_inputs, executable, inputs),
         record.ORIGINAL: lambda path: original.save(str(path), compress=True),
         record.TRANSFORMED: lambda path: sdfg.save(str(path), compress=True),
     }

@@ -27,9 +27,3 @@ class Record(BaseModel):
             problem = error.errors()[0]
             key = ".".join(map(str, problem["loc"]))
             raise ArgumentError(f"{folder / RECORD} is damaged, or of a later format: {key} {problem['msg']}") from None
-
-
-def check_holds_no_other_work(folder: Path) -> None:
-    """An export has files such as CMakeLists.txt, which must not replace a user's own."""
-    if folder.is_dir() and any(folder.iterdir()) and not (folder / RECORD).is_file():
-        raise ArgumentError(f"{folder} is neither empty nor an earlier export: give --export a folder of its own")

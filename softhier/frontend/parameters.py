@@ -2,7 +2,8 @@
 
 import copy
 import re
-from collections.abc import Callable, Hashable
+import unicodedata
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,8 +44,27 @@ def declared_slot(name: str, annotation: Any, is_size: bool) -> Slot | None:
         raise UnsupportedError(f"{name}, which is no plain array or scalar, is not supported: pass its parts as arrays")
     dtype = type_name(annotation.dtype.type)
     if isinstance(annotation, data.Array):
-        return Slot(name, data.Array(annotation.dtype, annotation.shape))
+        shape = [
+            dace.symbol(f"{name}_length_{at}") if dace.symbolic.is_undefined(length) else length  # from a "?"
+            for at, length in enumerate(annotation.shape)
+        ]
+        return Slot(name, data.Array(annotation.dtype, shape))
     return Slot(name, None if is_size and "int" in dtype else data.Scalar(annotation.dtype), is_python)
+
+
+def ascii_spellings(names: Collection[str]) -> dict[str, str]:
+    """For those that have other letters, which DaCe does not take. A Greek letter is spelt out."""
+
+    def spelt(letter: str) -> str:
+        words = unicodedata.name(letter, "").split()
+        if words[:1] == ["GREEK"] and words[-1].isalpha():
+            return words[-1].title() if letter.isupper() else words[-1].lower()
+        return letter if letter.isascii() else f"u{ord(letter):x}"
+
+    spellings: dict[str, str] = {}
+    for name in (name for name in names if not name.isascii()):
+        spellings[name] = unused_name("".join(map(spelt, name)), {*names, *spellings.values()})
+    return spellings
 
 
 def rebuilt(value: Any, change: Callable[[Any, str], Any], path: str, around: tuple[int, ...] = ()) -> Any:

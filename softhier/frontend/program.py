@@ -16,7 +16,7 @@ from dace import data
 from softhier.errors import ArgumentError, ProgramError, SoftHierError, Source, UnsupportedError
 from softhier.frontend.graph import graph_of
 from softhier.frontend.library.operands import as_lengths
-from softhier.frontend.parameters import Flattening, Slot, declared_slot, rebuilt
+from softhier.frontend.parameters import Flattening, Slot, ascii_spellings, declared_slot, rebuilt
 from softhier.frontend.python.dace_names import annotations_of, as_dace_program, value_of_symbols
 from softhier.frontend.python.functions import closure_of
 from softhier.frontend.python.paths import PathEnded
@@ -31,6 +31,7 @@ from softhier.ir.identifiers import usable_in_c
 from softhier.ir.indices import ONE, ZERO, variable
 from softhier.ir.storage import type_of
 from softhier.ir.values import Access, Read
+from softhier.processes import COMPILING
 
 _RECURSION_LIMIT = 5000  # Each level of a user's expression or call takes several of the interpreter's.
 
@@ -70,9 +71,12 @@ class PythonProgram:
         self.function: types.FunctionType = self.program.f if self.is_dace_program else self.program
         self.signature = inspect.signature(self.function, follow_wrapped=False)
         self.source = Source(self.function.__code__.co_filename, self.function.__code__.co_firstlineno)
-        given, others = self._bound([*own, *positional], fixed | dict(named or {}))
+        self.spellings = ascii_spellings(self.signature.parameters)
+        users_names = {spelling: name for name, spelling in self.spellings.items()}
+        named = {users_names.get(name, name): value for name, value in (named or {}).items()}
+        given, others = self._bound([*own, *positional], fixed | named)
         annotations, sizes = annotations_of(self.program), size_parameters(self.program)
-        self._flat = Flattening({*self.signature.parameters, *others})
+        self._flat = Flattening({*self.signature.parameters, *users_names, *others})
         self.defaults: dict[str, Any] = {}
         try:
             self._template = {
@@ -118,17 +122,18 @@ class PythonProgram:
         value = given.get(name, fallback)
         # Outside a @dace.program, a hint such as `float` is only a hint.
         is_hint = not self.is_dace_program and isinstance(annotation, type) and value is not parameter.empty
-        slot = None if is_hint or value is None else declared_slot(name, annotation, is_size)
+        own = self.spellings.get(name, name)
+        slot = None if is_hint or value is None else declared_slot(own, annotation, is_size)
         if slot:
             if name in given:
-                self._flat.give(name, value)
+                self._flat.give(own, value)
             elif has_default:
-                self.defaults[name] = value
+                self.defaults[own] = value
             return self._flat.add(slot)
         if value is parameter.empty:
             raise UntypedError(f"the argument {name} has no type: annotate it, as in {name}: dace.float32[M, N]")
         return self._flat.flattened(
-            name, value, is_size, is_constant=annotation is dace.compiletime or name not in given
+            own, value, is_size, is_constant=annotation is dace.compiletime or name not in given
         )
 
     @property
@@ -208,7 +213,7 @@ class PythonProgram:
                 raise UnsupportedError(f"{cause}{hint}") from None
 
     def _read(self, sizes: Mapping[str, int], is_last_try: bool) -> dace.SDFG:
-        with Builder(is_last_try).active():
+        with COMPILING, Builder(is_last_try).active():
             builder().source = self.source
             numbers = {
                 name: int(sizes[name]) if name in sizes else from_index(variable(name)) for name in self.size_names

@@ -126,7 +126,7 @@ class Writer:
             if isinstance(block, Let):  # One step leads out of its range.
                 start, step = str(CONTROL), block.stop - block.start
             label = self._label(FUSED if isinstance(block, Fused) else f"for_{name}")
-            loop = LoopRegion(label, f"{name} < {stop}", name, f"{name} = {start}", f"{name} = {name} + {step}")
+            loop = LoopRegion(label, f"{name} < {stop}", name, f"{name} = {start}", f"{name} = {name} + ({step})")
             self.sdfg.symbols[name] = dace.int64 if isinstance(block, Let) else block.variable.dtype
             region.add_node(loop, is_start_block=is_first)
             self.variables.append(name)

@@ -16,11 +16,12 @@ from softhier.execution.display import kernel_picture
 from softhier.frontend.program import UntypedError
 from softhier.ir.notes import FAILURE, returned_by
 from softhier.ir.target import find_target
-from softhier.kernel.launching import Launch, Returned
+from softhier.kernel.launching import Launch, Returned, wait_for_writers
 from softhier.kernel.narrowing import with_narrowing
 from softhier.kernel.parsing import Program, Typed, typed
 from softhier.markup import tag, text_of
 from softhier.pipeline import apply_step, default_pipeline, format_pipeline, parse_pipeline
+from softhier.processes import COMPILING
 from softhier.sim.launch import DEFAULT_MAX_CYCLES, Settings
 from softhier.sim.progress import show_progress
 from softhier.transformations import Bind, Narrow
@@ -128,7 +129,7 @@ class Kernel:
         with contextlib.suppress(UntypedError):  # The first call brings the types.
             program_as_declared = typed(self.program)
             signature = Signature(program_as_declared.declaration)
-            if signature.open_sizes <= signature.sizes({}, self._sizes).keys():
+            if signature.open_sizes <= signature.sizes({}, program_as_declared.by_graph_names(self._sizes)).keys():
                 self.variant_for(program_as_declared)
 
     @property
@@ -166,6 +167,11 @@ class Kernel:
 
     def variant_for(self, program: Typed) -> Variant:
         """Compiles for these arguments, unless that has been done."""
+        with COMPILING:
+            self._latest = self._variant_for(program)
+            return self._latest
+
+    def _variant_for(self, program: Typed) -> Variant:
         sizes = program.sizes(self._sizes)
         key = program.key, *sorted(sizes.items())
         if key not in self._variants:
@@ -180,8 +186,7 @@ class Kernel:
                 Executable(sdfg, format_pipeline(self._pipeline)),
                 without_narrowing(*given),
             )
-        self._latest = self._variants[key]
-        return self._latest
+        return self._variants[key]
 
     def __call__(self, /, *positional: object, **named: object) -> Returned:
         """Runs on the simulator, writes to the arrays that the program writes to, and returns what it returns."""
@@ -191,8 +196,12 @@ class Kernel:
     def launch(self, /, *positional: object, **named: object) -> Launch:
         """Compiles, copies the arguments and starts the simulator, but does not wait for it."""
         variant, inputs = self._prepared(positional, named)
-        copies, settings = copy.deepcopy(inputs), replace(self.settings, progress=None)
-        return Launch(lambda: variant.run(copies, settings), functools.partial(self._finish, variant, inputs))
+        copies, settings = copy.deepcopy(inputs), self.settings
+        return Launch(
+            lambda progress: variant.run(copies, replace(settings, progress=progress)),
+            functools.partial(self._finish, variant, inputs),
+            [inputs[name] for name in variant.executable.written & inputs.keys()],
+        )
 
     def _prepared(self, positional: Sequence[object], named: Mapping[str, object]) -> tuple[Variant, Arrays]:
         program = typed(self.program, positional, named)
@@ -200,6 +209,7 @@ class Kernel:
         executable, signature = variant.executable, variant.executable.signature
         inputs = signature.complete(arguments, signature.bound_sizes)
         check_separate(inputs, executable.written)
+        wait_for_writers(inputs.values())
         self.latest_inputs = copy.deepcopy(inputs) if executable.needs_values or FAILURE in executable.arrays else None
         return variant, inputs
 

@@ -30,10 +30,19 @@ class Typed:
     def function(self) -> PythonProgram | None:
         return self.program if isinstance(self.program, PythonProgram) else None
 
+    def by_graph_names(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """DaCe takes only ASCII, so an argument's name may have another spelling in the graph."""
+        spellings = self.function.spellings if self.function else {}
+        return {spellings.get(name, name): value for name, value in values.items()}
+
+    def by_users_names(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        names = {spelling: name for name, spelling in self.function.spellings.items()} if self.function else {}
+        return {names.get(name, name): value for name, value in values.items()}
+
     def sizes(self, known: Mapping[str, int]) -> dict[str, int]:
         """All of them: those that are known already, those that follow from the arguments, and the defaults."""
         signature = Signature(self.declaration)
-        sizes = signature.sizes(self.arguments, known)
+        sizes = signature.sizes(self.arguments, self.by_graph_names(known))
         sizes = signature.sizes({name: value for name, value in self.defaults.items() if name not in sizes}, sizes)
         signature.check_closed(sizes)
         signature.checked(self.arguments, sizes)
@@ -66,6 +75,9 @@ def typed(program: Program, positional: Sequence[object] = (), named: Mapping[st
     if twice := (named or {}).keys() & names[: len(positional)]:
         raise ArgumentError(f"the argument {min(twice)} is given twice")
     declaration = program if isinstance(program, dace.SDFG) else program.declaration()
+    for name, array in declaration.arrays.items():
+        if any(map(dace.symbolic.is_undefined, array.shape)):
+            raise ArgumentError(f'{name} has a length that is given as "?": use a dace.symbol in its place')
     return Typed(program, declaration, {**dict(zip(names, positional, strict=False)), **(named or {})})
 
 
@@ -85,4 +97,6 @@ def to_sdfg(
     signature = Signature(program.declaration)
     signature.sizes(program.arguments)
     assert program.function
-    return program.function.to_sdfg(signature.sizes({}, {str(name): size for name, size in (sizes or {}).items()}))
+    return program.function.to_sdfg(
+        signature.sizes({}, program.by_graph_names({str(name): size for name, size in (sizes or {}).items()}))
+    )

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import itertools
-import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -12,8 +11,9 @@ import numpy as np
 
 from softhier.arguments import Arrays, Signature
 from softhier.cpu import CpuProgram
-from softhier.errors import ArgumentError, MismatchError, SoftHierError, UnsupportedError
+from softhier.errors import ArgumentError, HostError, MismatchError, SoftHierError, TooSlowError, UnsupportedError
 from softhier.execution.executable import Executable, why_not_executable
+from softhier.execution.limits import check_cycles, check_memory, most_turns
 from softhier.frontend import PythonProgram
 from softhier.frontend.parameters import rebuilt
 from softhier.frontend.program import UntypedError
@@ -23,15 +23,18 @@ from softhier.ir.target import find_target
 from softhier.kernel.compiling import Kernel, machine_for
 from softhier.kernel.narrowing import check_no_overflow, narrowed_like
 from softhier.kernel.parsing import Program, Typed, typed
+from softhier.processes import quietly
 from softhier.sim import Settings
+from softhier.sim.launch import DEFAULT_MAX_CYCLES
 from softhier.verification import Check, Comparison, FunctionReference, GraphReference
 from softhier.verification.check import Run, UnsuitedError
-from softhier.verification.plain_python import NotPythonError, TooSlowError
+from softhier.verification.plain_python import NotPythonError
 from softhier.verification.references import Reference, in_declared_types
-from softhier.verification.tolerance import roundings
+from softhier.verification.tolerance import bound_program, roundings
 
 _SMALL = 4, 8, 16, 32  # Lengths up to one of these are kept when the sizes are made smaller.
 _MOST_SLOW_TRIES = 2
+_COPIES = 4  # of the arrays: the inputs, the simulated HBM, its outputs and the reference's
 _LONG_SECONDS = 30.0  # for a slow function that has no smaller sizes
 
 
@@ -63,13 +66,14 @@ def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: o
             raise
         graph = None
     all_sizes = {name: size for name, size in arguments.items() if name in theirs.open_sizes} | sizes
+    limit = (settings or Settings()).max_cycles
     try:
-        verifier = Verifier(program, graph, sdfg, all_sizes)  # type: ignore[arg-type]
+        verifier = Verifier(program, graph, sdfg, all_sizes, max_cycles=limit)  # type: ignore[arg-type]
     except UnsuitedError:
         if not isinstance(transformed, Kernel) or not transformed.latest_inputs:
             raise
         program = replace(program, arguments={**transformed.latest_inputs, **program.arguments})
-        verifier = Verifier(program, graph, sdfg, all_sizes)  # type: ignore[arg-type]
+        verifier = Verifier(program, graph, sdfg, all_sizes, max_cycles=limit)  # type: ignore[arg-type]
     comparison = verifier.compare(sdfg, settings)
     if comparison.mismatch:
         raise MismatchError(comparison.mismatch)
@@ -122,7 +126,8 @@ def _typed_like(
 class Verifier:
     """Compares graphs with the program that they come from. `original` is that program's graph, if it has one.
 
-    `transformed` is the first of them. It knows which inputs are indices, and what was narrowed.
+    `transformed` is the first of them. It knows which inputs are indices, and what was narrowed. Its
+    `executable`, if there is one already, saves emitting the C again.
     """
 
     def __init__(
@@ -132,7 +137,14 @@ class Verifier:
         transformed: dace.SDFG,
         sizes: Mapping[str, int],
         coarse: bool = False,
+        max_cycles: int = DEFAULT_MAX_CYCLES,
+        executable: Executable | None = None,
     ) -> None:
+        self._transformed, self._executable = transformed, executable
+        bound = executable.program if executable else bound_program(transformed, _sizes_of(transformed, sizes))
+        check_cycles(bound, max_cycles)
+        check_memory(Signature(transformed).bytes_at(sizes), _COPIES)
+        self._most_turns, self._endless = most_turns(bound, max_cycles), set[str]()
         self._program, self._original, self._sizes, self._coarse = program, original, sizes, coarse
         self._signature = Signature(program.declaration)
         self._signature.index_ranges = Signature(transformed).index_ranges
@@ -157,10 +169,10 @@ class Verifier:
         return self._check.inputs
 
     def _new_check(self, reference: Reference) -> Check:
-        return Check(reference, self._roundings, self._signature, self._sizes, self._given, self._coarse)
+        return Check(reference, self._roundings, self._signature, self._sizes, self._given, self._coarse, self._endless)
 
     def _graph_check(self, sdfg: dace.SDFG, name: str = "the original SDFG") -> Check:
-        return self._new_check(GraphReference(sdfg, _sizes_of(sdfg, self._sizes), name))
+        return self._new_check(GraphReference(sdfg, _sizes_of(sdfg, self._sizes), name, self._most_turns))
 
     def _function_check(self) -> Check | None:
         if not (function := self._program.function):
@@ -168,6 +180,11 @@ class Verifier:
         try:
             with contextlib.suppress(TooSlowError):
                 return self._new_check(FunctionReference(function, self._sizes))
+            if self._original and self._most_turns:  # It may be endless for these inputs, which the graph soon shows.
+                self._graph_check(self._original)
+                if self._endless:
+                    with contextlib.suppress(TooSlowError):
+                        return self._new_check(FunctionReference(function, self._sizes))
             if self._original and (reading := self._compare_when_smaller(function)):
                 self._reading = reading
                 return None
@@ -194,6 +211,8 @@ class Verifier:
             except TooSlowError:
                 if (slow_tries := slow_tries + 1) == _MOST_SLOW_TRIES:
                     break
+            except HostError:
+                raise
             except SoftHierError:
                 continue
             else:
@@ -205,7 +224,10 @@ class Verifier:
         """`outputs` are what the graph has given for `self.inputs`, if it has run already."""
         sizes = _sizes_of(sdfg, self._sizes)
         outputs = outputs and in_declared_types(sdfg, outputs)
-        comparison = self._check.compare(sdfg, _runner(sdfg, sizes, settings, self._sizes), outputs)
+        executable = self._executable if sdfg is self._transformed else None
+        comparison = self._check.compare(
+            sdfg, _runner(sdfg, sizes, settings, self._sizes, self._most_turns, executable), outputs
+        )
         if self._reading and self._reading.mismatch:
             return replace(self._reading, mismatch=f"softhier has misread the function: {self._reading.mismatch}")
         if comparison.mismatch and self._is_misread_by_dace(sdfg):
@@ -233,8 +255,7 @@ class Verifier:
         if not function or not function.is_dace_program or notes_of(sdfg).result:
             return False
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
+            with quietly():
                 parsed = function.program.to_sdfg()
             return bool(
                 self._check.compare(parsed, _runner(parsed, _sizes_of(parsed, self._sizes), None, self._sizes)).mismatch
@@ -249,14 +270,19 @@ def _sizes_of(sdfg: dace.SDFG, sizes: Mapping[str, int]) -> dict[str, int]:
 
 
 def _runner(
-    sdfg: dace.SDFG, sizes: Mapping[str, int], settings: Settings | None, scalars: Mapping[str, int] | None = None
+    sdfg: dace.SDFG,
+    sizes: Mapping[str, int],
+    settings: Settings | None,
+    scalars: Mapping[str, int] | None = None,
+    turns: int | None = None,
+    executable: Executable | None = None,
 ) -> Run:
     """`scalars` are sizes, some of which this graph may take as arguments."""
     signature = Signature(sdfg)
 
     @functools.cache
     def program() -> Executable | CpuProgram:
-        return CpuProgram(sdfg, sizes) if why_not_executable(sdfg) else Executable(sdfg)
+        return executable or (CpuProgram(sdfg, sizes, turns) if why_not_executable(sdfg) else Executable(sdfg))
 
     def run(inputs: Arrays) -> Arrays:
         try:

@@ -27,9 +27,9 @@ def explain(kernel: Kernel) -> Explanation:
 
 def write_trace(kernel: Kernel, path: str | os.PathLike[str]) -> None:
     """A timeline that Perfetto opens."""
-    saving.write_files({Path(path).absolute(): saving.text_writer(trace_of(_inspection(kernel)))})
+    saving.write_text(Path(path), trace_of(_inspection(kernel)))
 
 
 def write_report(kernel: Kernel, path: str | os.PathLike[str]) -> None:
     """One HTML page with pictures of a run, which needs no network."""
-    saving.write_files({Path(path).absolute(): saving.text_writer(page_of(_inspection(kernel), None))})
+    saving.write_text(Path(path), page_of(_inspection(kernel), None))

@@ -1,8 +1,6 @@
 """Writes a run's files, all of them or none."""
 
 import contextlib
-import os
-import tempfile
 import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -11,17 +9,10 @@ import numpy as np
 
 from softhier.errors import ArgumentError
 from softhier.ir.values import ML_FLOATS
+from softhier.processes import scratch
+from softhier.report.destinations import Destinations
 
 Writer = Callable[[Path], object]
-
-
-def check_writable(path: Path) -> None:
-    """Finds out before a long run what would otherwise show at its end."""
-    if path.is_dir():
-        raise ArgumentError(f"cannot write {path}: it is a folder")
-    existing = next(folder for folder in path.parents if folder.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise ArgumentError(f"cannot write {path}: {existing} is no writable folder")
 
 
 def write_arrays(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
@@ -36,17 +27,28 @@ def text_writer(text: str) -> Writer:
     return lambda path: path.write_text(text, "utf-8", "backslashreplace")
 
 
-def write_files(writers: Mapping[Path, Writer]) -> None:
+def write_files(writers: Mapping[Path, Writer], destinations: Destinations) -> None:
     """Each file is made beside its place, and only when all are complete do they replace what was there."""
     with contextlib.ExitStack() as stack:
-        drafts = {}
+        drafts, folders = {}, {}
         try:
             for path, write in writers.items():
-                check_writable(path)
-                path.parent.mkdir(parents=True, exist_ok=True)
-                drafts[path] = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=path.parent)), path.name)
+                place = path.resolve()
+                if place.parent not in folders:
+                    place.parent.mkdir(parents=True, exist_ok=True)
+                    folders[place.parent] = stack.enter_context(scratch(place.parent)).folder
+                drafts[path] = folders[place.parent] / place.name
                 write(drafts[path])
+            for path in writers:  # Much may have happened since the run began.
+                destinations.check(path)
+            destinations.record(drafts)
             for path, draft in drafts.items():
-                draft.replace(path)
+                draft.replace(path.resolve())
         except OSError as error:
             raise ArgumentError(f"cannot write {path}: {error.strerror}") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    destinations = Destinations()
+    destinations.add_file(path)
+    write_files({path: text_writer(text)}, destinations)

@@ -12,6 +12,7 @@ from softhier.pipeline import parse_sizes
 from softhier.searching.finding import DEFAULT_BUDGET, Goal, Search, Summary
 from softhier.searching.space import Wishes
 from softhier.transformations import Narrow
+from softhier.transformations.bsp.wishes import reload_dataflow
 from softhier.transformations.step import Step
 
 
@@ -67,6 +68,11 @@ class Request:
         if watch:
             transformed(original, machine, sizes, winner.steps, watch)
         return Mapped(winner.sdfg, winner.steps, winner.summary)
+
+    def load_dataflows(self) -> None:
+        """So that it is known beforehand which files the steps read."""
+        for wish in {wish for step in self._steps() if (wish := getattr(step, "dataflow", None))}:
+            reload_dataflow(wish)
 
     def _tile(self) -> list[int]:
         return [] if self.tile is None else parse_sizes(self.tile)

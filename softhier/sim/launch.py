@@ -1,5 +1,6 @@
 """Hands the simulator its machine and the contents of HBM, and takes back the results and the counters."""
 
+import contextlib
 import functools
 import json
 import operator
@@ -8,21 +9,21 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from softhier.arch import Machine
 from softhier.arch.machine import MOST_BUFFERS
-from softhier.errors import ArgumentError, FaultError, SimulationError
+from softhier.errors import ArgumentError, BadIndexError, CycleLimitError, HostError, SimulationError
+from softhier.processes import file_in_memory, path_of
 from softhier.sim.build import build_simulator
 from softhier.sim.image import HbmArray, Image
 from softhier.sim.ledger import Actions, Ledger
 from softhier.sim.timeline import Timeline, Wanted
 
 _EDGES = ["west", "north", "east", "south"]
-_BAD_INDEX = 3  # the simulator's exit code
+_ERRORS = {3: BadIndexError, 4: HostError, 5: CycleLimitError}  # by the simulator's exit code
 DEFAULT_MAX_CYCLES = 10**10
 
 
@@ -87,12 +88,12 @@ def simulate(
     `costs` has the instructions of the program's own operations. Kernels and parts count from 1.
     """
     routines: dict[Any, int] = dict(machine.vector.routines.items()) if machine.vector else {}
-    executable, settings = build_simulator(code), settings or Settings()
-    with tempfile.TemporaryDirectory(prefix="softhier-") as folder:
-        description, image = (
-            Path(folder, "machine"),
-            Image(len(machine.controllers), arrays.values()),
-        )
+    settings, image = settings or Settings(), Image(len(machine.controllers), arrays.values())
+    with contextlib.ExitStack() as stack:
+        # None of the files has a name, so nothing is left of them if this process is killed.
+        files = [stack.enter_context(file_in_memory(build_simulator(code)))]
+        files += [stack.enter_context(tempfile.TemporaryFile()) for _ in range(3)]
+        _, description, hbm, recorded = map(path_of, files)
         lines = [
             *_machine_lines(machine, image.starts, image.used),
             *(
@@ -111,15 +112,12 @@ def simulate(
         ]
         description.write_text("\n".join(lines) + "\n")
         if inputs is not None:
-            image.create(Path(folder, "hbm"))
+            image.create(hbm)
         for name, values in (inputs or {}).items():
             image.write(arrays[name], values)
-        recorded = Path(folder, "timeline")
         try:
-            counts = _run(
-                [executable, description, Path(folder, "hbm"), recorded], Path(folder, "errors"), settings.progress
-            )
-        except FaultError as fault:
+            counts = _run(files, settings.progress)
+        except SimulationError as fault:
             fault.cells = {name: image.read(arrays[name]).item() for name in wanted if arrays[name].shape == (1,)}
             raise
         timeline = Timeline.read(recorded, settings.timeline, machine.mesh.clusters) if settings.timeline else None
@@ -144,23 +142,25 @@ def _counters(machine: Machine, counts: dict[str, Any], ledgers: Sequence[Ledger
     )
 
 
-def _run(command: list[Path], errors: Path, progress: Callable[[int], None] | None) -> dict[str, Any]:
-    with errors.open("w") as log, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as process:
-        line = ""
-        try:
-            for line in process.stdout or ():
-                if progress and line.startswith("cycle "):
-                    progress(int(line.split()[1]))
-        except BaseException:
-            process.kill()  # Ctrl-C in a notebook reaches only this process.
-            process.wait()
-            raise
+def _run(files: Sequence[IO[bytes]], progress: Callable[[int], None] | None) -> dict[str, Any]:
+    """The first file is the executable, and the others are its arguments."""
+    command, inherited = list(map(path_of, files)), [file.fileno() for file in files]
+    with file_in_memory() as log:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, pass_fds=inherited) as process:
+            line = ""
+            try:
+                for line in process.stdout or ():
+                    if progress and line.startswith("cycle "):
+                        progress(int(line.split()[1]))
+            except BaseException:
+                process.kill()  # Ctrl-C in a notebook reaches only this process.
+                process.wait()
+                raise
+        complaint = path_of(log).read_text(errors="replace").strip()
     if process.returncode < 0:
-        raise SimulationError(f"the simulated program crashed: {signal.strsignal(-process.returncode)}")
+        raise HostError(f"the simulated program crashed: {signal.strsignal(-process.returncode)}")
     if process.returncode:
-        fault = FaultError(f"the simulator stopped: {errors.read_text(errors='replace').strip()}")
-        fault.is_index = process.returncode == _BAD_INDEX
-        raise fault
+        raise _ERRORS.get(process.returncode, SimulationError)(f"the simulator stopped: {complaint}")
     return json.loads(line)
 
 

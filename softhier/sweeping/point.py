@@ -4,11 +4,10 @@ import dataclasses
 import functools
 import hashlib
 import importlib.metadata
-import inspect
 import json
-import tempfile
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import dace
 import numpy as np
@@ -17,24 +16,26 @@ from pydantic import BaseModel
 import softhier
 from softhier.arch import Machine
 from softhier.arguments import Signature
-from softhier.errors import SoftHierError, ToolchainError
+from softhier.errors import HostError, SoftHierError, ToolchainError
 from softhier.execution import Executable
 from softhier.ir.target import find_target
 from softhier.kernel.parsing import typed
 from softhier.kernel.verifying import Verifier
 from softhier.pipeline import format_pipeline
-from softhier.plugins import plugins
+from softhier.processes import scratch
 from softhier.searching.request import Request
 from softhier.sim import Settings
+from softhier.sweeping.sources import LIBRARIES, Sources, checksum, checksum_of
+from softhier.transformations.bsp.wishes import dataflow_for
 
 FORMAT_VERSION = 1  # of stored results, and of the CSV
-_DECIDING_LIBRARIES = "dace", "numpy", "sympy", "networkx", "ml_dtypes"
 
 
 class Result(BaseModel):
     format: Literal[1] = 1
     status: Literal["ok", "refused", "mismatch", "failed"]  # The last is the host's fault, or softhier's.
     reason: str = ""
+    may_pass: bool = False  # A failure that another try may not meet, such as a lack of memory.
     verified: bool | None = None
     report: dict[str, Any] = {}
 
@@ -47,15 +48,25 @@ def code_fingerprint() -> str:
     files = {
         path.relative_to(root) for folder in folders for path in folder.rglob("*") if path.suffix in (".py", ".c", ".h")
     }
-    digest = hashlib.sha256(repr(list(map(importlib.metadata.version, _DECIDING_LIBRARIES))).encode())
-    for path in sorted(files):
-        digest.update(f"{path}\0".encode() + (root / path).read_bytes())
-    return digest.hexdigest()
+    return checksum(f"{path}\0".encode() + (root / path).read_bytes() for path in sorted(files))
 
 
-def plugin_source(dataflow: str | None) -> str | None:
-    module = dataflow and (found := plugins("dataflows").get(dataflow)) and importlib.import_module(found.module)
-    return inspect.getsource(module) if module else None
+def versions() -> dict[str, str]:
+    return {"softhier": code_fingerprint()[:16], **_library_versions()}
+
+
+@functools.cache
+def _library_versions() -> dict[str, str]:
+    return {name: importlib.metadata.version(name) for name in LIBRARIES}
+
+
+def other_versions(wanted: Mapping[str, str]) -> str | None:
+    """What keeps this host from working out a point that was planned with these."""
+    own = versions()
+    names = [name for name in wanted if wanted[name] != own.get(name)]
+    return (
+        "; ".join(f"the worker has {name} {own.get(name)}, but the sweep has {wanted[name]}" for name in names) or None
+    )
 
 
 def graph_text(sdfg: dace.SDFG) -> str:
@@ -70,44 +81,40 @@ def graph_text(sdfg: dace.SDFG) -> str:
 class Point(BaseModel):
     """It names no file, so any host can work it out."""
 
-    code: str
+    versions: dict[str, str]
     graph: str
     defaults: dict[str, str]  # the function's, each as the text of a NumPy type and its bytes
     machine: Machine
     sizes: dict[str, int]
     request: Request
-    dataflow_source: str | None  # of the file that the request's dataflow is in
-    plugin_source: str | None = None  # of the module that it is in, if a package adds it
+    sources: Sources  # of the request's dataflow
     timing_only: bool
     max_cycles: int
 
-    @property
+    @functools.cached_property
     def key(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
 
     def result(self) -> Result:
-        if (self.code, self.plugin_source) != (code_fingerprint(), plugin_source(self.request.dataflow)):
-            return Result(
-                status="failed", reason="the worker has other versions of softhier, its plug-ins or libraries"
-            )
+        if packages := [name for name, wanted in self.sources.packages.items() if checksum_of(name) != wanted]:
+            return Result(status="failed", reason=f"the worker lacks {packages[0]}, or has another version of it")
         try:
-            with tempfile.TemporaryDirectory(prefix="softhier-") as folder:
-                return self._run(Path(folder))
-        except (ToolchainError, MemoryError, OSError) as error:
-            return Result(status="failed", reason=str(error) or "the host is out of memory")
-        except SoftHierError as error:
-            is_hosts = "crashed" in str(error) or "the host" in str(error)
-            return Result(status="failed" if is_hosts else "refused", reason=str(error))
+            with scratch() as work:
+                return self._run(work.folder)
         except Exception as error:
-            return Result(status="failed", reason=f"{type(error).__name__} in softhier: {error}")
+            return _outcome_of(error)
 
     def _run(self, folder: Path) -> Result:
         request, original = self.request, dace.SDFG.from_json(json.loads(self.graph))
-        if self.dataflow_source is not None and request.dataflow:
-            (folder / "dataflow.py").write_text(self.dataflow_source, "utf-8")
-            request = dataclasses.replace(
-                request, dataflow=f"{folder}/dataflow.py:{request.dataflow.rpartition(':')[2]}"
-            )
+        if request.dataflow:
+            if self.sources.files:
+                self.sources.unpack(folder)
+                file, _, name = request.dataflow.rpartition(":")
+                request = dataclasses.replace(request, dataflow=f"{folder / Path(file).name}:{name}")
+            try:
+                dataflow_for(cast(str, request.dataflow))
+            except SoftHierError as error:  # It did load where the sweep was planned.
+                return Result(status="failed", reason=str(error))
         original.symbols.update(
             {name: dace.int64 for name in self.sizes if name not in original.arrays and not find_target(original)}
         )
@@ -119,11 +126,31 @@ class Point(BaseModel):
         if self.timing_only:
             inputs = signature.made_up(given, self.sizes) if executable.needs_values else None
             return Result(status="ok", report=dataclasses.asdict(executable.run(inputs, settings)[1]))
-        verifier = Verifier(typed(original, (), given), original, mapped.sdfg, self.sizes)
+        verifier = Verifier(
+            typed(original, (), given),
+            original,
+            mapped.sdfg,
+            self.sizes,
+            max_cycles=self.max_cycles,
+            executable=executable,
+        )
         outputs, report = executable.run(verifier.inputs, settings)
         if mismatch := verifier.compare(mapped.sdfg, settings, outputs).mismatch:
             return Result(status="mismatch", reason=mismatch, verified=False)
         return Result(status="ok", verified=True, report=dataclasses.asdict(report))
+
+
+def _outcome_of(error: Exception) -> Result:
+    """Only an error that the point itself causes is a refusal, and may be stored."""
+    causes: list[BaseException] = [error]
+    while causes[-1].__context__:
+        causes.append(causes[-1].__context__)
+    if any(isinstance(cause, HostError | MemoryError | OSError | ImportError) for cause in causes):
+        may_pass = not any(isinstance(cause, ToolchainError | ImportError) for cause in causes)
+        return Result(status="failed", reason=str(error) or "the host is out of memory", may_pass=may_pass)
+    if isinstance(error, SoftHierError):
+        return Result(status="refused", reason=str(error))
+    return Result(status="failed", reason=f"{type(error).__name__} in softhier: {error}")
 
 
 def encoded(value: object) -> str:

@@ -1,18 +1,22 @@
 """Where points are worked out: in local processes, or on a Dask cluster. Both give them as they finish."""
 
 import contextlib
+import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Generator, Sequence
+from typing import Any
 
-from softhier.errors import ArgumentError
+from softhier.errors import ArgumentError, HostError
 from softhier.sweeping.point import Point, Result
 from softhier.workers import Lost, forked
 
 Finished = Generator[tuple[Point, Result], None, None]
 _ATTEMPTS = 3  # for a point whose process dies
 _CONNECTING_SECONDS = 10
+SECONDS_WITHOUT_WORKERS = 60
 
 
 def run_locally(points: Sequence[Point], jobs: int) -> Finished:
@@ -20,11 +24,12 @@ def run_locally(points: Sequence[Point], jobs: int) -> Finished:
         lost = []
         with contextlib.closing(forked(Point.result, points, jobs)) as outcomes:
             for point, outcome in outcomes:
-                result = Result(status="failed", reason=str(outcome)) if isinstance(outcome, Lost) else outcome
-                if result.status == "failed" and attempt < _ATTEMPTS:
+                if isinstance(outcome, Lost):
+                    outcome = Result(status="failed", reason=str(outcome), may_pass=True)
+                if outcome.may_pass and attempt < _ATTEMPTS:
                     lost.append(point)
                 else:
-                    yield point, result
+                    yield point, outcome
         points = lost
 
 
@@ -35,39 +40,83 @@ def run_on_dask(points: Sequence[Point], address: str, note: Callable[[str], Non
     except ImportError:
         raise ArgumentError("--scheduler needs Dask: install softhier with its extra, pip install '.[dask]'") from None
 
-    def in_a_process(point: bytes, attempts: int) -> tuple[bytes, bytes]:
+    def in_a_process(point: bytes) -> tuple[bytes, bytes, int]:
         """DaCe is not safe in a worker's threads. This is sent by value, so the scheduler needs no softhier."""
-        for _ in range(attempts):
-            with tempfile.TemporaryDirectory() as folder:
-                command = [sys.executable, "-m", "softhier.sweeping"]
-                done = subprocess.run(command, input=point, capture_output=True, cwd=folder)
-            if not done.returncode and b'"status":"failed"' not in done.stdout:
-                break
-        return done.stdout, done.stderr or b"its process ended with the status %d" % done.returncode
+        worker = distributed.get_worker()
+        task = worker.state.tasks[worker.get_current_task()]
+        command = [sys.executable, "-P", "-m", "softhier.sweeping", str(os.getpid())]
+        with tempfile.TemporaryFile() as given:
+            given.write(point)
+            given.seek(0)
+            with subprocess.Popen(command, stdin=given, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+                # Dask cannot stop a task that runs, so this one sees for itself whether it is still wanted.
+                while task.state != "cancelled" and worker.status.name in ("running", "paused", "closing_gracefully"):
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        return *process.communicate(timeout=0.2), process.returncode
+                process.kill()
+        raise distributed.Reschedule
 
     try:
         client = distributed.Client(address, timeout=_CONNECTING_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ArgumentError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
+        _check_python(client)
         if not client.nthreads():
             note(f"the scheduler at {address} has no workers yet")
-        futures = {
-            client.submit(in_a_process, point.model_dump_json().encode(), _ATTEMPTS, pure=False): point
-            for point in points
-        }
-        for future in distributed.as_completed(futures, loop=client.loop):
+        running, queue = {}, distributed.as_completed(loop=client.loop)
+
+        def submit(point: Point, attempt: int) -> None:
+            future = client.submit(in_a_process, point.model_dump_json().encode(), pure=False)
+            running[future] = point, attempt
+            queue.add(future)
+
+        for point in points:
+            submit(point, 1)
+        while running:
             try:
+                future = _next_done(client, queue)
+                point, attempt = running.pop(future)
                 result = _parsed(*future.result())
             except distributed.KilledWorker:
                 result = Result(status="failed", reason="every Dask worker that took it has died")
+            except HostError:
+                raise
             except Exception as error:
-                raise ArgumentError(f"the Dask cluster at {address} has failed: {error}") from None
-            yield futures[future], result
+                raise HostError(f"the Dask cluster at {address} has failed: {error}") from None
+            if result.may_pass and attempt < _ATTEMPTS:
+                submit(point, attempt + 1)
+            else:
+                yield point, result
 
 
-def _parsed(printed: bytes, complaint: bytes) -> Result:
+def _check_python(client: Any) -> None:
+    """A task travels as bytecode, which only the same Python understands."""
+    versions = client.get_versions()
+    ours = ".".join(map(str, sys.version_info[:2]))
+    for name, found in {"the scheduler": versions["scheduler"], **versions["workers"]}.items():
+        theirs = ".".join(found["packages"]["python"].split(".")[:2])
+        if theirs != ours:
+            raise HostError(f"{name} has Python {theirs}, but this is Python {ours}: Dask needs the same everywhere")
+
+
+def _next_done(client: Any, queue: Any) -> Any:
+    asked = last_seen = time.monotonic()
+    while not queue.has_ready():
+        time.sleep(0.02)
+        if (now := time.monotonic()) - asked >= 1:
+            asked, last_seen = now, now if client.nthreads() else last_seen
+            if now - last_seen >= SECONDS_WITHOUT_WORKERS:
+                raise HostError(
+                    f"the scheduler has had no workers for {SECONDS_WITHOUT_WORKERS} s: start some, "
+                    "and the same command goes on where this one stopped"
+                )
+    return next(queue)
+
+
+def _parsed(printed: bytes, complaint: bytes, exit_code: int) -> Result:
     try:
         return Result.model_validate_json(printed.splitlines()[-1])
     except (IndexError, ValueError):
-        return Result(status="failed", reason=complaint.decode(errors="replace").strip().splitlines()[-1])
+        lines = complaint.decode(errors="replace").strip().splitlines() if exit_code > 0 else []
+        return Result(status="failed", reason=lines[-1] if lines else str(Lost(exit_code)), may_pass=exit_code < 0)

@@ -1,10 +1,11 @@
 """Finished points, by their content."""
 
-import os
+import contextlib
 import tempfile
 from pathlib import Path
 
 from softhier.errors import ArgumentError
+from softhier.processes import scratch
 from softhier.sweeping.point import Point, Result
 
 
@@ -31,9 +32,10 @@ class Store:
         if result.status == "failed":
             return
         try:
-            with tempfile.NamedTemporaryFile("wb", dir=self.folder, suffix=".draft", delete=False) as draft:
-                draft.write(result.model_dump_json().encode())
-                os.fchmod(draft.fileno(), self.folder.stat().st_mode & 0o666)
-            Path(draft.name).replace(self.folder / f"{point.key}.json")
+            with scratch(self.folder) as work:
+                (draft := work.folder / "draft").write_text(result.model_dump_json(exclude={"may_pass"}), "utf-8")
+                draft.chmod(self.folder.stat().st_mode & 0o666)
+                with contextlib.suppress(PermissionError):  # Another user's entry stays, even if it cannot be read.
+                    draft.replace(self.folder / f"{point.key}.json")
         except OSError as error:
             raise ArgumentError(f"cannot write to {self.folder}: {error.strerror}") from None

@@ -47,11 +47,13 @@ def on_the_front(rows: Sequence[Row], axes: Sequence[str]) -> list[bool]:
         [sign * at for sign, at in zip(signs, row.place(axes) or (), strict=False)] for row in rows
     ]
 
-    def is_beaten(row: Row, own: list[float]) -> bool:
-        rivals = (cost for other, cost in zip(rows, costs, strict=True) if cost and other.sizes == row.sizes)
-        return any(cost != own and all(a <= b for a, b in zip(cost, own, strict=True)) for cost in rivals)
-
-    return [bool(own) and not is_beaten(row, own) for row, own in zip(rows, costs, strict=True)]
+    front = [False] * len(rows)
+    best: dict[object, list[float]] = {}  # for each set of sizes, the costs that have the least in the second axis
+    for at in sorted((at for at, cost in enumerate(costs) if cost), key=costs.__getitem__):
+        sizes, own = tuple(rows[at].sizes.items()), costs[at]
+        if sizes not in best or own[1] < best[sizes][1] or own == best[sizes]:
+            front[at], best[sizes] = True, own
+    return front
 
 
 def write_csv(path: Path, rows: Sequence[Row], front: Sequence[bool]) -> None:

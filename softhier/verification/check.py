@@ -1,18 +1,19 @@
 """Chooses inputs on which a fault would show, and compares a program with its reference on each of them."""
 
 import contextlib
+import functools
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 
 import dace
 import numpy as np
 
 from softhier.arguments import Arrays, Draw, Signature
-from softhier.errors import ArgumentError, ProgramError, SimulationError
+from softhier.errors import ArgumentError, CycleLimitError, ProgramError, SimulationError, TooSlowError
 from softhier.ir.notes import notes_of
 from softhier.ir.values import is_inexact, largest
 from softhier.verification import inputs as families
-from softhier.verification.comparison import Comparison, Trial
-from softhier.verification.plain_python import TooSlowError
+from softhier.verification.comparison import Comparison, Trial, have_same_bits
 from softhier.verification.references import Reference, results_of_graph
 from softhier.verification.tolerance import Rounding
 
@@ -30,6 +31,7 @@ class UnsuitedError(ArgumentError):
 class Check:
     """`signature` says what to make up, and `given` what not to. `coarse` is that of `Signature.made_up`.
 
+    `endless` names the sets of inputs on which the program does not end. Those that are found here are added to it.
     Making one runs the reference, which may raise TooSlowError or NotPythonError.
     """
 
@@ -41,12 +43,13 @@ class Check:
         sizes: Mapping[str, int],
         given: Mapping[str, object],
         coarse: bool = False,
+        endless: set[str] | None = None,
     ) -> None:
+        self._endless = set() if endless is None else endless
         self.reference, self._roundings, self._signature = reference, roundings, signature
         self._sizes, self._given, self._coarse = sizes, given, coarse
         self._is_all_given = all(name in given or name in sizes for name in signature.inputs)
         self._first, *self._spare = self._usual_trials()
-        self._further: list[Trial] | None = None
 
     @property
     def inputs(self) -> Arrays:
@@ -63,25 +66,31 @@ class Check:
             return [self._trial("the given inputs", None)]
         trials, problem = list[Trial](), None
         for name, draw in {"random values": None, **families.GENTLE}.items():
+            if name in self._endless:
+                continue
             try:
                 trials.append(self._trial(name, draw))
             except (ProgramError, SimulationError) as error:
+                if isinstance(error, CycleLimitError):
+                    self._endless.add(name)
                 problem = problem or error
-            if trials and trials[-1].finite_share() >= _MOSTLY:
+            if trials and min(trials[-1].finite_shares.values(), default=1) >= _MOSTLY:
                 break
+        if not trials and isinstance(problem, CycleLimitError):
+            raise problem
         if not trials:
             raise UnsuitedError(f"no inputs that softhier makes up suit the program, so give it some. {problem}")
-        best = max(trials, key=Trial.finite_share)
+        best = max(trials, key=lambda trial: sum(trial.finite_shares.values()))
         return [best, *([] if best is trials[0] else trials[:1])]
 
+    @functools.cached_property
     def _written(self) -> set[str]:
         """The outputs that the program changes or returns."""
         first = self._first
         return {
             name
             for name, array in first.expected.arrays.items()
-            if name not in first.inputs
-            or array.tobytes() != np.ascontiguousarray(first.inputs[name], array.dtype).tobytes()
+            if name not in first.inputs or not have_same_bits(array, np.asarray(first.inputs[name], array.dtype))
         }
 
     def _wide_trials(self) -> Iterator[Trial]:
@@ -89,17 +98,19 @@ class Check:
             for is_signed in (True, False) if self._first.name != "random values" else (True,):
                 with contextlib.suppress(ProgramError, SimulationError, TooSlowError):
                     trial = self._trial("a wide range", families.wide(octaves, is_signed))
-                    if trial.finite_share() >= _MOSTLY * self._first.finite_share() and _has_headroom(
-                        trial, self._written()
-                    ):
+                    usual = self._first.finite_shares
+                    is_finite = all(
+                        share >= _MOSTLY * usual.get(name, 0) for name, share in trial.finite_shares.items()
+                    )
+                    if is_finite and _has_headroom(trial, self._written):
                         trial.checks_special_values = False
                         yield trial
                         return
 
     def _exact_trials(self) -> Iterator[Trial]:
         """Without zeros, every term of a sum shows. Zeros are mixed in only to keep the sums exact."""
-        wanted = self._written()
-        for density in _DENSITIES:
+        wanted = {name for name in self._written if self._first.rounding_of(name).terms > 1}
+        for density in _DENSITIES if wanted else ():
             try:
                 trial = self._trial("small integers", families.sparse(density))
             except (ProgramError, SimulationError, TooSlowError):
@@ -113,7 +124,7 @@ class Check:
 
     def _tied_trials(self) -> Iterator[Trial]:
         """Only where exact values are compared: between rounded ones, a tie may go either way."""
-        roundings = {name: self._first.rounding_of(name) for name in self._written()}
+        roundings = {name: self._first.rounding_of(name) for name in self._written}
         if any(rounding.can_flip for rounding in roundings.values()) or not any(r.has_step for r in roundings.values()):
             return
         with contextlib.suppress(ProgramError, SimulationError, TooSlowError):
@@ -121,32 +132,34 @@ class Check:
             trial.checks_special_values = False
             yield trial
 
+    def _further_trials(self) -> Iterator[Trial]:
+        return itertools.chain(self._spare, self._wide_trials(), self._exact_trials(), self._tied_trials())
+
     def compare(self, sdfg: dace.SDFG, run: Run, outputs: Arrays | None = None) -> Comparison:
         """`run` runs the graph. `outputs` are what it has given for `self.inputs`, if it has run already."""
         first, is_ours = self._first, notes_of(sdfg).result is not None
         mismatch = first.mismatch(results_of_graph(sdfg, run(first.inputs) if outputs is None else outputs), is_ours)
-        if self._further is None and not mismatch:
-            self._further = (
-                []
-                if self._is_all_given
-                else [*self._spare, *self._wide_trials(), *self._exact_trials(), *self._tied_trials()]
-            )
-        done = [first]
-        for trial in [] if mismatch else self._further or []:
-            with contextlib.suppress(ProgramError):  # These inputs are past one of the limits that a kernel checks.
+        names, informative = [first.name], set(first.informative)
+        for trial in () if mismatch or self._is_all_given else self._further_trials():
+            # Such inputs may be past one of the limits that a kernel checks.
+            with contextlib.suppress(ProgramError, CycleLimitError):
                 mismatch = trial.mismatch(results_of_graph(sdfg, run(trial.inputs)), is_ours)
-                done.append(trial)
+                names.append(trial.name)
+                informative |= trial.informative
             if mismatch:
                 mismatch += f", with {trial.name} as inputs"
                 break
+            del trial  # Its arrays need not stay while the next one's are made.
         tolerance = max((first.rounding_of(name).tolerance for name in first.expected.arrays), default=0.0)
-        scope = "on " + listed(list(dict.fromkeys(trial.name for trial in done)))
-        return Comparison(first.max_error, tolerance, mismatch or self._blindness(done), self.reference.name, scope)
+        scope = "on " + listed(list(dict.fromkeys(names)))
+        return Comparison(
+            first.max_error, tolerance, mismatch or self._blindness(informative), self.reference.name, scope
+        )
 
-    def _blindness(self, trials: list[Trial]) -> str | None:
+    def _blindness(self, informative: set[str]) -> str | None:
         """An output may be infinite by design, but not all of them, and none may be only NaN or only noise."""
-        written = self._written()
-        unseen = written - {name for trial in trials for name in trial.informative}
+        written = self._written
+        unseen = written - informative
         infinite = {name for name in unseen if np.isinf(self._first.expected.arrays[name]).all()}
         if not (blind := unseen if infinite == written else unseen - infinite):
             return None

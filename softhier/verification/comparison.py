@@ -8,13 +8,13 @@ import ml_dtypes
 import numpy as np
 
 from softhier.arguments import Arrays
-from softhier.errors import SoftHierError
+from softhier.errors import ProgramError, SimulationError, TooSlowError
 from softhier.ir.values import is_inexact
-from softhier.verification.plain_python import TooSlowError
 from softhier.verification.references import Reference, Results
 from softhier.verification.tolerance import Rounding
 
 _MOST_PERTURBED_PAIRS = 8
+_SAMPLE_SIZE = 100_000
 _TINY = 1e-6  # a relative change that float32 still feels
 
 
@@ -56,7 +56,7 @@ class Trial:
         """Only those outputs that keep their shapes."""
         try:
             arrays = self.reference(inputs, wide=True).arrays
-        except (SoftHierError, TooSlowError):
+        except (ProgramError, SimulationError, TooSlowError):
             return {}
         return {
             name: arrays[name]
@@ -67,9 +67,9 @@ class Trial:
     def rounding_of(self, name: str) -> Rounding:
         return self.roundings.get(name) or self.roundings.get(f"{name}_0") or Rounding()
 
-    def finite_share(self) -> float:
-        """That of the worst output."""
-        return min((float(np.isfinite(array).mean()) for array in self.expected.arrays.values()), default=1.0)
+    @functools.cached_property
+    def finite_shares(self) -> dict[str, float]:
+        return {name: float(np.isfinite(array).mean()) for name, array in self.expected.arrays.items()}
 
     def mismatch(self, actual: Results, checks_outline: bool = True) -> str | None:
         problem = self._other_form(actual, checks_outline)
@@ -106,6 +106,9 @@ class Trial:
         The second part is what keeps cancellation from looking like an error, without one tolerance for a whole array.
         """
         expected, rounding = self.expected.arrays[name], self.rounding_of(name)
+        if have_same_bits(expected, actual):  # as in most inputs, and it saves much memory
+            self._note_if_informative(name, _sample(expected), _allowance(_sample(expected), rounding.tolerance))
+            return None
         counted = np.full(expected.shape, True) if self.checks_special_values else np.isfinite(expected)
         errors = np.where(counted, differences(expected, actual), 0)
         margins = allowed = _allowance(expected, rounding.tolerance)
@@ -118,13 +121,7 @@ class Trial:
             while (errors > margins).any() and (change := next(changes, None)) is not None:
                 margins = np.maximum(margins, allowed + change)
         self.max_error = max(self.max_error, float(errors.max()))
-        if (is_finite := np.isfinite(expected)).any():
-            magnitudes = np.abs(expected[is_finite]).astype(np.float64)
-            if (
-                np.mean(margins[is_finite] <= np.maximum(magnitudes, magnitudes.mean()) / 2) >= 0.5
-                or not magnitudes.any()
-            ):
-                self.informative.add(name)
+        self._note_if_informative(name, _sample(expected), _sample(margins))
         if not ((excess := errors - margins) > 0).any():
             return None
         at = np.unravel_index(np.nanargmax(excess), excess.shape)
@@ -132,6 +129,13 @@ class Trial:
             f"{name}[{', '.join(map(str, at))}] is {actual[at]}, but {self.reference.name} gives {expected[at]} "
             f"(allowed difference {margins[at]:.3g}); {np.count_nonzero(excess > 0)} of {excess.size} elements differ"
         )
+
+    def _note_if_informative(self, name: str, expected: np.ndarray, margins: np.ndarray) -> None:
+        if (is_finite := np.isfinite(expected)).any():
+            magnitudes = np.abs(expected[is_finite]).astype(np.float64)
+            is_tight = margins[is_finite] <= np.maximum(magnitudes, magnitudes.mean()) / 2
+            if is_tight.mean() >= 0.5 or not magnitudes.any():
+                self.informative.add(name)
 
     def _changes(self, name: str, rounding: Rounding) -> Iterator[np.ndarray]:
         """Each change of the inputs is also made the other way round, so that it tips over every rounding near a tie.
@@ -182,12 +186,25 @@ class Trial:
         return quantum * is_exact, not is_exact.all()
 
 
+def have_same_bits(first: np.ndarray, second: np.ndarray) -> bool:
+    return first.dtype == second.dtype and np.array_equal(
+        *(np.ravel(array).view(np.uint8) for array in (first, second))
+    )
+
+
+def _sample(array: np.ndarray) -> np.ndarray:
+    """The same places for all arrays of one size."""
+    if array.size <= _SAMPLE_SIZE:
+        return array.ravel()
+    return array.ravel()[np.random.default_rng(0).integers(array.size, size=_SAMPLE_SIZE)]
+
+
 def _allowance(expected: np.ndarray, tolerance: float) -> np.ndarray:
     if not is_inexact(expected.dtype.name) or not tolerance:
         return np.zeros(expected.shape)
     magnitude = np.nan_to_num(np.abs(expected).astype(np.float64), posinf=0)
     # An element that happens to lie near zero went through values as large as its neighbours'.
-    sample = magnitude.ravel()[:: 1 + magnitude.size // 100_000]
+    sample = _sample(magnitude)
     small = np.quantile(sample[sample > 0], 0.25) if sample.any() else 0.0
     return tolerance * np.maximum(magnitude, max(small, float(ml_dtypes.finfo(expected.dtype).smallest_normal)))
 

@@ -8,15 +8,13 @@ import ctypes
 import functools
 import gc
 import io
-import os
 import pickle
 import signal
 import sys
 import traceback
 import types
-import warnings
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 import dace
 import numpy as np
@@ -24,14 +22,11 @@ import sympy
 from dace.frontend.python.interface import TaskletMetaclass
 from dace.frontend.python.parser import DaceProgram
 
-from softhier.errors import ProgramError, Source
+from softhier.errors import ProgramError, Source, TooSlowError
+from softhier.processes import file_in_memory, quietly, run_forked
 from softhier.scripts import names_in
 
 _FOREIGN = frozenset({*sys.stdlib_module_names, "numpy", "scipy", "sympy", "dace", "softhier", "ml_dtypes"})
-
-
-class TooSlowError(Exception):
-    """The function has used up its time."""
 
 
 class NotPythonError(BaseException):
@@ -42,53 +37,34 @@ def run_in_python(
     program: Any, call: Callable[[Callable[..., Any]], Any], sizes: Mapping[str, int], seconds: float
 ) -> Any:
     """Gives `call(function)`. Raises ProgramError if the function raises anything."""
-    reading, writing = os.pipe()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        child = os.fork()
-    if child == 0:
-        _run_as_child(writing, program, call, sizes, seconds)
-    os.close(writing)
-    try:
-        with os.fdopen(reading, "rb") as pipe:
-            content = pipe.read()
-    except BaseException:
-        os.kill(child, signal.SIGKILL)
-        raise
-    finally:
-        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    if code in (-signal.SIGPROF, -signal.SIGKILL):  # The second is the host's answer to too much memory.
-        raise TooSlowError
-    if code:
-        raise ProgramError(f"the function crashes Python, with the exit code {code}")
-    error, result = pickle.loads(content)
+    with file_in_memory() as file:
+        code = run_forked(lambda: _run_as_child(file, program, call, sizes), seconds)
+        if code in (-signal.SIGPROF, -signal.SIGKILL):  # The second is the host's answer to too much memory.
+            raise TooSlowError
+        if code:
+            raise ProgramError(f"the function crashes Python, with the exit code {code}")
+        file.seek(0)
+        error, result = pickle.load(file)
     if error:
         raise error
     return result
 
 
-def _run_as_child(writing: int, program: Any, call: Any, sizes: Mapping[str, int], seconds: float) -> NoReturn:
-    code = 1
-    try:
-        signal.signal(signal.SIGPROF, signal.SIG_DFL)
-        signal.setitimer(signal.ITIMER_PROF, seconds)
-        outcome: tuple[BaseException | None, Any]
-        with contextlib.redirect_stdout(io.StringIO()), np.errstate(all="ignore"):
-            try:
-                _fix_open_orders()
-                outcome = None, call(_Symbols(program, sizes).install())
-            except NotPythonError as error:
-                outcome = error, None
-            except MemoryError:
-                outcome = TooSlowError(), None
-            except Exception as error:
-                outcome = ProgramError(_described(error, program)), None
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        with os.fdopen(writing, "wb") as pipe:
-            pickle.dump(outcome, pipe, pickle.HIGHEST_PROTOCOL)
-        code = 0
-    finally:
-        os._exit(code)
+def _run_as_child(file: IO[bytes], program: Any, call: Any, sizes: Mapping[str, int]) -> None:
+    outcome: tuple[BaseException | None, Any]
+    with contextlib.redirect_stdout(io.StringIO()), np.errstate(all="ignore"), quietly():
+        try:
+            _fix_open_orders()
+            outcome = None, call(_Symbols(program, sizes).install())
+        except NotPythonError as error:
+            outcome = error, None
+        except MemoryError:
+            outcome = TooSlowError(), None
+        except Exception as error:
+            outcome = ProgramError(_described(error, program)), None
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    pickle.dump(outcome, file, pickle.HIGHEST_PROTOCOL)
+    file.flush()
 
 
 def _described(error: Exception, program: Any) -> str:

@@ -1,5 +1,6 @@
 """What a program's results should be: those of its Python function, or those of an SDFG on DaCe's CPU back end."""
 
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -68,11 +69,17 @@ def _outline(value: Any) -> str:
 class GraphReference:
     """Narrow floats are computed in float32 here. Only the results are rounded, and not even those if `wide` is set."""
 
-    def __init__(self, sdfg: dace.SDFG, sizes: Mapping[str, int], name: str = "the original SDFG") -> None:
-        self.name, self._sdfg, self._program = name, sdfg, CpuProgram(sdfg, sizes)
+    def __init__(
+        self, sdfg: dace.SDFG, sizes: Mapping[str, int], name: str = "the original SDFG", most_turns: int | None = None
+    ) -> None:
+        self.name, self._sdfg, self._program = name, sdfg, CpuProgram(sdfg, sizes, most_turns)
+        self._may_be_endless, self._seconds = most_turns is not None, 0.0
 
     def __call__(self, inputs: Arrays, wide: bool = False) -> Results:
-        outputs = self._program(inputs)
+        start = time.monotonic()
+        outputs = self._program(inputs, self._seconds)
+        if self._may_be_endless and not self._seconds:  # Other inputs are not worth a long wait.
+            self._seconds = max(SECONDS, _PATIENCE * (time.monotonic() - start))
         return results_of_graph(self._sdfg, outputs if wide else in_declared_types(self._sdfg, outputs))
 
 

@@ -58,12 +58,17 @@ class Rounding:
         return self != before
 
 
-def roundings(sdfg: dace.SDFG, sizes: Mapping[str, int]) -> dict[str, Rounding]:
-    """For each argument and result."""
+def bound_program(sdfg: dace.SDFG, sizes: Mapping[str, int]) -> Program:
+    """On the default machine, if the graph has none."""
     if not find_target(sdfg):
         sdfg = copy.deepcopy(sdfg)
         bind(sdfg, load_machine(), sizes)
-    program = read_program(sdfg)
+    return read_program(sdfg)
+
+
+def roundings(sdfg: dace.SDFG, sizes: Mapping[str, int]) -> dict[str, Rounding]:
+    """For each argument and result."""
+    program = bound_program(sdfg, sizes)
     known = {name: Rounding() for name in (*program.arrays, CONTROL.data)}
     steps = list(_steps(program))
     while any([known[target].absorb(step(known)) for target, step in steps]):  # noqa: C419  (Each step has to run.)

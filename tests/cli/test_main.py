@@ -10,7 +10,11 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+import softhier
+from softhier.cli.loading import load_arrays
+from softhier.errors import ArgumentError
 from softhier.report.saving import write_arrays
+from softhier.scripts import run_script
 from softhier.verification import Check, Comparison
 from softhier_commands.opt import main
 
@@ -36,7 +40,8 @@ def report(*arguments):
 def test_each_sample_runs_without_flags_and_leaves_nothing_behind(sample):
     done = subprocess.run([COMMAND, sample], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
-    for expected in (f"{sample.name}:", "cycles", "16 clusters used", "HBM traffic", "matches the function in Python"):
+    verdict = "the same tile tasks on the CPU" if "tasks" in sample.stem else "matches the function in Python"
+    for expected in (f"{sample.name}:", "cycles", "16 clusters used", "HBM traffic", verdict):
         assert expected in done.stdout
     assert list(Path().iterdir()) == []
 
@@ -57,7 +62,7 @@ def test_timing_only_gives_the_same_counts():
 @pytest.mark.thorough
 def test_the_kept_graph_and_the_printed_pipeline_both_replay_the_run():
     first = report(*GEMM, "--dataflow", "cannon", "--tile", "3,4,5", "--set", "mesh.x=3", "-o", "kept")
-    assert sorted(path.name for path in Path("kept").iterdir()) == ["gemm.c", "gemm.sdfgz"]
+    assert sorted(path.name for path in Path("kept").glob("[!.]*")) == ["gemm.c", "gemm.sdfgz"]
     assert any(isinstance(array, dace.data.Stream) for array in dace.SDFG.from_file("kept/gemm.sdfgz").arrays.values())
     assert report("kept/gemm.sdfgz")["cycles"] == first["cycles"]
     flag = invoke(*GEMM, "--dataflow", "cannon", "--tile", "3,4,5", "--print-pipeline").stdout.splitlines()[-1]
@@ -194,3 +199,42 @@ def test_files_hold_floats_that_numpy_cannot_name(name, is_rounded):
     np.savez("in.npz", x=values.astype(name) if is_rounded else values)
     report("twice.py", "--inputs", "in.npz", "--outputs", "out.npz")
     np.testing.assert_equal(np.load("out.npz")["x"], 2 * values.astype(name).astype(np.float32))
+
+
+@pytest.mark.parametrize(("saved", "declared"), [("float8_e5m2", "float8_e4m3fn"), ("float8_e4m3fn", "float8_e5m2")])
+def test_one_8_bit_format_is_not_taken_for_the_other(saved, declared):
+    Path("twice.py").write_text(HEADER + DOUBLE.format(name="twice").replace("float32", declared).replace("file", "x"))
+    np.savez("in.npz", x=np.arange(4.0).astype(saved))
+    assert f"but the program takes {declared}" in invoke("twice.py", "--inputs", "in.npz").stderr
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_damaged_inputs_give_a_message_or_the_same_values(save):
+    save("in.npz", x=(values := np.arange(40.0)))
+    whole, refused = Path("in.npz").read_bytes(), 0
+    for at in range(len(whole)):
+        for content in (whole[:at], whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :]):
+            Path("in.npz").write_bytes(content)
+            try:
+                assert all(np.array_equal(array, values) for array in load_arrays(Path("in.npz"), {}).values())
+            except ArgumentError:
+                refused += 1
+    assert refused > len(whole)
+
+
+def test_arguments_may_have_any_letters():
+    source = "def f(\u03b1: dace.float32, \u6570: dace.float32[N], alpha: dace.float32, \u03bd: dace.int64):\n"
+    source += "    for \u03b9 in range(\u03bd):\n        \u6570[:] += \u03b1 * alpha\n"
+    Path("p.py").write_text(HEADER + source, "utf-8")
+    arguments = {"\u03b1": np.float32(2), "\u6570": np.zeros(4, np.float32), "alpha": np.float32(5)}
+    np.savez("in.npz", **arguments)
+    assert report("p.py", "-D\u03bd=3", "--inputs", "in.npz", "--outputs", "out.npz")["verified"]
+    assert np.load("out.npz")["\u6570"].tolist() == [30] * 4
+    function = run_script(Path("p.py").absolute())["f"]
+    (kernel := softhier.compile(function))(**arguments, **{"\u03bd": 2})
+    assert (arguments["\u6570"].tolist(), softhier.verify(function, kernel) < 1e-5) == ([20] * 4, True)
+
+
+def test_a_format_in_quotes_is_explained():
+    Path("m.toml").write_text('format = "1"\nextends = "generic-4x4"')
+    assert "without quotes, as in `format = 1`" in invoke(*GEMM, "--arch", "m.toml").stderr

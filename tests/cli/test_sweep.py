@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-import time
+from importlib.metadata import EntryPoint
 from pathlib import Path
 
 import distributed
@@ -13,11 +13,17 @@ from click.testing import CliRunner
 from matplotlib.image import imread
 
 from softhier.cli.variations import combinations
-from softhier.sweeping import point
+from softhier.cpu import CpuProgram
+from softhier.errors import CapacityError
+from softhier.plugins import plugins
+from softhier.searching.request import Request
+from softhier.sweeping import point, runners
 from softhier.sweeping.point import Point, Result
 from softhier.sweeping.table import Row, on_the_front, write_csv
 from softhier_commands import opt
 from softhier_commands.sweep import main
+
+from children import environment_with, wait_until, working_in
 
 BIN = Path(sys.executable).parent
 SAMPLES = Path(__file__).parents[2] / "samples"
@@ -73,8 +79,7 @@ def test_only_the_same_content_is_answered_from_the_store(monkeypatch):
     for entry in Path("store").iterdir():
         entry.write_text(entry.read_text()[:50])
     assert (stored(*command), stored(*command)) == (0, 1)
-    for module in (point, sys.modules["softhier.cli.sweep_job"]):
-        monkeypatch.setattr(module, "code_fingerprint", lambda: "another release")
+    monkeypatch.setattr(point, "code_fingerprint", lambda: "another release")
     assert stored(*command) == 0
 
 
@@ -98,13 +103,6 @@ def test_a_killed_process_loses_nothing_and_a_failure_is_not_stored(monkeypatch)
     assert stored(*TIMED, "--vary", "mesh.x=1,3") == 1
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 300
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 @pytest.mark.thorough
 def test_an_interrupted_sweep_resumes():
     command = [*TIMED, "--vary", "mesh.x=1,2,3,4,5,6", "-j1"]
@@ -117,14 +115,15 @@ def test_an_interrupted_sweep_resumes():
 
 
 @pytest.fixture
-def cluster(tmp_path_factory):
+def cluster(tmp_path_factory, tmp_path):
     """A scheduler's address, and two workers' processes. Each has a folder of its own."""
     processes, contact = [], tmp_path_factory.mktemp("contact") / "scheduler.json"
 
     def start(*arguments):
         command = [BIN / "dask", *arguments, "--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", contact]
         command += ["--dashboard-address", "127.0.0.1:0"]
-        processes.append(subprocess.Popen(command, cwd=tmp_path_factory.mktemp("dask"), stderr=subprocess.DEVNULL))
+        folder, environment = tmp_path_factory.mktemp("dask"), environment_with(tmp_path / "temporary")
+        processes.append(subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.DEVNULL))
 
     try:
         start("scheduler", "--port", "0")
@@ -140,11 +139,12 @@ def cluster(tmp_path_factory):
 
 
 @pytest.mark.thorough
+@pytest.mark.usefixtures("_own_modules")
 def test_dask_gives_the_local_results_although_a_worker_is_killed(cluster):
     client, workers = cluster
-    Path("mine.py").write_text("from softhier.transformations.bsp.dataflows.direct import direct as plain\n")
+    write_dataflow()
     Path("p.py").write_text((SAMPLES / "axpy.py").read_text())
-    command = ["p.py", "-DN=5000", "--timing-only", "--dataflow", "mine.py:plain", "--vary", "mesh.x=1,2,3"]
+    command = ["p.py", "-DN=5000", "--timing-only", "--dataflow", "flow.py:mine", "--vary", "mesh.x=1,2,3"]
     remote = [BIN / "softhier-sweep", *command, "--store", "remote", "--scheduler", client.scheduler.address]
     with subprocess.Popen(remote, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         wait_until(lambda: process.poll() is not None or all(client.processing().values()))
@@ -211,3 +211,115 @@ def test_bad_input_writes_nothing(arguments, message):
     result = invoke(*AXPY, *arguments)
     assert (result.exit_code, Path("sweep.csv").exists()) == (1, False)
     assert message in result.stderr
+
+
+DIRECT = "from softhier.transformations.bsp.dataflows.direct import direct\n"
+FLOW = """
+from pathlib import Path
+from near import direct
+NOTE = Path(__file__).with_name("note.txt").read_text()
+def mine(problem):
+    import late
+    return direct(problem)
+"""
+
+
+def write_dataflow():
+    for name, text in {"flow.py": FLOW, "near.py": DIRECT, "late.py": "", "note.txt": ""}.items():
+        Path(name).write_text(text)
+
+
+@pytest.fixture
+def _own_modules():
+    yield
+    for name in ("near", "late", "added"):
+        sys.modules.pop(name, None)
+
+
+@pytest.mark.usefixtures("_own_modules")
+def test_an_edit_to_anything_that_a_dataflow_uses_is_seen():
+    write_dataflow()
+    command = [*TIMED, "--vary", "mesh.x=1", "--dataflow", "flow.py:mine"]
+    assert (stored(*command), stored(*command)) == (0, 1)
+    for name in ("near.py", "late.py", "note.txt"):
+        Path(name).write_text(Path(name).read_text() + "# edited\n")
+        assert stored(*command) == 0, name
+
+
+@pytest.mark.usefixtures("_own_modules")
+def test_an_edit_to_any_module_of_a_plug_in_is_seen(monkeypatch):
+    Path("added").mkdir()
+    Path("added/__init__.py").write_text(DIRECT)
+    Path("added/part.py").write_text("")
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setitem(plugins("dataflows"), "mine", EntryPoint("mine", "added:direct", "softhier.dataflows"))
+    command = [*TIMED, "--vary", "mesh.x=1", "--dataflow", "mine"]
+    assert (stored(*command), stored(*command)) == (0, 1)
+    Path("added/part.py").write_text("# edited")
+    assert stored(*command) == 0
+
+
+@pytest.mark.usefixtures("_own_modules")
+def test_an_import_error_is_not_stored():
+    write_dataflow()
+    Path("late.py").write_text("import not_installed")
+    invoke(*TIMED, "--vary", "mesh.x=1", "--dataflow", "flow.py:mine")
+    assert (rows()[0]["status"], list(Path("store").iterdir())) == ("failed", [])
+
+
+def test_a_killed_reference_is_not_stored(monkeypatch):
+    monkeypatch.setattr(CpuProgram, "_call", lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+    invoke(*AXPY, "-DN=64", "--vary", "mesh.x=1")
+    assert (rows()[0]["status"], "Killed" in rows()[0]["reason"], list(Path("store").iterdir())) == ("failed", True, [])
+
+
+def test_a_refusal_is_stored_whatever_its_words(monkeypatch):
+    def refusing(*_):
+        raise CapacityError("the host of this array has crashed")
+
+    monkeypatch.setattr(Request, "mapped", refusing)
+    invoke(*TIMED, "--vary", "mesh.x=1")
+    assert (rows()[0]["status"], len(list(Path("store").iterdir()))) == ("refused", 1)
+
+
+def test_a_worker_names_the_library_that_differs():
+    planned = json.dumps({"versions": point.versions() | {"sympy": "0.1"}})
+    command = [sys.executable, "-m", "softhier.sweeping", str(os.getpid())]
+    result = json.loads(subprocess.run(command, input=planned, capture_output=True, text=True, check=True).stdout)
+    assert (result["status"], result["may_pass"]) == ("failed", False)
+    assert result["reason"] == f"the worker has sympy {point.versions()['sympy']}, but the sweep has 0.1"
+
+
+@pytest.mark.thorough
+def test_dask_leaves_nothing_running_and_does_not_wait_for_ever(cluster, tmp_path, monkeypatch):
+    client, workers = cluster
+    temporary = tmp_path / "temporary"
+    Path("p.py").write_text("import dace\ndef f(x: dace.float32[99]):\n    while x[0] < 9:\n        x[:] = x / 2")
+    command = [
+        "p.py",
+        "--timing-only",
+        "--vary",
+        "mesh.x=1",
+        "--store",
+        "store",
+        "--scheduler",
+        client.scheduler.address,
+    ]
+
+    def is_clean():
+        return not any(temporary.glob("softhier*")) and not any(map(is_points, working_in(temporary)))
+
+    def is_points(line):
+        return "softhier.sweeping" in line or "/proc/self/fd" in line
+
+    for stops_workers in (False, True):
+        with subprocess.Popen([BIN / "softhier-sweep", *command], stderr=subprocess.DEVNULL) as process:
+            try:
+                wait_until(lambda: any("/proc/self/fd" in line for line in working_in(temporary)))
+                for stopped in workers if stops_workers else [process]:
+                    stopped.terminate()
+                wait_until(is_clean, 20)
+            finally:
+                process.kill()
+    monkeypatch.setattr(runners, "SECONDS_WITHOUT_WORKERS", 1)
+    assert "has had no workers" in invoke(*command).stderr

@@ -156,3 +156,11 @@ def test_checks_and_constants_survive_saving_and_daces_simplification():
     np.testing.assert_equal(kernel(np.ones(3)), TAPS)
     with pytest.raises(softhier.SoftHierError, match=r"test_dace.py:\d+: AssertionError"):
         kernel(np.zeros(3))
+
+
+def test_a_graph_with_open_sizes_and_ends_from_data_is_bound_later():
+    def heads(x: dace.float64[N], k: dace.int32[2]):
+        return x[: k[0]].sum(), x[k[1] :].max(), x[x > 1].sum(), np.sort(x)[k[1]]
+
+    x, k = np.array([3.0, 1, 4, 1, 5]), np.array([3, -2], np.int32)
+    assert softhier.compile(softhier.to_sdfg(heads))(x=x, k=k) == heads(x, k)

@@ -110,6 +110,8 @@ def test_a_file_that_was_edited_after_loading_is_not_read(tmp_path):
     path.write_text("def f(x):\n    return x - 1\n")
     with pytest.raises(UnsupportedError, match="has changed since it was loaded"):
         softhier.to_sdfg(function, X)
+    path.write_text("def f(x):\n    return x * 100\n")
+    np.testing.assert_array_equal(small_kernel(run_script(path)["f"])(X), X * 100)
 
 
 STATE = {"table": np.zeros(2), "calls": []}

@@ -170,4 +170,4 @@ def test_runs_that_start_together_on_an_empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SOFTHIER_CACHE", str(tmp_path / "a cache"))
     with ThreadPoolExecutor(3) as pool:
         assert len(set(pool.map(cycles, ["sh_barrier();"] * 3))) == 1
-    assert [len(list(kind.iterdir())) for kind in (tmp_path / "a cache").iterdir()] == [1, 1]
+    assert len(list(tmp_path.glob("a cache/*/*"))) == 2

@@ -12,7 +12,9 @@ import numpy as np
 import softhier
 from softhier.arguments import Signature
 from softhier.cpu import CpuProgram
+from softhier.errors import TooSlowError
 from softhier.execution import Executable
+from softhier.execution.limits import least_cycles
 from softhier.ir.blocks import leaves, statements
 from softhier.ir.reading import read_program
 from softhier.kernel.parsing import typed
@@ -21,7 +23,7 @@ from softhier.sim import Settings
 from softhier.transformations import Bind
 from softhier.verification import FunctionReference, GraphReference
 from softhier.verification.comparison import Trial
-from softhier.verification.plain_python import NotPythonError, TooSlowError
+from softhier.verification.plain_python import NotPythonError
 from softhier.verification.references import in_declared_types, results_of_graph
 from softhier.verification.tolerance import roundings
 
@@ -97,6 +99,7 @@ def simulate(program, sdfg):
     assert mismatch(program, sdfg, inputs, outputs) is None
     np.testing.assert_equal(executable.run(inputs, Settings(perturb=report.cycles))[0], outputs)
     assert executable.run(None)[1] == report
+    assert least_cycles(executable.program) <= report.cycles
     return report
 
 

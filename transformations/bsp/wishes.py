@@ -44,6 +44,12 @@ def dataflow_for(wish: Wish) -> Dataflow:
     return _users(names[name], wish)
 
 
+def reload_dataflow(wish: Wish) -> None:
+    """Runs its file again, if it has one, for a caller who wants to see what that reads."""
+    _names_in.cache_clear()
+    dataflow_for(wish)
+
+
 @functools.cache
 def _names_in(path: Path, contents: bytes) -> dict[str, object]:
     """Tile and Bsp both ask, but the file runs only once."""

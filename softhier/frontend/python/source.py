@@ -7,9 +7,10 @@ import linecache
 import sys
 import textwrap
 import types
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
+
+from softhier.processes import quietly
 
 Definition = ast.FunctionDef | ast.Lambda
 _SCOPES = ast.FunctionDef, ast.Lambda, ast.ClassDef, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
@@ -28,6 +29,13 @@ def is_users(thing: Any) -> bool:
 
 def definition_of(function: types.FunctionType) -> Definition | None:
     """None if its source cannot be had, or has been edited since the function was defined."""
+    if definition := _definition_in_known_text(function):
+        return definition
+    linecache.checkcache(function.__code__.co_filename)  # The file may have been edited, and then loaded again.
+    return _definition_in_known_text(function)
+
+
+def _definition_in_known_text(function: types.FunctionType) -> Definition | None:
     code = function.__code__
     text = "".join(linecache.getlines(code.co_filename, function.__globals__))
     candidates = _definitions(text).get((code.co_firstlineno, code.co_name), [])
@@ -59,8 +67,7 @@ def _essence(code: types.CodeType) -> tuple[Any, ...]:
 
 @functools.lru_cache(maxsize=32)
 def _essences(text: str) -> set[tuple[Any, ...]]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with quietly():
         module = compile(text, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     return set(map(_essence, _codes_in(module)))
 

@@ -16,6 +16,7 @@ from dace.sdfg.state import (
     ReturnBlock,
 )
 
+from softhier.errors import UnsupportedError
 from softhier.ir.blocks import CONTROL, Block, Blocks, Fused, Let, Loop, While, only_if
 from softhier.ir.indices import ALWAYS, ZERO, Index, as_condition, narrowed, negated
 from softhier.ir.operations import Operand, operate, select
@@ -228,8 +229,10 @@ def _read_own_loop(region: LoopRegion, scope: Scope, changed: set[str]) -> Block
         scope.enter(region.loop_variable, once)
         return (replace(once, body=read_region(region, scope)),)
     exits = [block for block in region.nodes() if isinstance(block, ConditionalBlock) and _reads_control(block)]
-    if not (exits or _reads_control(region)) or (limits := _limits(region)) is None:
+    if not (exits or _reads_control(region)):
         return None
+    if (limits := _limits(region)) is None:
+        raise UnsupportedError(f"the head of softhier's own loop {region.label} has been changed: leave it as it is")
     name, stop, step = scope.new_variable(region.loop_variable), scope.index(limits[1]) + 1, scope.index(limits[2])
     loop = While(name, scope.index(limits[0]), stop, (), int(step)) if exits else Let(name, stop - step, stop, ())
     scope.shared.lets |= set() if exits else {name.name}

@@ -40,9 +40,11 @@ static void resume(void *cluster)
 void check_cycle_limit(Cycle when)
 {
     calls++;
-    if (when > machine.cycle_limit)
+    if (when > machine.cycle_limit) {
+        exit_code = EXIT_CYCLE_LIMIT;
         fault("the run passes its limit of %" PRId64 " cycles: it is endless, or needs a higher --max-cycles",
               machine.cycle_limit);
+    }
 }
 
 static void sleep_until(Cycle when)

@@ -51,7 +51,7 @@ Coroutine *new_coroutine(void (*body)(void))
 {
     char *stack = mmap(NULL, GUARD_BYTES + STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (stack == MAP_FAILED || mprotect(stack, GUARD_BYTES, PROT_NONE))
-        stop("the host is out of memory");
+        give_up("the host is out of memory");
     Coroutine *coroutine = allocate(1, sizeof(Coroutine));
     coroutine->body = body;
     getcontext(&coroutine->start);

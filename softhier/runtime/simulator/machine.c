@@ -85,7 +85,7 @@ void read_machine(const char *path)
 {
     FILE *file = fopen(path, "r");
     if (!file)
-        stop("cannot open %s", path);
+        give_up("cannot open %s", path);
     char key[64];
     while (fscanf(file, "%63s", key) == 1)
         if (!read_value(file, key))

@@ -28,7 +28,7 @@ void stop(const char *format, ...)
 static void *checked(void *memory)
 {
     if (!memory)
-        stop("the host is out of memory");
+        give_up("the host is out of memory");
     return memory;
 }
 

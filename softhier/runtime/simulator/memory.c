@@ -23,7 +23,7 @@ static char *map(int64_t bytes, int flags, int file)
 {
     char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, file, 0);
     if (memory == MAP_FAILED)
-        stop("the host cannot map %" PRId64 " bytes of simulated memory", bytes);
+        give_up("the host cannot map %" PRId64 " bytes of simulated memory", bytes);
     return memory;
 }
 
@@ -37,7 +37,7 @@ void open_memories(const char *hbm_image)
         scratchpads[at].bytes = map(machine.memories.items[at % each].bytes, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
     int file = open(hbm_image, O_RDWR);
     if (file < 0)
-        stop("cannot open %s", hbm_image);
+        give_up("cannot open %s", hbm_image);
     hbm = map(lseek(file, 0, SEEK_END), MAP_SHARED, file);
     close(file);
 }

@@ -30,11 +30,13 @@ extern Counters counters;
 
 #define DIAGNOSIS(text) __attribute__((noreturn, format(printf, text, text + 1)))
 
-enum { EXIT_BAD_INDEX = 3 };
+enum { EXIT_BAD_INDEX = 3, EXIT_HOST = 4, EXIT_CYCLE_LIMIT = 5 };
 extern int exit_code;
 
 /* Ends the run with exit_code, and a diagnosis on standard error. */
 DIAGNOSIS(1) void stop(const char *format, ...);
+/* For what is the host's fault, and not the program's. */
+#define give_up(...) (exit_code = EXIT_HOST, stop(__VA_ARGS__))
 
 void *allocate(size_t count, size_t size); /* zeroed */
 void *resize(void *memory, size_t count, size_t size);

@@ -14,7 +14,7 @@ void open_timeline(const char *path)
     if (!machine.timeline_buckets)
         return;
     if (!(file = fopen(path, "wb")))
-        stop("cannot write %s", path);
+        give_up("cannot write %s", path);
     counts = allocate(cluster_count, sizeof *counts);
     buckets = allocate(cluster_count * ACTIVITY_COUNT * machine.timeline_buckets, sizeof *buckets);
     is_detailed = allocate(cluster_count, sizeof *is_detailed);
@@ -26,7 +26,7 @@ void open_timeline(const char *path)
 static void put(const void *items, size_t size, size_t count)
 {
     if (fwrite(items, size, count, file) < count)
-        stop("the host has no room for the timeline");
+        give_up("the host has no room for the timeline");
 }
 
 void note_slice(Slice slice)
@@ -63,5 +63,5 @@ void close_timeline(void)
     put(counts, sizeof *counts, cluster_count);
     put(buckets, sizeof *buckets, cluster_count * ACTIVITY_COUNT * machine.timeline_buckets);
     if (fclose(file))
-        stop("the host has no room for the timeline");
+        give_up("the host has no room for the timeline");
 }

@@ -2,6 +2,7 @@
 #include "watchdog.h"
 
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -26,6 +27,7 @@ static void set_timer(int seconds) { setitimer(ITIMER_VIRTUAL, &(struct itimerva
 
 void start_watchdog(void)
 {
+    prctl(PR_SET_PDEATHSIG, SIGKILL); /* The run ends with whoever has started it. */
     sigaction(SIGVTALRM, &(struct sigaction){.sa_handler = each_second, .sa_flags = SA_RESTART}, NULL);
     set_timer(1);
 }
