@@ -84,9 +84,8 @@ def test_every_way_in_gives_the_same_cycles(name):
         softhier.to_sdfg(program).save("open.sdfgz", compress=True)
         assert swept("open.sdfgz", *flags[1:])
 
-    exported = invoke(opt, *flags, "--arch", "softhier-4x4", "--export", "application")
-    print(name, exported.stderr)
-    assert Path("application/kernel.c").exists() == (exported.exit_code == 0)
+    assert report(*flags, "--arch", "softhier-4x4", "--export", "application")["verified"]
+    assert Path("application/kernel.c").read_text().count("softhier-4x4") == 1
 
 
 @dace.program
