@@ -90,7 +90,7 @@ def test_every_way_in_gives_the_same_cycles(name):
 
 @dace.program
 def reductions(x: dace.float32[8, 32], h: dace.float16[8, 32], k: dace.int8[8, 32]):
-    return np.max(x, axis=1), np.sum(h, axis=1), np.min(h), np.max(k), np.prod(x, axis=0)
+    return np.max(x, axis=1), np.sum(h, axis=1), np.min(h), np.max(k), np.any(k > 0, axis=0)
 
 
 @pytest.mark.parametrize("graph", [softhier.to_sdfg, type(reductions).to_sdfg], ids=["ours", "DaCe's"])

@@ -95,3 +95,19 @@ def test_calls_on_one_array_take_effect_in_their_order():
     for handle in reversed(handles):
         handle.wait()
     np.testing.assert_array_equal(x, [1, 2, 2, 2, 1, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0, 0])
+
+
+def test_calls_from_several_threads_lose_no_write():
+    kernel, x = softhier.compile(add_to_part), np.zeros(8, np.float32)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda turn: kernel.launch(x, 0).wait() if turn % 2 else kernel(x, 0), range(20)))
+    assert x[0] == 20
+
+
+def test_a_failed_launch_holds_up_no_later_call():
+    x = np.zeros(8, np.float32)
+    failing = softhier.compile(add_to_part, max_cycles=1).launch(x, 0)
+    softhier.compile(add_to_part)(x, 0)
+    with pytest.raises(softhier.SoftHierError, match="limit"):
+        failing.wait()
+    assert x[0] == 1

@@ -70,7 +70,7 @@ class Job:
             find_compiler(language)
 
     def _destinations(self, name: str, inputs: set[Path]) -> Destinations:
-        destinations = Destinations({self.program, *inputs})
+        destinations = Destinations(inputs)
         for path in (self.outputs, self.trace, self.page):
             destinations.add_file(path)
         destinations.add_folder(self.folder, [f"{name}.c", f"{name}.sdfgz"])
@@ -80,13 +80,18 @@ class Job:
 
     def run(self) -> Outcome:
         self._check_flags()
-        settings = Settings(self.max_cycles, self.perturb, show_progress)
         with recording_reads() as read:
-            loaded = loading.load_program(self.program, self.function, self.inputs)
-            program, original = loaded.program, loaded.program.declaration
-            machine = machine_for(original, self.arch, loading.parse_changes(self.changes))
-            self.request.load_dataflows()
-        stem = usable_in_c(original.name)
+            read.add(self.program)
+            return self._run(read)
+
+    def _run(self, read: set[Path]) -> Outcome:
+        settings = Settings(self.max_cycles, self.perturb, show_progress)
+        loaded = loading.load_program(self.program, self.function, self.inputs)
+        program, original = loaded.program, loaded.program.declaration
+        machine = machine_for(original, self.arch, loading.parse_changes(self.changes))
+        self.request.load_dataflows()
+        name = program.function.function.__name__ if program.function else original.name
+        stem = name if name.isidentifier() and not name.isascii() else usable_in_c(original.name)
         destinations = self._destinations(stem, read)
         signature = Signature(original)
         defined, suggested = map(program.by_graph_names, (loading.parse_definitions(self.definitions), loaded.sizes))
@@ -95,6 +100,7 @@ class Job:
         signature.checked(given, sizes)
 
         original = program.original(machine, sizes)
+        destinations.check_all()  # The function may have imported more.
         verifier_of = functools.partial(Verifier, program, original, sizes=sizes, max_cycles=self.max_cycles)
         watch = Watch(self.watching, verifier_of, settings, destinations)
         mapped = self.request.mapped(

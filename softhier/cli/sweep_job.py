@@ -75,13 +75,15 @@ class SweepJob:
         with recording_reads() as inputs:
             planner = _Planner(self, settings[0])
             planned = [planner.plan(setting) for setting in settings]
-        destinations = Destinations({self.program, *inputs})
+        inputs.add(self.program)
+        destinations = Destinations(inputs)
         destinations.add_folder(self.folder, (path.name for path in self.files))
         points = {point.key: point for _, point in planned if point}
         store = Store(self.store or cache_root() / "points")
         results = {key: result for key, point in points.items() if (result := store.get(point))}
         stored = len(results)
         self._finish(points, results, store)
+        inputs.update(Path(path) for result in results.values() for path in result.files_read)
 
         rows = [replace(row, result=results[point.key]) if point else row for row, point in planned]
         front, title = on_the_front(rows, axes), planner.title

@@ -1,15 +1,16 @@
 """Gives the CPU's run NumPy's meaning where DaCe's C++ has another. These functions change the SDFG in place."""
 
 import ast
+import math
 from collections.abc import Mapping
 
 import dace
-import numpy as np
 from dace.frontend.python.astutils import ASTFindReplace
 from dace.libraries.standard.nodes import Reduce
 from dace.sdfg import nodes
 
 from softhier.ir.ordering import missing_edges
+from softhier.ir.reading.library import start_of
 from softhier.ir.storage import PARTS
 from softhier.ir.target import UserOperation, find_target
 from softhier.ir.values import TYPES, USER_PREFIX, is_float, largest
@@ -85,9 +86,14 @@ def read_before_overwriting(sdfg: dace.SDFG) -> None:
 
 def start_extremes_at_infinity(sdfg: dace.SDFG) -> None:
     for node, _ in sdfg.all_nodes_recursive():
-        if isinstance(node, Reduce) and isinstance(node.identity, float | np.floating):
-            limits = [largest(dtype) for dtype in TYPES if is_float(dtype)]
-            if abs(float(node.identity)) in limits and ("min(" in node.wcr or "max(" in node.wcr):
+        if isinstance(node, Reduce):
+            node.identity = start_of(node)
+            limits = [math.inf, *(largest(dtype) for dtype in TYPES if is_float(dtype))]
+            if (
+                isinstance(node.identity, float)
+                and abs(node.identity) in limits
+                and ("min(" in node.wcr or "max(" in node.wcr)
+            ):
                 node.identity = "-1e999" if node.identity < 0 else "1e999"  # DaCe would take `inf` for a symbol.
 
 

@@ -16,7 +16,7 @@ from softhier.execution.display import kernel_picture
 from softhier.frontend.program import UntypedError
 from softhier.ir.notes import FAILURE, returned_by
 from softhier.ir.target import find_target
-from softhier.kernel.launching import Launch, Returned, wait_for_writers
+from softhier.kernel.launching import Launch, Returned, Run
 from softhier.kernel.narrowing import with_narrowing
 from softhier.kernel.parsing import Program, Typed, typed
 from softhier.markup import tag, text_of
@@ -190,28 +190,30 @@ class Kernel:
 
     def __call__(self, /, *positional: object, **named: object) -> Returned:
         """Runs on the simulator, writes to the arrays that the program writes to, and returns what it returns."""
-        variant, inputs = self._prepared(positional, named)
-        return self._finish(variant, inputs, *variant.run(inputs, self.settings))
+        return self._started(positional, named, in_background=False).wait()
 
     def launch(self, /, *positional: object, **named: object) -> Launch:
         """Compiles, copies the arguments and starts the simulator, but does not wait for it."""
-        variant, inputs = self._prepared(positional, named)
-        copies, settings = copy.deepcopy(inputs), self.settings
-        return Launch(
-            lambda progress: variant.run(copies, replace(settings, progress=progress)),
-            functools.partial(self._finish, variant, inputs),
-            [inputs[name] for name in variant.executable.written & inputs.keys()],
-        )
+        return self._started(positional, named, in_background=True)
 
-    def _prepared(self, positional: Sequence[object], named: Mapping[str, object]) -> tuple[Variant, Arrays]:
-        program = typed(self.program, positional, named)
+    def _started(self, positional: Sequence[object], named: Mapping[str, object], in_background: bool) -> Launch:
+        program, settings = typed(self.program, positional, named), self.settings
         arguments, variant = program.defaults | program.arguments, self.variant_for(program)
         executable, signature = variant.executable, variant.executable.signature
         inputs = signature.complete(arguments, signature.bound_sizes)
         check_separate(inputs, executable.written)
-        wait_for_writers(inputs.values())
-        self.latest_inputs = copy.deepcopy(inputs) if executable.needs_values or FAILURE in executable.arrays else None
-        return variant, inputs
+
+        def prepare() -> Run:
+            are_kept = executable.needs_values or FAILURE in executable.arrays
+            own = copy.deepcopy(inputs) if are_kept or in_background else inputs
+            self.latest_inputs = own if are_kept else None
+            return lambda progress: variant.run(
+                own, replace(settings, progress=progress) if in_background else settings
+            )
+
+        launch = Launch(inputs, executable.written, functools.partial(self._finish, variant, inputs))
+        launch.start(prepare, in_background)
+        return launch
 
     def _finish(self, variant: Variant, inputs: Arrays, outputs: Arrays, report: Report) -> Returned:
         executable, self._report, self._latest = variant.executable, report, variant

@@ -1,7 +1,8 @@
 """A run that goes on while Python does."""
 
+import contextlib
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from typing import Any
 
@@ -13,26 +14,48 @@ from softhier.execution import Report
 
 Returned = Any  # whatever the function returns
 Progress = Callable[[int], None]
-_UNFINISHED: list["Launch"] = []  # those that have yet to write their arrays, the oldest first
+Run = Callable[[Progress], tuple[Arrays, Report]]
+_UNFINISHED: list["Launch"] = []  # those that have yet to write their arrays
+_CLAIMING = threading.Lock()
 
 
 class Launch:
-    """The handle of a run. The caller's arrays change only in `wait`, or when another call needs them."""
+    """The handle of a run. The caller's arrays change only in `wait`, or when another call needs them.
 
-    def __init__(
-        self,
-        run: Callable[[Progress], tuple[Arrays, Report]],
-        finish: Callable[[Arrays, Report], Returned],
-        written: list[np.ndarray],
-    ) -> None:
+    Making one finishes the earlier runs that write to its arrays, so calls take effect in the order of their start.
+    """
+
+    def __init__(self, arrays: Arrays, written: Collection[str], finish: Callable[[Arrays, Report], Returned]) -> None:
         self._running, self._finish, self._returned = Future[tuple[Arrays, Report]](), finish, list[Returned]()
-        self._written, self._is_interrupted, self._finishing = written, False, threading.Lock()
-        if written:
-            _UNFINISHED.append(self)
-        # As a daemon, it does not keep Python from ending, and the simulator ends with it.
-        threading.Thread(target=self._run, args=(run,), daemon=True).start()
+        self._written = [array for name, array in arrays.items() if name in written]
+        self._is_interrupted, self._finishing = False, threading.Lock()
+        while earlier := self._claim(arrays):
+            with contextlib.suppress(Exception):  # Its own handle raises that, and its arrays are as they were.
+                earlier.wait()
 
-    def _run(self, run: Callable[[Progress], tuple[Arrays, Report]]) -> None:
+    def _claim(self, arrays: Arrays) -> "Launch | None":
+        """Gives a run that has to finish first, if there is one."""
+        with _CLAIMING:
+            for launch in _UNFINISHED:
+                if any(np.shares_memory(own, other) for own in arrays.values() for other in launch._written):
+                    return launch
+            if self._written:
+                _UNFINISHED.append(self)
+        return None
+
+    def start(self, prepare: Callable[[], Run], in_background: bool) -> None:
+        """`prepare` takes what it needs from the caller's arrays."""
+        try:
+            run = prepare()
+            if in_background:  # As a daemon, it does not keep Python from ending, and the simulator ends with it.
+                threading.Thread(target=self._run, args=(run,), daemon=True).start()
+            else:
+                self._run(run)
+        except BaseException as error:
+            self._running.set_exception(error)
+            self.wait()
+
+    def _run(self, run: Run) -> None:
         try:
             self._running.set_result(run(self._go_on))
         except BaseException as error:
@@ -59,19 +82,11 @@ class Launch:
                 if not self._returned:
                     self._returned.append(self._finish(*self._outcome()))
             finally:
-                if self in _UNFINISHED:
-                    _UNFINISHED.remove(self)
+                with _CLAIMING:
+                    _UNFINISHED[:] = [launch for launch in _UNFINISHED if launch is not self]
         return self._returned[0]
 
     @property
     def report(self) -> Report:
         """It waits for the run."""
         return self._outcome()[1]
-
-
-def wait_for_writers(arrays: Iterable[object]) -> None:
-    """Calls take effect in the order in which they were made, as if each launch had been a plain call."""
-    given = [array for array in arrays if isinstance(array, np.ndarray)]
-    for launch in list(_UNFINISHED):
-        if any(np.shares_memory(array, written) for array in given for written in launch._written):
-            launch.wait()

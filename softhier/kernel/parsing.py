@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import dace
@@ -11,6 +11,7 @@ from softhier.arch import Machine
 from softhier.arguments import Signature
 from softhier.errors import ArgumentError
 from softhier.frontend import PythonProgram, is_python_program
+from softhier.frontend.parameters import ascii_spellings
 from softhier.tile_tasks import TileKernel
 
 Program: TypeAlias = Callable[..., Any] | dace.SDFG | TileKernel
@@ -32,7 +33,7 @@ class Typed:
 
     def by_graph_names(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """DaCe takes only ASCII, so an argument's name may have another spelling in the graph."""
-        spellings = self.function.spellings if self.function else {}
+        spellings = self.function.spellings if self.function else ascii_spellings(values)
         return {spellings.get(name, name): value for name, value in values.items()}
 
     def by_users_names(self, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,7 +79,9 @@ def typed(program: Program, positional: Sequence[object] = (), named: Mapping[st
     for name, array in declaration.arrays.items():
         if any(map(dace.symbolic.is_undefined, array.shape)):
             raise ArgumentError(f'{name} has a length that is given as "?": use a dace.symbol in its place')
-    return Typed(program, declaration, {**dict(zip(names, positional, strict=False)), **(named or {})})
+    without_arguments = Typed(program, declaration, {})
+    given = dict(zip(names, positional, strict=False)) | without_arguments.by_graph_names(named or {})
+    return replace(without_arguments, arguments=given)
 
 
 def to_sdfg(

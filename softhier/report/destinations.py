@@ -3,8 +3,9 @@
 import contextlib
 import fcntl
 import hashlib
+import io
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from softhier.errors import ArgumentError
@@ -15,10 +16,10 @@ RECEIPT = ".softhier-written"
 
 
 class Destinations:
-    """`inputs` are the files that the run has read. Python's modules count too."""
+    """`inputs` are the files that the run has read, and may still grow. Python's modules count too."""
 
-    def __init__(self, inputs: Iterable[Path] = ()) -> None:
-        self._inputs = {_identity(path): path for path in (*imported_files(), *inputs)}
+    def __init__(self, inputs: Collection[Path] = ()) -> None:
+        self._inputs = inputs
         self._folders: dict[Path, Path | None] = {}  # by file; None if the user has named the file itself
         self._places: dict[Path, Path] = {}  # The same files, by their paths without links.
 
@@ -30,6 +31,8 @@ class Destinations:
     def add_folder(self, folder: Path | None, names: Iterable[str]) -> None:
         """For files whose names softhier chooses."""
         if folder:
+            if (receipt := folder / RECEIPT).is_symlink() or (receipt.exists() and not receipt.is_file()):
+                raise ArgumentError(f"cannot write {receipt}: it is no ordinary file")
             for path in (folder / name for name in names):
                 if self._folders.get(path) != folder:
                     self._add(path, folder)
@@ -55,7 +58,8 @@ class Destinations:
             return
         if not path.is_file():
             raise ArgumentError(f"cannot write {path}: it is {'a folder' if path.is_dir() else 'no ordinary file'}")
-        if read := self._inputs.get(_identity(path)):
+        own = _identity(path)
+        if read := next((other for other in (*self._inputs, *imported_files()) if _identity(other) == own), None):
             remedy = "name another folder" if folder else "name another file"
             raise ArgumentError(f"{path} would replace {read}, which this run reads: {remedy}")
         if folder and not self._is_ours(path, folder):
@@ -64,9 +68,13 @@ class Destinations:
                 "move it away, or name another folder"
             )
 
+    def check_all(self) -> None:
+        for path in self._folders:
+            self.check(path)
+
     def _is_ours(self, path: Path, folder: Path) -> bool:
-        with contextlib.suppress(OSError):
-            return not path.is_symlink() and _line(path, folder, path) in (folder / RECEIPT).read_bytes().splitlines()
+        with contextlib.suppress(OSError), io.FileIO(folder / RECEIPT) as receipt:
+            return not path.is_symlink() and _line(path, folder, path) in receipt.readall().splitlines()
         return False
 
     def record(self, drafts: Mapping[Path, Path]) -> None:
@@ -92,7 +100,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 
 def _line(path: Path, folder: Path, content: Path) -> bytes:
-    with content.open("rb") as file:
+    with io.FileIO(content) as file:  # Unlike `open`, this does not make the file an input of the run.
         return os.fsencode(f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {path.relative_to(folder)}")
 
 

@@ -56,7 +56,7 @@ class Settings:
     def __post_init__(self) -> None:
         for name, value, least in (("max_cycles", self.max_cycles, 1), ("perturb", self.perturb or 0, 0)):
             if not isinstance(value, int | np.integer) or not least <= value < 2**62:
-                raise ArgumentError(f"{name} must be an integer from {least} up, not {value!r}")
+                raise ArgumentError(f"{name} must be an integer from {least} up to 2^62, not {value!r}")
 
 
 @dataclass(frozen=True)

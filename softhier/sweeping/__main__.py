@@ -18,5 +18,5 @@ if __name__ == "__main__":
     else:
         with scratch() as work:
             os.chdir(work.folder)
-            result = Point.model_validate_json(text).result()
+            result = Point.model_validate_json(text).result(work.folder)
     print("\n" + result.model_dump_json())

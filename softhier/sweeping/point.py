@@ -7,7 +7,7 @@ import importlib.metadata
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Literal
 
 import dace
 import numpy as np
@@ -22,13 +22,12 @@ from softhier.ir.target import find_target
 from softhier.kernel.parsing import typed
 from softhier.kernel.verifying import Verifier
 from softhier.pipeline import format_pipeline
-from softhier.processes import scratch
+from softhier.scripts import imported_files, recording_reads
 from softhier.searching.request import Request
 from softhier.sim import Settings
-from softhier.sweeping.sources import LIBRARIES, Sources, checksum, checksum_of
-from softhier.transformations.bsp.wishes import dataflow_for
+from softhier.sweeping.sources import LIBRARIES, Sources, checksum, checksum_of, checksums_of
 
-FORMAT_VERSION = 1  # of stored results, and of the CSV
+FORMAT_VERSION = 1  # of the CSV
 
 
 class Result(BaseModel):
@@ -38,6 +37,7 @@ class Result(BaseModel):
     may_pass: bool = False  # A failure that another try may not meet, such as a lack of memory.
     verified: bool | None = None
     report: dict[str, Any] = {}
+    files_read: dict[str, str] = {}  # by a user's dataflow, with their checksums
 
 
 @functools.cache
@@ -95,24 +95,32 @@ class Point(BaseModel):
     def key(self) -> str:
         return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
 
-    def result(self) -> Result:
+    def result(self, copy_in: Path | None = None) -> Result:
+        """A host that does not have the user's files gives a folder for a copy of the dataflow's."""
         if packages := [name for name, wanted in self.sources.packages.items() if checksum_of(name) != wanted]:
             return Result(status="failed", reason=f"the worker lacks {packages[0]}, or has another version of it")
-        try:
-            with scratch() as work:
-                return self._run(work.folder)
-        except Exception as error:
-            return _outcome_of(error)
+        self.sources.forget_modules()
+        modules = set(imported_files())
+        with recording_reads() as read:
+            try:
+                result = self._run(copy_in)
+            except Exception as error:
+                result = _outcome_of(error)
+        if self.sources.places:
+            used = read | (set(imported_files()) - modules)
+            own = (path for path in used if path.is_file() and not (copy_in and path.is_relative_to(copy_in)))
+            result.files_read = checksums_of(own)
+        return result
 
-    def _run(self, folder: Path) -> Result:
+    def _run(self, copy_in: Path | None) -> Result:
         request, original = self.request, dace.SDFG.from_json(json.loads(self.graph))
         if request.dataflow:
-            if self.sources.files:
-                self.sources.unpack(folder)
+            if copy_in and self.sources.files:
+                self.sources.unpack(copy_in)
                 file, _, name = request.dataflow.rpartition(":")
-                request = dataclasses.replace(request, dataflow=f"{folder / Path(file).name}:{name}")
+                request = dataclasses.replace(request, dataflow=f"{copy_in / Path(file).name}:{name}")
             try:
-                dataflow_for(cast(str, request.dataflow))
+                request.load_dataflows()
             except SoftHierError as error:  # It did load where the sweep was planned.
                 return Result(status="failed", reason=str(error))
         original.symbols.update(

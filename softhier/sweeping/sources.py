@@ -4,6 +4,7 @@ import ast
 import contextlib
 import hashlib
 import importlib.util
+import os
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -11,6 +12,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
+import softhier
+from softhier.cache import cache_root
 from softhier.plugins import plugins
 from softhier.scripts import recording_reads
 from softhier.transformations.bsp.wishes import reload_dataflow
@@ -23,16 +26,29 @@ class Sources(BaseModel):
 
     files: dict[str, bytes] = {}  # the dataflow's own, and those that it uses from its folder, by their paths there
     packages: dict[str, str] = {}  # the checksum of each package that it imports from elsewhere
-    data: dict[str, str] = {}  # the checksum of each file that it reads from elsewhere
+    places: list[str] = []  # its folder and the working directory, which decide what its paths mean
 
     def unpack(self, folder: Path) -> None:
-        """Also forgets the modules that were imported from the originals, which may have been other versions."""
         for name, content in self.files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
+
+    def forget_modules(self) -> None:
+        """They may have been imported before an edit."""
         own = {Path(name).parts[0].removesuffix(".py") for name in self.files if name.endswith(".py")}
         for module in [module for module in sys.modules if module.partition(".")[0] in own - _known_modules()]:
             del sys.modules[module]
+
+
+def checksums_of(paths: Iterable[Path | str]) -> dict[str, str]:
+    """Of those that are the user's own. A missing file has an empty one."""
+    ours = Path(softhier.__file__).parent
+    others = [ours, (ours / "transformations").resolve(), (ours / "codegen").resolve(), cache_root(), Path("/proc")]
+    return {
+        str(path): checksum([path.read_bytes()]) if path.is_file() else ""
+        for path in sorted(map(Path, paths))
+        if not _is_installed(path) and not any(map(path.is_relative_to, others))
+    }
 
 
 def sources_of(dataflow: str | None) -> Sources:
@@ -47,26 +63,25 @@ def sources_of(dataflow: str | None) -> Sources:
     else:
         return Sources()
 
-    sources, seen = Sources(), _known_modules()
+    sources, seen = Sources(places=[str(root), str(Path.cwd())]), _known_modules()
     while waiting or packages:
         if waiting:
-            path = waiting.pop()
-            packages += _imports_of(path)
-            if root and path.is_relative_to(root):
-                sources.files[str(path.relative_to(root))] = path.read_bytes()
+            read.add(path := waiting.pop())
+            for node in _nodes_of(path):  # Functions have not run yet, so what they use is found in their text.
+                packages += _imported_by(node)
+                if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.isprintable():
+                    read.add(path.parent / node.value)
         elif (package := packages.pop()) not in seen and (found := _files_of(package)):
             seen.add(package)
             if not (root and (root / package in found[0].parents or found[0].parent == root)):
                 sources.packages[package] = checksum_of(package)
                 if _is_installed(found[0]) and not (plugin and plugin.module.partition(".")[0] == package):
                     continue
-            waiting += found
-    for path in sorted(path for path in read if path.is_file() and not _is_installed(path)):
-        if root and path.is_relative_to(root) and ".." not in path.relative_to(root).parts:
+            waiting += [path for path in found if path.suffix == ".py"]
+    for path in sorted(read):
+        if root and path.is_relative_to(root) and ".." not in path.relative_to(root).parts and os.path.isfile(path):  # noqa: PTH113  (It takes any text.)
             sources.files[str(path.relative_to(root))] = path.read_bytes()
-        else:
-            sources.data[str(path)] = hashlib.sha256(path.read_bytes()).hexdigest()
-    return Sources(**{name: dict(sorted(table.items())) for name, table in sources})
+    return sources.model_copy(update={"packages": dict(sorted(sources.packages.items()))})
 
 
 def checksum_of(package: str) -> str:
@@ -86,19 +101,21 @@ def _is_installed(path: Path) -> bool:
 
 
 def _files_of(package: str) -> list[Path]:
-    """None if it cannot be imported."""
+    """Its sources and its data. The list is empty if it cannot be imported."""
     with contextlib.suppress(ImportError, ValueError):
         if (spec := importlib.util.find_spec(package)) and spec.submodule_search_locations:
-            return [path for folder in spec.submodule_search_locations for path in sorted(Path(folder).rglob("*.py"))]
+            paths = (path for folder in spec.submodule_search_locations for path in sorted(Path(folder).rglob("*")))
+            return [path for path in paths if path.is_file() and path.suffix not in (".pyc", ".so")]
         return [Path(spec.origin)] if spec and spec.origin and spec.has_location else []
     return []
 
 
-def _imports_of(path: Path) -> Iterator[str]:
-    """Also those inside functions, which have not run yet."""
+def _nodes_of(path: Path) -> Iterator[ast.AST]:
     with contextlib.suppress(SyntaxError, ValueError):
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.Import):
-                yield from (alias.name.partition(".")[0] for alias in node.names)
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                yield node.module.partition(".")[0]
+        yield from ast.walk(ast.parse(path.read_bytes()))
+
+
+def _imported_by(node: ast.AST) -> list[str]:
+    if isinstance(node, ast.ImportFrom) and node.module and not node.level:
+        return [node.module.partition(".")[0]]
+    return [alias.name.partition(".")[0] for alias in node.names] if isinstance(node, ast.Import) else []

@@ -3,10 +3,24 @@
 import contextlib
 import tempfile
 from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
 
 from softhier.errors import ArgumentError
 from softhier.processes import scratch
 from softhier.sweeping.point import Point, Result
+from softhier.sweeping.sources import checksum, checksums_of
+
+
+class _Entry(BaseModel):
+    format: Literal[2] = 2
+    checksum: str
+    result: Result
+
+    @classmethod
+    def of(cls, point: Point, result: Result) -> "_Entry":
+        return cls(checksum=checksum([point.key.encode(), result.model_dump_json().encode()]), result=result)
 
 
 class Store:
@@ -21,11 +35,13 @@ class Store:
         self.folder = folder
 
     def get(self, point: Point) -> Result | None:
-        """None for a damaged entry too."""
-        try:
-            return Result.model_validate_json((self.folder / f"{point.key}.json").read_bytes())
-        except (OSError, ValueError):
-            return None
+        """None for a damaged entry too, and if a file that the point has read has changed."""
+        with contextlib.suppress(OSError, ValueError):
+            entry = _Entry.model_validate_json((self.folder / f"{point.key}.json").read_bytes())
+            result = entry.result
+            if entry == _Entry.of(point, result) and checksums_of(result.files_read) == result.files_read:
+                return result
+        return None
 
     def put(self, point: Point, result: Result) -> None:
         """A failure says nothing about the point, so that is tried again the next time."""
@@ -33,7 +49,7 @@ class Store:
             return
         try:
             with scratch(self.folder) as work:
-                (draft := work.folder / "draft").write_text(result.model_dump_json(exclude={"may_pass"}), "utf-8")
+                (draft := work.folder / "draft").write_text(_Entry.of(point, result).model_dump_json(), "utf-8")
                 draft.chmod(self.folder.stat().st_mode & 0o666)
                 with contextlib.suppress(PermissionError):  # Another user's entry stays, even if it cannot be read.
                     draft.replace(self.folder / f"{point.key}.json")

@@ -187,9 +187,7 @@ class Trial:
 
 
 def have_same_bits(first: np.ndarray, second: np.ndarray) -> bool:
-    return first.dtype == second.dtype and np.array_equal(
-        *(np.ravel(array).view(np.uint8) for array in (first, second))
-    )
+    return first.dtype == second.dtype and np.array_equal(np.ravel(first).view("u1"), np.ravel(second).view("u1"))
 
 
 def _sample(array: np.ndarray) -> np.ndarray:

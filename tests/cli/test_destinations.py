@@ -128,3 +128,13 @@ def test_python_does_not_write_a_report_over_a_module(monkeypatch):
     kernel = softhier.compile(programs.matmul, sizes={"M": 4, "N": 4, "K": 4})
     with pytest.raises(softhier.SoftHierError, match="which this run reads"):
         softhier.write_report(kernel, __import__("neighbour").__file__)
+
+
+@pytest.mark.parametrize("name", ["lazy.py", "table.txt"])
+def test_what_a_function_reads_when_it_runs_is_not_replaced(name, monkeypatch):
+    monkeypatch.delitem(sys.modules, "lazy", raising=False)
+    Path("flow.py").write_text(FLOW + "def mine(problem):\n    import lazy\n    return direct(problem)")
+    Path("lazy.py").write_text("open('table.txt').close()")
+    Path("table.txt").write_text("1 2 3")
+    before, result = contents(), invoke(f"{RUN} --dataflow flow.py:mine --trace {name}")
+    assert ("which this run reads" in result.stderr, contents()) == (True, before)

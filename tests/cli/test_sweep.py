@@ -220,12 +220,13 @@ from near import direct
 NOTE = Path(__file__).with_name("note.txt").read_text()
 def mine(problem):
     import late
+    Path(__file__).with_name("named.txt").read_text()
     return direct(problem)
 """
 
 
 def write_dataflow():
-    for name, text in {"flow.py": FLOW, "near.py": DIRECT, "late.py": "", "note.txt": ""}.items():
+    for name, text in {"flow.py": FLOW, "near.py": DIRECT, "late.py": "", "note.txt": "", "named.txt": ""}.items():
         Path(name).write_text(text)
 
 
@@ -239,9 +240,11 @@ def _own_modules():
 @pytest.mark.usefixtures("_own_modules")
 def test_an_edit_to_anything_that_a_dataflow_uses_is_seen():
     write_dataflow()
+    Path("late.py").write_text("open(f'table{1 + 1}').close()\n")
+    Path("table2").write_text("")
     command = [*TIMED, "--vary", "mesh.x=1", "--dataflow", "flow.py:mine"]
     assert (stored(*command), stored(*command)) == (0, 1)
-    for name in ("near.py", "late.py", "note.txt"):
+    for name in ("near.py", "late.py", "note.txt", "named.txt", "table2"):
         Path(name).write_text(Path(name).read_text() + "# edited\n")
         assert stored(*command) == 0, name
 
@@ -265,6 +268,14 @@ def test_an_import_error_is_not_stored():
     Path("late.py").write_text("import not_installed")
     invoke(*TIMED, "--vary", "mesh.x=1", "--dataflow", "flow.py:mine")
     assert (rows()[0]["status"], list(Path("store").iterdir())) == ("failed", [])
+
+
+def test_a_stored_point_with_a_changed_digit_is_worked_out_again():
+    command = [*TIMED, "--vary", "mesh.x=1"]
+    stored(*command)
+    (entry,), cycles = Path("store").iterdir(), rows()[0]["cycles"]
+    entry.write_text(entry.read_text().replace(cycles, f"9{cycles}"))
+    assert (stored(*command), rows()[0]["cycles"], stored(*command)) == (0, cycles, 1)
 
 
 def test_a_killed_reference_is_not_stored(monkeypatch):

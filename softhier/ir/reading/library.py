@@ -1,8 +1,10 @@
 """Reads DaCe's own library nodes as the statements that they stand for."""
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import dace
 import numpy as np
@@ -18,6 +20,7 @@ from dace.libraries.standard.nodes.fill.node import FillLibraryNode
 from dace.libraries.standard.nodes.merge_node import MergeLibraryNode
 from dace.sdfg import nodes
 
+from softhier.errors import UnsupportedError
 from softhier.ir.blocks import Axis, Blocks
 from softhier.ir.indices import ONE, Index, modulo
 from softhier.ir.linear_algebra import PROGRAMS, program_for
@@ -184,13 +187,24 @@ def _read_transpose(call: _Call) -> Blocks:
     return call.assign(axes, call.read(region.element(point)))
 
 
+def start_of(node: Any) -> Any:
+    """The number from which a Reduce starts, or None. DaCe saves it as text, and does not turn that back."""
+    text = str(node.identity)
+    if text in ("None", "True", "False"):
+        return {"True": True, "False": False}.get(text)
+    for kind in (int, float, complex):
+        with contextlib.suppress(ValueError):
+            return kind(text) if isinstance(node.identity, str) else np.asarray(node.identity).item()
+    raise UnsupportedError(f"a reduction that starts from {text} is not supported: start from a number")
+
+
 def _read_reduce(call: _Call) -> Blocks:
     (region,) = call.inputs.values()
     axes = call.scope.new_axes(region.shape)
     chosen = axes if call.node.axes is None else [axes[dimension] for dimension in call.node.axes]
     kept = [axis for axis in axes if axis not in chosen]
     scope, value = call.scope, call.read(region.element(_point(axes)))
-    start = getattr(call.node.identity, "item", lambda: call.node.identity)()
+    start = start_of(call.node)
     if (combine := scope.combiner(call.node.wcr, call.dtype)) is None or combine == "sub":
         target = call.result(kept)
         steps = in_order(scope.assign(target, scope.resolved(call.node.wcr, target, value), axes), chosen)
