@@ -71,6 +71,7 @@ def test_a_python_integer_does_not_wrap_around():
         "return max(k[2], 90) * 2",
         "return math.log(max(np.float16(x[2, 1]), 1e-12))",
         "return np.array([max(np.float32(x[2, 1]), 0), np.float32(1)])",
+        "return np.array([max(x[2, 1], 0), 1])",
         "return k * min(2, np.int64(k[0]))",
     ],
 )

@@ -75,6 +75,12 @@ def one_loops_result_decides_the_next(k):
 
 
 @case(M)
+def empty_arrays_are_sorted(x):
+    x[:0, 1].sort()
+    return np.sort(x[:, :0]), np.argsort(x[:0], axis=0), x[:0][:, np.argsort(x[0])]
+
+
+@case(M)
 def views_write_through_and_copies_do_not(x):
     row, turned, flat, gapped = x[1], x.T, x.reshape(-1), x[:, ::3].reshape(-1)
     row += 1

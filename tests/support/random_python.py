@@ -65,7 +65,7 @@ ROUNDED = """np.tanh({a}); np.sqrt(abs({a})); {a} / 3; {a}.mean({axis}); {a}.var
     {a} * 0.1 + {x}"""
 # What the manual says is refused: things that depend on which way the chip goes.
 PATH_DEPENDENT = (
-    "still a Python number",
+    "still a Python",
     "path",
     "share its memory",
     "must be known when compiling",
@@ -324,6 +324,8 @@ def check(seed, folder, compiled=None):
         if drawn.raises:
             return "raises"
         if isinstance(error, UnsupportedError) and any(words in str(error) for words in PATH_DEPENDENT):
+            return "refused"
+        if "one type from the start" in str(error):  # The call has found that it takes such a path.
             return "refused"
         raise
     assert not drawn.raises, "Python raises an exception, and the kernel does not"

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -27,6 +28,7 @@ from softhier.frontend.tensors.builder import Point, builder
 from softhier.frontend.tensors.constants import constant_array
 from softhier.frontend.tensors.operators import Traced
 from softhier.frontend.tensors.scalars import (
+    Alternative,
     Scalar,
     as_index,
     condition_value,
@@ -127,16 +129,24 @@ def full_like(a: Operand, fill_value: Operand, dtype: Any = None, order: str = "
     return full(lengths, fill_value, *rest)
 
 
+def _check_type_is_settled(elements: list[Any], dtype: np.dtype) -> None:
+    """An element is a Python number on some paths. That must not change the type of the array."""
+    if paths := python_paths(elements):
+        counts = Counter(np.asarray(example(as_operand(element))).dtype for element in elements)
+
+        def type_with(scalar: Scalar, alternative: Alternative) -> np.dtype:
+            return np.result_type(alternative.kind, *(counts - Counter([scalar.dtype])))
+
+        rule_out([path for path in paths if type_with(*path) != dtype])
+
+
 @implements(np.array, folds=False)
 def array(object: Operand, dtype: Any = None, *, copy: bool | None = True, order: str = "K", ndmin: int = 0) -> Array:
     if not any(isinstance(leaf, Traced) for leaf in leaves(object)):
         return constant_array(np.array(object, dtype, ndmin=ndmin, order=order))  # type: ignore[call-overload]
     result = as_array(object)
     if dtype is None:
-        paths = python_paths(leaves(object))
-        rule_out(
-            [(number, other) for number, other in paths if np.result_type(result.dtype, other.kind) != result.dtype]
-        )
+        _check_type_is_settled(list(leaves(object)), result.dtype)
     is_fine = order in "KA" or (order == "C" and result.is_dense)
     if (copy and result is object) or (dtype is not None and result.dtype != dtype) or not is_fine:
         if copy is False:

@@ -252,7 +252,7 @@ class Builder:
 
     def check(self, is_fine: Value, problem: str, axes: Sequence[Axis] = ()) -> None:
         """Makes the call fail with this message if the value is false, at any point of the axes."""
-        if isinstance(is_fine, Constant) and is_fine.number:
+        if isinstance(is_fine, Constant) and (is_fine.number or self._never_runs()):
             return
         if isinstance(is_fine, Constant) and all(axis.extent.is_Integer for axis in axes):
             if all(axis.extent > 0 for axis in axes):
@@ -268,6 +268,10 @@ class Builder:
         number = self.failure_unless(is_fine, self.source.annotate(problem))
         with self.at(self.region if region is self.region else _slot_before(self.region, region)):
             self.emit(FAILURE_NUMBER.access, number, axes, "min")
+
+    def _never_runs(self) -> bool:
+        loops = (region.head for region in self.region.outwards() if isinstance(region.head, Loop))
+        return any(self.holds(compare(sympy.Ge, loop.start, loop.stop)) for loop in loops)
 
 
 def is_settled(value: Value) -> bool:
