@@ -112,7 +112,7 @@ def test_an_export_replaces_only_an_earlier_export(export):
     assert [export("axpy", f"-DN={size}").exit_code for size in (64, 65)] == [0, 0]
     Path("app/export.json").unlink()
     Path("app/CMakeLists.txt").write_text("mine")
-    assert "folder of its own" in export("axpy", "-DN=64").stderr
+    assert "softhier did not write it" in export("axpy", "-DN=64").stderr
     assert Path("app/CMakeLists.txt").read_text() == "mine"
 
 
