@@ -5,12 +5,12 @@ import math
 from common import print_head, print_row, sample, timed
 
 import softhier
-from softhier.ir.blocks import sites
-from softhier.ir.reading import read_program
 from softhier.ir.registers import full_value, varies_along_strip
 from softhier.ir.values import Operation, Read, parts, size_of
+from softhier.ir.walking import sites
 from softhier.kernel.compiling import transformed
 from softhier.pipeline import default_pipeline
+from softhier.sdfg.reading import read_program
 from softhier.transformations import Canonicalize
 from softhier.transformations.stencils.finding import time_loop
 

@@ -2,29 +2,29 @@
 
 import math
 from dataclasses import dataclass, replace
-
-import sympy
+from typing import Any
 
 from softhier.codegen.expressions import Indices
 from softhier.codegen.text import Lines, comment
+from softhier.ir.affine import affine_parts, row_major
 from softhier.ir.blocks import Axis, Statement
 from softhier.ir.indices import (
     ZERO,
     Index,
-    Ranges,
-    affine_parts,
+    Integer,
+    Mod,
     equal,
-    greatest,
+    linear,
     maximum,
     minimum,
     modulo,
     quotient,
-    row_major,
     substitute,
-    tighten,
+    sum_of,
     variable,
 )
 from softhier.ir.layout import Layout, block_variables
+from softhier.ir.ranges import Ranges, greatest, tighten
 from softhier.ir.values import Access
 
 
@@ -52,7 +52,7 @@ def print_place_function(code: Lines, name: str, array: str, layout: Layout) -> 
                 )
 
 
-def _cut(layout: Layout, point: list[Index]) -> list[Index]:
+def _cut(layout: Layout, point: list[Any]) -> list[Any]:
     """The coordinates of those dimensions that have several blocks."""
     return [at for at, count in zip(point, layout.counts, strict=True) if count > 1]
 
@@ -80,7 +80,7 @@ def piece_of(statement: Statement, access: Access, layout: Layout, ranges: Range
         number, rest = _divided(first, size, ranges)
         if name is None or _most(rest, size, axes[name].stop, ranges) <= size:
             block.append(number)
-            inner.append(rest + sum(steps))
+            inner.append(rest + sum_of(steps))
             continue
         # The transfer may cross from one block into the next.
         part, extent = variable(f"{name}_part"), axes[name].stop
@@ -97,16 +97,14 @@ def piece_of(statement: Statement, access: Access, layout: Layout, ranges: Range
 
 def _divided(index: Index, size: int, ranges: Ranges) -> tuple[Index, Index]:
     """The quotient and the remainder."""
-    terms = index.as_coefficients_dict()
-    whole = sum((factor // size * term for term, factor in terms.items() if factor % size == 0 or term == 1), ZERO)
+    whole = linear({term: n // size for term, n in index.terms.items() if n % size == 0}, index.constant // size)
     rest = index - size * whole
     return whole + tighten(quotient(rest, size), ranges), tighten(modulo(rest, size), ranges)
 
 
 def _most(rest: Index, size: int, extent: Index, ranges: Ranges) -> int:
     """How far into its block the transfer can reach."""
-    if isinstance(rest, sympy.Mod) and rest.args[1] == size:
-        constant, moving = rest.args[0].as_coeff_Add()
-        step = math.gcd(size, *map(int, moving.as_coefficients_dict().values()))
-        rest = size - step + constant % step
+    if isinstance(rest, Mod) and rest.args[1] == size:
+        step = math.gcd(size, *rest.args[0].terms.values())
+        rest = Integer(size - step + rest.args[0].constant % step)
     return greatest(rest + extent, ranges)

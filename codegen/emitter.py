@@ -6,9 +6,6 @@ from collections import Counter
 from typing import Any
 
 import dace
-import sympy
-from dace import data
-from dace.symbolic import int_floor
 
 from softhier.codegen.blocks import print_place_function
 from softhier.codegen.expressions import Indices
@@ -16,13 +13,16 @@ from softhier.codegen.rules import Rules
 from softhier.codegen.strips import print_strip_function
 from softhier.codegen.text import Lines, comment, string, type_name
 from softhier.errors import UnsupportedError
+from softhier.ir.arrays import SLOT, Buffer
 from softhier.ir.blocks import (
     CONTROL,
     Barrier,
     Block,
     Blocks,
     Branch,
+    Compound,
     Event,
+    Fused,
     Let,
     Loop,
     Message,
@@ -31,21 +31,14 @@ from softhier.ir.blocks import (
     Task,
     Wait,
     While,
-    accesses,
-    inside,
-    leaves,
-    on_grid,
-    statements,
 )
 from softhier.ir.checks import depends_on_data, missing_step
-from softhier.ir.indices import ALWAYS, COL, ROW, STEP, Condition, Index, Ranges, narrowed, tighten
-from softhier.ir.layout import layout_of
+from softhier.ir.indices import ALWAYS, COL, ROW, STEP, Condition, Division, Extreme, Index, Mod, all_of
 from softhier.ir.program import Program
-from softhier.ir.reading import read_program
-from softhier.ir.storage import SLOT, address_of, has_credits, memory_of, stored_shape, type_of
+from softhier.ir.ranges import Ranges, narrowed, tighten
 from softhier.ir.values import USER_PREFIX, parts
-
-_DIVISIONS = sympy.Mod, int_floor
+from softhier.ir.walking import accesses, inside, leaves, on_grid, statements
+from softhier.sdfg.reading import read_program
 
 
 def generate_c(sdfg: dace.SDFG) -> str:
@@ -71,8 +64,8 @@ class _Emitter:
         self.code = Lines()
         used = {access.data for access in accesses(program.body)}
         self.buffers = {name: array for name, array in program.arrays.items() if name in used}
-        self.layouts = {name: layout for name, array in self.buffers.items() if (layout := layout_of(array))}
-        self.streams = {name: array for name, array in program.arrays.items() if isinstance(array, data.Stream)}
+        self.layouts = {name: layout for name, array in self.buffers.items() if (layout := array.layout)}
+        self.streams = program.streams
         for name in (*self.buffers, *self.streams):
             self.code.name(name, "result" + name.removeprefix("__return") if name.startswith("__return") else name)
 
@@ -96,7 +89,7 @@ class _Emitter:
             code.declare(ROW, "row", "sh_row()")
             code.declare(COL, "col", "sh_col()")
             ranges = on_grid({}, program.machine.mesh.shape)
-            self._declare_invariants(program.body, ranges, _DIVISIONS)
+            self._declare_invariants(program.body, ranges, (Division,))
             code.add()
             self._print_blocks(program.body, ranges)
         return "\n".join(code.lines) + "\n"
@@ -137,24 +130,23 @@ class _Emitter:
             names = [f"{self.code.name(('memory', name), name)} = SH_BUFFER({number})" for number, name in memories]
             self.code.wrapped("enum { ", names, " };")
         for name, array in self.buffers.items():
-            controller, offset = address_of(array) or (None, 0)
-            memory = self._memory(memory_of(array)) if controller is None else f"SH_HBM({controller})"
-            length = " * ".join(str(length) for length in stored_shape(array) if length > 1) or "1"
+            memory = self._memory(array.memory) if isinstance(array, Buffer) else f"SH_HBM({array.controller})"
+            length = " * ".join(str(length) for length in array.stored_shape if length > 1) or "1"
             if layout := self.layouts.get(name):
                 memory, length = "SH_SPREAD", str(layout.length)
-            fields = f"{string(name)}, {type_name(type_of(array))}, {length}, {memory}, {offset}"
+            fields = f"{string(name)}, {type_name(array.dtype)}, {length}, {memory}, {array.offset}"
             self.code.add(f"static const sh_buffer {self.code.names[name]} = {{{fields}}};")
         for number, (name, stream) in enumerate(self.streams.items()):
-            fields = f"{string(name)}, .id = {number}, .has_credits = {int(has_credits(stream))}"
+            fields = f"{string(name)}, .id = {number}, .has_credits = {int(stream.has_credits)}"
             self.code.add(f"static const sh_stream {self.code.names[name]} = {{{fields}}};")
 
     def _guard(self, block: Block, ranges: Ranges) -> Condition:
         """Which clusters run the block."""
         if isinstance(block, Task):
-            return tighten(sympy.And(block.grid[0] > ROW, block.grid[1] > COL), ranges)
+            return tighten(all_of(block.grid[0] > ROW, block.grid[1] > COL), ranges)
         if not isinstance(block, Statement | Message) or block.grid is None:
             return ALWAYS
-        return tighten(sympy.And(block.grid[0] > ROW, block.grid[1] > COL, block.when), ranges)
+        return tighten(all_of(block.grid[0] > ROW, block.grid[1] > COL, block.when), ranges)
 
     def _print_blocks(self, blocks: Blocks, ranges: Ranges) -> None:
         self._declare_shared(blocks, ranges)
@@ -171,7 +163,7 @@ class _Emitter:
                 wanted += [(access.index[SLOT], "slot") for access in block.accesses if self.program.in_l1(access)]
             if isinstance(block, Message):
                 wanted += zip(block.peer, ("peer_row", "peer_col"), strict=True)
-                wanted += [(length, "length") for axis in block.axes for length in sympy.Mul.make_args(axis.stop)]
+                wanted += [(length, "length") for axis in block.axes for length in axis.stop.factors[1]]
         for (index, name), count in Counter(wanted).items():
             if count > 1:
                 Indices(self.code, ranges)(index, name)
@@ -179,9 +171,9 @@ class _Emitter:
     def _declare_invariants(self, blocks: Blocks, ranges: Ranges, kinds: tuple[type, ...]) -> None:
         """Names the parts of these kinds that are the same throughout the blocks, as a C compiler would keep them."""
 
-        def visit(part: sympy.Basic, name: str | None) -> None:
-            is_known = part.free_symbols <= ranges.keys() and all(d.args[1].is_Integer for d in part.atoms(*_DIVISIONS))
-            if is_known and isinstance(part, kinds) and isinstance(part, sympy.Min | sympy.Max):
+        def visit(part: Any, name: str | None) -> None:
+            is_known = part.free_symbols <= ranges.keys() and all(d.args[1].is_constant for d in part.find(Division))
+            if is_known and isinstance(part, kinds) and isinstance(part, Extreme):
                 Indices(self.code, ranges)(part)
                 return
             for argument in part.args:
@@ -199,25 +191,23 @@ class _Emitter:
     def _only_if(self, condition: Condition, ranges: Ranges) -> contextlib.AbstractContextManager[None]:
         if condition == ALWAYS:
             return contextlib.nullcontext()
-        if not condition.has(sympy.Min, sympy.Max):  # Outside its limits, its remainders do not matter.
-            ranges = narrowed(
-                ranges, sympy.And(*(part for part in sympy.And.make_args(condition) if not part.has(sympy.Mod)))
-            )
+        if not condition.find(Extreme):  # Outside its limits, its remainders do not matter.
+            ranges = narrowed(ranges, all_of(*(part for part in condition.conjuncts if not part.find(Mod))))
         return self.code.block(f"if ({Indices(self.code, ranges).condition(condition)}) {{")
 
     def _print_block(self, block: Block, ranges: Ranges) -> None:
         code = self.code
-        code.owner = code.owner if isinstance(block, Loop | Branch) else block
-        if isinstance(block, Task):
+        code.owner = code.owner if isinstance(block, Compound) else block
+        if isinstance(block, Task | Fused):
             self._print_blocks(block.body, inside(ranges, block))
         elif isinstance(block, Let):
             with code.block("{"):
                 name = code.name(block.variable, block.variable.name)
                 code.add(f"const sh_int {name} = sh_index({code.names[CONTROL]}, {block.start}, {block.stop});")
                 self._print_blocks(block.body, inside(ranges, block))
-        elif isinstance(block, Loop):
+        elif isinstance(block, Loop | While):
             start, stop = map(Indices(code, ranges), (block.start, block.stop))
-            self._declare_invariants(block.body, ranges, (*_DIVISIONS, sympy.Min, sympy.Max))
+            self._declare_invariants(block.body, ranges, (Division, Extreme))
             with code.scope():
                 name = code.name(block.variable, "step" if block.variable == STEP else block.variable.name)
                 advance = f"{name}++" if block.step == 1 else f"{name} += {block.step}"

@@ -2,12 +2,28 @@
 
 from collections.abc import Callable, Mapping
 
-import sympy
-from dace.symbolic import int_floor
-
 from softhier.codegen.text import Lines, literal, type_name
-from softhier.ir.indices import Condition, Index, Ranges, bounds, is_power_of_two
+from softhier.ir.indices import (
+    Add,
+    And,
+    Comparison,
+    Condition,
+    Connective,
+    Division,
+    Extreme,
+    Index,
+    Integer,
+    Mod,
+    Mul,
+    PowerOfTwo,
+    Quotient,
+    index_of,
+    sum_of,
+)
+from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import USER_PREFIX, Access, Constant, Position, Read, Value
+
+_MIRRORED = str.maketrans("<>", "><")
 
 
 class Indices:
@@ -18,42 +34,35 @@ class Indices:
 
     def __call__(self, index: Index | int, name: str | None = None) -> str:
         """`name` is for the constant, in case the index deserves one."""
-        index = sympy.sympify(index)
+        index = index_of(index)
         if index in self.code.names:
             return self.code.names[index]
-        is_clamp = isinstance(index, sympy.Min | sympy.Max)
-        if is_clamp or (name and index.has(sympy.Mod, int_floor)):
+        is_clamp = isinstance(index, Extreme)
+        if is_clamp or (name and index.find(Division)):
             return self.code.declare(index, name or "length", self._spelled(index))
         return self._spelled(index)
 
     def _spelled(self, index: Index) -> str:
-        if index.is_Integer:
+        if not index.args:
             return str(index)
-        if index.is_Add:
+        if len(summands := index.summands) > 1:
             # Positive terms first, the large steps before the small ones.
-            terms = sorted(
-                index.args,
-                key=lambda t: (t.could_extract_minus_sign(), t.is_Integer, -abs(t.as_coeff_Mul()[0]), str(t)),
-            )
-            rest = (
-                f" - {self(-term)}" if term.could_extract_minus_sign() else f" + {self(term)}" for term in terms[1:]
-            )
-            return self(terms[0]) + "".join(rest)
-        if index.is_Mul:
-            return "-" + self._factor(-index) if index.args[0] == -1 else " * ".join(map(self._factor, index.args))
-        if is_power_of_two(index):
-            return f"(1 << {self._factor(index.args[1])})"
-        if index.is_Pow:
-            return " * ".join([self._factor(index.base)] * int(index.exp))
-        if isinstance(index, sympy.Min | sympy.Max):
-            first, *others = (
-                self._nested(part) for part in sorted(index.args, key=lambda part: (not part.is_Integer, str(part)))
-            )
-            for other in others:
-                first = f"sh_{type(index).__name__.lower()}({first}, {other})"
-            return first
+            first, *others = sorted(summands, key=lambda t: (t.is_negated, t.is_constant, -abs(t.factors[0]), str(t)))
+            return self(first) + "".join(f" - {self(-t)}" if t.is_negated else f" + {self(t)}" for t in others)
+        if isinstance(index, Add | Mul):
+            scale, factors = index.factors
+            if scale == -1:
+                return "-" + self._factor(-index)
+            return " * ".join(map(self._factor, factors if scale == 1 else [Integer(scale), *factors]))
+        if isinstance(index, PowerOfTwo):
+            return f"(1 << {self._factor(index.args[0])})"
+        if isinstance(index, Extreme):
+            text, *rest = map(self._nested, index.args)
+            for other in rest:
+                text = f"sh_{index.name.lower()}({text}, {other})"
+            return text
         dividend, divisor = index.args
-        sign, function = ("%", "sh_mod") if isinstance(index, sympy.Mod) else ("/", "sh_div")
+        sign, function = ("%", "sh_mod") if isinstance(index, Mod) else ("/", "sh_div")
         if self._is_call(index):
             return f"{function}({self(dividend)}, {self(divisor)})"
         dividend -= min(0, bounds(dividend, self.ranges)[0]) // divisor * divisor
@@ -62,37 +71,30 @@ class Indices:
     def _is_call(self, division: Index) -> bool:
         """C's own operators round towards zero, and a divider is slow, so they serve only as shifts and masks."""
         dividend, divisor = division.args
-        is_shift = divisor.is_Integer and int(divisor).bit_count() == 1
-        return not is_shift or (isinstance(division, int_floor) and bounds(dividend, self.ranges)[0] < 0)
+        is_shift = divisor.is_constant and int(divisor).bit_count() == 1
+        return not is_shift or (isinstance(division, Quotient) and bounds(dividend, self.ranges)[0] < 0)
 
     def _nested(self, index: Index) -> str:
-        return (
-            self._spelled(index)
-            if isinstance(index, sympy.Min | sympy.Max) and index not in self.code.names
-            else self(index)
-        )
+        return self._spelled(index) if isinstance(index, Extreme) and index not in self.code.names else self(index)
 
     def _factor(self, index: Index, of_division: bool = False) -> str:
         text = self(index)
-        is_compound = index.is_Add or isinstance(index, sympy.Mod | int_floor) or (of_division and bool(index.args))
-        is_call = isinstance(index, sympy.Mod | int_floor) and self._is_call(index)
+        is_compound = len(index.summands) > 1 or isinstance(index, Division) or (of_division and bool(index.args))
+        is_call = isinstance(index, Division) and self._is_call(index)
         return f"({text})" if is_compound and not is_call and not text.isidentifier() else text
 
     def condition(self, condition: Condition) -> str:
-        if isinstance(condition, sympy.And | sympy.Or):
+        if isinstance(condition, Connective):
             parts = [
-                f"({self.condition(p)})" if isinstance(p, sympy.And | sympy.Or) else self.condition(p)
-                for p in condition.args
+                f"({self.condition(p)})" if isinstance(p, Connective) else self.condition(p) for p in condition.args
             ]
-            return (" && " if isinstance(condition, sympy.And) else " || ").join(sorted(parts))
-        if isinstance(condition, sympy.Not):
-            return f"!({self.condition(condition.args[0])})"
-        constant, rest = (condition.lhs - condition.rhs).as_coeff_Add()
-        added = sympy.Add(*(term for term in sympy.Add.make_args(rest) if not term.could_extract_minus_sign()))
-        relation = condition.func(added, added - rest - constant, evaluate=False)
-        if added == 0:
-            relation = condition.func(constant, -rest, evaluate=False).reversed
-        return f"{self(relation.lhs)} {relation.rel_op} {self(relation.rhs)}"
+            return (" && " if isinstance(condition, And) else " || ").join(sorted(parts))
+        assert isinstance(condition, Comparison)
+        gap, relation = condition.left - condition.right, condition.relation
+        added = sum_of(term for term in gap.without_constant.summands if not term.is_negated)
+        if added == 0:  # Variables stand on the left.
+            added, gap, relation = -gap.without_constant, -gap, relation.translate(_MIRRORED)
+        return f"{self(added)} {relation} {self(added - gap)}"
 
 
 def scalar(

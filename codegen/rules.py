@@ -4,19 +4,19 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-import sympy
-
 from softhier.codegen.blocks import Piece, piece_of
 from softhier.codegen.expressions import Indices, scalar
 from softhier.codegen.strips import operands_of
 from softhier.codegen.text import Lines, comment, type_name
-from softhier.ir.blocks import CONTROL, Axis, Grant, Message, Push, Statement, inside
-from softhier.ir.indices import ALWAYS, NEVER, ONE, ZERO, Index, Ranges, affine_parts, bounds, substitute
-from softhier.ir.layout import layout_of
+from softhier.ir.affine import affine_parts
+from softhier.ir.arrays import SLOT
+from softhier.ir.blocks import CONTROL, Axis, Grant, Message, Push, Statement
+from softhier.ir.indices import ALWAYS, NEVER, ONE, ZERO, Index, expanded, substitute
 from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.registers import full_value, reduces_strips, registers_of, types_used
-from softhier.ir.storage import SLOT, flat_index
 from softhier.ir.values import Access, Read, Value, repeated_parts, size_of
+from softhier.ir.walking import inside
 
 _End = tuple[Index, Callable[[Index, Index | None], str]]  # an element's index, and how to print a place with a stride
 
@@ -27,9 +27,7 @@ def _joined(axes: Sequence[Axis], indices: list[Index], ranges: Ranges) -> tuple
     for at in reversed(range(len(kept) - 1)):
         outer, inner = kept[at : at + 2]
         steps = [affine_parts(index, [outer.variable, inner.variable])[0] for index in indices]
-        gaps = [
-            sympy.expand(found.get(outer.variable, 0) - found.get(inner.variable, 0) * inner.stop) for found in steps
-        ]
+        gaps = [expanded(found.get(outer.variable, 0) - found.get(inner.variable, 0) * inner.stop) for found in steps]
         is_single = [bounds(axis.stop, ranges)[1] <= 1 for axis in (outer, inner)]
         if len(kept) > 2 and (any(is_single) or not any(gaps)):
             staying, dropped = (outer, inner) if is_single[1] else (inner, outer)
@@ -46,7 +44,7 @@ class Rules:
     def _layout(self, access: Access, axes: Sequence[Axis]) -> tuple[Index, list[Index]]:
         """Where the access starts in its buffer, and its stride along each of the axes."""
         steps, first = affine_parts(
-            flat_index(self.program.arrays[access.data], access), [axis.variable for axis in axes]
+            self.program.arrays[access.data].flat_index(access), [axis.variable for axis in axes]
         )
         return first, [steps.get(axis.variable, ZERO) for axis in axes]
 
@@ -76,7 +74,7 @@ class Rules:
             start = self._start(access, first)
             return f"sh_at({start})" if stride is None else f"sh_tile({start}, {self.index(stride)})"
 
-        return flat_index(self.program.arrays[access.data], access), place
+        return self.program.arrays[access.data].flat_index(access), place
 
     @contextlib.contextmanager
     def _transfer(self, axes: Sequence[Axis], *ends: _End) -> Iterator[list[str]]:
@@ -108,7 +106,7 @@ class Rules:
             self.code.call("sh_clear", self._at(statement.target, self.axes), *self._extents(self.axes, "count"))
             return
         for position, access in enumerate(statement.accesses):
-            if layout := layout_of(self.program.arrays[access.data]):
+            if layout := self.program.arrays[access.data].layout:
                 self._copy_by_blocks(piece_of(statement, access, layout, self.index.ranges), position)
                 return
         with self._transfer(self.axes, *map(self._end, statement.accesses)) as arguments:

@@ -6,7 +6,9 @@ import numpy as np
 
 from softhier.codegen.expressions import scalar
 from softhier.codegen.text import Lines, type_name
+from softhier.ir.arrays import SLOT
 from softhier.ir.blocks import Statement
+from softhier.ir.indices import Index
 from softhier.ir.registers import (
     FACTOR_SETS,
     Instruction,
@@ -16,7 +18,6 @@ from softhier.ir.registers import (
     registers_of,
     varies_along_strip,
 )
-from softhier.ir.storage import SLOT
 from softhier.ir.values import USER_PREFIX, Access, Operation, Position, Read, Value
 
 
@@ -94,7 +95,7 @@ def _once(value: Value, operands: Mapping[Access, str]) -> str:
 def _suffix(access: Access, statement: Statement) -> str:
     """Tells the accesses of one buffer apart by their distance from the corner that they have together."""
     siblings = {
-        other: [int(index.as_coeff_Add()[0]) for index in other.index[SLOT + 1 :]]
+        other: [index.constant for index in other.index[SLOT + 1 :]]
         for other in operands_of(statement)
         if other.data == access.data
     }
@@ -110,7 +111,7 @@ def _print_instruction(
     if isinstance(value, Read) and varies_along_strip(value, statement):
         code.call("sh_vload", result, operands[value.access])
     elif isinstance(value, Position):
-        code.call("sh_vindex", result, statement.variables.index(value.index))
+        code.call("sh_vindex", result, list[Index](statement.variables).index(value.index))
     elif not isinstance(value, Operation) or not sources:
         code.call("sh_vfill", type_name(value.dtype), result, _once(value, operands))
     elif value.name == "cast":

@@ -8,12 +8,12 @@ from softhier.arch import Machine, load_machine
 from softhier.codegen import generate_c
 from softhier.errors import MismatchError, SoftHierError
 from softhier.execution import Report
-from softhier.ir.text import format_ir
 from softhier.kernel.compiling import Kernel, compile
 from softhier.kernel.parsing import to_sdfg
 from softhier.kernel.user_operations import vector_operation
 from softhier.kernel.verifying import verify
 from softhier.report.entry import explain, write_report, write_trace
+from softhier.sdfg.reading import format_ir
 from softhier.searching.entry import SearchResult, search
 
 __all__ = [

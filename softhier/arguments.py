@@ -11,10 +11,10 @@ import sympy
 from dace import data, symbolic
 
 from softhier.errors import ArgumentError, suggestion
-from softhier.ir.sizes import size_names
-from softhier.ir.storage import argument_of, type_of
-from softhier.ir.target import find_target
 from softhier.ir.values import ML_FLOATS, is_float
+from softhier.sdfg.descriptors import is_argument, type_of
+from softhier.sdfg.record import find_target
+from softhier.sdfg.sizes import size_names
 
 Arrays = dict[str, np.ndarray]
 Draw = Callable[[np.random.Generator, np.dtype, tuple[int, ...]], np.ndarray]  # makes up one argument's values
@@ -23,11 +23,7 @@ _SEED = 0
 
 class Signature:
     def __init__(self, sdfg: dace.SDFG) -> None:
-        outer = {
-            name: array
-            for name, array in sdfg.arrays.items()
-            if argument_of(name, array) == name and not array.transient
-        }
+        outer = {name: array for name, array in sdfg.arrays.items() if is_argument(array)}
         self.results = {name: array for name, array in outer.items() if name.startswith("__return")}
         self.inputs = {name: array for name, array in outer.items() if name not in self.results}
         target = find_target(sdfg)

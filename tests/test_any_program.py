@@ -9,8 +9,8 @@ import random_programs
 
 import softhier
 from softhier.arguments import Signature
-from softhier.ir.sizes import size_names
 from softhier.pipeline import default_pipeline
+from softhier.sdfg.sizes import size_names
 
 from helpers import after, assert_works, compile_and_run, finished, machine, original, run
 

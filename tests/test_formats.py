@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import softhier
-from softhier.cpu import CpuProgram
+from softhier.sdfg.cpu import CpuProgram
 
 from helpers import largest_tolerance, machine
 

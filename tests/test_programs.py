@@ -6,7 +6,7 @@ import pytest
 
 import softhier
 from softhier import SoftHierError
-from softhier.ir.sizes import size_names
+from softhier.sdfg.sizes import size_names
 
 import programs
 from helpers import compile_and_run, machine, original

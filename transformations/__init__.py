@@ -1,7 +1,7 @@
 """The steps from a DaCe program to the mesh. Each is a DaCe pass: `Step(option=...).apply_pass(sdfg, {})`."""
 
 from softhier.ir.indices import STEP
-from softhier.ir.storage import set_purpose
+from softhier.sdfg.descriptors import set_purpose
 from softhier.transformations.bind import Bind
 from softhier.transformations.bsp.description import (
     K_TILES,

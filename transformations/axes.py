@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import sympy
 
+from softhier.ir.affine import split_affine
 from softhier.ir.blocks import Statement, free_variables
-from softhier.ir.indices import Symbol, split_affine
+from softhier.ir.indices import Symbol
 from softhier.ir.values import Access
 
 BATCH, M, N, K = range(4)

@@ -9,9 +9,10 @@ from dace.properties import Property
 from softhier.arch import Machine, load_machine
 from softhier.arch.loading import DEFAULT_PRESET
 from softhier.errors import ArgumentError, suggestion
-from softhier.ir.notes import notes_of
-from softhier.ir.sizes import size_names
-from softhier.ir.target import Target, find_target, set_target
+from softhier.ir.target import Target
+from softhier.sdfg.notes import notes_of
+from softhier.sdfg.record import find_target, set_target
+from softhier.sdfg.sizes import size_names
 from softhier.transformations.memory.place_hbm import check_arguments_fit
 from softhier.transformations.step import Step
 

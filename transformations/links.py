@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from softhier.ir.blocks import Grid
+from softhier.ir.arrays import Grid
 
 Places = tuple[np.ndarray, np.ndarray]  # rows and columns
 

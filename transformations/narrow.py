@@ -2,17 +2,18 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dace import data
 from dace.properties import Property
 
 from softhier.errors import ArgumentError, UnsupportedError, suggestion
-from softhier.ir.blocks import Axis, Block, Blocks, Branch, Fused, Loop, Statement, free_variables, inside
-from softhier.ir.indices import ZERO, Ranges, greatest
+from softhier.ir.arrays import Array
+from softhier.ir.blocks import Axis, Block, Blocks, Compound, Fused, Statement, free_variables
+from softhier.ir.indices import ZERO
 from softhier.ir.operations import operate
 from softhier.ir.program import Program
-from softhier.ir.storage import dace_type
+from softhier.ir.ranges import Ranges, greatest
 from softhier.ir.target import Narrowed
 from softhier.ir.values import NARROW_FLOATS, Access, Value, cast, constant, is_float, largest, reads, size_of
+from softhier.ir.walking import inside
 from softhier.transformations.bsp.subgraphs import fills
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.products import Product, product_of
@@ -76,8 +77,8 @@ class Narrow(Step):
     def _visit(self, program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
         result: list[Block] = []
         for block in blocks:
-            if isinstance(block, Loop | Branch) and not isinstance(block, Fused):
-                inner = inside(ranges, block) if isinstance(block, Loop) else ranges
+            if isinstance(block, Compound) and not isinstance(block, Fused):
+                inner = inside(ranges, block)
                 result.append(replace(block, body=self._visit(program, block.body, inner)))
             elif isinstance(block, Statement) and (found := self._chosen(block)):
                 fill = (
@@ -162,7 +163,7 @@ class _Lowering:
         return self._stored(f"{name}_{dtype}", cast(side if is_float(dtype) else operate("rint", side), dtype), moving)
 
     def _stored(self, wanted: str, value: Value, axes: Sequence[Axis]) -> Value:
-        array = data.Array(dace_type(value.dtype), [self.lengths[axis] for axis in axes] or [1], transient=True)
+        array = Array(value.dtype, tuple([self.lengths[axis] for axis in axes] or [1]))
         index = tuple(axis.variable - axis.start for axis in axes) or (ZERO,)
         target = Access(self.program.add_array(wanted.strip("_"), array), index)
         self.steps.append(replace(self.statement, target=target, value=value, axes=tuple(axes), combine=None))

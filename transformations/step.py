@@ -12,12 +12,11 @@ from dace.transformation.transformation import MultiStateTransformation, Pattern
 
 from softhier.errors import ArgumentError, SoftHierError, suggestion
 from softhier.ir.blocks import Statement
-from softhier.ir.checks import is_synchronized
-from softhier.ir.memories import has_transfers
 from softhier.ir.program import Program
-from softhier.ir.reading import read_program
-from softhier.ir.target import find_target, set_target
-from softhier.ir.writing import write_program
+from softhier.ir.target import Phase
+from softhier.sdfg.reading import read_program
+from softhier.sdfg.record import find_target, set_target
+from softhier.sdfg.writing import write_program
 
 
 class NotApplicableError(Exception):
@@ -99,7 +98,7 @@ class Step(MultiStateTransformation):
     def apply_pass(self, sdfg: dace.SDFG, pipeline_results: dict[str, Any] | None = None) -> int | None:
         self._declined = []
         program = read_program(sdfg)
-        if is_synchronized(program):
+        if program.target.phase == Phase.FINISHED:
             if options := [name for name in self.option_names() if getattr(self, name)]:
                 raise ArgumentError(
                     f"the SDFG is finished, so {self.name} cannot use its {options[0]}: start from the original"
@@ -111,7 +110,7 @@ class Step(MultiStateTransformation):
                 raise ArgumentError(f"{program.name} is written as tile tasks, so only its code can change its mapping")
             self.declined.append("the kernel is written as tile tasks, and stays as it is")
             return None
-        if has_transfers(program) and not self.follows_transfers:
+        if program.target.phase == Phase.ROUTED and not self.follows_transfers:
             self.declined.append("the graph has its transfers already, and they rely on the buffers' places")
             return None
         if changes := self.transform(program):

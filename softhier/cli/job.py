@@ -10,7 +10,6 @@ from softhier.arguments import Arrays, Signature
 from softhier.cli import loading
 from softhier.cli.failing import note
 from softhier.cli.watching import Watch, Watching
-from softhier.cpu import CpuProgram
 from softhier.errors import ArgumentError
 from softhier.execution.executable import Executable, why_not_executable
 from softhier.execution.limits import check_memory
@@ -32,6 +31,7 @@ from softhier.report.outcome import Outcome
 from softhier.report.page import page_of
 from softhier.report.trace import trace_of
 from softhier.scripts import recording_reads
+from softhier.sdfg.cpu import CpuProgram
 from softhier.searching.request import Request
 from softhier.sim import Settings
 from softhier.sim.progress import show_progress

@@ -18,11 +18,11 @@ from softhier.cli.failing import note
 from softhier.errors import ArgumentError, SoftHierError, suggestion
 from softhier.frontend import is_python_program
 from softhier.frontend.program import UntypedError
-from softhier.ir.storage import type_of
 from softhier.ir.values import ML_FLOATS, size_of
 from softhier.kernel.parsing import Program, Typed, typed
 from softhier.processes import quietly
 from softhier.scripts import MODULE, names_in, run_script
+from softhier.sdfg.descriptors import type_of
 from softhier.sim.launch import DEFAULT_MAX_CYCLES
 from softhier.tile_tasks import TileKernel
 

@@ -15,12 +15,12 @@ from softhier.cli import loading
 from softhier.cli.failing import note
 from softhier.cli.variations import combinations
 from softhier.errors import ArgumentError, HostError, SoftHierError, UnknownKeyError, suggestion
-from softhier.ir.target import find_target
 from softhier.kernel.compiling import machine_for
 from softhier.progress import progress_bar
 from softhier.report import saving
 from softhier.report.destinations import Destinations
 from softhier.scripts import recording_reads
+from softhier.sdfg.record import find_target
 from softhier.searching.request import Request
 from softhier.sim import Settings
 from softhier.sweeping.point import Point, Result, encoded, graph_text, versions

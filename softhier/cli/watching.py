@@ -11,11 +11,11 @@ import dace
 
 from softhier.cli.failing import note
 from softhier.errors import ArgumentError, CycleLimitError, HostError, MismatchError, SoftHierError
-from softhier.ir.text import format_ir
 from softhier.kernel.verifying import Verifier
 from softhier.pipeline import step_named, step_names
 from softhier.report import saving
 from softhier.report.destinations import Destinations
+from softhier.sdfg.reading import format_ir
 from softhier.sim import Settings
 from softhier.transformations import Bind
 from softhier.transformations.step import Step

@@ -12,14 +12,13 @@ from softhier.execution.energy import energy_by_component
 from softhier.execution.limits import check_cycles
 from softhier.execution.profile import kernels_of_lines, parts_of_kernels
 from softhier.execution.report import Report, describe_kernels, describe_parts
-from softhier.ir.blocks import written_arrays
+from softhier.ir.arrays import FAILURE, PARTS, Buffer
 from softhier.ir.checks import depends_on_data, missing_step
-from softhier.ir.layout import layout_of
-from softhier.ir.notes import FAILURE, NO_FAILURE, constant_arrays, notes_of
-from softhier.ir.reading import read_program
-from softhier.ir.storage import PARTS, address_of, argument_of, in_l1, is_given, shape_of, type_of
-from softhier.ir.target import find_target
 from softhier.ir.values import USER_PREFIX
+from softhier.ir.walking import written_arrays
+from softhier.sdfg.notes import NO_FAILURE, constant_arrays, notes_of
+from softhier.sdfg.reading import read_program
+from softhier.sdfg.record import find_target
 from softhier.sim import HbmArray, Run, Settings, simulate
 
 
@@ -36,18 +35,12 @@ class Executable:
         self.signature = Signature(sdfg)
         self.constants, self._notes = constant_arrays(sdfg), notes_of(sdfg)
         self.code, self.owners = listing(program)
-        self.written = {argument_of(name, program.arrays[name]) or name for name in written_arrays(program.body)}
+        written = {name: program.arrays[name].part for name in written_arrays(program.body)}
+        self.written = {part.whole if part else name for name, part in written.items()}
         self.arrays = {
-            name: HbmArray(
-                address[0] or 0,
-                address[1],
-                shape_of(array),
-                type_of(array),
-                is_given(name, array),
-                layout_of(array),
-            )
+            name: HbmArray(array.controller, array.offset, array.shape, array.dtype, array.is_given, array.layout)
             for name, array in program.arrays.items()
-            if not in_l1(array) and (address := address_of(array))
+            if not isinstance(array, Buffer) and array.offset is not None
         }
 
     def simulate(self, inputs: Arrays | None, settings: Settings | None = None) -> Run:
@@ -89,7 +82,7 @@ class Executable:
     def _homes(self, argument: str) -> dict[str, str]:
         """The arrays that hold its real part, and its imaginary part if it has one."""
         arrays = self.program.arrays.items()
-        own = {array.location["part"]: name for name, array in arrays if array.location.get("part_of") == argument}
+        own = {array.part.name: name for name, array in arrays if array.part and array.part.whole == argument}
         return {part: own[part] for part in PARTS} if own else {"real": argument}
 
     def run(self, inputs: Arrays | None, settings: Settings | None = None) -> tuple[Arrays, Report]:

@@ -10,24 +10,13 @@ from pathlib import Path
 
 from softhier.arch.sizes import show_bytes
 from softhier.errors import CycleLimitError, HostError
-from softhier.ir.blocks import (
-    Axis,
-    Blocks,
-    Branch,
-    Loop,
-    Statement,
-    Task,
-    While,
-    free_variables,
-    inside,
-    is_counted,
-    nested,
-    sites,
-)
+from softhier.ir.blocks import Axis, Blocks, Branch, Compound, Fused, Let, Loop, Statement, Task, While, free_variables
 from softhier.ir.checks import missing_step
-from softhier.ir.indices import ALWAYS, COL, ROW, Ranges, bounds, tighten
+from softhier.ir.indices import ALWAYS, COL, ROW
 from softhier.ir.program import Program
-from softhier.ir.storage import type_of
+from softhier.ir.ranges import Ranges, bounds, tighten
+from softhier.ir.values import size_of
+from softhier.ir.walking import inside, nested, sites
 
 _DEEPEST_SPLIT = 4  # of nested loops, whose first and last iterations are looked at on their own
 
@@ -50,8 +39,8 @@ def most_turns(program: Program, limit: int) -> int | None:
     work, costs = _Work(program), []
 
     def visit(blocks: Blocks, ranges: Ranges) -> None:
-        for block in (block for block in blocks if isinstance(block, Loop | Branch)):
-            inner = inside(ranges, block) if isinstance(block, Loop) else ranges
+        for block in (block for block in blocks if isinstance(block, Compound)):
+            inner = inside(ranges, block)
             if isinstance(block, While):
                 costs.append(work.least(block.body, inner))
             visit(block.body, inner)
@@ -65,9 +54,9 @@ def _most_points(program: Program) -> int:
     """Quick to find, and for most programs so small that no closer look is needed."""
     total = 0
     for site in sites(program.body):
-        if isinstance(site.leaf, Statement) and not any(isinstance(loop, While) for loop in site.loops):
+        if isinstance(site.leaf, Statement) and not any(isinstance(loop, While) for loop in site.scopes):
             ranges = inside(site.ranges, *site.leaf.axes)
-            spans: list[Loop | Axis] = [*filter(is_counted, site.loops), *site.leaf.axes]
+            spans: list[Loop | Axis] = [*site.loops, *site.leaf.axes]
             total += math.prod(max(1, bounds(span.stop - span.start, ranges)[1]) for span in spans)
     return total
 
@@ -92,10 +81,10 @@ class _Work:
             elif isinstance(block, Branch):
                 if tighten(block.condition, ranges) == ALWAYS:
                     total.update(self._of(block.body, ranges, depth))
-            elif is_counted(block):
+            elif isinstance(block, Loop):
                 for turns, inner in _stretches(block, ranges, depth < _DEEPEST_SPLIT):
                     total.update({unit: turns * each for unit, each in self._of(block.body, inner, depth + 1).items()})
-            elif isinstance(block, Loop) and not isinstance(block, While):
+            elif isinstance(block, Let | Task | Fused):
                 total.update(self._of(block.body, ranges if isinstance(block, Task) else inside(ranges, block), depth))
         return total
 
@@ -111,7 +100,7 @@ class _Work:
         if machine.mmu and statement.combine:
             fastest = max((entry.rate for entry in machine.mmu.formats.values()), default=1)
             if statement.unit == "mmu":
-                fastest = machine.mmu.rate(type_of(self.program.arrays[statement.reads[0].data]))
+                fastest = machine.mmu.rate(self.program.arrays[statement.reads[0].data].dtype)
             rates["mmu"] = machine.mmu.rows * machine.mmu.columns * fastest
         if not self.is_finished:  # Any unit may yet get it, and all clusters.
             return {max(rates, key=rates.__getitem__): points / sum(rates.values()) / machine.mesh.clusters}
@@ -123,7 +112,7 @@ class _Work:
         """The bytes that each point loads or stores anew."""
         variables = {axis.variable for axis in statement.axes if axis.extent != 1}
         moving = (access for access in statement.accesses if variables <= free_variables(access.index))
-        return sum(self.program.arrays[access.data].dtype.bytes for access in moving)
+        return sum(size_of(self.program.type_of(access.data)) for access in moving)
 
 
 def _stretches(loop: Loop, ranges: Ranges, splits: bool) -> Iterator[tuple[int, Ranges]]:

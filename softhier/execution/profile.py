@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from softhier.ir.blocks import Barrier, Leaf, Message, Statement, Wait, accesses, leaves
+from softhier.ir.blocks import Barrier, Leaf, Message, Statement, Wait
 from softhier.ir.program import Program
+from softhier.ir.walking import accesses, leaves
 
 _OTHERS: dict[Leaf | None, int] = {Barrier(): -1, Wait("vector"): -2, Wait("mmu"): -2}  # as profile.c has them
 

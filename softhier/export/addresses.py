@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from softhier.arch import Machine
 from softhier.arch.flex import EDGES, attributes_of
-from softhier.ir.storage import aligned
+from softhier.ir.layout import aligned
 from softhier.sim import HbmArray
 
 # The SDK links its data to the start of HBM. A round number leaves arrays in the same place in the DRAM's rows.

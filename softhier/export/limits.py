@@ -4,17 +4,16 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dace import data
-
 from softhier.arch import Machine, load_machine
 from softhier.arch.flex import EDGES, attributes_of, table_of
 from softhier.errors import MachineError, UnsupportedError
 from softhier.export.addresses import SPARED_BYTES
-from softhier.ir.blocks import Push, Statement, inside, sites, statements
-from softhier.ir.indices import bounds
+from softhier.ir.blocks import Push, Statement
 from softhier.ir.program import Program
+from softhier.ir.ranges import bounds
 from softhier.ir.registers import reduces_strips
 from softhier.ir.values import ML_FLOATS, REAL_FUNCTIONS, Operation, is_float, parts, size_of
+from softhier.ir.walking import inside, sites, statements
 from softhier.sim import HbmArray
 from softhier.transformations.step import NotApplicableError
 from softhier.transformations.units.to_vector import check_vector_operations
@@ -38,7 +37,7 @@ def check_exportable(program: Program, code: str, arrays: Mapping[str, HbmArray]
     real = _configured(machine)
     if program.target.operations:
         raise UnsupportedError(f"cannot export: SoftHier has no {min(program.target.operations)}. Use its reference")
-    if any("part_of" in array.location for array in program.arrays.values()):
+    if any(array.part for array in program.arrays.values()):
         raise UnsupportedError("cannot export complex arguments: pass their real and imaginary parts as arrays")
     used = {part.dtype for statement in statements(program.body) for part in parts(statement.value)}
     if narrow := used.intersection(ML_FLOATS):
@@ -72,7 +71,7 @@ def check_exportable(program: Program, code: str, arrays: Mapping[str, HbmArray]
 
 
 def stream_count(program: Program) -> int:
-    return sum(isinstance(array, data.Stream) for array in program.arrays.values())
+    return len(program.streams)
 
 
 def flag_bytes(program: Program) -> int:

@@ -5,39 +5,37 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import dace
-from dace import data
 
 from softhier.arch import load_machine
 from softhier.frontend.tensors.builder import FAILURE_NUMBER, Region, builder
 from softhier.frontend.tensors.scalars import index_value
+from softhier.ir.arrays import CONTROL_ARRAY, FAILURE, Array, Origin
 from softhier.ir.blocks import (
     CONTROL,
+    Binder,
     Block,
     Blocks,
-    Branch,
+    Compound,
     Let,
     Loop,
     Statement,
-    accesses,
-    is_counted,
-    nested,
-    renamed_variables,
-    with_accesses,
-    with_statements,
-    written_arrays,
+    head_variables,
 )
 from softhier.ir.identifiers import is_usable_in_c
-from softhier.ir.indices import MOST_POINTS, Symbol, variable
+from softhier.ir.indices import MOST_POINTS, ONE, Index, Symbol, variable
 from softhier.ir.nests import add_axis, depends_on_order, used_variables
-from softhier.ir.notes import FAILURE, NO_FAILURE, Notes, Requirement, Result, set_notes
 from softhier.ir.operations import operate
 from softhier.ir.program import Program, unused_variable
-from softhier.ir.storage import KEPT, dace_type, new_control
+from softhier.ir.rewriting import renamed_variables, with_accesses, with_statements
+from softhier.ir.symbolic import python_code
 from softhier.ir.target import Target
 from softhier.ir.tasklets import FUNCTION_NAMES
-from softhier.ir.user_node import UserCall
 from softhier.ir.values import USER_PREFIX, Access, Constant, Operation, Read, Value
-from softhier.ir.writing import OUTPUT, Writer, element, python_code
+from softhier.ir.walking import accesses, nested, written_arrays
+from softhier.sdfg.descriptors import array_descriptor
+from softhier.sdfg.notes import NO_FAILURE, Notes, Requirement, Result, set_notes
+from softhier.sdfg.user_node import UserCall
+from softhier.sdfg.writing import OUTPUT, Writer, element
 from softhier.transformations.canonical.dependences import as_update
 from softhier.transformations.canonical.temporaries import (
     drop_unread_temporaries,
@@ -49,7 +47,7 @@ from softhier.transformations.canonical.temporaries import (
 
 def graph_of(name: str, arguments: Sequence[str], symbols: Sequence[str], result: Result) -> dace.SDFG:
     """`arguments` are in the order of a call, and may name symbols."""
-    program = Program(name, Target(machine=load_machine(), sizes={}), _descriptors(arguments), _frozen(builder().root))
+    program = Program(name, Target(machine=load_machine(), sizes={}), _arrays(arguments), _frozen(builder().root))
     ranges = {variable(symbol): (1, MOST_POINTS) for symbol in symbols}
     before = None
     while before != program.body:  # A Let that goes leaves its value unread.
@@ -79,20 +77,18 @@ def graph_of(name: str, arguments: Sequence[str], symbols: Sequence[str], result
     return sdfg
 
 
-def _descriptors(arguments: Sequence[str]) -> dict[str, data.Data]:
-    arrays: dict[str, data.Data] = {CONTROL.data: new_control()}
-    # DaCe's simplification would drop an array that nothing reads, unless it is persistent.
-    arrays[FAILURE] = data.Array(
-        dace.int32, (1,), True, location={KEPT: "yes"}, lifetime=dace.AllocationLifetime.Persistent
-    )
+def _arrays(arguments: Sequence[str]) -> dict[str, Array]:
+    arrays = {CONTROL.data: CONTROL_ARRAY, FAILURE: Array("int32", (1,), "result")}
     for name, storage in builder().storage.items():
-        if name in builder().scalar_arguments:
-            arrays[name] = data.Scalar(dace_type(storage.dtype))
-        else:
-            is_transient = name not in arguments and not name.startswith("__return")
-            arrays[name] = data.Array(dace_type(storage.dtype), storage.shape, is_transient)
-            arrays[name].location = {} if storage.constant is None else {KEPT: "yes"}
+        origin: Origin = "temporary" if storage.constant is None else "constant"
+        if name in arguments or name.startswith("__return"):
+            origin = "argument" if name in arguments else "result"
+        arrays[name] = Array(storage.dtype, _shape(storage.shape), origin, name in builder().scalar_arguments)
     return arrays
+
+
+def _shape(lengths: Iterable[Index]) -> tuple[Index | int, ...]:
+    return tuple(int(length) if length.is_constant else length for length in lengths)
 
 
 def _flat_items(region: Region) -> Iterator[Block]:
@@ -122,20 +118,15 @@ def _frozen(region: Region) -> Blocks:
 def _variables_in(block: Block) -> set[Symbol]:
     if isinstance(block, Statement):
         return used_variables(block)
-    assert isinstance(block, Loop | Branch)
-    own = (
-        block.condition.free_symbols
-        if isinstance(block, Branch)
-        else block.start.free_symbols | block.stop.free_symbols
-    )
-    return own.union(*map(_variables_in, block.body))
+    assert isinstance(block, Compound)
+    return head_variables(block).union(*map(_variables_in, block.body))
 
 
 def _pruned(blocks: Iterable[Block]) -> Blocks:
     """Without loops and branches that do nothing."""
     result: list[Block] = []
     for block in blocks:
-        if isinstance(block, Loop | Branch):
+        if isinstance(block, Compound):
             block = replace(block, body=_pruned(block.body))
             if not block.body:
                 if isinstance(block, Let):
@@ -163,7 +154,7 @@ def _drop_unit_dimensions(program: Program) -> None:
     for name, array in program.arrays.items():
         if is_temporary(program, name) and len(array.shape) > 1 and 1 in array.shape:
             kept[name] = [at for at, length in enumerate(array.shape) if length != 1 or (name, at) in moving] or [0]
-            program.arrays[name] = data.Array(array.dtype, [array.shape[at] for at in kept[name]], transient=True)
+            program.arrays[name] = Array(array.dtype, tuple([array.shape[at] for at in kept[name]]))
 
     def squeezed(access: Access) -> Access:
         return (
@@ -177,9 +168,9 @@ def _with_maps(blocks: Iterable[Block]) -> Blocks:
     """A `dace.map` around one statement becomes a map. Any other stays a loop, which is one of its legal orders."""
     result: list[Block] = []
     for block in blocks:
-        if isinstance(block, Loop | Branch):
+        if isinstance(block, Compound):
             block = replace(block, body=_with_maps(block.body))
-        if is_counted(block) and block.variable in builder().maps and len(block.body) == 1:
+        if isinstance(block, Loop) and block.variable in builder().maps and len(block.body) == 1:
             statement = block.body[0]
             if isinstance(statement, Statement):
                 moves = any(block.variable in index.free_symbols for index in statement.target.index)
@@ -194,9 +185,9 @@ def _with_own_calls(program: Program, statement: Statement) -> list[Statement]:
     before: list[Statement] = []
 
     def stored(value: Value) -> Read:
-        lengths = [builder().greatest(axis.extent) for axis in statement.axes] or [1]
+        lengths = [builder().greatest(axis.extent) for axis in statement.axes] or [ONE]
         name = builder().new_storage("operand", value.dtype, lengths)
-        program.arrays[name] = data.Array(dace_type(value.dtype), lengths, transient=True)
+        program.arrays[name] = Array(value.dtype, _shape(lengths))
         target = Access(name, tuple(axis.variable - axis.start for axis in statement.axes) or CONTROL.index)
         before.append(replace(statement, target=target, value=value, combine=None))
         return Read(target, value.dtype)
@@ -217,7 +208,11 @@ def _with_names(sdfg: dace.SDFG, program: Program, arguments: Sequence[str]) -> 
     """Gives the temporaries and the variables the user's names, as far as those are free, and declares the arrays."""
     storage = builder().storage
     used = dict.fromkeys([*(access.data for access in accesses(program.body)), *sorted(written_arrays(program.body))])
-    interface = [name for name in storage if not program.arrays[name].transient and 0 not in storage[name].shape]
+    interface = [
+        name
+        for name in storage
+        if program.arrays[name].origin in ("argument", "result") and 0 not in storage[name].shape
+    ]
     names = {name: name for name in (*interface, *(name for name in used if name not in storage))}
     taken = {*names, *arguments, *sdfg.symbols}
     temporaries = [name for name in used if name not in names]
@@ -231,9 +226,9 @@ def _with_names(sdfg: dace.SDFG, program: Program, arguments: Sequence[str]) -> 
         names[name] = unused_variable(label if is_usable else f"the_{label}", taken).name
         taken.add(names[name])
     for old, new in names.items():
-        sdfg.arrays[new] = program.arrays[old]
+        sdfg.arrays[new] = array_descriptor(new, program.arrays[old])
         if old in storage and storage[old].constant is not None:
-            sdfg.add_constant(new, storage[old].constant, program.arrays[old].clone())
+            sdfg.add_constant(new, storage[old].constant, sdfg.arrays[new].clone())
     body = with_accesses(program.body, lambda access: Access(names[access.data], access.index))
     return renamed_variables(body, variables)
 
@@ -247,7 +242,7 @@ def _named_variables(blocks: Iterable[Block], taken: set[str]) -> dict[Symbol, S
         reserved.add(names[let.variable].name)
 
     def visit(block: Block, around: set[str]) -> None:
-        own = block.variables if isinstance(block, Statement) else [block.variable] if isinstance(block, Loop) else []
+        own = block.variables if isinstance(block, Statement) else [block.variable] if isinstance(block, Binder) else []
         for symbol in own:
             if symbol in builder().labels and symbol not in names:
                 names[symbol] = _free_variable(symbol, around)

@@ -15,7 +15,7 @@ from softhier.errors import ArgumentError, UnsupportedError
 from softhier.frontend.python.objects import is_instance
 from softhier.frontend.tensors.scalars import PYTHON_TYPES, type_name
 from softhier.ir.program import unused_name
-from softhier.ir.storage import dace_type
+from softhier.sdfg.descriptors import dace_type
 
 
 @dataclass(frozen=True, eq=False)

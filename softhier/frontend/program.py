@@ -29,9 +29,9 @@ from softhier.frontend.tensors.builder import Builder, NotStaticError, Storage, 
 from softhier.frontend.tensors.scalars import Scalar, from_index
 from softhier.ir.identifiers import usable_in_c
 from softhier.ir.indices import ONE, ZERO, variable
-from softhier.ir.storage import type_of
 from softhier.ir.values import Access, Read
 from softhier.processes import COMPILING
+from softhier.sdfg.descriptors import type_of
 
 _RECURSION_LIMIT = 5000  # Each level of a user's expression or call takes several of the interpreter's.
 

@@ -10,7 +10,7 @@ from softhier.frontend.tensors.arrays import Array, Buffer, room_for
 from softhier.frontend.tensors.builder import Storage, builder
 from softhier.frontend.tensors.scalars import from_index, is_number, is_python_number
 from softhier.ir.indices import ONE, Index
-from softhier.ir.notes import Result
+from softhier.sdfg.notes import Result
 
 
 def stored_result(returned: Any, scalars_as_arrays: bool) -> Result:
@@ -71,7 +71,7 @@ def _described(value: Any, scalars_as_arrays: bool, waiting: list[tuple[Result, 
 
 def _store(name: str, array: Array) -> None:
     room = tuple(map(room_for, array.lengths))
-    if room != array.lengths and not all(length.is_Integer for length in room):
+    if room != array.lengths and not all(length.is_constant for length in room):
         raise UnsupportedError("a result whose length comes from data needs known sizes: pass them as `sizes`")
     builder().storage[name] = Storage(np.dtype(array.dtype).name, room or (ONE,), name, is_named=True)
     Array(Buffer(name), array.lengths).store(array.at)

@@ -2,27 +2,13 @@
 
 import itertools
 
-from softhier.ir.blocks import (
-    CONTROL,
-    Barrier,
-    Event,
-    Let,
-    Wait,
-    While,
-    accesses,
-    leaves,
-    nested,
-    statements,
-    written_arrays,
-)
+from softhier.ir.arrays import Buffer
+from softhier.ir.blocks import CONTROL, Barrier, Event, Let, Wait, While
 from softhier.ir.memories import is_copy, misplaced, on_its_engine
 from softhier.ir.program import Program
-from softhier.ir.storage import address_of, in_l1, is_interface
+from softhier.ir.target import Phase
 from softhier.ir.values import NARROW_FLOATS
-
-
-def is_synchronized(program: Program) -> bool:
-    return any(isinstance(leaf, Wait) for leaf in leaves(program.body))
+from softhier.ir.walking import accesses, nested, statements, written_arrays
 
 
 def depends_on_data(program: Program) -> bool:
@@ -46,15 +32,15 @@ def missing_step(program: Program, until_synchronized: bool = False) -> str | No
             return statement.source.annotate(
                 f"a product would be summed in {statement.value.dtype} off the MMU: apply to-mmu"
             )
-    arguments = [name for name, array in program.arrays.items() if is_interface(name, array)]
+    arguments = [name for name, array in program.arrays.items() if array.is_interface]
     for name in dict.fromkeys([*(access.data for access in accesses(program.body)), *arguments]):
-        if address_of(program.arrays[name]) is None:
-            return f"{name} has no address: apply {'allocate-l1' if in_l1(program.arrays[name]) else 'place-hbm'}"
+        if program.arrays[name].offset is None:
+            return f"{name} has no address: apply {'allocate-l1' if isinstance(program.arrays[name], Buffer) else 'place-hbm'}"
     for statement in statements(program.body):
         for access, memory in misplaced(program, statement).items():
             return statement.source.annotate(f"{access.data} is needed in {memory}: apply transfers")
         if is_copy(statement) and statement.unit != on_its_engine(program, statement).unit:
             return statement.source.annotate(f"{statement.unit} cannot fill {statement.target.data}: apply transfers")
-    if program.body and not until_synchronized and not is_synchronized(program):
+    if program.body and not until_synchronized and program.target.phase != Phase.FINISHED:
         return "nothing waits for the engines: apply synchronize"
     return None

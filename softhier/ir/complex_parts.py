@@ -4,30 +4,45 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from dace import data
-
 from softhier.errors import UnsupportedError
-from softhier.ir.blocks import Block, Statement, with_statements
+from softhier.ir.arrays import PARTS, Array, ComplexPart
+from softhier.ir.blocks import Block, Statement
 from softhier.ir.indices import ZERO
 from softhier.ir.nests import in_order
 from softhier.ir.operations import operate, select
 from softhier.ir.program import Program
-from softhier.ir.storage import PARTS, dace_type, type_of
-from softhier.ir.values import Access, Constant, Operation, Read, Value, cast, constant, is_complex, part_type, reads
+from softhier.ir.rewriting import with_statements
+from softhier.ir.values import (
+    Access,
+    Constant,
+    Operation,
+    Read,
+    Value,
+    cast,
+    constant,
+    is_complex,
+    part_type,
+    parts,
+    reads,
+)
+from softhier.ir.walking import statements
 
 Pair = tuple[Value, Value]
 
 
 def split_complex(program: Program) -> None:
     """A complex argument keeps its descriptor, which nothing uses any more. Those of its parts point to it."""
-    known = {array.location.get("part_of") for array in program.arrays.values()}
+    known = {array.part.whole for array in program.arrays.values() if array.part}
     names: dict[str, list[str]] = {}
     for name, array in list(program.arrays.items()):
-        if type(array) in (data.Array, data.Scalar) and is_complex(type_of(array)) and name not in known:
+        if is_complex(array.dtype) and name not in known:
             for part in PARTS:
-                half = data.Array(dace_type(part_type(type_of(array))), array.shape, transient=array.transient)
-                half.location = {} if array.transient else {"part_of": name, "part": part}
+                half = Array(part_type(array.dtype), array.shape)
+                if array.origin != "temporary":
+                    half = replace(half, origin=array.origin, part=ComplexPart(name, part))
                 names.setdefault(name, []).append(program.add_array(f"{name}_{part}", half))
+    if not any(is_complex(part.dtype) for statement in statements(program.body) for part in parts(statement.value)):
+        return
     program.body = with_statements(program.body, _Splitter(program, names).split)
 
 
@@ -53,7 +68,7 @@ class _Splitter:
         if all(access.data != real.target.data for access in reads(imag.value)):
             return [real, imag]
         array = self.program.arrays[real.target.data]
-        new = data.Array(array.dtype, array.shape if statement.axes else (1,), transient=True)
+        new = Array(array.dtype, array.shape if statement.axes else (1,))
         held = Access(
             self.program.add_array(f"{real.target.data}_new", new), real.target.index if real.axes else (ZERO,)
         )

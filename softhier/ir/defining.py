@@ -1,14 +1,14 @@
 """Whether a statement gives all of an array a value."""
 
-from softhier.ir.blocks import Axis, Block, Blocks, Statement, accesses
-from softhier.ir.indices import ZERO
+from softhier.ir.blocks import Axis, Block, Blocks, Statement
+from softhier.ir.indices import ZERO, Index
 from softhier.ir.program import Program
-from softhier.ir.storage import is_given, shape_of
 from softhier.ir.values import Access, constant
+from softhier.ir.walking import accesses
 
 
 def covers_whole(program: Program, statement: Statement, access: Access) -> bool:
-    spans = {axis.variable: (axis.start, axis.stop) for axis in statement.axes}
+    spans: dict[Index, tuple[Index, Index]] = {axis.variable: (axis.start, axis.stop) for axis in statement.axes}
     shape = program.arrays[access.data].shape
     covered = [spans.pop(index, (index, index + 1)) for index in access.index]
     return covered == [(0, length) for length in shape]
@@ -25,11 +25,11 @@ def first_values(program: Program, name: str, like: Statement) -> Blocks:
     """What the program has to begin with, so that elements can keep their old value under a mask."""
     blocks = program.body
     while (first := next((b for b in blocks if any(a.data == name for a in accesses([b]))), None)) is not None:
-        if is_given(name, program.arrays[name]) or overwrites(program, first, name):
+        if program.arrays[name].is_given or overwrites(program, first, name):
             return ()
         uses = [sum(access.data == name for access in accesses(part)) for part in ([first], blocks)]
         if isinstance(first, Statement) or uses[0] < uses[1]:
-            shape = shape_of(program.arrays[name])
+            shape = program.arrays[name].shape
             axes = tuple(Axis(program.new_variable(f"x{at}"), ZERO, ZERO + n) for at, n in enumerate(shape))
             target = Access(name, tuple(axis.variable for axis in axes))
             return (Statement("fill", target, constant(0, program.type_of(name)), axes, source=like.source),)

@@ -1,400 +1,605 @@
-"""Integer expressions over loop variables and mesh positions.
+"""Integer expressions over loop variables and mesh positions, and conditions on them.
 
-They are sympy expressions, but built by the constructors here: sympy's own take milliseconds for each Min, Max and Mod.
+Equal expressions are one object, so they compare and hash in constant time. Build them with Python's operators and the
+functions here, which keep them in one normal form. `==` compares two expressions; `equal` gives a condition.
 """
 
 import functools
+import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+import os
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Self, TypeVar
 
-import dace
 import numpy as np
-import sympy
-from dace import symbolic
 
-Index: TypeAlias = sympy.Expr
-Symbol: TypeAlias = sympy.Symbol
-Condition: TypeAlias = sympy.logic.boolalg.Boolean
-Ranges = Mapping[Symbol, tuple[int, int]]  # the least and the greatest value of each variable
-
-ZERO, ONE, ALWAYS, NEVER = sympy.Integer(0), sympy.Integer(1), sympy.true, sympy.false
 MOST_POINTS = 2**30  # A bound beyond this comes from data.
-_MOST_TESTED_VALUES = 100_000
+RELATIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
+
+Kind = TypeVar("Kind", bound="Expression")
+
+_known: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
+_adding = threading.Lock()
+os.register_at_fork(before=_adding.acquire, after_in_parent=_adding.release, after_in_child=_adding.release)
 
 
 class NotAnIndexError(ValueError):
     """An expression is not made of integers and known variables."""
 
 
-class OnlyAValueError(NotAnIndexError):
-    """It calls a function that only tasklets have, such as `abs` or `&`. The message is that call, as Python."""
+class Expression:
+    """An index or a condition. `args` are the expressions that it is made of."""
+
+    args: tuple[Any, ...] = ()
+    free_symbols: frozenset["Symbol"] = frozenset()
+    __array_ufunc__ = None  # NumPy's integers then leave their arithmetic with an index to the index.
+    _identity: tuple[Any, ...]
+
+    @classmethod
+    def interned(cls, *identity: Hashable) -> Self:
+        """The one expression of this class with these parts, which must be in normal form already."""
+        if (known := _known.get((cls, identity))) is not None:
+            return known
+        new = cls()
+        new._identity = identity
+        new._initialize(*identity)
+        if new.args:
+            new.free_symbols = frozenset().union(*(argument.free_symbols for argument in new.args))
+        with _adding:
+            return _known.setdefault((cls, identity), new)
+
+    def _initialize(self, *identity: Any) -> None:
+        self.args = identity
+
+    def with_args(self, args: Sequence[Any]) -> Any:
+        """The same operation on other arguments, in normal form."""
+        return self
+
+    def has(self, *symbols: "Index") -> bool:
+        return not self.free_symbols.isdisjoint(symbols)
+
+    def find(self, *kinds: type[Kind]) -> list[Kind]:
+        """Its parts of these classes, each once, and the inner ones first."""
+        inner = [part for argument in self.args for part in argument.find(*kinds)]
+        return list(dict.fromkeys([*inner, self] if isinstance(self, kinds) else inner))
+
+    def spelled(self, text_of: Callable[[Any], str]) -> str:
+        """As Python code that DaCe understands, given the code of the arguments."""
+        raise NotImplementedError
+
+    @functools.cached_property
+    def _text(self) -> str:
+        return self.spelled(str)
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).interned, self._identity
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def _sympy_(self) -> Any:
+        """Lets descriptions use sympy's functions, such as `sympy.Eq`."""
+        from softhier.ir.symbolic import to_sympy  # It needs the classes here.
+
+        return to_sympy(self)
 
 
-@functools.cache
+def _binary(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """An operator of indices that takes integers too."""
+
+    def method(self: "Index", other: object) -> Any:
+        if not isinstance(other, Index):
+            if not isinstance(other, int | np.integer):
+                return NotImplemented
+            other = Integer(int(other))
+        return function(self, other)
+
+    return method
+
+
+class Index(Expression):
+    """Any index is `constant` plus a sum of `terms` with their coefficients. No term is a sum or a number."""
+
+    constant = 0
+    is_constant: ClassVar[bool] = False
+
+    @property
+    def terms(self) -> Mapping["Index", int]:
+        return {self: 1}
+
+    @property
+    def summands(self) -> list["Index"]:
+        """The terms times their coefficients, and then the constant unless it is zero."""
+        scaled = [linear({term: coefficient}) for term, coefficient in self.terms.items()]
+        return [*scaled, Integer(self.constant)] if self.constant else scaled
+
+    @property
+    def factors(self) -> tuple[int, tuple["Index", ...]]:
+        """The index as a number times the product of other indices."""
+        return 1, (self,)
+
+    @property
+    def without_constant(self) -> "Index":
+        return linear(self.terms) if self.constant else self
+
+    @property
+    def is_negated(self) -> bool:
+        """Whether it reads better as the negative of another index."""
+        return all(coefficient < 0 for coefficient in self.terms.values() or [self.constant])
+
+    def __index__(self) -> int:
+        raise TypeError(f"{self} is no constant")
+
+    __add__ = __radd__ = _binary(lambda a, b: _sum(a, b, 1))
+    __sub__ = _binary(lambda a, b: _sum(a, b, -1))
+    __rsub__ = _binary(lambda a, b: _sum(b, a, -1))
+    __mul__ = __rmul__ = _binary(lambda a, b: _product(a, b))
+    __floordiv__ = _binary(lambda a, b: quotient(a, b))
+    __rfloordiv__ = _binary(lambda a, b: quotient(b, a))
+    __mod__ = _binary(lambda a, b: modulo(a, b))
+    __rmod__ = _binary(lambda a, b: modulo(b, a))
+    __pow__ = _binary(lambda a, b: power(a, b))
+    __rpow__ = _binary(lambda a, b: power(b, a))
+    __lt__ = _binary(lambda a, b: compare(a, "<", b))
+    __le__ = _binary(lambda a, b: compare(a, "<=", b))
+    __gt__ = _binary(lambda a, b: compare(a, ">", b))
+    __ge__ = _binary(lambda a, b: compare(a, ">=", b))
+
+    def __neg__(self) -> "Index":
+        return _sum(ZERO, self, -1)
+
+    def __abs__(self) -> "Index":
+        return maximum(self, -self)
+
+    def __pos__(self) -> "Index":
+        return self
+
+
+class Integer(Index):
+    """It equals the Python integer of its value, and serves wherever Python asks for an index."""
+
+    is_constant = True
+
+    def __init__(self, value: int) -> None:
+        self.constant = value
+
+    @property
+    def terms(self) -> Mapping[Index, int]:
+        return {}
+
+    @property
+    def factors(self) -> tuple[int, tuple[Index, ...]]:
+        return self.constant, ()
+
+    def __index__(self) -> int:
+        return self.constant
+
+    def __bool__(self) -> bool:
+        return self.constant != 0
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Expression):
+            return isinstance(other, Integer) and self.constant == other.constant
+        return isinstance(other, int | float | np.number) and bool(self.constant == other)
+
+    def __hash__(self) -> int:
+        return hash(self.constant)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Integer, (self.constant,)
+
+    def spelled(self, text_of: Callable[[Any], str]) -> str:
+        return str(self.constant)
+
+
+class Symbol(Index):
+    """A variable. `variable` gives the one of each name."""
+
+    name: str
+
+    def _initialize(self, *identity: Any) -> None:
+        (self.name,) = identity
+        self.free_symbols = frozenset([self])
+
+    def spelled(self, text_of: Callable[[Any], str]) -> str:
+        return self.name
+
+
+class Add(Index):
+    """Its `args` are its terms. A multiple of one term is a sum too."""
+
+    def _initialize(self, *identity: Any) -> None:
+        pairs, self.constant = identity
+        self._terms = dict(sorted(pairs, key=lambda pair: pair[0]._text))
+        self.args = tuple(self._terms)
+
+    @property
+    def terms(self) -> Mapping[Index, int]:
+        return self._terms
+
+    @property
+    def factors(self) -> tuple[int, tuple[Index, ...]]:
+        if self.constant or len(self.args) > 1:
+            return 1, (self,)
+        return self._terms[self.args[0]], self.args[0].factors[1]
+
+    def with_args(self, args: Sequence[Index]) -> Index:
+        terms: dict[Index, int] = {}
+        constant = self.constant
+        for argument, coefficient in zip(args, self._terms.values(), strict=True):
+            constant += coefficient * argument.constant
+            for term, factor in argument.terms.items():
+                terms[term] = terms.get(term, 0) + coefficient * factor
+        return linear(terms, constant)
+
+    def spelled(self, text_of: Callable[[Any], str]) -> str:
+        pairs = [(n, text_of(term) if abs(n) == 1 else f"{abs(n)}*{text_of(term)}") for term, n in self._terms.items()]
+        if self.constant:
+            pairs.append((self.constant, str(abs(self.constant))))
+        (sign, first), *others = sorted(pairs, key=lambda pair: pair[0] < 0)
+        return (f"-{first}" if sign < 0 else first) + "".join(f" {'-' if n < 0 else '+'} {text}" for n, text in others)
+
+
+class Mul(Index):
+    """Of two or more indices that are not constant. Sums among them are not multiplied out."""
+
+    @property
+    def factors(self) -> tuple[int, tuple[Index, ...]]:
+        return 1, self.args
+
+    def with_args(self, args: Sequence[Index]) -> Index:
+        scale, factors = 1, list[Index]()
+        for number, own in (argument.factors for argument in args):
+            scale, factors = scale * number, [*factors, *own]
+        if len(factors) < 2:
+            return _sum(ZERO, factors[0] if factors else ONE, scale)
+        return linear({Mul.interned(*sorted(factors, key=str)): scale})
+
+    def spelled(self, text_of: Callable[[Any], str]) -> str:
+        return "*".join(f"({text_of(part)})" if isinstance(part, Add) else text_of(part) for part in self.args)
+
+
+class Function(Index):
+    name: ClassVar[str]  # as DaCe spells it
+
+    def spelled(self, text_of: Callable[[Any], str]) -> str:
+        return f"{self.name}({', '.join(map(text_of, self.args))})"
+
+
+class Extreme(Function):
+    pick: ClassVar[Callable[..., Any]]
+
+    def with_args(self, args: Sequence[Index]) -> Index:
+        return _extreme(type(self), args)
+
+
+class Min(Extreme):
+    name, pick = "Min", min
+
+
+class Max(Extreme):
+    name, pick = "Max", max
+
+
+class Division(Function):
+    """Its `args` are the dividend and the divisor. It rounds down, as Python does."""
+
+
+class Mod(Division):
+    name = "Mod"
+
+    def with_args(self, args: Sequence[Index]) -> Index:
+        return modulo(*args)
+
+
+class Quotient(Division):
+    name = "int_floor"
+
+    def with_args(self, args: Sequence[Index]) -> Index:
+        return quotient(*args)
+
+
+class PowerOfTwo(Index):
+    def with_args(self, args: Sequence[Index]) -> Index:
+        return power_of_two(*args)
+
+    def spelled(self, text_of: Callable[[Any], str]) -> str:
+        return f"(1 << ({text_of(self.args[0])}))"
+
+
+class Condition(Expression):
+    """Join conditions with `&`, `|` and `~`. Only ALWAYS and NEVER have a truth value in Python."""
+
+    @property
+    def conjuncts(self) -> tuple["Condition", ...]:
+        """The conditions that must all hold."""
+        return (self,)
+
+    def __and__(self, other: "Condition | bool") -> "Condition":
+        return all_of(self, other) if isinstance(other, Condition | bool) else NotImplemented
+
+    def __or__(self, other: "Condition | bool") -> "Condition":
+        return any_of(self, other) if isinstance(other, Condition | bool) else NotImplemented
+
+    __rand__, __ror__ = __and__, __or__
+
+    def __invert__(self) -> "Condition":
+        raise NotImplementedError
+
+    def __bool__(self) -> bool:
+        raise TypeError(f"the truth of {self} depends on its variables: join conditions with & and |")
+
+
+class Truth(Condition):
+    def _initialize(self, *identity: Any) -> None:
+        (self._holds,) = identity
+
+    @property
+    def conjuncts(self) -> tuple[Condition, ...]:
+        return () if self._holds else (self,)
+
+    def __invert__(self) -> Condition:
+        return truth(not self._holds)
+
+    def __bool__(self) -> bool:
+        return self._holds
+
+    def spelled(self, text_of: Callable[[Any], str]) -> str:
+        return str(self._holds)
+
+
+class Comparison(Condition):
+    """`relation` is Python's sign for it."""
+
+    def _initialize(self, *identity: Any) -> None:
+        self.left, self.relation, self.right = identity
+        self.args = self.left, self.right
+
+    @functools.cached_property
+    def meaning(self) -> tuple[str, Index]:
+        """A relation and what it compares with zero. These are the same for `i < j` and `j >= i + 1`."""
+        gap = self.left - self.right
+        if self.relation in ("==", "!="):
+            return self.relation, gap if next(iter(gap.terms.values())) > 0 else -gap
+        return ">=", {">=": gap, ">": gap - 1, "<=": -gap, "<": -gap - 1}[self.relation]
+
+    def with_args(self, args: Sequence[Index]) -> Condition:
+        return compare(args[0], self.relation, args[1])
+
+    def __invert__(self) -> "Comparison":
+        return Comparison.interned(self.left, _OPPOSITES[self.relation], self.right)
+
+    def spelled(self, text_of: Callable[[Any], str]) -> str:
+        return f"{text_of(self.left)} {self.relation} {text_of(self.right)}"
+
+
+class Connective(Condition):
+    word: ClassVar[str]
+
+    def with_args(self, args: Sequence[Condition]) -> Condition:
+        return _connected(type(self), args)
+
+    def __invert__(self) -> Condition:
+        return _connected(Or if isinstance(self, And) else And, [~part for part in self.args])
+
+    def spelled(self, text_of: Callable[[Any], str]) -> str:
+        return f" {self.word} ".join(f"({text_of(p)})" if isinstance(p, Connective) else text_of(p) for p in self.args)
+
+
+class And(Connective):
+    word = "and"
+
+    @property
+    def conjuncts(self) -> tuple[Condition, ...]:
+        return self.args
+
+
+class Or(Connective):
+    word = "or"
+
+
 def variable(name: str) -> Symbol:
-    """The one symbol of this name. DaCe's symbols of equal name but different type would not cancel."""
-    return dace.symbol(name)
+    return Symbol.interned(name)
 
 
+ZERO: Index = Integer(0)
+ONE: Index = Integer(1)
+ALWAYS: Condition = Truth.interned(True)
+NEVER: Condition = Truth.interned(False)
 ROW, COL, STEP = variable("mesh_row"), variable("mesh_col"), variable("superstep")
 
 
-def _extreme(kind: type, terms: Iterable[Index | int]) -> Index:
-    pick = min if kind is sympy.Min else max
-    constants: dict[Index, Index] = {}  # Of terms that differ by a constant, only one matters.
-    for term in map(sympy.sympify, terms):
-        for part in extreme_terms(kind, term):
-            constant, rest = part.as_coeff_Add()
-            constants[rest] = pick(constants.get(rest, constant), constant)
-    kept = [rest + constant for rest, constant in constants.items()]
-    return kept[0] if len(kept) == 1 else kind(*kept, evaluate=False)
+def index_of(given: Index | int) -> Index:
+    return given if isinstance(given, Index) else Integer(operator.index(given))
 
 
-def extreme_terms(kind: Any, index: Index) -> list[Index]:
+def truth(holds: bool) -> Condition:
+    return ALWAYS if holds else NEVER
+
+
+def linear(terms: Mapping[Index, int], constant: int = 0) -> Index:
+    """The inverse of an index's `terms` and `constant`."""
+    pairs = [pair for pair in terms.items() if pair[1]]
+    if not pairs:
+        return Integer(constant)
+    if len(pairs) == 1 and pairs[0][1] == 1 and not constant:
+        return pairs[0][0]
+    return Add.interned(frozenset(pairs), constant)
+
+
+def _sum(first: Index, second: Index, scale: int) -> Index:
+    """`first + scale * second`."""
+    constant = first.constant + scale * second.constant
+    if second.is_constant:
+        return first if constant == first.constant else linear(first.terms, constant)
+    terms = dict(first.terms)
+    for term, coefficient in second.terms.items():
+        terms[term] = terms.get(term, 0) + scale * coefficient
+    return linear(terms, constant)
+
+
+def _product(first: Index, second: Index) -> Index:
+    if first.is_constant:
+        return _sum(ZERO, second, first.constant)
+    if second.is_constant:
+        return _sum(ZERO, first, second.constant)
+    return Mul().with_args([first, second])
+
+
+def sum_of(indices: Iterable[Index | int]) -> Index:
+    return functools.reduce(operator.add, indices, ZERO)
+
+
+def expanded(index: Index) -> Index:
+    """With its products of sums multiplied out, so that equal polynomials are equal."""
+    if isinstance(index, Add):
+        return index.with_args([expanded(term) for term in index.args])
+    if isinstance(index, Mul):
+        choices = itertools.product(*(expanded(factor).summands for factor in index.args))
+        return sum_of(math.prod(chosen, start=ONE) for chosen in choices)
+    return index
+
+
+def extreme_terms(kind: type[Extreme], index: Index) -> list[Index]:
     """The terms of which `index` is the Min or Max; `Min(a, b) + c` has a + c and b + c."""
-    summands = sympy.Add.make_args(index)
-    extremes = [summand for summand in summands if isinstance(summand, kind)]
+    extremes = [term for term, coefficient in index.terms.items() if coefficient == 1 and isinstance(term, kind)]
     if len(extremes) != 1:
         return [index]
     rest = index - extremes[0]
     return [term for argument in extremes[0].args for term in extreme_terms(kind, argument + rest)]
 
 
+def _extreme(kind: type[Extreme], terms: Iterable[Index | int]) -> Index:
+    best: dict[Index, Index] = {}  # Of terms that differ by a constant, only one matters.
+    for term in terms:
+        for part in extreme_terms(kind, index_of(term)):
+            rival = best.setdefault(rest := part.without_constant, part)
+            if kind.pick(part.constant, rival.constant) != rival.constant:
+                best[rest] = part
+    kept = sorted(best.values(), key=lambda part: (not part.is_constant, str(part)))
+    return kept[0] if len(kept) == 1 else kind.interned(*kept)
+
+
 def minimum(*terms: Index | int) -> Index:
-    return _extreme(sympy.Min, terms)
+    return _extreme(Min, terms)
 
 
 def maximum(*terms: Index | int) -> Index:
-    return _extreme(sympy.Max, terms)
+    return _extreme(Max, terms)
 
 
 def modulo(dividend: Index | int, divisor: Index | int) -> Index:
     """Coefficients come out non-negative, so that C's % and Python's agree."""
-    dividend, divisor = sympy.sympify(dividend), sympy.sympify(divisor)
-    if divisor.is_Integer and divisor > 0:
-        while inner := [term for term in dividend.as_coefficients_dict() if _is_modulo(term, divisor)]:
-            dividend += dividend.as_coefficients_dict()[inner[0]] * (inner[0].args[0] - inner[0])
-        dividend = sympy.Add(*(factor % divisor * term for term, factor in dividend.as_coefficients_dict().items()))
-        if dividend.is_Integer:
+    dividend, divisor = index_of(dividend), index_of(divisor)
+    if divisor.is_constant and (period := divisor.constant) > 0:
+        while inner := next((term for term in dividend.terms if _keeps_remainder(term, period)), None):
+            dividend += dividend.terms[inner] * (inner.args[0] - inner)
+        dividend = linear({term: n % period for term, n in dividend.terms.items()}, dividend.constant % period)
+        if dividend.is_constant:
             return dividend
-    return sympy.Mod(dividend, divisor, evaluate=False)
+    return Mod.interned(dividend, divisor)
 
 
-def _is_modulo(term: Index, divisor: Index) -> bool:
-    return isinstance(term, sympy.Mod) and term.args[1].is_Integer and term.args[1] % divisor == 0
+def _keeps_remainder(term: Index, period: int) -> bool:
+    return isinstance(term, Mod) and term.args[1].is_constant and term.args[1].constant % period == 0
 
 
 def quotient(dividend: Index | int, divisor: Index | int) -> Index:
     """Rounds down."""
-    dividend, divisor = sympy.sympify(dividend), sympy.sympify(divisor)
-    if isinstance(dividend, symbolic.int_floor) and all(d.is_Integer and d > 0 for d in (divisor, dividend.args[1])):
-        return quotient(dividend.args[0], dividend.args[1] * divisor)
-    if dividend.is_Integer and divisor.is_Integer:
-        return dividend // divisor
-    # DaCe's own test for an exact division is fooled by Min and Max.
-    if divisor.is_Integer and all(factor % divisor == 0 for factor in dividend.as_coefficients_dict().values()):
-        return dividend / divisor
-    return symbolic.int_floor(dividend, divisor, evaluate=False)
-
-
-_SHIFT = type(symbolic.pystr_to_symbolic("1 << n"))
+    dividend, divisor = index_of(dividend), index_of(divisor)
+    if by := divisor.constant if divisor.is_constant else 0:
+        if isinstance(dividend, Quotient) and dividend.args[1].is_constant and min(by, dividend.args[1].constant) > 0:
+            return quotient(dividend.args[0], dividend.args[1] * by)
+        if dividend.is_constant or all(n % by == 0 for n in (dividend.constant, *dividend.terms.values())):
+            return linear({term: n // by for term, n in dividend.terms.items()}, dividend.constant // by)
+    return Quotient.interned(dividend, divisor)
 
 
 def power_of_two(exponent: Index | int) -> Index:
-    exponent = sympy.sympify(exponent)
-    return 2**exponent if exponent.is_Integer else _SHIFT(1, exponent)
+    exponent = index_of(exponent)
+    return Integer(1 << max(0, exponent.constant)) if exponent.is_constant else PowerOfTwo.interned(exponent)
 
 
-def is_power_of_two(index: Index) -> bool:
-    """Whether `power_of_two` made it, of a variable."""
-    return isinstance(index, _SHIFT) and index.args[0] == 1
+def power(base: Index, exponent: Index) -> Index:
+    if exponent.is_constant and exponent.constant >= 0:
+        return (
+            Integer(base.constant**exponent.constant) if base.is_constant else math.prod([base] * exponent, start=ONE)
+        )
+    if base != 2 or exponent.is_constant:
+        raise NotAnIndexError(f"({base})**({exponent})")
+    return power_of_two(exponent)
 
 
-def compare(kind: type, left: Index | int, right: Index | int) -> Condition:
-    """`kind` is a relation such as sympy.Eq."""
-    difference = sympy.sympify(left - right)
-    if difference.is_Integer:
-        return kind(difference, 0)
-    constant, rest = sympy.sympify(left).as_coeff_Add()  # So that `i + 1 < 8` and `i < 7` are the same condition.
-    return kind(rest, right - constant, evaluate=False) if rest != 0 else kind(left, right, evaluate=False)
+def compare(left: Index | int, relation: str, right: Index | int) -> Condition:
+    """`relation` is Python's sign for it."""
+    left, right = index_of(left), index_of(right)
+    if left.terms == right.terms:
+        return truth(RELATIONS[relation](left.constant, right.constant))
+    if left.constant and not left.is_constant:  # So that `i + 1 < 8` and `i < 7` are the same condition.
+        left, right = left.without_constant, right - left.constant
+    return Comparison.interned(left, relation, right)
 
 
 def equal(left: Index | int, right: Index | int) -> Condition:
-    return compare(sympy.Eq, left, right)
+    return compare(left, "==", right)
 
 
 def below(left: Index | int, right: Index | int) -> Condition:
-    return compare(sympy.Lt, left, right)
+    return compare(left, "<", right)
 
 
 def within(index: Index | int, stop: Index | int) -> Condition:
     """The condition `0 <= index < stop`."""
-    return compare(sympy.Ge, index, 0) & below(index, stop)
+    return compare(index, ">=", 0) & below(index, stop)
 
 
-def negated(condition: Condition) -> Condition:
-    if isinstance(condition, sympy.And | sympy.Or):
-        return (sympy.Or if isinstance(condition, sympy.And) else sympy.And)(*map(negated, condition.args))
-    return condition.negated if condition.is_Relational else ~condition
+def all_of(*conditions: Condition | bool) -> Condition:
+    return _connected(And, conditions)
 
 
-def split_condition(condition: Condition, variables: Iterable[Symbol]) -> tuple[Condition, Condition]:
-    """The parts of a conjunction that test nothing but these variables, and the others."""
-    parts, known = sympy.And.make_args(condition), set(variables)
-    settled = [part for part in parts if part.free_symbols <= known]
-    return sympy.And(*settled), sympy.And(*(part for part in parts if part not in settled))
+def any_of(*conditions: Condition | bool) -> Condition:
+    return _connected(Or, conditions)
 
 
-def indicator(condition: Condition) -> Index:
-    """1 where the condition holds and 0 elsewhere, in plain arithmetic."""
-    if isinstance(condition, sympy.And | sympy.Or):
-        return (minimum if isinstance(condition, sympy.And) else maximum)(*map(indicator, condition.args))
-    if isinstance(condition, sympy.Not):
-        return 1 - indicator(condition.args[0])
-    if not condition.is_Relational:
-        return ONE if condition else ZERO
-    gap = condition.lhs - condition.rhs
-    distance = maximum(gap, -gap)
-    margins = {"==": 1 - distance, "!=": distance, "<": -gap, "<=": 1 - gap, ">": gap, ">=": 1 + gap}
-    return maximum(0, minimum(1, margins[condition.rel_op]))
+def _connected(kind: type[Connective], conditions: Iterable[Condition | bool]) -> Condition:
+    neutral = truth(kind is And)
+    parts: set[Condition] = set()
+    for given in conditions:
+        condition = given if isinstance(given, Condition) else truth(given)
+        if isinstance(condition, kind):
+            parts.update(condition.args)
+        elif isinstance(condition, Truth) and condition is not neutral:
+            return condition
+        elif condition is not neutral:
+            parts.add(condition)
+    if len(parts) < 2:
+        return parts.pop() if parts else neutral
+    kept: dict[object, Condition] = {}
+    for part in sorted(parts, key=str):
+        if isinstance(part, Comparison) and (~part).meaning in kept:
+            return ~neutral
+        kept.setdefault(part.meaning if isinstance(part, Comparison) else part, part)
+    return kind.interned(*kept.values()) if len(kept) > 1 else next(iter(kept.values()))
 
 
-def ceil_quotient(dividend: Any, divisor: Any) -> Any:
-    """Rounds up. For integers and arrays of them."""
-    return -(-dividend // divisor)
-
-
-_CONSTRUCTORS: dict[type, Callable[..., Index]] = {
-    sympy.Min: minimum,
-    sympy.Max: maximum,
-    sympy.Mod: modulo,
-    symbolic.int_floor: quotient,
-    **{kind: functools.partial(compare, kind) for kind in (sympy.Eq, sympy.Ne, sympy.Lt, sympy.Le, sympy.Gt, sympy.Ge)},
-}
-
-
-_FUNCTIONS = (
-    *(sympy.Mod, symbolic.int_floor, symbolic.int_ceil, symbolic.CMod, symbolic.int32, symbolic.int64),
-    *(symbolic.AND, symbolic.OR, _SHIFT),
-)
-
-
-def _rebuilt(expression: sympy.Basic, arguments: Iterable[sympy.Basic]) -> sympy.Basic:
-    if is_power_of_two(expression):
-        return power_of_two(list(arguments)[1])
-    return _CONSTRUCTORS.get(type(expression), expression.func)(*arguments)
-
-
-def substitute(expression: sympy.Basic, values: Mapping[Symbol, Index | int]) -> sympy.Basic:
+def substitute(expression: Expression, values: Mapping[Any, Index | int]) -> Any:
     """Replaces all the variables at once, in an index or a condition."""
-    if expression.is_Symbol:
-        return sympy.sympify(values.get(expression, expression))
-    if expression.free_symbols.isdisjoint(values):
+    if isinstance(expression, Symbol):
+        return index_of(values.get(expression, expression))
+    if values.keys().isdisjoint(expression.free_symbols):
         return expression
-    return _rebuilt(expression, [substitute(argument, values) for argument in expression.args])
-
-
-def from_dace(expression: Any, names: Mapping[str, Index], ranges: Ranges) -> sympy.Basic:
-    """An index or a condition from any of DaCe's spellings of it, with each symbol replaced by its entry in `names`."""
-    if isinstance(expression, symbolic.SymExpr):
-        expression = expression.expr
-    expression = symbolic.pystr_to_symbolic(expression)
-    if isinstance(expression, symbolic.TypedConstant):
-        expression = sympy.sympify(expression.value)
-    if expression.is_Float and float(expression).is_integer():  # DaCe spells the base of some powers so.
-        expression = sympy.Integer(expression)
-    if expression.is_Symbol and expression.name in names:
-        return names[expression.name]
-    if expression.is_Integer or expression in (sympy.true, sympy.false):
-        return expression
-    if isinstance(expression, sympy.floor | sympy.ceiling):
-        dividend, divisor = (
-            from_dace(part, names, ranges) for part in sympy.together(expression.args[0]).as_numer_denom()
-        )
-        return quotient(dividend, divisor) if isinstance(expression, sympy.floor) else -quotient(-dividend, divisor)
-    if not expression.args:
-        raise NotAnIndexError(str(expression))
-    if isinstance(expression, sympy.Function) and not isinstance(expression, _FUNCTIONS):
-        if (code := symbolic.symstr(expression)) not in names:
-            raise OnlyAValueError(code)
-        return names[code]
-
-    parts = [from_dace(argument, names, ranges) for argument in expression.args]
-    if isinstance(expression, symbolic.int_floor):
-        return quotient(*parts)
-    if isinstance(expression, symbolic.int_ceil):
-        return quotient(parts[0] + parts[1] - 1, parts[1])
-    if isinstance(expression, symbolic.CMod) and bounds(parts[0], ranges)[0] >= 0:
-        return modulo(*parts)
-    if isinstance(expression, symbolic.int32 | symbolic.int64):
-        return parts[0]
-    if isinstance(expression, symbolic.AND | symbolic.OR):
-        return (sympy.And if isinstance(expression, symbolic.AND) else sympy.Or)(*map(as_condition, parts))
-    if isinstance(expression, sympy.Pow) and parts[1].is_Integer and parts[1] > 0:
-        return parts[0] ** parts[1]
-    if isinstance(expression, sympy.Pow) and parts[0] == 2 and bounds(parts[1], ranges)[0] >= 0:
-        return power_of_two(parts[1])
-    if isinstance(expression, sympy.Pow) or (isinstance(expression, _SHIFT) and parts[0] != 1):
-        raise NotAnIndexError(str(expression))
-    if type(expression) in _CONSTRUCTORS or type(expression) in _EVALUATORS:
-        return _rebuilt(expression, parts)
-    raise NotAnIndexError(str(expression))
-
-
-def as_condition(expression: sympy.Basic) -> Condition:
-    is_number = isinstance(expression, sympy.Expr)
-    return sympy.Ne(expression, 0) if is_number else expression
-
-
-def bounds(index: Index, ranges: Ranges) -> tuple[int, int]:
-    """A least and a greatest value; they are reached if each variable stands in the expression only once."""
-    if index.is_Integer:
-        return int(index), int(index)
-    if index.is_Symbol:
-        return ranges[index]
-    lows, highs = zip(*(bounds(argument, ranges) for argument in index.args), strict=True)
-    if index.is_Add:
-        return sum(lows), sum(highs)
-    if isinstance(index, sympy.Min | sympy.Max):
-        pick = min if isinstance(index, sympy.Min) else max
-        return pick(lows), pick(highs)
-    if is_power_of_two(index):
-        return 2 ** max(0, lows[1]), 2 ** max(0, highs[1])
-    if index.is_Pow:
-        lows, highs = lows[:1] * lows[1], highs[:1] * lows[1]
-    if index.is_Mul or index.is_Pow:
-        corners = [1]
-        for low, high in zip(lows, highs, strict=True):
-            corners = [corner * factor for corner in (min(corners), max(corners)) for factor in (low, high)]
-        return min(corners), max(corners)
-    if lows[1] <= 0:
-        raise NotAnIndexError(f"{index}, whose divisor may not be positive")
-    if isinstance(index, sympy.Mod):
-        return 0, highs[1] - 1
-    corners = [dividend // divisor for dividend in (lows[0], highs[0]) for divisor in (lows[1], highs[1])]
-    return min(corners), max(corners)
-
-
-def greatest(index: Index, ranges: Ranges) -> int:
-    """As the upper one of `bounds`, but it sees what cancels between a Min or Max and the terms added to it."""
-    for kind, pick in ((sympy.Max, max), (sympy.Min, min)):
-        if (terms := extreme_terms(kind, index)) != [index]:
-            return pick(greatest(term, ranges) for term in terms)
-    return bounds(index, ranges)[1]
-
-
-def tighten(expression: sympy.Basic, ranges: Ranges) -> sympy.Basic:
-    """The same value within `ranges`, without the clamps, remainders and comparisons that cannot matter there."""
-    if not expression.args:
-        return expression
-    parts = [tighten(argument, ranges) for argument in expression.args]
-    if isinstance(expression, sympy.Min | sympy.Max):
-        sign = 1 if isinstance(expression, sympy.Min) else -1
-        for index in reversed(range(len(parts))):
-            others = parts[:index] + parts[index + 1 :]
-            if any(bounds(sign * (parts[index] - other), ranges)[0] >= 0 for other in others):
-                parts = others
-    elif isinstance(expression, sympy.Mod | symbolic.int_floor) and parts[1].is_Integer:
-        low, high = (bound // int(parts[1]) for bound in bounds(parts[0], ranges))
-        if low == high:
-            return parts[0] - low * parts[1] if isinstance(expression, sympy.Mod) else sympy.Integer(low)
-    elif expression.is_Relational:
-        low, high = bounds(parts[0] - parts[1], ranges)
-        outcomes = {expression.func(value, 0) for value in (low, high, min(max(low, 0), high))}
-        if len(outcomes) == 1:
-            return outcomes.pop()
-    return _rebuilt(expression, parts)
-
-
-_EVALUATORS: dict[type, Callable[..., Any]] = {
-    sympy.Add: operator.add,
-    sympy.Mul: operator.mul,
-    sympy.Pow: operator.pow,
-    sympy.Min: np.minimum,
-    sympy.Max: np.maximum,
-    sympy.Mod: operator.mod,
-    symbolic.int_floor: operator.floordiv,
-    _SHIFT: operator.lshift,
-    sympy.And: np.logical_and,
-    sympy.Or: np.logical_or,
-    sympy.Not: np.logical_not,
-    sympy.Eq: operator.eq,
-    sympy.Ne: operator.ne,
-    sympy.Lt: operator.lt,
-    sympy.Le: operator.le,
-    sympy.Gt: operator.gt,
-    sympy.Ge: operator.ge,
-}
-
-
-def evaluate(expression: sympy.Basic, values: Mapping[Symbol, Any]) -> Any:
-    """The value for integers, or for arrays of them that broadcast together."""
-    if expression.is_Symbol:
-        return values[expression]
-    if not expression.args:
-        return int(expression) if expression.is_Integer else bool(expression)
-    parts = [evaluate(argument, values) for argument in expression.args]
-    apply = _EVALUATORS[type(expression)]
-    return functools.reduce(apply, parts) if len(parts) > 1 else apply(parts[0])
-
-
-def narrowed(ranges: Ranges, condition: Condition) -> Ranges:
-    """The ranges where the condition holds, as far as its parts test one variable each."""
-    result = dict(ranges)
-    for part in sympy.And.make_args(condition):
-        if len(part.free_symbols) == 1:
-            (name,) = part.free_symbols
-            low, high = result[name]
-            values = np.arange(low, high + 1) if high - low < _MOST_TESTED_VALUES else np.array([], dtype=int)
-            if len(allowed := values[evaluate(part, {name: values})]):
-                result[name] = int(allowed[0]), int(allowed[-1])
-    return result
-
-
-def digits(number: Index, lengths: Sequence[int]) -> list[Index]:
-    """Its coordinates in a row-major array. The first is not wrapped, so a number beyond the array stays beyond it."""
-    quotients = [quotient(number, math.prod(lengths[at + 1 :])) for at in range(len(lengths))]
-    return [*quotients[:1], *map(modulo, quotients[1:], lengths[1:])]
-
-
-def row_major(coordinates: Sequence[Any], lengths: Sequence[Any]) -> Any:
-    """The inverse of `digits`."""
-    return sum((at * math.prod(lengths[place + 1 :]) for place, at in enumerate(coordinates)), ZERO)
-
-
-def every_point(ranges: Ranges) -> dict[Symbol, np.ndarray]:
-    """For `evaluate`: all combinations of the variables' values, with one array dimension for each variable."""
-    grids = np.meshgrid(*(np.arange(low, high + 1) for low, high in ranges.values()), indexing="ij")
-    return dict(zip(ranges, grids, strict=True))
-
-
-def split_affine(index: Index, variables: Iterable[Symbol]) -> tuple[dict[Symbol, Index], Index] | None:
-    """The non-zero coefficient of each variable and the rest, or None if the index is not affine in them."""
-    wanted = set(variables)
-    if index.free_symbols.isdisjoint(wanted):
-        return {}, index
-    if index.is_Symbol:
-        return {index: ONE}, ZERO
-    parts = [split_affine(argument, wanted) for argument in index.args]
-    affine = [part for part in parts if part is not None]
-    if len(affine) < len(parts):
-        return None
-    if index.is_Add:
-        used = dict.fromkeys(name for coefficients, _ in affine for name in coefficients)
-        sums = {name: sympy.Add(*(coefficients.get(name, 0) for coefficients, _ in affine)) for name in used}
-        return {name: total for name, total in sums.items() if total != 0}, sympy.Add(*(rest for _, rest in affine))
-    varying = [part for part in affine if part[0]]
-    if index.is_Mul and len(varying) == 1:
-        factor = sympy.Mul(*(rest for coefficients, rest in affine if not coefficients))
-        return {name: factor * value for name, value in varying[0][0].items()}, factor * varying[0][1]
-    return None
-
-
-def affine_parts(index: Index, variables: Iterable[Symbol]) -> tuple[dict[Symbol, Index], Index]:
-    """As `split_affine`, for an index that is known to be affine."""
-    parts = split_affine(index, variables)
-    if parts is None:
-        raise NotAnIndexError(f"{index}, which is not affine")
-    return parts
+    return expression.with_args([substitute(argument, values) for argument in expression.args])

@@ -6,23 +6,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import sympy
-from dace import data
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveInt
 
-from softhier.errors import ArgumentError
-from softhier.ir.indices import Symbol, ceil_quotient, modulo, quotient, variable
-from softhier.ir.storage import aligned, shape_of
+from softhier.ir.affine import ceil_quotient
+from softhier.ir.indices import Symbol, variable
+from softhier.ir.values import size_of
 
-Number = Any  # an index, or an array of integers
+Coordinate = Any  # an index, or an array of integers
 
-
-def _quotient(dividend: Number, divisor: int) -> Number:
-    return quotient(dividend, divisor) if isinstance(dividend, sympy.Expr) else dividend // divisor
+ALIGNMENT = 64  # bytes; SoftHier's preload images need it in HBM
 
 
-def _modulo(dividend: Number, divisor: int) -> Number:
-    return modulo(dividend, divisor) if isinstance(dividend, sympy.Expr) else dividend % divisor
+def aligned(size: Any) -> Any:
+    return (size + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
 
 
 class Digit(BaseModel):
@@ -32,8 +28,8 @@ class Digit(BaseModel):
     dimension: NonNegativeInt = 0
     run: PositiveInt = 1
 
-    def of(self, block: Sequence[Number]) -> Number:
-        return _quotient(block[self.dimension], self.run)
+    def of(self, block: Sequence[Coordinate]) -> Coordinate:
+        return block[self.dimension] // self.run
 
 
 class Share(BaseModel):
@@ -46,8 +42,8 @@ class Share(BaseModel):
     skew: Digit = Digit()
     skew_step: NonNegativeInt = 0
 
-    def controller(self, block: Sequence[Number]) -> Number:
-        return self.first + _modulo(self.digit.of(block) + self.skew_step * self.skew.of(block), self.count)
+    def controller(self, block: Sequence[Coordinate]) -> Coordinate:
+        return self.first + (self.digit.of(block) + self.skew_step * self.skew.of(block)) % self.count
 
 
 class Layout(BaseModel):
@@ -66,10 +62,10 @@ class Layout(BaseModel):
     turns: tuple[Digit, ...] = ()
 
     @classmethod
-    def whole(cls, array: data.Data, controller: int) -> "Layout":
+    def whole(cls, shape: tuple[int, ...], dtype: str, controller: int) -> "Layout":
         """Row-major, as one block."""
-        shape, shares = shape_of(array), (Share(first=controller, count=1),)
-        return cls(shape=shape, element_bytes=array.dtype.bytes, block=shape, shift=(0,) * len(shape), shares=shares)
+        shares = (Share(first=controller, count=1),)
+        return cls(shape=shape, element_bytes=size_of(dtype), block=shape, shift=(0,) * len(shape), shares=shares)
 
     @property
     def counts(self) -> list[int]:
@@ -99,16 +95,16 @@ class Layout(BaseModel):
         )
         return counts
 
-    def turn(self, block: Sequence[Number]) -> Number:
+    def turn(self, block: Sequence[Coordinate]) -> Coordinate:
         """Which share has the block."""
-        return _modulo(sum(digit.of(block) for digit in self.turns), len(self.shares))
+        return sum(digit.of(block) for digit in self.turns) % len(self.shares)
 
-    def start(self, share: Share, block: Sequence[Number]) -> Number:
+    def start(self, share: Share, block: Sequence[Coordinate]) -> Coordinate:
         """The block's first element behind its controller, if it is that share's turn."""
         digit, own, counts = share.digit, list(block), self._counts_in(share)
         if share.count > 1:
             at = block[digit.dimension]
-            own[digit.dimension] = _quotient(at, digit.run * share.count) * digit.run + _modulo(at, digit.run)
+            own[digit.dimension] = at // (digit.run * share.count) * digit.run + at % digit.run
         return sum(self.pitch * math.prod(counts[dimension + 1 :]) * at for dimension, at in enumerate(own))
 
     def controllers_of(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
@@ -125,15 +121,3 @@ class Layout(BaseModel):
 @functools.cache
 def block_variables(rank: int) -> list[Symbol]:
     return [variable(f"block_{dimension}") for dimension in range(rank)]
-
-
-def layout_of(descriptor: data.Data) -> Layout | None:
-    if "layout" not in descriptor.location:
-        return None
-    try:
-        layout = Layout.model_validate_json(descriptor.location["layout"])
-    except ValidationError as error:
-        raise ArgumentError(f"the SDFG's record of an array's layout is damaged: {error}") from None
-    if (layout.shape, layout.element_bytes) != (shape_of(descriptor), descriptor.dtype.bytes):
-        raise ArgumentError("an array's layout was made for another shape or type: apply place-hbm again")
-    return layout

@@ -9,7 +9,6 @@ from softhier.ir.values import Access
 
 CONTROL_THREAD = "control"
 QUEUED_UNITS: tuple[Unit, ...] = ("mmu", "vector", "transposer", "mover")  # where the clusters have buffers
-STAGED = "staged"  # in the location of a buffer that only passes pieces of an operand on
 
 
 def is_copy(statement: Statement) -> bool:
@@ -51,7 +50,3 @@ def pipeline_of(program: Program, leaf: Leaf) -> str:
     if not isinstance(leaf, Statement) or leaf.unit not in QUEUED_UNITS:
         return CONTROL_THREAD
     return ">".join(map(program.memory_of, reversed(leaf.accesses))) if leaf.unit == "mover" else leaf.unit
-
-
-def has_transfers(program: Program) -> bool:
-    return any(STAGED in array.location for array in program.arrays.values())

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import sympy
-
-from softhier.ir.blocks import Axis, Block, Loop, Statement, free_variables, substituted
-from softhier.ir.indices import ALWAYS, ZERO, Index, extreme_terms, minimum, quotient, substitute
+from softhier.ir.blocks import Axis, Block, Loop, Statement, free_variables
+from softhier.ir.indices import ALWAYS, ZERO, Index, Min, Symbol, compare, extreme_terms, minimum, quotient, substitute
 from softhier.ir.registers import full_value
+from softhier.ir.rewriting import substituted
 from softhier.ir.values import Position, parts
 
 
@@ -43,16 +42,18 @@ def join_tiles(loop: Loop, statement: Statement) -> tuple[Statement, Axis] | Non
         # A skewed tile counts from zero, and its indices add the corner.
         candidate = shifted(statement, axis, corner) if axis.start == 0 and loop.step > 1 else statement
         tile = candidate.axes[statement.axes.index(axis)]
-        limits = extreme_terms(sympy.Min, tile.stop)
+        limits = extreme_terms(Min, tile.stop)
         # If the first tile is the only one, sympy may have dropped its own limit as never being the least.
-        is_only_tile = loop.step > 1 and limits == [loop.stop] and (loop.stop - loop.start <= loop.step) == ALWAYS
+        is_only_tile = (
+            loop.step > 1 and limits == [loop.stop] and compare(loop.stop - loop.start, "<=", loop.step) == ALWAYS
+        )
         if tile.start != corner or not (corner + loop.step in limits or is_only_tile):
             continue
         limits = [limit for limit in limits if limit != corner + loop.step]
         # The last tile is a full one unless something cuts it short.
         covered = [
             loop.start + loop.step * quotient(stop - loop.start + loop.step - 1, loop.step)
-            for stop in extreme_terms(sympy.Min, loop.stop)
+            for stop in extreme_terms(Min, loop.stop)
             if stop not in limits
         ]
         whole = Axis(tile.variable, loop.start, minimum(*limits, *covered), tile.tile or loop.step)
@@ -73,7 +74,7 @@ def add_axis(loop: Loop, statement: Statement) -> Statement | None:
     return replace(inner, axes=(Axis(loop.variable, loop.start, loop.stop, 1 if around_tiles else None), *inner.axes))
 
 
-def used_variables(statement: Statement) -> set[sympy.Symbol]:
+def used_variables(statement: Statement) -> set[Symbol]:
     indices = [index for access in statement.accesses for index in access.index]
     indices += [part.index for part in parts(statement.value) if isinstance(part, Position)]
     return free_variables(

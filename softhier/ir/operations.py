@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from softhier.errors import UnsupportedError
+from softhier.ir.indices import Add, Index, Max, Min, Mod, Mul, PowerOfTwo, Quotient, Symbol
 from softhier.ir.values import (
     COMPARISONS,
     REAL_FUNCTIONS,
@@ -127,3 +128,32 @@ def checked_call(name: str, arguments: Sequence[Operand], count: int | None) -> 
     if len(arguments) != count and (count or len(arguments) < 2):
         raise UnsupportedError(f"the function {name} with {len(arguments)} arguments")
     return operate(name, *arguments)
+
+
+_INDEX_OPERATIONS: dict[type, str] = {Mul: "mul", Min: "min", Max: "max", Mod: "mod", Quotient: "floordiv"}
+
+
+def spelled_out(index: Index) -> Value:
+    """The index as data: arithmetic on the positions of single variables, which is what the units can do."""
+    if isinstance(index, Symbol):
+        return Position(index)
+    if index.is_constant:
+        return constant(index.constant, "int64")
+    if isinstance(index, PowerOfTwo):
+        return operate("shl", 1, spelled_out(index.args[0]))
+    if not isinstance(index, Add):
+        return operate(_INDEX_OPERATIONS[type(index)], *map(spelled_out, index.args))
+    first, *others = sorted(index.summands, key=lambda summand: summand.is_negated)
+    if not others:
+        ((term, coefficient),) = index.terms.items()
+        return (
+            operate("neg", spelled_out(term)) if coefficient == -1 else operate("mul", coefficient, spelled_out(term))
+        )
+    value = spelled_out(first)
+    for summand in others:
+        value = (
+            operate("sub", value, spelled_out(-summand))
+            if summand.is_negated
+            else operate("add", value, spelled_out(summand))
+        )
+    return value

@@ -4,22 +4,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-import sympy
 
-from softhier.ir.blocks import Axis, Message, Site, Statement, free_variables
-from softhier.ir.indices import (
-    ALWAYS,
-    COL,
-    ROW,
-    ZERO,
-    Index,
-    Symbol,
-    evaluate,
-    every_point,
-    split_affine,
-    split_condition,
-)
+from softhier.ir.affine import split_affine, split_condition
+from softhier.ir.blocks import Axis, Message, Statement, free_variables
+from softhier.ir.indices import ALWAYS, COL, ROW, ZERO, Condition, Expression, Symbol, all_of
+from softhier.ir.ranges import evaluate, every_point
 from softhier.ir.values import Access
+from softhier.ir.walking import Site
 
 _MOST_INSTANCES, _MOST_INSTANCES_IN_L1 = 4_000_000, 50_000
 
@@ -37,7 +28,7 @@ class Touch:
         return self.site.leaf.axes
 
     @property
-    def condition(self) -> Index:
+    def condition(self) -> Condition:
         assert isinstance(self.site.leaf, Statement | Message)
         return self.site.condition & self.site.leaf.when
 
@@ -49,7 +40,7 @@ class Touch:
     def instances(self, names: Iterable[Symbol], most: int = _MOST_INSTANCES) -> dict[Symbol, np.ndarray] | None:
         """The values of these variables and of its own, wherever its condition holds. None if there are too many."""
         wanted, points, count = {*names, *self.variables}, dict[Symbol, np.ndarray](), 1
-        untested = set(sympy.And.make_args(self.condition))
+        untested = set(self.condition.conjuncts)
         for name, (low, high) in self.site.ranges.items():
             if name in wanted:
                 if count * (high + 1 - low) > most:
@@ -69,7 +60,7 @@ class Touch:
         if None in parts:
             return None
 
-        def at_points(expression: Index) -> np.ndarray:
+        def at_points(expression: Expression) -> np.ndarray:
             return np.broadcast_to(evaluate(expression, points), max(map(len, points.values()), default=1))
 
         ends = {axis.variable: (at_points(axis.start), at_points(axis.stop) - 1) for axis in self.axes}
@@ -126,7 +117,7 @@ def overlap_on_a_cluster(a: Touch, b: Touch) -> bool:
     ranges = {name: (0, min(a.site.ranges[name][1], b.site.ranges[name][1])) for name in (ROW, COL)}
     points = {name: values.ravel() for name, values in every_point(ranges).items()}
     # Each on its own, since conditions on a loop's variable may hold in different iterations.
-    if not np.any(evaluate(sympy.And(*(split_condition(touch.condition, ranges)[0] for touch in (a, b))), points)):
+    if not np.any(evaluate(all_of(*(split_condition(touch.condition, ranges)[0] for touch in (a, b))), points)):
         return False
     hull_a, hull_b = _hulls(a), _hulls(b)
     if hull_a is None or hull_b is None:

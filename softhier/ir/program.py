@@ -1,20 +1,21 @@
-"""The view of a whole SDFG."""
+"""A whole program, and the names in it."""
 
 import contextlib
 import functools
 import itertools
 import re
-from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from collections.abc import Container
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-import sympy
-from dace import data, symbolic
+from dace import symbolic
 
 from softhier.arch import Machine
-from softhier.ir.blocks import Axis, Block, Blocks, Branch, Loop, Message, Statement
+from softhier.ir.arrays import Array, Buffer, Stream
+from softhier.ir.blocks import Axis, Blocks, Statement
 from softhier.ir.indices import COL, ROW, STEP, Symbol, variable
-from softhier.ir.storage import in_l1, memory_of, type_of
 from softhier.ir.target import Target
+from softhier.ir.uses import Uses
 from softhier.ir.values import Access, Read
 
 RESERVED_NAMES = frozenset(symbol.name for symbol in (ROW, COL, STEP))
@@ -40,56 +41,78 @@ def _is_symbol(name: str) -> bool:
 
 @dataclass
 class Program:
-    """Made by `read_program`. Its descriptors are copies: the SDFG changes only in `write_program`."""
+    """A tree of blocks, with the arrays that it uses. A step assigns to `body`, and adds or replaces arrays."""
 
     name: str
     target: Target
-    arrays: dict[str, data.Data]
+    arrays: dict[str, Array]  # buffers too
     body: Blocks = ()
+    streams: dict[str, Stream] = field(default_factory=dict)
+    _uses: Uses = field(default=Uses(()), compare=False, repr=False)
 
     @property
     def machine(self) -> Machine:
         return self.target.machine
 
     @property
+    def uses(self) -> Uses:
+        """The index of the body as it is now."""
+        if self._uses.body is not self.body:
+            self._uses = Uses(self.body)
+        return self._uses
+
+    @property
     def longest_dimension(self) -> int:
-        lengths = (sympy.sympify(length) for array in self.arrays.values() for length in array.shape)
-        return max((int(length) for length in lengths if length.is_Integer), default=1)
+        return max((n for array in self.arrays.values() for n in array.shape if isinstance(n, int)), default=1)
+
+    def trial(self) -> "Program":
+        """A copy to try a change on. It shares the target."""
+        return replace(self, arrays=dict(self.arrays), streams=dict(self.streams))
+
+    def adopt(self, trial: "Program") -> None:
+        self.arrays, self.streams, self.body = trial.arrays, trial.streams, trial.body
 
     def in_l1(self, access: Access) -> bool:
-        return in_l1(self.arrays[access.data])
+        """Or in another memory that each cluster has."""
+        return isinstance(self.arrays[access.data], Buffer)
+
+    def buffer(self, name: str) -> Buffer:
+        buffer = self.arrays[name]
+        assert isinstance(buffer, Buffer)
+        return buffer
 
     def memory_of(self, access: Access) -> str:
-        return memory_of(self.arrays[access.data])
+        return self.arrays[access.data].memory
 
     def type_of(self, name: str) -> str:
-        return type_of(self.arrays[name])
+        return self.arrays[name].dtype
 
     def read(self, access: Access) -> Read:
         return Read(access, self.type_of(access.data))
 
-    def add_array(self, wanted: str, descriptor: data.Data) -> str:
-        name = unused_name(wanted, self._names())
-        self.arrays[name] = descriptor
+    def add_array(self, wanted: str, array: Array) -> str:
+        """Gives its name, which is the wanted one if that is free."""
+        name = unused_name(wanted, self)
+        self.arrays[name] = array
         return name
 
+    def add_stream(self, wanted: str, stream: Stream) -> str:
+        name = unused_name(wanted, self)
+        self.streams[name] = stream
+        return name
+
+    def update_array(self, name: str, **attributes: Any) -> None:
+        self.arrays[name] = replace(self.arrays[name], **attributes)
+
     def new_variable(self, wanted: str) -> Symbol:
-        return unused_variable(wanted, self._names())
+        """One that the body does not have yet."""
+        return unused_variable(wanted, self)
 
     def copy(self, target: Access, origin: Access, axes: tuple[Axis, ...], like: Statement) -> Statement:
         """A statement that moves data for the statement `like`."""
         name = f"{origin.data}_to_{target.data}"
         return Statement(name, target, self.read(origin), axes, source=like.source, grid=like.grid, when=like.when)
 
-    def _names(self) -> set[str]:
-        return {*self.arrays, *self.target.sizes, *_variable_names(self.body)}
-
-
-def _variable_names(blocks: Iterable[Block]) -> Iterable[str]:
-    for block in blocks:
-        if isinstance(block, Loop):
-            yield block.variable.name
-        if isinstance(block, Loop | Branch):
-            yield from _variable_names(block.body)
-        elif isinstance(block, Statement | Message):
-            yield from (axis.variable.name for axis in block.axes)
+    def __contains__(self, name: object) -> bool:
+        """Whether an array, a stream, a size or a variable has that name."""
+        return any(name in names for names in (self.arrays, self.streams, self.target.sizes, self.uses.variables))

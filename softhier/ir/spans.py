@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 
-from softhier.ir.blocks import Axis, Let, Loop, Site, Statement, inside
-from softhier.ir.indices import ZERO, Index, Ranges, bounds, greatest, split_affine, substitute
+from softhier.ir.affine import split_affine
+from softhier.ir.blocks import Axis, Binder, Let, Statement
+from softhier.ir.indices import ZERO, Index, substitute
+from softhier.ir.ranges import Ranges, bounds, greatest
 from softhier.ir.values import Access
+from softhier.ir.walking import Site, inside
 
-Dimensions = Sequence[Loop | Axis]  # from the outermost in
+Dimensions = Sequence[Binder | Axis]  # from the outermost in
 Span = tuple[Index, Index]
 
 
 def dimensions_at(site: Site) -> Dimensions:
-    return (*site.loops, *(site.leaf.axes if isinstance(site.leaf, Statement) else ()))
+    return (*site.binders, *(site.leaf.axes if isinstance(site.leaf, Statement) else ()))
 
 
 def span_of(index: Index, dimensions: Dimensions, ranges: Ranges) -> Span:
@@ -22,8 +25,8 @@ def span_of(index: Index, dimensions: Dimensions, ranges: Ranges) -> Span:
 def _extreme(index: Index, dimensions: Dimensions, ranges: Ranges, sign: int) -> Index:
     for dimension in reversed(dimensions):
         parts = split_affine(index, [dimension.variable])
-        step = parts and parts[0].get(dimension.variable, ZERO)
-        if step is None or not step.is_Integer:
+        step = parts[0].get(dimension.variable, ZERO) if parts else None
+        if step is None or not step.is_constant:
             return ZERO + bounds(index, inside(ranges, *dimensions))[sign > 0]
         index = substitute(index, {dimension.variable: dimension.stop - 1 if step * sign > 0 else dimension.start})
     return index

@@ -1,17 +1,22 @@
-"""The machine and the sizes that an SDFG is bound to, kept inside the SDFG so that they are saved with it."""
+"""What a program is compiled for, and what has been decided about it so far."""
 
-import json
+import enum
 from typing import Literal
 
-import dace
-from dace.properties import CodeBlock
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from softhier.arch import Machine
-from softhier.errors import ArgumentError
 
-FORMAT_VERSION = 1
-_KEY = "softhier"  # of the SDFG's global code, where DaCe keeps text for each back end and prints only its own
+TARGET_FORMAT = 2  # of a saved SDFG
+
+
+class Phase(enum.StrEnum):
+    """How far a program has come. It decides which steps can still change the program."""
+
+    ORIGINAL = "original"  # No step has changed it, so the points of a map may depend on one another.
+    REWRITTEN = "rewritten"
+    ROUTED = "routed"  # Its operands go through the units' own memories, at fixed addresses.
+    FINISHED = "finished"  # It has its waits and barriers.
 
 
 class Remark(BaseModel):
@@ -54,10 +59,10 @@ class Pinned(BaseModel):
 
 
 class Target(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     machine: Machine
     sizes: dict[str, int]
-    is_rewritten: bool = False  # by a step, so that the points of its maps are known to be independent
+    phase: Phase = Phase.ORIGINAL
     is_hand_written: bool = False  # as tile tasks, so that no step may choose or rearrange anything
     remarks: dict[str, Remark] = {}
     index_ranges: dict[str, tuple[int, int]] = {}  # of the arguments that hold indices, for making inputs up
@@ -67,29 +72,3 @@ class Target(BaseModel):
 
     def remark(self, kernel: str) -> Remark:
         return self.remarks.setdefault(kernel, Remark())
-
-
-def find_target(sdfg: dace.SDFG) -> Target | None:
-    if not isinstance(sdfg, dace.SDFG):
-        raise ArgumentError(f"expected an SDFG, not a {type(sdfg).__name__}: use program.to_sdfg() or kernel.sdfg")
-    if _KEY not in sdfg.global_code:
-        return None
-    try:
-        stored = json.loads(sdfg.global_code[_KEY].code.removeprefix("//"))
-        if stored["format"] != FORMAT_VERSION:
-            raise ArgumentError(
-                f"the SDFG was saved in softhier's format {stored['format']}, but this softhier reads {FORMAT_VERSION}"
-            )
-        return Target.model_validate(stored)
-    except (ValueError, KeyError, TypeError, ValidationError) as error:
-        raise ArgumentError(f"the SDFG's record of its machine and sizes is damaged: {error}") from None
-
-
-def target_of(sdfg: dace.SDFG) -> Target:
-    if target := find_target(sdfg):
-        return target
-    raise ArgumentError("the SDFG has no machine and no sizes yet: apply Bind(arch=..., sizes={...}) first")
-
-
-def set_target(sdfg: dace.SDFG, target: Target) -> None:
-    sdfg.global_code[_KEY] = CodeBlock("//" + target.model_dump_json(), dace.Language.CPP)

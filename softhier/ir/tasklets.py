@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from dace import symbolic
 
 from softhier.errors import UnsupportedError
 from softhier.ir.operations import COMPOSITES, Number, Operand, checked_call, common_type, operate, select, typed
+from softhier.ir.symbolic import python_code
 from softhier.ir.values import (
     BINARY_FUNCTIONS,
     COMPLEX_TYPES,
@@ -179,7 +179,7 @@ def print_value(value: Value, connectors: Mapping[Access, str]) -> str:
         case Constant(number, dtype):
             return repr(number) if dtype == "bool" else f"dace.{dtype}({_spell(number, dtype)})"
         case Position(index):
-            return f"dace.int64({symbolic.symstr(index)})"
+            return f"dace.int64({python_code(index)})"
     operands = [print_value(operand, connectors) for operand in value.operands]
     if value.name == "cast":
         return f"dace.{'bool_' if value.dtype == 'bool' else value.dtype}({operands[0]})"
@@ -200,6 +200,6 @@ def print_value(value: Value, connectors: Mapping[Access, str]) -> str:
 def _spell(number: Number, dtype: str) -> str:
     if not is_float(dtype):
         return repr(number)
-    return (
-        str(np.dtype(dtype).type(number)).replace("inf", "1e999").replace("nan", "1e999 - 1e999")
-    )  # Names would be symbols.
+    # DaCe would take `inf` and `nan` for symbols, and it saves 1e999 as `inf`.
+    text, infinity = str(np.dtype(dtype).type(number)), "1e308 * 10"
+    return text.replace("inf", infinity).replace("nan", f"{infinity} - {infinity}")

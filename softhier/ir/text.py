@@ -1,21 +1,18 @@
-"""A graph as compact text. The same graph always gives the same text."""
+"""A program as compact text. The same program always gives the same text."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-import dace
-import sympy
-from dace import data
-
+from softhier.ir.arrays import SLOT, Array, Buffer
 from softhier.ir.blocks import (
     CONTROL,
     Axis,
     Block,
     Branch,
+    Compound,
     Event,
     Fused,
     Let,
-    Loop,
     Message,
     Push,
     Statement,
@@ -23,14 +20,10 @@ from softhier.ir.blocks import (
     Wait,
     While,
 )
-from softhier.ir.indices import ALWAYS, COL, NEVER, ROW
-from softhier.ir.layout import layout_of
+from softhier.ir.indices import ALWAYS, COL, NEVER, ROW, Expression
 from softhier.ir.program import Program
-from softhier.ir.reading import read_program
-from softhier.ir.storage import SLOT, address_of, has_credits, in_l1, memory_of, stored_shape, type_of
 from softhier.ir.tasklets import print_value
 from softhier.ir.values import Access
-from softhier.ir.writing import python_code
 
 FORMAT_VERSION = 1
 
@@ -39,32 +32,31 @@ def title_of(program: str, machine: str, sizes: Mapping[str, int]) -> str:
     return f"{program} on {machine}" + "".join(f", {name}={value}" for name, value in sorted(sizes.items()))
 
 
-def format_ir(sdfg: dace.SDFG) -> str:
-    """The arrays, loops and nodes of an SDFG that has been bound, one on each line."""
-    program = read_program(sdfg)
+def format_program(program: Program) -> str:
+    """Its arrays, loops and leaves, one on each line."""
     head = f"ir {FORMAT_VERSION}: {title_of(program.name, program.machine.name, program.target.sizes)}"
-    arrays = (_declaration(name, array) for name, array in sorted(program.arrays.items()) if name != CONTROL.data)
-    return "\n".join([head, *arrays, *_lines(program, program.body, "")]) + "\n"
+    declarations = {name: _declaration(name, array) for name, array in program.arrays.items() if name != CONTROL.data}
+    for name, stream in program.streams.items():
+        declarations[name] = f"stream {name}: {stream.dtype}, with {'credits' if stream.has_credits else 'barriers'}"
+    return (
+        "\n".join([head, *map(declarations.__getitem__, sorted(declarations)), *_lines(program, program.body, "")])
+        + "\n"
+    )
 
 
-def _declaration(name: str, array: data.Data) -> str:
-    if isinstance(array, data.Stream):
-        return f"stream {name}: {type_of(array)}, with {'credits' if has_credits(array) else 'barriers'}"
-    kind = "buffer" if in_l1(array) else "temporary" if array.transient else "argument"
-    parts = [f"{type_of(array)}{list(stored_shape(array))}"]
-    if address := address_of(array):
-        parts.append(f"at {memory_of(array)}{'' if address[0] is None else address[0]} + {address[1]}")
-    elif in_l1(array):
-        parts.append(f"in {memory_of(array)}")
-    parts += map(str, filter(None, (layout_of(array), array.location.get("purpose"))))
-    return f"{kind} {name}: {', '.join(parts)}"
+def _declaration(name: str, array: Array) -> str:
+    is_buffer = isinstance(array, Buffer)
+    parts = [f"{array.dtype}{list(array.stored_shape)}"]
+    if array.offset is not None:
+        parts.append(f"at {array.memory}{'' if is_buffer else array.controller} + {array.offset}")
+    elif is_buffer:
+        parts.append(f"in {array.memory}")
+    parts += map(str, filter(None, (array.layout, array.purpose)))
+    return f"{'buffer' if is_buffer else array.origin} {name}: {', '.join(parts)}"
 
 
-def _index(expression: sympy.Basic) -> str:
-    text = re.sub(rf"\b({ROW}|{COL})\b", lambda found: found[0].removeprefix("mesh_"), python_code(expression))
-    inner = text[1:-1]
-    depths = (inner[:at].count("(") - inner[:at].count(")") for at in range(len(inner) + 1))
-    return inner if text.startswith("(") and text.endswith(")") and min(depths) >= 0 else text
+def _index(expression: Expression) -> str:
+    return re.sub(rf"\b({ROW}|{COL})\b", lambda name: name[0].removeprefix("mesh_"), str(expression))
 
 
 def _access(program: Program, access: Access) -> str:
@@ -105,20 +97,21 @@ def _message(program: Program, message: Message) -> str:
     return f"{type(message).__name__.lower()} {message.stream} {way}{_where(message)}: {tile}"
 
 
-def _head(block: Loop | Branch) -> str:
+def _head(block: Compound) -> str:
     if isinstance(block, Branch):
         return f"if {_index(block.condition)}"
     if isinstance(block, Task | Fused):
         return f"task on {block.grid[0]}x{block.grid[1]}" if isinstance(block, Task) else "fused"
-    span = f"{_index(block.start)}:{_index(block.stop)}" + (f":{block.step}" if block.step != 1 else "")
+    span = f"{_index(block.start)}:{_index(block.stop)}"
     if isinstance(block, Let):
         return f"let {block.variable} = {CONTROL.data} in {span}"
-    return f"for {block.variable} in {span}" + f" while {CONTROL.data}" * isinstance(block, While)
+    head = f"for {block.variable} in {span}" + (f":{block.step}" if block.step != 1 else "")
+    return f"{head} while {CONTROL.data}" if isinstance(block, While) else head
 
 
 def _lines(program: Program, blocks: Iterable[Block], indent: str) -> Iterator[str]:
     for block in blocks:
-        if isinstance(block, Loop | Branch):
+        if isinstance(block, Compound):
             yield f"{indent}{_head(block)}:"
             yield from _lines(program, block.body, indent + "  ")
         elif isinstance(block, Statement):

@@ -16,7 +16,8 @@ TYPES = (
     *("bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"),
     *(*NARROW_FLOATS, "float32", "float64"),
 )
-COMPARISONS = frozenset({"lt", "le", "gt", "ge", "eq", "ne"})
+COMPARISON_NAMES = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+COMPARISONS = frozenset(COMPARISON_NAMES.values())
 COMPLEX_TYPES = ("complex64", "complex128")  # only while a graph is read
 BINARY_FUNCTIONS = frozenset({"atan2", "hypot", "copysign", "fmod"})
 REAL_FUNCTIONS = BINARY_FUNCTIONS | {

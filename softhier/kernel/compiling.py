@@ -14,14 +14,15 @@ from softhier.errors import ArgumentError
 from softhier.execution import Executable, Report
 from softhier.execution.display import kernel_picture
 from softhier.frontend.program import UntypedError
-from softhier.ir.notes import FAILURE, returned_by
-from softhier.ir.target import find_target
+from softhier.ir.arrays import FAILURE
 from softhier.kernel.launching import Launch, Returned, Run
 from softhier.kernel.narrowing import with_narrowing
 from softhier.kernel.parsing import Program, Typed, typed
 from softhier.markup import tag, text_of
 from softhier.pipeline import apply_step, default_pipeline, format_pipeline, parse_pipeline
 from softhier.processes import COMPILING
+from softhier.sdfg.notes import returned_by
+from softhier.sdfg.record import find_target
 from softhier.sim.launch import DEFAULT_MAX_CYCLES, Settings
 from softhier.sim.progress import show_progress
 from softhier.transformations import Bind, Narrow

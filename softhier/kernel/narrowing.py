@@ -11,7 +11,8 @@ from softhier.arguments import Arrays
 from softhier.errors import ArgumentError
 from softhier.execution import Executable, Report
 from softhier.execution.report import Narrowing
-from softhier.ir.target import Narrowed, find_target, target_of
+from softhier.ir.target import Narrowed
+from softhier.sdfg.record import find_target, target_of
 from softhier.sim import Settings
 from softhier.transformations import Bind, Narrow
 

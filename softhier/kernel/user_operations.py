@@ -14,11 +14,11 @@ from dace.frontend.python.replacements.ufunc import ufuncs
 
 from softhier.errors import ArgumentError, UnsupportedError
 from softhier.ir.operations import typed
-from softhier.ir.storage import dace_type
 from softhier.ir.target import UserOperation
 from softhier.ir.tasklets import Parser, print_value
-from softhier.ir.user_node import UserCall
 from softhier.ir.values import Access, Read, is_float
+from softhier.sdfg.descriptors import dace_type
+from softhier.sdfg.user_node import UserCall
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _MOST_PARAMETERS = 3  # as softhier.h has them

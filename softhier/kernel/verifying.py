@@ -10,20 +10,20 @@ import dace
 import numpy as np
 
 from softhier.arguments import Arrays, Signature
-from softhier.cpu import CpuProgram
 from softhier.errors import ArgumentError, HostError, MismatchError, SoftHierError, TooSlowError, UnsupportedError
 from softhier.execution.executable import Executable, why_not_executable
 from softhier.execution.limits import check_cycles, check_memory, most_turns
 from softhier.frontend import PythonProgram
 from softhier.frontend.parameters import rebuilt
 from softhier.frontend.program import UntypedError
-from softhier.ir.notes import notes_of
-from softhier.ir.sizes import size_names
-from softhier.ir.target import find_target
 from softhier.kernel.compiling import Kernel, machine_for
 from softhier.kernel.narrowing import check_no_overflow, narrowed_like
 from softhier.kernel.parsing import Program, Typed, typed
 from softhier.processes import quietly
+from softhier.sdfg.cpu import CpuProgram
+from softhier.sdfg.notes import notes_of
+from softhier.sdfg.record import find_target
+from softhier.sdfg.sizes import size_names
 from softhier.sim import Settings
 from softhier.sim.launch import DEFAULT_MAX_CYCLES
 from softhier.verification import Check, Comparison, FunctionReference, GraphReference

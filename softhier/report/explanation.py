@@ -11,11 +11,11 @@ from softhier.arch import Machine
 from softhier.arch.sizes import show_bytes
 from softhier.errors import Source
 from softhier.execution import Report
-from softhier.ir.blocks import statements
 from softhier.ir.program import Program
-from softhier.ir.reading import read_program
+from softhier.ir.walking import statements
 from softhier.kernel.compiling import transformed
 from softhier.markup import table, tag, text_of
+from softhier.sdfg.reading import read_program
 from softhier.searching.space import Part, Wishes, parts_of
 from softhier.transformations import Tile
 from softhier.transformations.bsp.dataflows.rows import ROWS

@@ -7,7 +7,7 @@ import numpy as np
 
 from softhier.arguments import Arrays
 from softhier.execution import Executable, Report
-from softhier.ir.indices import ceil_quotient
+from softhier.ir.affine import ceil_quotient
 from softhier.sim import Run, Settings
 from softhier.sim.timeline import Timeline, Wanted
 

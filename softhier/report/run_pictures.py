@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from softhier.arch.sizes import show_bytes
-from softhier.ir.blocks import Statement, leaves
+from softhier.ir.arrays import SLOT
+from softhier.ir.blocks import Statement
 from softhier.ir.program import Program
-from softhier.ir.storage import SLOT, memory_of, shape_of, stored_bytes
+from softhier.ir.walking import leaves
 from softhier.markup import Element
 from softhier.pictures.canvas import BLUE, FAINT, INK, ORANGE, SERIES, box, canvas, line, shade, shortened, text
 from softhier.pictures.charts import bars
@@ -121,7 +122,7 @@ def occupancy_pictures(program: Program) -> Iterator[Element]:
     places = np.cumsum([0, *(isinstance(leaf, Statement) for leaf in order)])
     left, top, height, scale = 70, 22, 220, (_WIDTH - 80) / max(1, places[-1])
     for memory, scratchpad in program.machine.scratchpads.items():
-        if not (own := [name for name in lives if memory_of(program.arrays[name]) == memory]):
+        if not (own := [name for name in lives if program.arrays[name].memory == memory]):
             continue
         per_byte = height / scratchpad.bytes
         shapes = [text(left, 8, memory, font_weight=600), box(left, top, _WIDTH - 80, height, "#f8fafc", stroke=FAINT)]
@@ -133,9 +134,9 @@ def occupancy_pictures(program: Program) -> Iterator[Element]:
         shapes.append(box(left, top + height - reserve, _WIDTH - 80, reserve, "#94a3b8", "the runtime"))
         for number, name in enumerate(own):
             buffer, (first, last) = program.arrays[name], lives[name]
-            size, slots, x = stored_bytes(buffer), shape_of(buffer)[SLOT], left + scale * places[first]
+            size, slots, x = buffer.stored_bytes, buffer.shape[SLOT], left + scale * places[first]
             y, length = (
-                top + height - (int(buffer.location["offset"]) + size) * per_byte,
+                top + height - ((buffer.offset or 0) + size) * per_byte,
                 scale * max(1, places[last + 1] - places[first]),
             )
             label, color = (

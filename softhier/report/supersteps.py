@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
-import sympy
 
-from softhier.ir.blocks import Blocks, Branch, Loop, Pop, Push, Statement, Task, is_counted, statements
-from softhier.ir.indices import COL, ONE, ROW, Symbol, evaluate
+from softhier.ir.arrays import SLOT
+from softhier.ir.blocks import Binder, Blocks, Branch, Compound, Fused, Loop, Pop, Push, Statement, Task
+from softhier.ir.indices import COL, ONE, ROW, Expression, Symbol
 from softhier.ir.program import Program
-from softhier.ir.storage import SLOT
+from softhier.ir.ranges import evaluate
 from softhier.ir.values import Access
+from softhier.ir.walking import statements
 
 _MOST_FRAMES, _MOST_ENTRIES, _MOST_VISITS = 200, 150_000, 20_000
 _MOST_LABELLED = 64  # clusters
@@ -61,7 +62,7 @@ class Supersteps:
             self.frames.append(self._open)
             self._open = Frame()
 
-    def _at(self, expression: sympy.Basic, turns: Mapping[Symbol, object]) -> np.ndarray:
+    def _at(self, expression: Expression, turns: Mapping[Symbol, object]) -> np.ndarray:
         return np.broadcast_to(evaluate(expression, {**turns, ROW: self._rows, COL: self._cols}), self._rows.shape)
 
     def _follow(self, blocks: Blocks, turns: Mapping[Symbol, int], in_task: bool = False) -> None:
@@ -72,23 +73,23 @@ class Supersteps:
             if isinstance(block, Branch):
                 if in_task or self._at(block.condition, turns)[0]:
                     self._follow(block.body, turns, in_task)
-            elif isinstance(block, Task):
+            elif isinstance(block, Task | Fused):
                 self._follow(block.body, turns, in_task=True)
                 self._close(turns)
-            elif isinstance(block, Loop):
+            elif isinstance(block, Binder):
                 self._follow_loop(block, turns, in_task)
             elif isinstance(block, Statement | Push | Pop):
                 self._note(block, turns)
 
-    def _follow_loop(self, loop: Loop, turns: Mapping[Symbol, int], in_task: bool) -> None:
+    def _follow_loop(self, loop: Binder, turns: Mapping[Symbol, int], in_task: bool) -> None:
         start, stop = (int(self._at(end, turns)[0]) for end in (loop.start, loop.stop))
         own = statements(loop.body)
         moves_tiles = not own or any(found.unit == "dma" for found in own) or not all(map(_is_local, loop.body))
-        is_followed = is_counted(loop) and not in_task and moves_tiles
+        is_followed = isinstance(loop, Loop) and not in_task and moves_tiles
         has_steps = is_followed and any(found.unit != "dma" for found in own)
         if has_steps:
             self._close(turns)
-        for value in range(start, stop, loop.step) if is_followed else [start]:
+        for value in range(start, stop, loop.step) if is_followed and isinstance(loop, Loop) else [start]:
             self._follow(loop.body, {**turns, loop.variable: value}, in_task)
             if has_steps:
                 self._close({**turns, loop.variable: value})
@@ -151,11 +152,11 @@ class Supersteps:
                 )
                 receivers = [cluster for cluster in np.flatnonzero((rows | cols) == 0).tolist() if cluster != sender]
             sends.update((sender, receiver) for receiver in receivers)
-            if is_whole and message.tile.index[-1].is_Symbol and held.get(sender) in self._held:
+            if is_whole and isinstance(message.tile.index[-1], Symbol) and held.get(sender) in self._held:
                 self._travelling |= {(message.stream, receiver): self._held[held[sender]] for receiver in receivers}
 
 
 def _is_local(block: object) -> bool:
-    if isinstance(block, Loop | Branch):
+    if isinstance(block, Compound):
         return all(map(_is_local, block.body))
     return not isinstance(block, Push | Pop)

@@ -11,12 +11,13 @@ import dace
 from softhier.arch import Machine
 from softhier.errors import ArgumentError, suggestion
 from softhier.execution import Report
-from softhier.ir.blocks import Fused, Loop, nested, statements
-from softhier.ir.reading import read_program
-from softhier.ir.target import find_target
+from softhier.ir.blocks import Binder, Fused, Task
+from softhier.ir.walking import nested, statements
 from softhier.kernel.compiling import transformed
 from softhier.pipeline import format_pipeline
 from softhier.progress import progress_bar
+from softhier.sdfg.reading import read_program
+from softhier.sdfg.record import find_target
 from softhier.searching.candidates import Candidate, usual_candidate, with_less_fusion, with_other_memory
 from softhier.searching.ranking import OBJECTIVES, Ranking
 from softhier.searching.space import Wishes, parts_of
@@ -104,9 +105,7 @@ class Search:
     def winner(self, shows_progress: bool | None = None) -> Winner:
         trials, usual = self.trials, self.trials.usual
         body = read_program(trials.after_front(usual.candidate)).body
-        may_keep = len(usual.report.rooflines) > 1 or any(
-            isinstance(block, Loop) and not isinstance(block, Fused) for block in nested(body)
-        )
+        may_keep = len(usual.report.rooflines) > 1 or any(isinstance(block, Binder | Task) for block in nested(body))
         end_of_mappings = self._start + _FOR_MAPPINGS * (self._end - self._start)
         with progress_bar("searching", self._most, shows_progress) as bar:
             trials.on_trial = bar.update

@@ -18,11 +18,11 @@ from softhier.arch import Machine
 from softhier.arguments import Signature
 from softhier.errors import HostError, SoftHierError, ToolchainError
 from softhier.execution import Executable
-from softhier.ir.target import find_target
 from softhier.kernel.parsing import typed
 from softhier.kernel.verifying import Verifier
 from softhier.pipeline import format_pipeline
 from softhier.scripts import imported_files, recording_reads
+from softhier.sdfg.record import find_target
 from softhier.searching.request import Request
 from softhier.sim import Settings
 from softhier.sweeping.sources import LIBRARIES, Sources, checksum, checksum_of, checksums_of

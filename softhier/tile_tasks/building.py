@@ -6,22 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import sympy
 
-from softhier.ir.blocks import (
-    Barrier,
-    Block,
-    Blocks,
-    Leaf,
-    Loop,
-    Message,
-    Pop,
-    Statement,
-    accesses,
-    only_if,
-    substituted,
-    with_leaves,
-)
+from softhier.ir.blocks import Barrier, Block, Blocks, Leaf, Loop, Message, Pop, Statement, only_if
 from softhier.ir.indices import (
     ALWAYS,
     COL,
@@ -30,9 +16,12 @@ from softhier.ir.indices import (
     ZERO,
     Condition,
     Symbol,
+    all_of,
     within,
 )
 from softhier.ir.program import Program, unused_name
+from softhier.ir.rewriting import substituted, with_leaves
+from softhier.ir.walking import accesses
 from softhier.tile_tasks.checks import Checks
 from softhier.tile_tasks.graph import Multicast, Scope, Task, Work
 from softhier.tile_tasks.messages import Exchange
@@ -125,10 +114,10 @@ class Builder:
 
     def _branch(self, leaves: Sequence[Any]) -> tuple[Condition, Blocks]:
         """What their conditions share, and is alike on all clusters, becomes a branch that Synchronize can follow."""
-        parts = [set(sympy.And.make_args(leaf.when)) for leaf in leaves]
+        parts = [set(leaf.when.conjuncts) for leaf in leaves]
         shared = {part for part in set.intersection(*parts) if not part.has(*self.recording.coordinates)}
-        rests = (replace(leaf, when=sympy.And(*own - shared)) for leaf, own in zip(leaves, parts, strict=True))
-        return sympy.And(*shared), tuple(rests)
+        rests = (replace(leaf, when=all_of(*own - shared)) for leaf, own in zip(leaves, parts, strict=True))
+        return all_of(*shared), tuple(rests)
 
     def _blocks(self, step: Step) -> Blocks:
         if isinstance(step, Scope):

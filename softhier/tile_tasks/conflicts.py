@@ -9,6 +9,7 @@ import networkx as nx
 import numpy as np
 
 from softhier.errors import TileTaskError
+from softhier.ir.arrays import Buffer
 from softhier.tile_tasks.graph import Multicast, Task, Work
 from softhier.tile_tasks.order import positions_in, unordered
 from softhier.tile_tasks.recording import Recording
@@ -46,7 +47,7 @@ class Conflicts:
             uses = [use for own in self._runs.values() for use in _uses(own, name, regions)]
             for task, own in itertools.groupby(uses, lambda use: use.task):
                 self._check_alone(task, name, list(own), regions)
-            if not self._recording.arrays[name].transient and _is_shared(uses, regions):
+            if not isinstance(self._recording.arrays[name], Buffer) and _is_shared(uses, regions):
                 graph = self._on_the_grid()
                 positions = positions_in(graph)
                 touches = [

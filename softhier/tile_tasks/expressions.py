@@ -79,7 +79,7 @@ def formula_of(given: object) -> Formula:
     elif isinstance(given, int | float):
         value = given
     else:
-        value = int(index) if (index := as_index(given)).is_Integer else Position(index)
+        value = int(index) if (index := as_index(given)).is_constant else Position(index)
     return Formula((), lambda _: value)
 
 

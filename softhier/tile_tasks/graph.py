@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from softhier.errors import Source, TileTaskError
 from softhier.ir.blocks import Statement
@@ -38,7 +38,7 @@ class Work(Job):
     starts_anew: Condition = NEVER  # of a product: where it starts from zero
 
     @property
-    def indices(self) -> list[Index]:
+    def indices(self) -> list[Any]:
         as_data = (part.index for part in parts(self.statement.value) if isinstance(part, Position))
         return [*super().indices, self.starts_anew, *as_data]
 

@@ -12,14 +12,16 @@ from dace import data
 
 from softhier.arch import Machine, load_machine
 from softhier.errors import ArgumentError, SoftHierError, Source, TileTaskError
-from softhier.ir.blocks import statements, tidied, with_accesses
+from softhier.ir.arrays import Array
 from softhier.ir.indices import NEVER, ONE, ZERO, variable
 from softhier.ir.program import Program, unused_variable
-from softhier.ir.reading import read_program
-from softhier.ir.storage import shape_of, type_of
+from softhier.ir.rewriting import tidied, with_accesses
 from softhier.ir.values import NARROW_FLOATS, TYPES
-from softhier.ir.writing import write_program
+from softhier.ir.walking import statements
 from softhier.scripts import failure_in
+from softhier.sdfg.descriptors import type_of
+from softhier.sdfg.reading import read_program
+from softhier.sdfg.writing import write_program
 from softhier.tile_tasks.building import Builder
 from softhier.tile_tasks.checks import Checks
 from softhier.tile_tasks.graph import Scope
@@ -120,10 +122,10 @@ def _names(code: types.CodeType) -> Iterator[str]:
         yield from _names(inner)
 
 
-def _whole(name: str, array: data.Data) -> Tile:
-    shape = () if isinstance(array, data.Scalar) else shape_of(array)
+def _whole(name: str, array: Array) -> Tile:
+    shape = () if array.is_scalar else array.shape
     dimensions = tuple(Dimension(ZERO + length, at, ONE) for at, length in enumerate(shape))
-    return Tile(View(name, type_of(array), "hbm", (ZERO,) * max(1, len(shape)), dimensions))
+    return Tile(View(name, array.dtype, "hbm", (ZERO,) * max(1, len(shape)), dimensions))
 
 
 def _name_buffers(recording: Recording) -> None:
@@ -136,7 +138,7 @@ def _name_buffers(recording: Recording) -> None:
                     wanted.setdefault(found.view.data, name.strip("_"))
     recording.holders.clear()
     taken = {*recording.arrays, *recording.sizes, *recording.variables}
-    for buffer in (name for name, array in recording.arrays.items() if array.transient):
+    for buffer in (name for name, array in recording.arrays.items() if array.origin == "temporary"):
         recording.names[buffer] = str(
             unused_variable(wanted.get(buffer, "buffer"), {*taken, *recording.names.values()})
         )

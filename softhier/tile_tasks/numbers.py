@@ -8,18 +8,34 @@ from typing import Any, NoReturn
 import numpy as np
 import sympy
 
-from softhier.ir import indices
-from softhier.ir.indices import Condition, Index, NotAnIndexError
+from softhier.ir.indices import (
+    Condition,
+    Expression,
+    Index,
+    Integer,
+    NotAnIndexError,
+    all_of,
+    any_of,
+    compare,
+    maximum,
+    minimum,
+    modulo,
+    power_of_two,
+    quotient,
+    truth,
+)
+from softhier.ir.ranges import bounds
+from softhier.ir.symbolic import from_dace
 from softhier.tile_tasks.recording import current, refusal
 
 
-def _relation(kind: type) -> Callable[[Index, Index], Condition]:
-    return lambda left, right: indices.compare(kind, left, right)
+def _relation(sign: str) -> Callable[[Index, Index], Condition]:
+    return lambda left, right: compare(left, sign, right)
 
 
 def _by_positive(divide: Callable[[Index, Index], Index]) -> Callable[[Index, Index], Index]:
     def divided(dividend: Index, divisor: Index) -> Index:
-        if indices.bounds(divisor, current().ranges)[0] < 1:
+        if bounds(divisor, current().ranges)[0] < 1:
             raise refusal(f"the divisor {divisor} may not be positive")
         return divide(dividend, divisor)
 
@@ -27,9 +43,9 @@ def _by_positive(divide: Callable[[Index, Index], Index]) -> Callable[[Index, In
 
 
 def _power(base: Index, exponent: Index) -> Index:
-    if indices.bounds(exponent, current().ranges)[0] < 0 or not (base == 2 or exponent.is_Integer):
+    if bounds(exponent, current().ranges)[0] < 0 or not (base == 2 or exponent.is_constant):
         raise refusal("a power of indices needs the base 2 or a fixed exponent, and no negative one")
-    return indices.power_of_two(exponent) if base == 2 else base**exponent
+    return power_of_two(exponent) if base == 2 else base**exponent
 
 
 _ARITHMETIC: dict[np.ufunc, Callable[..., Any]] = {
@@ -37,41 +53,42 @@ _ARITHMETIC: dict[np.ufunc, Callable[..., Any]] = {
     np.subtract: operator.sub,
     np.multiply: operator.mul,
     np.negative: operator.neg,
-    np.floor_divide: _by_positive(indices.quotient),
-    np.remainder: _by_positive(indices.modulo),
-    np.minimum: indices.minimum,
-    np.maximum: indices.maximum,
-    np.absolute: lambda index: indices.maximum(index, -index),
+    np.floor_divide: _by_positive(quotient),
+    np.remainder: _by_positive(modulo),
+    np.minimum: minimum,
+    np.maximum: maximum,
+    np.absolute: lambda index: maximum(index, -index),
     np.power: _power,
-    np.left_shift: lambda index, by: index * _power(sympy.Integer(2), by),
-    np.right_shift: lambda index, by: indices.quotient(index, _power(sympy.Integer(2), by)),
-    np.equal: _relation(sympy.Eq),
-    np.not_equal: _relation(sympy.Ne),
-    np.less: _relation(sympy.Lt),
-    np.less_equal: _relation(sympy.Le),
-    np.greater: _relation(sympy.Gt),
-    np.greater_equal: _relation(sympy.Ge),
+    np.left_shift: lambda index, by: index * _power(Integer(2), by),
+    np.right_shift: lambda index, by: quotient(index, _power(Integer(2), by)),
+    np.equal: _relation("=="),
+    np.not_equal: _relation("!="),
+    np.less: _relation("<"),
+    np.less_equal: _relation("<="),
+    np.greater: _relation(">"),
+    np.greater_equal: _relation(">="),
 }
 _LOGIC: dict[np.ufunc, Callable[..., Any]] = {
-    np.bitwise_and: sympy.And,
-    np.bitwise_or: sympy.Or,
-    np.invert: indices.negated,
+    np.bitwise_and: all_of,
+    np.bitwise_or: any_of,
+    np.invert: operator.invert,
 }
 
 
 class Varying(np.lib.mixins.NDArrayOperatorsMixin):
     """An integer or a condition of the cluster's coordinates and the loops' variables."""
 
-    def __init__(self, expression: sympy.Basic) -> None:
+    def __init__(self, expression: Expression) -> None:
         self.expression = expression
 
     def __array_ufunc__(self, function: np.ufunc, method: str, /, *operands: Any, **options: Any) -> Any:
         if not all(isinstance(operand, Varying | numbers.Number | np.bool_ | sympy.Basic) for operand in operands):
             return NotImplemented
         if any(isinstance(operand, float | np.floating) for operand in operands):
-            from softhier.tile_tasks.expressions import Expression, formula_of  # They are built on indices.
+            from softhier.tile_tasks import expressions  # They are built on indices.
 
-            return getattr(function, method)(*(Expression(formula_of(v)) if v is self else v for v in operands))
+            as_value = expressions.Expression(expressions.formula_of(self))
+            return getattr(function, method)(*(as_value if operand is self else operand for operand in operands))
         if function is np.divmod:
             return np.floor_divide(*operands), np.remainder(*operands)
         if function in _LOGIC and method == "__call__":
@@ -96,42 +113,42 @@ class Varying(np.lib.mixins.NDArrayOperatorsMixin):
         return str(self.expression)
 
 
-def for_user(expression: sympy.Basic) -> Varying | int | bool:
+def for_user(expression: Expression) -> Varying | int | bool:
     if expression.free_symbols:
         return Varying(expression)
-    return int(expression) if expression.is_Integer else bool(expression)
+    return int(expression) if isinstance(expression, Index) else bool(expression)
 
 
-def _expression(given: object) -> sympy.Basic | None:
+def _expression(given: object) -> Expression | None:
     recording = current()
     if isinstance(given, Varying):
         recording.check_known(given.expression)
         return given.expression
     if isinstance(given, bool | np.bool_):
-        return sympy.sympify(bool(given))
-    if not isinstance(given, numbers.Integral | sympy.Basic):
+        return truth(bool(given))
+    if not isinstance(given, numbers.Integral | Expression | sympy.Basic):
         return None
     try:
-        sizes = {name: sympy.Integer(size) for name, size in recording.sizes.items()}
-        return indices.from_dace(sympy.sympify(given), sizes, {})
+        sizes = {name: Integer(size) for name, size in recording.sizes.items()}
+        return from_dace(given, sizes, {})
     except NotAnIndexError:
         return None
 
 
 def as_index(given: object) -> Index:
-    if not isinstance(found := _expression(given), sympy.Expr):
+    if not isinstance(found := _expression(given), Index):
         raise refusal(f"expected an integer or an index, not {given!r}")
     return found
 
 
 def as_condition(given: object) -> Condition:
-    if (found := _expression(given)) is None or isinstance(found, sympy.Expr):
+    if not isinstance(found := _expression(given), Condition):
         raise refusal(f"expected a condition such as i == 0, not {given!r}")
     return found
 
 
 def as_count(given: object, what: str, least: int = 1) -> int:
-    if not (found := as_index(given)).is_Integer or found < least:
+    if not (found := as_index(given)).is_constant or found < least:
         raise refusal(f"{what} must be the same everywhere, and at least {least}, not {given!r}")
     return int(found)
 

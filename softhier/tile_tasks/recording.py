@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from types import FrameType
 
-from dace import data
-
 from softhier.arch import Machine
 from softhier.errors import Source, TileTaskError
-from softhier.ir.indices import ALWAYS, Condition, Index, Ranges, Symbol
+from softhier.ir.arrays import Array
+from softhier.ir.indices import ALWAYS, Condition, Expression, Symbol
 from softhier.ir.program import unused_variable
+from softhier.ir.ranges import Ranges
 from softhier.tile_tasks.graph import Edge, Item, Job, Scope, Task
 from softhier.transformations.bsp.description import coordinates
 
@@ -46,7 +46,7 @@ def current() -> "Recording":
 class Recording:
     machine: Machine
     sizes: Mapping[str, int]
-    arrays: dict[str, data.Data]
+    arrays: dict[str, Array]
     scopes: list[Scope]  # those that are open
     grid: tuple[int, ...] = ()
     when: Condition = ALWAYS
@@ -79,7 +79,7 @@ class Recording:
         self.variables |= set(map(str, found))
         return found
 
-    def check_known(self, *indices: Index) -> None:
+    def check_known(self, *indices: Expression) -> None:
         if unknown := {name for index in indices for name in index.free_symbols} - self.ranges.keys():
             raise refusal(f"{min(map(str, unknown))} is used outside its loop")
 

@@ -4,9 +4,8 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
-from dace import data
 
-from softhier.ir.storage import flat_index
+from softhier.ir.arrays import Array
 from softhier.tile_tasks.runs import Runs
 from softhier.tile_tasks.views import View
 
@@ -16,14 +15,14 @@ _ONE_BYTE = np.zeros(1, np.uint8)
 class Regions:
     """Those of one array or buffer, by number. Each is an offset, and an extent and a stride for each dimension."""
 
-    def __init__(self, descriptor: data.Data) -> None:
+    def __init__(self, descriptor: Array) -> None:
         self._descriptor, self._numbers = descriptor, dict[tuple[int, ...], int]()
 
     def numbers(self, runs: Runs, view: View) -> np.ndarray:
         """By iteration and cluster; -1 where nothing is touched."""
-        start = flat_index(self._descriptor, view.at([]))
+        start = self._descriptor.flat_index(view.at([]))
         units = np.eye(len(view.shape), dtype=int).tolist()
-        strides = [(flat_index(self._descriptor, view.at(unit)) - start).expand() for unit in units]
+        strides = [(self._descriptor.flat_index(view.at(unit)) - start).expand() for unit in units]
         touches = runs.happens & (runs.table(view.shape) > 0).all(axis=-1)
         rows = runs.table([start, *view.shape, *strides])[touches]
         kinds = np.zeros(len(rows), int)

@@ -5,9 +5,9 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import sympy
 
-from softhier.ir.indices import Index, evaluate
+from softhier.ir.indices import ALWAYS, Expression, Index
+from softhier.ir.ranges import evaluate
 from softhier.tile_tasks.graph import Multicast, Task
 from softhier.transformations.bsp.description import coordinates
 
@@ -23,7 +23,7 @@ class Runs:
         names = [*(loop.variable for loop in task.loops), *coordinates(len(grid))]
         self._points = dict(zip(names, [*turns, *places], strict=True))
 
-    def values(self, expression: sympy.Basic) -> np.ndarray:
+    def values(self, expression: Expression) -> np.ndarray:
         return np.broadcast_to(evaluate(expression, self._points), self.shape)
 
     @functools.cached_property
@@ -61,7 +61,7 @@ class Runs:
     def check_needs(self) -> None:
         job = self.task.job
         for need in (*(need for view in job.views for need in view.needs), *job.needs):
-            if need.condition != sympy.true and len(wrong := np.argwhere(self.happens & ~self.values(need.condition))):
+            if need.condition != ALWAYS and len(wrong := np.argwhere(self.happens & ~self.values(need.condition))):
                 at = tuple(wrong[0])
                 shown = (
                     tuple(self.table(value)[at].tolist()) if isinstance(value, tuple) else self.values(value)[at]

@@ -9,9 +9,10 @@ from typing import Any
 
 from softhier.arch import Machine
 from softhier.errors import suggestion
+from softhier.ir.arrays import new_buffer
 from softhier.ir.indices import ZERO
+from softhier.ir.layout import aligned
 from softhier.ir.program import unused_name
-from softhier.ir.storage import RESERVED, aligned, is_buffer, memory_of, new_buffer, stored_bytes
 from softhier.tile_tasks.expressions import type_named
 from softhier.tile_tasks.graph import Scope
 from softhier.tile_tasks.numbers import Varying, as_condition, as_count, as_tuple
@@ -52,14 +53,12 @@ def reserve(shape: object, dtype: object, memory: str = "l1", *, slots: int = 1)
         )
     lengths = [as_count(length, "a buffer's length") for length in as_tuple(shape)]
     slots, element = as_count(slots, "the number of slots"), type_named(dtype)
-    name, buffer = (
-        unused_name("__buffer", recording.arrays),
-        new_buffer(recording.machine.mesh.shape, element, (math.prod(lengths),), slots),
-    )
-    buffer.location = {RESERVED: "yes"} | ({"memory": memory} if memory != "l1" else {})
-    taken = sum(stored_bytes(a) for a in recording.arrays.values() if is_buffer(a) and memory_of(a) == memory)
-    if (free := memories[memory].bytes - aligned(memories[memory].reserved_bytes) - taken) < stored_bytes(buffer):
-        raise refusal(f"this buffer needs {stored_bytes(buffer)} bytes of {memory}, but only {free} are free")
+    name = unused_name("__buffer", recording.arrays)
+    mesh = recording.machine.mesh.shape
+    buffer = new_buffer(mesh, element, (math.prod(lengths),), slots, memory=memory, is_reserved=True)
+    taken = sum(a.stored_bytes for a in recording.arrays.values() if a.memory == memory)
+    if (free := memories[memory].bytes - aligned(memories[memory].reserved_bytes) - taken) < buffer.stored_bytes:
+        raise refusal(f"this buffer needs {buffer.stored_bytes} bytes of {memory}, but only {free} are free")
     recording.arrays[name] = buffer
     recording.holders += itertools.islice(user_frames(), NEAR_FRAMES)
     return Buffer(View(name, element, memory, (ZERO,), dense_dimensions([ZERO + n for n in lengths])), slots)

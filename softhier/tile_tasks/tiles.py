@@ -5,7 +5,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from softhier.ir.indices import ONE, ZERO, Index, below, maximum, minimum, modulo, quotient, tighten, within
+from softhier.ir.indices import ONE, ZERO, Index, below, maximum, minimum, modulo, quotient, within
+from softhier.ir.ranges import tighten
 from softhier.ir.values import Read
 from softhier.tile_tasks.expressions import Expression, Formula
 from softhier.tile_tasks.numbers import as_count, as_index, as_tuple, for_user
@@ -88,7 +89,7 @@ class Buffer(Tile):
 
 
 def _from_the_end(index: Index, length: Index) -> Index:
-    return index + length if index.is_Integer and index < 0 else index
+    return index + length if index.is_constant and index < 0 else index
 
 
 def _cut(part: slice, length: Index) -> tuple[Index, Index, int]:
@@ -97,7 +98,7 @@ def _cut(part: slice, length: Index) -> tuple[Index, Index, int]:
         default if end is None else _from_the_end(as_index(end), length)
         for end, default in ((part.start, ZERO), (part.stop, length))
     )
-    if part.start is not None and as_index(part.start).is_Integer:
+    if part.start is not None and as_index(part.start).is_constant:
         start = maximum(0, start)
     stride = 1 if part.step is None else as_count(part.step, "a slice's step")
     extent = quotient(maximum(0, minimum((stop - start).expand(), length - start)) + stride - 1, stride)

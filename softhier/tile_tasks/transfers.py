@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import sympy
-
+from softhier.ir.arrays import Stream
 from softhier.ir.blocks import Axis, Blocks, Pop, Push
-from softhier.ir.indices import ONE, ZERO, Condition, Index, equal, negated, substitute
+from softhier.ir.indices import ONE, ZERO, Condition, Index, all_of, equal, substitute
 from softhier.ir.program import Program
-from softhier.ir.storage import new_stream
 from softhier.tile_tasks.checks import Checks
 from softhier.tile_tasks.graph import Messaging, Multicast, Task
 from softhier.tile_tasks.messages import Exchange
@@ -38,7 +36,7 @@ class Transfers:
             return own.job.peer, own.when
         there = dict(zip(self.coordinates, own.job.peer, strict=True))
         takes_part, *named = (substitute(index, there) for index in (other.when, *other.job.peer))
-        return own.job.peer, sympy.And(own.when, takes_part, *map(equal, named, self.coordinates))
+        return own.job.peer, all_of(own.when, takes_part, *map(equal, named, self.coordinates))
 
     def multicast(self, task: Task) -> Blocks:
         """In the network where that can reach the groups, and as a tree of streams elsewhere."""
@@ -50,7 +48,7 @@ class Transfers:
         (view,), groups = job.read, self.checks.runs[task].groups()
         (tile,) = self._payloads(view)
         if self.program.machine.noc.multicast and view.is_dense and (masks := self.folding.masks(groups)):
-            ends = [(tile, members.root, task.when & takes) for takes in (members.is_root, negated(members.is_root))]
+            ends = [(tile, members.root, task.when & takes) for takes in (members.is_root, ~members.is_root)]
             push, pop = self._transfer(task, *ends)
             return replace(push, group=masks), pop
         levels, reach = members.levels(self.program)
@@ -75,8 +73,8 @@ class Transfers:
     def _transfer(self, task: Task, sending: End, receiving: End) -> Transfer:
         (view, *_), machine, runs = task.job.views, self.program.machine, self.checks.runs[task]
         elements = max(1, runs.values(view.size)[runs.happens].max(initial=1))
-        stream = new_stream(machine.mesh.shape, view.dtype, int(elements), machine.noc.flow_control)
-        name = self.program.add_array(f"{self.checks.recording.name_of(view.data)}_stream", stream)
+        stream = Stream(view.dtype, int(elements), machine.noc.flow_control)
+        name = self.program.add_stream(f"{self.checks.recording.name_of(view.data)}_stream", stream)
         push, pop = (
             (name, *tile, self.folding.place(peer), when, self.folding.grid)
             for tile, peer, when in (sending, receiving)

@@ -2,12 +2,11 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-
-import sympy
+from typing import Any
 
 from softhier.errors import UnsupportedError, suggestion
 from softhier.ir.blocks import Axis, Statement
-from softhier.ir.indices import ONE, ZERO, Index, equal, within
+from softhier.ir.indices import ONE, ZERO, Index, all_of, equal, within
 from softhier.ir.operations import typed
 from softhier.ir.values import NARROW_FLOATS, Operation, Read, Value, cast, constant, is_float
 from softhier.tile_tasks.expressions import formula_of
@@ -99,7 +98,7 @@ def _element_wise(verb: str, target: View, given: object, combine: str | None) -
     shape, need = broadcast(target.shape, formula.shape)
     kept = (*[ONE] * (len(shape) - len(target.shape)), *target.shape)
     if not combine:
-        need = need._replace(condition=need.condition & sympy.And(*map(equal, shape, kept)))
+        need = need._replace(condition=need.condition & all_of(*map(equal, shape, kept)))
     axes = _axes(shape or (ONE,))
     value = typed(formula.at(_point(axes)), target.dtype)
     statement = Statement(verb, target.at(_point(axes)), value, axes, None, here())
@@ -131,7 +130,7 @@ def matmul(sums: Tile, left: Tile, right: Tile, *, overwrite: object = False) ->
         raise refusal("matmul takes tiles of two dimensions: add one with [:, None]")
     if a.dtype != b.dtype or (is_float(a.dtype) and not is_float(c.dtype)):
         raise refusal(f"matmul cannot add products of {a.dtype} and {b.dtype} to {c.dtype}: convert with compute")
-    agree = sympy.And(*map(equal, (*c.shape, a.shape[1]), (a.shape[0], b.shape[1], b.shape[0])))
+    agree = all_of(*map(equal, (*c.shape, a.shape[1]), (a.shape[0], b.shape[1], b.shape[0])))
     need = Need(agree, "the shapes {} += {} @ {} do not match", (c.shape, a.shape, b.shape))
     axes = _axes((*c.shape, a.shape[1]), "mnp")
     m, n, k = _point(axes)
@@ -158,7 +157,7 @@ def _peer(given: object) -> tuple[tuple[Index, ...], Need]:
     if len(point) != len(grid):
         raise refusal(f"the grid has {len(grid)} dimensions, but {given!r} has {len(point)}: see clusters()")
     complaint = f"{{}} is no cluster of the grid {'x'.join(map(str, grid))}"
-    return point, Need(sympy.And(*map(within, point, grid)), complaint, (point,))
+    return point, Need(all_of(*map(within, point, grid)), complaint, (point,))
 
 
 def _tag(given: object) -> Hashable:
@@ -187,12 +186,13 @@ def multicast(tile: Tile, root: object, *, along: object = None) -> Tasks:
     recording, view = current(), _payload(tile, "multicast")
     lengths = dict(zip(recording.coordinates, recording.grid, strict=True))
     given = as_tuple(tuple(map(Varying, lengths)) if along is None else along)
-    names, values = [getattr(name, "expression", None) for name in given], tuple(map(as_index, as_tuple(root)))
+    names: list[Any] = [getattr(name, "expression", None) for name in given]
+    values = tuple(map(as_index, as_tuple(root)))
     if not names or not set(names) <= lengths.keys() or len(set(names)) < len(names):
         raise refusal(f"along is one or more of the coordinates that clusters() gives, not {along!r}")
     if len(values) != len(names):
         raise refusal(f"the root needs a value for each of the {len(names)} coordinates along which the tile goes")
-    is_member = sympy.And(*(within(at, lengths[name]) for name, at in zip(names, values, strict=True)))
+    is_member = all_of(*(within(at, lengths[name]) for name, at in zip(names, values, strict=True)))
     job = Multicast(
         "multicast",
         (view,),

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import sympy
-
-from softhier.ir.indices import ONE, ZERO, Condition, Index, equal
-from softhier.ir.storage import own
+from softhier.ir.arrays import own
+from softhier.ir.indices import ONE, ZERO, Condition, Index, all_of, equal, expanded
 from softhier.ir.values import Access
 
 Shape = tuple[Index, ...]
@@ -52,7 +50,7 @@ class View:
     def is_dense(self) -> bool:
         """Whether it is one run of a buffer, in row-major order."""
         pairs = zip(self.dimensions, dense_dimensions(self.shape), strict=True)
-        gaps = (sympy.expand(ours.step - dense.step) for ours, dense in pairs if ours.extent != 1)
+        gaps = (expanded(ours.step - dense.step) for ours, dense in pairs if ours.extent != 1)
         return self.memory != "hbm" and all(gap == 0 for gap in gaps)
 
     @property
@@ -72,13 +70,13 @@ def dense_dimensions(shape: Sequence[Index]) -> tuple[Dimension, ...]:
 
 
 def same_shapes(first: Shape, second: Shape, complaint: str) -> Need:
-    agree = sympy.And(len(first) == len(second), *map(equal, first, second))
+    agree = all_of(len(first) == len(second), *map(equal, first, second))
     return Need(agree, complaint, (first, second))
 
 
 def broadcast(first: Shape, second: Shape) -> tuple[Shape, Need]:
     rank = max(len(first), len(second))
     pairs = list(zip(*((*[ONE] * (rank - len(shape)), *shape) for shape in (first, second)), strict=True))
-    agree = sympy.And(*(equal(a, b) for a, b in pairs if 1 not in (a, b)))
+    agree = all_of(*(equal(a, b) for a, b in pairs if 1 not in (a, b)))
     need = Need(agree, "the shapes {} and {} do not match", (first, second))
     return tuple(b if a == 1 else a for a, b in pairs), need

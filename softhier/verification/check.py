@@ -10,8 +10,8 @@ import numpy as np
 
 from softhier.arguments import Arrays, Draw, Signature
 from softhier.errors import ArgumentError, CycleLimitError, ProgramError, SimulationError, TooSlowError
-from softhier.ir.notes import notes_of
 from softhier.ir.values import is_inexact, largest
+from softhier.sdfg.notes import notes_of
 from softhier.verification import inputs as families
 from softhier.verification.comparison import Comparison, Trial, have_same_bits
 from softhier.verification.references import Reference, results_of_graph

@@ -10,12 +10,12 @@ import numpy as np
 from dace import data
 
 from softhier.arguments import Arrays, Signature
-from softhier.cpu import CpuProgram
 from softhier.frontend import PythonProgram
 from softhier.frontend.parameters import Slot
-from softhier.ir.notes import returned_by
-from softhier.ir.storage import type_of
 from softhier.ir.values import is_inexact
+from softhier.sdfg.cpu import CpuProgram
+from softhier.sdfg.descriptors import type_of
+from softhier.sdfg.notes import returned_by
 from softhier.verification.plain_python import run_in_python
 
 SECONDS = 4.0  # of processor time for the function's first run. A slower function is compared at smaller sizes.

@@ -10,13 +10,14 @@ import ml_dtypes
 import numpy as np
 
 from softhier.arch import load_machine
-from softhier.ir.blocks import CONTROL, Let, Message, Pop, Site, Statement, While, free_variables, inside, sites
-from softhier.ir.indices import MOST_POINTS, bounds
+from softhier.ir.blocks import CONTROL, Let, Message, Pop, Statement, While, free_variables
+from softhier.ir.indices import MOST_POINTS, Index
 from softhier.ir.program import Program
-from softhier.ir.reading import read_program
-from softhier.ir.storage import argument_of, shape_of
-from softhier.ir.target import find_target
+from softhier.ir.ranges import bounds
 from softhier.ir.values import COMPARISONS, ML_FLOATS, Operation, Value, is_float, parts, reads
+from softhier.ir.walking import Site, inside, sites
+from softhier.sdfg.reading import read_program
+from softhier.sdfg.record import find_target
 from softhier.transformations.bind import bind
 
 _EXACT = frozenset({"select", "min", "max", "neg", "abs", "copysign", "floor", "ceil", "rint", "trunc"})
@@ -75,7 +76,8 @@ def roundings(sdfg: dace.SDFG, sizes: Mapping[str, int]) -> dict[str, Rounding]:
         pass
     result: dict[str, Rounding] = {}
     for name, array in program.arrays.items():
-        result.setdefault(argument_of(name, array) or "", Rounding()).absorb(known[name])
+        whole = array.part.whole if array.part else name
+        result.setdefault("" if array.origin == "temporary" else whole, Rounding()).absorb(known[name])
     return result
 
 
@@ -94,21 +96,21 @@ class _Step:
     def __init__(self, site: Site, statement: Statement, program: Program) -> None:
         self.statement = statement
         self.sources = [access.data for access in statement.reads]
-        self.sources += [CONTROL.data] if any(isinstance(loop, Let | While) for loop in site.loops) else []
+        self.sources += [CONTROL.data] if any(isinstance(loop, Let | While) for loop in site.scopes) else []
         types = {part.dtype for part in parts(statement.value) if _rounds(part)}
         if statement.combine in ("add", "mul") and is_float(statement.value.dtype):
             types.add(statement.value.dtype)
         ranges = inside(site.ranges, *statement.axes)
 
-        def length(start: object, stop: object) -> int:
-            most = bounds(stop - start, ranges)[1]  # type: ignore[operator]
+        def length(start: Index, stop: Index) -> int:
+            most = bounds(stop - start, ranges)[1]
             return max(1, most if most < MOST_POINTS else program.longest_dimension)
 
         moving = free_variables(statement.target.index)
-        loops = [loop for loop in site.loops if not isinstance(loop, Let) and loop.variable not in moving]
+        loops = [loop for loop in site.binders if not isinstance(loop, Let) and loop.variable not in moving]
         if (
-            program.arrays[statement.target.data].transient
-            and math.prod(shape_of(program.arrays[statement.target.data])) == 1
+            program.arrays[statement.target.data].origin == "temporary"
+            and program.arrays[statement.target.data].size == 1
         ):
             loops = loops[-1:]  # A local variable starts anew in the outer loops.
         turns = math.prod(-(-length(loop.start, loop.stop) // loop.step) for loop in loops)

@@ -13,9 +13,9 @@ from click.testing import CliRunner
 from matplotlib.image import imread
 
 from softhier.cli.variations import combinations
-from softhier.cpu import CpuProgram
 from softhier.errors import CapacityError
 from softhier.plugins import plugins
+from softhier.sdfg.cpu import CpuProgram
 from softhier.searching.request import Request
 from softhier.sweeping import point, runners
 from softhier.sweeping.point import Point, Result

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from softhier.ir.blocks import statements, with_statements
+from softhier.ir.rewriting import with_statements
+from softhier.ir.walking import statements
 from softhier.transformations import DoubleBuffer
 from softhier_commands.opt import main
 

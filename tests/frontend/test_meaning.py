@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import softhier
-from softhier.ir.blocks import Loop, nested, statements
-from softhier.ir.reading import read_program
+from softhier.ir.blocks import Loop
+from softhier.ir.walking import nested, statements
+from softhier.sdfg.reading import read_program
 from softhier.transformations import Bind
 
 from python_cases import assert_same_as_python, small_kernel

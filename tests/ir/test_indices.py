@@ -5,7 +5,7 @@ import pytest
 import sympy
 
 from softhier.ir import indices
-from softhier.ir.writing import python_code
+from softhier.ir.symbolic import python_code
 
 RANGES = {indices.variable("a"): (0, 5), indices.variable("b"): (-3, 4)}
 POINTS = indices.every_point(RANGES)

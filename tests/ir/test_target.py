@@ -1,7 +1,7 @@
 import pytest
 
 from softhier import SoftHierError
-from softhier.ir.target import target_of
+from softhier.sdfg.record import target_of
 from softhier.transformations import Bind, Tile
 
 import programs

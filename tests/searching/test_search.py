@@ -11,7 +11,7 @@ import pytest
 
 import softhier
 from softhier.execution import Executable
-from softhier.ir.reading import read_program
+from softhier.sdfg.reading import read_program
 from softhier.searching import finding
 from softhier.searching.space import Wishes, parts_of
 from softhier.transformations import DoubleBuffer

@@ -11,14 +11,14 @@ import numpy as np
 
 import softhier
 from softhier.arguments import Signature
-from softhier.cpu import CpuProgram
 from softhier.errors import TooSlowError
 from softhier.execution import Executable
 from softhier.execution.limits import least_cycles
-from softhier.ir.blocks import leaves, statements
-from softhier.ir.reading import read_program
+from softhier.ir.walking import leaves, statements
 from softhier.kernel.parsing import typed
 from softhier.pipeline import default_pipeline, parse_pipeline
+from softhier.sdfg.cpu import CpuProgram
+from softhier.sdfg.reading import read_program
 from softhier.sim import Settings
 from softhier.transformations import Bind
 from softhier.verification import FunctionReference, GraphReference

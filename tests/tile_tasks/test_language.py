@@ -8,9 +8,9 @@ from click.testing import CliRunner
 
 import softhier
 from softhier import tile_tasks as tt
-from softhier.cpu import CpuProgram
 from softhier.execution import Executable
-from softhier.ir.reading import read_program
+from softhier.sdfg.cpu import CpuProgram
+from softhier.sdfg.reading import read_program
 from softhier.sim import Settings
 from softhier_commands import opt, sweep
 

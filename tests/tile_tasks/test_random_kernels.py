@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import softhier
-from softhier.cpu import CpuProgram
 from softhier.errors import TileTaskError
+from softhier.sdfg.cpu import CpuProgram
 
 from helpers import machine
 from random_tasks import RandomTasks

@@ -9,11 +9,13 @@ import pytest
 
 import softhier
 from softhier.errors import SimulationError
-from softhier.ir.blocks import Loop, Pop, Push, Statement, leaves, nested, with_leaves
-from softhier.ir.indices import COL, ROW, equal, maximum, negated
-from softhier.ir.reading import read_program
+from softhier.ir.blocks import Loop, Pop, Push, Statement
+from softhier.ir.indices import COL, ROW, equal, maximum
+from softhier.ir.rewriting import with_leaves
 from softhier.ir.values import Operation
-from softhier.ir.writing import write_program
+from softhier.ir.walking import leaves, nested
+from softhier.sdfg.reading import read_program
+from softhier.sdfg.writing import write_program
 
 from helpers import machine
 
@@ -23,7 +25,7 @@ FUNCTIONS = {
     "sums": lambda a, b: (a * b.T).sum(axis=1),
     "stencil": lambda a, b: a[1:-1, 2:] + a[1:-1, :-2] + a[2:, 1:-1] + a[:-2, 1:-1],
 }
-ELSEWHERE = negated(equal(ROW, 0) & equal(COL, 0))
+ELSEWHERE = ~(equal(ROW, 0) & equal(COL, 0))
 
 
 def without_a_term(leaf):

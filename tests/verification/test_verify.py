@@ -5,7 +5,7 @@ from dace.transformation.dataflow import MapTiling
 
 import softhier
 from softhier.arguments import Signature
-from softhier.cpu import CpuProgram
+from softhier.sdfg.cpu import CpuProgram
 from softhier.verification import references
 
 import programs

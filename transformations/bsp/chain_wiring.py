@@ -6,26 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import sympy
-
-from softhier.ir.blocks import Axis, Block, Blocks, Loop, Statement, statements, substituted, with_statements
-from softhier.ir.indices import (
-    ALWAYS,
-    STEP,
-    ZERO,
-    Index,
-    Symbol,
-    ceil_quotient,
-    digits,
-    maximum,
-    minimum,
-    modulo,
-    negated,
-    substitute,
-)
+from softhier.ir.affine import ceil_quotient, digits
+from softhier.ir.arrays import own
+from softhier.ir.blocks import Axis, Block, Blocks, Loop, Statement
+from softhier.ir.indices import ALWAYS, STEP, ZERO, Index, Symbol, any_of, maximum, minimum, modulo, substitute
 from softhier.ir.nests import used_variables
-from softhier.ir.storage import own
+from softhier.ir.rewriting import substituted, with_statements
 from softhier.ir.values import Constant, identity
+from softhier.ir.walking import statements
 from softhier.transformations.bsp.collectives import Collective
 from softhier.transformations.bsp.description import Load, Multicast, Role
 from softhier.transformations.bsp.schedule import Schedule
@@ -169,7 +157,7 @@ class ChainWiring(Wiring):
             and self.holdings.is_common(holding)
             and is_worth_a_multicast(size)
         ):
-            when = sympy.Or(*(self.schedule.condition(found.when) for found in actions if isinstance(found, Load)))
+            when = any_of(*(self.schedule.condition(found.when) for found in actions if isinstance(found, Load)))
             turn = modulo((clock or ZERO) + self.holdings.all.index(holding), self.schedule.steps)
             blocks = substituted((replace(load, when=when), *self._multicast(multicast, holding)), {STEP: turn})
         if is_steady:
@@ -194,7 +182,7 @@ class ChainWiring(Wiring):
             writers = [other for other in statements(before) if other.target.data == run[0].data]
             if not writers or (writers[-1].value, writers[-1].axes, writers[-1].combine) != (neutral, run[1], None):
                 clear = Statement(f"clear_{run[0].data}", run[0], neutral, run[1], None, found.source, self.grid)
-                wired = (replace(clear, when=negated(self.is_root)), *wired)
+                wired = (replace(clear, when=~self.is_root), *wired)
             groups = Collective(self, self.schedule.reduction, holding.operand.data, self._capacity(holding))
             wired += substituted(
                 (*groups.reduction(run, placed), *(() if is_last else self._multicast(back, holding))), {STEP: 0}

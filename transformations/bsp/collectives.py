@@ -2,12 +2,9 @@
 
 from dataclasses import replace
 
+from softhier.ir.arrays import own
 from softhier.ir.blocks import Blocks, Loop, Statement
-from softhier.ir.indices import (
-    Condition,
-    negated,
-)
-from softhier.ir.storage import own
+from softhier.ir.indices import Condition
 from softhier.ir.values import Operation, size_of
 from softhier.transformations.bsp.description import Multicast, Reduce
 from softhier.transformations.bsp.members import Members
@@ -36,7 +33,7 @@ class Collective:
     def multicast(self, tile: Payload, when: Condition) -> Transfer | Loop:
         stream = self.wiring.add_stream(self.array, "stream", self.capacity)
         if masks := self.schedule.masks(self.action):
-            sending, receiving = (tile, self.root, when & self.is_root), (tile, self.root, when & negated(self.is_root))
+            sending, receiving = (tile, self.root, when & self.is_root), (tile, self.root, when & ~self.is_root)
             push, pop = self.wiring.transfer(stream, sending, receiving)
             return replace(push, group=masks), pop
         levels, reach = self.members.levels(self.wiring.program)
@@ -51,7 +48,7 @@ class Collective:
         assert statement.combine
         if reduces_in_network(self.schedule, self.action, statement):
             stream = wiring.add_stream(self.array, "parts", self.capacity * (self.members.size - 1))
-            ends = wiring.transfer(stream, (tile, self.root, negated(self.is_root)), (tile, self.root, self.is_root))
+            ends = wiring.transfer(stream, (tile, self.root, ~self.is_root), (tile, self.root, self.is_root))
             return tuple(
                 replace(end, group=self.schedule.masks(self.action), combine=statement.combine) for end in ends
             )

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import sympy
 
-from softhier.ir.indices import STEP, NotAnIndexError, evaluate, from_dace
+from softhier.ir.indices import STEP, NotAnIndexError
+from softhier.ir.ranges import evaluate
+from softhier.ir.symbolic import from_dace
 from softhier.markup import Element, table, tag, text_of
 from softhier.pictures.canvas import SERIES
 from softhier.pictures.mesh import MeshPicture
@@ -59,7 +60,7 @@ def _supersteps(description: Description) -> Iterator[Element]:
 
     def values(expression: Any, step: int) -> np.ndarray:
         given = places | {STEP: step, K_TILES: _SHOWN_STEPS}
-        return np.broadcast_to(evaluate(from_dace(sympy.sympify(expression), known, {}), given), math.prod(grid))
+        return np.broadcast_to(evaluate(from_dace(expression, known, {}), given), math.prod(grid))
 
     count = 1 if description.supersteps is None else min(_SHOWN_STEPS, int(values(description.supersteps, 0)[0]))
     for step in range(count):

@@ -6,8 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from softhier.ir.blocks import Grid, Group
-from softhier.ir.indices import ALWAYS, COL, ROW, ZERO, Index, Symbol, below, modulo, quotient, row_major, tighten
+from softhier.ir.affine import row_major
+from softhier.ir.arrays import Grid
+from softhier.ir.blocks import Group
+from softhier.ir.indices import ALWAYS, COL, ROW, ZERO, Index, Symbol, below, modulo, quotient
+from softhier.ir.ranges import tighten
 from softhier.transformations.bsp.description import coordinates
 
 

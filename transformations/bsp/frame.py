@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-import sympy
-
+from softhier.ir.affine import digits
 from softhier.ir.blocks import Axis
-from softhier.ir.indices import ALWAYS, ZERO, Condition, Index, Symbol, below, digits, maximum, minimum, within
+from softhier.ir.indices import ALWAYS, ZERO, Condition, Index, Symbol, all_of, below, maximum, minimum, within
 from softhier.transformations.stencils.blocking import Blocking
 from softhier.transformations.stencils.boxes import Box, Offset, common
 
@@ -42,7 +41,7 @@ class Frame:
         return Frame(self.blocking, [at - by for at, by in zip(self.tile, distance, strict=True)], self._window)
 
     def is_among(self, tiles: Box) -> Condition:
-        return sympy.And(*(within(at - span.start, len(span)) for at, span in zip(self.tile, tiles, strict=True)))
+        return all_of(*(within(at - span.start, len(span)) for at, span in zip(self.tile, tiles, strict=True)))
 
     def position(self, point: Iterable[Index]) -> list[Index]:
         return [corner + at for corner, at in zip(self.corner, point, strict=True)]

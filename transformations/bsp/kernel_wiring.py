@@ -3,28 +3,15 @@
 import math
 from dataclasses import replace
 
-import sympy
-
 from softhier.ir import values
-from softhier.ir.blocks import Axis, Block, Blocks, Loop, Statement, free_variables, statements, substituted
-from softhier.ir.indices import (
-    ALWAYS,
-    STEP,
-    ZERO,
-    Index,
-    Symbol,
-    below,
-    ceil_quotient,
-    digits,
-    maximum,
-    minimum,
-    modulo,
-    negated,
-    substitute,
-)
+from softhier.ir.affine import ceil_quotient, digits
+from softhier.ir.arrays import own
+from softhier.ir.blocks import Axis, Block, Blocks, Loop, Statement, free_variables
+from softhier.ir.indices import ALWAYS, STEP, ZERO, Index, Symbol, any_of, below, maximum, minimum, modulo, substitute
 from softhier.ir.program import Program
-from softhier.ir.storage import own
+from softhier.ir.rewriting import substituted
 from softhier.ir.values import Access
+from softhier.ir.walking import statements
 from softhier.transformations.bsp.collectives import Collective
 from softhier.transformations.bsp.description import Send
 from softhier.transformations.bsp.supply import KernelSchedule, Supply
@@ -110,7 +97,7 @@ class KernelWiring(Wiring):
             window = self._window(supply.operand, step)
             place = window.local(buffer, slot=modulo(step, supply.slots))
             if supply.loads:
-                when = sympy.Or(*(self.schedule.condition(load.when) for load in supply.loads))
+                when = any_of(*(self.schedule.condition(load.when) for load in supply.loads))
                 loads += guarded(self.program.copy(place, window.element, window.axes, self.statement), when)
             for stage, action in zip(stages, supply.multicasts, strict=False):
                 groups = Collective(self, action, supply.operand.data, self._capacity(supply))
@@ -144,7 +131,7 @@ class KernelWiring(Wiring):
         groups = Collective(self, reduction, supply.operand.data, self._capacity(supply))
         is_root = substitute(groups.is_root, {STEP: 0})
         counts_once = start.value != neutral and (not fill or statement.combine in ("add", "mul"))
-        others = [replace(clear, name=f"clear_{buffer}", when=negated(is_root))] if counts_once else []
+        others = [replace(clear, name=f"clear_{buffer}", when=~is_root)] if counts_once else []
         joining = substituted(groups.reduction(run, statement), {STEP: 0})
         return (
             *others,

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 
+from softhier.ir.affine import digits, row_major
 from softhier.ir.blocks import Loop
-from softhier.ir.indices import ZERO, Condition, Index, Symbol, below, digits, equal, modulo, power_of_two, row_major
+from softhier.ir.indices import ZERO, Condition, Index, Symbol, below, equal, modulo, power_of_two
 from softhier.ir.program import Program
 
 Point = tuple[Index, ...]

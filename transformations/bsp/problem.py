@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 
-from softhier.ir.indices import ceil_quotient
+from softhier.ir.affine import ceil_quotient
 from softhier.ir.program import Program
 from softhier.ir.values import size_of
 from softhier.transformations.axes import K, M, N, factorizations

@@ -4,28 +4,34 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 import sympy
 
 from softhier.arch import Machine
 from softhier.errors import DescriptionError
+from softhier.ir.affine import split_affine
 from softhier.ir.blocks import Group
 from softhier.ir.indices import (
     ALWAYS,
     STEP,
+    ZERO,
     Condition,
+    Expression,
     Index,
+    Integer,
+    Mod,
     NotAnIndexError,
     Symbol,
-    evaluate,
-    from_dace,
+    all_of,
     modulo,
     substitute,
-    tighten,
+    sum_of,
     within,
 )
+from softhier.ir.ranges import evaluate, tighten
+from softhier.ir.symbolic import from_dace
 from softhier.transformations.bsp.description import (
     K_TILES,
     Coordinates,
@@ -56,7 +62,7 @@ def show(point: Iterable[object]) -> str:
 
 
 def is_count(number: object) -> bool:
-    return isinstance(number, int | np.integer | sympy.Integer) and int(number) > 0
+    return isinstance(number, int | np.integer | sympy.Integer | Integer) and int(number) > 0
 
 
 class Schedule:
@@ -71,8 +77,8 @@ class Schedule:
         self.folding = Folding(self.grid, machine.mesh.shape)
         self.coordinates = coordinates(len(self.grid))
         self.ranges = {name: (0, length - 1) for name, length in zip(self.coordinates, self.grid, strict=True)}
-        self._names = {name.name: name for name in self.ranges} | {K_TILES.name: sympy.Integer(k_tiles)}
-        self._known: dict[sympy.Basic, sympy.Basic] = {}
+        self._names: dict[str, Index] = {name.name: name for name in self.ranges} | {K_TILES.name: Integer(k_tiles)}
+        self._known: dict[Expression, Expression] = {}
         steps = 1 if description.supersteps is None else self.index(description.supersteps)
         if not is_count(steps) or steps > _MOST_SUPERSTEPS:
             raise self.error(f"its supersteps must be a number from 1 to {_MOST_SUPERSTEPS}, not {steps}")
@@ -80,7 +86,9 @@ class Schedule:
         self.ranges[STEP], self._names[STEP.name] = (0, self.steps - 1), STEP
         self.shape = self.steps, self.folding.count
         self.step, self.cluster = np.arange(self.steps)[:, None], np.arange(self.folding.count)
-        self._points = dict(zip(self.coordinates, np.unravel_index(self.cluster, self.grid), strict=True))
+        self._points: dict[Symbol, np.ndarray] = dict(
+            zip(self.coordinates, np.unravel_index(self.cluster, self.grid), strict=True)
+        )
         self._points[STEP] = self.step
 
     def _check_form(self) -> None:
@@ -111,9 +119,12 @@ class Schedule:
         where = f"cluster {show(self.point(place[1]))}, superstep {place[0]}: " if place else ""
         return DescriptionError(f"{self.description.name}: {where}{problem}")
 
-    def _parsed(self, expression: object) -> sympy.Basic:
+    def _parsed(self, expression: object) -> Any:
         try:
-            if (given := sympy.sympify(expression, strict=True)) not in self._known:
+            if type(expression) is int:
+                return Integer(expression)
+            given = expression if isinstance(expression, Expression) else sympy.sympify(expression, strict=True)
+            if given not in self._known:
                 self._known[given] = tighten(from_dace(given, self._names, self.ranges), self.ranges)
             return self._known[given]
         except (NotAnIndexError, sympy.SympifyError) as error:
@@ -122,7 +133,7 @@ class Schedule:
             raise self.error(f"{cause} is not an integer expression in {known}") from None
 
     def index(self, expression: Index | int) -> Index:
-        if not isinstance(index := self._parsed(expression), sympy.Expr):
+        if not isinstance(index := self._parsed(expression), Index):
             raise self.error(f"{expression} is a condition, but a number is needed there")
         return index
 
@@ -140,7 +151,7 @@ class Schedule:
     def condition(self, when: Condition | bool) -> Condition:
         if when is True:
             return ALWAYS
-        if when is False or isinstance(condition := self._parsed(when), sympy.Expr):
+        if when is False or not isinstance(condition := self._parsed(when), Condition):
             raise self.error(f"{when} is no condition. Python's == gives False for symbols, so use sympy.Eq and Ne")
         return condition
 
@@ -154,7 +165,7 @@ class Schedule:
     def holds(self, when: Condition | bool) -> np.ndarray:
         return np.broadcast_to(self._values(self.condition(when)), self.shape)
 
-    def _values(self, expression: sympy.Basic) -> np.ndarray:
+    def _values(self, expression: Expression) -> np.ndarray:
         try:
             with np.errstate(divide="raise"):
                 return evaluate(expression, self._points)
@@ -168,7 +179,7 @@ class Schedule:
         return np.where(((table >= 0) & (table < self.grid)).all(axis=-1), numbers, -1)
 
     def is_on_grid(self, point: Sequence[Index]) -> Condition:
-        return tighten(sympy.And(*map(within, point, self.grid)), self.ranges)
+        return tighten(all_of(*map(within, point, self.grid)), self.ranges)
 
     def along(self, action: Multicast | Reduce) -> dict[Symbol, int]:
         """The coordinates in which a group's clusters differ, with their lengths."""
@@ -259,20 +270,22 @@ class Schedule:
 def _inverses(to: tuple[Index, ...], grid: tuple[int, ...]) -> list[tuple[Index, ...]]:
     """Candidates for `to`, solved for the position."""
     names = coordinates(len(grid))
-    wrapped = [isinstance(part, sympy.Mod) for part in to]
-    here = [sympy.Dummy() for _ in names]
-    try:
-        equations = [(part.args[0] if wraps else part) - at for part, wraps, at in zip(to, wrapped, here, strict=True)]
-        matrix, rest = sympy.linear_eq_to_matrix(equations, names)
-    except ValueError:
-        return []
-    for row in np.flatnonzero(wrapped).tolist():  # A wrapped coefficient of N - 1 stands for -1.
-        matrix[row, :] = matrix[row, :].applyfunc(lambda c, n=to[row].args[1]: c - n if c == n - 1 > 1 else c)
-    for row, length in enumerate(grid):  # Along a dimension of one cluster, nothing is left of the coordinate.
-        if length == 1 and matrix[row, :].is_zero_matrix:
+    matrix, constants = sympy.zeros(len(grid)), []
+    for row, (part, length) in enumerate(zip(to, grid, strict=True)):
+        period = part.args[1] if isinstance(part, Mod) else ZERO
+        steps, rest = split_affine(part.args[0] if isinstance(part, Mod) else part, names) or (None, ZERO)
+        if steps is None or not all(step.is_constant for step in steps.values()):
+            return []
+        for name, step in steps.items():  # A wrapped coefficient of N - 1 stands for -1.
+            matrix[row, names.index(name)] = -1 if step == period - 1 and step > 1 else int(step)
+        if length == 1 and not steps:  # Along a dimension of one cluster, nothing is left of the coordinate.
             matrix[row, row] = 1
+        constants.append(rest)
     if matrix.det() not in (1, -1):
         return []
-    solved = [substitute(sympy.expand(part), dict(zip(here, names, strict=True))) for part in matrix.inv() * rest]
+    solved = [
+        sum_of(int(factor) * (name - constant) for factor, name, constant in zip(row, names, constants, strict=True))
+        for row in matrix.inv().tolist()
+    ]
     choices = [dict.fromkeys((part, modulo(part, length))) for part, length in zip(solved, grid, strict=True)]
     return list(itertools.product(*choices))

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from softhier.arch import Machine
-from softhier.ir.indices import STEP, ceil_quotient
+from softhier.ir.affine import ceil_quotient
+from softhier.ir.indices import STEP
 from softhier.transformations.bsp.coverage import check_coverage
 from softhier.transformations.bsp.description import Description, Hold, Send
 from softhier.transformations.bsp.schedule import Schedule, is_count

@@ -1,12 +1,13 @@
 """Applies a description whose supersteps are the iterations of a stencil. Its fields stay in L1 for a whole visit."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from softhier.ir.blocks import Barrier, Block, Blocks, Loop, Statement, only_if, substituted, tidied
-from softhier.ir.indices import ALWAYS, ZERO, Condition, Index, below, equal, minimum, modulo
+from softhier.ir.arrays import Array
+from softhier.ir.blocks import Barrier, Block, Blocks, Loop, Statement, only_if
+from softhier.ir.indices import ALWAYS, ZERO, Condition, Symbol, below, equal, minimum, modulo
 from softhier.ir.program import Program
+from softhier.ir.rewriting import substituted, tidied
 from softhier.ir.values import Access
 from softhier.transformations.bsp.frame import Cut, Frame
 from softhier.transformations.bsp.stencil_schedule import StencilSchedule
@@ -32,9 +33,8 @@ class StencilWiring(Wiring):
         self.twins = {name: self._add_twin(name) for name in self.stencil.fields if self.blocking.has_twin(name)}
 
     def _add_twin(self, name: str) -> str:
-        twin = copy.deepcopy(self.program.arrays[name])
-        twin.transient = True
-        return self.program.add_array(f"{name.strip('_')}_twin", twin)
+        array = self.program.arrays[name]
+        return self.program.add_array(f"{name.strip('_')}_twin", Array(array.dtype, array.shape))
 
     def blocks(self) -> Blocks:
         visits, results = self.blocking.visits, self.stencil.results
@@ -103,7 +103,7 @@ class StencilWiring(Wiring):
         return self.program.copy(target, origin, cut.axes, like)
 
 
-def _repeated(variable: Index, values: range, body: Blocks) -> Blocks:
+def _repeated(variable: Symbol, values: range, body: Blocks) -> Blocks:
     if len(values) == 1:
         return substituted(body, {variable: values[0]})
     return (Loop(variable, ZERO + values.start, ZERO + values.stop, body),)

@@ -8,10 +8,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from softhier.errors import CapacityError, suggestion
-from softhier.ir.blocks import Block, Blocks, Branch, Fused, Loop, Statement, Task, inside, is_counted, statements
-from softhier.ir.indices import Ranges, Symbol, bounds, ceil_quotient, substitute
+from softhier.ir.affine import ceil_quotient
+from softhier.ir.blocks import Block, Blocks, Compound, Fused, Loop, Statement, Task
+from softhier.ir.indices import Symbol, substitute
 from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import Constant
+from softhier.ir.walking import inside, statements
 from softhier.transformations.axes import Groups, K, M, N, groups_of
 from softhier.transformations.bsp.description import Role
 from softhier.transformations.canonical.lets import is_control
@@ -146,8 +149,8 @@ def _replaced(program: Program, blocks: Blocks, ranges: Ranges, change: Change) 
             changes = [(kernel, change(kernel)) for kernel in kernels_of(blocks[at : at + length], ranges)]
             pieces = [piece for kernel, changed in changes for piece in changed or kernel.blocks]
             result += pieces if any(changed for _, changed in changes) else blocks[at : at + length]
-        elif isinstance(block, Loop | Branch):
-            inner = inside(ranges, block) if isinstance(block, Loop) else ranges
+        elif isinstance(block, Compound):
+            inner = inside(ranges, block)
             result.append(replace(block, body=_replaced(program, block.body, inner, change)))
         else:
             result.append(block)
@@ -167,7 +170,7 @@ def _replaced_region(program: Program, region: Fused, ranges: Ranges, change: Ch
 def stencil_at_start(program: Program, blocks: Blocks, ranges: Ranges) -> tuple[Stencil, int] | None:
     """With the number of blocks that it takes."""
     try:
-        if is_counted(blocks[0]):
+        if isinstance(blocks[0], Loop):
             return time_loop(program, blocks[0], ranges), 1
         return chain_at_start(program, blocks, ranges)
     except NotApplicableError:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from softhier.arch import Machine
-from softhier.ir.indices import STEP, Index, ceil_quotient, equal
+from softhier.ir.affine import ceil_quotient
+from softhier.ir.indices import STEP, Index, equal
 from softhier.transformations.axes import BATCH, Groups, K, M, N
 from softhier.transformations.bsp.description import Description, Hold, Load, Multicast, Role, Send
 from softhier.transformations.bsp.schedule import Schedule

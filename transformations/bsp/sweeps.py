@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from softhier.ir import values
+from softhier.ir.affine import row_major
+from softhier.ir.arrays import own
 from softhier.ir.blocks import Axis, Blocks, Statement, only_if
-from softhier.ir.indices import ZERO, Index, row_major, substitute
-from softhier.ir.storage import own
+from softhier.ir.indices import ONE, ZERO, Index, substitute
 from softhier.ir.values import Access
 from softhier.transformations.bsp.description import Send
 from softhier.transformations.bsp.frame import Cut, Frame
@@ -166,7 +167,7 @@ class Sweeps:
         """A message is one transfer, and so has two dimensions at most. Gives a dense copy's element, and its run."""
         buffer = self.wiring.add_buffer(name, (math.prod(cut.lengths),), suffix=suffix)
         names, extents = [axis.variable for axis in cut.axes], [axis.stop for axis in cut.axes]
-        run = own(buffer, (names[0],)), (Axis(names[0], ZERO, math.prod(extents)),)
+        run = own(buffer, (names[0],)), (Axis(names[0], ZERO, math.prod(extents, start=ONE)),)
         return own(buffer, (row_major(names, extents),)), run
 
 

@@ -4,10 +4,12 @@ from dataclasses import replace
 from dace.properties import Property
 
 from softhier.errors import ArgumentError, DescriptionError
-from softhier.ir.blocks import Blocks, Statement, statements, tidied, with_statements
+from softhier.ir.blocks import Blocks, Statement
 from softhier.ir.program import Program
+from softhier.ir.rewriting import tidied, with_statements
 from softhier.ir.target import Remark
 from softhier.ir.values import Constant
+from softhier.ir.walking import statements
 from softhier.transformations.bsp.chain_wiring import ChainWiring
 from softhier.transformations.bsp.checker import check_kernel, check_machine, check_stencil
 from softhier.transformations.bsp.dataflows.rows import rows

@@ -6,26 +6,13 @@ Both build their blocks in the coordinates of the description's grid, and fold t
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-import sympy
-
 from softhier.ir import values
-from softhier.ir.blocks import (
-    Axis,
-    Barrier,
-    Block,
-    Blocks,
-    Leaf,
-    Message,
-    Pop,
-    Push,
-    Statement,
-    only_if,
-    substituted,
-    with_leaves,
-)
-from softhier.ir.indices import STEP, ZERO, Condition, Index, split_condition, substitute
+from softhier.ir.affine import split_condition
+from softhier.ir.arrays import Stream, new_buffer
+from softhier.ir.blocks import Axis, Barrier, Block, Blocks, Leaf, Message, Pop, Push, Statement, only_if
+from softhier.ir.indices import STEP, ZERO, Condition, Index, all_of, substitute
 from softhier.ir.program import Program
-from softhier.ir.storage import new_buffer, new_stream
+from softhier.ir.rewriting import substituted, with_leaves
 from softhier.ir.values import Access
 from softhier.transformations.bsp.description import Send
 from softhier.transformations.bsp.schedule import Schedule
@@ -42,17 +29,15 @@ class Wiring:
         self.description, self.grid = schedule.description, schedule.folding.grid
 
     def add_buffer(self, array: str, slot_shape: tuple[int, ...], slots: int = 1, suffix: str = "l1") -> str:
-        buffer = new_buffer(self.program.machine.mesh.shape, self.program.type_of(array), slot_shape, slots)
-        if purpose := self.program.arrays[array].location.get("purpose"):
-            buffer.location["purpose"] = purpose
+        mesh, held = self.program.machine.mesh.shape, self.program.arrays[array]
+        buffer = new_buffer(mesh, held.dtype, slot_shape, slots, purpose=held.purpose)
         return self.program.add_array(f"{array.strip('_')}_{suffix}", buffer)
 
     def add_stream(self, array: str, name: str, elements: int) -> str:
         if not isinstance(name, str) or not name.isidentifier():
             raise self.schedule.error(f"a stream's name must be an identifier, not {name!r}")
-        mesh, dtype = self.program.machine.mesh.shape, self.program.type_of(array)
-        stream = new_stream(mesh, dtype, elements, self.schedule.has_credits)
-        return self.program.add_array(f"{array.strip('_')}_{name}", stream)
+        stream = Stream(self.program.type_of(array), elements, self.schedule.has_credits)
+        return self.program.add_stream(f"{array.strip('_')}_{name}", stream)
 
     def transfer(self, stream: str, sending: End, receiving: End) -> Transfer:
         (leaving, to, pushes), (arriving, origin, pops) = sending, receiving
@@ -70,13 +55,9 @@ class Wiring:
         """What only depends on the superstep becomes a branch, which all clusters take alike."""
         branches: dict[Condition, list[Transfer]] = {}
         for push, pop in transfers:
-            shared = set(sympy.And.make_args(split_condition(push.when, [STEP])[0])) & set(
-                sympy.And.make_args(pop.when)
-            )
-            rest = [sympy.And(*set(sympy.And.make_args(end.when)) - shared) for end in (push, pop)]
-            branches.setdefault(sympy.And(*shared), []).append(
-                (replace(push, when=rest[0]), replace(pop, when=rest[1]))
-            )
+            shared = set(split_condition(push.when, [STEP])[0].conjuncts) & set(pop.when.conjuncts)
+            rest = [all_of(*set(end.when.conjuncts) - shared) for end in (push, pop)]
+            branches.setdefault(all_of(*shared), []).append((replace(push, when=rest[0]), replace(pop, when=rest[1])))
         return tuple(
             block
             for condition, pairs in branches.items()

@@ -1,28 +1,15 @@
-import copy
 import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-import sympy
-
-from softhier.ir.blocks import (
-    Block,
-    Blocks,
-    Branch,
-    Loop,
-    Site,
-    Statement,
-    accesses,
-    free_variables,
-    is_counted,
-    sites,
-    statements,
-    with_statements,
-)
-from softhier.ir.indices import ALWAYS, NEVER, bounds, equal, substitute
+from softhier.ir.arrays import SLOT, new_buffer, own
+from softhier.ir.blocks import Block, Blocks, Compound, Loop, Statement, free_variables
+from softhier.ir.indices import ALWAYS, NEVER, all_of, equal, expanded, substitute
 from softhier.ir.program import Program
-from softhier.ir.storage import SLOT, new_buffer, own, shape_of, stored_bytes
+from softhier.ir.ranges import bounds
+from softhier.ir.rewriting import with_statements
 from softhier.ir.values import Access
+from softhier.ir.walking import Site, accesses, sites, statements
 from softhier.transformations.buffers.sums import addition
 from softhier.transformations.memory.allocate_l1 import footprint
 from softhier.transformations.memory.lifetimes import lifetimes
@@ -61,13 +48,14 @@ class KeepSums(Step):
         run = _Run(program, site)
         if not run.loops and not run.clear:
             return False
-        trial = replace(program, arrays=dict(program.arrays))
+        trial = program.trial()
         sums = run.keep_in(trial, self._memory)
-        doubled = self._doubled | ({sums} if len(site.loops) > len(run.loops) else set())
+        doubled = self._doubled | ({sums} if len(site.scopes) > len(run.loops) else set())
         if self._fits(trial, doubled):
-            program.arrays, program.body, self._doubled = trial.arrays, trial.body, doubled
+            program.adopt(trial)
+            self._doubled = doubled
             return True
-        needed = stored_bytes(trial.arrays[sums]) * (1 + (sums in doubled))
+        needed = trial.arrays[sums].stored_bytes * (1 + (sums in doubled))
         self.decline(program, run.job, f"{self._memory} has no room for its {needed} bytes of sums")
         if not run.loops:
             run.overwrite(program, run.job, [])
@@ -76,8 +64,7 @@ class KeepSums(Step):
     def _fits(self, program: Program, doubled: set[str]) -> bool:
         arrays = dict(program.arrays)
         for name in doubled:
-            arrays[name] = new_buffer((1, 1), program.type_of(name), shape_of(arrays[name])[SLOT:], slots=2)
-            arrays[name].location = program.arrays[name].location
+            arrays[name] = program.buffer(name).with_slots(2)
         needed = footprint(replace(program, arrays=arrays), lifetimes(program), memory=self._memory)
         return needed <= program.machine.scratchpads[self._memory].bytes
 
@@ -101,27 +88,28 @@ class _Run:
     def _stays_in(self, loop: Block) -> bool:
         job = self.job
         fixed = free_variables([*job.target.index, job.when, *(axis.stop for axis in job.axes[:2])])
-        runs = is_counted(loop) and loop.variable not in fixed and bounds(loop.stop - loop.start, self.ranges)[0] > 0
+        runs = (
+            isinstance(loop, Loop) and loop.variable not in fixed and bounds(loop.stop - loop.start, self.ranges)[0] > 0
+        )
         return runs and self._uses(loop) == 1
 
     def _is_cleared_by(self, block: Block) -> bool:
         job = self.job
         if not isinstance(block, Statement) or block.unit != "dma" or block.reads:
             return False
-        gap = sympy.expand(job.axes[0].stop * job.axes[1].stop - block.axes[0].stop)
+        gap = expanded(job.axes[0].stop * job.axes[1].stop - block.axes[0].stop)
         return _corner(job) == _corner(block) and gap == 0 and (block.when, block.grid) == (job.when, job.grid)
 
     def _is_only_read_afterwards(self, program: Program) -> bool:
         later = statements(self.bodies[-1][self.path[-1] + 1 :])
         name = self.job.target.data
         readers = [found for found in later if found.unit in ("vector", "dma", "mmu") and found.target.data != name]
-        return self._uses(*program.body) == 2 + self._uses(*readers) and shape_of(program.arrays[name])[SLOT] == 1
+        return self._uses(*program.body) == 2 + self._uses(*readers) and program.arrays[name].shape[SLOT] == 1
 
     def keep_in(self, program: Program, memory: str) -> str:
         """Gives the name of the sums' buffer."""
         job, (m, n, _), name = self.job, self.job.axes, self.job.target.data
         if self.clear and self._is_only_read_afterwards(program):
-            program.arrays[name] = copy.deepcopy(program.arrays[name])
             self.overwrite(program, job, [])
         else:
             size = math.prod(bounds(axis.stop, self.ranges)[1] for axis in (m, n))
@@ -131,19 +119,18 @@ class _Run:
             moving = replace(program.copy(job.target, sums, (m, n), job), unit="mover")
             finish = moving if self.clear else addition(program, job, job.target, sums)
             self.overwrite(program, replace(job, target=sums), [finish])
-        program.arrays[name].location |= {"memory": memory, "purpose": "accumulator"}
-        program.arrays[name].location.pop("offset", None)
+        program.update_array(name, memory=memory, purpose="accumulator", offset=None)
         return name
 
     def overwrite(self, program: Program, job: Statement, finish: list[Statement]) -> None:
         """The job takes the product's place, and starts from zero in the loops' first turn."""
-        job = replace(job, overwrites=sympy.And(ALWAYS, *(equal(loop.variable, loop.start) for loop in self.loops)))
+        job = replace(job, overwrites=all_of(ALWAYS, *(equal(loop.variable, loop.start) for loop in self.loops)))
         body, at = self.bodies[-1], self.path[-1]
         run = with_statements(body[at : at + 1], lambda found: [job if found is self.job else found])
         body = (*(block for block in body[:at] if block is not self.clear), *run, *finish, *body[at + 1 :])
         for outer, position in zip(self.bodies[-2::-1], self.path[-2::-1], strict=True):
             around = outer[position]
-            assert isinstance(around, Loop | Branch)
+            assert isinstance(around, Compound)
             body = (*outer[:position], replace(around, body=body), *outer[position + 1 :])
         program.body = body
 

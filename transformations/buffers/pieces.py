@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from softhier.errors import CapacityError
-from softhier.ir.blocks import Axis, Statement, inside
-from softhier.ir.indices import Ranges, Symbol, affine_parts, bounds, ceil_quotient
+from softhier.ir.affine import affine_parts, ceil_quotient
+from softhier.ir.blocks import Axis, Statement
+from softhier.ir.indices import Symbol
+from softhier.ir.layout import aligned
 from softhier.ir.program import Program
-from softhier.ir.storage import aligned, flat_index
+from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import Access, size_of
+from softhier.ir.walking import inside
 from softhier.transformations.buffers.ways import Way
 from softhier.transformations.tiling.unit_costs import mmu_cycles, start_cycles, statement_cycles
 
@@ -22,7 +25,7 @@ _HIDDEN_MOVES = 0.1  # what moves still count for when the unit's work hides the
 
 def steps_of(program: Program, job: Statement, access: Access, ranges: Ranges) -> dict[Axis, int]:
     """The axes that an operand moves with, the longest step first."""
-    steps = affine_parts(flat_index(program.arrays[access.data], access), job.variables)[0]
+    steps = affine_parts(program.arrays[access.data].flat_index(access), job.variables)[0]
     ranges = inside(ranges, *job.axes)
     moving = {axis: max(bounds(steps[axis.variable], ranges), key=abs) for axis in job.axes if axis.variable in steps}
     return dict(sorted(moving.items(), key=lambda item: -abs(item[1])))

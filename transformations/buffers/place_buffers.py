@@ -2,10 +2,10 @@ from collections import defaultdict
 
 from softhier.arch import Machine
 from softhier.errors import UnsupportedError
-from softhier.ir.blocks import Site, Statement, accesses, sites
+from softhier.ir.blocks import Statement
 from softhier.ir.memories import is_copy, workplaces
 from softhier.ir.program import Program
-from softhier.ir.storage import memory_of, stored_bytes
+from softhier.ir.walking import Site, accesses, sites
 from softhier.transformations.memory.allocate_l1 import footprint
 from softhier.transformations.memory.lifetimes import lifetimes
 from softhier.transformations.step import NotApplicableError, Step
@@ -30,12 +30,11 @@ class PlaceBuffers(Step):
         uses: dict[str, list[Site]] = defaultdict(list)
         for site in sites(program.body) if program.machine.buffers else ():
             for name in dict.fromkeys(access.data for access in accesses([site.leaf])):
-                uses[name] += [site] * (memory_of(program.arrays[name]) == "l1")
+                uses[name] += [site] * (program.arrays[name].memory == "l1")
         wishes = {name: memory for name in uses if (memory := _wanted_memory(program, name, uses[name])) != "l1"}
         lives, count = lifetimes(program), 0
         for name in sorted(wishes, key=lambda name: _priority(program, name, uses[name])):
-            location, memory = program.arrays[name].location, wishes[name]
-            location["memory"] = memory
+            program.update_array(name, memory=(memory := wishes[name]))
             try:
                 for site in uses[name]:
                     _check_reachable(program, name, site)
@@ -43,32 +42,32 @@ class PlaceBuffers(Step):
                     raise NotApplicableError(f"{memory} has no room for it")
                 count += 1
             except (NotApplicableError, UnsupportedError) as reason:
-                del location["memory"]
+                program.update_array(name, memory="l1")
                 self.declined.append(f"{name} stays in L1: {reason}")
         for name in lives if count else ():
-            program.arrays[name].location.pop("offset", None)
+            program.update_array(name, offset=None)
         return count
 
 
 def _priority(program: Program, name: str, uses: list[Site]) -> tuple[int, int, int]:
-    return -max(len(site.loops) for site in uses), -len(uses), stored_bytes(program.arrays[name])
+    return -max(len(site.scopes) for site in uses), -len(uses), program.arrays[name].stored_bytes
 
 
 def _wanted_memory(program: Program, name: str, uses: list[Site]) -> str:
-    machine, purpose = program.machine, program.arrays[name].location.get("purpose")
+    machine, purpose = program.machine, program.arrays[name].purpose
     jobs = [(site, site.leaf) for site in uses if isinstance(site.leaf, Statement)]
     if any(job.unit == "vector" for _, job in jobs):
         return machine.vector_memory
     if not machine.mmu or purpose not in ("left", "right"):
         return "l1"
-    filled = max((len(site.loops) for site, job in jobs if job.target.data == name), default=0)
-    is_reused = any(job.unit == "mmu" and len(site.loops) > filled for site, job in jobs)
+    filled = max((len(site.scopes) for site, job in jobs if job.target.data == name), default=0)
+    is_reused = any(job.unit == "mmu" and len(site.scopes) > filled for site, job in jobs)
     return getattr(machine.mmu.memories, purpose) if is_reused else "l1"
 
 
 def _check_reachable(program: Program, name: str, site: Site) -> None:
     """By that use, now that it lies in its new memory."""
-    job, memory, machine = site.leaf, memory_of(program.arrays[name]), program.machine
+    job, memory, machine = site.leaf, program.arrays[name].memory, program.machine
     if not isinstance(job, Statement) or job.unit == "transposer":
         raise NotApplicableError("streams and the transposer reach only L1")
     if job.unit == "mmu" and job.target.data == name:

@@ -5,30 +5,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import sympy
-
 from softhier.errors import UnsupportedError
 from softhier.ir import values
-from softhier.ir.blocks import Block, Blocks, Loop, Site, Statement, Task, free_variables, is_counted, only_if
-from softhier.ir.indices import (
-    ALWAYS,
-    ZERO,
-    Index,
-    Symbol,
-    below,
-    ceil_quotient,
-    equal,
-    maximum,
-    minimum,
-    modulo,
-    row_major,
-    split_condition,
-    substitute,
-)
-from softhier.ir.memories import STAGED, is_copy, on_its_engine
+from softhier.ir.affine import ceil_quotient, row_major, split_condition
+from softhier.ir.arrays import new_buffer, own
+from softhier.ir.blocks import Block, Blocks, Loop, Statement, free_variables, only_if
+from softhier.ir.indices import ALWAYS, ZERO, Index, Symbol, all_of, below, equal, maximum, minimum, modulo, substitute
+from softhier.ir.layout import ALIGNMENT, aligned
+from softhier.ir.memories import is_copy, on_its_engine
 from softhier.ir.program import Program
-from softhier.ir.storage import ALIGNMENT, aligned, new_buffer, own, stored_bytes
 from softhier.ir.values import Access, Operation, Position, Value, size_of
+from softhier.ir.walking import Site
 from softhier.transformations.buffers.pieces import Pieces
 from softhier.transformations.buffers.sums import addition
 from softhier.transformations.buffers.ways import Way
@@ -42,14 +29,14 @@ class Staging:
     def __init__(self, program: Program, site: Site, ways: Sequence[Way], tops: dict[str, int]) -> None:
         assert isinstance(site.leaf, Statement)
         self.program, self.site, self.ways, self.tops = program, site, ways, tops
-        turns = [loop.variable for loop in site.loops if not isinstance(loop, Task)]
+        turns = [loop.variable for loop in site.binders]
         self.guard, when = split_condition(site.leaf.when, turns)
         self.job = replace(site.leaf, when=when)
         job, machine = self.job, program.machine
         counted = free_variables(part.index for part in values.parts(job.value) if isinstance(part, Position))
         rooms = {name: memory.bytes - tops[name] for name, memory in machine.scratchpads.items()}
         rooms[machine.vector_memory] -= ALIGNMENT * len(counted)
-        self.pieces = pieces = Pieces(program, job, ways, site.ranges, rooms, is_repeated=bool(site.loops))
+        self.pieces = pieces = Pieces(program, job, ways, site.ranges, rooms, is_repeated=bool(site.scopes))
         self.loops: dict[Symbol, Loop] = {}
         for name, size in pieces.sizes.items():
             if (count := ceil_quotient(pieces.extents[name], size)) > 1:
@@ -64,7 +51,7 @@ class Staging:
         # What stands before and after the loops, from outside all of them to inside all.
         self.before: list[list[Block]] = [[] for _ in range(len(self.loops) + 1)]
         self.after: list[list[Block]] = [[] for _ in range(len(self.loops) + 1)]
-        self.counted = {name: self._position(name) for name in self.loops if name in counted}
+        self.counted: dict[Index, Value] = {name: self._position(name) for name in self.loops if name in counted}
 
     def blocks(self) -> Blocks:
         job, near = self.job, dict[Access, Access]()
@@ -104,13 +91,16 @@ class Staging:
             return piece
         piece = replace(
             piece,
-            value=values.with_leaves(piece.value, lambda leaf: self.counted.get(getattr(leaf, "index", None), leaf)),
+            value=values.with_leaves(piece.value, lambda leaf: self._counted(leaf)),
         )
         try:
             check_registers(piece)
         except NotApplicableError as reason:
             raise UnsupportedError(piece.source.annotate(f"in pieces, {reason}: split the statement")) from None
         return piece
+
+    def _counted(self, leaf: Value) -> Value:
+        return self.counted.get(leaf.index, leaf) if isinstance(leaf, Position) else leaf
 
     def _position(self, name: Symbol) -> Value:
         """An index that is used as data. The vector units count from zero, so the scalar core tells them the rest."""
@@ -127,7 +117,7 @@ class Staging:
 
     def _slot(self, way: Way) -> Index:
         """The slots alternate, also from one run of the job to the next."""
-        around = [loop for loop in self.site.loops[-1:] if is_counted(loop) and loop.step == 1]
+        around = [loop for loop in self.site.scopes[-1:] if isinstance(loop, Loop) and loop.step == 1]
         loops = [*around, *list(self.loops.values())[: self._depth(way)]]
         turn = sum(
             (loop.variable * (math.prod(inner.stop for inner in loops[at + 1 :]) % 2) for at, loop in enumerate(loops)),
@@ -137,9 +127,9 @@ class Staging:
 
     def _buffer(self, wanted: str, memory: str, dtype: str, elements: int, slots: int) -> str:
         length = aligned(elements * size_of(dtype)) // size_of(dtype)
-        buffer = new_buffer(self.program.machine.mesh.shape, dtype, (length,), slots)
-        buffer.location = {"memory": memory, "offset": str(self.tops[memory]), STAGED: "yes"}
-        self.tops[memory] += stored_bytes(buffer)
+        mesh = self.program.machine.mesh.shape
+        buffer = new_buffer(mesh, dtype, (length,), slots, memory=memory, offset=self.tops[memory])
+        self.tops[memory] += buffer.stored_bytes
         return self.program.add_array(f"{wanted}_{memory}", buffer)
 
     def _places(self, way: Way) -> dict[str, Access]:
@@ -164,7 +154,7 @@ class Staging:
         mirror = {at: self.axes[at].stop - 1 - at for at, step in steps.items() if step < 0}
         ignored = {self.job.variables[-1]} if self.job.unit == "mmu" and way.access == self.job.target else set()
         others = [axis for axis in self.job.axes if axis.variable not in {*steps, *ignored}]
-        when = sympy.And(self.job.when, *(below(0, axis.stop) for axis in others))
+        when = all_of(self.job.when, *(below(0, axis.stop) for axis in others))
         ends = [places[memory].with_index(lambda index: substitute(index, mirror)) for memory in route]
         axes, like = tuple(self.axes[at] for at in steps), replace(self.job, when=when)
         moves = (self.program.copy(target, origin, axes, like) for origin, target in itertools.pairwise(ends))

@@ -1,7 +1,10 @@
-from softhier.ir.blocks import Block, Leaf, Statement, sites, tidied, with_leaves
+from softhier.ir.blocks import Block, Leaf, Statement
+from softhier.ir.layout import aligned
 from softhier.ir.memories import is_copy, on_its_engine
 from softhier.ir.program import Program
-from softhier.ir.storage import address_of, aligned, memory_of, stored_bytes
+from softhier.ir.rewriting import tidied, with_leaves
+from softhier.ir.target import Phase
+from softhier.ir.walking import sites
 from softhier.transformations.buffers.staging import Staging
 from softhier.transformations.buffers.ways import ways_of
 from softhier.transformations.memory.lifetimes import Lives, lifetimes
@@ -36,9 +39,10 @@ class Transfers(Step):
         if not program.machine.buffers:
             return 0
         lives = lifetimes(program)
-        if unplaced := [name for name in lives if address_of(program.arrays[name]) is None]:
+        if unplaced := [name for name in lives if program.arrays[name].offset is None]:
             self.declined.append(f"{unplaced[0]} has no address: apply allocate-l1 first")
             return 0
+        arrays_before = len(program.arrays)
         places, changed = enumerate(list(sites(program.body))), []
 
         def staged(job: Leaf) -> list[Block]:
@@ -52,12 +56,14 @@ class Transfers(Step):
             return blocks
 
         program.body = tidied(with_leaves(program.body, staged), {})
+        if len(program.arrays) > arrays_before:
+            program.target.phase = Phase.ROUTED
         return sum(changed)
 
 
 def _tops(program: Program, lives: Lives, position: int) -> dict[str, int]:
     tops = {name: aligned(memory.reserved_bytes) for name, memory in program.machine.scratchpads.items()}
     for buffer in (program.arrays[name] for name, (first, last) in lives.items() if first <= position <= last):
-        end = int(buffer.location["offset"]) + stored_bytes(buffer)
-        tops[memory_of(buffer)] = max(tops[memory_of(buffer)], end)
+        end = (buffer.offset or 0) + buffer.stored_bytes
+        tops[buffer.memory] = max(tops[buffer.memory], end)
     return tops

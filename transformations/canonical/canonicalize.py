@@ -1,31 +1,17 @@
 from dataclasses import replace
 
-from dace import data
-
 from softhier.errors import UnsupportedError
-from softhier.ir.blocks import (
-    Axis,
-    Block,
-    Blocks,
-    Branch,
-    Loop,
-    Statement,
-    accesses,
-    free_variables,
-    inside,
-    is_counted,
-    rewrite,
-    sites,
-    statements,
-    tidied,
-    with_statements,
-)
-from softhier.ir.indices import ALWAYS, ZERO, bounds, split_affine, substitute
+from softhier.ir.affine import split_affine
+from softhier.ir.arrays import Array
+from softhier.ir.blocks import Axis, Binder, Block, Blocks, Compound, Loop, Statement, free_variables
+from softhier.ir.indices import ALWAYS, ZERO, substitute
 from softhier.ir.nests import shifted
 from softhier.ir.program import Program, unused_name
+from softhier.ir.ranges import bounds
 from softhier.ir.registers import full_value
-from softhier.ir.storage import dace_type, shape_of
+from softhier.ir.rewriting import rewrite, tidied, with_statements
 from softhier.ir.values import NARROW_FLOATS, Access, Constant, cast
+from softhier.ir.walking import accesses, inside, sites, statements
 from softhier.transformations.canonical.lets import is_control, with_simple_lets
 from softhier.transformations.canonical.lifting import lift_loops
 from softhier.transformations.canonical.regularity import as_products, with_regular_indices
@@ -119,7 +105,7 @@ def _normalized(statement: Statement) -> Statement:
     for axis in statement.parallel_axes:
         index = next(index for index in statement.target.index if axis.variable in index.free_symbols)
         steps, rest = split_affine(index, statement.variables) or ({}, ZERO)
-        if steps.get(axis.variable, ZERO).is_negative:
+        if (step := steps.get(axis.variable, ZERO)).is_constant and step < 0:
             mirror = {axis.variable: axis.start + axis.stop - 1 - axis.variable}
             return _normalized(statement.with_indices(lambda index, mirror=mirror: substitute(index, mirror)))  # type: ignore[misc]
         if steps == {axis.variable: 1} and rest != 0:
@@ -128,7 +114,7 @@ def _normalized(statement: Statement) -> Statement:
     parallel, reduced = statement.parallel_axes, statement.reduced_axes
     if statement.combine and not reduced:
         return _normalized(replace(statement, value=full_value(statement), combine=None))
-    if reduced and not statement.combine and all(axis.extent.is_Integer for axis in reduced):
+    if reduced and not statement.combine and all(axis.extent.is_constant for axis in reduced):
         last = {axis.variable: axis.stop - 1 for axis in reduced}  # Of several writes to an element, the last stays.
         statement, reduced = replace(statement, axes=parallel).with_indices(lambda index: substitute(index, last)), ()
     dimensions = [index.free_symbols for index in statement.target.index]
@@ -142,7 +128,7 @@ def _summed_widely(program: Program, statement: Statement) -> list[Statement]:
     kept = statement.parallel_axes
     if not is_narrow_sum or statement.grid or suited_product(statement, program.machine):
         return [statement]
-    wide = data.Array(dace_type("float32"), program.arrays[statement.target.data].shape, transient=True)
+    wide = Array("float32", program.arrays[statement.target.data].shape)
     total = Access(program.add_array(f"{statement.target.data}_sum", wide), statement.target.index)
     elementwise = replace(statement, axes=kept, combine=None)
     return [
@@ -165,9 +151,7 @@ def _with_late_fills(blocks: Blocks) -> Blocks:
         elif isinstance(block, Statement) and isinstance(block.value, Constant) and not (block.grid or block.combine):
             fills.append(block)
         else:
-            result.append(
-                replace(block, body=_with_late_fills(block.body)) if isinstance(block, Loop | Branch) else block
-            )
+            result.append(replace(block, body=_with_late_fills(block.body)) if isinstance(block, Compound) else block)
     return (*result, *fills)
 
 
@@ -177,14 +161,14 @@ def _check_bounds(program: Program) -> None:
         statement = site.leaf
         if not isinstance(statement, Statement) or statement.grid or site.condition != ALWAYS:
             continue
-        dimensions: tuple[Loop | Axis, ...] = (*site.loops, *statement.axes)
+        dimensions: tuple[Binder | Axis, ...] = (*site.binders, *statement.axes)
         if free_variables(end for d in dimensions for end in (d.start, d.stop)) or any(
-            o.step > 1 or not is_counted(o) for o in site.loops
+            not isinstance(o, Loop) or o.step > 1 for o in site.scopes
         ):
             continue
         ranges = inside(site.ranges, *statement.axes)
         for access in statement.accesses:
-            shape = shape_of(program.arrays[access.data])
+            shape = program.arrays[access.data].shape
             for index, length in zip(access.index, shape, strict=True):
                 low, high = bounds(index, ranges)
                 if (low < 0 or high >= length) and split_affine(index, ranges):

@@ -2,26 +2,15 @@
 
 from dataclasses import replace
 
-from softhier.ir.blocks import (
-    Axis,
-    Block,
-    Blocks,
-    Branch,
-    Let,
-    Loop,
-    Statement,
-    accesses,
-    free_variables,
-    inside,
-    is_counted,
-    sites,
-    statements,
-)
+from softhier.ir.affine import split_affine
+from softhier.ir.blocks import Axis, Block, Blocks, Branch, Compound, Let, Loop, Statement, free_variables
 from softhier.ir.defining import overwrites
-from softhier.ir.indices import ALWAYS, Ranges, Symbol, equal, split_affine
+from softhier.ir.indices import ALWAYS, Symbol, equal
 from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges
 from softhier.ir.spans import Dimensions, comes_from_data, dimensions_at, lie_apart
 from softhier.ir.values import REORDERABLE, Access, Operation, Read, constant, reads
+from softhier.ir.walking import accesses, inside, sites, statements
 from softhier.transformations.canonical.temporaries import is_temporary, value_at
 from softhier.transformations.memory.windows import irregular_index
 
@@ -53,7 +42,7 @@ def tell_apart(touched: list[Access], variable: Symbol, outer: Ranges) -> bool:
     """Whether each value of the variable has a slice of the array to itself."""
     for indices in zip(*(access.index for access in touched), strict=True):
         parts = split_affine(indices[0], [variable])
-        moves = parts is not None and variable in parts[0] and parts[0][variable].is_Integer
+        moves = parts is not None and variable in parts[0] and parts[0][variable].is_constant
         if moves and len(set(indices)) == 1 and indices[0].free_symbols <= {variable, *outer}:
             return True
     return False
@@ -78,7 +67,7 @@ def is_independent(loop: Loop, name: str, ranges: Ranges) -> bool:
 
 def _is_one_to_one(access: Access, around: Dimensions) -> bool:
     """Whether all points write different elements, as with `A[10 * i + j]` for j below 10."""
-    if not all(isinstance(found, Axis) or is_counted(found) for found in around):
+    if not all(isinstance(found, Axis) or isinstance(found, Loop) for found in around):
         return False
     whole = Statement("", access, constant(0, "bool"), tuple(Axis(d.variable, d.start, d.stop) for d in around))
     return not whole.reduced_axes and not irregular_index(whole)
@@ -87,12 +76,12 @@ def _is_one_to_one(access: Access, around: Dimensions) -> bool:
 def is_local(program: Program, name: str, blocks: Blocks, ranges: Ranges) -> bool:
     """Whether only these blocks touch the temporary, and each run of them writes what it reads of it."""
     mine = sum(access.data == name for access in accesses(blocks))
-    if not is_temporary(program, name) or mine != sum(access.data == name for access in accesses(program.body)):
+    if not is_temporary(program, name) or mine != program.uses.counts[name]:
         return False
     first, *others = (block for block in blocks if any(access.data == name for access in accesses([block])))
-    if isinstance(first, Loop | Branch) and not others:
-        return is_local(program, name, first.body, inside(ranges, first) if isinstance(first, Loop) else ranges)
-    if is_counted(first):
+    if isinstance(first, Compound) and not others:
+        return is_local(program, name, first.body, inside(ranges, first))
+    if isinstance(first, Loop):
         first = _as_map(first, name, ranges) or first
     if _begins_by_overwriting(program, (first,), name):
         return True
@@ -128,11 +117,11 @@ def _begins_by_overwriting(program: Program, blocks: Blocks, name: str) -> bool:
 def _as_map(loop: Loop, name: str, ranges: Ranges) -> Statement | None:
     """The one statement that uses the array, with the loops around it as axes, if it runs in all their iterations."""
     site, *others = (site for site in sites([loop], ranges) if any(a.data == name for a in accesses([site.leaf])))
-    loops = [found for found in site.loops if not isinstance(found, Let)]
-    if others or site.condition != ALWAYS or not all(is_counted(found) and found.step == 1 for found in loops):
+    loops = [found for found in site.binders if not isinstance(found, Let)]
+    if others or site.condition != ALWAYS or not all(isinstance(found, Loop) and found.step == 1 for found in loops):
         return None
     if not isinstance(site.leaf, Statement) or any(
-        comes_from_data(index, site.loops) for index in site.leaf.target.index
+        comes_from_data(index, site.binders) for index in site.leaf.target.index
     ):
         return None
     axes = (*(Axis(found.variable, found.start, found.stop) for found in loops), *site.leaf.axes)

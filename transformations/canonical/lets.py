@@ -4,25 +4,26 @@ from dataclasses import replace
 
 from softhier.ir.blocks import (
     CONTROL,
+    Binder,
     Block,
     Blocks,
     Branch,
+    Compound,
+    Fused,
     Let,
     Loop,
     Statement,
     Task,
     While,
-    inside,
-    is_counted,
-    substituted,
-    written_arrays,
 )
-from softhier.ir.indices import MOST_POINTS, ZERO, Ranges, Symbol, bounds, minimum
+from softhier.ir.indices import MOST_POINTS, ZERO, Symbol, minimum
 from softhier.ir.nests import shifted, used_variables
 from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges, bounds
+from softhier.ir.rewriting import substituted
 from softhier.ir.spans import span_of
-from softhier.ir.storage import shape_of
 from softhier.ir.values import Constant, Operation, parts
+from softhier.ir.walking import inside, written_arrays
 
 
 def is_control(block: Block | None) -> bool:
@@ -36,11 +37,11 @@ def with_simple_lets(program: Program, blocks: Blocks, ranges: Ranges, around: B
             result.pop()
         if isinstance(block, Statement) and block.grid is None:
             block = _with_bounded_axes(program, block, ranges)
-        elif isinstance(block, Loop | Branch) and not isinstance(block, Task):
+        elif isinstance(block, Compound) and not isinstance(block, Task):
             if isinstance(block, Let) and isinstance(result[-1], Statement) and _is_index(block):
                 block = replace(block, body=_without_repeats(result[-1], block.variable, block.body))
             block = _narrowed(program, block, ranges) if isinstance(block, Let) else block
-            inner = inside(ranges, block) if isinstance(block, Loop) else ranges
+            inner = inside(ranges, block)
             block = replace(block, body=with_simple_lets(program, block.body, inner, block))
         control = result[-1] if result else None
         if isinstance(block, Let) and isinstance(control, Statement):
@@ -48,12 +49,12 @@ def with_simple_lets(program: Program, blocks: Blocks, ranges: Ranges, around: B
         if isinstance(block, Let) and isinstance(control, Statement) and _is_known(control, block):
             result[-1:] = substituted(block.body, {block.variable: int(getattr(control.value, "number", 0))})
         else:
-            result += _hoisted(block, ranges) if is_counted(block) else [block]
+            result += _hoisted(block, ranges) if isinstance(block, Loop) else [block]
     if isinstance(around, While):  # Its test stays at its end.
         return (*_nested(result[:-1]), result[-1])
     if result and is_control(result[-1]):
         result.pop()
-    return _nested(result) if isinstance(around, Loop) else tuple(result)
+    return _nested(result) if isinstance(around, Binder | Fused) else tuple(result)
 
 
 def _note_range(program: Program, control: Statement, let: Let) -> None:
@@ -62,7 +63,7 @@ def _note_range(program: Program, control: Statement, let: Let) -> None:
         value = value.operands[2]  # A negative index counts from the end, and any other is taken as it is.
     names = {getattr(part, "name", "cast") for part in parts(value)}
     is_plain = names == {"cast"} and len(control.reads) == 1 and (let.start, let.stop) != (0, 2)
-    if is_plain and not program.arrays[name := control.reads[0].data].transient and let.stop < MOST_POINTS:
+    if is_plain and program.arrays[name := control.reads[0].data].origin == "argument" and let.stop < MOST_POINTS:
         start, stop = program.target.index_ranges.get(name, (let.start, let.stop))
         program.target.index_ranges[name] = int(max(start, let.start)), int(min(stop, let.stop))
 
@@ -78,8 +79,8 @@ def _with_bounded_axes(program: Program, statement: Statement, ranges: Ranges) -
         lengths = [
             length
             for access in statement.accesses
-            for index, length in zip(access.index, shape_of(program.arrays[access.data]), strict=True)
-            if axis.variable in index.as_coefficients_dict()
+            for index, length in zip(access.index, program.arrays[access.data].shape, strict=True)
+            if axis.variable in index.terms
         ]
         if lengths and not axis.tile and bounds(axis.extent, ranges)[1] > MOST_POINTS:
             statement = shifted(statement, axis, -axis.start)
@@ -94,21 +95,23 @@ def _narrowed(program: Program, let: Let, ranges: Ranges) -> Let:
     inner = inside(ranges, let)
     while body:
         block = body.pop()
-        if isinstance(block, Let) or (is_counted(block) and _is_fixed(block)):
+        if isinstance(block, Let) or (isinstance(block, Loop) and _is_fixed(block)):
             body, inner = [*body, *block.body], inside(inner, block)
         elif isinstance(block, Statement):
-            runs = all(axis.extent.is_Integer and axis.extent > 0 for axis in block.axes)
+            runs = all(axis.extent.is_constant and axis.extent > 0 for axis in block.axes)
             for access in block.accesses:
-                for index, length in zip(access.index, shape_of(program.arrays[access.data]), strict=True):
+                for index, length in zip(access.index, program.arrays[access.data].shape, strict=True):
                     first, last = (end - let.variable for end in span_of(index, block.axes, inner))
-                    start = max(start, -int(first)) if first.is_Integer and runs else start
+                    start = max(start, -int(first)) if first.is_constant and runs else start
                     # A slice that ends there may be empty, but then it ends at the array's end at the latest.
-                    stop = min(stop, length - int(last)) if last.is_Integer and (runs or not first.is_Integer) else stop
+                    stop = (
+                        min(stop, length - int(last)) if last.is_constant and (runs or not first.is_constant) else stop
+                    )
     return replace(let, start=ZERO + start, stop=ZERO + stop) if start < stop else let
 
 
 def _is_fixed(loop: Loop) -> bool:
-    return bool((loop.stop - loop.start).is_Integer and loop.stop - loop.start > 0)
+    return bool((loop.stop - loop.start).is_constant and loop.stop - loop.start > 0)
 
 
 def _is_steady(control: Statement, blocks: Blocks) -> bool:
@@ -140,11 +143,11 @@ def _nested(blocks: list[Block]) -> Blocks:
 def _without_repeats(control: Statement, known: Symbol, blocks: Blocks) -> Blocks:
     result: list[Block] = []
     for block in blocks:
-        if isinstance(block, Loop | Branch) and not isinstance(block, Task) and _is_steady(control, tuple(result)):
+        if isinstance(block, Compound) and not isinstance(block, Task) and _is_steady(control, tuple(result)):
             if isinstance(block, Let) and getattr(result[-1], "value", None) == control.value:
                 result[-1:] = _without_repeats(control, known, substituted(block.body, {block.variable: known}))
                 continue
-            if isinstance(block, Let | Branch) or _is_steady(control, block.body):
+            if isinstance(block, Let | Branch | Fused) or _is_steady(control, block.body):
                 block = replace(block, body=_without_repeats(control, known, block.body))
         result.append(block)
     return tuple(result)

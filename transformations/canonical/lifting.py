@@ -3,30 +3,16 @@
 import math
 from dataclasses import replace
 
-from dace import data
-
-from softhier.ir.blocks import (
-    CONTROL,
-    Block,
-    Blocks,
-    Branch,
-    Loop,
-    Statement,
-    accesses,
-    free_variables,
-    inside,
-    is_counted,
-    leaves,
-    with_accesses,
-    with_statements,
-    written_arrays,
-)
+from softhier.ir.arrays import Array
+from softhier.ir.blocks import CONTROL, Block, Blocks, Compound, Loop, Statement, free_variables, head_variables
 from softhier.ir.defining import first_values
-from softhier.ir.indices import MOST_POINTS, Index, Ranges, Symbol, bounds
+from softhier.ir.indices import MOST_POINTS, Index, Symbol
 from softhier.ir.nests import add_axis, join_tiles, with_unit_step
 from softhier.ir.program import Program
-from softhier.ir.storage import shape_of
+from softhier.ir.ranges import Ranges, bounds
+from softhier.ir.rewriting import with_accesses, with_statements
 from softhier.ir.values import Access
+from softhier.ir.walking import accesses, inside, leaves, written_arrays
 from softhier.transformations.canonical.dependences import as_update, is_independent, is_local, tell_apart
 from softhier.transformations.canonical.masks import Masks
 
@@ -40,9 +26,9 @@ def lift_loops(program: Program) -> None:
     def visit(blocks: Blocks, ranges: Ranges) -> Blocks:
         result: list[Block] = []
         for block in blocks:
-            if isinstance(block, Loop | Branch):
-                body = visit(block.body, inside(ranges, block) if isinstance(block, Loop) else ranges)
-                if body == block.body and is_counted(block) and (lifted := _lifted(program, block, ranges, kept)):
+            if isinstance(block, Compound):
+                body = visit(block.body, inside(ranges, block))
+                if body == block.body and isinstance(block, Loop) and (lifted := _lifted(program, block, ranges, kept)):
                     result += lifted
                     continue
                 block = replace(block, body=body)
@@ -100,9 +86,7 @@ def _lifted(
     lifted = _with_axis(loop, with_accesses(body, expand))
     if lifted is not None:
         kept |= masks.kept
-        program.arrays |= {
-            n: data.Array(program.arrays[n].dtype, shape, transient=True) for n, shape in expanded.items()
-        }
+        program.arrays |= {n: Array(program.arrays[n].dtype, shape) for n, shape in expanded.items()}
     return lifted
 
 
@@ -111,9 +95,9 @@ def _reads_old_values(statement: Statement, variable: Symbol, ranges: Ranges) ->
     target = statement.target
 
     def is_ahead(read: Index, written: Index) -> bool:
-        step, distance = written.coeff(variable), read - written
-        moves = step.is_Integer and step != 0 and (written - step * variable).free_symbols <= ranges.keys()
-        return bool(moves and distance.is_Integer and (distance % step != 0 or distance / step >= 0))
+        step, distance = written.terms.get(variable, 0), read - written
+        moves = step != 0 and (written - step * variable).free_symbols <= ranges.keys()
+        return bool(moves and distance.is_constant and (int(distance) % step != 0 or int(distance) * step >= 0))
 
     own = (access for access in statement.reads if access.data == target.data)
     is_plain = not statement.combine and not statement.reduced_axes and tell_apart([target], variable, ranges)
@@ -122,7 +106,7 @@ def _reads_old_values(statement: Statement, variable: Symbol, ranges: Ranges) ->
 
 def _by_way_of_a_copy(program: Program, statement: Statement) -> Blocks:
     array = program.arrays[statement.target.data]
-    name = program.add_array(f"{statement.target.data}_new", data.Array(array.dtype, array.shape, transient=True))
+    name = program.add_array(f"{statement.target.data}_new", Array(array.dtype, array.shape))
     new = Access(name, statement.target.index)
     return replace(statement, target=new), replace(statement, value=program.read(new))
 
@@ -132,7 +116,7 @@ def _walks_an_array(loop: Loop) -> bool:
     indices = (
         index for block in loop.body if isinstance(block, Statement) for a in block.accesses for index in a.index
     )
-    return any(loop.variable in index.as_coefficients_dict() for index in indices)
+    return any(loop.variable in index.terms for index in indices)
 
 
 def _as_reduction(statement: Statement, variable: Symbol) -> Statement:
@@ -146,7 +130,7 @@ def _carried(loop: Loop, ranges: Ranges) -> list[str]:
 
 
 def _expanded_shape(program: Program, name: str, loop: Loop, ranges: Ranges) -> tuple[int, ...]:
-    shape, count = shape_of(program.arrays[name]), max(1, bounds(loop.stop - loop.start, ranges)[1])
+    shape, count = program.arrays[name].shape, max(1, bounds(loop.stop - loop.start, ranges)[1])
     is_scalar = shape == (1,) and not any(free_variables(a.index) for a in accesses(loop.body) if a.data == name)
     return (program.longest_dimension if count > MOST_POINTS else count, *([] if is_scalar else shape))
 
@@ -154,7 +138,7 @@ def _expanded_shape(program: Program, name: str, loop: Loop, ranges: Ranges) -> 
 def _can_expand(program: Program, name: str, loop: Loop, ranges: Ranges, is_unlimited: bool) -> bool:
     if not is_local(program, name, loop.body, inside(ranges, loop)):
         return False
-    arguments = sum(math.prod(shape_of(array)) for array in program.arrays.values() if not array.transient)
+    arguments = sum(array.size for array in program.arrays.values() if array.origin in ("argument", "result"))
     return is_unlimited or math.prod(_expanded_shape(program, name, loop, ranges)) <= max(arguments, _SMALL_ARRAY)
 
 
@@ -164,9 +148,8 @@ def _with_axis(loop: Loop, blocks: Blocks) -> Blocks | None:
         if isinstance(block, Statement):
             lifted: Block | None = add_axis(loop, block)
         else:
-            assert isinstance(block, Loop | Branch)
-            limits = [block.start, block.stop] if isinstance(block, Loop) else [block.condition]
-            body = None if loop.variable in free_variables(limits) else _with_axis(loop, block.body)
+            assert isinstance(block, Compound)
+            body = None if loop.variable in head_variables(block) else _with_axis(loop, block.body)
             lifted = None if body is None else replace(block, body=body)
         if lifted is None:
             return None

@@ -1,21 +1,17 @@
 """Turns the branches in a loop into statements that choose between values, so that the loop can become a map."""
 
-import ast
 import itertools
 from dataclasses import replace
 
-import sympy
-from dace import data
-
-from softhier.ir.blocks import CONTROL, Block, Blocks, Branch, Let, Loop, Statement, free_variables, inside
-from softhier.ir.indices import ZERO, Condition, Ranges, negated, substitute, variable
-from softhier.ir.operations import operate, select, typed
+from softhier.ir.arrays import Array
+from softhier.ir.blocks import CONTROL, Binder, Block, Blocks, Branch, Compound, Let, Loop, Statement, free_variables
+from softhier.ir.indices import ZERO, Comparison, Condition, Connective, substitute
+from softhier.ir.operations import operate, select, spelled_out, typed
 from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges
 from softhier.ir.spans import Dimensions, lies_within
-from softhier.ir.storage import dace_type, shape_of
-from softhier.ir.tasklets import Parser
-from softhier.ir.values import Access, Operation, Position, Value, identity, parts
-from softhier.ir.writing import python_code
+from softhier.ir.values import COMPARISON_NAMES, Access, Operation, Value, constant, identity, parts
+from softhier.ir.walking import inside
 from softhier.transformations.canonical.dependences import is_local
 
 
@@ -48,14 +44,18 @@ class Masks:
                     control, typed(control.value, "bool"), _taken(block, 1), _taken(block, 0), around
                 )
             elif isinstance(block, Branch) and self.loop.variable in block.condition.free_symbols:
-                has_else = bool(rest) and getattr(rest[0], "condition", None) == negated(block.condition)
-                if not has_else and block.condition.has(sympy.Eq):  # Most of the work would be thrown away.
+                has_else = bool(rest) and getattr(rest[0], "condition", None) == ~block.condition
+                if not has_else and any(
+                    part.relation == "==" for part in block.condition.find(Comparison)
+                ):  # Most of the work would be thrown away.
                     raise _UnsafeError
                 otherwise = getattr(rest.pop(0), "body", ()) if has_else else ()
                 result += self._masked(None, _as_value(block.condition), block.body, otherwise, around)
-            elif isinstance(block, Loop | Branch):
+            elif isinstance(block, Compound):
                 result.append(
-                    replace(block, body=self._flat(block.body, [*around, block] if isinstance(block, Loop) else around))
+                    replace(
+                        block, body=self._flat(block.body, [*around, block] if isinstance(block, Binder) else around)
+                    )
                 )
             else:
                 result.append(block)
@@ -69,7 +69,7 @@ class Masks:
         for side in (taken, otherwise):
             always.append([self._checked(block, around) for block in self._flat(side, around)])
         first = control or next(itertools.chain(*always))
-        holder = Access(program.add_array("mask", data.Array(dace_type("bool"), (1,), transient=True)), (ZERO,))
+        holder = Access(program.add_array("mask", Array("bool", (1,))), (ZERO,))
         self.conditions.add(holder.data)
         holds = program.read(holder)
         result = [Statement("mask", holder, condition, source=first.source)]
@@ -103,7 +103,7 @@ class Masks:
         if not isinstance(block, Statement) or block.target == CONTROL or (block.reduced_axes and not block.combine):
             raise _UnsafeError
         for access in block.accesses:
-            for index, length in zip(access.index, shape_of(self.program.arrays[access.data]), strict=True):
+            for index, length in zip(access.index, self.program.arrays[access.data].shape, strict=True):
                 if not lies_within(index, ZERO, ZERO + length, [*around, *block.axes], self.ranges):
                     raise _UnsafeError
         # The chip gives zero for a division by zero, but the CPU stops.
@@ -127,5 +127,9 @@ def _write_alike(a: Statement, b: Statement) -> bool:
 
 
 def _as_value(condition: Condition) -> Value:
-    code = ast.parse(python_code(condition), mode="eval").body
-    return typed(Parser(lambda name: Position(variable(name))).value(code), "bool")
+    if isinstance(condition, Comparison):
+        left, right = map(spelled_out, condition.args)
+        return operate(COMPARISON_NAMES[condition.relation], left, right)
+    if isinstance(condition, Connective):
+        return operate(condition.word, *map(_as_value, condition.args))
+    return constant(bool(condition), "bool")

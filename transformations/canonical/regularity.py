@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from softhier.ir.blocks import Axis, Block, Leaf, Statement, inside
-from softhier.ir.indices import Ranges
+from softhier.ir.blocks import Axis, Block, Leaf, Statement
 from softhier.ir.nests import in_order
 from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges
 from softhier.ir.values import Operation, Value
+from softhier.ir.walking import inside
 from softhier.transformations.canonical.wraps import unwrapped
 from softhier.transformations.memory.windows import irregular_index
 from softhier.transformations.products import suited_product

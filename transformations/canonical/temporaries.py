@@ -1,32 +1,20 @@
 """Gets rid of the temporary arrays and scalars that the front end puts between operations."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 from softhier.ir import values
-from softhier.ir.blocks import (
-    CONTROL,
-    Block,
-    Blocks,
-    Branch,
-    Loop,
-    Statement,
-    accesses,
-    free_variables,
-    inside,
-    statements,
-    with_accesses,
-    with_statements,
-    written_arrays,
-)
+from softhier.ir.arrays import Buffer
+from softhier.ir.blocks import CONTROL, Block, Blocks, Compound, Statement, free_variables
 from softhier.ir.defining import covers_whole, overwrites
-from softhier.ir.indices import Index, Ranges, Symbol, substitute
+from softhier.ir.indices import Index, Symbol, substitute
 from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges
+from softhier.ir.rewriting import with_accesses, with_statements
 from softhier.ir.spans import Dimensions, lie_apart, lies_within
-from softhier.ir.storage import argument_of, in_l1, shape_of
 from softhier.ir.values import Access, Operation, Read, Value
+from softhier.ir.walking import accesses, inside, statements, written_arrays
 
 _CHEAP = frozenset({"add", "sub", "mul", "div", "neg", "cast"})
 _LARGEST_VALUE = 400  # nodes; a value that is used twice doubles with each step of inlining
@@ -34,7 +22,7 @@ _LARGEST_VALUE = 400  # nodes; a value that is used twice doubles with each step
 
 def is_temporary(program: Program, name: str) -> bool:
     array = program.arrays[name]
-    return not argument_of(name, array) and not in_l1(array) and name != CONTROL.data
+    return array.origin == "temporary" and not isinstance(array, Buffer) and name != CONTROL.data
 
 
 def is_private(program: Program, name: str, blocks: Sequence[Block], counts: Counter[str] | None = None) -> bool:
@@ -44,7 +32,7 @@ def is_private(program: Program, name: str, blocks: Sequence[Block], counts: Cou
     """
     if not is_temporary(program, name):
         return False
-    if _count_accesses(blocks)[name] != (counts or _count_accesses(program.body))[name]:
+    if _count_accesses(blocks)[name] != (counts or program.uses.counts)[name]:
         return False
     first = next(block for block in blocks if any(access.data == name for access in accesses([block])))
     return overwrites(program, first, name)
@@ -68,9 +56,7 @@ def drop_unread_temporaries(program: Program) -> None:
 
 def with_scalars_inlined(program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
     """Kernels that are to stay on the clusters each compute for themselves the scalars that only they use."""
-    scalars = {
-        found.target.data for found in statements(blocks) if math.prod(shape_of(program.arrays[found.target.data])) == 1
-    }
+    scalars = {found.target.data for found in statements(blocks) if program.arrays[found.target.data].size == 1}
     own = {name for name in scalars if is_private(program, name, blocks)}
     inlined = _inlined(program, blocks, ranges, Counter(), own) if own else blocks
     return _without_writes_to(own - {a.data for found in statements(inlined) for a in found.reads}, inlined)
@@ -87,8 +73,8 @@ def _inlined(
     result: list[Block] = []
     available: dict[str, Statement] = {}  # the statements whose value would still be the same here
     for block in blocks:
-        if isinstance(block, Loop | Branch):
-            inner = inside(ranges, block) if isinstance(block, Loop) else ranges
+        if isinstance(block, Compound):
+            inner = inside(ranges, block)
             block = replace(block, body=_inlined(program, block.body, inner, readers, only))
         elif isinstance(block, Statement) and block.grid is None:
             for name in dict.fromkeys(access.data for access in block.reads if access.data in available):
@@ -170,7 +156,7 @@ def _written_through(program: Program, blocks: Blocks, counts: Counter[str]) -> 
     """`counts` has each array's accesses in the whole program, and is kept up to date."""
     result: list[Block] = []
     for block in blocks:
-        if isinstance(block, Loop | Branch):
+        if isinstance(block, Compound):
             block = replace(block, body=_written_through(program, block.body, counts))
         elif isinstance(block, Statement) and (direct := _without_copy(program, result, block, counts)) is not None:
             counts.subtract(_count_accesses([*result, block]))

@@ -1,17 +1,30 @@
 """Splits an axis that runs through several dimensions of an array, as those of a reshaped view do."""
 
-import math
 from dataclasses import replace
 
-import sympy
-from dace import data
-from dace.symbolic import int_floor
-
-from softhier.ir.blocks import Axis, Leaf, Statement, inside, statements, with_accesses
-from softhier.ir.indices import ZERO, Index, Ranges, modulo, quotient, row_major, substitute, tighten, variable
+from softhier.ir.affine import row_major
+from softhier.ir.arrays import Array
+from softhier.ir.blocks import Axis, Leaf, Statement
+from softhier.ir.indices import (
+    ZERO,
+    Add,
+    Division,
+    Index,
+    Integer,
+    Mod,
+    Mul,
+    Quotient,
+    modulo,
+    quotient,
+    substitute,
+    sum_of,
+    variable,
+)
 from softhier.ir.program import Program, unused_name
-from softhier.ir.storage import shape_of
+from softhier.ir.ranges import Ranges, tighten
+from softhier.ir.rewriting import with_accesses
 from softhier.ir.values import Access
+from softhier.ir.walking import inside, statements
 from softhier.transformations.canonical.temporaries import is_temporary
 
 
@@ -35,26 +48,28 @@ def unfolded(program: Program, leaf: Leaf, ranges: Ranges) -> Leaf:
 
 def _divided_out(index: Index, ranges: Ranges) -> Index:
     """Takes the multiples of each divisor out of its dividend."""
-    if index.is_Add or index.is_Mul:
-        return index.func(*(_divided_out(part, ranges) for part in index.args))
-    if not isinstance(index, sympy.Mod | int_floor) or not index.args[1].is_Integer:
+    if isinstance(index, Add | Mul):
+        return index.with_args([_divided_out(part, ranges) for part in index.args])
+    if not isinstance(index, Division) or not index.args[1].is_constant:
         return index
     dividend, divisor = _divided_out(index.args[0], ranges), index.args[1]
-    terms = dividend.as_coefficients_dict().items()
-    whole = sum((factor // divisor * term for term, factor in terms if factor % divisor == 0), ZERO)
+    whole = sum_of(part // divisor for part in dividend.summands if part.factors[0] % divisor == 0)
     rest = dividend - divisor * whole
-    return tighten(modulo(rest, divisor) if isinstance(index, sympy.Mod) else whole + quotient(rest, divisor), ranges)
+    return tighten(modulo(rest, divisor) if isinstance(index, Mod) else whole + quotient(rest, divisor), ranges)
 
 
 def _cut(statement: Statement) -> tuple[Axis, int] | None:
     """An axis, and after how many of its steps an index wraps."""
-    axes = {axis.variable: axis for axis in statement.axes if axis.start == 0 and axis.stop.is_Integer}
+    axes: dict[Index, Axis] = {
+        axis.variable: axis for axis in statement.axes if axis.start == 0 and axis.stop.is_constant
+    }
     indices = (index for access in statement.accesses for index in access.index)
-    for division in (found for index in indices for found in sorted(index.atoms(sympy.Mod, int_floor), key=str)):
-        for term, factor in division.args[0].as_coefficients_dict().items():
-            length = division.args[1] / factor
-            if term in axes and length.is_Integer and 1 < length < axes[term].stop and axes[term].stop % length == 0:
-                return axes[term], int(length)
+    for division in (found for index in indices for found in sorted(index.find(Division), key=str)):
+        for term, factor in division.args[0].terms.items():
+            if term in axes and isinstance(division.args[1], Integer) and int(division.args[1]) % factor == 0:
+                axis, length = axes[term], int(division.args[1]) // factor
+                if 1 < length < int(axis.stop) and axis.stop % length == 0:
+                    return axis, length
     return None
 
 
@@ -70,16 +85,16 @@ def flatten_temporaries(program: Program) -> None:
     program.body = with_accesses(program.body, lambda a: _flat(program, a) if a.data in names else a)
     for name in names:
         array = program.arrays[name]
-        program.arrays[name] = data.Array(array.dtype, (math.prod(shape_of(array)),), transient=True)
+        program.arrays[name] = Array(array.dtype, (array.size,))
 
 
 def _is_divided(access: Access) -> bool:
-    return any(index.has(int_floor) for index in access.index)
+    return any(index.find(Quotient) for index in access.index)
 
 
 def _flat(program: Program, access: Access) -> Access:
-    index = row_major(access.index, shape_of(program.arrays[access.data]))
-    while rests := [found for found in index.as_coefficients_dict() if isinstance(found, sympy.Mod)]:
-        (dividend, divisor), factor = rests[0].args, index.as_coefficients_dict()[rests[0]]
+    index = row_major(access.index, program.arrays[access.data].shape)
+    while rests := [found for found in index.terms if isinstance(found, Mod)]:
+        (dividend, divisor), factor = rests[0].args, index.terms[rests[0]]
         index += factor * (dividend - divisor * quotient(dividend, divisor) - rests[0])
     return Access(access.data, (index,))

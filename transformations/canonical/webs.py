@@ -1,16 +1,16 @@
 """Gives each independent life of a temporary its own name, so that each can be inlined or kept local."""
 
-import copy
 from collections import Counter
 from dataclasses import replace
 
 from networkx.utils import UnionFind
 
 from softhier.ir import values
-from softhier.ir.blocks import Block, Blocks, Branch, Let, Loop, Statement, statements
+from softhier.ir.blocks import Block, Blocks, Compound, Fused, Let, Loop, Statement, Task, While
 from softhier.ir.defining import overwrites
 from softhier.ir.program import Program
 from softhier.ir.values import Access
+from softhier.ir.walking import statements
 from softhier.transformations.canonical.temporaries import is_temporary
 
 _Path = tuple[int, ...]
@@ -43,10 +43,10 @@ class _Lives:
     def follow(self, blocks: Blocks, outer: _Path, reaching: _Reaching) -> _Reaching:
         for position, block in enumerate(blocks):
             path = (*outer, position)
-            if isinstance(block, Let):
+            if isinstance(block, Let | Fused):
                 reaching = self.follow(block.body, path, reaching)
-            elif isinstance(block, Loop | Branch):
-                for _ in range(1 + isinstance(block, Loop)):
+            elif isinstance(block, Compound):
+                for _ in range(2 if isinstance(block, Loop | While | Task) else 1):
                     after = self.follow(block.body, path, reaching)
                     reaching = {name: reaching[name] | after[name] for name in reaching}
             elif isinstance(block, Statement):
@@ -62,7 +62,7 @@ class _Lives:
             return access
         known, life = self.new_names[access.data], self.joined[access.data][writer]
         if life not in known:
-            array = copy.deepcopy(self.program.arrays[access.data])
+            array = self.program.arrays[access.data]
             known[life] = self.program.add_array(access.data, array) if known else access.data
         return Access(known[life], access.index)
 
@@ -70,7 +70,7 @@ class _Lives:
         return tuple(self._renamed(block, (*outer, position)) for position, block in enumerate(blocks))
 
     def _renamed(self, block: Block, path: _Path) -> Block:
-        if isinstance(block, Loop | Branch):
+        if isinstance(block, Compound):
             return replace(block, body=self.renamed(block.body, path))
         if not isinstance(block, Statement):
             return block

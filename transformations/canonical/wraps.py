@@ -3,22 +3,22 @@
 import itertools
 from dataclasses import replace
 
-import sympy
-
-from softhier.ir.blocks import Statement, inside
-from softhier.ir.indices import ZERO, Ranges, tighten
+from softhier.ir.blocks import Statement
+from softhier.ir.indices import ZERO, Mod
+from softhier.ir.ranges import Ranges, tighten
+from softhier.ir.walking import inside
 
 _MOST_CUTS = 6  # for one index
 
 
 def unwrapped(statement: Statement, ranges: Ranges) -> list[Statement]:
     """`V[i] = U[(i + 1) % 8]` becomes `V[i] = U[i + 1]` for i below 7, and `V[i] = U[i - 7]` for the last."""
-    remainders = {found for access in statement.accesses for index in access.index for found in index.atoms(sympy.Mod)}
+    remainders = {found for access in statement.accesses for index in access.index for found in index.find(Mod)}
     pieces = []
     for axis in statement.axes:
         cuts: set[int] = set()
         for distance, period in ((found.args[0] - axis.variable, found.args[1]) for found in remainders):
-            if all(number.is_Integer for number in (distance, period, axis.start, axis.stop)):
+            if all(number.is_constant for number in (distance, period, axis.start, axis.stop)):
                 own = range(axis.start + period - (axis.start + distance) % period, axis.stop, period)
                 cuts |= set(own if len(own) <= _MOST_CUTS else ())
         ends = itertools.pairwise([axis.start, *sorted(cuts), axis.stop])

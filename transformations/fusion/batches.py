@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from softhier.ir.blocks import Blocks, Loop, inside, is_counted, written_arrays
-from softhier.ir.indices import Ranges
+from softhier.ir.blocks import Blocks, Loop
 from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges
+from softhier.ir.walking import inside, written_arrays
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.canonical.lifting import as_batch
 from softhier.transformations.fusion.chain import can_be_chained
@@ -15,9 +16,9 @@ def make_batches(program: Program) -> None:
     """Canonicalize has left such loops because their temporaries would grow, but a chain's never reach HBM."""
     count = 0
     for block in program.body:
-        if not is_counted(block) or not can_be_chained((block,)) or is_settled(program, block, {}):
+        if not isinstance(block, Loop) or not can_be_chained((block,)) or is_settled(program, block, {}):
             continue
-        trial = replace(program, arrays=dict(program.arrays))
+        trial = program.trial()
         if not (lifted := _lifted(trial, block, {})):
             continue
         trial.body = tuple(new for old in program.body for new in (lifted if old is block else (old,)))
@@ -25,7 +26,8 @@ def make_batches(program: Program) -> None:
         parts = Options(trial).best(lifted, {})
         users = [part for part in parts if grown & written_arrays(part.blocks)]
         if len(users) == 1 and users[0].is_fused and cost_of(parts) < cost_of(Options(program).best((block,), {})):
-            program.arrays, program.body, count = trial.arrays, trial.body, count + 1
+            program.adopt(trial)
+            count += 1
     if count:
         canonicalize(program)
 
@@ -33,5 +35,5 @@ def make_batches(program: Program) -> None:
 def _lifted(program: Program, loop: Loop, ranges: Ranges) -> Blocks | None:
     """With a loop that is all of its body, such as one over heads in one over batches."""
     inner, *others = loop.body
-    body = _lifted(program, inner, inside(ranges, loop)) if is_counted(inner) and not others else None
+    body = _lifted(program, inner, inside(ranges, loop)) if isinstance(inner, Loop) and not others else None
     return as_batch(program, replace(loop, body=body or loop.body), ranges)

@@ -6,21 +6,12 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from softhier.ir.blocks import (
-    Blocks,
-    Loop,
-    Statement,
-    accesses,
-    is_counted,
-    leaves,
-    nested,
-    sites,
-    statements,
-    with_statements,
-    written_arrays,
-)
-from softhier.ir.indices import Ranges, Symbol, bounds, variable
+from softhier.ir.blocks import Blocks, Loop, Statement
+from softhier.ir.indices import Symbol, variable
 from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges, bounds
+from softhier.ir.rewriting import with_statements
+from softhier.ir.walking import accesses, leaves, nested, sites, statements, written_arrays
 from softhier.transformations.fusion.directions import directions_of
 from softhier.transformations.products import suited_product
 from softhier.transformations.step import NotApplicableError
@@ -32,7 +23,7 @@ NO_AXIS = variable("__no_axis")  # for a row or a column that a chain does not h
 def can_be_chained(blocks: Blocks) -> bool:
     """Only loops of a fixed length may stand around the statements."""
     return all(isinstance(leaf, Statement) for leaf in leaves(blocks)) and all(
-        is_counted(loop) and loop.start.is_Integer and loop.stop.is_Integer and loop.start < loop.stop
+        isinstance(loop, Loop) and loop.start.is_constant and loop.stop.is_constant and loop.start < loop.stop
         for loop in nested(blocks)
     )
 
@@ -86,7 +77,10 @@ class Chains:
         def with_tile(statement: Statement) -> list[Statement]:
             names = next(originals)
             return [
-                replace(statement, axes=tuple(replace(a, tile=tile.get(names.get(a.variable))) for a in statement.axes))
+                replace(
+                    statement,
+                    axes=tuple(replace(a, tile=tile.get(names.get(a.variable, NO_AXIS))) for a in statement.axes),
+                )
             ]
 
         return with_statements(self.blocks, with_tile)

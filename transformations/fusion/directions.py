@@ -7,24 +7,14 @@ from typing import NamedTuple
 
 from networkx.utils import UnionFind
 
-from softhier.ir.blocks import (
-    Axis,
-    Block,
-    Blocks,
-    Loop,
-    Statement,
-    free_variables,
-    inside,
-    nested,
-    sites,
-    statements,
-    substituted,
-    with_statements,
-    written_arrays,
-)
-from softhier.ir.indices import ZERO, Index, Ranges, Symbol, split_affine, substitute, variable
+from softhier.ir.affine import split_affine
+from softhier.ir.blocks import Axis, Block, Blocks, Loop, Statement, free_variables
+from softhier.ir.indices import ZERO, Index, Symbol, substitute, variable
 from softhier.ir.program import Program, unused_variable
+from softhier.ir.ranges import Ranges
+from softhier.ir.rewriting import substituted, with_statements
 from softhier.ir.values import Access
+from softhier.ir.walking import inside, nested, sites, statements, written_arrays
 from softhier.transformations.canonical.dependences import is_local
 
 _Node = tuple[int, Symbol]  # a statement's number, and one of its axes
@@ -100,9 +90,10 @@ def directions_of(program: Program, blocks: Blocks, ranges: Ranges) -> Direction
             node = number, axis.variable
             if node in bound and axis.extent == 1 and axis in statement.parallel_axes:
                 continue
-            name = names.setdefault(node if node in bound else same[node], variable(f"__axis_{len(names)}"))
-            originals[number][axis.variable], extents[name] = name, axis.extent
-            free += [name] if node not in bound and axis.extent.is_Integer and name not in free else []
+            direction = names.setdefault(node if node in bound else same[node], variable(f"__axis_{len(names)}"))
+            originals[number][axis.variable], extents[direction] = direction, axis.extent
+            if node not in bound and axis.extent.is_constant and direction not in free:
+                free.append(direction)
     return Directions(_renamed(blocks, iter(originals)), extents, free, originals)
 
 
@@ -120,7 +111,7 @@ def _with_own_counters(blocks: Blocks, taken: list[Symbol]) -> Blocks:
 def _walk(number: int, statement: Statement, access: Access, dimension: int) -> _Walk | None:
     """If axes go forwards through this dimension in constant steps, and through no other."""
     steps, rest = split_affine(access.index[dimension], statement.variables) or ({}, ZERO)
-    if not steps or not all(step.is_Integer and step > 0 for step in steps.values()):
+    if not steps or not all(step.is_constant and step > 0 for step in steps.values()):
         return None
     if sum(other.has(*steps) for other in access.index) > 1:
         return None

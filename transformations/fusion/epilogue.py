@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from softhier.ir.blocks import Block, Blocks, Statement
-from softhier.ir.indices import Ranges, Symbol, substitute
+from softhier.ir.indices import Symbol, substitute
 from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges
 from softhier.ir.values import Access, size_of, with_accesses
 from softhier.transformations.canonical.dependences import is_local
 from softhier.transformations.fusion.reuse import shared_places
@@ -91,7 +92,8 @@ def _on_the_same_axes(block: Block, reduction: Statement, written: Mapping[str, 
     axes = {axis.variable: axis for axis in reduction.parallel_axes}
     spans = {}
     for axis in block.axes:
-        shift, name = names.get(axis.variable, axis.variable).as_coeff_Add()
+        theirs = names.get(axis.variable, axis.variable)
+        shift, name = theirs.constant, theirs.without_constant
         spans[name] = axis.start - shift, axis.stop - shift
     if len(names) != len(block.axes) or spans != {name: (axis.start, axis.stop) for name, axis in axes.items()}:
         raise NotApplicableError("what follows the reduction does not go through its elements one by one")

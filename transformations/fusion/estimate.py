@@ -10,11 +10,13 @@ import numpy as np
 
 from softhier.arch import Machine
 from softhier.errors import UnsupportedError
-from softhier.ir.blocks import Statement, free_variables, sites, statements, written_arrays
-from softhier.ir.indices import Symbol, ceil_quotient
-from softhier.ir.storage import aligned, shape_of
+from softhier.ir.affine import ceil_quotient
+from softhier.ir.blocks import Statement, free_variables
+from softhier.ir.indices import Symbol
+from softhier.ir.layout import aligned
 from softhier.ir.target import Pinned
 from softhier.ir.values import Constant, size_of
+from softhier.ir.walking import sites, statements, written_arrays
 from softhier.transformations.axes import K, M, N, factorizations
 from softhier.transformations.bsp.chain_wiring import is_worth_a_multicast
 from softhier.transformations.bsp.dataflows.rows import ROWS
@@ -315,7 +317,7 @@ class _Run:
         element = size_of(self.program.type_of(holding.operand.data))
         run = [1, *holding.operand.lengths(self.tile)][-1] * element
         passing = size / machine.noc.link_bytes + machine.hbm_latency
-        is_scattered = run < shape_of(self.program.arrays[holding.operand.data])[-1] * element
+        is_scattered = run < self.program.arrays[holding.operand.data].shape[-1] * element
         fetched = traffic * np.where(is_scattered, (run + machine.hbm.access_bytes) / run, 1)
         cycles = np.maximum(passing, fetched / machine.hbm_bytes_per_cycle / _HBM_SHARE)
         cycles = np.maximum(cycles, size / run * machine.dma.row_cycles)

@@ -1,7 +1,8 @@
 from dace.properties import Property
 
-from softhier.ir.blocks import Fused, nested, statements
+from softhier.ir.blocks import Fused
 from softhier.ir.program import Program
+from softhier.ir.walking import nested, statements
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.fusion.batches import make_batches
 from softhier.transformations.fusion.groups import pieces_of

@@ -1,15 +1,14 @@
 """Puts kernels next to one another if they could be fused."""
 
 import itertools
-import math
 from collections.abc import Iterator
 
 import networkx as nx
 
-from softhier.ir.blocks import Blocks, Statement, accesses, statements, written_arrays
-from softhier.ir.indices import Ranges
+from softhier.ir.blocks import Blocks, Statement
 from softhier.ir.program import Program
-from softhier.ir.storage import shape_of
+from softhier.ir.ranges import Ranges
+from softhier.ir.walking import accesses, statements, written_arrays
 from softhier.transformations.bsp.subgraphs import fills
 from softhier.transformations.fusion.chain import UNRELATED, conflicts
 from softhier.transformations.fusion.directions import directions_of
@@ -39,7 +38,7 @@ def groups_of(program: Program, blocks: Blocks, ranges: Ranges, reasons: dict[st
         if conflicts(producer, consumer):
             graph.add_edge(first, second)
             handed = written_arrays(producer) & {access.data for access in accesses(consumer)}
-            flows += [(-math.prod(shape_of(program.arrays[name])), first, second) for name in handed]
+            flows += [(-program.arrays[name].size, first, second) for name in handed]
 
     members = {number: [number] for number in graph}
     leader = {number: number for number in graph}

@@ -4,22 +4,11 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from softhier.ir.blocks import (
-    Axis,
-    Blocks,
-    Loop,
-    Statement,
-    accesses,
-    free_variables,
-    nested,
-    sites,
-    statements,
-    written_arrays,
-)
+from softhier.ir.blocks import Axis, Blocks, Loop, Statement, free_variables
 from softhier.ir.indices import ZERO, Symbol
 from softhier.ir.nests import used_variables
-from softhier.ir.storage import shape_of
 from softhier.ir.values import Access
+from softhier.ir.walking import accesses, nested, sites, statements, written_arrays
 from softhier.transformations.canonical.dependences import is_local
 from softhier.transformations.fusion.chain import NO_AXIS, Chain
 from softhier.transformations.fusion.reuse import shared_places
@@ -81,7 +70,7 @@ class Holdings:
         """Where the accesses differ in a dimension, it holds all of that."""
         name, extents, dimensions = touching[0].data, self.chains.directions.extents, []
         stays = is_local(self.program, name, self.chains.blocks, self.chains.ranges)
-        for at, length in enumerate(shape_of(self.program.arrays[name])):
+        for at, length in enumerate(self.program.arrays[name].shape):
             index, *others = dict.fromkeys(access.index[at] for access in touching)
             moving = [own for own in extents if index.has(own)]
             first = index - sum(moving)

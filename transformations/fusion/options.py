@@ -7,21 +7,10 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from softhier.ir.blocks import (
-    Block,
-    Blocks,
-    Branch,
-    Fused,
-    Loop,
-    Statement,
-    Task,
-    inside,
-    is_counted,
-    statements,
-    written_arrays,
-)
-from softhier.ir.indices import ZERO, Ranges, bounds
+from softhier.ir.blocks import Block, Blocks, Compound, Fused, Loop, Statement, Task
 from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges, bounds
+from softhier.ir.walking import inside, statements, written_arrays
 from softhier.transformations.bsp.subgraphs import Kernel, fused_subgraph, kernels_of, stencil_at_start
 from softhier.transformations.canonical.dependences import is_local
 from softhier.transformations.canonical.lets import is_control
@@ -73,8 +62,7 @@ class Options:
         self.inlined = 0
 
     def blocks(self, parts: Sequence[Part]) -> Blocks:
-        once = Fused(self.program.new_variable("once"), ZERO, ZERO + 1, ())
-        return tuple(b for part in parts for b in ([replace(once, body=part.blocks)] if part.is_fused else part.blocks))
+        return tuple(b for part in parts for b in ([Fused(part.blocks)] if part.is_fused else part.blocks))
 
     def best(self, blocks: Blocks, ranges: Ranges) -> list[Part]:
         parts: list[Part] = []
@@ -82,15 +70,15 @@ class Options:
             if is_open:
                 groups = groups_of(self.program, run, ranges, self.reasons)
                 parts += self._with_prologues([p for group in groups for p in self._cut(group, ranges)], ranges)
-            elif len(run) == 1 and isinstance(run[0], Loop | Branch) and not is_settled(self.program, run[0], ranges):
+            elif len(run) == 1 and isinstance(run[0], Compound) and not is_settled(self.program, run[0], ranges):
                 parts.append(self._within(run[0], ranges))
             else:
                 parts.append(Part(run, False, 0, lambda: 0.0))
         return parts
 
-    def _within(self, block: Loop | Branch, ranges: Ranges) -> Part:
-        inner = self.best(block.body, inside(ranges, block) if isinstance(block, Loop) else ranges)
-        turns = max(1, bounds(block.stop - block.start, ranges)[1] // block.step) if is_counted(block) else 1
+    def _within(self, block: Compound, ranges: Ranges) -> Part:
+        inner = self.best(block.body, inside(ranges, block))
+        turns = max(1, bounds(block.stop - block.start, ranges)[1] // block.step) if isinstance(block, Loop) else 1
         return Part(
             (replace(block, body=self.blocks(inner)),),
             False,

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Hashable, Mapping, Sequence
 
 from softhier.ir.blocks import Statement
+from softhier.ir.indices import Symbol
 from softhier.ir.program import Program
 from softhier.ir.values import Access
 
@@ -39,8 +40,8 @@ def shared_places(
 
 
 def _kind(program: Program, name: str) -> tuple[str, str | None]:
-    return program.type_of(name), program.arrays[name].location.get("purpose")
+    return program.type_of(name), program.arrays[name].purpose
 
 
-def _walk(statement: Statement, access: Access) -> list[set[object]]:
+def _walk(statement: Statement, access: Access) -> list[frozenset[Symbol]]:
     return [moving for index in access.index if (moving := index.free_symbols.intersection(statement.variables))]

@@ -5,9 +5,11 @@ from dataclasses import replace
 from dace.properties import Property
 
 from softhier.errors import ArgumentError
-from softhier.ir.blocks import Block, Blocks, Branch, Loop, Statement, inside, statements, tidied, with_statements
-from softhier.ir.indices import Ranges
+from softhier.ir.blocks import Block, Blocks, Compound, Loop, Statement
 from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges
+from softhier.ir.rewriting import tidied, with_statements
+from softhier.ir.walking import inside, statements
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.fusion.chain import Chains
 from softhier.transformations.fusion.estimate import best_plan
@@ -65,11 +67,9 @@ class RunningForm(Step):
         return tuple(result)
 
     def _inside(self, program: Program, block: Block, ranges: Ranges) -> Block:
-        if not isinstance(block, Loop | Branch) or is_settled(program, block, ranges):
+        if not isinstance(block, Compound) or is_settled(program, block, ranges):
             return block
-        return replace(
-            block, body=self._visit(program, block.body, inside(ranges, block) if isinstance(block, Loop) else ranges)
-        )
+        return replace(block, body=self._visit(program, block.body, inside(ranges, block)))
 
     def _rewritten(self, program: Program, group: Blocks, ranges: Ranges) -> Blocks:
         """Each maximum takes the statements up to the next loop on either side."""
@@ -84,7 +84,7 @@ class RunningForm(Step):
             except NotApplicableError as reason:
                 self.declined.append(block.source.annotate(str(reason)))
                 continue
-            program.arrays, program.body = trial.arrays, trial.body
+            program.adopt(trial)
             self._count += 1
             return self._rewritten(program, (*group[:start], *new, *group[stop:]), ranges)
         return group
@@ -108,7 +108,7 @@ class RunningForm(Step):
 
 def _tried(program: Program, old: Blocks, softmax: Softmax, size: int) -> tuple[Program, Blocks]:
     """A copy of the program, whose body only serves to tell who else uses an array."""
-    trial = replace(program, arrays=dict(program.arrays))
+    trial = program.trial()
     new, gone = RunningLoop(trial, softmax, size).blocks(), set(map(id, old))
     trial.body = with_statements(program.body, lambda s: new if s is old[0] else () if id(s) in gone else (s,))
     return trial, new

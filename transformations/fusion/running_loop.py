@@ -3,13 +3,12 @@
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 
-from dace import data
-
+from softhier.ir.affine import ceil_quotient
+from softhier.ir.arrays import Array
 from softhier.ir.blocks import Axis, Blocks, Loop, Statement
-from softhier.ir.indices import ZERO, ceil_quotient, minimum, substitute
+from softhier.ir.indices import ZERO, minimum, substitute
 from softhier.ir.operations import operate
 from softhier.ir.program import Program
-from softhier.ir.storage import dace_type, shape_of
 from softhier.ir.values import Access, Operation, Read, Value, cast, constant, largest
 from softhier.transformations.fusion.softmax import Softmax
 from softhier.transformations.fusion.weights import Term
@@ -37,17 +36,15 @@ class RunningLoop:
         self.totals: dict[str, Read] = {}
         self.faded: dict[Read | None, Read] = {}  # of a total, before this block is added
 
-    def _like(self, like: Read, suffix: str, shape: list[int] | None = None) -> Read:
-        array = data.Array(
-            dace_type(like.dtype), shape or shape_of(self.program.arrays[like.access.data]), transient=True
-        )
+    def _like(self, like: Read, suffix: str, shape: tuple[int, ...] | None = None) -> Read:
+        array = Array(like.dtype, shape or self.program.arrays[like.access.data].shape)
         return Read(
             Access(self.program.add_array(f"{like.access.data}_{suffix}", array), like.access.index), like.dtype
         )
 
     def _block_of(self, target: Access) -> Access:
-        pairs = list(zip(target.index, shape_of(self.program.arrays[target.data]), strict=True))
-        shape = [self.block if index.has(self.column) else length for index, length in pairs]
+        pairs = list(zip(target.index, self.program.arrays[target.data].shape, strict=True))
+        shape = tuple(self.block if index.has(self.column) else length for index, length in pairs)
         name = self._like(self.program.read(target), "block", shape).access.data
         return Access(name, tuple(self.column if index.has(self.column) else index for index, _ in pairs))
 
@@ -172,7 +169,7 @@ class RunningLoop:
         return False
 
     def _ones(self, like: Statement) -> Read:
-        name = self.program.add_array("ones", data.Array(dace_type("float16"), (self.block,), transient=True))
+        name = self.program.add_array("ones", Array("float16", (self.block,)))
         self.sliced[name] = ones = Access(name, (self.column,))
         self.constants.append(
             Statement(

@@ -2,10 +2,11 @@
 
 import math
 
-from softhier.ir.blocks import Blocks, Statement, accesses, statements
-from softhier.ir.indices import Ranges
+from softhier.ir.blocks import Blocks, Statement
 from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges
 from softhier.ir.values import reads
+from softhier.ir.walking import accesses, statements
 from softhier.transformations.canonical.dependences import is_local
 from softhier.transformations.fusion.directions import directions_of
 from softhier.transformations.fusion.groups import pieces_of

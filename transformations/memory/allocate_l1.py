@@ -3,9 +3,10 @@ from collections.abc import Collection, Mapping
 
 from softhier.arch import Machine
 from softhier.errors import CapacityError
-from softhier.ir.blocks import Statement, leaves
+from softhier.ir.blocks import Statement
+from softhier.ir.layout import aligned
 from softhier.ir.program import Program
-from softhier.ir.storage import aligned, memory_of, stored_bytes
+from softhier.ir.walking import leaves
 from softhier.transformations.buffers.ways import passed_memories
 from softhier.transformations.memory.lifetimes import Lives, lifetimes
 from softhier.transformations.step import Step
@@ -35,11 +36,11 @@ class AllocateL1(Step):
                 together = [
                     name for name in lives if name in places and lives[name][0] <= last and first <= lives[name][1]
                 ]
-                sizes = {name: stored_bytes(program.arrays[name]) for name in together}
+                sizes = {name: program.arrays[name].stored_bytes for name in together}
                 raise CapacityError(f"{overflow(program.machine, sizes, memory)}: choose smaller tiles")
             offsets |= {name: start for name, (start, _) in places.items()}
         for name, offset in offsets.items():
-            program.arrays[name].location["offset"] = str(offset)
+            program.update_array(name, offset=offset)
         return len(offsets)
 
 
@@ -76,9 +77,9 @@ def _places(program: Program, lives: Lives, memory: str) -> dict[str, tuple[int,
     """The longest-lived buffers first, each at the lowest offset that is free throughout its life."""
     places: dict[str, tuple[int, int]] = {}
     holding: dict[int, list[str]] = defaultdict(list)
-    own = [(name, life) for name, life in lives.items() if memory_of(program.arrays[name]) == memory]
+    own = [(name, life) for name, life in lives.items() if program.arrays[name].memory == memory]
     for name, (first, last) in sorted(own, key=lambda item: item[1][0] - item[1][1]):
-        offset, size = aligned(program.machine.scratchpads[memory].reserved_bytes), stored_bytes(program.arrays[name])
+        offset, size = aligned(program.machine.scratchpads[memory].reserved_bytes), program.arrays[name].stored_bytes
         for start, end in sorted({places[other] for at in range(first, last + 1) for other in holding[at]}):
             offset = max(offset, end) if offset + size > start else offset
         places[name] = offset, offset + size

@@ -3,16 +3,17 @@ import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from dace import data
 from dace.properties import Property
 
 from softhier.errors import ArgumentError
-from softhier.ir.blocks import Block, Blocks, Branch, Loop, Task, inside, is_counted, tidied
-from softhier.ir.indices import Ranges
+from softhier.ir.arrays import Array, Buffer
+from softhier.ir.blocks import Block, Blocks, Compound, Loop, Task
 from softhier.ir.program import Program
-from softhier.ir.storage import SLOT, is_buffer, new_buffer, shape_of
+from softhier.ir.ranges import Ranges
+from softhier.ir.rewriting import tidied
+from softhier.ir.walking import inside
 from softhier.transformations.memory.allocate_l1 import footprint, fullness
-from softhier.transformations.memory.lifetimes import VERSIONED, Lives, lifetimes
+from softhier.transformations.memory.lifetimes import Lives, lifetimes
 from softhier.transformations.memory.lookahead import useful_lead
 from softhier.transformations.memory.nest import Nest
 from softhier.transformations.memory.rota import best_rota
@@ -60,7 +61,7 @@ class DoubleBuffer(Step):
         self._lives, size = lifetimes(program), program.machine.l1.bytes
         least, self._limit = _needed(program, self._lives), size
         while True:  # The new loops may pack worse than their estimate, and then get less room.
-            trial, self._staged, self._declined = replace(program, arrays=dict(program.arrays)), 0, []
+            trial, self._staged, self._declined = program.trial(), 0, []
             trial.body = tidied(self._visit(trial, program.body, {}), {})
             excess = _needed(trial, lifetimes(trial)) - size if self._staged and least <= size else 0
             if excess <= 0:
@@ -68,10 +69,10 @@ class DoubleBuffer(Step):
             if self._limit < least:
                 return 0
             self._limit -= max(excess, size // 16)
-        program.arrays, program.body = trial.arrays, trial.body
-        for array in program.arrays.values():
-            if self._staged and is_buffer(array):
-                array.location.pop("offset", None)
+        program.adopt(trial)
+        for name, array in program.arrays.items():
+            if self._staged and isinstance(array, Buffer):
+                program.update_array(name, offset=None)
         return self._staged
 
     def _visit(self, program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
@@ -79,13 +80,13 @@ class DoubleBuffer(Step):
         for at, block in enumerate(blocks):
             if isinstance(block, Task):
                 result.append(block)
-            elif is_counted(block) and (nest := Nest.find(program, block, ranges)):
+            elif isinstance(block, Loop) and (nest := Nest.find(program, block, ranges)):
                 stages, time = self._stages(program, nest), program.new_variable("t")
                 whole, peeled = (tidied(stages.blocks(time, count), ranges) if stages else (block,) for count in (0, 1))
                 ends = ((*peeled[first:], *blocks[at + 1 :]) for first in range(len(peeled)))
                 result += peeled if any(interleaved(program, end, ranges) for end in ends) else whole
-            elif isinstance(block, Loop | Branch):
-                inner = inside(ranges, block) if isinstance(block, Loop) else ranges
+            elif isinstance(block, Compound):
+                inner = inside(ranges, block)
                 result.append(replace(block, body=self._visit(program, block.body, inner)))
             else:
                 result.append(block)
@@ -125,12 +126,10 @@ class DoubleBuffer(Step):
             self.decline(program, nest.kernel, "L1 has no room for a second slot of any buffer")
         return None
 
-    def _take_slots(self, program: Program, nest: Nest, before: dict[str, data.Data], slots: dict[str, int]) -> bool:
+    def _take_slots(self, program: Program, nest: Nest, before: dict[str, Array], slots: dict[str, int]) -> bool:
         """If they fit."""
         for name, count in slots.items():
-            shape = shape_of(before[name])[SLOT + 1 :]
-            program.arrays[name] = new_buffer(program.machine.mesh.shape, program.type_of(name), shape, count)
-            program.arrays[name].location = {**before[name].location, VERSIONED: "yes"}
+            program.arrays[name] = replace(program.buffer(name).with_slots(count), is_versioned=True)
         if _needed(program, self._lives, together=slots) <= self._limit:
             return True
         program.arrays.update(before)

@@ -4,11 +4,12 @@ import itertools
 from collections import defaultdict
 from dataclasses import dataclass
 
-from softhier.ir.blocks import Await, Event, Loop, Message, Push, Signal, Site, Statement, sites
+from softhier.ir.arrays import SLOT, share_bytes
+from softhier.ir.blocks import Await, Binder, Event, Message, Push, Signal, Statement, Task
 from softhier.ir.indices import COL, ROW, ZERO, Index, modulo
 from softhier.ir.memories import CONTROL_THREAD, pipeline_of
 from softhier.ir.program import Program
-from softhier.ir.storage import SLOT, shape_of, share_bytes
+from softhier.ir.walking import Site, sites
 from softhier.transformations.memory.hazards import Path
 
 _SPARE = ZERO  # the event that is awaited right after it is signalled
@@ -23,7 +24,7 @@ class _Use:
     writes: bool
 
     def may_precede(self, other: "_Use") -> bool:
-        in_one_loop = self.site.loops and other.site.loops and self.site.loops[0] is other.site.loops[0]
+        in_one_loop = self.site.scopes and other.site.scopes and self.site.scopes[0] is other.site.scopes[0]
         return self.pipeline not in (CONTROL_THREAD, other.pipeline) and bool(
             self.site.path < other.site.path or in_one_loop
         )
@@ -48,7 +49,7 @@ class Events:
                 self._uses[access.data].append(_Use(site, pipeline_of(program, leaf), access.index[SLOT], writes))
         self._follow_other_buffers()
         for name, uses in self._uses.items():
-            self._follow_slots(shape_of(program.arrays[name])[SLOT], uses)
+            self._follow_slots(program.arrays[name].shape[SLOT], uses)
 
     def _follow_slots(self, slots: int, uses: list[_Use]) -> None:
         if slots > _MOST_SLOTS or not all(map(_has_one_slot, uses)):
@@ -80,7 +81,9 @@ class Events:
         """The outermost loop around the site that holds none of the others, or else the site itself."""
         body = self.program.body
         for depth, position in enumerate(site.path, start=1):
-            if isinstance(body[position], Loop) and all(other.path[:depth] != site.path[:depth] for other in others):
+            if isinstance(body[position], Binder | Task) and all(
+                other.path[:depth] != site.path[:depth] for other in others
+            ):
                 return site.path[:depth]
             body = getattr(body[position], "body", ())
         return site.path

@@ -7,32 +7,32 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import sympy
 
+from softhier.ir.arrays import SLOT, share_bytes
 from softhier.ir.blocks import (
     Barrier,
     Blocks,
     Branch,
+    Compound,
+    Fused,
     Grant,
     Let,
     Loop,
     Message,
     Pop,
     Push,
-    Site,
     Statement,
     Task,
     Wait,
-    accesses,
+    While,
     free_variables,
-    is_counted,
-    sites,
 )
-from softhier.ir.indices import COL, ROW, Symbol, evaluate
+from softhier.ir.indices import COL, ROW, Expression, Symbol
 from softhier.ir.memories import QUEUED_UNITS
 from softhier.ir.overlap import Touch, overlap_between, overlap_on_a_cluster
 from softhier.ir.program import Program
-from softhier.ir.storage import SLOT, has_credits, share_bytes
+from softhier.ir.ranges import evaluate
+from softhier.ir.walking import Site, accesses, sites
 
 Path = tuple[int, ...]
 _LONGEST_FOLLOWED_LOOP = 4_000_000  # In longer ones, slots count as unknown, and branches as both taken and not.
@@ -100,7 +100,7 @@ class Hazards:
         if isinstance(leaf, Push):
             return [_Use(Touch(site, leaf.tile), False, Wait(unit="dma"))]
         if isinstance(leaf, Message):
-            arrival = Wait(stream=leaf.stream) if has_credits(self.program.arrays[leaf.stream]) else Barrier()
+            arrival = Wait(stream=leaf.stream) if self.program.streams[leaf.stream].has_credits else Barrier()
             return [_Use(Touch(site, leaf.tile), True, None if isinstance(leaf, Grant) else arrival)]
         return []
 
@@ -116,13 +116,13 @@ class Hazards:
                 self._check_races(path, state, [(use, None) for use in inner])
                 state = self._finish(path, state, [])
                 state |= self._run(block.body, path, state, values)
-            elif isinstance(block, Let):
+            elif isinstance(block, Let | Fused):
                 state = self._run(block.body, path, state, values)
-            elif isinstance(block, Loop):
+            elif isinstance(block, Loop | While):
                 self._loops.add(path)
                 state = self._run_loop(block, path, self._finish(path, state, []), values)
             elif isinstance(block, Branch):
-                parts = [_known(part, values) for part in sympy.And.make_args(block.condition)]
+                parts = [_known(part, values) for part in block.condition.conjuncts]
                 if False not in parts:
                     after = self._run(block.body, path, state, values)
                     state = state | after if None in parts else after
@@ -130,9 +130,9 @@ class Hazards:
                 state = self._run_leaf(path, state, values)
         return state
 
-    def _run_loop(self, loop: Loop, path: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
+    def _run_loop(self, loop: Loop | While, path: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
         if (kinds := self._kinds(loop)) is None:
-            if loop.start.is_Integer and loop.stop.is_Integer and is_counted(loop):
+            if loop.start.is_constant and loop.stop.is_constant and isinstance(loop, Loop):
                 state = self._run(loop.body, path, state, values)
             while (more := state | self._run(loop.body, path, state, values)) != state:
                 state = more
@@ -152,7 +152,7 @@ class Hazards:
 
     def _run_leaf(self, path: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
         runs = frozenset((use, self._slot(use, values)) for use in self._uses[path])
-        if not any(isinstance(loop, Task) for use, _ in runs for loop in use.touch.site.loops):
+        if not any(use.touch.site.is_in_task for use, _ in runs):
             self._check_races(path, state, runs)
         in_the_way = [
             earlier
@@ -270,26 +270,26 @@ def _share_slot(a: _Run, b: _Run) -> bool:
     return a[0].touch.access.data != b[0].touch.access.data or a[1] is None or b[1] is None or a[1] == b[1]
 
 
-def _known(expression: sympy.Basic, values: Mapping[Symbol, int]) -> Any:
+def _known(expression: Expression, values: Mapping[Symbol, int]) -> Any:
     is_known = len(expression.free_symbols) <= 1 and expression.free_symbols <= values.keys()
     return evaluate(expression, values) if is_known else None
 
 
-def _deciding(blocks: Blocks) -> Iterator[sympy.Basic]:
+def _deciding(blocks: Blocks) -> Iterator[Expression]:
     for block in blocks:
         if isinstance(block, Branch):
-            yield from sympy.And.make_args(block.condition)
-        if isinstance(block, Loop | Branch):
+            yield from block.condition.conjuncts
+        if isinstance(block, Compound):
             yield from _deciding(block.body)
         else:
             yield from (a.index[SLOT] for a in accesses([block]) if a.index[:SLOT] == (ROW, COL) and a.index[SLOT:])
 
 
-def _kinds_of_iterations(loop: Loop) -> list[int] | None:
+def _kinds_of_iterations(loop: Loop | While) -> list[int] | None:
     """For each iteration, the first that has the same slots and takes the same branches."""
-    if not (loop.start.is_Integer and loop.stop.is_Integer) or loop.stop - loop.start > _LONGEST_FOLLOWED_LOOP:
+    if not (loop.start.is_constant and loop.stop.is_constant) or loop.stop - loop.start > _LONGEST_FOLLOWED_LOOP:
         return None
-    if not is_counted(loop):
+    if not isinstance(loop, Loop):
         return None
     iterations = np.arange(int(loop.start), int(loop.stop), loop.step)
     kinds = np.zeros_like(iterations)

@@ -5,15 +5,15 @@ import itertools
 from collections.abc import Callable, Iterable
 
 import networkx as nx
-import sympy
 
-from softhier.ir.blocks import Let, Loop, Message, Site, Statement, Task, While, accesses, free_variables, sites
-from softhier.ir.indices import ALWAYS, NEVER, Index, split_condition
+from softhier.ir.affine import split_condition
+from softhier.ir.arrays import SLOT
+from softhier.ir.blocks import Binder, Let, Message, Statement, Task, While, free_variables
+from softhier.ir.indices import ALWAYS, NEVER, Expression
 from softhier.ir.program import Program
-from softhier.ir.storage import RESERVED, SLOT
+from softhier.ir.walking import Site, accesses, sites
 
 Lives = dict[str, tuple[int, int]]
-VERSIONED = "versioned"  # in the location of a buffer in which each tile is read only after it has been written whole
 
 
 def lifetimes(program: Program) -> Lives:
@@ -27,39 +27,39 @@ def lifetimes(program: Program) -> Lives:
 
     @functools.cache
     def is_divided(loop: int) -> bool:
-        own = [site for site in order if loop in map(id, site.loops)]
+        own = [site for site in order if loop in map(id, site.scopes)]
         joined = nx.Graph((a.data, id(site)) for site in own for a in accesses([site.leaf]) if program.in_l1(a))
         return not nx.is_connected(joined) and not any(isinstance(found, Task) for found in _around(own, loop))
 
     lives = {}
     for name, positions in uses.items():
         first, last = order[positions[0]], order[positions[-1]]
-        shared = [loop for loop in first.loops if any(loop is other for other in last.loops)]
+        shared = [loop for loop in first.scopes if any(loop is other for other in last.scopes)]
         # A buffer lives throughout every loop that uses it, except for those that fill it anew in each iteration.
         own = [order[at] for at in positions]
-        is_alike = _is_alike(name, own, VERSIONED in program.arrays[name].location)
+        is_alike = _is_alike(name, own, program.buffer(name).is_versioned)
         outside = len(shared) if _starts_anew(name, own) else len(list(itertools.takewhile(is_alike, shared)))
         # Nothing stays in L1 from one task to the next, or while another kernel of the same loop has its turn.
         outside = max(
             [outside, *(at + 1 for at, loop in enumerate(shared) if isinstance(loop, Task) or is_divided(id(loop)))]
         )
-        loops = [site.loops[outside] for site in (first, last) if len(site.loops) > outside]
-        positions += [at for at, site in enumerate(order) if any(a is b for a in site.loops for b in loops)]
+        loops = [site.scopes[outside] for site in (first, last) if len(site.scopes) > outside]
+        positions += [at for at, site in enumerate(order) if any(a is b for a in site.scopes for b in loops)]
         start = min(positions)
         while start and all(isinstance(site.leaf, Message) for site in order[start - 1 : start + 1]):
             start -= 1  # A tile may land as soon as its exchange begins.
-        lives[name] = (0, len(order) - 1) if RESERVED in program.arrays[name].location else (start, max(positions))
+        lives[name] = (0, len(order) - 1) if program.buffer(name).is_reserved else (start, max(positions))
     return lives
 
 
-def _around(own: list[Site], loop: int) -> Iterable[Loop]:
-    return itertools.takewhile(lambda found: id(found) != loop, own[0].loops)
+def _around(own: list[Site], loop: int) -> Iterable[Binder | Task]:
+    return itertools.takewhile(lambda found: id(found) != loop, own[0].scopes)
 
 
-def _is_alike(name: str, uses: list[Site], is_versioned: bool) -> Callable[[Loop], bool]:
+def _is_alike(name: str, uses: list[Site], is_versioned: bool) -> Callable[[Binder | Task], bool]:
     """Whether all iterations of a loop use the buffer as the first does, which can rely on no earlier one."""
-    deciding: list[Index] = []
-    conditions = [set(sympy.And.make_args(use.condition)) for use in uses]
+    deciding: list[Expression] = []
+    conditions = [set(use.condition.conjuncts) for use in uses]
     for use, parts in zip(uses, conditions, strict=True):
         leaf = use.leaf
         assert isinstance(leaf, Statement | Message)
@@ -67,9 +67,9 @@ def _is_alike(name: str, uses: list[Site], is_versioned: bool) -> Callable[[Loop
         places = [access.index for access in leaf.accesses if access.data == name]
         deciding += [index[SLOT] for index in places]
         deciding += [] if is_versioned else [*itertools.chain(*places), *(axis.stop for axis in leaf.axes)]
-    deciding += [end for use in uses for loop in use.loops for end in (loop.start, loop.stop)]
-    deciding += [loop.variable for use in uses for loop in use.loops if isinstance(loop, Let | While)]
-    return lambda loop: loop.variable not in free_variables(deciding)
+    deciding += [end for use in uses for loop in use.binders for end in (loop.start, loop.stop)]
+    deciding += [loop.variable for use in uses for loop in use.scopes if isinstance(loop, Let | While)]
+    return lambda loop: not isinstance(loop, Task) and loop.variable not in free_variables(deciding)
 
 
 def _starts_anew(name: str, uses: list[Site]) -> bool:
@@ -79,6 +79,6 @@ def _starts_anew(name: str, uses: list[Site]) -> bool:
         return False
     if leaf.combine and leaf.overwrites != ALWAYS:
         return False
-    turns = [loop.variable for use in uses for loop in use.loops]
+    turns = [loop.variable for use in uses for loop in use.binders]
     first, *others = (use.condition & split_condition(getattr(use.leaf, "when", ALWAYS), turns)[0] for use in uses)
     return all(first & other == other for other in others)

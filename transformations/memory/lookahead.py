@@ -3,9 +3,10 @@
 import math
 from collections import defaultdict
 
-from softhier.ir.blocks import Push, Statement, inside
-from softhier.ir.indices import bounds
+from softhier.ir.blocks import Push, Statement
+from softhier.ir.ranges import bounds
 from softhier.ir.values import size_of
+from softhier.ir.walking import inside
 from softhier.transformations.memory.nest import Nest, Unit, Use
 from softhier.transformations.memory.stages import natural_leads
 from softhier.transformations.tiling.unit_costs import job_cycles

@@ -2,26 +2,15 @@ import math
 from dataclasses import replace
 
 from softhier.ir import values
-from softhier.ir.blocks import (
-    CONTROL,
-    Block,
-    Blocks,
-    Branch,
-    Loop,
-    Statement,
-    free_variables,
-    inside,
-    is_counted,
-    on_grid,
-    statements,
-    tidied,
-    written_arrays,
-)
-from softhier.ir.indices import ROW, ZERO, Ranges, bounds, narrowed
+from softhier.ir.arrays import new_buffer
+from softhier.ir.blocks import CONTROL, Block, Blocks, Branch, Compound, Loop, Statement, free_variables
+from softhier.ir.indices import ROW, ZERO
 from softhier.ir.nests import used_variables
 from softhier.ir.program import Program
-from softhier.ir.storage import new_buffer
+from softhier.ir.ranges import Ranges, bounds, narrowed
+from softhier.ir.rewriting import tidied
 from softhier.ir.values import Access, Read
+from softhier.ir.walking import inside, on_grid, statements, written_arrays
 from softhier.transformations.memory.windows import check_affine, operands_of
 from softhier.transformations.step import Step
 
@@ -55,11 +44,11 @@ class MemoryMoves(Step):
     def _moved(self, program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
         result: list[Block] = []
         for block in blocks:
-            if isinstance(block, Loop):
-                loop = replace(block, body=self._moved(program, block.body, inside(ranges, block)))
-                result += self._with_loads_hoisted(program, loop, ranges)
-            elif isinstance(block, Branch):
+            if isinstance(block, Branch):
                 result.append(replace(block, body=self._moved(program, block.body, narrowed(ranges, block.condition))))
+            elif isinstance(block, Compound):
+                block = replace(block, body=self._moved(program, block.body, inside(ranges, block)))
+                result += self._with_loads_hoisted(program, block, ranges) if isinstance(block, Loop) else [block]
             elif not isinstance(block, Statement) or block.unit != "scalar":
                 result.append(block)
             elif block.grid is None:
@@ -82,11 +71,10 @@ class MemoryMoves(Step):
         for operand in operands_of(statement, far, with_target=is_target_far):
             window = operand.window(program, tile)
             capacity = (math.prod(operand.lengths(largest)),)
-            descriptor = new_buffer(program.machine.mesh.shape, program.type_of(operand.data), capacity)
+            array = program.arrays[operand.data]
+            descriptor = new_buffer(program.machine.mesh.shape, array.dtype, capacity, purpose=array.purpose)
             is_read_too = operand.is_target and any(access.data == operand.data for access in far)
             buffer = program.add_array(f"{operand.data.strip('_')}_{'new' if is_read_too else 'l1'}", descriptor)
-            if purpose := program.arrays[operand.data].location.get("purpose"):
-                descriptor.location["purpose"] = purpose
             if not operand.is_target or statement.combine:
                 loads.append(program.copy(window.local(buffer), window.element, window.axes, statement))
             if operand.is_target:
@@ -104,7 +92,7 @@ class MemoryMoves(Step):
         kernels = sum(statement.unit != "dma" for statement in statements(loop.body))
         # Tiles are sized for one kernel at a time, so a buffer must not stay while another kernel has its turn.
         is_alone = kernels == 1 or all(program.in_l1(statement.target) for statement in statements(loop.body))
-        if not is_alone or not is_counted(loop) or ROW in ranges or bounds(loop.stop - loop.start, ranges)[0] < 1:
+        if not is_alone or ROW in ranges or bounds(loop.stop - loop.start, ranges)[0] < 1:
             return [loop]
         hoisted = [
             block
@@ -120,7 +108,7 @@ class MemoryMoves(Step):
 
 def _is_move(program: Program, statement: Statement) -> bool:
     indices = (index for access in statement.accesses for index in access.index)
-    goes_back = any(index.coeff(name).is_negative for index in indices for name in statement.variables)
+    goes_back = any(index.terms.get(name, 0) < 0 for index in indices for name in statement.variables)
     if statement.combine or statement.target == CONTROL or goes_back:
         return False
     if isinstance(statement.value, Read):

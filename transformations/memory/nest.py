@@ -2,32 +2,19 @@
 
 import itertools
 import math
-from collections import Counter
 from dataclasses import dataclass, field
 
 import networkx as nx
 import numpy as np
 
-from softhier.ir.blocks import (
-    Blocks,
-    Branch,
-    Loop,
-    Message,
-    Pop,
-    Push,
-    Site,
-    Statement,
-    accesses,
-    inside,
-    is_counted,
-    nested,
-    sites,
-)
-from softhier.ir.indices import COL, NEVER, ROW, Ranges, evaluate, every_point
+from softhier.ir.arrays import SLOT
+from softhier.ir.blocks import Blocks, Branch, Loop, Message, Pop, Push, Statement
+from softhier.ir.indices import COL, NEVER, ROW
 from softhier.ir.overlap import Touch, overlap_between
 from softhier.ir.program import Program
-from softhier.ir.storage import SLOT, shape_of
+from softhier.ir.ranges import Ranges, evaluate, every_point
 from softhier.ir.values import Access
+from softhier.ir.walking import Site, accesses, inside, nested, sites
 
 _MOST_INSTANCES = 20_000_000
 
@@ -86,10 +73,10 @@ class Nest:
     def find(cls, program: Program, loop: Loop, ranges: Ranges) -> "Nest | None":
         """If the loops have fixed lengths, hold one kernel, and share no HBM data between their iterations."""
         work = [site for site in sites([loop], ranges) if isinstance(site.leaf, Statement) and site.leaf.unit != "dma"]
-        if not work or not all(isinstance(found, Branch) or is_counted(found) for found in nested([loop])):
+        if not work or not all(isinstance(found, Branch) or isinstance(found, Loop) for found in nested([loop])):
             return None
         anchor = max(work, key=_points)
-        is_regular = all(inner.start == 0 and inner.stop.is_Integer and inner.step == 1 for inner in anchor.loops)
+        is_regular = all(inner.start == 0 and inner.stop.is_constant and inner.step == 1 for inner in anchor.loops)
         is_chain = all(any(b is block for block in a.body) for a, b in itertools.pairwise(anchor.loops))
         if not is_regular or not is_chain or not all(program.in_l1(a) for site in work for a in accesses([site.leaf])):
             return None
@@ -98,7 +85,7 @@ class Nest:
             return None
         if nest.alternates and len(nest.loops) > 1:
             return None
-        everywhere = Counter(access.data for access in accesses(program.body))
+        everywhere = program.uses.counts
         for name, buffer in nest.buffers.items():
             if everywhere[name] == len(buffer.uses) and nest._has_versions(name, buffer):
                 nest._add_edges(buffer)
@@ -187,7 +174,7 @@ class Nest:
 
     def _has_versions(self, name: str, buffer: Buffer) -> bool:
         """Whether each iteration reads only what has been written for it."""
-        clock, slots = self.loops[buffer.depth - 1], shape_of(self.program.arrays[name])[SLOT]
+        clock, slots = self.loops[buffer.depth - 1], self.program.arrays[name].shape[SLOT]
         for use in buffer.uses:
             assert isinstance(use.site.leaf, Statement | Message)
             condition, slot = use.site.condition & use.site.leaf.when, use.access.index[SLOT]

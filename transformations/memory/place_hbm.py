@@ -6,12 +6,13 @@ from dace.properties import Property
 
 from softhier.arch import Machine
 from softhier.errors import ArgumentError, CapacityError
-from softhier.ir.blocks import Statement, sites
-from softhier.ir.indices import ceil_quotient
-from softhier.ir.layout import Digit, Layout, Share
+from softhier.ir.affine import ceil_quotient
+from softhier.ir.arrays import Buffer
+from softhier.ir.blocks import Statement
+from softhier.ir.layout import Digit, Layout, Share, aligned
 from softhier.ir.overlap import Touch
 from softhier.ir.program import Program
-from softhier.ir.storage import HBM, aligned, in_l1, is_interface, stored_bytes
+from softhier.ir.walking import sites
 from softhier.transformations.memory.spreading import Spreading, can_be_cut
 from softhier.transformations.step import Step
 
@@ -42,11 +43,13 @@ class PlaceHbm(Step):
         for site in sites(program.body):
             for access in site.leaf.accesses if isinstance(site.leaf, Statement) else []:
                 touches[access.data].append(Touch(site, access))
-        arrays = {n: a for n, a in program.arrays.items() if not in_l1(a) and (n in touches or is_interface(n, a))}
+        arrays = {
+            n: a for n, a in program.arrays.items() if not isinstance(a, Buffer) and (n in touches or a.is_interface)
+        }
         # Only the DMA can follow a layout, so it must be known that nothing else will use the array.
         is_final = all(touch.site.leaf.unit == "dma" for name in arrays for touch in touches[name])  # type: ignore[union-attr]
         fastest = Spreading(program, touches).layouts(self.layout is None) if is_final else {}
-        names = sorted(arrays, key=lambda name: -stored_bytes(arrays[name]))
+        names = sorted(arrays, key=lambda name: -arrays[name].stored_bytes)
         bands = {name: _in_bands(program, name, touches[name]) for name in names if is_final}
         attempts = [
             fastest | {name: bands[name] for name in names[:count] if name in bands} for count in range(len(names) + 1)
@@ -55,17 +58,10 @@ class PlaceHbm(Step):
             filter(None, (_places(program, names, layouts) for layouts in [attempts[0], {}, *attempts[1:]])), None
         )
         if places is None and names:
-            raise _overflow(program.machine, {name: stored_bytes(arrays[name]) for name in names})
+            raise _overflow(program.machine, {name: arrays[name].stored_bytes for name in names})
         for name, (layout, offset) in (places or {}).items():
-            location = arrays[name].location
-            arrays[name].storage = HBM
-            location |= {
-                "controller": str(layout.controllers[0]),
-                "offset": str(offset),
-                "layout": layout.model_dump_json(),
-            }
-            if layout.block == layout.shape:
-                del location["layout"]
+            in_blocks = None if layout.block == layout.shape else layout
+            program.update_array(name, controller=layout.controllers[0], offset=offset, layout=in_blocks)
         return len(names)
 
 
@@ -88,7 +84,7 @@ def _overflow(machine: Machine, sizes: Mapping[str, int]) -> CapacityError:
 def _in_bands(program: Program, name: str, touches: list[Touch]) -> Layout:
     """The layout that takes the least from any one controller."""
     array, count = program.arrays[name], len(program.machine.controllers)
-    whole = Layout.whole(array, 0)
+    whole = Layout.whole(array.shape, array.dtype, 0)
     cuttable = [at for at in range(len(whole.shape)) if all(can_be_cut(touch, at) for touch in touches)]
     options = [
         whole.model_copy(
@@ -107,7 +103,9 @@ def _places(program: Program, names: list[str], layouts: Mapping[str, Layout]) -
     controllers = program.machine.controllers
     used, places = [0] * len(controllers), {}
     for name in sorted(names, key=lambda name: name not in layouts):
-        layout = layouts.get(name) or Layout.whole(program.arrays[name], used.index(min(used)))
+        layout = layouts.get(name) or Layout.whole(
+            program.arrays[name].shape, program.arrays[name].dtype, used.index(min(used))
+        )
         places[name] = layout, max(used[at] for at in layout.controllers)
         for at in layout.controllers:
             used[at] = places[name][1] + layout.length * layout.element_bytes

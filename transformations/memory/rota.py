@@ -9,10 +9,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from softhier.ir.blocks import Blocks, Push, Site, Statement
-from softhier.ir.indices import ALWAYS, Condition, Index, bounds
-from softhier.ir.storage import SLOT, stored_bytes
+from softhier.ir.arrays import SLOT
+from softhier.ir.blocks import Blocks, Push, Statement
+from softhier.ir.indices import ALWAYS, Condition, Index
+from softhier.ir.ranges import bounds
 from softhier.ir.values import size_of
+from softhier.ir.walking import Site
 from softhier.transformations.memory.nest import Nest, Unit
 from softhier.transformations.memory.stages import Stages
 from softhier.transformations.tiling.unit_costs import job_cycles, start_cycles
@@ -57,7 +59,7 @@ def _fitting(planner: "_Planner", most_slots: int, fits: Callable[[Slots], bool]
     while rota and not fits(rota.slots):
         fewer = {name: planner.rota(rota.slots | {name: n - 1}, rota.period) for name, n in rota.slots.items() if n > 1}
         losses = {
-            name: (found.period - rota.period + 1) / stored_bytes(planner.arrays[name])
+            name: (found.period - rota.period + 1) / planner.arrays[name].stored_bytes
             for name, found in fewer.items()
             if found
         }

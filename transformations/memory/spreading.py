@@ -10,12 +10,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from softhier.arch import Machine
-from softhier.ir.blocks import Let, Site, Statement, Task, is_counted, sites
-from softhier.ir.indices import COL, MOST_POINTS, ROW, affine_parts, ceil_quotient, evaluate, split_condition
+from softhier.ir.affine import affine_parts, ceil_quotient, split_condition
+from softhier.ir.blocks import Let, Loop, Statement
+from softhier.ir.indices import COL, MOST_POINTS, ROW
 from softhier.ir.layout import Digit, Layout, Share
 from softhier.ir.overlap import Touch
 from softhier.ir.program import Program
-from softhier.ir.storage import shape_of
+from softhier.ir.ranges import evaluate
+from softhier.ir.walking import Site, sites
 from softhier.transformations.links import link_loads
 
 _SAMPLES = 4  # iterations of each transfer
@@ -60,7 +62,7 @@ def transfers_of(program: Program) -> dict[str, list[Transfers]]:
             for access in (access for access in site.leaf.accesses if not program.in_l1(access)):
                 # Outside loops, only the transfers between two computations go together.
                 stretch = sum(isinstance(s.leaf, Statement) and s.leaf.unit != "dma" for s in order[:position])
-                phase = tuple(map(id, site.loops)) or stretch, access is site.leaf.target
+                phase = tuple(map(id, site.scopes)) or stretch, access is site.leaf.target
                 found[access.data] += _sampled(Touch(site, access), phase)
     return found
 
@@ -68,22 +70,23 @@ def transfers_of(program: Program) -> dict[str, list[Transfers]]:
 def _iterations(site: Site) -> tuple[dict, float]:
     """The first few in which the statement runs, and how many there are in all."""
     points, total = {}, 1.0
-    for loop in (loop for loop in site.loops if not isinstance(loop, Task)):
+    for loop in site.binders:
+        step = 1 if isinstance(loop, Let) else loop.step
         low, high = site.ranges[loop.variable]
-        if not is_counted(loop) or high - low > MOST_POINTS:  # Data decides.
+        if not isinstance(loop, Loop) or high - low > MOST_POINTS:  # Data decides.
             low = min(max(0, low), high)
             high = low if isinstance(loop, Let) else min(high, low + _TYPICAL_TURNS)
         elif loop.start.free_symbols or loop.stop.free_symbols:
             low = (low + high) // 2
-        values = np.arange(low, min(high + 1, low + 100_000), loop.step)
+        values = np.arange(low, min(high + 1, low + 100_000), step)
         runs = values[
             np.broadcast_to(
                 evaluate(split_condition(site.condition, [loop.variable])[0], {loop.variable: values}), len(values)
             )
         ]
-        total *= len(runs) / len(values) * (high + 1 - low) / loop.step
+        total *= len(runs) / len(values) * (high + 1 - low) / step
         points[loop.variable] = (
-            np.resize(runs if loop is site.loops[-1] else runs[:1], _SAMPLES) if len(runs) else values[:0]
+            np.resize(runs if loop is site.scopes[-1] else runs[:1], _SAMPLES) if len(runs) else values[:0]
         )
     return points, total
 
@@ -130,7 +133,7 @@ def _cuts(
         sizes, shifts = [], []
         for dimension, length in enumerate(shape):
             start = affine_parts(found.touch.access.index[dimension], [axis.variable for axis in found.touch.axes])[1]
-            steps = {term: abs(int(step)) for term, step in start.as_coefficients_dict().items() if term != 1}
+            steps = {term: abs(step) for term, step in start.terms.items()}
             across_mesh = [step for term, step in steps.items() if term.has(ROW, COL)]
             options = (math.gcd(*across_mesh), math.gcd(*steps.values()), max(steps.values(), default=0))
             size = next((size for size in options if 2 * size > found.extents[dimension].max()), length)
@@ -178,10 +181,14 @@ class Spreading:
     def _options(self, name: str, in_blocks: bool) -> Iterator[Layout]:
         """The simplest first."""
         array = self.program.arrays[name]
-        shape = shape_of(array)
-        yield from (Layout.whole(array, edge[at * len(edge) // 4]) for at in (2, 1, 3, 0) for edge in self.edges)
+        shape = array.shape
+        yield from (
+            Layout.whole(array.shape, array.dtype, edge[at * len(edge) // 4])
+            for at in (2, 1, 3, 0)
+            for edge in self.edges
+        )
         for block, shift in dict.fromkeys(_cuts(shape, self.transfers[name], self.touches[name]) if in_blocks else ()):
-            cut = Layout.whole(array, 0).model_copy(update={"block": block, "shift": shift})
+            cut = Layout.whole(array.shape, array.dtype, 0).model_copy(update={"block": block, "shift": shift})
             if not (digits := _digits(cut, self.machine)):
                 continue
             on_edges = [self._best_share(name, cut, edge, digits) for edge in self.edges]
@@ -222,7 +229,9 @@ class Spreading:
 
     def _evenest(self, name: str, layouts: Iterable[Layout]) -> list[Layout]:
         """The two that share the traffic best among their controllers, which is quick to tell."""
-        on_one = self._channel_cycles(name, Layout.whole(self.program.arrays[name], 0))
+        on_one = self._channel_cycles(
+            name, Layout.whole(self.program.arrays[name].shape, self.program.arrays[name].dtype, 0)
+        )
         cycles: dict[Layout, float] = {}
         for layout in layouts:
             cycles[layout] = self._channel_cycles(name, layout) * len(layout.controllers)

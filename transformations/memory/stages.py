@@ -5,24 +5,14 @@ from collections.abc import Collection
 
 import networkx as nx
 
-from softhier.ir.blocks import Axis, Barrier, Blocks, Loop, Statement, inside, only_if, substituted, with_accesses
-from softhier.ir.indices import (
-    ALWAYS,
-    ZERO,
-    Condition,
-    Index,
-    Symbol,
-    below,
-    bounds,
-    ceil_quotient,
-    digits,
-    equal,
-    modulo,
-    quotient,
-    within,
-)
-from softhier.ir.storage import SLOT
+from softhier.ir.affine import ceil_quotient, digits
+from softhier.ir.arrays import SLOT
+from softhier.ir.blocks import Axis, Barrier, Blocks, Loop, Statement, only_if
+from softhier.ir.indices import ALWAYS, ZERO, Condition, Index, Symbol, below, equal, modulo, quotient, within
+from softhier.ir.ranges import bounds
+from softhier.ir.rewriting import substituted, with_accesses
 from softhier.ir.values import Access
+from softhier.ir.walking import inside
 from softhier.transformations.memory.nest import Buffer, Nest, Unit
 from softhier.transformations.memory.strips import strip_of
 

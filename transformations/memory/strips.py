@@ -6,14 +6,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import sympy
 
 from softhier.arch import Machine
-from softhier.ir.blocks import Axis, Block, Statement, free_variables, on_grid
-from softhier.ir.indices import ZERO, Index, Ranges, bounds, ceil_quotient, maximum, minimum, substitute
+from softhier.ir.affine import ceil_quotient
+from softhier.ir.blocks import Axis, Block, Statement, free_variables
+from softhier.ir.indices import ZERO, Index, expanded, maximum, minimum, substitute
 from softhier.ir.program import Program
-from softhier.ir.storage import flat_index
+from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import size_of
+from softhier.ir.walking import on_grid
 from softhier.transformations.tiling.unit_costs import job_cycles, restart_cycles
 
 _MOST_LAST_STRIPS = 4
@@ -67,7 +68,7 @@ def _followers(
     followers: list[Statement] = []
     aside: list[Statement] = []
     corners = {
-        product.target.data: flat_index(program.arrays[product.target.data], product.target)
+        product.target.data: program.arrays[product.target.data].flat_index(product.target)
         - m.variable * n.stop
         - n.variable
     }
@@ -89,13 +90,11 @@ def _followers(
         if not is_store and block.target.data not in corners:
             if block.target.data in read:
                 break
-            corners[block.target.data] = flat_index(program.arrays[block.target.data], block.target) - offset
+            corners[block.target.data] = program.arrays[block.target.data].flat_index(block.target) - offset
         gaps = (
-            flat_index(program.arrays[a.data], a) - offset - corners[a.data]
-            for a in block.accesses
-            if a.data in corners
+            program.arrays[a.data].flat_index(a) - offset - corners[a.data] for a in block.accesses if a.data in corners
         )
-        if any(sympy.expand(gap) != 0 for gap in gaps) or free_variables(corners.values()) & {*block.variables}:
+        if any(expanded(gap) != 0 for gap in gaps) or free_variables(corners.values()) & {*block.variables}:
             break
         followers.append(block)
         if is_store:

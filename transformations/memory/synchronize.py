@@ -2,11 +2,12 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
-from softhier.ir.blocks import Barrier, Block, Blocks, Branch, Grant, Loop, Message, Pop, Push, Wait, tidied
+from softhier.ir.blocks import Barrier, Block, Blocks, Compound, Grant, Message, Pop, Push, Wait
 from softhier.ir.checks import missing_step
 from softhier.ir.indices import COL, ROW, substitute
 from softhier.ir.program import Program
-from softhier.ir.storage import has_credits
+from softhier.ir.rewriting import tidied
+from softhier.ir.target import Phase
 from softhier.transformations.memory.events import Events
 from softhier.transformations.memory.hazards import Hazards, Path
 from softhier.transformations.step import Step
@@ -43,7 +44,9 @@ class Synchronize(Step):
         program.body = tidied(_with_handshakes(program, program.body), {})
         hazards = Hazards(program)
         program.body = _with_waits(program.body, (), hazards, Events(program))
-        return len(hazards.barriers) + sum(map(len, hazards.waits.values()))
+        if count := len(hazards.barriers) + sum(map(len, hazards.waits.values())):
+            program.target.phase = Phase.FINISHED
+        return count
 
 
 def _with_handshakes(program: Program, blocks: Blocks) -> Blocks:
@@ -52,12 +55,12 @@ def _with_handshakes(program: Program, blocks: Blocks) -> Blocks:
     for group in _exchanges(blocks):
         if not isinstance(group[0], Message):
             result += [
-                replace(b, body=_with_handshakes(program, b.body)) if isinstance(b, Loop | Branch) else b for b in group
+                replace(b, body=_with_handshakes(program, b.body)) if isinstance(b, Compound) else b for b in group
             ]
             continue
         pops = {pop.stream: pop for pop in group if isinstance(pop, Pop)}
         result += [
-            Grant(**vars(pop)) for pop in pops.values() if has_credits(program.arrays[pop.stream]) and not pop.combine
+            Grant(**vars(pop)) for pop in pops.values() if program.streams[pop.stream].has_credits and not pop.combine
         ]
         result += [
             _with_landing(block, pops[block.stream]) if isinstance(block, Push) and not block.group else block
@@ -87,7 +90,7 @@ def _with_waits(blocks: Blocks, outer: Path, hazards: Hazards, events: Events) -
         path = (*outer, position)
         result += sorted(hazards.waits.get(path, ()), key=_order)
         result += [Barrier()] if path in hazards.barriers else []
-        if isinstance(block, Loop | Branch):
+        if isinstance(block, Compound):
             block = replace(block, body=_with_waits(block.body, path, hazards, events))
         result += [*events.before[path], block, *events.after[path]] if block else []
     return tuple(result)

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from softhier.errors import UnsupportedError
+from softhier.ir.affine import affine_parts, split_affine
+from softhier.ir.arrays import own
 from softhier.ir.blocks import Axis, Statement, free_variables
-from softhier.ir.indices import ONE, ZERO, Index, Symbol, affine_parts, minimum, split_affine, substitute
+from softhier.ir.indices import ONE, ZERO, Index, Symbol, minimum, substitute
 from softhier.ir.program import Program
-from softhier.ir.storage import own
 from softhier.ir.values import Access
 
 Tile = Mapping[Symbol, tuple[Index, Index]]  # where each axis starts, and its exact extent
@@ -100,7 +101,7 @@ class Operand:
             box.append(Axis(next(names), ZERO, length + ZERO))
             element.append(corner + pitch * box[-1].variable)
             for access in self.accesses:
-                coordinates[access] += ((substitute(access.index[position], point) - corner) / pitch,)
+                coordinates[access] += ((substitute(access.index[position], point) - corner) // pitch,)
         return Window(tuple(box), Access(self.data, tuple(element)), coordinates)
 
 
@@ -114,7 +115,7 @@ def is_affine(access: Access, statement: Statement) -> bool:
 
 def _steps(index: Index, statement: Statement) -> Mapping[Symbol, Index] | None:
     parts = split_affine(index, statement.variables)
-    return parts[0] if parts and all(step.is_Integer for step in parts[0].values()) else None
+    return parts[0] if parts and all(step.is_constant for step in parts[0].values()) else None
 
 
 def irregular_index(statement: Statement, accesses: Sequence[Access] | None = None) -> tuple[Index, str] | None:
@@ -136,17 +137,17 @@ def check_affine(statement: Statement, accesses: Sequence[Access]) -> None:
 def _tells_apart(steps: Mapping[Symbol, Index], statement: Statement) -> bool:
     """Whether each step is longer than all shorter ones can add up to, as with the digits of a number."""
     extents, reach = {axis.variable: axis.extent for axis in statement.axes}, ZERO
-    for name in sorted(steps, key=lambda name: abs(steps[name])):
-        if not reach.is_Integer or abs(steps[name]) <= reach:
+    for name in sorted(steps, key=lambda name: abs(int(steps[name]))):
+        if not reach.is_constant or abs(int(steps[name])) <= reach:
             return False
-        reach += abs(steps[name]) * (extents[name] - 1)
+        reach += abs(int(steps[name])) * (extents[name] - 1)
     return True
 
 
 def operands_of(statement: Statement, reads: Sequence[Access], with_target: bool = True) -> list[Operand]:
     groups: dict[tuple[object, ...], list[Access]] = {}
     for access in reads:
-        groups.setdefault((access.data, *(index.as_coeff_Add()[1] for index in access.index)), []).append(access)
+        groups.setdefault((access.data, *(index.without_constant for index in access.index)), []).append(access)
     operands = [_operand(group, statement, is_target=False) for group in groups.values()]
     return [*operands, _operand([statement.target], statement, is_target=True)] if with_target else operands
 
@@ -154,7 +155,7 @@ def operands_of(statement: Statement, reads: Sequence[Access], with_target: bool
 def _operand(accesses: list[Access], statement: Statement, is_target: bool) -> Operand:
     dimensions: list[Dimension] = []
     for indices in zip(*(access.index for access in accesses), strict=True):
-        offsets = [int(index.as_coeff_Add()[0]) for index in indices]
+        offsets = [index.constant for index in indices]
         moving = [name for name in statement.variables if name in free_variables(indices)]
         steps, first = affine_parts(indices[offsets.index(min(offsets))], moving)
         spread = max(offsets) - min(offsets)

@@ -2,10 +2,12 @@ from dataclasses import replace
 
 from dace.properties import Property
 
-from softhier.ir.blocks import Site, Statement, accesses, free_variables, sites, tidied
+from softhier.ir.arrays import SLOT
+from softhier.ir.blocks import Statement, free_variables
 from softhier.ir.nests import used_variables
 from softhier.ir.program import Program
-from softhier.ir.storage import SLOT, new_buffer, shape_of, stored_bytes
+from softhier.ir.rewriting import tidied
+from softhier.ir.walking import Site, accesses, sites
 from softhier.transformations.memory.allocate_l1 import footprint
 from softhier.transformations.memory.lifetimes import lifetimes
 from softhier.transformations.residence.stay import Stay
@@ -40,11 +42,12 @@ class KeepOnChip(Step):
         stays = [stay for name, uses in _uses(program).items() if (stay := self._stay(program, name, uses))]
         count, limit = 0, max(program.machine.l1.bytes, _room_needed(program) if stays else 0)
         for name in [stay.name for stay in sorted(stays, key=lambda stay: -stay.gain / stay.bytes)]:
-            trial = replace(program, arrays=dict(program.arrays))
+            trial = program.trial()
             stay = Stay(trial, name, _uses(trial)[name])
             trial.body = tidied(stay.applied(), {})
             if _room_needed(trial) <= limit and footprint(trial, lifetimes(trial)) <= program.machine.l1.bytes:
-                program.arrays, program.body, count = trial.arrays, trial.body, count + 1
+                program.adopt(trial)
+                count += 1
             else:
                 self.declined.append(stay.patterns[0].move.source.annotate(f"L1 has no room for {name}"))
         return count
@@ -55,7 +58,7 @@ class KeepOnChip(Step):
         if all(move.target.data == name for move in moves) or (len(uses) == 1 and not _is_repeated(uses[0])):
             return None
         try:
-            if stored_bytes(program.arrays[name]) > program.machine.l1.bytes * program.machine.mesh.clusters:
+            if program.arrays[name].stored_bytes > program.machine.l1.bytes * program.machine.mesh.clusters:
                 raise NotApplicableError("it is larger than all of L1")
             if (stay := Stay(program, name, uses)).gain <= 0 and not self.always:
                 raise NotApplicableError("it is estimated to come sooner from HBM")
@@ -67,7 +70,7 @@ class KeepOnChip(Step):
 
 def _is_repeated(site: Site) -> bool:
     return isinstance(site.leaf, Statement) and any(
-        loop.variable not in used_variables(site.leaf) for loop in site.loops
+        loop.variable not in used_variables(site.leaf) for loop in site.binders
     )
 
 
@@ -85,9 +88,9 @@ def _room_needed(program: Program) -> int:
     for site in sites(program.body):
         if isinstance(move := site.leaf, Statement) and move.unit in ("dma", "transposer") and move.reads:
             used = free_variables(index for access in move.accesses for index in access.index)
-            is_moving = move.unit == "transposer" or any(loop.variable in used for loop in site.loops)
-            for access in move.accesses if is_moving and site.loops else ():
+            is_moving = move.unit == "transposer" or any(loop.variable in used for loop in site.binders)
+            for access in move.accesses if is_moving and site.binders else ():
                 if program.in_l1(access) and len(access.index) == SLOT + 2:
-                    _, _, slots, *shape = shape_of(program.arrays[access.data])
-                    arrays[access.data] = new_buffer((1, 1), program.type_of(access.data), tuple(shape), max(2, slots))
+                    buffer = program.buffer(access.data)
+                    arrays[access.data] = buffer.with_slots(max(2, buffer.slots))
     return footprint(replace(program, arrays=arrays), lifetimes(program))

@@ -7,28 +7,15 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import numpy as np
-import sympy
 
-from softhier.ir.blocks import Loop, Site, Statement, Task, free_variables, is_counted
-from softhier.ir.indices import (
-    COL,
-    ONE,
-    ROW,
-    Condition,
-    Index,
-    Symbol,
-    affine_parts,
-    below,
-    evaluate,
-    every_point,
-    quotient,
-    row_major,
-    split_condition,
-    substitute,
-)
+from softhier.ir.affine import affine_parts, row_major, split_condition
+from softhier.ir.arrays import SLOT, own
+from softhier.ir.blocks import Binder, Loop, Statement, free_variables
+from softhier.ir.indices import COL, ONE, ROW, Condition, Expression, Index, Symbol, below, quotient, substitute
 from softhier.ir.program import Program
-from softhier.ir.storage import SLOT, own
+from softhier.ir.ranges import evaluate, every_point
 from softhier.ir.values import Access
+from softhier.ir.walking import Site
 from softhier.transformations.step import NotApplicableError
 
 _MOST_BOXES = 16384
@@ -41,7 +28,7 @@ class Pattern:
     def __init__(self, program: Program, site: Site, access: Access) -> None:
         move = site.leaf
         assert isinstance(move, Statement)
-        if move.unit != "dma" or not move.grid or any(isinstance(loop, Task) for loop in site.loops):
+        if move.unit != "dma" or not move.grid or site.is_in_task:
             raise NotApplicableError("not all of its uses are DMA nodes outside tasks")
         self.site, self.move, self.access, self.is_store = site, move, access, access is move.target
         self.mesh = program.machine.mesh.shape
@@ -58,7 +45,7 @@ class Pattern:
         self.extents = [extents[names[0]] if names else ONE for names in walked]
         moving = free_variables([*self.starts, *self.extents, move.when])
         self.loops = [loop for loop in site.loops if loop.variable in moving]
-        if not all(is_fixed(loop) for loop in self.loops):
+        if not all(is_fixed(loop) for loop in site.binders if loop.variable in moving):
             raise NotApplicableError("its tiles move with a loop whose length is not fixed")
         tested, self.other_conditions = split_condition(site.condition, [loop.variable for loop in self.loops])
         self.when: Condition = tested & move.when & below(ROW, move.grid[0]) & below(COL, move.grid[1])
@@ -71,7 +58,7 @@ class Pattern:
         ranges = {ROW: (0, self.mesh[0] - 1), COL: (0, self.mesh[1] - 1)}
         points = every_point(ranges | {loop.variable: (int(loop.start), int(loop.stop) - 1) for loop in self.loops})
 
-        def table(indices: Iterable[sympy.Basic]) -> np.ndarray:
+        def table(indices: Iterable[Expression]) -> np.ndarray:
             return np.array([np.broadcast_to(evaluate(index, points), points[ROW].shape).ravel() for index in indices])
 
         extents = table(self.extents)
@@ -116,7 +103,7 @@ class Pattern:
     @property
     def repeats(self) -> int:
         """How often the same boxes are moved."""
-        others = [loop for loop in self.site.loops if all(loop is not found for found in self.loops)]
+        others = [loop for loop in self.site.binders if all(loop is not found for found in self.loops)]
         return math.prod(int(loop.stop - loop.start) if is_fixed(loop) else _TYPICAL_TURNS for loop in others)
 
     def place(self, home: str, index: Iterable[Index], point: Mapping[Symbol, Index] | None = None) -> Access:
@@ -140,5 +127,5 @@ class Pattern:
         return shared
 
 
-def is_fixed(loop: Loop) -> bool:
-    return is_counted(loop) and loop.step == 1 and loop.start.is_Integer and loop.stop.is_Integer
+def is_fixed(loop: Binder) -> bool:
+    return isinstance(loop, Loop) and loop.step == 1 and loop.start.is_constant and loop.stop.is_constant

@@ -4,8 +4,9 @@ import math
 from dataclasses import replace
 
 import numpy as np
-import sympy
 
+from softhier.ir.affine import digits
+from softhier.ir.arrays import Stream
 from softhier.ir.blocks import Axis, Blocks, Loop, Pop, Push, only_if
 from softhier.ir.indices import (
     COL,
@@ -13,17 +14,15 @@ from softhier.ir.indices import (
     ZERO,
     Condition,
     Index,
+    all_of,
     below,
-    digits,
     equal,
     maximum,
     minimum,
     modulo,
-    negated,
     substitute,
 )
 from softhier.ir.program import Program
-from softhier.ir.storage import new_stream
 from softhier.ir.values import Access, size_of
 from softhier.transformations.memory.windows import window_variables
 from softhier.transformations.residence.patterns import Pattern
@@ -93,15 +92,13 @@ class Redistribution:
             (modulo(ROW + sign * shift[0], self.mesh[0]), modulo(COL + sign * shift[1], self.mesh[1]))
             for sign in (1, -1)
         )
-        descriptor = new_stream(
-            self.mesh, program.type_of(goal), int(self.elements.max()), program.machine.noc.flow_control
-        )
-        stream = program.add_array(f"{self.writer.access.data.strip('_')}_stream", descriptor)
+        fifo = Stream(program.type_of(goal), int(self.elements.max()), program.machine.noc.flow_control)
+        stream = program.add_stream(f"{self.writer.access.data.strip('_')}_stream", fifo)
         (leaving, _), axes, when = self._piece(origin, goal, (ROW, COL), ahead)
         push = Push(stream, leaving, axes, ahead, when, self.mesh)
         (_, arriving), axes, when = self._piece(origin, goal, behind, (ROW, COL))
-        stays = sympy.And(*(equal(modulo(at, side), 0) for at, side in zip(shift, self.mesh, strict=True)))
-        body = only_if(negated(stays), (push, Pop(stream, arriving, axes, behind, when, self.mesh)))
+        stays = all_of(*(equal(modulo(at, side), 0) for at, side in zip(shift, self.mesh, strict=True)))
+        body = only_if(~stays, (push, Pop(stream, arriving, axes, behind, when, self.mesh)))
         return Loop(hop, ZERO, ZERO + math.prod(map(len, self.shifts)), body)
 
     def _piece(
@@ -125,7 +122,7 @@ class Redistribution:
             found.place(home, index, at) for found, home, at in zip(patterns, (origin, goal), points, strict=True)
         ]
         happen = (substitute(found.when, point) for found, point in zip(patterns, points, strict=True))
-        return places, axes, sympy.And(*happen, *map(below, first, stop))
+        return places, axes, all_of(*happen, *map(below, first, stop))
 
 
 def _shortest_cover(distances: np.ndarray, side: int) -> range:

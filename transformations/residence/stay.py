@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
-import sympy
 
-from softhier.ir.blocks import Block, Blocks, Branch, Let, Loop, Site, Statement, While, accesses, leaves, only_if
-from softhier.ir.indices import ALWAYS, equal
+from softhier.ir.arrays import new_buffer
+from softhier.ir.blocks import Binder, Block, Blocks, Compound, Let, Statement, While, only_if
+from softhier.ir.indices import ALWAYS, all_of, equal
 from softhier.ir.program import Program
-from softhier.ir.storage import argument_of, new_buffer, shape_of
 from softhier.ir.values import size_of
+from softhier.ir.walking import Site, accesses, leaves
 from softhier.transformations.residence.patterns import Pattern, is_fixed
 from softhier.transformations.residence.redistribution import Redistribution
 from softhier.transformations.step import NotApplicableError
@@ -28,7 +28,7 @@ class Stay:
         self.writers = [found for found in self.patterns if found.is_store]
         self.loads = [found for found in self.patterns if not found.is_store]
         self.readers = {found.key: found for found in self.loads}
-        self.is_wanted = bool(argument_of(name, program.arrays[name]))  # in HBM
+        self.is_wanted = program.arrays[name].origin != "temporary"  # in HBM
         self.updates = {
             writer: [Redistribution(program, writer, self.readers[key]) for key in self._read_after(writer)]
             for writer in self.writers
@@ -37,23 +37,23 @@ class Stay:
             self._check_writer(writer)
         first = self.patterns[0]
         self.is_fetched = not (
-            first.is_store and first.other_conditions == ALWAYS and all(map(is_fixed, first.site.loops))
+            first.is_store and first.other_conditions == ALWAYS and all(map(is_fixed, first.site.binders))
         )
-        self.is_fetched |= first.elements < math.prod(shape_of(program.arrays[name])) or len(self._beside(first)) > 0
+        self.is_fetched |= first.elements < program.arrays[name].size or len(self._beside(first)) > 0
 
     def _read_after(self, writer: Pattern) -> Iterable[bytes]:
         """The other patterns that are loaded later, or in the same loop."""
         later = (
             p
             for p in self.loads
-            if p.site.path > writer.site.path or (p.site.loops and p.site.path[0] == writer.site.path[0])
+            if p.site.path > writer.site.path or (p.site.binders and p.site.path[0] == writer.site.path[0])
         )
         return dict.fromkeys(found.key for found in later if found.key != writer.key)
 
     def _beside(self, writer: Pattern) -> list[Pattern]:
         """The other nodes in the loop that moves its box."""
         outer = writer.loops[:1]
-        return [p for p in self.patterns if p is not writer and any(a is b for a in outer for b in p.site.loops)]
+        return [p for p in self.patterns if p is not writer and any(a is b for a in outer for b in p.site.binders)]
 
     def _check_writer(self, writer: Pattern) -> None:
         """Others hear of its boxes after the loop that moves them, so all of them must be new by then."""
@@ -61,19 +61,19 @@ class Stay:
             raise NotApplicableError("its tiles overlap")
         if any(found.key != writer.key for found in self._beside(writer)):
             raise NotApplicableError("it is read in other tiles while it is being written")
-        inner = writer.site.loops[self._depth(writer) :]
+        inner = writer.site.binders[self._depth(writer) :]
         if not all(map(is_fixed, inner)) or (inner and writer.other_conditions != ALWAYS):
             raise NotApplicableError("some of its tiles are not always written")
 
     @staticmethod
     def _depth(pattern: Pattern) -> int:
         """How many loops stand around those that move its box."""
-        loops = pattern.site.loops
+        loops = pattern.site.binders
         return next((at for at, loop in enumerate(loops) if any(loop is found for found in pattern.loops)), len(loops))
 
-    def _idle_loops(self, writer: Pattern) -> list[Loop]:
+    def _idle_loops(self, writer: Pattern) -> list[Binder]:
         """Those whose last turn overwrites what the earlier ones have stored."""
-        outer = writer.site.loops[: self._depth(writer)]
+        outer = writer.site.binders[: self._depth(writer)]
         return list(outer) if all(map(is_fixed, outer)) and writer.other_conditions == ALWAYS else []
 
     def _needs_no_copy(self, pattern: Pattern) -> bool:
@@ -136,7 +136,7 @@ class Stay:
         result: list[Block] = []
         for position, block in enumerate(blocks):
             path = (*outer, position)
-            if isinstance(block, Loop | Branch):
+            if isinstance(block, Compound):
                 result.append(replace(block, body=self._rewritten(block.body, path)))
             else:
                 result += self._moves(self._nodes[path]) if path in self._nodes else [block]
@@ -155,5 +155,5 @@ class Stay:
         if place.data != pattern.near.data:
             yield pattern.move.with_accesses(lambda access: place if access == pattern.access else access)
         if pattern.is_store and self.is_wanted:
-            is_last = sympy.And(*(equal(loop.variable, loop.stop - 1) for loop in self._idle_loops(pattern)))
+            is_last = all_of(*(equal(loop.variable, loop.stop - 1) for loop in self._idle_loops(pattern)))
             yield from only_if(is_last, [replace(pattern.move, value=self.program.read(place))])

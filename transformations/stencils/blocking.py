@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from softhier.ir.affine import ceil_quotient
 from softhier.ir.blocks import free_variables
-from softhier.ir.indices import ceil_quotient
 from softhier.ir.values import Position, parts
 from softhier.transformations.stencils.boxes import Box, Offset, around, moved, widened
 from softhier.transformations.stencils.finding import periodic_ghosts

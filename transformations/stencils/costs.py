@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from softhier.arch import Machine
+from softhier.ir.affine import ceil_quotient
 from softhier.ir.blocks import Statement
-from softhier.ir.indices import ceil_quotient
+from softhier.ir.layout import ALIGNMENT, aligned
 from softhier.ir.program import Program
 from softhier.ir.registers import full_value
-from softhier.ir.storage import ALIGNMENT, aligned
 from softhier.ir.values import Operation, Read, parts, size_of
 from softhier.transformations.memory.windows import operands_of
 from softhier.transformations.stencils.stencil import Stage, Stencil, reach

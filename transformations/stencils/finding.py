@@ -4,23 +4,12 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import sympy
-
-from softhier.ir.blocks import (
-    CONTROL,
-    Blocks,
-    Branch,
-    Loop,
-    Statement,
-    accesses,
-    free_variables,
-    inside,
-    written_arrays,
-)
-from softhier.ir.indices import ALWAYS, Condition, Index, Ranges, bounds, substitute
+from softhier.ir.blocks import CONTROL, Blocks, Branch, Loop, Statement, free_variables
+from softhier.ir.indices import ALWAYS, Condition, Index, Mod, Symbol, substitute
 from softhier.ir.program import Program
-from softhier.ir.storage import shape_of
+from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import Access, size_of
+from softhier.ir.walking import accesses, inside, written_arrays
 from softhier.transformations.canonical.temporaries import is_private, is_temporary, with_scalars_inlined
 from softhier.transformations.memory.windows import is_affine
 from softhier.transformations.stencils.boxes import Box, Offset, common, moved, volume
@@ -81,7 +70,7 @@ class _Finder:
         return replace(stencil, fields={n: self._field(stencil, n, box, surely_runs) for n, box in boxes.items()})
 
     def _shape(self, name: str) -> tuple[int, ...]:
-        return shape_of(self.program.arrays[name])
+        return self.program.arrays[name].shape
 
     def _stage(self, statement: Statement, condition: Condition) -> Stage:
         target = statement.target
@@ -90,7 +79,7 @@ class _Finder:
         single = {axis.variable: axis.start for axis in statement.axes if axis.extent == 1}
         spans = {a.variable: range(int(a.start), int(a.stop)) for a in statement.axes if a.variable not in single}
         point = [substitute(index, single) for index in target.index]
-        if [index for index in point if not index.is_Integer] != list(spans):
+        if [index for index in point if not index.is_constant] != list(spans):
             raise NotApplicableError(f"{target} is no fixed box of elements")
         box = tuple(spans.get(index) or range(int(index), int(index) + 1) for index in point)
         taps = {}
@@ -102,7 +91,7 @@ class _Finder:
                 raise NotApplicableError(f"{access} is not at a constant offset from {target}")
             if access.data == target.data and offset and any(offset) and all(common(box, moved(box, offset))):
                 raise NotApplicableError(f"{access} is read while {target} is written")
-        variables = tuple(index if index.is_Symbol else None for index in target.index)
+        variables = tuple(index if isinstance(index, Symbol) else None for index in target.index)
         return Stage(statement, condition, box, variables, taps)
 
     def _offset(self, access: Access, point: Sequence[Index], box: Box) -> Offset | None:
@@ -112,13 +101,13 @@ class _Finder:
         for dimension, (index, at, length) in enumerate(
             zip(access.index, point, self._shape(access.data), strict=True)
         ):
-            if wraps := isinstance(index, sympy.Mod) and index.args[1] == length and box[dimension].stop <= length:
+            if wraps := isinstance(index, Mod) and index.args[1] == length and box[dimension].stop <= length:
                 index = index.args[0]
                 wrapped.add((access.data, dimension))
-            if not (distance := index - at).is_Integer:
+            if not (distance := index - at).is_constant:
                 return None
             offset.append((int(distance) + length // 2) % length - length // 2 if wraps else int(distance))
-        is_beside = all(at.is_Symbol for at in point) and max(map(abs, offset)) <= _WIDEST_CONSTANT_HALO
+        is_beside = all(isinstance(at, Symbol) for at in point) and max(map(abs, offset)) <= _WIDEST_CONSTANT_HALO
         if not (access.data in self.written or wrapped or is_beside):
             return None
         self.periodic |= wrapped

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from softhier.ir.indices import ceil_quotient
+from softhier.ir.affine import ceil_quotient
 from softhier.ir.program import Program
 from softhier.transformations.axes import factorizations
 from softhier.transformations.memory.allocate_l1 import overflow

@@ -6,8 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from softhier.ir.blocks import Blocks, Loop, Statement, with_statements
-from softhier.ir.indices import Condition, Ranges, Symbol, ceil_quotient
+from softhier.ir.affine import ceil_quotient
+from softhier.ir.blocks import Blocks, Loop, Statement
+from softhier.ir.indices import Condition, Symbol
+from softhier.ir.ranges import Ranges
+from softhier.ir.rewriting import with_statements
 from softhier.ir.values import Access
 from softhier.transformations.stencils.boxes import Box, Offset, around
 from softhier.transformations.step import NotApplicableError

@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Mapping
 
 from softhier.arch import Machine
-from softhier.ir.blocks import Axis, Blocks, Branch, Let, Loop, Statement, While, is_counted
-from softhier.ir.indices import Symbol, evaluate
+from softhier.ir.blocks import Axis, Binder, Blocks, Branch, Let, Loop, Statement, While
+from softhier.ir.indices import Symbol
+from softhier.ir.ranges import evaluate
 from softhier.transformations.tiling.unit_costs import statement_cycles
 
 Typical = Mapping[Symbol, int | None]  # a value for each variable; None if it comes from data
@@ -13,7 +14,7 @@ KERNEL_CYCLES = 900  # of a first load, a last store and a barrier
 _JOB_CYCLES, _TYPICAL_TURNS = 60, 32
 
 
-def length_of(dimension: Loop | Axis, typical: Typical) -> int:
+def length_of(dimension: Binder | Axis, typical: Typical) -> int:
     if isinstance(dimension, Let):
         return 1
     length = dimension.stop - dimension.start
@@ -22,15 +23,17 @@ def length_of(dimension: Loop | Axis, typical: Typical) -> int:
     return max(1, int(evaluate(length, typical)) // getattr(dimension, "step", 1))
 
 
-def within(typical: Typical, loop: Loop) -> Typical:
-    is_known = is_counted(loop) and all(typical[name] is not None for name in (loop.start + loop.stop).free_symbols)
+def within(typical: Typical, loop: Binder) -> Typical:
+    is_known = isinstance(loop, Loop) and all(
+        typical[name] is not None for name in (loop.start + loop.stop).free_symbols
+    )
     return {**typical, loop.variable: int(evaluate(loop.start + loop.stop, typical)) // 2 if is_known else None}
 
 
 def total(blocks: Blocks, typical: Typical, of_statement: Callable[[Statement, Typical], float]) -> float:
     cycles = 0.0
     for block in blocks:
-        if isinstance(block, Loop):
+        if isinstance(block, Binder):
             cycles += length_of(block, typical) * total(block.body, within(typical, block), of_statement)
         elif isinstance(block, Branch):
             cycles += total(block.body, typical, of_statement)

@@ -4,48 +4,18 @@ import functools
 import math
 from dataclasses import replace
 
-from dace import data
-
-from softhier.ir.blocks import (
-    Axis,
-    Block,
-    Blocks,
-    Leaf,
-    Loop,
-    Statement,
-    Task,
-    accesses,
-    free_variables,
-    inside,
-    nested,
-    on_grid,
-    only_if,
-    rewrite,
-    statements,
-    with_accesses,
-    written_arrays,
-)
-from softhier.ir.indices import (
-    COL,
-    MOST_POINTS,
-    ROW,
-    ZERO,
-    Index,
-    Ranges,
-    below,
-    bounds,
-    ceil_quotient,
-    maximum,
-    minimum,
-    quotient,
-    substitute,
-    tighten,
-)
+from softhier.ir.affine import ceil_quotient
+from softhier.ir.arrays import Array
+from softhier.ir.blocks import Axis, Binder, Block, Blocks, Leaf, Loop, Statement, Task, free_variables, only_if
+from softhier.ir.indices import COL, MOST_POINTS, ROW, ZERO, Index, below, maximum, minimum, quotient, substitute
+from softhier.ir.layout import aligned
 from softhier.ir.nests import shifted
 from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges, bounds, tighten
 from softhier.ir.registers import full_value
-from softhier.ir.storage import aligned, shape_of
+from softhier.ir.rewriting import rewrite, with_accesses
 from softhier.ir.values import Access, identity, size_of
+from softhier.ir.walking import accesses, inside, nested, on_grid, statements, written_arrays
 from softhier.transformations.memory.windows import operands_of, window_variables
 from softhier.transformations.stencils.costs import free_bytes
 from softhier.transformations.tasks.costs import KERNEL_CYCLES, Typical, length_of, total, work
@@ -88,7 +58,7 @@ class Plan:
     @functools.cached_property
     def size(self) -> int:
         """The largest chunk that keeps as many arrays in L1 as any."""
-        inner: list[Loop | Axis] = [found for found in nested(self.sharing.blocks) if isinstance(found, Loop)]
+        inner: list[Binder | Axis] = [found for found in nested(self.sharing.blocks) if isinstance(found, Binder)]
         inner += [axis for found in statements(self.sharing.blocks) for axis in found.axes]
         ends = [end for found in inner for end in (found.start, found.stop)]
         is_uneven = self.sharing.is_parallel and self.sharing.variable in free_variables(ends)
@@ -117,7 +87,7 @@ class Plan:
         size = min(self.size, ceil_quotient(length, self.clusters))
         rounds = ceil_quotient(length, size * self.clusters)
         moving = 2 * sum(box.bytes for box in staged.values()) / machine.noc.link_bytes + KERNEL_CYCLES
-        joining = sum(KERNEL_CYCLES + math.prod(shape_of(self.program.arrays[name])) for name in sharing.combined)
+        joining = sum(KERNEL_CYCLES + self.program.arrays[name].size for name in sharing.combined)
         return (
             rounds * (moving + total(sharing.part(ZERO + (length - size) // 2, ZERO + size), typical, of_statement))
             + joining
@@ -143,14 +113,14 @@ class Plan:
         loads, body, stores = self.staging.around(body, self.ranges, kept)
         room -= sum(box.bytes for box in kept.values())
         body = self._within_rounds(body, room)
-        return Task.on(self.grid, rewrite((*loads, *body, *stores), self._on_the_cluster, self.ranges)), *joins
+        return Task(self.grid, rewrite((*loads, *body, *stores), self._on_the_cluster, self.ranges)), *joins
 
     def _within_rounds(self, blocks: Blocks, room: int) -> Blocks:
         """What a cluster has to itself is only a chunk, so nothing more is staged around the loop of rounds."""
         result: list[Block] = []
         staging = Staging(self.program, self.grid, local=())
         for block in blocks:
-            if isinstance(block, Loop) and block.variable == self.round:
+            if isinstance(block, Binder) and block.variable == self.round:
                 result.append(replace(block, body=staging.inner_loops(block.body, inside(self.ranges, block), room)))
             else:
                 result += staging.inner_loops((block,), self.ranges, room)
@@ -162,7 +132,7 @@ class Plan:
         for name, combine in self.sharing.combined.items():
             array, like = program.arrays[name], next(found for found in statements(body) if found.target.data == name)
             copies[name] = program.add_array(
-                f"{name.strip('_')}_parts", data.Array(array.dtype, (self.clusters, *array.shape), transient=True)
+                f"{name.strip('_')}_parts", Array(array.dtype, (self.clusters, *array.shape))
             )
             *point, part = window_variables(program, len(array.shape) + 1)
             axes = tuple(Axis(at, ZERO, ZERO + length) for at, length in zip(point, array.shape, strict=True))

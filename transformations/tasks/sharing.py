@@ -3,25 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from softhier.ir.blocks import (
-    CONTROL,
-    Axis,
-    Blocks,
-    Loop,
-    Statement,
-    accesses,
-    free_variables,
-    inside,
-    is_counted,
-    nested,
-    statements,
-    substituted,
-    with_statements,
-    written_arrays,
-)
-from softhier.ir.indices import ZERO, Index, Ranges, Symbol, substitute
+from softhier.ir.blocks import CONTROL, Axis, Blocks, Loop, Statement, While, free_variables
+from softhier.ir.indices import ZERO, Index, Symbol, substitute
 from softhier.ir.nests import with_unit_step
 from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges
+from softhier.ir.rewriting import substituted, with_statements
+from softhier.ir.walking import accesses, inside, nested, statements, written_arrays
 from softhier.transformations.canonical.dependences import as_update, is_local, only_combination, tell_apart
 
 
@@ -40,7 +28,7 @@ class Sharing:
 
     @property
     def is_loop(self) -> bool:
-        return is_counted(self.blocks[0]) and self.blocks[0].variable == self.variable
+        return isinstance(self.blocks[0], Loop) and self.blocks[0].variable == self.variable
 
     def part(self, first: Index, count: Index) -> Blocks:
         """For `count` of the values."""
@@ -61,11 +49,11 @@ class Sharing:
 def sharings(program: Program, blocks: Blocks, ranges: Ranges) -> Iterator[Sharing]:
     """The blocks are a loop, or a While after its first test. The last way is that of one cluster."""
     loop = blocks[-1]
-    assert isinstance(loop, Loop)
+    assert isinstance(loop, Loop | While)
     written = sorted(written_arrays(blocks) - {CONTROL.data})
     local = frozenset(name for name in written if is_local(program, name, loop.body, inside(ranges, loop)))
     shared = [name for name in written if name not in local]
-    if not is_counted(loop):
+    if not isinstance(loop, Loop):
         yield Sharing(blocks, local=local, reason="each iteration decides whether there is another")
         return
     yield from _along_axes(program, loop, local, shared, ranges)

@@ -4,30 +4,17 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from softhier.ir.blocks import (
-    Axis,
-    Block,
-    Blocks,
-    Branch,
-    Grid,
-    Let,
-    Loop,
-    Site,
-    Statement,
-    While,
-    accesses,
-    free_variables,
-    inside,
-    is_counted,
-    sites,
-    statements,
-    with_accesses,
-)
-from softhier.ir.indices import ALWAYS, ZERO, Index, Ranges, greatest, maximum, minimum, split_affine, tighten
+from softhier.ir.affine import split_affine
+from softhier.ir.arrays import Grid, new_buffer, own
+from softhier.ir.blocks import Axis, Block, Blocks, Compound, Let, Loop, Statement, While, free_variables
+from softhier.ir.indices import ALWAYS, ZERO, Index, maximum, minimum
+from softhier.ir.layout import aligned
 from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges, greatest, tighten
+from softhier.ir.rewriting import with_accesses
 from softhier.ir.spans import comes_from_data, dimensions_at, span_of
-from softhier.ir.storage import aligned, new_buffer, own, shape_of
 from softhier.ir.values import Access, size_of
+from softhier.ir.walking import Site, accesses, inside, sites, statements
 from softhier.transformations.memory.windows import window_variables
 
 
@@ -46,7 +33,7 @@ def _uses(blocks: Blocks, name: str, ranges: Ranges) -> list[tuple[Site, Access]
 
 def box_around(program: Program, name: str, uses: list[tuple[Site, Access]], ranges: Ranges) -> Box:
     starts, stops, lengths = [], [], []
-    for at, length in enumerate(shape_of(program.arrays[name])):
+    for at, length in enumerate(program.arrays[name].shape):
         lows, highs = zip(
             *(span_of(access.index[at], dimensions_at(site), ranges) for site, access in uses), strict=True
         )
@@ -55,7 +42,7 @@ def box_around(program: Program, name: str, uses: list[tuple[Site, Access]], ran
         )
         starts.append(tighten(maximum(0, minimum(*lows)), ranges))
         stops.append(tighten(minimum(length, maximum(*highs) + 1), ranges))
-    is_scattered = any(comes_from_data(index, site.loops) for site, access in uses for index in access.index)
+    is_scattered = any(comes_from_data(index, site.binders) for site, access in uses for index in access.index)
     size = aligned(math.prod(lengths) * size_of(program.type_of(name)))
     return Box(tuple(starts), tuple(stops), tuple(lengths), size, is_scattered)
 
@@ -116,11 +103,14 @@ class Staging:
         site, access = uses[0]
         leaf, dimensions = site.leaf, dimensions_at(site)
         assert isinstance(leaf, Statement)
-        if access is not leaf.target or leaf.combine or site.condition != ALWAYS or (site.loops and len(uses) > 1):
+        if access is not leaf.target or leaf.combine or site.condition != ALWAYS or (site.binders and len(uses) > 1):
             return False
         moving = [found for found in dimensions if not isinstance(found, Let)]
         names = [found.variable for found in dimensions]
-        steps = [(split_affine(index, names) or ({None: 0},))[0] for index in access.index]
+        parts = [split_affine(index, names) for index in access.index]
+        if None in parts:
+            return False
+        steps = [part[0] for part in parts if part]
         walked = [pair for found in steps for pair in found.items()]
         is_dense = sorted(walked, key=str) == sorted(((found.variable, 1) for found in moving), key=str)
         is_regular = all(not isinstance(found, While) and getattr(found, "step", 1) == 1 for found in moving)
@@ -135,14 +125,14 @@ class Staging:
         """What did not fit for the whole, may for one run of a loop inside it."""
         result: list[Block] = []
         for block in blocks:
-            if not isinstance(block, Loop | Branch):
+            if not isinstance(block, Compound):
                 result.append(block)
                 continue
-            boxes = self.boxes((block,), ranges) if is_counted(block) else {}
+            boxes = self.boxes((block,), ranges) if isinstance(block, Loop) else {}
             boxes = self.fitting({name: box for name, box in boxes.items() if not box.is_scattered}, room)
             loads, (block,), stores = self.around((block,), ranges, boxes)
-            assert isinstance(block, Loop | Branch)
-            inner = inside(ranges, block) if isinstance(block, Loop) else ranges
+            assert isinstance(block, Compound)
+            inner = inside(ranges, block)
             left = room - sum(box.bytes for box in boxes.values())
             result += [*loads, replace(block, body=self.inner_loops(block.body, inner, left)), *stores]
         return tuple(result)

@@ -5,26 +5,13 @@ from typing import NamedTuple
 
 from dace.properties import Property
 
-from softhier.ir.blocks import (
-    Block,
-    Blocks,
-    Branch,
-    Fused,
-    Loop,
-    Statement,
-    Task,
-    While,
-    inside,
-    is_counted,
-    leaves,
-    nested,
-    statements,
-    tidied,
-)
-from softhier.ir.indices import Ranges
+from softhier.ir.blocks import Binder, Block, Blocks, Compound, Fused, Loop, Statement, Task, While
 from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges
+from softhier.ir.rewriting import tidied
 from softhier.ir.target import Remark
 from softhier.ir.values import NARROW_FLOATS
+from softhier.ir.walking import inside, leaves, nested, statements
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.memory.windows import irregular_index
 from softhier.transformations.products import suited_product
@@ -72,7 +59,7 @@ class ToTasks(Step):
         options: list[_Option] = []
         for at, block in enumerate(blocks):
             option = self._as_it_is(program, block, ranges, typical)
-            if (is_counted(block) or isinstance(block, While)) and self._may_take(program, block, ranges):
+            if isinstance(block, Loop | While) and self._may_take(program, block, ranges):
                 first = at - isinstance(block, While)  # with the test before it
                 task = _best_task(program, blocks[first : at + 1], ranges, typical)
                 if task.cycles < option.cycles:
@@ -82,16 +69,16 @@ class ToTasks(Step):
         return _Option(sum(o.cycles for o in options), lambda: tuple(b for found in options for b in found.build()))
 
     def _as_it_is(self, program: Program, block: Block, ranges: Ranges, typical: Typical) -> _Option:
-        if isinstance(block, Task | Fused) or not isinstance(block, Loop | Branch):
+        if isinstance(block, Task | Fused) or not isinstance(block, Compound):
             kernels = [block] if isinstance(block, Statement) and block.grid is None else []
             return _Option(sum(on_the_mesh(program.machine, found, typical) for found in kernels), lambda: (block,))
-        count = length_of(block, typical) if isinstance(block, Loop) else 1
-        if isinstance(block, Loop):
+        count = length_of(block, typical) if isinstance(block, Binder) else 1
+        if isinstance(block, Binder):
             ranges, typical = inside(ranges, block), within(typical, block)
         inner = self._best(program, block.body, ranges, typical)
         return _Option(count * inner.cycles, lambda: (replace(block, body=inner.build()),))
 
-    def _may_take(self, program: Program, loop: Loop, ranges: Ranges) -> bool:
+    def _may_take(self, program: Program, loop: Loop | While, ranges: Ranges) -> bool:
         if not all(isinstance(leaf, Statement) and leaf.grid is None for leaf in leaves(loop.body)):
             return False
         if any(isinstance(block, Fused) for block in nested(loop.body)):
@@ -104,7 +91,7 @@ class ToTasks(Step):
             if product and ((product.groups.m and product.groups.n) or kernel.value.dtype in NARROW_FLOATS):
                 return False
         with contextlib.suppress(NotApplicableError):
-            return not (kernels and is_counted(loop) and time_loop(program, loop, ranges))
+            return not (kernels and isinstance(loop, Loop) and time_loop(program, loop, ranges))
         return True
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from softhier.ir.layout import aligned
 from softhier.ir.program import unused_name
-from softhier.ir.storage import aligned
 from softhier.ir.values import size_of
 from softhier.transformations.axes import K, M
 from softhier.transformations.bsp.collectives import reduces_in_network

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softhier.arch import Machine
-from softhier.ir.blocks import Axis, Statement, free_variables, statements, written_arrays
+from softhier.ir.blocks import Axis, Statement, free_variables
 from softhier.ir.indices import ZERO
 from softhier.ir.program import Program
 from softhier.ir.values import Access, size_of
+from softhier.ir.walking import statements, written_arrays
 from softhier.transformations.axes import AxisGroup, K, M, N
 from softhier.transformations.bsp.description import K_TILES, Description
 from softhier.transformations.bsp.subgraphs import Kernel

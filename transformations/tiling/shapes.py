@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from softhier.arch import Machine
-from softhier.ir.indices import Symbol, ceil_quotient
+from softhier.ir.affine import ceil_quotient
+from softhier.ir.indices import Symbol
 from softhier.ir.values import Read, Value, size_of
 from softhier.transformations.axes import BATCH, AxisGroup, K, M, N, runs_along
 from softhier.transformations.bsp.subgraphs import Kernel

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from softhier.ir.indices import ceil_quotient
+from softhier.ir.affine import ceil_quotient
 from softhier.ir.values import size_of
 from softhier.transformations.axes import BATCH, K, N
 from softhier.transformations.tiling.demand import Demand

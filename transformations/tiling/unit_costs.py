@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from softhier.arch import Machine
+from softhier.ir.affine import ceil_quotient
 from softhier.ir.blocks import Statement, free_variables
-from softhier.ir.indices import Ranges, Symbol, bounds, ceil_quotient
+from softhier.ir.indices import Symbol
+from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.registers import full_value
 from softhier.ir.values import Operation, Read, parts, reads, size_of
 from softhier.transformations.axes import reduces_rows, runs_along

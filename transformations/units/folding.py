@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from softhier.arch import Machine
+from softhier.ir.arrays import new_buffer, own
 from softhier.ir.blocks import Axis, Statement
-from softhier.ir.indices import ZERO, Index, Ranges, bounds, modulo, quotient, substitute, tighten
+from softhier.ir.indices import ZERO, Index, modulo, quotient, substitute
+from softhier.ir.layout import ALIGNMENT
 from softhier.ir.program import Program
-from softhier.ir.storage import ALIGNMENT, new_buffer, own
+from softhier.ir.ranges import Ranges, bounds, tighten
 from softhier.ir.values import Access, identity, is_float, size_of
 from softhier.transformations.axes import runs_along
 

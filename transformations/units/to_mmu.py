@@ -3,12 +3,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import sympy
-
+from softhier.ir.affine import row_major, split_affine
+from softhier.ir.arrays import SLOT, new_buffer, own
 from softhier.ir.blocks import Axis, Statement, free_variables
-from softhier.ir.indices import ONE, ZERO, Index, Ranges, Symbol, bounds, row_major, split_affine, substitute
+from softhier.ir.indices import ONE, ZERO, Add, Extreme, Index, Mul, Symbol, expanded, substitute
 from softhier.ir.program import Program
-from softhier.ir.storage import SLOT, new_buffer, own
+from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import NARROW_FLOATS, Access, Operation, Read, Value, cast, reads, size_of
 from softhier.transformations.products import check_mmu_is_faster, mmu_product
 from softhier.transformations.step import NotApplicableError
@@ -37,7 +37,7 @@ class ToMmu(UnitStep):
 
     def transform(self, program: Program) -> int:
         # One product's result may be the next one's factor, so only the marks that were there bind.
-        self._given = {name: array.location.get("purpose") for name, array in program.arrays.items()}
+        self._given = {name: array.purpose for name, array in program.arrays.items()}
         return super().transform(program)
 
     def take(self, program: Program, statement: Statement, ranges: Ranges) -> list[Statement]:
@@ -68,7 +68,7 @@ class ToMmu(UnitStep):
             for access, rows, cols in ((left, m, k), (right, k, n), (statement.target, m, n))
         ]
         for purpose, matrix in zip(sides, matrices, strict=True):
-            program.arrays[matrix.data].location.setdefault("purpose", purpose)
+            program.update_array(matrix.data, purpose=program.arrays[matrix.data].purpose or purpose)
         dtype = statement.value.dtype
         value = Operation("mul", tuple(cast(program.read(matrix), dtype) for matrix in matrices[:2]), dtype)
         m = replace(m, stop=m.stop * tiles.size(groups.batch))
@@ -101,9 +101,10 @@ class _Tiles:
 
     def _if_not_empty(self, index: Index) -> Index:
         """An extent that is 0 or 1 is 1 wherever there is work."""
-        if isinstance(index, sympy.Min | sympy.Max):
+        if isinstance(index, Extreme):
             return ONE if bounds(index, self.ranges) == (0, 1) else index
-        return index.func(*map(self._if_not_empty, index.args)) if index.is_Add or index.is_Mul else index
+        is_arithmetic = isinstance(index, Add | Mul)
+        return index.with_args(list(map(self._if_not_empty, index.args))) if is_arithmetic else index
 
     def order(self, side: Value) -> list[Symbol] | None:
         """The wide axes, from the outermost in, if the side is a tile without gaps."""
@@ -114,11 +115,11 @@ class _Tiles:
         singles = [axis.stop for axis in self.axes.values() if is_single(axis, self.ranges) and axis.stop != 1]
         while steps:
             sizes = {
-                sympy.expand(self._if_not_empty(self.size(order) * math.prod(chosen)))
+                expanded(self._if_not_empty(self.size(order) * math.prod(chosen)))
                 for count in range(len(singles) + 1)
                 for chosen in itertools.combinations(singles, count)
             }
-            fitting = (name for name in steps if sympy.expand(self._if_not_empty(steps[name])) in sizes)
+            fitting = (name for name in steps if expanded(self._if_not_empty(steps[name])) in sizes)
             if (name := next(fitting, None)) is None:
                 return None
             order.insert(0, name)

@@ -1,16 +1,17 @@
 import math
 from dataclasses import replace
 
-import sympy
-
 from softhier.arch import Machine
 from softhier.arch.machine import Vector
 from softhier.ir import registers
-from softhier.ir.blocks import Axis, Block, Loop, Statement, inside
-from softhier.ir.indices import COL, ONE, ROW, ZERO, Ranges, affine_parts, below, bounds, substitute
+from softhier.ir.affine import affine_parts
+from softhier.ir.arrays import SLOT
+from softhier.ir.blocks import Axis, Block, Loop, Statement
+from softhier.ir.indices import COL, ONE, ROW, ZERO, below, expanded, substitute
 from softhier.ir.program import Program
-from softhier.ir.storage import SLOT
+from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import COMPARISONS, USER_PREFIX, Operation, Position, Value, is_float, parts
+from softhier.ir.walking import inside
 from softhier.transformations.axes import reduces_rows
 from softhier.transformations.step import NotApplicableError
 from softhier.transformations.units.folding import folded, is_for_units
@@ -86,7 +87,7 @@ def _with_runs_joined(statement: Statement, ranges: Ranges) -> Statement:
     outer, inner = reduced[-2:]
     for access in statement.reads:
         steps = affine_parts(access.index[-1], [outer.variable, inner.variable])[0]
-        gap = sympy.expand(steps.get(outer.variable, 0) - steps.get(inner.variable, 0) * inner.stop)
+        gap = expanded(steps.get(outer.variable, 0) - steps.get(inner.variable, 0) * inner.stop)
         if gap != 0 or len(access.index) > SLOT + 2:
             return statement
     axes = (replace(a, stop=outer.stop * inner.stop) if a == inner else a for a in statement.axes if a != outer)

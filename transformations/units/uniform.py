@@ -2,12 +2,10 @@
 
 from dataclasses import replace
 
-import sympy
-
+from softhier.ir.arrays import new_buffer, own
 from softhier.ir.blocks import Statement, free_variables
-from softhier.ir.indices import ZERO
+from softhier.ir.indices import ZERO, sum_of
 from softhier.ir.program import Program
-from softhier.ir.storage import new_buffer, own
 from softhier.ir.values import Operation, Position, Value, parts, reads, with_leaves
 
 
@@ -28,7 +26,7 @@ def _split(leaf: Value, statement: Statement) -> Value:
     """A position as the sum of what moves within the tile and what does not."""
     if not isinstance(leaf, Position):
         return leaf
-    moving = sympy.Add(*(term for term in sympy.Add.make_args(leaf.index) if term.has(*statement.variables)))
+    moving = sum_of(term for term in leaf.index.summands if term.has(*statement.variables))
     rest = leaf.index - moving
     return (
         Operation("add", (Position(moving), Position(rest)), leaf.dtype) if moving != 0 and rest.free_symbols else leaf

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from softhier.ir.blocks import Axis, Block, Leaf, Statement, Task, nested, rewrite, statements
-from softhier.ir.indices import Ranges, bounds, substitute
+from softhier.ir.blocks import Axis, Block, Leaf, Statement, Task
+from softhier.ir.indices import substitute
 from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges, bounds
+from softhier.ir.rewriting import rewrite
+from softhier.ir.walking import nested, statements
 from softhier.transformations.step import NotApplicableError, Step
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from softhier.frontend.tensors.builder import NotStaticError, builder
 from softhier.frontend.tensors.scalars import Alternative, Scalar, class_of, summarized
-from softhier.ir.blocks import Loop
+from softhier.ir.blocks import Loop, While
 from softhier.ir.operations import operate
 from softhier.ir.values import Value, constant
 
@@ -93,7 +93,7 @@ def is_other_than(scalar: Scalar, number: Any) -> Value:
 def rule_out(paths: Sequence[tuple[Scalar, Alternative]]) -> None:
     """For alternatives that would give an array another type. Where the value tells, only that path is refused."""
     # In a loop, the first iteration may well take that path, and can be read on its own.
-    is_in_loop = any(isinstance(region.head, Loop) for region in builder().region.outwards())
+    is_in_loop = any(isinstance(region.head, Loop | While) for region in builder().region.outwards())
     for scalar, alternative in paths:
         problem = (
             f"the array's type depends on whether a number is still a Python {alternative.kind.__name__}: {REMEDY}"

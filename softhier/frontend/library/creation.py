@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import sympy
 
 from softhier.frontend.library.alternatives import python_paths, rule_out
 from softhier.frontend.library.elementwise import astype
@@ -86,7 +85,7 @@ def full(shape: Any, fill_value: Operand, dtype: Any = None, order: str = "C") -
     )
     value = converted(fill, dtype) if is_integer else cast(value_of(fill), dtype)
     result = generate("full", dtype, lengths, lambda point: value)
-    if not isinstance(fill, Scalar) and all(length.is_Integer for length in lengths):
+    if not isinstance(fill, Scalar) and all(length.is_constant for length in lengths):
         number = np.array(getattr(value, "number", 0), dtype)
         result.buffer.contents = lambda: np.broadcast_to(number, tuple(map(int, lengths)))
     return _in_order(result, order)
@@ -192,7 +191,7 @@ def trip_count(start: Index, stop: Index, step: int) -> Index:
     if step == 0:
         raise ValueError("the step must not be zero")
     distance = stop - start if step > 0 else start - stop
-    if not builder().assumes(compare(sympy.Ge, distance, 0)):
+    if not builder().assumes(compare(distance, ">=", 0)):
         distance = maximum(distance, 0)
     return distance if abs(step) == 1 else quotient(distance + abs(step) - 1, abs(step))
 
@@ -228,14 +227,14 @@ def logspace(start: Operand, stop: Operand, num: Any = 50, endpoint: bool = True
     return call(np.power, base, linspace(start, stop, num, endpoint))
 
 
-def _diagonal_band(relation: type, k: Any) -> Formula:
+def _diagonal_band(relation: str, k: Any) -> Formula:
     offset = as_index(k)
-    return lambda point: condition_value(compare(relation, point[-1], point[-2] + offset))
+    return lambda point: condition_value(compare(point[-1], relation, point[-2] + offset))
 
 
 @creates(np.eye)
 def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
-    return generate("eye", dtype or float, as_lengths((N, N if M is None else M)), _diagonal_band(sympy.Eq, k))
+    return generate("eye", dtype or float, as_lengths((N, N if M is None else M)), _diagonal_band("==", k))
 
 
 @creates(np.identity)
@@ -245,17 +244,17 @@ def identity(n: Any, dtype: Any = None) -> Array:
 
 @creates(np.tri)
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float) -> Array:
-    return generate("tri", dtype, as_lengths((N, N if M is None else M)), _diagonal_band(sympy.Le, k))
+    return generate("tri", dtype, as_lengths((N, N if M is None else M)), _diagonal_band("<=", k))
 
 
-def _triangle(label: str, relation: type, m: Operand, k: Any = 0) -> Array:
+def _triangle(label: str, relation: str, m: Operand, k: Any = 0) -> Array:
     matrix, is_kept = as_array(m), _diagonal_band(relation, k)
     lengths, read = matrix.lengths * 2 if matrix.ndim == 1 else matrix.lengths, reader(matrix)
     return tabulate(label, matrix.dtype, lengths, lambda at: select(is_kept(at), read(at), constant(0, matrix.type)))
 
 
-implements(np.tril)(functools.partial(_triangle, "lower", sympy.Le))
-implements(np.triu)(functools.partial(_triangle, "upper", sympy.Ge))
+implements(np.tril)(functools.partial(_triangle, "lower", "<="))
+implements(np.triu)(functools.partial(_triangle, "upper", ">="))
 
 
 @implements(np.diag, folds=False)

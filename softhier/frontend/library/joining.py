@@ -4,7 +4,6 @@ import itertools
 from typing import Any
 
 import numpy as np
-import sympy
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from softhier.frontend.library.creation import full
@@ -133,8 +132,8 @@ def _with_axis(given: Any, axis: int | None) -> tuple[Array, int]:
 
 def _position(array: Array, axis: int, given: Any, extra: int) -> Any:
     index, length = as_index(given), array.lengths[axis]
-    index = index + length if index.is_negative else index
-    if not builder().assumes(compare(sympy.Ge, index, 0) & compare(sympy.Lt, index, length + extra)):
+    index = index + length if index.is_constant and index < 0 else index
+    if not builder().assumes(compare(index, ">=", 0) & compare(index, "<", length + extra)):
         raise IndexError(f"index {given.__index__()} is out of bounds for axis {axis}")
     return from_index(index)
 
@@ -282,10 +281,10 @@ def pad(array: Operand, pad_width: Any, mode: str = "constant", *, constant_valu
 
 def _beyond(inner: Array, axis: int, start: Index, width: Index, mode: str) -> Array:
     """The elements from `start` on, which lie outside the array."""
-    length, is_before = inner.lengths[axis], bool(start.is_nonpositive or start == -width)
+    length, is_before = inner.lengths[axis], bool((start.is_constant and start <= 0) or start == -width)
     if width != 0 and length == 0:
         raise ValueError(f"can't extend empty axis {axis} using modes other than 'constant' or 'empty'")
-    if mode != "edge" and not builder().assumes(compare(sympy.Le, width + int(mode == "reflect"), length)):
+    if mode != "edge" and not builder().assumes(compare(width + int(mode == "reflect"), "<=", length)):
         places = np.pad(np.arange(int(length)), (int(width), 0) if is_before else (0, int(width)), mode)  # type: ignore[call-overload]
         return along(inner, axis, places[: int(width)] if is_before else places[int(length) :])
     end, outwards = (ZERO, -1) if is_before else (length - 1, 1)

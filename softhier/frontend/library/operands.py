@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-import sympy
 from numpy.lib.array_utils import normalize_axis_index
 
 from softhier.frontend.library.registry import call, leaves
@@ -25,14 +24,14 @@ from softhier.frontend.tensors.scalars import (
     type_name,
     value_of,
 )
-from softhier.ir.indices import ONE, ZERO, Index, compare, equal
+from softhier.ir.indices import ONE, ZERO, Index, compare, equal, substitute, variable
 from softhier.ir.operations import operate
 from softhier.ir.values import Constant, Value, cast, constant, is_float
 
 
 def as_operand(given: Any) -> Any:
     """An Array or a number."""
-    if isinstance(given, sympy.Expr):
+    if isinstance(given, Index):
         return from_index(given)
     return given if is_number(given) else as_array(given)
 
@@ -40,7 +39,7 @@ def as_operand(given: Any) -> Any:
 def as_array(given: Any) -> Array:
     if isinstance(given, Array):
         return given
-    if isinstance(given, sympy.Expr):
+    if isinstance(given, Index):
         given = from_index(given)
     if isinstance(given, Scalar):
         return generate("number", given.dtype, (), lambda point: given.value)
@@ -62,7 +61,7 @@ def as_lengths(shape: Any) -> Lengths:
     is_sequence = isinstance(shape, tuple | list | range) or (isinstance(shape, Array) and shape.ndim)
     lengths = tuple(map(as_index, shape if is_sequence else [shape]))
     for length in lengths:
-        require(compare(sympy.Ge, length, 0), "ValueError: negative dimensions are not allowed")
+        require(compare(length, ">=", 0), "ValueError: negative dimensions are not allowed")
     return lengths
 
 
@@ -93,8 +92,8 @@ def result_type(*operands: Any) -> np.dtype:
 
 
 def shape_text(lengths: Sequence[Index]) -> str:
-    labels = {symbol: sympy.Symbol(label) for symbol, label in builder().labels.items()}
-    return f"({', '.join(str(length.xreplace(labels)) for length in lengths)}{',' if len(lengths) == 1 else ''})"
+    labels = {symbol: variable(label) for symbol, label in builder().labels.items()}
+    return f"({', '.join(str(substitute(length, labels)) for length in lengths)}{',' if len(lengths) == 1 else ''})"
 
 
 def require_equal(first: Index, second: Index, problem: Callable[[], str]) -> None:
@@ -108,7 +107,7 @@ def broadcast_lengths(*shapes: Sequence[Index]) -> Lengths:
 
     result = []
     for lengths in itertools.zip_longest(*map(reversed, shapes), fillvalue=ONE):
-        others = sorted((length for length in lengths if length != 1), key=lambda length: not length.is_Integer)
+        others = sorted((length for length in lengths if length != 1), key=lambda length: not length.is_constant)
         for other in others[1:]:
             require_equal(others[0], other, problem)
         result.append(others[0] if others else ONE)
@@ -178,7 +177,7 @@ def is_in_c_order(array: Array) -> bool:
     if array.steps is None:
         return False
     steps = [step for step, length in zip(array.steps, array.lengths, strict=True) if length != 1 and step != 0]
-    return all(a.is_Integer and b.is_Integer and abs(a) >= abs(b) for a, b in itertools.pairwise(steps))
+    return all(a.is_constant and b.is_constant and abs(a) >= abs(b) for a, b in itertools.pairwise(steps))
 
 
 def as_type(array: Array, dtype: Any) -> Array:

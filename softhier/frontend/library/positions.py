@@ -2,15 +2,15 @@
 
 from typing import Any
 
-import sympy
-
 from softhier.frontend.library.creation import trip_count
 from softhier.frontend.library.operands import shape_text
 from softhier.frontend.library.python_numbers import remainder
 from softhier.frontend.tensors.arrays import require
 from softhier.frontend.tensors.builder import NotStaticError, builder
+from softhier.frontend.tensors.facts import comes_from_type_limits
 from softhier.frontend.tensors.scalars import Scalar, condition_value, exact_index, index_value, integer_value, span_of
-from softhier.ir.indices import ZERO, Index, compare, indicator, maximum, minimum
+from softhier.ir.affine import indicator
+from softhier.ir.indices import ALWAYS, NEVER, ZERO, Index, compare, maximum, minimum
 from softhier.ir.operations import operate, select
 from softhier.ir.values import Value, cast
 
@@ -23,13 +23,13 @@ def place_of(value: Value, length: Index) -> Index:
     problem = (
         f"IndexError: index {shape_text([index])[1:-2]} is out of bounds for a length of {shape_text([length])[1:-2]}"
     )
-    if builder().assumes(compare(sympy.Ge, index, 0)):
-        require(compare(sympy.Lt, index, length), problem)
+    if builder().assumes(compare(index, ">=", 0)):
+        require(compare(index, "<", length), problem)
         return index
-    if builder().holds(compare(sympy.Lt, index, 0)):
-        require(compare(sympy.Ge, index + length, 0), problem)
+    if builder().holds(compare(index, "<", 0)):
+        require(compare(index + length, ">=", 0), problem)
         return index + length
-    is_within = builder().assumes(compare(sympy.Ge, index, -length) & compare(sympy.Lt, index, length))
+    is_within = builder().assumes(compare(index, ">=", -length) & compare(index, "<", length))
     wrapped = remainder(index, length) if is_within else None
     return _place_from_data(value, length) if wrapped is None else wrapped
 
@@ -41,13 +41,13 @@ def _place_from_data(value: Value, length: Index) -> Index:
         value = select(operate("and", operate("lt", value, 0), operate("ge", from_the_end, 0)), from_the_end, value)
     room = builder().greatest(length)
     if room == 0:
-        builder().check(condition_value(sympy.false), "IndexError: an empty dimension has no element to index")
+        builder().check(condition_value(NEVER), "IndexError: an empty dimension has no element to index")
         return ZERO
     place = builder().let(value, ZERO, room - 1)
-    if span_of(value)[0] < 0 or (room - 1 - span_of(value)[1]).is_nonnegative is not True:
+    if span_of(value)[0] < 0 or compare(span_of(value)[1], "<", room) != ALWAYS:
         builder().subscripts.add(place)
     if room != length:
-        require(compare(sympy.Lt, place, length), "IndexError: an index from data is out of bounds")
+        require(compare(place, "<", length), "IndexError: an index from data is out of bounds")
     return place
 
 
@@ -77,7 +77,7 @@ def _end(
     index = exact_index(value)
     if index is not None and not any(map(_is_from_data, index.free_symbols - length.free_symbols)):
         return _clamped(index, length, least, greatest), None
-    if index is not None and builder().holds(compare(sympy.Ge, index, 0) & compare(sympy.Le, index, greatest)):
+    if index is not None and builder().holds(compare(index, ">=", 0) & compare(index, "<=", greatest)):
         return index, None
     wide = cast(value, "int64")
     if span_of(value)[0] < 0:
@@ -90,19 +90,13 @@ def _end(
 
 
 def _is_from_data(symbol: Index) -> bool:
-    return any(
-        abs(number) >= 2**30
-        for end in (builder().least(symbol), builder().greatest(symbol))
-        for number in end.atoms(sympy.Integer)
-    )
+    return any(map(comes_from_type_limits, (builder().least(symbol), builder().greatest(symbol))))
 
 
 def _clamped(index: Index, length: Index, least: Index, greatest: Index) -> Index:
     assumes = builder().assumes
-    if builder().holds(compare(sympy.Lt, index, 0)) or (
-        index.could_extract_minus_sign() and assumes(compare(sympy.Lt, index, 0))
-    ):
-        return index + length if assumes(compare(sympy.Ge, index + length, least)) else maximum(index + length, least)
-    if assumes(compare(sympy.Ge, index, 0)):
-        return index if assumes(compare(sympy.Le, index, greatest)) else minimum(index, greatest)
-    return minimum(maximum(index + length * indicator(compare(sympy.Lt, index, 0)), least), greatest)
+    if builder().holds(compare(index, "<", 0)) or (index.is_negated and assumes(compare(index, "<", 0))):
+        return index + length if assumes(compare(index + length, ">=", least)) else maximum(index + length, least)
+    if assumes(compare(index, ">=", 0)):
+        return index if assumes(compare(index, "<=", greatest)) else minimum(index, greatest)
+    return minimum(maximum(index + length * indicator(compare(index, "<", 0)), least), greatest)

@@ -232,7 +232,7 @@ def _with_cheapest_pair_contracted(
         lengths = {
             label: n for at in pair for label, n in zip(factors[at][1], factors[at][0].lengths, strict=True) if n != 1
         }
-        return math.prod(int(length) if length.is_Integer else _TYPICAL for length in lengths.values())
+        return math.prod(int(length) if length.is_constant else _TYPICAL for length in lengths.values())
 
     pair = min(itertools.combinations(range(len(factors)), 2), key=work)
     others = [factor for at, factor in enumerate(factors) if at not in pair]

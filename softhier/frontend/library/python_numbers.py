@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import sympy
 
 from softhier.errors import UnsupportedError
 from softhier.frontend.library import ufuncs
@@ -31,13 +30,25 @@ from softhier.frontend.tensors.scalars import (
     unwrapped_span_of,
     value_of,
 )
-from softhier.ir.indices import Index, compare, maximum, minimum, modulo, quotient
+from softhier.ir.indices import (
+    Index,
+    Integer,
+    Mul,
+    all_of,
+    any_of,
+    compare,
+    maximum,
+    minimum,
+    modulo,
+    power_of_two,
+    quotient,
+)
 from softhier.ir.operations import operate, select
 from softhier.ir.values import Constant, Position, Value, cast, constant
 
-_RELATIONS = {operator.lt: sympy.Lt, operator.le: sympy.Le, operator.gt: sympy.Gt, operator.ge: sympy.Ge}
-_RELATIONS |= {operator.eq: sympy.Eq, operator.ne: sympy.Ne}
-_CONNECTIVES = {operator.and_: sympy.And, operator.or_: sympy.Or}
+_RELATIONS = {operator.lt: "<", operator.le: "<=", operator.gt: ">", operator.ge: ">="}
+_RELATIONS |= {operator.eq: "==", operator.ne: "!="}
+_CONNECTIVES = {operator.and_: all_of, operator.or_: any_of}
 _DIVISIONS = operator.truediv, operator.floordiv, operator.mod
 _MAY_OVERFLOW = operator.add, operator.sub, operator.mul, operator.pow, operator.lshift
 _MAY_BE_INFINITE = "exp", "exp2", "expm1", "sinh", "cosh", "pow", "fmod"
@@ -93,7 +104,7 @@ def _check_python_agrees(function: Callable[..., Any], operands: tuple[Any, ...]
 def _index_of(number: Any) -> Index | None:
     if isinstance(number, Scalar):
         return number.value.index if number.is_python and isinstance(number.value, Position) else None
-    return sympy.Integer(number) if type(number) is int and abs(number) < _INDEX_LIMIT else None
+    return Integer(number) if type(number) is int and abs(number) < _INDEX_LIMIT else None
 
 
 def _on_python_numbers(function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
@@ -102,7 +113,9 @@ def _on_python_numbers(function: Callable[..., Any], operands: tuple[Any, ...]) 
     indices: list[Any] = [_index_of(operand) for operand in operands]
     if None not in indices and (result := _on_indices(function, indices)) is not None:
         return result
-    conditions = [getattr(operand, "condition", operand if type(operand) is bool else None) for operand in operands]
+    conditions: list[Any] = [
+        getattr(operand, "condition", operand if type(operand) is bool else None) for operand in operands
+    ]
     if function in _CONNECTIVES and all(condition is not None for condition in conditions):
         return from_condition(_CONNECTIVES[function](*conditions))
 
@@ -138,27 +151,27 @@ def _compared_exactly(relation: Callable[..., Any], first: Value, second: Value)
 def _on_indices(function: Callable[..., Any], indices: list[Index]) -> Any:
     """None if the result has to be computed as data."""
     if function in _RELATIONS:
-        return from_condition(compare(_RELATIONS[function], *indices))
+        return from_condition(compare(indices[0], _RELATIONS[function], indices[1]))
     result = None
     if function in (operator.add, operator.sub, operator.mul, operator.neg, operator.pos):
         result = function(*indices)
     elif function is operator.abs:
         result = maximum(indices[0], -indices[0])
-    elif function is operator.pow and indices[1].is_Integer and 0 <= indices[1] <= 4:
+    elif function is operator.pow and indices[1].is_constant and 0 <= indices[1] <= 4:
         result = indices[0] ** indices[1]
-    elif function in (operator.lshift, operator.rshift) and indices[1].is_Integer and 0 <= indices[1] < 31:
+    elif function in (operator.lshift, operator.rshift) and indices[1].is_constant and 0 <= indices[1] < 31:
         scaling = operator.mul if function is operator.lshift else operator.floordiv
-        return _on_indices(scaling, [indices[0], 2 ** indices[1]])
-    elif function in (operator.floordiv, operator.mod) and builder().assumes(compare(sympy.Gt, indices[1], 0)):
+        return _on_indices(scaling, [indices[0], power_of_two(indices[1])])
+    elif function in (operator.floordiv, operator.mod) and builder().assumes(compare(indices[1], ">", 0)):
         result = _quotient(*indices) if function is operator.floordiv else remainder(*indices)
     if result is None:
         return None
-    is_open = not (builder().least(result).is_Integer and builder().greatest(result).is_Integer)
-    is_linear = not any(len(term.free_symbols) > 1 or term.is_Pow for term in result.as_coefficients_dict())
-    if is_open or result.is_Integer or max(map(abs, span_of(Position(result)))) < _INDEX_LIMIT:
+    is_open = not (builder().least(result).is_constant and builder().greatest(result).is_constant)
+    is_linear = not any(len(term.free_symbols) > 1 or isinstance(term, Mul) for term in result.terms)
+    if is_open or result.is_constant or max(map(abs, span_of(Position(result)))) < _INDEX_LIMIT:
         return from_index(result)
     # A variable from data may have any value, but small steps from it stay in range wherever it does.
-    is_near = is_linear and all(abs(factor) < 2**20 for factor in result.as_coefficients_dict().values())
+    is_near = is_linear and all(abs(factor) < 2**20 for factor in (result.constant, *result.terms.values()))
     return from_index(result) if is_near and any(map(_is_unlimited, result.free_symbols)) else None
 
 
@@ -168,10 +181,10 @@ def _is_unlimited(symbol: Index) -> bool:
 
 def _quotient(dividend: Index, divisor: Index) -> Index | None:
     """C rounds towards zero, so an index must never divide a negative number."""
-    if builder().assumes(compare(sympy.Ge, dividend, 0)):
+    if builder().assumes(compare(dividend, ">=", 0)):
         return quotient(dividend, divisor)
     least = builder().least(dividend)
-    if not (least.is_Integer and divisor.is_Integer and least > -(2**30)):
+    if not (least.is_constant and divisor.is_constant and least > -(2**30)):
         return None
     periods = -(least // divisor)
     return quotient(dividend + periods * divisor, divisor) - periods
@@ -180,11 +193,11 @@ def _quotient(dividend: Index, divisor: Index) -> Index | None:
 def remainder(dividend: Index, divisor: Index) -> Index | None:
     """C's % needs a dividend that is not negative. `modulo` sees to that once the divisor is a number."""
     holds = builder().holds
-    if holds(compare(sympy.Ge, dividend, 0) & compare(sympy.Lt, dividend, divisor)):
+    if holds(compare(dividend, ">=", 0) & compare(dividend, "<", divisor)):
         return dividend
     is_fixed = divisor.free_symbols.isdisjoint(builder().limits)
-    terms = dividend.as_coefficients_dict() if is_fixed else [dividend]
-    return modulo(dividend, divisor) if all(holds(compare(sympy.Ge, term, 0)) for term in terms) else None
+    terms = list(dividend.terms) if is_fixed else [dividend]
+    return modulo(dividend, divisor) if all(holds(compare(term, ">=", 0)) for term in terms) else None
 
 
 def _check(name: str, left: Value, right: Any, problem: str) -> None:
@@ -192,8 +205,8 @@ def _check(name: str, left: Value, right: Any, problem: str) -> None:
     if isinstance(left, Constant):
         is_fine: Value = Constant(getattr(operator, name)(left.number, right), "bool")
     elif (index := exact_index(left)) is not None:
-        is_fine = truth_value(from_condition(compare(_RELATIONS[getattr(operator, name)], index, right)))
-        if index.free_symbols.isdisjoint(builder().limits) and builder().assumes(compare(sympy.Gt, index, right)):
+        is_fine = truth_value(from_condition(compare(index, _RELATIONS[getattr(operator, name)], right)))
+        if index.free_symbols.isdisjoint(builder().limits) and builder().assumes(compare(index, ">", right)):
             return
     elif "int" in left.dtype and span_of(left)[0] > right - (name == "ge"):
         return
@@ -285,13 +298,13 @@ def to_bool(x: Operand) -> Any:
             raise ValueError(
                 "The truth value of an array that has not one element is ambiguous. Use a.any() or a.all()"
             )
-        x = x.load([sympy.Integer(0)] * x.ndim)
+        x = x.load([Integer(0)] * x.ndim)
     if not isinstance(x, Scalar):
         return bool(x)
     if x.condition is not None:
         return x
     index = exact_index(x.value)
-    return _as_python(truth_value(x)) if index is None else from_condition(compare(sympy.Ne, index, 0))
+    return _as_python(truth_value(x)) if index is None else from_condition(compare(index, "!=", 0))
 
 
 @implements(round)
@@ -313,7 +326,7 @@ def extreme_of_two(name: str, first: Any, second: Any) -> Any:
     if None not in indices:
         result = (minimum if name == "min" else maximum)(*indices)
         for index in indices:
-            if builder().holds(compare(sympy.Eq, result, index)):
+            if builder().holds(compare(result, "==", index)):
                 return from_index(index)
         return from_index(result)
     old, new = first.value, second.value

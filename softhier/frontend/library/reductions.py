@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import sympy
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from softhier.frontend.library import ufuncs
@@ -28,7 +27,8 @@ from softhier.frontend.library.shapes import along, broadcast_to, expand_dims, f
 from softhier.frontend.tensors.arrays import Array, require
 from softhier.frontend.tensors.builder import Point, builder
 from softhier.frontend.tensors.scalars import index_value, type_name
-from softhier.ir.indices import ONE, Index, compare, minimum, row_major
+from softhier.ir.affine import row_major
+from softhier.ir.indices import ONE, Index, compare, minimum
 from softhier.ir.operations import operate, select
 from softhier.ir.values import Value, cast, identity
 
@@ -97,7 +97,7 @@ def reduce(
             raise ValueError(f"reduction operation '{ufunc.__name__}' needs `initial` to use a where mask")
         problem = f"ValueError: zero-size array to reduction operation {ufunc.__name__} which has no identity"
         for at in axes:
-            require(compare(sympy.Gt, given.lengths[at], 0), problem)
+            require(compare(given.lengths[at], ">", 0), problem)
     if ufunc not in _COMBINERS:
         if len(axes) != 1 or where is not True or initial is not None:
             raise unsupported_option(
@@ -191,14 +191,12 @@ def _place_of_extreme(combine: str, a: Operand, axis: int | None = None, *, keep
     array = as_array(a)
     axes = axes_in(array, axis if axis is None else axis.__index__())
     for at in axes:
-        require(
-            compare(sympy.Gt, array.lengths[at], 0), f"ValueError: attempt to get arg{combine} of an empty sequence"
-        )
+        require(compare(array.lengths[at], ">", 0), f"ValueError: attempt to get arg{combine} of an empty sequence")
     best = expand_dims(combined(_LABELS[combine], combine, array.dtype, array, axes, array.at), axes)
     read_best = reader(best)
     # Most machines have no 64-bit integers on their vector units.
     most = builder().greatest(count_in(array, axes))
-    dtype = "int32" if not most.is_Integer or most < 2**31 else "int64"
+    dtype = "int32" if not most.is_constant or most < 2**31 else "int64"
 
     def term(point: Point) -> Value:
         value, place = array.at(point), row_major([point[at] for at in axes], [array.lengths[at] for at in axes])

@@ -114,7 +114,7 @@ def call(function: Callable[..., Any], /, *positional: Any, **named: Any) -> Any
         result = _run(function, entry, positional, named)
     except UnsupportedError:
         return _as_traced(evaluate(), [])
-    if not isinstance(result, Array) or not all(length.is_Integer for length in result.lengths):
+    if not isinstance(result, Array) or not all(length.is_constant for length in result.lengths):
         return _as_traced(evaluate(), [])
     result.buffer.contents = functools.cache(evaluate) if result.steps is not None and result.is_dense else None
     return result

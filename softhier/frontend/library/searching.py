@@ -40,7 +40,7 @@ def _precedes(x: Value, y: Value) -> Value:
 
 def _is_short(length: Index) -> bool:
     most = builder().greatest(length)
-    return bool(most.is_Integer and most <= _MOST_COMPARED)
+    return bool(most.is_constant and most <= _MOST_COMPARED)
 
 
 def _cell(label: str, start: Any) -> Array:
@@ -82,7 +82,7 @@ def _order_by_merging(rows: Array) -> Array:
     length, most = from_index(rows.lengths[-1]), builder().greatest(rows.lengths[-1])
     with builder().loops(rows.lengths[:-1]) as outer:
         keys, old, new = (array.view(rows.lengths[-1:], lambda at: [*outer, *at]) for array in (rows, order, merged))
-        with builder().loop(0, (int(most) - 1).bit_length() if most.is_Integer else 31) as level:
+        with builder().loop(0, (int(most) - 1).bit_length() if most.is_constant else 31) as level:
             width = Scalar(snapshot(operate("shl", Constant(1, "int64"), index_value(level)), "width"))
             left, right = _cell("left", 0), _cell("right", 0)
             with builder().loop(0, rows.lengths[-1]) as at:
@@ -185,7 +185,7 @@ def searchsorted(a: Operand, v: Operand, side: str = "left") -> Any:
     result, most = Array.empty("place", np.intp, wanted.lengths), builder().greatest(table.count)
     with builder().loops(wanted.lengths) as point:
         low, high = _cell("low", 0), _cell("high", table.shape[0])
-        with builder().loop(0, int(most).bit_length() if most.is_Integer else 31):
+        with builder().loop(0, int(most).bit_length() if most.is_constant else 31):
             middle = (low + high) // 2
             entry = _element(table, call(np.minimum, middle, table.shape[0] - 1))
             goes_up = (low < high) & Scalar(is_passed(value_of(entry), value_of(wanted.load(point))))

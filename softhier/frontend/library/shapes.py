@@ -22,7 +22,9 @@ from softhier.frontend.library.registry import Operand, implements, unsupported_
 from softhier.frontend.tensors.arrays import Array, Lengths, copied, copied_as_twin, dense_strides, require
 from softhier.frontend.tensors.builder import NotStaticError, Point, builder
 from softhier.frontend.tensors.scalars import as_index, from_index
-from softhier.ir.indices import ONE, ZERO, Index, compare, equal, maximum, minimum, modulo, quotient, row_major
+from softhier.ir.affine import row_major
+from softhier.ir.indices import ONE, ZERO, Index, compare, equal, expanded, maximum, minimum, modulo, quotient
+from softhier.ir.symbolic import from_dace, to_sympy
 
 _Group = tuple[list[int], list[int]]  # dimensions of the old and of the new shape that hold the same elements
 
@@ -50,7 +52,7 @@ def reshape(a: Operand, shape: Any, order: str = "C", *, copy: bool | None = Non
 
     steps = _reshaped_steps(array, lengths, groups)
     view = Array(array.buffer, lengths, lambda point: array.locate(source(point)), steps, array.is_writable)
-    if copy or (steps is None and array.steps is not None and all(step.is_Integer for step in array.steps)):
+    if copy or (steps is None and array.steps is not None and all(step.is_constant for step in array.steps)):
         if copy is False:
             raise ValueError("Unable to avoid creating a copy while reshaping.")
         contents = view.frozen() if view.is_known else None
@@ -68,15 +70,14 @@ def _completed(array: Array, wanted: list[Index]) -> Lengths:
     def problem() -> str:
         return f"cannot reshape an array of shape {shape_text(array.lengths)} into shape {shape_text(wanted)}"
 
-    free = [at for at, length in enumerate(wanted) if length.is_Integer and length < 0]
+    free = [at for at, length in enumerate(wanted) if length.is_constant and length < 0]
     rest = math.prod((length for at, length in enumerate(wanted) if at not in free), start=ONE)
     if len(free) > 1 or (free and rest == 0):
         raise ValueError(problem())
     lengths = wanted
     if free:
-        exact = sympy.cancel(array.count / rest) if array.count.is_polynomial() else array.count / rest
-        lengths = with_entry(wanted, free[0], exact if exact.as_numer_denom()[1] == 1 else quotient(array.count, rest))
-    if sympy.expand(array.count - math.prod(lengths)) != 0:
+        lengths = with_entry(wanted, free[0], _cancelled(array.count, rest))
+    if expanded(array.count - math.prod(lengths)) != 0:
         require_equal(array.count, math.prod(lengths, start=ONE), problem)
     return tuple(lengths)
 
@@ -119,7 +120,7 @@ def _reshaped_steps(array: Array, lengths: Lengths, groups: list[_Group]) -> Len
     for old, new in groups:
         last = array.steps[old[-1]] if old else ONE
         dense = dense_strides([array.lengths[at] for at in old])
-        if any(sympy.expand(array.steps[at] - last * stride) != 0 for at, stride in zip(old, dense, strict=True)):
+        if any(expanded(array.steps[at] - last * stride) != 0 for at, stride in zip(old, dense, strict=True)):
             return None
         for at, stride in zip(new, dense_strides([lengths[at] for at in new]), strict=True):
             steps[at] = last * stride
@@ -183,7 +184,7 @@ def squeeze(a: Operand, axis: Any = None) -> Array:
     array = as_array(a)
     if axis is None:
         dropped = tuple(at for at, length in enumerate(array.lengths) if length == 1)
-        if not all(length.is_Integer or builder().assumes(compare(sympy.Ne, length, 1)) for length in array.lengths):
+        if not all(length.is_constant or builder().assumes(compare(length, "!=", 1)) for length in array.lengths):
             raise NotStaticError("np.squeeze of a length that may or may not be one is not supported: name the axis")
     else:
         dropped = normalize_axis_tuple(axis, array.ndim)
@@ -278,7 +279,7 @@ def diagonal(a: Operand, offset: Any = 0, axis1: int = 0, axis2: int = 1) -> Arr
     array, shift = moveaxis(a, (axis1, axis2), (-2, -1)), as_index(offset)
     row, col = maximum(-shift, 0), maximum(shift, 0)
     length = minimum(array.lengths[-2] - row, array.lengths[-1] - col)
-    length = length if builder().assumes(compare(sympy.Ge, length, 0)) else maximum(length, 0)
+    length = length if builder().assumes(compare(length, ">=", 0)) else maximum(length, 0)
     return array.view(
         [*array.lengths[:-2], length], lambda at: [*at[:-1], at[-1] + row, at[-1] + col], is_writable=False
     )
@@ -297,9 +298,7 @@ def sliding_window_view(x: Operand, window_shape: Any, axis: Any = None) -> Arra
         raise ValueError("window_shape and axis must have the same length")
     lengths = list(array.lengths)
     for at, width in zip(axes, window, strict=True):
-        require(
-            compare(sympy.Le, width, lengths[at]), "ValueError: window shape cannot be larger than input array shape"
-        )
+        require(compare(width, "<=", lengths[at]), "ValueError: window shape cannot be larger than input array shape")
         lengths[at] -= width - 1
 
     def source(point: Point) -> Point:
@@ -358,3 +357,12 @@ def hsplit(ary: Operand, indices_or_sections: Any) -> list[Array]:
 @implements(np.unstack, folds=False)
 def unstack(x: Operand, *, axis: int = 0) -> tuple[Any, ...]:
     return tuple(moveaxis(x, axis, 0))
+
+
+def _cancelled(dividend: Index, divisor: Index) -> Index:
+    """The quotient, as a polynomial in the open sizes if it is one."""
+    if not divisor.is_constant:
+        exact = sympy.cancel(to_sympy(dividend) / to_sympy(divisor))
+        if exact.as_numer_denom()[1] == 1:
+            return from_dace(exact, {size.name: size for size in dividend.free_symbols}, {})
+    return quotient(dividend, divisor)

@@ -5,7 +5,6 @@ import math
 from typing import Any
 
 import numpy as np
-import sympy
 
 from softhier.frontend.library.creation import zeros_like
 from softhier.frontend.library.elementwise import astype, where
@@ -61,7 +60,7 @@ def gradient(f: Operand, *varargs: Operand, axis: Any = None, edge_order: int = 
     results = []
     for at, spacing in zip(axes, spacings, strict=True):
         values, result = moveaxis(array, at, 0), Array.empty("gradient", array.dtype, array.lengths)
-        require(compare(sympy.Gt, values.lengths[0], edge_order), "ValueError: the array is too short for a gradient")
+        require(compare(values.lengths[0], ">", edge_order), "ValueError: the array is too short for a gradient")
         _fill_gradient(moveaxis(result, at, 0), values, spacing, edge_order)
         results.append(result)
     return results[0] if len(results) == 1 else tuple(results)
@@ -109,9 +108,9 @@ def correlate(a: Operand, v: Operand, mode: str = "valid") -> Array:
 def _longer_first(first: Array, second: Array) -> tuple[Array, Array]:
     if first.ndim != 1 or second.ndim != 1 or 0 in (first.count, second.count):
         raise ValueError("a convolution takes two vectors that are not empty")
-    if builder().assumes(compare(sympy.Ge, first.count, second.count)):
+    if builder().assumes(compare(first.count, ">=", second.count)):
         return first, second
-    require(compare(sympy.Ge, second.count, first.count), "which vector of a convolution is the longer must be known")
+    require(compare(second.count, ">=", first.count), "which vector of a convolution is the longer must be known")
     return second, first
 
 

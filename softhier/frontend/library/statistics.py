@@ -5,7 +5,6 @@ import math
 from typing import Any
 
 import numpy as np
-import sympy
 
 from softhier.frontend.library.creation import linspace, zeros
 from softhier.frontend.library.elementwise import astype, imag, real, where
@@ -200,7 +199,7 @@ def histogram(a: Operand, bins: Any = 10, range: Operand = None, density: bool =
     if isinstance(bins, str):
         raise unsupported_option("np.histogram", f"bins={bins!r}", "give their number or their edges")
     if is_number(bins):
-        require(compare(sympy.Gt, as_index(bins), 0), "ValueError: `bins` must be positive, when an integer")
+        require(compare(as_index(bins), ">", 0), "ValueError: `bins` must be positive, when an integer")
         low, high = (min_(values), max_(values)) if range is None else range
         is_range = call(np.isfinite, low) & call(np.isfinite, high) & (low <= high)
         builder().check(truth_value(is_range), "ValueError: the range of a histogram must be finite and ascending")

@@ -4,7 +4,6 @@ import copy
 from typing import TYPE_CHECKING, Any
 
 import dace
-from dace import data
 
 from softhier.arch import load_machine
 from softhier.errors import UnsupportedError
@@ -13,14 +12,17 @@ from softhier.frontend.python.dace_names import symbols_of_call
 from softhier.frontend.tensors.arrays import Array, copied
 from softhier.frontend.tensors.builder import NotStaticError, builder
 from softhier.frontend.tensors.operators import Traced
-from softhier.ir.blocks import Blocks, Loop, nested, renamed_variables, statements, with_accesses, written_arrays
+from softhier.ir import arrays as tree
+from softhier.ir.arrays import FAILURE
+from softhier.ir.blocks import Binder, Blocks
 from softhier.ir.indices import ZERO, variable
-from softhier.ir.notes import FAILURE, constant_arrays
-from softhier.ir.reading import read_program
-from softhier.ir.sizes import size_names
-from softhier.ir.storage import shape_of, type_of
-from softhier.ir.target import find_target
+from softhier.ir.rewriting import renamed_variables, with_accesses
 from softhier.ir.values import Access
+from softhier.ir.walking import nested, statements, written_arrays
+from softhier.sdfg.notes import constant_arrays
+from softhier.sdfg.reading import read_program
+from softhier.sdfg.record import find_target
+from softhier.sdfg.sizes import size_names
 from softhier.transformations import Bind
 
 if TYPE_CHECKING:
@@ -51,8 +53,8 @@ def call_graph(interpreter: "Interpreter", callee: Any, positional: list[Any], n
     for name, descriptor in program.arrays.items():
         if name in constants:
             arrays[name] = copied(interpreter.admit(constants[name]))
-        elif descriptor.transient or name.startswith("__return"):
-            arrays[name] = Array.empty(name.strip("_"), type_of(descriptor), shape_of(descriptor))
+        elif descriptor.origin != "argument":
+            arrays[name] = Array.empty(name.strip("_"), descriptor.dtype, descriptor.shape)
         elif name not in arguments:
             raise TypeError(f"the call of {sdfg.name} lacks the argument {name}")
         else:
@@ -70,20 +72,20 @@ def call_graph(interpreter: "Interpreter", callee: Any, positional: list[Any], n
     return results[0] if "__return" in arrays else tuple(results) or None
 
 
-def _argument(name: str, value: Any, descriptor: data.Data) -> Array:
+def _argument(name: str, value: Any, descriptor: tree.Array) -> Array:
     array = as_array(value)
-    if isinstance(descriptor, data.Scalar):
-        return copied(array.astype(type_of(descriptor)))[None]
-    if array.type != type_of(descriptor) or array.ndim != len(descriptor.shape):
-        raise TypeError(f"the SDFG takes {name} as {type_of(descriptor)}{list(descriptor.shape)}")
-    for own, wanted in zip(array.lengths, shape_of(descriptor), strict=True):
-        require_equal(own, ZERO + wanted, lambda: f"the SDFG takes {name} with the shape {shape_of(descriptor)}")
+    if descriptor.is_scalar:
+        return copied(array.astype(descriptor.dtype))[None]
+    if array.type != descriptor.dtype or array.ndim != len(descriptor.shape):
+        raise TypeError(f"the SDFG takes {name} as {descriptor.dtype}{list(descriptor.shape)}")
+    for own, wanted in zip(array.lengths, descriptor.shape, strict=True):
+        require_equal(own, ZERO + wanted, lambda: f"the SDFG takes {name} with the shape {descriptor.shape}")
     return array
 
 
 def _with_new_variables(blocks: Blocks) -> Blocks:
     """Those of the callee must not hide the caller's."""
-    old = [block.variable for block in nested(blocks) if isinstance(block, Loop)]
+    old = [block.variable for block in nested(blocks) if isinstance(block, Binder)]
     old += [symbol for statement in statements(blocks) for symbol in statement.variables]
     new = {symbol: variable(f"__callee{builder().now()}") for symbol in old}
     return renamed_variables(blocks, new)

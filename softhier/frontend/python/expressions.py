@@ -29,7 +29,7 @@ from softhier.frontend.tensors.arrays import Array
 from softhier.frontend.tensors.builder import NotStaticError, Region, builder
 from softhier.frontend.tensors.operators import Traced, UnknownValueError
 from softhier.frontend.tensors.scalars import Scalar, from_condition, is_number
-from softhier.ir.indices import negated
+from softhier.ir.indices import ALWAYS, NEVER, all_of
 from softhier.ir.operations import operate, select
 
 OPERATORS: dict[type, str] = {
@@ -54,11 +54,7 @@ def refuse_construct(node: ast.AST) -> NoReturn:
 def negation(truth: Any) -> Any:
     if not isinstance(truth, Scalar):
         return not truth
-    return (
-        Scalar(operate("not", truth.value), True)
-        if truth.condition is None
-        else from_condition(negated(truth.condition))
-    )
+    return Scalar(operate("not", truth.value), True) if truth.condition is None else from_condition(~truth.condition)
 
 
 class Evaluator:
@@ -416,10 +412,10 @@ def selected(test: Scalar, first: Any, second: Any) -> Any:
         getattr(value, "condition", value if type(value) is bool else None) for value in (test, first, second)
     ]
     if all(condition is not None for condition in conditions):
-        holds, if_so, if_not = map(sympy.sympify, conditions)
-        if if_not in (holds, sympy.false):
+        holds, if_so, if_not = (all_of(condition) for condition in conditions if condition is not None)
+        if if_not in (holds, NEVER):
             return from_condition(holds & if_so)
-        if if_so in (holds, sympy.true):
+        if if_so in (holds, ALWAYS):
             return from_condition(holds | if_not)
 
     def choose(if_so: Scalar, if_not: Scalar) -> Scalar:

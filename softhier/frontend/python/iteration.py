@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import sympy
-
 from softhier.frontend.library.creation import trip_count
 from softhier.frontend.tensors.arrays import Array, require
 from softhier.frontend.tensors.builder import NotStaticError, builder
@@ -44,7 +42,7 @@ class Counted:
 
     def __iter__(self) -> Iterator[Any]:
         own = self.taken()
-        if not (count := own.count).is_Integer:
+        if not (count := own.count).is_constant:
             raise NotStaticError(
                 "a list cannot have a length that only the chip knows: fill an array in a loop instead"
             )
@@ -72,15 +70,15 @@ def counted_range(*arguments: Any) -> Counted:
     first, end = as_index(start, "start"), as_index(stop, "stop")
     if isinstance(step, Scalar):
         stride = as_index(step, "step")
-        if builder().assumes(compare(sympy.Gt, stride, 0)):
+        if builder().assumes(compare(stride, ">", 0)):
             count = as_index((from_index(end - first) + from_index(stride) - 1) // from_index(stride), "count")
         else:
-            require(compare(sympy.Ne, stride, 0), "ValueError: range() arg 3 must not be zero")
+            require(compare(stride, "!=", 0), "ValueError: range() arg 3 must not be zero")
             count = as_index(-(from_index(first - end) // from_index(stride)), "count")
         return Counted(ZERO, count, 1, lambda at: from_index(first) + from_index(at) * from_index(stride))
-    if (stride := step.__index__()) > 0:
-        return Counted(first, end, stride, from_index)
-    return Counted(ZERO, trip_count(first, end, stride), 1, lambda at: from_index(first + stride * at))
+    if (by := step.__index__()) > 0:
+        return Counted(first, end, by, from_index)
+    return Counted(ZERO, trip_count(first, end, by), 1, lambda at: from_index(first + by * at))
 
 
 def as_counted(items: Any) -> Counted | None:
@@ -105,7 +103,7 @@ def zipped(*parts: Any, strict: bool = False) -> Any:
     own: list[Any] = [as_counted(part) for part in parts]
     counts = [part.count for part in own]
     for count in counts if strict else []:
-        require(compare(sympy.Eq, count, counts[0]), "ValueError: zip() arguments have different lengths")
+        require(compare(count, "==", counts[0]), "ValueError: zip() arguments have different lengths")
     return Counted(ZERO, minimum(*counts), 1, lambda at: tuple(part.nth(at) for part in own), is_iterator=True)
 
 

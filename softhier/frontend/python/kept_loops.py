@@ -15,9 +15,9 @@ from softhier.frontend.tensors.arrays import Array, refuse_as_stale
 from softhier.frontend.tensors.builder import FAILURE_NUMBER, builder
 from softhier.frontend.tensors.scalars import Scalar, truth_value
 from softhier.ir.blocks import CONTROL, Loop, While
-from softhier.ir.notes import NO_FAILURE
 from softhier.ir.operations import operate
 from softhier.ir.values import Constant, Value, cast
+from softhier.sdfg.notes import NO_FAILURE
 
 if TYPE_CHECKING:
     from softhier.frontend.python.loops import LoopReader

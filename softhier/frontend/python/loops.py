@@ -5,8 +5,6 @@ import math
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
-import sympy
-
 from softhier.errors import UnsupportedError
 from softhier.frontend.library.registry import leaves
 from softhier.frontend.python import growing
@@ -179,7 +177,7 @@ class _CountedLoop(LoopReader):
     def __init__(self, interpreter: "Interpreter", node: ast.For, items: Counted) -> None:
         super().__init__(interpreter, node)
         self.items, span = items, items.stop - items.start
-        if span.is_Integer and span <= _MOST_STATIC * items.step and span > 0:
+        if span.is_constant and span <= _MOST_STATIC * items.step and span > 0:
             is_short = builder().is_last_try and span <= SHORT * items.step and not items.is_map
             if is_short or (self.is_static() and self._gives_static_numbers()):
                 self.can_be_kept, self.most_unrolled = False, _MOST_STATIC
@@ -189,15 +187,15 @@ class _CountedLoop(LoopReader):
             return all(is_static_number(leaf) for leaf in leaves(self.items.item(self.items.start)))
 
     def has_next(self) -> Any:
-        return from_condition(compare(sympy.Lt, self.items.start, self.items.stop))
+        return from_condition(compare(self.items.start, "<", self.items.stop))
 
     def is_last(self) -> bool:
         span = self.items.stop - self.items.start
-        return bool(span.is_Integer and span <= self.items.step)
+        return bool(span.is_constant and span <= self.items.step)
 
     def can_unroll(self) -> bool:
         span = self.items.stop - self.items.start
-        return bool(span.is_Integer and span <= self.most_unrolled * self.items.step)
+        return bool(span.is_constant and span <= self.most_unrolled * self.items.step)
 
     def begin(self) -> None:
         self.interpreter.assign(self.node.target, self.items.item(self.items.start))
@@ -224,7 +222,7 @@ class _CountedLoop(LoopReader):
         span, step = self.items.stop - self.items.start, self.items.step
         if (
             self.period > 1
-            or not span.is_Integer
+            or not span.is_constant
             or not growing.SHORTEST <= (count := int(self.items.count)) <= growing.LONGEST
         ):
             return None

@@ -13,7 +13,7 @@ from softhier.frontend.python.source import is_users
 from softhier.frontend.tensors.arrays import Array
 from softhier.frontend.tensors.builder import NotStaticError, Region, builder
 from softhier.frontend.tensors.constants import constant_array
-from softhier.ir.blocks import Loop
+from softhier.ir.blocks import Loop, While
 
 _MOST_SEARCHED = 64  # entries of a container that may hold a growing list
 _USE_AN_ARRAY = "make an array of the largest size beforehand, and fill it in place"
@@ -72,7 +72,7 @@ class Objects:
         if home is None or id(owner) in builder().frozen or not builder().region.lies_in(home):
             return False
         between = list(itertools.takewhile(lambda region: region is not home, builder().region.outwards()))
-        loops = [region for region in between if isinstance(region.head, Loop)]
+        loops = [region for region in between if isinstance(region.head, Loop | While)]
         return any(region.head for region in between) and all(region in self.users_loops for region in loops)
 
     def check_change(self, value: Any) -> None:

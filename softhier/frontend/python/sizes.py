@@ -17,7 +17,7 @@ from softhier.frontend.library.registry import Operand, entry_for
 from softhier.frontend.python.dace_names import annotations_of, as_dace_program
 from softhier.frontend.python.objects import is_instance
 from softhier.frontend.python.source import Definition, bound_names, definition_of, is_users, outer_names
-from softhier.ir.sizes import size_names
+from softhier.sdfg.sizes import size_names
 
 _UNKNOWN = object()
 _TAKE_SIZES = range, slice, np.ndindex, dace.define_local, dace.ndarray

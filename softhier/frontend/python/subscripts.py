@@ -115,10 +115,14 @@ def _set_entry(evaluator: "Evaluator", container: Any, key: Any, value: Any) -> 
 
 
 def _is_table(items: Any, key: Scalar) -> bool:
-    index = exact_index(key.value)
-    can_unroll = index is not None and all(builder().labels.get(symbol, "at") != "at" for symbol in index.free_symbols)
+    index, labels = exact_index(key.value), builder().labels
+    can_unroll = (
+        index is not None
+        and all(labels.get(symbol, "at") != "at" for symbol in index.free_symbols)
+        and builder().greatest(index).is_constant
+    )
     are_alike = all(map(is_number, items)) and len(set(map(Kind.of, items))) == 1
-    return are_alike and (len(items) > _LONGEST_UNROLLED or not can_unroll or not builder().greatest(index).is_Integer)
+    return are_alike and (len(items) > _LONGEST_UNROLLED or not can_unroll)
 
 
 def _map(key: Any) -> Counted | Nested:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import sympy
 
 from softhier.errors import UnsupportedError
 from softhier.frontend.tensors.builder import NotStaticError, Point, Region, axes_of, builder
+from softhier.frontend.tensors.facts import comes_from_type_limits
 from softhier.frontend.tensors.operators import UFUNCS, Traced
 from softhier.frontend.tensors.scalars import (
     Scalar,
@@ -20,7 +20,8 @@ from softhier.frontend.tensors.scalars import (
     snapshot,
     type_name,
 )
-from softhier.ir.indices import MOST_POINTS, ONE, ZERO, Condition, Index, compare, evaluate, maximum, variable
+from softhier.ir.indices import ONE, ZERO, Condition, Index, compare, index_of, maximum, variable
+from softhier.ir.ranges import evaluate
 from softhier.ir.values import Access, Constant, Position, Read, Value, cast, constant
 
 Lengths = tuple[Index, ...]
@@ -100,14 +101,14 @@ def refuse_as_stale(buffer: Buffer) -> None:
 def room_for(length: Index) -> Index:
     """A length from data that nothing limits may be as long as the longest dimension so far."""
     most = builder().greatest(length)
-    if length.is_Integer or not any(abs(number) >= MOST_POINTS for number in most.atoms(sympy.Integer)):
-        return maximum(most, 1) if most.is_Integer else most
+    if length.is_constant or not comes_from_type_limits(most):
+        return maximum(most, 1) if most.is_constant else most
     if not builder().is_last_try:  # Unrolling a loop may yet tell the length.
         raise UnlimitedLengthError(
             "nothing limits the length of this array: allocate the largest size, and take a slice"
         )
     room = maximum(1, *(length for storage in builder().storage.values() for length in storage.shape))
-    require(compare(sympy.Le, length, room), f"an array whose length comes from data has room for only {room} elements")
+    require(compare(length, "<=", room), f"an array whose length comes from data has room for only {room} elements")
     return room
 
 
@@ -136,14 +137,14 @@ class Array(Traced):
         steps: Lengths | None = None,
         is_writable: bool = True,
     ) -> None:
-        self.buffer, self.lengths, self.is_writable = buffer, tuple(map(sympy.sympify, lengths)), is_writable
+        self.buffer, self.lengths, self.is_writable = buffer, tuple(map(index_of, lengths)), is_writable
         self.locate = locate or (lambda point: point or [ZERO])
         self.steps = steps if locate else dense_strides(self.lengths)
         self.type = builder().storage[buffer.name].dtype
 
     @classmethod
     def empty(cls, label: str, dtype: Any, lengths: Sequence[Index | int]) -> "Array":
-        shape = tuple(map(sympy.sympify, lengths))
+        shape = tuple(map(index_of, lengths))
         return cls(Buffer.temporary(label, type_name(dtype), shape), shape)
 
     @property
@@ -169,7 +170,7 @@ class Array(Traced):
         return self.steps is not None and all(step == dense or length == 1 for step, dense, length in pairs)
 
     def access(self, point: Point) -> Access:
-        return Access(self.buffer.name, tuple(map(sympy.sympify, self.locate(point))))
+        return Access(self.buffer.name, tuple(map(index_of, self.locate(point))))
 
     def at(self, point: Point) -> Value:
         """For use in the next statement only: a later one may find another value there."""
@@ -183,7 +184,7 @@ class Array(Traced):
     def load(self, point: Point) -> Any:
         """One element, as a NumPy scalar."""
         access = self.access(point)
-        if self.is_known and all(index.is_Integer for index in access.index):
+        if self.is_known and all(index.is_constant for index in access.index):
             return self._contents()[tuple(map(int, access.index))]
         value = self.at(point)
         if isinstance(value, Constant):
@@ -234,7 +235,7 @@ class Array(Traced):
         )
 
     def _moves(self) -> Point:
-        return [sympy.sympify(index) for index in self.locate([ONE] * self.ndim)]
+        return [index_of(index) for index in self.locate([ONE] * self.ndim)]
 
     def _contents(self) -> np.ndarray:
         assert self.buffer.contents

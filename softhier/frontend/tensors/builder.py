@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import sympy
 
 from softhier.errors import ProgramError, Source, UnsupportedError
 from softhier.frontend.tensors.facts import extreme, proves
-from softhier.ir.blocks import CONTROL, Axis, Branch, Let, Loop, Statement
-from softhier.ir.indices import ALWAYS, NEVER, ZERO, Condition, Index, Symbol, compare, equal, negated, variable
-from softhier.ir.notes import FAILURE, NO_FAILURE
+from softhier.ir.arrays import FAILURE
+from softhier.ir.blocks import CONTROL, Axis, Branch, Let, Loop, Statement, While
+from softhier.ir.indices import ALWAYS, NEVER, ZERO, And, Comparison, Condition, Index, Symbol, compare, equal, variable
 from softhier.ir.operations import select
 from softhier.ir.target import UserOperation
 from softhier.ir.values import Access, Constant, Position, Read, Value, cast, reads
+from softhier.sdfg.notes import NO_FAILURE
 
 Point = Sequence[Index]
 MOST_STATEMENTS = 50_000
@@ -37,7 +37,7 @@ class Region:
     """
 
     parent: "Region | None"
-    head: Loop | Branch | None = None
+    head: Loop | While | Branch | None = None
     items: list["Statement | Let | Region"] = field(default_factory=list)
     cache: dict[Hashable, Any] = field(default_factory=dict)  # of values that have been computed here
     surely_runs: bool = True  # whenever its parent does
@@ -132,7 +132,7 @@ class Builder:
     # Statements and regions
 
     def emit(self, target: Access, value: Value, axes: Sequence[Axis] = (), combine: str | None = None) -> None:
-        if any(axis.extent.is_Integer and axis.extent <= 0 for axis in axes):
+        if any(axis.extent.is_constant and axis.extent <= 0 for axis in axes):
             return
         self._statements += 1
         if self._statements > self._most_statements:
@@ -156,10 +156,10 @@ class Builder:
             self.region = before
 
     def add_loop(self, label: str, start: Index, stop: Index, step: int = 1) -> tuple[Region, Symbol]:
-        surely_runs = self.holds(compare(sympy.Lt, start, stop))
+        surely_runs = self.holds(compare(start, "<", stop))
         region = self.add_region()
         symbol = self.new_variable(label, start, stop - 1, region)
-        if step > 1 and (stop - start).is_Integer:
+        if step > 1 and (stop - start).is_constant:
             self.limits[symbol] = start, stop - 1 - (stop - 1 - start) % step
         region.head, region.surely_runs = Loop(symbol, start, stop, (), step), surely_runs
         return region, symbol
@@ -187,8 +187,8 @@ class Builder:
 
     def add_branches(self, test: Condition | Value) -> tuple[Region, Region]:
         """The regions that run if the test holds, and if it does not."""
-        if isinstance(test, sympy.Basic):
-            return self.add_region(Branch(test, ())), self.add_region(Branch(negated(test), ()))
+        if isinstance(test, Condition):
+            return self.add_region(Branch(test, ())), self.add_region(Branch(~test, ()))
         with self.at(self.add_region()):
             truth = self.new_variable("is_true", ZERO, ZERO + 1, self.region)
             self.emit(CONTROL, cast(test, "int64"))
@@ -199,7 +199,7 @@ class Builder:
         for region in self.region.outwards():
             if key in region.cache:
                 return region.cache[key]
-            if isinstance(region.head, Loop) and not across_loops:
+            if isinstance(region.head, Loop | While) and not across_loops:
                 break
         return None
 
@@ -220,14 +220,14 @@ class Builder:
         """Whether it holds, or can be made a requirement on the sizes that are still open."""
         if self.holds(claim):
             return True
-        if isinstance(claim, sympy.And):
+        if isinstance(claim, And):
             return all(self.assumes(part) for part in claim.args)
-        if isinstance(claim, sympy.Ge | sympy.Gt | sympy.Le | sympy.Lt):
-            claim = compare(sympy.Gt if claim.rel_op in "><" else sympy.Ge, self.least(claim.gts - claim.lts), 0)
+        if isinstance(claim, Comparison) and claim.meaning[0] == ">=":
+            claim = compare(self.least(claim.meaning[1]), ">=", 0)
         if not claim.free_symbols or not claim.free_symbols.isdisjoint(self.limits):
             return False
-        large = [compare(sympy.Ge, size, 2) for size in claim.free_symbols]  # Requiring `N <= 1` would help nobody.
-        if proves(negated(claim), [*self.requirements, *large], {}):
+        large = [compare(size, ">=", 2) for size in claim.free_symbols]  # Requiring `N <= 1` would help nobody.
+        if proves(~claim, [*self.requirements, *large], {}):
             return False
         self.requirements[claim] = self.source
         return True
@@ -254,7 +254,7 @@ class Builder:
         """Makes the call fail with this message if the value is false, at any point of the axes."""
         if isinstance(is_fine, Constant) and (is_fine.number or self._never_runs()):
             return
-        if isinstance(is_fine, Constant) and all(axis.extent.is_Integer for axis in axes):
+        if isinstance(is_fine, Constant) and all(axis.extent.is_constant for axis in axes):
             if all(axis.extent > 0 for axis in axes):
                 raise ProgramError(problem)
             return
@@ -270,8 +270,8 @@ class Builder:
             self.emit(FAILURE_NUMBER.access, number, axes, "min")
 
     def _never_runs(self) -> bool:
-        loops = (region.head for region in self.region.outwards() if isinstance(region.head, Loop))
-        return any(self.holds(compare(sympy.Ge, loop.start, loop.stop)) for loop in loops)
+        loops = (region.head for region in self.region.outwards() if isinstance(region.head, Loop | While))
+        return any(self.holds(compare(loop.start, ">=", loop.stop)) for loop in loops)
 
 
 def is_settled(value: Value) -> bool:
@@ -286,7 +286,7 @@ def symbols_in(value: Value) -> set[Symbol]:
     if isinstance(value, Read):
         return {symbol for index in value.access.index for symbol in index.free_symbols}
     if isinstance(value, Position):
-        return value.index.free_symbols
+        return set(value.index.free_symbols)
     return {symbol for operand in value.operands for symbol in symbols_in(operand)}
 
 
@@ -301,4 +301,4 @@ def _slot_before(inner: Region, outer: Region) -> Region:
 def axes_of(lengths: Sequence[Index], keeps_ones: bool = False) -> tuple[list[Axis], list[Index]]:
     """A map over a shape, and its point. A dimension of length one needs no axis."""
     point = [ZERO if length == 1 and not keeps_ones else variable(f"__i{at}") for at, length in enumerate(lengths)]
-    return [Axis(at, ZERO, length) for at, length in zip(point, lengths, strict=True) if at != 0], point
+    return [Axis(at, ZERO, length) for at, length in zip(point, lengths, strict=True) if isinstance(at, Symbol)], point

@@ -4,10 +4,29 @@ import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
-import sympy
-from dace.symbolic import int_floor
-
-from softhier.ir.indices import ONE, ZERO, Condition, Index, Symbol, maximum, minimum, negated, quotient
+from softhier.ir.indices import (
+    ALWAYS,
+    MOST_POINTS,
+    NEVER,
+    ONE,
+    ZERO,
+    Add,
+    And,
+    Comparison,
+    Condition,
+    Extreme,
+    Index,
+    Min,
+    Mod,
+    Or,
+    PowerOfTwo,
+    Quotient,
+    Symbol,
+    expanded,
+    maximum,
+    minimum,
+    quotient,
+)
 
 Limits = Mapping[Symbol, tuple[Index, Index]]  # the least and the greatest value of each variable; sizes have none
 _Form = frozenset[tuple[Index, int]]  # a sum of terms with their coefficients, which is not negative
@@ -19,61 +38,56 @@ def extreme(index: Index, limits: Limits, sign: int) -> Index:
     """A bound in terms of sizes alone: an upper one if `sign` is 1, and a lower one if it is -1."""
     if index.free_symbols.isdisjoint(limits):
         return index
-    if index.is_Symbol:
+    if isinstance(index, Symbol):
         return extreme(limits[index][sign > 0], limits, sign)
     pick = maximum if sign > 0 else minimum
-    if index.is_Add:
-        return sympy.Add(*(extreme(term, limits, sign) for term in index.args))
-    if isinstance(index, sympy.Min | sympy.Max):
-        join = minimum if isinstance(index, sympy.Min) else maximum
-        return join(*(extreme(term, limits, sign) for term in index.args))
-    if isinstance(index, sympy.Mod):
+    if isinstance(index, Add):
+        return index.with_args([extreme(term, limits, sign if n > 0 else -sign) for term, n in index.terms.items()])
+    if isinstance(index, Extreme | PowerOfTwo):
+        return index.with_args([extreme(term, limits, sign) for term in index.args])
+    if isinstance(index, Mod):
         return extreme(index.args[1] - 1, limits, sign) if sign > 0 else ZERO
-    if isinstance(index, int_floor):  # The front end divides only what is not negative, by what is positive.
+    if isinstance(index, Quotient):  # The front end divides only what is not negative, by what is positive.
         dividend, divisor = index.args
         return quotient(extreme(dividend, limits, sign), maximum(extreme(divisor, limits, -sign), 1))
-    first, rest = (index.base, index / index.base) if index.is_Pow else index.as_two_terms()
-    if first.is_Integer:
-        return first * extreme(rest, limits, sign if first > 0 else -sign)
+    first, rest = index.args[0], index.with_args(index.args[1:])
     return pick(*(extreme(first, limits, a) * extreme(rest, limits, b) for a in (-1, 1) for b in (-1, 1)))
+
+
+def comes_from_type_limits(bound: Index) -> bool:
+    """Whether the bound holds a number so large that only the limits of an integer type can have given it."""
+    numbers = (number for part in bound.find(Index) for number in (part.constant, *part.terms.values()))
+    return any(abs(number) >= MOST_POINTS for number in numbers)
 
 
 def proves(claim: Condition, conditions: Iterable[Condition], limits: Limits) -> bool:
     """False means only that no proof was found."""
-    if claim in (sympy.true, sympy.false):
+    if claim in (ALWAYS, NEVER):
         return bool(claim)
-    if isinstance(claim, sympy.And):
+    if isinstance(claim, And):
         return all(proves(part, conditions, limits) for part in claim.args)
-    if isinstance(claim, sympy.Ge | sympy.Gt | sympy.Le | sympy.Lt):
-        least = extreme(_cases(claim)[0][0], limits, -1)
-        if least.is_Integer and least >= 0:
+    if isinstance(claim, Comparison) and claim.meaning[0] == ">=":
+        least = extreme(claim.meaning[1], limits, -1)
+        if least.is_constant and least >= 0:
             return True
     system = _System(limits)
-    for condition in (negated(claim), *conditions):
-        for part in sympy.And.make_args(condition):
+    for condition in (~claim, *conditions):
+        for part in condition.conjuncts:
             system.add_one_of(_cases(part))
     return _has_no_solution(system.forms, system.splits[:_MOST_SPLITS])
 
 
 def _cases(condition: Condition) -> list[_Case]:
     """The condition holds only if one of these does."""
-    if isinstance(condition, sympy.Or):
+    if isinstance(condition, Or):
         return [case for part in condition.args for case in _cases(part)]
-    if isinstance(condition, sympy.And):
+    if isinstance(condition, And):
         parts = [_cases(part) for part in condition.args]
         return [[index for cases in parts if len(cases) == 1 for index in cases[0]]]
-    if not condition.is_Relational:
-        return [[-ONE]] if condition == sympy.false else [[]]
-    gap = condition.lhs - condition.rhs
-    cases: dict[str, list[_Case]] = {
-        ">=": [[gap]],
-        ">": [[gap - 1]],
-        "<=": [[-gap]],
-        "<": [[-gap - 1]],
-        "==": [[gap, -gap]],
-        "!=": [[gap - 1], [-gap - 1]],
-    }
-    return cases[condition.rel_op]
+    if not isinstance(condition, Comparison):
+        return [[]] if condition else [[-ONE]]
+    relation, gap = condition.meaning
+    return [[gap]] if relation == ">=" else [[gap, -gap]] if relation == "==" else [[gap - 1], [-gap - 1]]
 
 
 class _System:
@@ -91,29 +105,29 @@ class _System:
             self.forms |= forms[0]
         else:
             self.splits.append(forms)
-        for term in sorted({term for case in forms for form in case for term, _ in form}, key=sympy.default_sort_key):
+        for term in sorted({term for case in forms for form in case for term, _ in form}, key=str):
             if term not in self._described:
                 self._described.add(term)
                 self._describe(term)
 
     def _describe(self, term: Index) -> None:
-        if term.is_Symbol and term in self.limits:
+        if isinstance(term, Symbol) and term in self.limits:
             self.add_one_of([[term - self.limits[term][0], self.limits[term][1] - term]])
-        elif isinstance(term, sympy.Min | sympy.Max):
-            gaps = [part - term if isinstance(term, sympy.Min) else term - part for part in term.args]
+        elif isinstance(term, Extreme):
+            gaps = [part - term if isinstance(term, Min) else term - part for part in term.args]
             self.add_one_of([gaps])
             self.add_one_of([[-gap] for gap in gaps])
-        elif isinstance(term, sympy.Mod):
+        elif isinstance(term, Mod):
             dividend, divisor = term.args
             self.add_one_of([[term, divisor - 1 - term]])
-            if divisor.is_Integer:
+            if divisor.is_constant:
                 gap = dividend - divisor * quotient(dividend, divisor) - term
                 self.add_one_of([[gap, -gap]])
-        elif isinstance(term, int_floor) and term.args[1].is_Integer:
+        elif isinstance(term, Quotient) and term.args[1].is_constant:
             rest = term.args[0] - term.args[1] * term
             self.add_one_of([[rest, term.args[1] - 1 - rest]])
         elif term.free_symbols.isdisjoint(self.limits):  # Sizes are not negative, and so neither are their products.
-            is_product = all(factor.as_base_exp()[0].is_Symbol for factor in sympy.Mul.make_args(term))
+            is_product = all(isinstance(factor, Symbol) for factor in term.factors[1])
             self.add_one_of([[term] if is_product else []])
         else:
             self.add_one_of([[term - extreme(term, self.limits, -1), extreme(term, self.limits, 1) - term]])
@@ -121,8 +135,8 @@ class _System:
 
 @functools.lru_cache(maxsize=4096)
 def _form(index: Index) -> _Form:
-    expanded = sympy.Add(*(sympy.expand_mul(term, deep=False) for term in sympy.Add.make_args(index)))
-    return _reduced({term: int(factor) for term, factor in expanded.as_coefficients_dict().items()})
+    index = expanded(index)
+    return _reduced({**index.terms, ONE: index.constant})
 
 
 def _reduced(terms: dict[Index, int]) -> _Form:
@@ -148,7 +162,7 @@ def _is_contradiction(forms: set[_Form]) -> bool:
             signs.setdefault(term, [0, 0])[factor > 0] += 1
         if not signs:
             return False
-        term = min(signs, key=lambda term: (math.prod(signs[term]), sympy.default_sort_key(term)))
+        term = min(signs, key=lambda term: (math.prod(signs[term]), str(term)))
         forms = {frozenset(row.items()) for row in rows if term not in row}
         for low in (row for row in rows if row.get(term, 0) > 0):
             for high in (row for row in rows if row.get(term, 0) < 0):

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import sympy
 
 from softhier.errors import UnsupportedError
 from softhier.frontend.tensors.builder import builder, is_settled
 from softhier.frontend.tensors.facts import extreme
 from softhier.frontend.tensors.operators import Traced
-from softhier.ir.indices import ALWAYS, MOST_POINTS, NEVER, ZERO, Condition, Index, negated
+from softhier.ir.indices import ALWAYS, MOST_POINTS, NEVER, ZERO, And, Comparison, Condition, Index, Integer, index_of
 from softhier.ir.operations import operate
 from softhier.ir.values import (
+    COMPARISON_NAMES,
     COMPLEX_TYPES,
     TYPES,
     Constant,
@@ -29,7 +29,6 @@ from softhier.ir.values import (
 )
 
 PYTHON_TYPES: dict[type, str] = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
-_RELATIONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _MOST_REPEATED = 8  # nodes of a value
 _MOST_VALUES = 2  # among the alternatives of one class
 _FARTHEST = 2**61  # of an index that comes from data
@@ -191,27 +190,27 @@ def value_of(number: Any) -> Value:
 
 def from_index(index: Index | int) -> Any:
     """As a Python integer."""
-    index = sympy.sympify(index)
-    return int(index) if index.is_Integer else Scalar(Position(index), is_python=True)
+    index = index_of(index)
+    return int(index) if index.is_constant else Scalar(Position(index), is_python=True)
 
 
 def from_condition(condition: Condition) -> "bool | Scalar":
     """As a Python bool."""
     if builder().holds(condition):
         return True
-    return False if builder().holds(negated(condition)) else Scalar(condition_value(condition), True, condition)
+    return False if builder().holds(~condition) else Scalar(condition_value(condition), True, condition)
 
 
 def index_value(index: Index) -> Value:
-    return Constant(int(index), "int64") if index.is_Integer else Position(index)
+    return Constant(int(index), "int64") if index.is_constant else Position(index)
 
 
 def condition_value(condition: Condition) -> Value:
     if condition in (ALWAYS, NEVER):
         return Constant(bool(condition), "bool")
-    if condition.is_Relational:
-        return Operation(_RELATIONS[condition.rel_op], (index_value(condition.lhs), index_value(condition.rhs)), "bool")
-    name = {sympy.And: "and", sympy.Or: "or", sympy.Not: "not"}[type(condition)]
+    if isinstance(condition, Comparison):
+        return Operation(COMPARISON_NAMES[condition.relation], tuple(map(index_value, condition.args)), "bool")
+    name = "and" if isinstance(condition, And) else "or"
     return operate(name, *map(condition_value, condition.args))
 
 
@@ -222,7 +221,7 @@ def exact_index(value: Value) -> Index | None:
     if "int" not in value.dtype:
         return None
     if isinstance(value, Constant):
-        return sympy.Integer(value.number)
+        return Integer(int(value.number.real))
     if not isinstance(value, Operation) or value.dtype not in ("int32", "int64"):
         return None
     terms: list[Any] = [exact_index(operand) for operand in value.operands]
@@ -232,14 +231,14 @@ def exact_index(value: Value) -> Index | None:
         return terms[0] if value.name == "cast" else -terms[0]
     if value.name in ("add", "sub"):
         return terms[0] + terms[1] if value.name == "add" else terms[0] - terms[1]
-    if value.name == "mul" and any(term.is_Integer and abs(term) < 2**15 for term in terms):
+    if value.name == "mul" and any(term.is_constant and abs(term) < 2**15 for term in terms):
         return terms[0] * terms[1]
     return None
 
 
 def integer_value(number: Any) -> Value:
     """Of something that Python accepts as an index."""
-    if isinstance(number, sympy.Expr):
+    if isinstance(number, Index):
         return index_value(number)
     if isinstance(number, Traced) and not isinstance(number, Scalar) and number.ndim == 0:
         number = number[()]

@@ -6,9 +6,10 @@ import pytest
 from sympy import Eq
 
 import softhier
-from softhier.ir.blocks import Push, leaves
-from softhier.ir.reading import read_program
+from softhier.ir.blocks import Push
+from softhier.ir.walking import leaves
 from softhier.pipeline import default_pipeline
+from softhier.sdfg.reading import read_program
 from softhier.transformations import K_TILES, STEP, Description, Hold, Load, Multicast, Reduce, Role, coordinates
 
 import programs

@@ -6,11 +6,12 @@ import pytest
 from dace.transformation.dataflow import MapTiling
 
 from softhier import SoftHierError
-from softhier.cpu import CpuProgram
-from softhier.ir.blocks import Barrier, Pop, Push, rewrite
-from softhier.ir.reading import read_program
-from softhier.ir.writing import write_program
+from softhier.ir.blocks import Barrier, Pop, Push
+from softhier.ir.rewriting import rewrite
 from softhier.pipeline import default_pipeline
+from softhier.sdfg.cpu import CpuProgram
+from softhier.sdfg.reading import read_program
+from softhier.sdfg.writing import write_program
 from softhier.transformations import STEP, Bind, Bsp, Description, Hold, Send, coordinates
 
 import programs

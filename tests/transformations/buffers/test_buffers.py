@@ -2,9 +2,10 @@ import dace
 import pytest
 
 from softhier import SoftHierError
-from softhier.ir.blocks import Await, Signal, statements
-from softhier.ir.reading import read_program
-from softhier.ir.storage import SLOT, is_buffer, shape_of
+from softhier.ir.arrays import Buffer
+from softhier.ir.blocks import Await, Signal
+from softhier.ir.walking import statements
+from softhier.sdfg.reading import read_program
 from softhier.transformations import KeepSums, PlaceBuffers, Transfers, set_purpose
 
 import layers
@@ -32,9 +33,7 @@ def test_each_operand_reaches_its_own_buffer_twice_over():
     sdfg = finished(programs.matmul_half, CUBE, None, (128, 128, 256), M=512, N=512, K=512)
     assert jobs(sdfg, "mmu") == {("l0c", "l0a", "l0b")}
     assert jobs(sdfg, "mover") == {("l0a", "l1"), ("l0b", "l1"), ("ub", "l0c")}
-    slots = {
-        (array.location.get("memory"), shape_of(array)[SLOT]) for array in sdfg.arrays.values() if is_buffer(array)
-    }
+    slots = {(array.memory, array.slots) for array in read_program(sdfg).arrays.values() if isinstance(array, Buffer)}
     assert slots >= {("l0a", 2), ("l0b", 2), ("l0c", 2)}
     assert min(count(sdfg, Signal), count(sdfg, Await)) > 0
     assert simulate(programs.matmul_half, sdfg).stream_bytes == 0

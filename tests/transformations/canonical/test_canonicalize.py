@@ -2,7 +2,7 @@ import dace
 import pytest
 
 from softhier.ir.blocks import Loop
-from softhier.ir.reading import read_program
+from softhier.sdfg.reading import read_program
 
 import programs
 from helpers import after, assert_works, kernels

@@ -4,9 +4,10 @@ import dace
 import numpy as np
 import pytest
 
-from softhier.ir.blocks import Fused, Push, nested
-from softhier.ir.reading import read_program
+from softhier.ir.blocks import Fused, Push
+from softhier.ir.walking import nested
 from softhier.pipeline import default_pipeline
+from softhier.sdfg.reading import read_program
 from softhier.transformations import Fuse, set_purpose
 
 import layers

@@ -6,8 +6,8 @@ import pytest
 
 import softhier
 from softhier.ir.blocks import Loop
-from softhier.ir.reading import read_program
 from softhier.pipeline import default_pipeline
+from softhier.sdfg.reading import read_program
 from softhier.transformations import RunningForm
 
 import layers

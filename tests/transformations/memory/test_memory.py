@@ -2,10 +2,12 @@ import dace
 import pytest
 
 from softhier import SoftHierError
-from softhier.ir.blocks import Barrier, Wait, leaves, rewrite
-from softhier.ir.reading import read_program
-from softhier.ir.storage import address_of, is_buffer, stored_bytes
-from softhier.ir.writing import write_program
+from softhier.ir.arrays import Buffer
+from softhier.ir.blocks import Barrier, Wait
+from softhier.ir.rewriting import rewrite
+from softhier.ir.walking import leaves
+from softhier.sdfg.reading import read_program
+from softhier.sdfg.writing import write_program
 from softhier.transformations import DoubleBuffer
 
 import programs
@@ -73,15 +75,15 @@ def test_kernels_that_take_turns_share_l1():
     sdfg = after(
         "tile{dataflow=direct},bsp{dataflow=direct},memory-moves,allocate-l1", programs.jacobi, M=90, N=90, T=2
     )
-    buffers = [array for array in sdfg.arrays.values() if is_buffer(array)]
-    peak = max(address_of(array)[1] + stored_bytes(array) for array in buffers)
-    assert peak - 4096 == sum(map(stored_bytes, buffers)) / 2
+    buffers = [array for array in read_program(sdfg).arrays.values() if isinstance(array, Buffer)]
+    peak = max(array.offset + array.stored_bytes for array in buffers)
+    assert peak - 4096 == sum(array.stored_bytes for array in buffers) / 2
     run(programs.jacobi, sdfg)
 
 
 def test_arrays_spread_over_the_controllers():
     sdfg = reloaded(after("place-hbm", programs.matmul, machine(hbm__channels_per_controller=1), M=8, N=8, K=8))
-    assert len({address_of(array)[0] for array in sdfg.arrays.values()}) == 3
+    assert len({array.controller for array in read_program(sdfg).arrays.values()}) == 3
 
 
 def test_arrays_beyond_hbm_are_refused_before_any_is_allocated():

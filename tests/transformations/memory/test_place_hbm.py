@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from softhier import SoftHierError
-from softhier.ir.layout import Digit, Layout, Share, layout_of
+from softhier.ir.layout import Digit, Layout, Share
+from softhier.sdfg.reading import read_program
 from softhier.transformations import PlaceHbm
 
 import programs
@@ -80,6 +81,6 @@ def test_an_array_can_be_larger_than_one_controllers_part():
 def test_a_graph_that_is_not_mapped_yet_stays_row_major():
     sdfg = after("", programs.matmul, "softhier-noc512", M=512, N=512, K=512)
     assert PlaceHbm().apply_pass(sdfg, {}) == 3
-    assert not any(map(layout_of, sdfg.arrays.values()))
+    assert not any(array.layout for array in read_program(sdfg).arrays.values())
     with pytest.raises(SoftHierError, match="can only be row-major"):
         PlaceHbm(layout="tiled").apply_pass(sdfg, {})

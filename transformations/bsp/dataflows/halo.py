@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-import sympy
-
-from softhier.ir.indices import within
+from softhier.ir.indices import all_of, within
 from softhier.transformations.bsp.description import Description, Hold, Send, coordinates
 from softhier.transformations.bsp.problem import Problem
 from softhier.transformations.stencils.borders import borders_of
@@ -28,7 +26,7 @@ def halo(problem: Problem) -> Iterator[Description]:
                 to=[at + distance for at, distance in zip(here, border.distance, strict=True)],
                 part=border.part,
                 shift=border.shift,
-                when=sympy.And(*(within(at - r.start, len(r)) for at, r in zip(here, border.senders, strict=True))),
+                when=all_of(*(within(at - r.start, len(r)) for at, r in zip(here, border.senders, strict=True))),
                 name=border.name,
             )
             for border in borders_of(blocking)

@@ -3,9 +3,7 @@
 Each layer of the grid has a share of the columns. What is summed over them is combined, and handed back to all.
 """
 
-from sympy import Eq
-
-from softhier.ir.indices import STEP
+from softhier.ir.indices import STEP, equal
 from softhier.transformations.bsp.description import Description, Load, Multicast, Reduce, Role, coordinates
 
 ROWS = "rows"
@@ -14,7 +12,7 @@ ROWS = "rows"
 def rows(grid: tuple[int, int, int], has_links: bool) -> Description:
     b, layer, i = coordinates(3)
     fetched: list[Load | Multicast] = [
-        Load(Role.RIGHT, (b, 0, layer), when=Eq(i, STEP)),
+        Load(Role.RIGHT, (b, 0, layer), when=equal(i, STEP)),
         Multicast(Role.RIGHT, along=[i], root=[STEP]),
     ]
     return Description(

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from sympy import Eq
-
-from softhier.ir.indices import STEP, Index, Symbol
+from softhier.ir.indices import STEP, Index, Symbol, equal
 from softhier.transformations.bsp.description import (
     K_TILES,
     Coordinates,
@@ -20,7 +18,7 @@ from softhier.transformations.bsp.problem import Problem
 
 def panel(role: Role, tile: Coordinates, along: Symbol, root: Index) -> list[Load | Multicast]:
     """One cluster reads the tile for all that differ from it only `along` one coordinate."""
-    return [Load(role, tile, when=Eq(along, root)), Multicast(role, along=[along], root=[root])]
+    return [Load(role, tile, when=equal(along, root)), Multicast(role, along=[along], root=[root])]
 
 
 def summa(problem: Problem) -> Iterator[Description]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from sympy import Eq, divisors
+from sympy import divisors
 
-from softhier.ir.indices import STEP
+from softhier.ir.indices import STEP, equal
 from softhier.transformations.bsp.description import (
     K_TILES,
     Description,
@@ -29,13 +29,13 @@ def summa_systolic(problem: Problem) -> Iterator[Description]:
     m, n, k = group_row * height + i, group_col * width + j, STEP - group_row - group_col
     active = (k >= 0) & (k < K_TILES)
     left_root, right_root = (i + k) % width, (j - k - 1) % height
-    has_left, has_right = active & Eq(j, left_root), active & Eq(i, right_root)
+    has_left, has_right = active & equal(j, left_root), active & equal(i, right_root)
     yield Description(
         name="summa-systolic",
         grid=(rows // height, height, cols // width, width),
         distribution=[
-            Load(Role.LEFT, (m, k), when=has_left & Eq(group_col, 0)),
-            Load(Role.RIGHT, (k, n), when=has_right & Eq(group_row, 0)),
+            Load(Role.LEFT, (m, k), when=has_left & equal(group_col, 0)),
+            Load(Role.RIGHT, (k, n), when=has_right & equal(group_row, 0)),
             Multicast(Role.LEFT, along=[j], root=[left_root], when=active),
             Multicast(Role.RIGHT, along=[i], root=[right_root], when=active),
             Hold(Role.ACCUMULATOR, (m, n)),

@@ -11,8 +11,6 @@ from pydantic import BaseModel, ValidationError
 
 from softhier.errors import ArgumentError, ProgramError
 
-# A failed check leaves its number in this array, and the program runs on. The host then raises the check's error.
-FAILURE = "__failure"
 NO_FAILURE = 2**31 - 1
 _KEY = "softhier_notes"  # of the SDFG's global code, where DaCe keeps text for each back end
 

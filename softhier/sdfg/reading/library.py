@@ -23,14 +23,14 @@ from dace.sdfg import nodes
 from softhier.errors import UnsupportedError
 from softhier.ir.blocks import Axis, Blocks
 from softhier.ir.indices import ONE, Index, modulo
-from softhier.ir.linear_algebra import PROGRAMS, program_for
 from softhier.ir.nests import in_order
 from softhier.ir.operations import operate, select, typed
-from softhier.ir.reading.regions import Region
-from softhier.ir.reading.scope import Scope
-from softhier.ir.storage import dace_type, type_of
-from softhier.ir.user_node import UserCall
 from softhier.ir.values import USER_PREFIX, Access, Operation, Value, identity, is_float, largest, reads
+from softhier.sdfg.descriptors import dace_type, type_of
+from softhier.sdfg.linear_algebra import PROGRAMS, program_for
+from softhier.sdfg.reading.regions import Region
+from softhier.sdfg.reading.scope import Scope
+from softhier.sdfg.user_node import UserCall
 
 
 class _Call:
@@ -74,7 +74,7 @@ class _Call:
         if start is None:
             scope.refuse("a reduction into one of its own operands, or into a narrower type,")
         outer, self.combine = self.combine, None
-        shape = [axis.extent for axis in kept] or [1]
+        shape = [axis.extent for axis in kept] or [ONE]
         self.output = scope.region(*self._new_result(f"{target.data}_new", value.dtype, shape))
         steps = self.reduce(kept, reduced, value, combine, start)
         return (*steps, scope.assign(target, self.read(self.result(kept)), kept, outer))
@@ -82,7 +82,7 @@ class _Call:
     def _new_result(self, wanted: str, dtype: str, shape: Sequence[Index]) -> tuple[str, dace.subsets.Range]:
         name = self.scope.new_temporary(wanted, dtype, shape)
         self.scope.arrays[name] = name
-        return name, dace.subsets.Range.from_array(self.scope.program.arrays[name])
+        return name, dace.subsets.Range([(0, length - 1, 1) for length in self.scope.program.arrays[name].shape])
 
 
 def _point(axes: Sequence[Axis]) -> list[Index]:
@@ -93,7 +93,7 @@ def _squeezed(region: Region, keep: int) -> Region:
     """Without dimensions of length one, from the front, as far as `keep` dimensions remain."""
     shape = list(region.shape)
     while len(shape) > keep and 1 in shape:
-        shape.remove(1)
+        shape.remove(ONE)
     return region.reshaped(shape) or region
 
 

@@ -2,40 +2,43 @@
 
 import ast
 import contextlib
+from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import dace
 import numpy as np
-import sympy
 from dace import data, subsets
 
 from softhier.errors import Source, UnsupportedError
-from softhier.ir.blocks import CONTROL, Axis, Blocks, Branch, Let, Loop, Statement, inside
+from softhier.ir.arrays import CONTROL_ARRAY, Array
+from softhier.ir.blocks import CONTROL, Axis, Binder, Blocks, Branch, Let, Statement
 from softhier.ir.indices import (
     MOST_POINTS,
     ZERO,
+    Division,
     Index,
+    Integer,
     NotAnIndexError,
-    OnlyAValueError,
-    Ranges,
     Symbol,
-    bounds,
     equal,
-    from_dace,
+    index_of,
     quotient,
+    variable,
 )
 from softhier.ir.operations import Operand, common_type, operate, typed
 from softhier.ir.program import Program, unused_name, unused_variable
-from softhier.ir.reading.regions import Point, Region
-from softhier.ir.storage import dace_type, new_control, shape_of, type_of
+from softhier.ir.ranges import Ranges, bounds
+from softhier.ir.symbolic import OnlyAValueError, from_dace
 from softhier.ir.tasklets import Parser
-from softhier.ir.values import COMPLEX_TYPES, TYPES, Access, Position, Read, Value, constant
+from softhier.ir.values import Access, Position, Read, Value, constant
+from softhier.ir.walking import inside
+from softhier.sdfg.descriptors import type_of, why_not_plain
+from softhier.sdfg.reading.regions import Point, Region
 
 Wrap = Callable[[Blocks], Blocks]  # puts blocks inside the Lets whose variables they use
 _PLAIN_NAMES = "ijklmnpq"
-_PLAIN_TYPES = frozenset(map(dace_type, (*TYPES, *COMPLEX_TYPES)))
 _FARTHEST = 2**61  # of an index that comes from data
 _SIGNS = {"+": "add", "*": "mul", "&": "and", "|": "or", "^": "xor"}
 
@@ -60,6 +63,7 @@ class Shared:
     variables: set[tuple[int, str]]  # the symbols that need a holder, with the id of their SDFG
     growing: set[str] = field(default_factory=set)  # temporaries whose size changes; they get the largest
     masked: set[str] = field(default_factory=set)  # arrays whose old values a tasklet may keep
+    refused: dict[str, str] = field(default_factory=dict)  # what each array is that the tree cannot hold
     lets: set[str] = field(default_factory=set)  # their variables, which all differ so that a Let can be moved
 
 
@@ -69,7 +73,8 @@ class Scope:
     sdfg: dace.SDFG
     source: Source
     shared: Shared
-    arrays: dict[str, str | Region] = field(default_factory=dict)  # the program's name for it, or what a view shows
+    # The program's name for each array, or what a view shows.
+    arrays: ChainMap[str, str | Region] = field(default_factory=ChainMap)
     indices: dict[str, Index] = field(default_factory=dict)
     scalars: dict[str, Value] = field(default_factory=dict)  # constants, and symbols that were assigned data
     ranges: Ranges = field(default_factory=dict)
@@ -78,8 +83,13 @@ class Scope:
     forgotten: set[str] = field(default_factory=set)
     jump: Access | None = None
 
+    def __contains__(self, name: object) -> bool:
+        """Whether a new array or variable here must not have that name."""
+        tables = self.program.arrays, self.program.streams, self.program.target.sizes, self.shared.refused
+        return any(name in table for table in (*tables, self.shared.lets)) or variable(str(name)) in self.ranges
+
     def child(self) -> "Scope":
-        return replace(self, arrays=dict(self.arrays), indices=dict(self.indices), scalars=dict(self.scalars))
+        return replace(self, arrays=self.arrays.new_child(), indices=dict(self.indices), scalars=dict(self.scalars))
 
     def nested(self, sdfg: dace.SDFG) -> "Scope":
         return Scope(self.program, sdfg, self.source, self.shared, ranges=self.ranges)
@@ -87,7 +97,7 @@ class Scope:
     def iteration(self, name: str, value: int) -> "Scope":
         """For one value of a loop's variable. The temporaries whose size follows from it are its own."""
         inner = self.child()
-        inner.indices[name] = sympy.Integer(value)
+        inner.indices[name] = Integer(value)
         for array, descriptor in self.sdfg.arrays.items():
             if name in map(str, descriptor.free_symbols) and not isinstance(descriptor, data.View):
                 inner.declare_temporary(array, descriptor)
@@ -99,25 +109,19 @@ class Scope:
     def declare_constants(self) -> None:
         for name, number in self.sdfg.constants.items():
             if isinstance(number, int | np.integer):
-                self.indices[name] = sympy.Integer(int(number))
+                self.indices[name] = Integer(int(number))
             elif isinstance(number, float | np.floating):
                 self.scalars[name] = constant(float(number), np.asarray(number).dtype.name)
 
     def new_variable(self, wanted: str = "") -> Symbol:
         """The user's name for a loop variable, or a plain one in place of DaCe's."""
-        taken = {
-            *self.program.arrays,
-            *self.program.target.sizes,
-            *(symbol.name for symbol in self.ranges),
-            *self.shared.lets,
-        }
         if wanted == "_":
             wanted = "step"
         elif not wanted or wanted.startswith("_"):
-            wanted = next((name for name in _PLAIN_NAMES if name not in taken), "i")
-        return unused_variable(wanted, taken)
+            wanted = next((name for name in _PLAIN_NAMES if name not in self), "i")
+        return unused_variable(wanted, self)
 
-    def enter(self, name: str, dimension: Loop | Axis, value: Index | None = None) -> None:
+    def enter(self, name: str, dimension: Binder | Axis, value: Index | None = None) -> None:
         self.indices[name] = dimension.variable if value is None else value
         self.scalars.pop(name, None)
         self.ranges = inside(self.ranges, dimension)
@@ -129,10 +133,10 @@ class Scope:
             inner.ranges = inside(inner.ranges, axes[-1])
         return tuple(axes)
 
-    def new_temporary(self, wanted: str, dtype: str, shape: Sequence[Index] = (1,)) -> str:
-        name = unused_name(wanted, {*self.program.arrays, *self.program.target.sizes, *map(str, self.ranges)})
-        lengths = [self._at_most(sympy.sympify(length)) for length in shape]
-        self.program.arrays[name] = data.Array(dace_type(dtype), lengths, transient=True)
+    def new_temporary(self, wanted: str, dtype: str, shape: Sequence[Index | int] = (1,)) -> str:
+        name = unused_name(wanted, self)
+        lengths = [self._at_most(index_of(length)) for length in shape]
+        self.program.arrays[name] = Array(dtype, tuple(lengths))
         return name
 
     def declare_temporaries(self) -> None:
@@ -144,11 +148,12 @@ class Scope:
 
     def declare_temporary(self, name: str, descriptor: data.Data) -> None:
         if name == CONTROL.data:
-            self.arrays[name], self.program.arrays[name] = name, new_control()
+            self.arrays[name], self.program.arrays[name] = name, CONTROL_ARRAY
             return
-        self._check_is_plain(name, descriptor)
+        if reason := why_not_plain(name, descriptor):
+            self.refuse(reason)
         shape = [self.known_index(length) for length in descriptor.shape]
-        fixed = [length if length is not None and length.is_Integer else 1 for length in shape]
+        fixed = [length if length is not None and length.is_constant else 1 for length in shape]
         self.arrays[name] = own = self.new_temporary(name, type_of(descriptor), fixed)
         if fixed != shape:
             self.shared.growing.add(own)
@@ -156,7 +161,7 @@ class Scope:
     def _at_most(self, length: Index) -> int:
         """A length that comes from data is taken to be that of some slice."""
         most = bounds(length, self.ranges)[1]
-        return max(1, most if length.is_Integer or most < MOST_POINTS else self.program.longest_dimension)
+        return max(1, most if length.is_constant or most < MOST_POINTS else self.program.longest_dimension)
 
     def is_variable(self, name: str) -> bool:
         return (id(self.sdfg), name) in self.shared.variables
@@ -165,19 +170,19 @@ class Scope:
         low, high = bounds(index, self.ranges)
         return low > 0 or high < 0
 
-    def _converted(self, expression: Any) -> Index:
+    def _converted(self, expression: Any) -> Any:
         index = from_dace(expression, self.indices, self.ranges)
-        for part in index.atoms(sympy.Mod, dace.symbolic.int_floor):
+        for part in index.find(Division):
             bounds(part, self.ranges)  # The divisor must be positive.
         return index
 
-    def known_index(self, expression: Any) -> Index | None:
+    def known_index(self, expression: Any) -> Any:
         """The index or condition, if it needs no data."""
         with contextlib.suppress(NotAnIndexError, TypeError, ValueError, AttributeError):
             return self._converted(expression)
         return None
 
-    def index(self, expression: Any, role: str = "an index") -> Index:
+    def index(self, expression: Any, role: str = "an index") -> Any:
         try:
             return self._converted(expression)
         except NotAnIndexError as error:
@@ -186,19 +191,12 @@ class Scope:
                 raise DataAsIndexError(str(error), self.source) from None
             self.refuse(f"{role} that holds {error}", kind=ChangingError)
 
-    def _check_is_plain(self, name: str, descriptor: data.Data) -> None:
-        if type(descriptor) not in (data.Array, data.Scalar) or any(descriptor.offset):
-            self.refuse(f"{name}, which is no plain array or scalar,")
-        if descriptor.dtype.veclen > 1 or descriptor.dtype not in _PLAIN_TYPES:
-            self.refuse(f"the type {descriptor.dtype.to_string()} of {name}")
-
     def element(self, name: str, point: Point) -> Access:
         known = self.arrays[name]
         if isinstance(known, Region):
             return known.element(point)
-        self._check_is_plain(known, self.program.arrays[known])
-        if self.program.arrays[known].free_symbols:
-            self.refuse("a result whose size depends on data")
+        if known in self.shared.refused:
+            self.refuse(self.shared.refused[known])
         return Access(known, tuple(point))
 
     def region(self, name: str, subset: subsets.Subset) -> Region:
@@ -209,7 +207,7 @@ class Scope:
         if isinstance(known := self.arrays[name], str) and known in self.shared.growing:
             array = self.program.arrays[known]
             needed = (max(self._at_most(end + 1) for end in span[:2]) for span in spans)
-            self.program.arrays[known] = data.Array(array.dtype, [*map(max, shape_of(array), needed)], transient=True)
+            self.program.arrays[known] = Array(array.dtype, tuple(map(max, array.shape, needed)))
         return Region(
             shape,
             lambda at: self.element(name, [first + step * x for (first, _, step), x in zip(spans, at, strict=True)]),
@@ -218,7 +216,7 @@ class Scope:
     def look_up(self, name: str) -> Operand | None:
         if name in self.indices:
             index = self.indices[name]
-            return int(index) if index.is_Integer else Position(index)
+            return int(index) if index.is_constant else Position(index)
         if name in self.scalars:
             return self.scalars[name]
         if name in self.holders:
@@ -250,7 +248,7 @@ class Scope:
         return wrap((self.assign(target, value),))
 
     def control(self, value: Operand) -> Statement:
-        self.program.arrays.setdefault(CONTROL.data, new_control())
+        self.program.arrays.setdefault(CONTROL.data, CONTROL_ARRAY)
         return self.assign(CONTROL, value)
 
     def let(self, value: Operand, wanted: str) -> tuple[Symbol, Wrap]:
@@ -283,7 +281,7 @@ class Scope:
     ) -> Statement:
         if combine == "sub":
             value, combine = operate("neg", value), "add"
-        value = typed(value, type_of(self.program.arrays[target.data]))
+        value = typed(value, self.program.type_of(target.data))
         return Statement("compute", target, value, tuple(axes), combine, self.source)
 
     def update(self, target: Access, value: Operand, resolution: str | None) -> list[Statement]:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import dace
+import dace.library
 from dace.properties import Property
 from dace.sdfg import nodes
 from dace.transformation.transformation import ExpandTransformation

@@ -8,13 +8,17 @@ import dace
 from dace import data, symbolic
 from dace.sdfg import nodes as dace_nodes
 
-from softhier.ir.blocks import Axis, Leaf, Message, Pop, Push, Statement, with_statements
-from softhier.ir.indices import ALWAYS, COL, NEVER, ROW, ZERO, Index, indicator, row_major, variable
-from softhier.ir.nodes import MachineNode
-from softhier.ir.reading import read_program
-from softhier.ir.storage import CLUSTERS, HBM, L1, shape_of
+from softhier.ir.affine import indicator, row_major
+from softhier.ir.arrays import new_buffer
+from softhier.ir.blocks import Axis, Leaf, Message, Pop, Push, Statement
+from softhier.ir.indices import ALWAYS, COL, NEVER, ROW, ZERO, Index, variable
+from softhier.ir.rewriting import with_statements
+from softhier.ir.symbolic import to_sympy
 from softhier.ir.values import Access, constant
-from softhier.ir.writing import Writer, write_program
+from softhier.sdfg.descriptors import CLUSTERS, HBM, L1, shape_of
+from softhier.sdfg.nodes import MachineNode
+from softhier.sdfg.reading import read_program
+from softhier.sdfg.writing import Writer, write_program
 
 OVERFLOW, UNDERFLOW = 71, 72  # the exit codes with which a ring buffer fails
 _TAKES_PART, _ROW, _COL = map(variable, ("__takes_part", "__row", "__col"))
@@ -30,12 +34,10 @@ def lower_to_cpu(sdfg: dace.SDFG) -> dace.SDFG:
     )
     if is_mapped:
         program = read_program(lowered)
-        for name, stream in list(program.arrays.items()):
-            if isinstance(
-                stream, data.Stream
-            ):  # A ring of elements, preceded by the counts of those pushed and popped.
-                shape = (*shape_of(stream), 2 + int(stream.buffer_size))
-                program.arrays[name] = data.Array(dace.int64, shape, transient=True, lifetime=stream.lifetime)
+        for name, stream in program.streams.items():
+            # A ring of elements, preceded by the counts of those pushed and popped.
+            program.arrays[name] = new_buffer(program.machine.mesh.shape, "int64", (), 2 + stream.capacity)
+        program.streams = {}
         program.body = with_statements(program.body, _with_fill_first)
         write_program(lowered, program, _CpuWriter)
     _join_complex_parts(lowered)
@@ -130,4 +132,4 @@ def _loops(axes: Iterable[Axis]) -> str:
 
 
 def _cpp(index: Index) -> str:
-    return symbolic.symstr(index, cpp_mode=True)
+    return symbolic.symstr(to_sympy(index), cpp_mode=True)

@@ -4,7 +4,6 @@ import ast
 from dataclasses import replace
 
 import dace
-import sympy
 from dace.sdfg import nodes
 from dace.sdfg.state import (
     BreakBlock,
@@ -18,14 +17,16 @@ from dace.sdfg.state import (
 
 from softhier.errors import UnsupportedError
 from softhier.ir.blocks import CONTROL, Block, Blocks, Fused, Let, Loop, While, only_if
-from softhier.ir.indices import ALWAYS, ZERO, Index, as_condition, narrowed, negated
+from softhier.ir.indices import ALWAYS, NEVER, ZERO, Index
 from softhier.ir.operations import Operand, operate, select
-from softhier.ir.reading.dataflow import StateReader, counted
-from softhier.ir.reading.scope import ChangingError, Scope
-from softhier.ir.reading.sources import source_of_block
-from softhier.ir.reading.symbols import assign_symbol, forget, hold_symbol, with_data_as_indices
+from softhier.ir.ranges import narrowed
+from softhier.ir.symbolic import as_condition
 from softhier.ir.values import Access
-from softhier.ir.writing import FUSED
+from softhier.sdfg.reading.dataflow import StateReader, counted
+from softhier.sdfg.reading.scope import ChangingError, Scope
+from softhier.sdfg.reading.sources import source_of_block
+from softhier.sdfg.reading.symbols import assign_symbol, forget, hold_symbol, with_data_as_indices
+from softhier.sdfg.writing import FUSED
 
 # While a jump is under way, a variable has its number, and the blocks that it passes do nothing.
 _CONTINUE, _BREAK, _RETURN = 1, 2, 3
@@ -164,8 +165,8 @@ def _read_for(region: LoopRegion, scope: Scope, limits: list[Index], changed: se
     try:
         return _with_jumps(region, inner, replace(loop, body=read_region(region, inner.child())), None)
     except ChangingError:
-        is_fixed = all(limit.is_Integer for limit in limits) and not any(map(_jumps_out_of, region.nodes()))
-        values = range(limits[0], limits[1] + sympy.sign(limits[2]), limits[2]) if is_fixed else ()
+        is_fixed = all(limit.is_constant for limit in limits) and not any(map(_jumps_out_of, region.nodes()))
+        values = range(limits[0], limits[1] + (1 if limits[2] > 0 else -1), limits[2]) if is_fixed else ()
         if not 0 < len(values) <= _MOST_UNROLLED:
             raise
     return tuple(
@@ -199,7 +200,7 @@ def _read_while(region: LoopRegion, scope: Scope, changed: set[str]) -> Blocks:
     )
 
 
-def _with_jumps(region: LoopRegion, scope: Scope, loop: Loop, test: tuple[Blocks, Operand] | None) -> Blocks:
+def _with_jumps(region: LoopRegion, scope: Scope, loop: Loop | While, test: tuple[Blocks, Operand] | None) -> Blocks:
     """`test` has the blocks that lead to the next iteration, and the value that says whether there is one."""
     jumps = {jump for block in region.nodes() for jump in _jumps_out_of(block)}
     following, holds = test or ((), 1)
@@ -225,9 +226,7 @@ def _reads_control(block: ControlFlowBlock | None) -> bool:
 def _read_own_loop(region: LoopRegion, scope: Scope, changed: set[str]) -> Blocks | None:
     """A Let, a While or a Fused, as `write_program` spells them."""
     if region.label.startswith(FUSED):
-        once = Fused(scope.new_variable(region.loop_variable), ZERO, ZERO + 1, ())
-        scope.enter(region.loop_variable, once)
-        return (replace(once, body=read_region(region, scope)),)
+        return (Fused(read_region(region, scope)),)
     exits = [block for block in region.nodes() if isinstance(block, ConditionalBlock) and _reads_control(block)]
     if not (exits or _reads_control(region)):
         return None
@@ -252,8 +251,8 @@ def _read_choice(branches: list[tuple[dace.properties.CodeBlock | None, ControlF
         taken, otherwise = read_region(region, scope.child()), _read_choice(others, scope)
         return (*test, *scope.choice(scope.program.read(holds), taken, otherwise))
     result: list[Block] = []
-    for condition, rest in ((as_condition(known), None), (negated(as_condition(known)), others)):
-        if condition != sympy.false and rest != []:
+    for condition, rest in ((as_condition(known), None), (~as_condition(known), others)):
+        if condition != NEVER and rest != []:
             inner = scope.child()
             inner.ranges = narrowed(inner.ranges, condition)
             result += only_if(condition, read_region(region, inner) if rest is None else _read_choice(rest, inner))

@@ -1,4 +1,4 @@
-"""Library nodes for what the machine's engines do. `softhier.cpu` lowers them to plain DaCe."""
+"""Library nodes for what the machine's engines do. `softhier.sdfg.cpu` lowers them to plain DaCe."""
 
 import ast
 from typing import ClassVar

@@ -4,25 +4,24 @@ import copy
 from collections.abc import Callable, Iterable, Mapping
 
 import dace
-import sympy
-from dace import Memlet, subsets, symbolic
+from dace import Memlet, subsets
 from dace.properties import CodeBlock
 from dace.sdfg import nodes as dace_nodes
 from dace.sdfg.state import BreakBlock, ConditionalBlock, ControlFlowRegion, LoopRegion
 
-from softhier.ir import nodes
+from softhier.ir.affine import split_affine
+from softhier.ir.arrays import CONTROL_ARRAY, Grid
 from softhier.ir.blocks import (
     CONTROL,
     Axis,
     Barrier,
+    Binder,
     Block,
     Branch,
     Event,
     Fused,
-    Grid,
     Leaf,
     Let,
-    Loop,
     Message,
     Pop,
     Push,
@@ -30,19 +29,21 @@ from softhier.ir.blocks import (
     Task,
     Wait,
     While,
-    accesses,
-    leaves,
-    written_arrays,
 )
-from softhier.ir.indices import ALWAYS, COL, ROW, Index, minimum, split_affine, variable
+from softhier.ir.indices import ALWAYS, COL, ONE, ROW, ZERO, Index, Integer, minimum, variable
 from softhier.ir.program import Program, unused_name
-from softhier.ir.storage import CLUSTERS, argument_of, in_l1, new_control
-from softhier.ir.target import set_target
+from softhier.ir.symbolic import python_code, to_sympy
+from softhier.ir.target import Phase
 from softhier.ir.tasklets import print_value
 from softhier.ir.values import Access
+from softhier.ir.walking import accesses, leaves, written_arrays
+from softhier.sdfg import nodes
+from softhier.sdfg.descriptors import CLUSTERS, L1, array_descriptor, shape_of, stream_descriptor
+from softhier.sdfg.record import set_target
 
 OUTPUT, TILE, STREAM = "__out", "__tile", "__stream"
 FUSED = "__fused"  # how the label of such a region starts
+_COUNTER = dace.int32
 COMBINERS = {
     "add": "lambda a, b: a + b",
     "mul": "lambda a, b: a * b",
@@ -62,27 +63,23 @@ def write_program(sdfg: dace.SDFG, program: Program, writer: Callable[[dace.SDFG
     used |= {leaf.stream for leaf in leaves(program.body) if isinstance(leaf, Message)}
     for block in sdfg.nodes():
         sdfg.remove_node(block)
+    old = dict(sdfg.arrays)
     sdfg.arrays.clear()
-    sdfg.arrays.update(
-        {name: array for name, array in program.arrays.items() if name in used or argument_of(name, array)}
-    )
+    for name, array in program.arrays.items():
+        if name in used or array.origin != "temporary":
+            sdfg.arrays[name] = array_descriptor(name, array, old.get(name))
+    for name in (name for name in program.streams if name in used):
+        sdfg.arrays[name] = stream_descriptor(program.streams[name], program.machine.mesh.shape)
+    for name, descriptor in old.items():  # Arguments that the tree cannot hold, and that the program does not use.
+        if not descriptor.transient and name not in program.arrays:
+            sdfg.arrays[name] = descriptor
     sdfg.symbols.clear()
     sdfg.constants_prop = {name: entry for name, entry in sdfg.constants_prop.items() if name in sdfg.arrays}
-    program.target.is_rewritten = True
+    if program.target.phase == Phase.ORIGINAL:
+        program.target.phase = Phase.REWRITTEN
     set_target(sdfg, program.target)
     (writer or Writer)(sdfg).write_blocks(sdfg, program.body)
     sdfg.reset_cfg_list()
-
-
-def python_code(expression: sympy.Basic) -> str:
-    if isinstance(expression, sympy.And | sympy.Or):
-        connective = " and " if isinstance(expression, sympy.And) else " or "
-        return "(" + connective.join(map(python_code, expression.args)) + ")"
-    if isinstance(expression, sympy.Not):
-        return f"(not {python_code(expression.args[0])})"
-    if expression.is_Relational:
-        return f"({python_code(expression.lhs)} {expression.rel_op} {python_code(expression.rhs)})"
-    return symbolic.symstr(expression)
 
 
 def element(access: Access, combine: str | None = None) -> Memlet:
@@ -90,7 +87,7 @@ def element(access: Access, combine: str | None = None) -> Memlet:
 
 
 def box(data: str, spans: Iterable[tuple[Index, Index]], combine: str | None = None) -> Memlet:
-    subset = subsets.Range([(first, last, 1) for first, last in spans])
+    subset = subsets.Range([(to_sympy(first), to_sympy(last), 1) for first, last in spans])
     return Memlet(data=data, subset=subset, wcr=COMBINERS[combine] if combine else None)
 
 
@@ -121,18 +118,8 @@ class Writer:
             state = region.add_state(self._label("task"), is_start_block=is_first)
             self._write_task(state, block)
             return state
-        if isinstance(block, Loop):
-            name, start, stop, step = block.variable.name, python_code(block.start), python_code(block.stop), block.step
-            if isinstance(block, Let):  # One step leads out of its range.
-                start, step = str(CONTROL), block.stop - block.start
-            label = self._label(FUSED if isinstance(block, Fused) else f"for_{name}")
-            loop = LoopRegion(label, f"{name} < {stop}", name, f"{name} = {start}", f"{name} = {name} + ({step})")
-            self.sdfg.symbols[name] = dace.int64 if isinstance(block, Let) else block.variable.dtype
-            region.add_node(loop, is_start_block=is_first)
-            self.variables.append(name)
-            self.write_blocks(loop, block.body, self._add_exit(loop) if isinstance(block, While) else None)
-            self.variables.pop()
-            return loop
+        if isinstance(block, Binder | Fused):
+            return self._add_loop(region, block, is_first)
         if isinstance(block, Branch):
             choice = ConditionalBlock(self._label("only_if"), self.sdfg, region)
             region.add_node(choice, is_start_block=is_first)
@@ -143,6 +130,26 @@ class Writer:
         state = region.add_state(self._label(_title(block)), is_start_block=is_first)
         self.write_leaf(state, block)
         return state
+
+    def _add_loop(self, region: ControlFlowRegion, block: Binder | Fused, is_first: bool) -> LoopRegion:
+        """DaCe has no other region that its simplification leaves alone, so a Let and a Fused are loops of one turn."""
+        if isinstance(block, Fused):
+            name, start, stop, step = unused_name("__once", self.variables), "0", "1", ONE
+        else:
+            name, stop = block.variable.name, python_code(block.stop)
+            is_let = isinstance(block, Let)
+            start = str(CONTROL) if is_let else python_code(block.start)
+            step = block.stop - block.start if isinstance(block, Let) else Integer(block.step)
+        label = self._label(FUSED if isinstance(block, Fused) else f"for_{name}")
+        loop = LoopRegion(
+            label, f"{name} < {stop}", name, f"{name} = {start}", f"{name} = {name} + ({python_code(step)})"
+        )
+        self.sdfg.symbols[name] = dace.int64 if isinstance(block, Let) else _COUNTER
+        region.add_node(loop, is_start_block=is_first)
+        self.variables.append(name)
+        self.write_blocks(loop, block.body, self._add_exit(loop) if isinstance(block, While) else None)
+        self.variables.pop()
+        return loop
 
     def _add_exit(self, loop: LoopRegion) -> ConditionalBlock:
         choice = ConditionalBlock(self._label("unless_done"), self.sdfg, loop)
@@ -160,8 +167,8 @@ class Writer:
             inner.arrays[name] = copy.deepcopy(self.sdfg.arrays[name])
             inner.arrays[name].transient, inner.arrays[name].lifetime = False, dace.AllocationLifetime.Scope
         if CONTROL.data in written:
-            inner.arrays[CONTROL.data] = new_control()
-        known = {name: self.sdfg.symbols[name] for name in self.variables} | {ROW.name: ROW.dtype, COL.name: COL.dtype}
+            inner.arrays[CONTROL.data] = array_descriptor(CONTROL.data, CONTROL_ARRAY)
+        known = {name: self.sdfg.symbols[name] for name in self.variables} | {ROW.name: _COUNTER, COL.name: _COUNTER}
         inner.symbols.update(known)
         type(self)(inner, in_task=True).write_blocks(inner, task.body)
         # DaCe holds a nested SDFG to its rules for results too: it may not have the second without the first.
@@ -181,7 +188,7 @@ class Writer:
             state.add_node(node)
         elif isinstance(leaf, Event):
             event = nodes.EVENT_NODES[type(leaf)](_title(leaf))
-            event.pipeline, event.number = leaf.pipeline, leaf.number
+            event.pipeline, event.number = leaf.pipeline, to_sympy(leaf.number)
             state.add_node(event)
         elif isinstance(leaf, Message):
             self._write_message(state, leaf)
@@ -217,7 +224,7 @@ class Writer:
         inputs, outputs = {Push: ([TILE], [STREAM]), Pop: ([STREAM], [TILE])}.get(type(message), ([TILE], []))
         kind = nodes.MESSAGE_NODES[type(message)]
         node = kind(_title(message), inputs=dict.fromkeys(inputs), outputs=dict.fromkeys(outputs))
-        node.stream, node.peer = message.stream, message.peer
+        node.stream, node.peer = message.stream, tuple(map(to_sympy, message.peer))
         node.group, node.combine = list(message.group or ()), message.combine
         node.landing = message.landing.data if message.landing else None
         memlets = self._describe_tiles(node, message, {TILE: message.tile}, message.landing)
@@ -239,12 +246,12 @@ class Writer:
         axes, node.when = leaf.axes, CodeBlock(python_code(leaf.when))
         memlets, offsets = {}, {"landing": landing.index} if landing else {}
         for name, access in tiles.items():
-            shape = self.sdfg.arrays[access.data].shape
+            shape = shape_of(self.sdfg.arrays[access.data])
             spans = [_span(index, axes, length) for index, length in zip(access.index, shape, strict=True)]
             memlets[name] = box(access.data, spans)
             offsets[name] = tuple(index - first for index, (first, _) in zip(access.index, spans, strict=True))
         node.params = [axis.variable.name for axis in axes]
-        node.extents = tuple(axis.stop for axis in axes)
+        node.extents = tuple(to_sympy(axis.stop) for axis in axes)
         entries = (f"{name!r}: [{', '.join(map(python_code, offset))}]" for name, offset in offsets.items())
         node.offsets = CodeBlock("{" + ", ".join(entries) + "}")
         return memlets
@@ -264,9 +271,9 @@ class Writer:
                 corner = variable(
                     unused_name(f"tile_{name}", {*self.sdfg.arrays, *self.sdfg.symbols, *map(str, statement.variables)})
                 )
-                tiles[corner.name] = subsets.Range([(start, stop - 1, axis.tile)])
+                tiles[corner.name] = subsets.Range([(to_sympy(start), to_sympy(stop - 1), axis.tile)])
                 start, stop = corner, minimum(corner + axis.tile, stop)
-            points[name] = subsets.Range([(start, stop - 1, 1)])
+            points[name] = subsets.Range([(to_sympy(start), to_sympy(stop - 1), 1)])
         maps = {f"{statement.name}_tiles": tiles, statement.name: points}
         return [state.add_map(label, ranges) for label, ranges in maps.items() if ranges]
 
@@ -295,7 +302,7 @@ class Writer:
         """Leads an array from a new access node through the map entries or exits, and gives the inner end."""
         end: tuple[dace_nodes.Node, str | None] = state.add_access(inner.data), None
         # DaCe would warn of a pipelined loop, in which the read of a slot stands before its write.
-        end[0].setzero = is_input and in_l1(self.sdfg.arrays[inner.data])
+        end[0].setzero = is_input and self.sdfg.arrays[inner.data].storage == L1
         outside, inside = (f"IN_{inner.data}", f"OUT_{inner.data}")[:: 1 if is_input else -1]
         for boundary in path:
             boundary.add_scope_connectors(inner.data)
@@ -317,11 +324,11 @@ def _join(
     state.add_edge(*origin, *destination, memlet)
 
 
-def _span(index: Index, axes: tuple[Axis, ...], length: Index) -> tuple[Index, Index]:
+def _span(index: Index, axes: tuple[Axis, ...], length: int) -> tuple[Index, Index]:
     """The first and last value of the index, or the whole dimension where they are not simple."""
     parts = split_affine(index, [axis.variable for axis in axes])
-    if parts is None or not all(step.is_Integer and step > 0 for step in parts[0].values()):
-        return sympy.Integer(0), length - 1
+    if parts is None or not all(step.is_constant and step > 0 for step in parts[0].values()):
+        return ZERO, Integer(length - 1)
     steps, first = parts
     return first, first + sum(steps.get(axis.variable, 0) * (axis.stop - 1) for axis in axes)
 

@@ -9,11 +9,12 @@ from dace.frontend.python.astutils import ASTFindReplace
 from dace.libraries.standard.nodes import Reduce
 from dace.sdfg import nodes
 
-from softhier.ir.ordering import missing_edges
-from softhier.ir.reading.library import start_of
-from softhier.ir.storage import PARTS
-from softhier.ir.target import UserOperation, find_target
+from softhier.ir.arrays import PARTS
+from softhier.ir.target import UserOperation
 from softhier.ir.values import TYPES, USER_PREFIX, is_float, largest
+from softhier.sdfg.ordering import missing_edges
+from softhier.sdfg.reading.library import start_of
+from softhier.sdfg.record import find_target
 
 _HELPERS = """
 #include <cmath>

@@ -4,15 +4,14 @@ import ast
 from collections.abc import Callable, Iterable
 
 import numpy as np
-import sympy
 from dace import data
 
 from softhier.ir.blocks import Blocks
-from softhier.ir.indices import ZERO
+from softhier.ir.indices import ZERO, Index
 from softhier.ir.operations import common_type
-from softhier.ir.reading.scope import DataAsIndexError, Scope
-from softhier.ir.storage import type_of
 from softhier.ir.values import Access
+from softhier.sdfg.descriptors import type_of
+from softhier.sdfg.reading.scope import DataAsIndexError, Scope
 
 
 def forget(scope: Scope, names: Iterable[str]) -> None:
@@ -48,7 +47,7 @@ def assign_symbol(scope: Scope, name: str, code: str, outer: Scope | None = None
     """A symbol that is given an index is replaced by it; one that is given data becomes a scalar."""
     before = (outer or scope).child()
     index = before.known_index(code)
-    is_index = isinstance(index, sympy.Expr) and np.dtype(_declared_type(scope, name) or "int64").kind in "iu"
+    is_index = isinstance(index, Index) and np.dtype(_declared_type(scope, name) or "int64").kind in "iu"
     blocks: Blocks = ()
     forget(scope, [name])
     if not is_index or scope.is_variable(name):

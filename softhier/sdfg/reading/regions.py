@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from softhier.ir.indices import ZERO, Index, digits, row_major
+from softhier.ir.affine import digits, row_major
+from softhier.ir.indices import ZERO, Index
 from softhier.ir.values import Access
 
 Point = Sequence[Index]
@@ -31,13 +32,13 @@ class Region:
 
     def in_sequence(self, shape: Sequence[Index]) -> "Region | None":
         """The same elements in the same row-major order, if there are as many."""
-        if not all(length.is_Integer for length in (*shape, *self.shape)) or math.prod(shape) != math.prod(self.shape):
+        if not all(length.is_constant for length in (*shape, *self.shape)) or math.prod(shape) != math.prod(self.shape):
             return None
         return Region(tuple(shape), lambda at: self.element(digits(row_major(at, shape), list(map(int, self.shape)))))
 
     def restrided(self, own: Sequence[Index], shape: Sequence[Index], strides: Sequence[Index]) -> "Region | None":
         """The same memory walked with other strides, if the `own` ones leave no gaps in it."""
-        if not all(part.is_Integer for part in (*own, *self.shape, *shape, *strides)):
+        if not all(part.is_constant for part in (*own, *self.shape, *shape, *strides)):
             return None
         order = sorted((at for at, length in enumerate(self.shape) if length != 1), key=lambda at: -own[at])
         lengths = [int(self.shape[at]) for at in order]

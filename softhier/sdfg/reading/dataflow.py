@@ -9,31 +9,22 @@ from dace import data
 from dace.sdfg import nodes, utils
 from dace.sdfg.graph import MultiConnectorEdge
 
-from softhier.ir.blocks import (
-    CONTROL,
-    Axis,
-    Block,
-    Blocks,
-    Leaf,
-    Loop,
-    Message,
-    Statement,
-    Task,
-    with_leaves,
-)
+from softhier.ir.blocks import CONTROL, Axis, Block, Blocks, Leaf, Loop, Message, Statement, Task
 from softhier.ir.indices import COL, ONE, ROW, STEP, ZERO, Index, minimum
 from softhier.ir.nests import add_axis, depends_on_order, join_tiles
-from softhier.ir.nodes import MachineNode
-from softhier.ir.ordering import nodes_in_order
-from softhier.ir.reading.library import read_library_node
-from softhier.ir.reading.machine_nodes import read_machine_node
-from softhier.ir.reading.regions import Region
-from softhier.ir.reading.scope import ChangingError, Scope, trip_count
-from softhier.ir.reading.sources import source_of_node
-from softhier.ir.reading.symbols import forget, with_data_as_indices
-from softhier.ir.reading.tasklet import read_tasklet
-from softhier.ir.storage import CLUSTERS
+from softhier.ir.rewriting import with_leaves
+from softhier.ir.target import Phase
 from softhier.ir.values import Access
+from softhier.sdfg.descriptors import CLUSTERS
+from softhier.sdfg.nodes import MachineNode
+from softhier.sdfg.ordering import nodes_in_order
+from softhier.sdfg.reading.library import read_library_node
+from softhier.sdfg.reading.machine_nodes import read_machine_node
+from softhier.sdfg.reading.regions import Region
+from softhier.sdfg.reading.scope import ChangingError, Scope, trip_count
+from softhier.sdfg.reading.sources import source_of_node
+from softhier.sdfg.reading.symbols import forget, with_data_as_indices
+from softhier.sdfg.reading.tasklet import read_tasklet
 
 NestedReader = Callable[[dace.SDFGState, nodes.NestedSDFG, Scope], Blocks]
 
@@ -43,7 +34,7 @@ def counted(scope: Scope, name: str, first: Index, last: Index, step: Index) -> 
     if not scope.has_sign(step):
         scope.refuse("a step that may be zero or change its sign", kind=ChangingError)
     counter = STEP if name == STEP.name and STEP not in scope.ranges else scope.new_variable(name)
-    if step.is_Integer and step > 0:
+    if step.is_constant and step > 0:
         loop = Loop(counter, first, minimum(last + 1), (), int(step))
         scope.enter(name, loop)
     else:
@@ -68,7 +59,9 @@ class StateReader:
         for node in members:
             scope.source = source_of_node(self.state, node, around)
             groups.append(with_data_as_indices(scope, functools.partial(self._read_node, node), only_calls=True))
-        if scope.program.target.is_rewritten:  # It came last, if DaCe has since fused its state with earlier ones.
+        if (
+            scope.program.target.phase != Phase.ORIGINAL
+        ):  # It came last, if DaCe has since fused its state with earlier ones.
             groups.sort(key=lambda group: [getattr(block, "target", None) for block in group] == [CONTROL])
         return tuple(block for group in groups for block in group)
 
@@ -100,7 +93,7 @@ class StateReader:
             return [replace(leaf, grid=(rows, cols)) if isinstance(leaf, Statement | Message) else leaf]
 
         is_task = any(isinstance(node, nodes.NestedSDFG) and self.parents[node] is entry for node in self.order)
-        return (Task.on((rows, cols), with_leaves(body, placed)),) if is_task else with_leaves(body, placed)
+        return (Task((rows, cols), with_leaves(body, placed)),) if is_task else with_leaves(body, placed)
 
     def _read_map(self, entry: nodes.MapEntry, outer: Scope) -> Blocks:
         scope = outer.child()
@@ -120,7 +113,7 @@ class StateReader:
         ]
         body = self.read(entry, scope)
         for loop in reversed(loops):
-            body = (_as_axis(replace(loop, body=body), scope.program.target.is_rewritten),)
+            body = (_as_axis(replace(loop, body=body), scope.program.target.phase != Phase.ORIGINAL),)
         return body
 
     def _is_view(self, node: nodes.Node) -> bool:
@@ -151,7 +144,7 @@ class StateReader:
             scope.region(name, subset or dace.subsets.Range.from_array(scope.sdfg.arrays[name]))
             for name, subset in self._sides(edge)
         )
-        if origin.shape != target.shape and all(n.is_Integer and n <= 1 for n in (*origin.shape, *target.shape)):
+        if origin.shape != target.shape and all(n.is_constant and n <= 1 for n in (*origin.shape, *target.shape)):
             # DaCe spells the one element of `x[4:5:3]` as an empty range.
             origin, target = (replace(region, shape=(ONE,) * len(region.shape)) for region in (origin, target))
         shape = [length for length in target.shape if length != 1] if origin.shape != target.shape else target.shape

@@ -7,8 +7,8 @@ import ml_dtypes
 import numpy as np
 from dace.sdfg import nodes
 
-from softhier.ir.storage import dace_type
 from softhier.ir.values import NARROW_FLOATS
+from softhier.sdfg.descriptors import dace_type
 
 _ROUNDING = """
 #include <cmath>

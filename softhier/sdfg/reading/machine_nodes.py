@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import dace
 
-from softhier.ir import nodes
 from softhier.ir.blocks import Axis, Barrier, Leaf, Wait
 from softhier.ir.indices import ZERO, Index
-from softhier.ir.reading.scope import Scope
 from softhier.ir.tasklets import Parser
 from softhier.ir.values import Access
-from softhier.ir.writing import OUTPUT, STREAM, TILE
+from softhier.sdfg import nodes
+from softhier.sdfg.reading.scope import Scope
+from softhier.sdfg.writing import OUTPUT, STREAM, TILE
 
 _UNITS = {kind: unit for unit, kind in nodes.UNIT_NODES.items()}
 _EVENTS = {kind: event for event, kind in nodes.EVENT_NODES.items()}

@@ -10,12 +10,15 @@ import dace
 import numpy as np
 from dace import data
 
-from softhier.cpu.building import build_library, generate_cpp
-from softhier.cpu.endless import ENDLESS, MOST_TURNS, count_turns
-from softhier.cpu.lowering import OVERFLOW, UNDERFLOW, lower_to_cpu
-from softhier.cpu.meaning import read_before_overwriting, start_extremes_at_infinity, use_numpy_arithmetic
-from softhier.cpu.narrow_floats import widen_narrow_floats
-from softhier.cpu.preparation import (
+from softhier.errors import CycleLimitError, HostError, SimulationError, SoftHierError, ToolchainError, TooSlowError
+from softhier.ir.arrays import FAILURE
+from softhier.processes import file_in_memory, path_of, quietly, run_forked
+from softhier.sdfg.cpu.building import build_library, generate_cpp
+from softhier.sdfg.cpu.endless import ENDLESS, MOST_TURNS, count_turns
+from softhier.sdfg.cpu.lowering import OVERFLOW, UNDERFLOW, lower_to_cpu
+from softhier.sdfg.cpu.meaning import read_before_overwriting, start_extremes_at_infinity, use_numpy_arithmetic
+from softhier.sdfg.cpu.narrow_floats import widen_narrow_floats
+from softhier.sdfg.cpu.preparation import (
     bind_sizes,
     cast_in_maps,
     expand_library_nodes,
@@ -23,9 +26,7 @@ from softhier.cpu.preparation import (
     pass_kept_arrays,
     rename_for_cpp,
 )
-from softhier.errors import CycleLimitError, HostError, SimulationError, SoftHierError, ToolchainError, TooSlowError
-from softhier.ir.notes import FAILURE, NO_FAILURE, constant_arrays, notes_of
-from softhier.processes import file_in_memory, path_of, quietly, run_forked
+from softhier.sdfg.notes import NO_FAILURE, constant_arrays, notes_of
 
 _HOSTS_SIGNALS = signal.SIGKILL, signal.SIGTERM, signal.SIGABRT, signal.SIGBUS  # C++ aborts without memory.
 _LONGEST_LOOP = 2**31 - 2  # Its counter has 32 bits.

@@ -9,9 +9,9 @@ from dace.sdfg import nodes
 from softhier.ir.blocks import Block, Blocks
 from softhier.ir.indices import ZERO
 from softhier.ir.operations import Operand
-from softhier.ir.reading.scope import Scope, Subscripts
 from softhier.ir.tasklets import Parser
 from softhier.ir.values import Access, Read, identity, reads
+from softhier.sdfg.reading.scope import Scope, Subscripts
 
 
 def _calls_back(node: nodes.Tasklet, sdfg: dace.SDFG) -> bool:
@@ -34,7 +34,7 @@ def read_tasklet(state: dace.SDFGState, node: nodes.Tasklet, outer: Scope) -> Bl
 
     def element(name: str) -> Read:
         # DaCe spells the one element of `x[4:5:3]` as an empty range.
-        if any(not length.is_Integer or length > 1 for length in regions[name].shape):
+        if any(not length.is_constant or length > 1 for length in regions[name].shape):
             scope.refuse("a tasklet that takes a whole array")
         return scope.program.read(regions[name].element([ZERO] * len(regions[name].shape)))
 

@@ -13,10 +13,10 @@ from dace.sdfg import nodes
 from dace.sdfg.memlet_utils import can_memlet_be_turned_into_a_map, memlet_to_map
 from dace.symbolic import symstr
 
+from softhier.ir.arrays import FAILURE
 from softhier.ir.identifiers import is_usable_in_c, usable_in_c
-from softhier.ir.linear_algebra import PROGRAMS, program_for
-from softhier.ir.notes import FAILURE
 from softhier.ir.program import unused_name
+from softhier.sdfg.linear_algebra import PROGRAMS, program_for
 
 _PRODUCT = """
 std::vector<{sum_type}> __sums((size_t)({m}) * ({n}));

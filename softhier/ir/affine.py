@@ -1,0 +1,89 @@
+"""Takes indices and conditions apart by their variables, and converts between positions and coordinates."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from softhier.ir.indices import (
+    ONE,
+    ZERO,
+    And,
+    Comparison,
+    Condition,
+    Connective,
+    Index,
+    Integer,
+    Mul,
+    NotAnIndexError,
+    Symbol,
+    all_of,
+    linear,
+    maximum,
+    minimum,
+    modulo,
+    quotient,
+    sum_of,
+)
+
+
+def split_affine(index: Index, variables: Iterable[Symbol]) -> tuple[dict[Symbol, Index], Index] | None:
+    """The non-zero coefficient of each variable and the rest, or None if the index is not affine in them."""
+    wanted = index.free_symbols.intersection(variables)
+    if not wanted:
+        return {}, index
+    steps: dict[Symbol, Index] = {}
+    rest = linear({term: n for term, n in index.terms.items() if not term.has(*wanted)}, index.constant)
+    for term, coefficient in index.terms.items():
+        if isinstance(term, Symbol) and term in wanted:
+            steps[term] = steps.get(term, ZERO) + coefficient
+        elif term.has(*wanted):
+            moving = [factor for factor in term.factors[1] if factor.has(*wanted)]
+            if not isinstance(term, Mul) or len(moving) > 1 or not (inner := split_affine(moving[0], wanted)):
+                return None
+            scale = term.with_args([Integer(coefficient), *(part for part in term.args if part is not moving[0])])
+            steps |= {name: steps.get(name, ZERO) + scale * step for name, step in inner[0].items()}
+            rest += scale * inner[1]
+    return {name: step for name, step in steps.items() if step != 0}, rest
+
+
+def affine_parts(index: Index, variables: Iterable[Symbol]) -> tuple[dict[Symbol, Index], Index]:
+    """As `split_affine`, for an index that is known to be affine."""
+    parts = split_affine(index, variables)
+    if parts is None:
+        raise NotAnIndexError(f"{index}, which is not affine")
+    return parts
+
+
+def split_condition(condition: Condition, variables: Iterable[Symbol]) -> tuple[Condition, Condition]:
+    """The parts of a conjunction that test nothing but these variables, and the others."""
+    known = set(variables)
+    settled = [part for part in condition.conjuncts if part.free_symbols <= known]
+    return all_of(*settled), all_of(*(part for part in condition.conjuncts if part not in settled))
+
+
+def indicator(condition: Condition) -> Index:
+    """1 where the condition holds and 0 elsewhere, in plain arithmetic."""
+    if isinstance(condition, Connective):
+        return (minimum if isinstance(condition, And) else maximum)(*map(indicator, condition.args))
+    if not isinstance(condition, Comparison):
+        return ONE if condition else ZERO
+    gap = condition.left - condition.right
+    distance = maximum(gap, -gap)
+    margins = {"==": 1 - distance, "!=": distance, "<": -gap, "<=": 1 - gap, ">": gap, ">=": 1 + gap}
+    return maximum(0, minimum(1, margins[condition.relation]))
+
+
+def ceil_quotient(dividend: Any, divisor: Any) -> Any:
+    """Rounds up. For integers and arrays of them."""
+    return -(-dividend // divisor)
+
+
+def digits(number: Index, lengths: Sequence[int]) -> list[Index]:
+    """Its coordinates in a row-major array. The first is not wrapped, so a number beyond the array stays beyond it."""
+    quotients = [quotient(number, math.prod(lengths[at + 1 :])) for at in range(len(lengths))]
+    return [*quotients[:1], *map(modulo, quotients[1:], lengths[1:])]
+
+
+def row_major(coordinates: Sequence[Any], lengths: Sequence[Any]) -> Index:
+    """The inverse of `digits`."""
+    return sum_of(at * math.prod(lengths[place + 1 :]) for place, at in enumerate(coordinates))

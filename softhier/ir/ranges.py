@@ -1,0 +1,148 @@
+"""What an index or a condition can be, given the least and the greatest value of each variable."""
+
+import functools
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from softhier.ir.indices import (
+    RELATIONS,
+    Add,
+    And,
+    Comparison,
+    Condition,
+    Division,
+    Expression,
+    Extreme,
+    Index,
+    Integer,
+    Max,
+    Min,
+    Mod,
+    Mul,
+    NotAnIndexError,
+    Or,
+    PowerOfTwo,
+    Quotient,
+    Symbol,
+    Truth,
+    extreme_terms,
+    truth,
+)
+
+Ranges = Mapping[Symbol, tuple[int, int]]  # the least and the greatest value of each variable
+
+_MOST_TESTED_VALUES = 100_000
+_EVALUATORS: dict[type, Callable[[Any, Any], Any]] = {
+    Mul: operator.mul,
+    Min: np.minimum,
+    Max: np.maximum,
+    Mod: operator.mod,
+    Quotient: operator.floordiv,
+    And: np.logical_and,
+    Or: np.logical_or,
+}
+
+
+def bounds(index: Index, ranges: Ranges) -> tuple[int, int]:
+    """A least and a greatest value; they are reached if each variable stands in the expression only once."""
+    if isinstance(index, Symbol):
+        return ranges[index]
+    if isinstance(index, Integer | Add):
+        least = most = index.constant
+        for term, coefficient in index.terms.items():
+            low, high = bounds(term, ranges)
+            least += coefficient * (low if coefficient > 0 else high)
+            most += coefficient * (high if coefficient > 0 else low)
+        return least, most
+    lows, highs = zip(*[bounds(argument, ranges) for argument in index.args], strict=True)
+    if isinstance(index, Extreme):
+        return type(index).pick(lows), type(index).pick(highs)
+    if isinstance(index, PowerOfTwo):
+        return 2 ** max(0, lows[0]), 2 ** max(0, highs[0])
+    if isinstance(index, Mul):
+        corners = [1]
+        for low, high in zip(lows, highs, strict=True):
+            corners = [corner * factor for corner in (min(corners), max(corners)) for factor in (low, high)]
+        return min(corners), max(corners)
+    if lows[1] <= 0:
+        raise NotAnIndexError(f"{index}, whose divisor may not be positive")
+    if isinstance(index, Mod):
+        return 0, highs[1] - 1
+    corners = [dividend // divisor for dividend in (lows[0], highs[0]) for divisor in (lows[1], highs[1])]
+    return min(corners), max(corners)
+
+
+def greatest(index: Index, ranges: Ranges) -> int:
+    """As the upper one of `bounds`, but it sees what cancels between a Min or Max and the terms added to it."""
+    for kind in (Max, Min):
+        if (terms := extreme_terms(kind, index)) != [index]:
+            return kind.pick(greatest(term, ranges) for term in terms)
+    return bounds(index, ranges)[1]
+
+
+def tighten(expression: Expression, ranges: Ranges) -> Any:
+    """The same value within `ranges`, without the clamps, remainders and comparisons that cannot matter there."""
+    if not expression.args:
+        return expression
+    parts = [tighten(argument, ranges) for argument in expression.args]
+    if isinstance(expression, Extreme):
+        for at in reversed(range(len(parts))):
+            others = parts[:at] + parts[at + 1 :]
+            gaps = (parts[at] - other if isinstance(expression, Min) else other - parts[at] for other in others)
+            if any(bounds(gap, ranges)[0] >= 0 for gap in gaps):
+                parts = others
+    elif isinstance(expression, Division) and parts[1].is_constant:
+        low, high = (bound // int(parts[1]) for bound in bounds(parts[0], ranges))
+        if low == high:
+            return parts[0] - low * parts[1] if isinstance(expression, Mod) else Integer(low)
+    elif isinstance(expression, Comparison):
+        low, high = bounds(parts[0] - parts[1], ranges)
+        outcomes = {RELATIONS[expression.relation](gap, 0) for gap in (low, high, min(max(low, 0), high))}
+        if len(outcomes) == 1:
+            return truth(outcomes.pop())
+    return expression if tuple(parts) == expression.args else expression.with_args(parts)
+
+
+def evaluate(expression: Expression, values: Mapping[Symbol, Any]) -> Any:
+    """The value for integers, or for arrays of them that broadcast together."""
+    if isinstance(expression, Symbol):
+        return values[expression]
+    if isinstance(expression, Integer | Add):
+        result: Any = expression.constant
+        for term, coefficient in expression.terms.items():
+            result = result + (evaluate(term, values) if coefficient == 1 else coefficient * evaluate(term, values))
+        return result
+    if isinstance(expression, Truth):
+        return bool(expression)
+    parts = [evaluate(argument, values) for argument in expression.args]
+    if isinstance(expression, Comparison):
+        return RELATIONS[expression.relation](*parts)
+    if isinstance(expression, PowerOfTwo):
+        return 1 << parts[0]
+    return functools.reduce(_EVALUATORS[type(expression)], parts)
+
+
+def narrowed(ranges: Ranges, condition: Condition) -> Ranges:
+    """The ranges where the condition holds, as far as its parts test one variable each."""
+    result = dict(ranges)
+    for part in condition.conjuncts:
+        if len(part.free_symbols) == 1:
+            (name,) = part.free_symbols
+            result[name] = _range_where(part, name, *result[name])
+    return result
+
+
+@functools.lru_cache(maxsize=4096)
+def _range_where(condition: Condition, name: Symbol, low: int, high: int) -> tuple[int, int]:
+    values = np.arange(low, high + 1) if high - low < _MOST_TESTED_VALUES else np.array([], dtype=int)
+    allowed = values[evaluate(condition, {name: values})]
+    return (int(allowed[0]), int(allowed[-1])) if len(allowed) else (low, high)
+
+
+def every_point(ranges: Ranges) -> dict[Symbol, np.ndarray]:
+    """For `evaluate`: all combinations of the variables' values, with one array dimension for each variable."""
+    grids = np.meshgrid(*(np.arange(low, high + 1) for low, high in ranges.values()), indexing="ij")
+    return dict(zip(ranges, grids, strict=True))

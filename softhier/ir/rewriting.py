@@ -1,0 +1,105 @@
+"""Makes changed copies of the kernel tree."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from softhier.ir.blocks import Binder, Block, Blocks, Branch, Compound, Event, Leaf, Message, Statement, only_if
+from softhier.ir.indices import ALWAYS, NEVER, Expression, Index, Symbol, substitute
+from softhier.ir.ranges import Ranges, bounds, narrowed, tighten
+from softhier.ir.values import Access
+from softhier.ir.walking import inside, on_grid
+
+
+def rewrite(blocks: Iterable[Block], change: Callable[[Leaf, Ranges], Iterable[Block]], ranges: Ranges) -> Blocks:
+    """Replaces each leaf by what `change` makes of it, given the ranges of the variables there."""
+    result: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Compound):
+            result.append(replace(block, body=rewrite(block.body, change, inside(ranges, block))))
+        else:
+            result += change(block, on_grid(ranges, getattr(block, "grid", None)))
+    return tuple(result)
+
+
+def with_leaves(blocks: Iterable[Block], change: Callable[[Leaf], Iterable[Block]]) -> Blocks:
+    result: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Compound):
+            result.append(replace(block, body=with_leaves(block.body, change)))
+        else:
+            result += change(block)
+    return tuple(result)
+
+
+def with_statements(blocks: Iterable[Block], change: Callable[[Statement], Iterable[Block]]) -> Blocks:
+    return with_leaves(blocks, lambda leaf: change(leaf) if isinstance(leaf, Statement) else [leaf])
+
+
+def with_accesses(blocks: Iterable[Block], change: Callable[[Access], Access]) -> Blocks:
+    return with_leaves(
+        blocks, lambda leaf: [leaf.with_accesses(change) if isinstance(leaf, Statement | Message) else leaf]
+    )
+
+
+def substituted(blocks: Iterable[Block], replacements: Mapping[Symbol, Index | int]) -> Blocks:
+    def change(expression: Expression) -> Any:
+        return substitute(expression, replacements)
+
+    result: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Compound):
+            block = replace(block, body=substituted(block.body, replacements))
+        if isinstance(block, Binder):
+            block = replace(block, start=change(block.start), stop=change(block.stop))
+        elif isinstance(block, Branch):
+            block = replace(block, condition=change(block.condition))
+        elif isinstance(block, Event):
+            block = replace(block, number=change(block.number))
+        elif isinstance(block, Statement | Message):
+            block = block.with_indices(change)
+        result.append(block)
+    return tuple(result)
+
+
+def renamed_variables(blocks: Iterable[Block], names: Mapping[Symbol, Symbol]) -> Blocks:
+    """Where they are used, and in the loops and axes that they belong to."""
+
+    def declared(block: Block) -> Block:
+        if isinstance(block, Compound):
+            block = replace(block, body=tuple(map(declared, block.body)))
+        if isinstance(block, Binder):
+            return replace(block, variable=names.get(block.variable, block.variable))
+        if isinstance(block, Statement | Message):
+            axes = tuple(replace(axis, variable=names.get(axis.variable, axis.variable)) for axis in block.axes)
+            return replace(block, axes=axes)
+        return block
+
+    return tuple(map(declared, substituted(blocks, names)))
+
+
+def tidied(blocks: Iterable[Block], ranges: Ranges) -> Blocks:
+    """The same program with its indices tightened, and without what never runs or always does."""
+    result: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Branch):
+            condition = tighten(block.condition, ranges)
+            if condition != NEVER and (body := tidied(block.body, narrowed(ranges, condition))):
+                result += only_if(condition, body)
+        elif isinstance(block, Compound):
+            may_run = not isinstance(block, Binder) or bounds(block.stop - block.start, ranges)[1] > 0
+            if may_run and (body := tidied(block.body, inside(ranges, block))):
+                result.append(replace(block, body=body))
+        elif isinstance(block, Statement | Message):
+            result += _tidied_leaf(block, on_grid(ranges, block.grid))
+        else:
+            result.append(block)
+    return tuple(result)
+
+
+def _tidied_leaf(leaf: Statement | Message, ranges: Ranges) -> Blocks:
+    when = tighten(leaf.when, ranges)
+    ranges = inside(narrowed(ranges, when), *leaf.axes)
+    leaf = replace(replace(leaf, when=ALWAYS).with_indices(lambda index: tighten(index, ranges)), when=when)
+    is_empty = isinstance(leaf, Statement) and any(bounds(axis.extent, ranges)[1] <= 0 for axis in leaf.axes)
+    return () if when == NEVER or is_empty else (leaf,)  # An empty message still has its peer.

@@ -1,0 +1,38 @@
+"""Which leaves of a tree use each array. Passes ask this index instead of going through the whole tree again."""
+
+import functools
+from collections import Counter, defaultdict
+
+from softhier.ir.blocks import Binder, Blocks, Message, Statement
+from softhier.ir.walking import Site, accesses, leaves, nested, sites
+
+
+class Uses:
+    """Of one body. Each table is made when it is first needed."""
+
+    def __init__(self, body: Blocks) -> None:
+        self.body = body
+
+    @functools.cached_property
+    def counts(self) -> Counter[str]:
+        """The number of accesses to each array."""
+        return Counter(access.data for access in accesses(self.body))
+
+    @functools.cached_property
+    def sites(self) -> dict[str, list[Site]]:
+        """The leaves that access each array, in program order."""
+        table: dict[str, list[Site]] = defaultdict(list)
+        for site in sites(self.body):
+            for name in dict.fromkeys(access.data for access in accesses([site.leaf])):
+                table[name].append(site)
+        return table
+
+    def statements(self, array: str) -> list[Statement]:
+        return [site.leaf for site in self.sites.get(array, ()) if isinstance(site.leaf, Statement)]
+
+    @functools.cached_property
+    def variables(self) -> set[str]:
+        """The names of all loops' and axes' variables."""
+        names = {block.variable.name for block in nested(self.body) if isinstance(block, Binder)}
+        working = (leaf for leaf in leaves(self.body) if isinstance(leaf, Statement | Message))
+        return names | {axis.variable.name for leaf in working for axis in leaf.axes}

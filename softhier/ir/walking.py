@@ -1,0 +1,97 @@
+"""Goes through the kernel tree without changing it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from softhier.ir.arrays import Grid
+from softhier.ir.blocks import Axis, Binder, Block, Branch, Compound, Fused, Leaf, Loop, Message, Statement, Task
+from softhier.ir.indices import ALWAYS, COL, ROW, Condition, Symbol
+from softhier.ir.ranges import Ranges, bounds
+from softhier.ir.values import Access
+
+
+@dataclass(frozen=True)
+class Site:
+    """A leaf and what stands around it."""
+
+    leaf: Leaf
+    path: tuple[int, ...]  # its position in each enclosing body
+    scopes: tuple[Binder | Task, ...]  # from the outermost in
+    condition: Condition
+    ranges: Ranges  # of the scopes' variables and the mesh position
+
+    @property
+    def loops(self) -> tuple[Loop, ...]:
+        return tuple(scope for scope in self.scopes if isinstance(scope, Loop))
+
+    @property
+    def binders(self) -> tuple[Binder, ...]:
+        return tuple(scope for scope in self.scopes if not isinstance(scope, Task))
+
+    @property
+    def is_in_task(self) -> bool:
+        return any(isinstance(scope, Task) for scope in self.scopes)
+
+
+def inside(ranges: Ranges, *entered: Compound | Axis) -> dict[Symbol, tuple[int, int]]:
+    """The ranges with the variables of these blocks or axes added. One that never runs counts as running once."""
+    result = dict(ranges)
+    for block in entered:
+        if isinstance(block, Task):
+            result = on_grid(result, block.grid)
+        elif not isinstance(block, Branch | Fused):
+            low = bounds(block.start, result)[0]
+            result[block.variable] = low, max(low, bounds(block.stop, result)[1] - 1)
+    return result
+
+
+def on_grid(ranges: Ranges, grid: Grid | None) -> dict[Symbol, tuple[int, int]]:
+    return {**ranges, ROW: (0, grid[0] - 1), COL: (0, grid[1] - 1)} if grid else dict(ranges)
+
+
+def sites(blocks: Iterable[Block], ranges: Ranges | None = None) -> Iterator[Site]:
+    """Every leaf, in program order."""
+    return _sites(blocks, (), (), ALWAYS, ranges or {})
+
+
+def _sites(
+    blocks: Iterable[Block], outer: tuple[int, ...], scopes: tuple[Binder | Task, ...], when: Condition, ranges: Ranges
+) -> Iterator[Site]:
+    for position, block in enumerate(blocks):
+        path = (*outer, position)
+        if isinstance(block, Branch):
+            yield from _sites(block.body, path, scopes, when & block.condition, ranges)
+        elif isinstance(block, Fused):
+            yield from _sites(block.body, path, scopes, when, ranges)
+        elif isinstance(block, Compound):
+            yield from _sites(block.body, path, (*scopes, block), when, inside(ranges, block))
+        else:
+            yield Site(block, path, scopes, when, on_grid(ranges, getattr(block, "grid", None)))
+
+
+def leaves(blocks: Iterable[Block]) -> Iterator[Leaf]:
+    for block in blocks:
+        if isinstance(block, Compound):
+            yield from leaves(block.body)
+        else:
+            yield block
+
+
+def nested(blocks: Iterable[Block]) -> Iterator[Compound]:
+    """Every block that has a body, the outer ones first."""
+    for block in blocks:
+        if isinstance(block, Compound):
+            yield block
+            yield from nested(block.body)
+
+
+def statements(blocks: Iterable[Block]) -> list[Statement]:
+    return [leaf for leaf in leaves(blocks) if isinstance(leaf, Statement)]
+
+
+def accesses(blocks: Iterable[Block]) -> list[Access]:
+    return [access for leaf in leaves(blocks) if isinstance(leaf, Statement | Message) for access in leaf.accesses]
+
+
+def written_arrays(blocks: Iterable[Block]) -> set[str]:
+    return {statement.target.data for statement in statements(blocks)}

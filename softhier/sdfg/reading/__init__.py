@@ -1,0 +1,68 @@
+"""Reads the view of an SDFG, whether DaCe's front end, a user or one of our passes made it."""
+
+import contextlib
+
+import dace
+from dace import data, symbolic
+
+from softhier.errors import UnsupportedError
+from softhier.ir.complex_parts import split_complex
+from softhier.ir.defining import first_values
+from softhier.ir.indices import Index, Integer
+from softhier.ir.program import RESERVED_NAMES, Program
+from softhier.ir.text import format_program
+from softhier.ir.walking import statements
+from softhier.sdfg.descriptors import read_array, read_stream, why_not_plain
+from softhier.sdfg.notes import constant_arrays
+from softhier.sdfg.reading.control import read_sdfg
+from softhier.sdfg.reading.scope import Scope, Shared, VariableError
+from softhier.sdfg.reading.sources import source_of
+from softhier.sdfg.record import target_of
+
+__all__ = ["format_ir", "read_program"]
+
+
+def read_program(sdfg: dace.SDFG) -> Program:
+    """Raises UnsupportedError, with the source line, for a construct that the view cannot express."""
+    variables: set[tuple[int, str]] = set()
+    while True:
+        with contextlib.suppress(VariableError):
+            return _read(sdfg, Shared(variables))
+
+
+def format_ir(sdfg: dace.SDFG) -> str:
+    """The arrays, loops and nodes of an SDFG that has been bound, one on each line."""
+    return format_program(read_program(sdfg))
+
+
+def _read(sdfg: dace.SDFG, shared: Shared) -> Program:
+    program = Program(target=target_of(sdfg), name=sdfg.name, arrays={})
+    if taken := RESERVED_NAMES & {*sdfg.arrays, *program.target.sizes}:
+        raise UnsupportedError(f"softhier needs the name {min(taken)} for itself: rename it in the program")
+    sizes: dict[str, Index] = {name: Integer(value) for name, value in program.target.sizes.items()}
+    scope = Scope(program, sdfg, source_of(sdfg), shared, indices=sizes)
+    scope.declare_constants()
+    constants, with_open_shapes = constant_arrays(sdfg), {}
+    for name, descriptor in sdfg.arrays.items():
+        if isinstance(descriptor, data.View):
+            continue
+        scope.arrays[name] = name
+        if stream := read_stream(descriptor):
+            program.streams[name] = stream
+        elif reason := why_not_plain(name, descriptor):
+            shared.refused[name] = reason
+        elif not any(map(symbolic.issymbolic, descriptor.shape)):
+            program.arrays[name] = read_array(name, descriptor, name in constants)
+        elif descriptor.transient:
+            with_open_shapes[name] = descriptor
+        else:
+            shared.refused[name] = "a result whose size depends on data"
+    for name, descriptor in with_open_shapes.items():
+        scope.declare_temporary(name, descriptor)
+    program.body = read_sdfg(scope)
+    for statement in statements(program.body):
+        if statement.grid is None and statement.target.data in shared.masked:
+            shared.masked.remove(statement.target.data)
+            program.body = (*first_values(program, statement.target.data, statement), *program.body)
+    split_complex(program)
+    return program
