@@ -8,7 +8,7 @@ import dace
 import softhier
 from softhier.cli.loading import load_program
 from softhier.execution import Executable
-from softhier.kernel.compiling import transformed
+from softhier.kernel.compiling import converted
 from softhier.transformations import Step
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -31,7 +31,7 @@ def product(dtype: str, m: int, n: int, k: int) -> dace.SDFG:
 
 def timed(sdfg: dace.SDFG, machine: softhier.Machine, sizes: dict[str, int], steps: Sequence[Step]) -> softhier.Report:
     """Of a run without arithmetic."""
-    return Executable(transformed(sdfg, machine, sizes, steps)).run(None)[1]
+    return Executable(converted(sdfg, machine, sizes, steps)).run(None)[1]
 
 
 def mapping(report: softhier.Report) -> str:

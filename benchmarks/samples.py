@@ -4,7 +4,6 @@ Usage: python benchmarks/samples.py
 """
 
 import contextlib
-import copy
 import json
 import statistics
 import subprocess
@@ -19,9 +18,9 @@ from softhier.arch import load_machine
 from softhier.arguments import Signature
 from softhier.cli.loading import load_program
 from softhier.execution import Executable
+from softhier.kernel.compiling import converted
 from softhier.kernel.verifying import Verifier
 from softhier.pipeline import default_pipeline
-from softhier.transformations import Bind
 
 PROGRAMS = sorted(path for path in SAMPLES.glob("*.py") if "@dace.program" in path.read_text())
 COMMAND = str(Path(sys.executable).with_name("softhier-opt"))
@@ -50,12 +49,11 @@ def phases(sample: Path) -> dict[str, float]:
         loaded = load_program(sample, None)
         sizes = loaded.sizes
         original = loaded.program.original(load_machine(), sizes)
-    sdfg = copy.deepcopy(original)
     with timed("transform"):
-        for step in (Bind(sizes=sizes), *default_pipeline()):
-            step.apply_pass(sdfg, {})
+        result = converted(original, load_machine(), sizes, default_pipeline())
+        sdfg = result.sdfg
     with timed("emit"):
-        executable = Executable(sdfg)
+        executable = Executable(result)
     inputs = Signature(original).made_up({}, sizes)
     with timed("simulate"):
         executable.run(inputs)

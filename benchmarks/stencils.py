@@ -8,9 +8,8 @@ import softhier
 from softhier.ir.registers import full_value, varies_along_strip
 from softhier.ir.values import Operation, Read, parts, size_of
 from softhier.ir.walking import sites
-from softhier.kernel.compiling import transformed
+from softhier.kernel.compiling import converted
 from softhier.pipeline import default_pipeline
-from softhier.sdfg.reading import read_program
 from softhier.transformations import Canonicalize
 from softhier.transformations.stencils.finding import time_loop
 
@@ -33,7 +32,7 @@ def measured(name: str, dataflow: str | None = None, side: int = 4, **sizes: int
 def vector_bound(name: str) -> int:
     """If every stage kept the busier of the units' two pipes full: the one for L1, or the one for operations."""
     sdfg, sizes = sample(name)
-    program = read_program(transformed(sdfg, softhier.load_machine(), sizes, [Canonicalize()]))
+    program = converted(sdfg, softhier.load_machine(), sizes, [Canonicalize()]).program
     stencil, machine, moved = time_loop(program, program.body[-1], {}), program.machine, 0
     for statement in (site.leaf for site in sites(stencil.blocks) if site.leaf.axes):
         varying = {part for part in parts(full_value(statement)) if varies_along_strip(part, statement)}

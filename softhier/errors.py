@@ -100,3 +100,7 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     if close := difflib.get_close_matches(word, known, n=1):
         return f"did you mean {close[0]}?"
     return f"the choices are {', '.join(known)}" if known else "there are none to choose from"
+
+
+class NotApplicableError(Exception):
+    """A rewrite does not apply at this place. The message says why, and its step records it."""

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
-import dace
 from dace.properties import ListProperty
 
 from softhier import transformations as steps
 from softhier.errors import ArgumentError, suggestion
 from softhier.plugins import load_plugin, plugin_error, plugins
+from softhier.sdfg.converter import Converter
 from softhier.transformations.bsp.wishes import Wish, name_of
 from softhier.transformations.step import Step
 
@@ -35,7 +35,6 @@ _STEPS: dict[str, type[Step]] = {
     )
 }
 _ALL_STEPS: dict[str, type[Step]] = {steps.Narrow.name: steps.Narrow, steps.Pin.name: steps.Pin, **_STEPS}
-_MOST_REASONS = 5
 _STEP = re.compile(r"\s*([\w-]+)\s*(?:\{([^{}]*)\})?\s*(\??)\s*(?:,|$)")
 
 
@@ -65,12 +64,17 @@ def step_named(name: str) -> type[Step]:
     return added
 
 
-def apply_step(step: Step, sdfg: dace.SDFG) -> bool:
+def apply_step(step: Step, converter: Converter) -> bool:
     """Whether it has changed anything. One that is not optional must."""
-    if (has_changed := bool(step.apply_pass(sdfg, {}))) or step.is_optional:
-        return has_changed
-    reasons = "\n".join(list(dict.fromkeys(step.declined))[:_MOST_REASONS]) or f"it has not found {step.looks_for}"
-    raise ArgumentError(f"{step.name} matches nothing; write {step.name}? if that is all right. The reason:\n{reasons}")
+    if step.works_on_the_tree:
+        changes = step.apply_to_program(converter.program)
+    else:
+        changes = step.apply_pass(converter.edit_graph(), {})
+    if changes or step.is_optional:
+        return bool(changes)
+    raise ArgumentError(
+        f"{step.name} matches nothing; write {step.name}? if that is all right. The reason:\n{step.why_idle()}"
+    )
 
 
 def parse_pipeline(text: str) -> list[Step]:

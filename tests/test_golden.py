@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 import softhier
-from softhier.kernel.compiling import transformed
+from softhier.ir.text import format_program
+from softhier.kernel.compiling import converted
 from softhier.pipeline import default_pipeline
 
 import programs
@@ -23,12 +24,12 @@ def test_each_step_gives_the_known_text(case, request):
     program, arch, sizes, choices = CASES[case]
     texts = []
 
-    def watch(step, sdfg, has_changed):
+    def watch(step, stage, has_changed):
         if step.name in ("canonicalize", "bsp", "synchronize"):
-            assert softhier.format_ir(reloaded(sdfg)) == softhier.format_ir(sdfg)
-            texts.append(f"# after {step.name}\n{softhier.format_ir(sdfg)}")
+            assert softhier.format_ir(reloaded(stage.sdfg)) == format_program(stage.program)
+            texts.append(f"# after {step.name}\n{format_program(stage.program)}")
 
-    sdfg = transformed(original(program), arch, sizes, default_pipeline(*choices), watch)
+    sdfg = converted(original(program), arch, sizes, default_pipeline(*choices), watch).sdfg
     text, path = "\n".join([*texts, softhier.generate_c(sdfg)]), Path(__file__).parent / "golden" / f"{case}.txt"
     if request.config.getoption("--update-golden"):
         path.write_text(text)

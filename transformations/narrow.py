@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from dace.properties import Property
 
-from softhier.errors import ArgumentError, UnsupportedError, suggestion
+from softhier.errors import ArgumentError, NotApplicableError, UnsupportedError, suggestion
 from softhier.ir.arrays import Array
 from softhier.ir.blocks import Axis, Block, Blocks, Compound, Fused, Statement, free_variables
 from softhier.ir.indices import ZERO
@@ -17,7 +17,7 @@ from softhier.ir.walking import inside
 from softhier.transformations.bsp.subgraphs import fills
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.products import Product, product_of
-from softhier.transformations.step import NotApplicableError, Step
+from softhier.transformations.step import Step
 
 FORMATS = {name: name for name in (*NARROW_FLOATS, "int8")}
 FORMATS |= {"fp16": "float16", "bf16": "bfloat16", "e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2"}

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from softhier.arch import Machine
+from softhier.errors import NotApplicableError
 from softhier.ir.blocks import Statement, free_variables
 from softhier.ir.values import NARROW_FLOATS, Operation, Position, Read, Value, cast, is_float, parts, reads, size_of
 from softhier.transformations.axes import Groups, groups_of, runs_along
-from softhier.transformations.step import NotApplicableError
 
 
 @dataclass(frozen=True)

@@ -1,30 +1,34 @@
-"""What all our passes have in common."""
+"""What all our steps have in common: they are DaCe transformations that work on the kernel tree."""
 
+import contextlib
 import copy
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import dace
 from dace.properties import make_properties
-from dace.sdfg.state import ControlFlowBlock
+from dace.sdfg import nodes
 from dace.sdfg.utils import node_path_graph
+from dace.transformation import PatternNode, SingleStateTransformation, explicit_cf_compatible
+from dace.transformation.helpers import get_parent_map
 from dace.transformation.pass_pipeline import Modifies
-from dace.transformation.transformation import MultiStateTransformation, PatternNode, explicit_cf_compatible
 
 from softhier.errors import ArgumentError, SoftHierError, suggestion
 from softhier.ir.blocks import Statement
+from softhier.ir.invariants import check_program
 from softhier.ir.program import Program
+from softhier.ir.settling import settle
 from softhier.ir.target import Phase
+from softhier.sdfg.converter import Converter
 from softhier.sdfg.reading import read_program
-from softhier.sdfg.record import find_target, set_target
-from softhier.sdfg.writing import write_program
+from softhier.sdfg.record import find_target
+
+_MOST_REASONS = 5
 
 
-class NotApplicableError(Exception):
-    """A rewrite does not apply at this place. The message says why, and its pass records it."""
-
-
-class Step(MultiStateTransformation):
-    """Works on the whole SDFG, through `apply_pass` or `sdfg.apply_transformations`. Its properties are its options.
+class Step(SingleStateTransformation):
+    """Changes a whole program. A subclass has a `name`, its options as DaCe properties, and a `transform` method.
 
     `apply_pass` gives the number of places that it changed, or None. `declined` then says why it left others alone.
     If it raises, the SDFG is as it was.
@@ -35,7 +39,8 @@ class Step(MultiStateTransformation):
     follows_transfers: ClassVar[bool] = False
     suits_tile_tasks: ClassVar[bool] = False
     looks_for: ClassVar[str] = "anything to change"  # for saying that it has not found it
-    start = PatternNode(ControlFlowBlock)
+
+    node = PatternNode(nodes.Node)
 
     def __init_subclass__(cls) -> None:
         explicit_cf_compatible(make_properties(cls))
@@ -68,23 +73,117 @@ class Step(MultiStateTransformation):
 
     @classmethod
     def option_names(cls) -> list[str]:
-        return [name for name in cls.__properties__ if name not in MultiStateTransformation.__properties__]
+        return [name for name in cls.__properties__ if name not in SingleStateTransformation.__properties__]
+
+    def transform(self, program: Program) -> int:
+        """Changes the program, and gives the number of places. If that is zero, its changes are dropped."""
+        raise NotImplementedError
+
+    def decline(self, program: Program, statement: Statement, reason: object) -> None:
+        """Says why the statement is left alone, in `declined` and in the report."""
+        self.declined.append(statement.source.annotate(str(reason)))
+        program.target.kernel(statement.name).declined[self.name] = str(reason)
+
+    def why_idle(self) -> str:
+        """After it has changed nothing."""
+        return "\n".join(list(dict.fromkeys(self.declined))[:_MOST_REASONS]) or f"it has not found {self.looks_for}"
+
+    def apply_pass(self, sdfg: dace.SDFG, pipeline_results: dict[str, Any] | None = None) -> int | None:
+        converter = Converter(sdfg)
+        changes = self.apply_to_program(converter.program)
+        converter.write()
+        return changes
+
+    @property
+    def works_on_the_tree(self) -> bool:
+        """One that has its own `apply_pass` changes the SDFG by other means."""
+        return type(self).apply_pass is Step.apply_pass
+
+    def apply_to_program(self, program: Program) -> int | None:
+        """As `apply_pass`, on the kernel tree."""
+        self._declined = []
+        if reason := self._why_too_late(program):
+            self.declined.append(reason)
+            return None
+        trial = program.trial()
+        if not (changes := self.transform(trial)):
+            program.canonical_body = trial.canonical_body
+            return None
+        if program.target.phase == Phase.ORIGINAL:
+            program.target.phase = Phase.REWRITTEN
+        settle(trial)
+        if not type(self).__module__.startswith(__package__):  # The tests hold our own steps to these rules.
+            check_program(trial)
+        program.adopt(trial)
+        return changes
+
+    def _why_too_late(self, program: Program) -> str | None:
+        """Options that could not take effect are an error."""
+        options = [name for name in self.option_names() if getattr(self, name)]
+        if program.target.phase == Phase.FINISHED:
+            if options:
+                raise ArgumentError(
+                    f"the SDFG is finished, so {self.name} cannot use its {options[0]}: start from the original"
+                )
+            return "the graph is synchronized already, and that is the last step"
+        if program.target.is_hand_written and not self.suits_tile_tasks:
+            if options:
+                raise ArgumentError(f"{program.name} is written as tile tasks, so only its code can change its mapping")
+            return "the kernel is written as tile tasks, and stays as it is"
+        if program.target.phase == Phase.ROUTED and not self.follows_transfers:
+            return "the graph has its transfers already, and they rely on the buffers' places"
+        return None
+
+    # DaCe's interface of pattern matching. The whole program is one match, at its first node.
 
     @classmethod
-    def expressions(cls) -> list[object]:
-        return [node_path_graph(cls.start)]
+    def expressions(cls) -> list[Any]:
+        return [node_path_graph(cls.node)]
 
-    def can_be_applied(self, graph: object, expr_index: int, sdfg: dace.SDFG, permissive: bool = False) -> bool:
-        if graph is not sdfg.root_sdfg or self.start is not sdfg.start_block:
+    def can_be_applied(self, graph: dace.SDFGState, expr_index: int, sdfg: dace.SDFG, permissive: bool = False) -> bool:
+        """Whether `apply` would change the program. If not, `declined` has the reasons."""
+        self._declined = []
+        if not hasattr(self, "name") or not self._is_candidate(graph):
             return False
-        trial = copy.deepcopy(sdfg)
         try:
-            return bool(self.apply_pass(trial)) and (not find_target(sdfg) or read_program(trial) != read_program(sdfg))
-        except SoftHierError:
-            return True  # DaCe would swallow it here, so let `apply` raise it.
+            return self._would_change(sdfg.root_sdfg)
+        except SoftHierError as error:
+            self._declined = [str(error)]
+            return False
 
-    def apply(self, graph: object, sdfg: dace.SDFG) -> int | None:
-        return self.apply_pass(sdfg)
+    def _is_candidate(self, state: dace.SDFGState) -> bool:
+        first = next((state.node(0) for state in state.root_sdfg.states() if state.number_of_nodes()), None)
+        return self.node is first
+
+    def _would_change(self, sdfg: dace.SDFG) -> bool:
+        if not self.works_on_the_tree:
+            trial = copy.deepcopy(sdfg)
+            return bool(self.apply_pass(trial)) and (not find_target(sdfg) or read_program(trial) != read_program(sdfg))
+        program = read_program(sdfg)
+        before = replace(program.trial(), target=program.target.model_copy(deep=True))
+        if not self.apply_to_program(program):
+            return False
+        return program != replace(before, target=program.target) or program.target.pins != before.target.pins
+
+    def apply(self, graph: dace.SDFGState, sdfg: dace.SDFG) -> int | None:
+        return self.apply_pass(sdfg.root_sdfg)
+
+    @classmethod
+    def apply_to(
+        cls, sdfg: dace.SDFG, options: dict[str, Any] | None = None, expr_index: int = 0, **named: Any
+    ) -> int | None:
+        """As DaCe's, but a refusal gives its reason."""
+        step, where = cls(**options or {}), named.get("map_entry", named.get("node"))
+        state = next((state for node, state in sdfg.all_nodes_recursive() if node is where), None)
+        if not isinstance(state, dace.SDFGState):
+            raise ArgumentError(f"{cls.name} needs a node of the SDFG, as in map_entry=...")
+        (pattern,) = cls.expressions()[expr_index].nodes()
+        if not isinstance(where, pattern.node):
+            raise ArgumentError(f"{where} is no map: name it as node=..., with expr_index=1")
+        step.setup_match(sdfg, state.parent_graph.cfg_id, state.block_id, {pattern: state.node_id(where)}, expr_index)
+        if not step.can_be_applied(state, expr_index, state.sdfg):
+            raise ArgumentError(f"{cls.name} does not apply there: {step.why_idle()}")
+        return step.apply_pattern(append=False)
 
     def annotates_memlets(self) -> bool:
         return True
@@ -95,34 +194,54 @@ class Step(MultiStateTransformation):
     def should_reapply(self, modified: Modifies) -> bool:
         return False
 
-    def apply_pass(self, sdfg: dace.SDFG, pipeline_results: dict[str, Any] | None = None) -> int | None:
-        self._declined = []
-        program = read_program(sdfg)
-        if program.target.phase == Phase.FINISHED:
-            if options := [name for name in self.option_names() if getattr(self, name)]:
-                raise ArgumentError(
-                    f"the SDFG is finished, so {self.name} cannot use its {options[0]}: start from the original"
-                )
-            self.declined.append("the graph is synchronized already, and that is the last step")
-            return None
-        if program.target.is_hand_written and not self.suits_tile_tasks:
-            if any(getattr(self, name) for name in self.option_names()):
-                raise ArgumentError(f"{program.name} is written as tile tasks, so only its code can change its mapping")
-            self.declined.append("the kernel is written as tile tasks, and stays as it is")
-            return None
-        if program.target.phase == Phase.ROUTED and not self.follows_transfers:
-            self.declined.append("the graph has its transfers already, and they rely on the buffers' places")
-            return None
-        if changes := self.transform(program):
-            write_program(sdfg, program)
-        else:
-            set_target(sdfg, program.target)
-        return changes or None
 
-    def transform(self, program: Program) -> int:
-        """Changes the view, and gives the number of places."""
-        raise NotImplementedError
+class KernelStep(Step):
+    """Has a match for each kernel: at its outermost map, or with `expr_index=1` at a node that no map is around.
 
-    def decline(self, program: Program, statement: Statement, reason: object) -> None:
-        self.declined.append(statement.source.annotate(str(reason)))
-        program.target.remark(statement.name).declined[self.name] = str(reason)
+    `apply_pass` takes all kernels. `transform` must leave alone those that `is_selected` denies.
+    """
+
+    map_entry = PatternNode(nodes.MapEntry)
+    _anchor = 0
+
+    @property
+    def anchor(self) -> int:
+        """That of the matched kernel's statements, or 0 if the step takes all kernels."""
+        return self._anchor
+
+    def is_selected(self, *together: Statement) -> bool:
+        return not self._anchor or any(statement.anchor == self._anchor for statement in together)
+
+    @classmethod
+    def expressions(cls) -> list[Any]:
+        return [node_path_graph(cls.map_entry), node_path_graph(cls.node)]
+
+    @property
+    def _matched(self) -> nodes.Node:
+        return self.node if self.expr_index else self.map_entry
+
+    def _is_candidate(self, state: dace.SDFGState) -> bool:
+        if self.expr_index and isinstance(self.node, nodes.EntryNode | nodes.ExitNode | nodes.NestedSDFG):
+            return False
+        if get_parent_map(state, self._matched):
+            self.declined.append("another map stands around it: name the outermost one")
+            return False
+        return not isinstance(self._matched, nodes.AccessNode) or any(
+            isinstance(following, nodes.AccessNode) for following in state.successors(self._matched)
+        )
+
+    @contextlib.contextmanager
+    def _at_the_match(self) -> Iterator[None]:
+        self._anchor = id(self._matched)
+        try:
+            yield
+        finally:
+            self._anchor = 0
+
+    def _would_change(self, sdfg: dace.SDFG) -> bool:
+        with self._at_the_match():
+            return super()._would_change(sdfg)
+
+    def apply(self, graph: dace.SDFGState, sdfg: dace.SDFG) -> int | None:
+        with self._at_the_match():
+            return super().apply(graph, sdfg)

@@ -11,11 +11,12 @@ import dace
 
 from softhier.cli.failing import note
 from softhier.errors import ArgumentError, CycleLimitError, HostError, MismatchError, SoftHierError
+from softhier.ir.text import format_program
 from softhier.kernel.verifying import Verifier
 from softhier.pipeline import step_named, step_names
 from softhier.report import saving
 from softhier.report.destinations import Destinations
-from softhier.sdfg.reading import format_ir
+from softhier.sdfg.converter import Converter
 from softhier.sim import Settings
 from softhier.transformations import Bind
 from softhier.transformations.step import Step
@@ -59,15 +60,15 @@ class Watch:
         self._destinations, self._earlier = destinations, wanted.file_names()
         self._wanted, self._verifier, self._settings, self._seen = wanted, verifier, settings, list[str]()
 
-    def __call__(self, step: Step, sdfg: dace.SDFG, has_changed: bool) -> None:
-        wanted, number, text = self._wanted, len(self._seen), functools.cache(lambda: format_ir(sdfg))
+    def __call__(self, step: Step, stage: Converter, has_changed: bool) -> None:
+        wanted, number, text = self._wanted, len(self._seen), functools.cache(lambda: format_program(stage.program))
         self._seen.append(step.name)
         if step.name in wanted.print_ir_after or (wanted.print_ir_after_all and (has_changed or not number)):
             print(f"# after {step.name}\n{text()}", file=wanted.stream)
         if wanted.save_ir and (has_changed or not number):
-            self._save(wanted.save_ir, f"{number:02}-{step.name}", sdfg, text())
+            self._save(wanted.save_ir, f"{number:02}-{step.name}", stage.sdfg, text())
         if wanted.verify_each and has_changed and number:
-            self._verify(f"step {number}, {step.name},", sdfg)
+            self._verify(f"step {number}, {step.name},", stage.sdfg)
 
     def _save(self, folder: Path, stem: str, sdfg: dace.SDFG, text: str) -> None:
         while self._earlier:

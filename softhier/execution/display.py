@@ -15,9 +15,9 @@ def kernel_picture(executable: Executable, report: Report | None) -> Element:
     kernels, mesh = reported_kernels(program), MeshPicture(program.machine.mesh.shape, 240)
     rows, counts = [], np.zeros(program.machine.mesh.shape, int)
     for name, statement in kernels.items():
-        remark, (height, width) = program.target.remarks[name], statement.grid or (0, 0)
-        mapping = remark.dataflow or "", f"{height}x{width}", "x".join(map(str, remark.tile)), statement.unit
-        rows.append((str(statement.source), tag("code", statement.source.text), *mapping))
+        mapping, (height, width) = program.target.mapping_of(name), statement.grid or (0, 0)
+        cells = mapping.dataflow, f"{height}x{width}", "x".join(map(str, mapping.tile)), statement.unit
+        rows.append((str(statement.source), tag("code", statement.source.text), *cells))
         counts[:height, :width] += 1
     mesh.add_clusters(counts.ravel() / max(1, len(kernels)), [str(count) for count in counts.ravel()])
     for edge in dict.fromkeys(controller.edge for controller in program.machine.controllers):

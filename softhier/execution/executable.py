@@ -16,6 +16,7 @@ from softhier.ir.arrays import FAILURE, PARTS, Buffer
 from softhier.ir.checks import depends_on_data, missing_step
 from softhier.ir.values import USER_PREFIX
 from softhier.ir.walking import written_arrays
+from softhier.sdfg.converter import Converter
 from softhier.sdfg.notes import NO_FAILURE, constant_arrays, notes_of
 from softhier.sdfg.reading import read_program
 from softhier.sdfg.record import find_target
@@ -29,8 +30,12 @@ def why_not_executable(sdfg: dace.SDFG) -> str | None:
 class Executable:
     """The C program of a finished SDFG, and where its arrays lie."""
 
-    def __init__(self, sdfg: dace.SDFG, pipeline: str = "") -> None:
-        self.program = program = read_program(sdfg)
+    def __init__(self, finished: dace.SDFG | Converter, pipeline: str = "") -> None:
+        if isinstance(finished, Converter):
+            sdfg, program = finished.sdfg, finished.program
+        else:
+            sdfg, program = finished, read_program(finished)
+        self.program = program
         self._pipeline = pipeline
         self.signature = Signature(sdfg)
         self.constants, self._notes = constant_arrays(sdfg), notes_of(sdfg)

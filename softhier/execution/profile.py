@@ -5,26 +5,27 @@ from collections.abc import Sequence
 
 from softhier.ir.blocks import Barrier, Leaf, Message, Statement, Wait
 from softhier.ir.program import Program
-from softhier.ir.walking import accesses, leaves
+from softhier.ir.walking import accesses, leaves, statements
 
 _OTHERS: dict[Leaf | None, int] = {Barrier(): -1, Wait("vector"): -2, Wait("mmu"): -2}  # as profile.c has them
 
 
 def reported_kernels(program: Program) -> dict[str, Statement]:
     """By name, in the order of the program."""
-    found = (leaf for leaf in leaves(program.body) if isinstance(leaf, Statement))
-    remarks, groups = program.target.remarks, defaultdict[str, dict[str, Statement]](dict)
-    for leaf in (leaf for leaf in found if leaf.name in remarks and remarks[leaf.name].dataflow):
-        groups[remarks[leaf.name].fused_with or leaf.name][leaf.name] = leaf
-    # Fused kernels run in the order that overlaps best, so they are listed in that of their remarks.
-    return {name: group[name] for group in groups.values() for name in remarks if name in group}
+    records, groups = program.target.kernels, defaultdict[str, dict[str, Statement]](dict)
+    for statement in statements(program.body):
+        if statement.grid and program.target.mapping_of(statement.name).dataflow:
+            groups[records[statement.name].fused_with or statement.name][statement.name] = statement
+    # Fused kernels run in the order that overlaps best, so they are listed in that of their records.
+    places = {name: at for at, name in enumerate(records)}
+    return {name: group[name] for group in groups.values() for name in sorted(group, key=places.__getitem__)}
 
 
 def reported_parts(program: Program) -> dict[str, list[str]]:
     """The kernels that run as one, by the first one's name."""
     parts = defaultdict(list)
     for name in reported_kernels(program):
-        parts[program.target.remarks[name].part or name].append(name)
+        parts[program.target.kernels[name].part or name].append(name)
     return dict(parts)
 
 

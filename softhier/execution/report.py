@@ -155,16 +155,16 @@ def describe_parts(program: Program, run: Run) -> list[Roofline]:
 def describe_kernels(program: Program, profile: Sequence[tuple[int, int]]) -> list[KernelReport]:
     kernels = []
     for statement, (cycles, clusters) in zip(reported_kernels(program).values(), profile, strict=True):
-        remark = program.target.remarks[statement.name]
+        record = program.target.kernels[statement.name]
         steps = ["to-mmu"] if statement.combine == "add" and len(statement.reads) > 1 else []  # Else it is no product.
         steps = (
             [] if statement.unit not in ("scalar", "vector") else steps + ["to-vector"] * (statement.unit == "scalar")
         )
         reasons = [
-            remark.declined.get("to-tasks"),
-            *(remark.declined.get(step, f"{step} was not applied") for step in steps),
+            record.declined.get("to-tasks"),
+            *(record.declined.get(step, f"{step} was not applied") for step in steps),
         ]
-        place = remark.dataflow, remark.tile, statement.grid, statement.unit
+        place = record.mapping.dataflow, record.mapping.tile, statement.grid, statement.unit
         reason = "; ".join(filter(None, reasons)) or None
         kernels.append(
             KernelReport(
@@ -172,10 +172,10 @@ def describe_kernels(program: Program, profile: Sequence[tuple[int, int]]) -> li
                 str(statement.source),
                 *place,
                 reason,
-                remark.time_depth,
+                record.mapping.time_depth or None,
                 clusters,
                 cycles,
-                remark.fused_with,
+                record.fused_with,
             )
         )
     return kernels

@@ -6,7 +6,7 @@ from typing import Any
 
 from softhier.arch import Machine, load_machine
 from softhier.arch.flex import EDGES, attributes_of, table_of
-from softhier.errors import MachineError, UnsupportedError
+from softhier.errors import MachineError, NotApplicableError, UnsupportedError
 from softhier.export.addresses import SPARED_BYTES
 from softhier.ir.blocks import Push, Statement
 from softhier.ir.program import Program
@@ -15,7 +15,6 @@ from softhier.ir.registers import reduces_strips
 from softhier.ir.values import ML_FLOATS, REAL_FUNCTIONS, Operation, is_float, parts, size_of
 from softhier.ir.walking import inside, sites, statements
 from softhier.sim import HbmArray
-from softhier.transformations.step import NotApplicableError
 from softhier.transformations.units.to_vector import check_vector_operations
 
 REAL = "softhier-4x4"

@@ -1,14 +1,12 @@
 """Whether a graph says everything that the chip will do."""
 
-import itertools
-
 from softhier.ir.arrays import Buffer
-from softhier.ir.blocks import CONTROL, Barrier, Event, Let, Wait, While
+from softhier.ir.blocks import CONTROL
 from softhier.ir.memories import is_copy, misplaced, on_its_engine
 from softhier.ir.program import Program
 from softhier.ir.target import Phase
 from softhier.ir.values import NARROW_FLOATS
-from softhier.ir.walking import accesses, nested, statements, written_arrays
+from softhier.ir.walking import accesses, statements, written_arrays
 
 
 def depends_on_data(program: Program) -> bool:
@@ -18,11 +16,6 @@ def depends_on_data(program: Program) -> bool:
 
 def missing_step(program: Program, until_synchronized: bool = False) -> str | None:
     """Why the graph cannot be printed as C yet, naming the step that is needed; None if it can."""
-    for body in (program.body, *(block.body for block in nested(program.body))):
-        working = [block for block in body if not isinstance(block, Wait | Event | Barrier)]
-        for before, block in itertools.pairwise([None, *working]):
-            if isinstance(block, Let | While) and getattr(before, "target", None) != CONTROL:
-                return f"nothing gives {CONTROL.data} its value right before {block.variable} needs it"
     for statement in statements(program.body):
         if statement.grid is None:
             return statement.source.annotate("a kernel is not on the mesh: apply tile and bsp")

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 import re
-from collections.abc import Container
+from collections.abc import Container, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -48,6 +48,9 @@ class Program:
     arrays: dict[str, Array]  # buffers too
     body: Blocks = ()
     streams: dict[str, Stream] = field(default_factory=dict)
+    canonical_body: Blocks | None = field(default=None, compare=False, repr=False)  # the last that was found to be so
+    # What the cost model has found, by the structure of the kernels that it was asked about.
+    estimates: dict[Hashable, Any] = field(default_factory=dict, compare=False, repr=False)
     _uses: Uses = field(default=Uses(()), compare=False, repr=False)
 
     @property
@@ -71,6 +74,7 @@ class Program:
 
     def adopt(self, trial: "Program") -> None:
         self.arrays, self.streams, self.body = trial.arrays, trial.streams, trial.body
+        self.canonical_body, self._uses = trial.canonical_body, trial._uses
 
     def in_l1(self, access: Access) -> bool:
         """Or in another memory that each cluster has."""

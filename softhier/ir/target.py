@@ -3,7 +3,7 @@
 import enum
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from softhier.arch import Machine
 
@@ -19,12 +19,24 @@ class Phase(enum.StrEnum):
     FINISHED = "finished"  # It has its waits and barriers.
 
 
-class Remark(BaseModel):
-    """What the report says about one kernel. No pass reads it."""
+class KernelMapping(BaseModel):
+    """How a kernel goes on the mesh. What is empty or zero is still open."""
 
-    dataflow: str | None = None
+    model_config = ConfigDict(frozen=True)
+
+    dataflow: str = ""
+    grid: tuple[int, ...] = ()
+    variant: int = 0  # which of the dataflow's descriptions with that grid, from 1
+    stationary: str = ""
     tile: tuple[int, ...] = ()
-    time_depth: int | None = None
+    time_depth: int = 0
+
+
+class KernelRecord(BaseModel):
+    """What has been decided about one kernel. Kernels that go on the mesh as one have their mapping at the first."""
+
+    pin: KernelMapping | None = None  # what the user has fixed
+    mapping: KernelMapping = KernelMapping()  # Tile chooses it, and Bsp carries it out.
     fused_with: str | None = None  # the first of the kernels that it runs with
     part: str | None = None  # the first of those that share its time: fused ones, a stencil's, a task's
     declined: dict[str, str] = {}  # the reason, by step
@@ -47,28 +59,35 @@ class Narrowed(BaseModel):
     scales: str
 
 
-class Pinned(BaseModel):
-    """What the step Pin was given."""
-
-    dataflow: str = ""
-    grid: tuple[int, ...] = ()
-    variant: int = 0
-    stationary: str = ""
-    tile: tuple[int, ...] = ()
-    time_depth: int = 0
-
-
 class Target(BaseModel):
     format: Literal[2] = 2
     machine: Machine
     sizes: dict[str, int]
     phase: Phase = Phase.ORIGINAL
     is_hand_written: bool = False  # as tile tasks, so that no step may choose or rearrange anything
-    remarks: dict[str, Remark] = {}
+    kernels: dict[str, KernelRecord] = {}  # by the name of the statement
     index_ranges: dict[str, tuple[int, int]] = {}  # of the arguments that hold indices, for making inputs up
     operations: dict[str, UserOperation] = {}
     narrowed: list[Narrowed] = []
-    pins: dict[str, Pinned] = {}
 
-    def remark(self, kernel: str) -> Remark:
-        return self.remarks.setdefault(kernel, Remark())
+    def kernel(self, name: str) -> KernelRecord:
+        if name not in self.kernels:
+            self.kernels[name] = KernelRecord()
+        return self.kernels[name]
+
+    def pin_of(self, name: str) -> KernelMapping | None:
+        return self.kernels[name].pin if name in self.kernels else None
+
+    def mapping_of(self, name: str) -> KernelMapping:
+        return self.kernels[name].mapping if name in self.kernels else KernelMapping()
+
+    @property
+    def pins(self) -> dict[str, KernelMapping]:
+        return {name: record.pin for name, record in self.kernels.items() if record.pin}
+
+    def record_placement(
+        self, name: str, mapping: KernelMapping, part: str | None, fused_with: str | None = None
+    ) -> None:
+        """For a kernel that is now on the mesh. The report lists fused kernels in the order of these calls."""
+        pin = self.kernels.pop(name, KernelRecord()).pin
+        self.kernels[name] = KernelRecord(pin=pin, mapping=mapping, part=part, fused_with=fused_with)

@@ -21,6 +21,7 @@ from softhier.kernel.parsing import Program, Typed, typed
 from softhier.markup import tag, text_of
 from softhier.pipeline import apply_step, default_pipeline, format_pipeline, parse_pipeline
 from softhier.processes import COMPILING
+from softhier.sdfg.converter import Converter
 from softhier.sdfg.notes import returned_by
 from softhier.sdfg.record import find_target
 from softhier.sim.launch import DEFAULT_MAX_CYCLES, Settings
@@ -30,7 +31,7 @@ from softhier.transformations.bsp.wishes import Wish
 from softhier.transformations.step import Step
 
 Arch = str | os.PathLike[str] | Machine
-Watcher = Callable[[Step, dace.SDFG, bool], None]  # is given each step, the graph after it, and whether that is new
+Watcher = Callable[[Step, Converter, bool], None]  # is given each step, the program after it, and whether that is new
 
 
 def choose_pipeline(
@@ -65,19 +66,20 @@ def machine_for(sdfg: dace.SDFG, arch: Arch | None, changes: Mapping[str, object
     return load_machine(chosen, changes) if chosen else load_machine(changes=changes)
 
 
-def transformed(
+def converted(
     original: dace.SDFG,
     machine: Machine,
     sizes: Mapping[str, int],
     pipeline: Sequence[Step],
     watch: Watcher | None = None,
-) -> dace.SDFG:
-    sdfg = copy.deepcopy(original)
+) -> Converter:
+    """A copy of the SDFG after all steps. It is read once, and written when its graph is asked for."""
+    converter = Converter(copy.deepcopy(original))
     for step in (Bind(arch=machine, sizes=dict(sizes)).optional(), *pipeline):
-        has_changed = apply_step(step, sdfg)
+        has_changed = apply_step(step, converter)
         if watch:
-            watch(step, sdfg, has_changed)
-    return sdfg
+            watch(step, converter, has_changed)
+    return converter
 
 
 def without_narrowing(
@@ -85,7 +87,7 @@ def without_narrowing(
 ) -> Executable | None:
     """The program from the same pipeline, if that has a step that narrows."""
     others = [copy.copy(step).optional() for step in pipeline if not isinstance(step, Narrow)]
-    return Executable(transformed(original, machine, sizes, others)) if len(others) < len(pipeline) else None
+    return Executable(converted(original, machine, sizes, others)) if len(others) < len(pipeline) else None
 
 
 @dataclass(frozen=True)
@@ -178,13 +180,13 @@ class Kernel:
         if key not in self._variants:
             machine = machine_for(program.declaration, self._arch)
             given = program.original(machine, sizes), machine, sizes, self._pipeline
-            sdfg = transformed(*given)
+            result = converted(*given)
             self._variants[key] = Variant(
                 replace(program, arguments={}),
                 given[0],
                 self._pipeline,
-                sdfg,
-                Executable(sdfg, format_pipeline(self._pipeline)),
+                result.sdfg,
+                Executable(result, format_pipeline(self._pipeline)),
                 without_narrowing(*given),
             )
         return self._variants[key]

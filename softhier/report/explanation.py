@@ -11,11 +11,12 @@ from softhier.arch import Machine
 from softhier.arch.sizes import show_bytes
 from softhier.errors import Source
 from softhier.execution import Report
+from softhier.execution.profile import reported_kernels
 from softhier.ir.program import Program
 from softhier.ir.walking import statements
-from softhier.kernel.compiling import transformed
+from softhier.kernel.compiling import converted
 from softhier.markup import table, tag, text_of
-from softhier.sdfg.reading import read_program
+from softhier.sdfg.converter import Converter
 from softhier.searching.space import Part, Wishes, parts_of
 from softhier.transformations import Tile
 from softhier.transformations.bsp.dataflows.rows import ROWS
@@ -107,19 +108,19 @@ def explanation_of(
     before_tiles = next((at for at, step in enumerate(steps) if isinstance(step, Tile)), None)
     seen: list[Step] = []
 
-    def watch(step: Step, sdfg: dace.SDFG, has_changed: bool) -> None:
+    def watch(step: Step, stage: Converter, has_changed: bool) -> None:
         if len(seen) == before_tiles:
-            untiled.append(read_program(sdfg))
+            untiled.append(replace(stage.program.trial(), target=stage.program.target.model_copy(deep=True)))
         reasons.update(dict.fromkeys((step.name, reason) for reason in step.declined))
         if seen and not has_changed and not step.declined:
             idle[step.name] = step.looks_for
         seen.append(step)
 
-    program = read_program(transformed(original, machine, sizes, steps, watch))
+    program = converted(original, machine, sizes, steps, watch).program
     alternatives, unsuited = _choices(untiled[0]) if untiled else ({}, {})
     sources = {found.name: found.source for own in (*untiled, program) for found in statements(own.body)}
     chosen = {found.name: str(found) for found in report.kernels} if report else {}
-    chosen = chosen or {name: found.dataflow for name, found in program.target.remarks.items() if found.dataflow}
+    chosen = chosen or {name: program.target.mapping_of(name).dataflow for name in reported_kernels(program)}
     kernels = [
         KernelExplanation(
             name,
@@ -140,7 +141,7 @@ def explanation_of(
         meant = [
             k
             for k in own
-            if k.name in program.target.remarks and program.target.remarks[k.name].declined.get(step) == reason
+            if k.name in program.target.kernels and program.target.kernels[k.name].declined.get(step) == reason
         ]
         for listed in [kernel.declined for kernel in meant or own[:1]] or [elsewhere]:
             listed.append(found)
@@ -150,7 +151,7 @@ def explanation_of(
 def _choices(program: Program) -> tuple[dict[str, list[Alternative]], dict[str, dict[str, str]]]:
     """Whatever the user has asked for."""
     canonicalize(program)
-    program.target.pins.clear()
+    program.target.kernels.clear()
     parts = {part.name: part for part in parts_of(program, Wishes(), math.inf)}
     unsuited: dict[str, dict[str, str]] = {}
 

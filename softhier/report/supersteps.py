@@ -125,7 +125,7 @@ class Supersteps:
                 if sizes[place[2]] > frame.largest.get(place, 0):  # Smaller loads are a block's borders.
                     frame.largest[place] = sizes[place[2]]
                     self._held[place] = f"{far.data}[{','.join(map(str, corners[place[2]]))}]"
-        elif (remark := self._program.target.remarks.get(statement.name)) and remark.dataflow:
+        elif self._program.target.mapping_of(statement.name).dataflow:
             frame.kernels.setdefault(statement.name, set()).update(clusters)
             for place in (found for read in statement.reads for found in self._places(read, turns, clusters)):
                 if (tile := self._held.get(place)) and tile not in frame.tiles.setdefault(place[2], []):

@@ -20,4 +20,10 @@ def from_format_1(stored: dict[str, Any], sdfg: dace.SDFG) -> dict[str, Any]:
         phase = Phase.ROUTED
     else:
         phase = Phase.REWRITTEN if stored.get("is_rewritten") else Phase.ORIGINAL
-    return stored | {"format": 2, "phase": phase}
+    kernels = {}
+    for name, remark in stored.get("remarks", {}).items():
+        mapping = {key: remark[key] for key in ("dataflow", "tile", "time_depth") if remark.get(key)}
+        kernels[name] = remark | {"mapping": mapping}
+    for name, pin in stored.get("pins", {}).items():
+        kernels[name] = kernels.get(name, {}) | {"pin": pin}
+    return stored | {"format": 2, "phase": phase, "kernels": kernels}

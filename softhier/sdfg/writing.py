@@ -1,7 +1,7 @@
-"""Makes an SDFG's graph say what a view says: one state for each leaf, in loop and conditional regions."""
+"""Makes an SDFG's graph say what a kernel tree says: one state for each leaf, in loop and conditional regions."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import dace
 from dace import Memlet, subsets
@@ -17,6 +17,7 @@ from softhier.ir.blocks import (
     Barrier,
     Binder,
     Block,
+    Blocks,
     Branch,
     Event,
     Fused,
@@ -36,10 +37,11 @@ from softhier.ir.symbolic import python_code, to_sympy
 from softhier.ir.target import Phase
 from softhier.ir.tasklets import print_value
 from softhier.ir.values import Access
-from softhier.ir.walking import accesses, leaves, written_arrays
+from softhier.ir.walking import accesses, written_arrays
 from softhier.sdfg import nodes
 from softhier.sdfg.descriptors import CLUSTERS, L1, array_descriptor, shape_of, stream_descriptor
 from softhier.sdfg.record import set_target
+from softhier.sdfg.reuse import Path, Piece, Reuse
 
 OUTPUT, TILE, STREAM = "__out", "__tile", "__stream"
 FUSED = "__fused"  # how the label of such a region starts
@@ -57,28 +59,34 @@ COMBINERS = {
 Scope = tuple[dace_nodes.MapEntry, dace_nodes.MapExit]
 
 
-def write_program(sdfg: dace.SDFG, program: Program, writer: Callable[[dace.SDFG], "Writer"] | None = None) -> None:
-    """Replaces the SDFG's blocks and descriptors. Temporaries that nothing uses any more are dropped."""
-    used = {access.data for access in accesses(program.body)} | written_arrays(program.body)
-    used |= {leaf.stream for leaf in leaves(program.body) if isinstance(leaf, Message)}
+def write_graph(
+    sdfg: dace.SDFG, program: Program, pieces: Sequence[Piece] = (), writer: type["Writer"] | None = None
+) -> None:
+    """Replaces the SDFG's blocks and descriptors, but for those of the `pieces` that the program still holds."""
+    reuse = Reuse(sdfg, pieces, program)
+    old, hidden = dict(sdfg.arrays), reuse.hidden_arrays
+    needed = {name for piece in reuse.at.values() for name in piece.data}
     for block in sdfg.nodes():
         sdfg.remove_node(block)
-    old = dict(sdfg.arrays)
     sdfg.arrays.clear()
     for name, array in program.arrays.items():
-        if name in used or array.origin != "temporary":
+        if name not in hidden:
             sdfg.arrays[name] = array_descriptor(name, array, old.get(name))
-    for name in (name for name in program.streams if name in used):
-        sdfg.arrays[name] = stream_descriptor(program.streams[name], program.machine.mesh.shape)
-    for name, descriptor in old.items():  # Arguments that the tree cannot hold, and that the program does not use.
-        if not descriptor.transient and name not in program.arrays:
+    for name, stream in program.streams.items():
+        sdfg.arrays[name] = stream_descriptor(stream, program.machine.mesh.shape)
+    for name, descriptor in old.items():  # Views, and arguments that the tree cannot hold and does not use.
+        if name not in sdfg.arrays and (name in needed or not descriptor.transient):
             sdfg.arrays[name] = descriptor
-    sdfg.symbols.clear()
-    sdfg.constants_prop = {name: entry for name, entry in sdfg.constants_prop.items() if name in sdfg.arrays}
+    loops = (region for piece in reuse.at.values() if not piece.node for region in piece.elements)
+    counters = {loop.loop_variable for loop in loops if isinstance(loop, LoopRegion)}
+    sdfg.symbols = {name: dtype for name, dtype in sdfg.symbols.items() if name in counters}
+    sdfg.constants_prop = {
+        name: entry for name, entry in sdfg.constants_prop.items() if name in sdfg.arrays or name not in old
+    }
     if program.target.phase == Phase.ORIGINAL:
         program.target.phase = Phase.REWRITTEN
     set_target(sdfg, program.target)
-    (writer or Writer)(sdfg).write_blocks(sdfg, program.body)
+    (writer or Writer)(sdfg, kept=reuse.at).write_blocks(sdfg, program.body)
     sdfg.reset_cfg_list()
 
 
@@ -94,19 +102,41 @@ def box(data: str, spans: Iterable[tuple[Index, Index]], combine: str | None = N
 class Writer:
     cluster_schedule = CLUSTERS
 
-    def __init__(self, sdfg: dace.SDFG, in_task: bool = False) -> None:
-        self.sdfg, self.in_task = sdfg, in_task
+    def __init__(self, sdfg: dace.SDFG, in_task: bool = False, kept: Mapping[Path, Piece] | None = None) -> None:
+        self.sdfg, self.in_task, self.kept = sdfg, in_task, kept or {}
         self.variables: list[str] = []  # of the loops around the next block
-        self.labels: set[str] = set()
+        self.labels = {piece.block.label for piece in self.kept.values() if not piece.node}
+        self._path: Path = ()  # of the block that is being written
+        self._moved: set[dace_nodes.Node] = set()
 
-    def write_blocks(self, region: ControlFlowRegion, blocks: Iterable[Block], previous: object = None) -> None:
-        for block in blocks:
-            added = self._add_block(region, block, is_first=previous is None)
+    def write_blocks(self, region: ControlFlowRegion, blocks: Blocks, previous: object = None) -> None:
+        outer, position = self._path, 0
+        while position < len(blocks):
+            self._path = (*outer, position)
+            if piece := self.kept.get(self._path):
+                added = self._add_piece(region, piece, is_first=previous is None)
+            else:
+                added = self._add_block(region, blocks[position], is_first=previous is None)
             if previous is not None:
                 region.add_edge(previous, added, dace.InterstateEdge())
-            previous = added
+            previous, position = added, position + (len(piece.blocks) if piece else 1)
         if previous is None:
             region.add_state(self._label("nothing"), is_start_block=True)
+
+    def _add_piece(self, region: ControlFlowRegion, piece: Piece, is_first: bool) -> object:
+        """A node gets a state of its own. An access node that several pieces share is copied for all but the first."""
+        if not piece.node:
+            region.add_node(piece.block, is_start_block=is_first, ensure_unique_name=True)
+            return piece.block
+        assert piece.subgraph
+        own, edges = piece.subgraph
+        state = region.add_state(self._label(piece.block.label), is_start_block=is_first)
+        places = {node: copy.deepcopy(node) if node in self._moved else node for node in own}
+        self._moved.update(own)
+        state.add_nodes_from(places.values())
+        for edge in edges:
+            state.add_edge(places[edge.src], edge.src_conn, places[edge.dst], edge.dst_conn, copy.deepcopy(edge.data))
+        return state
 
     def _label(self, wanted: str) -> str:
         label = unused_name(wanted, self.labels)

@@ -13,10 +13,9 @@ from softhier.errors import ArgumentError, suggestion
 from softhier.execution import Report
 from softhier.ir.blocks import Binder, Fused, Task
 from softhier.ir.walking import nested, statements
-from softhier.kernel.compiling import transformed
+from softhier.kernel.compiling import converted
 from softhier.pipeline import format_pipeline
 from softhier.progress import progress_bar
-from softhier.sdfg.reading import read_program
 from softhier.sdfg.record import find_target
 from softhier.searching.candidates import Candidate, usual_candidate, with_less_fusion, with_other_memory
 from softhier.searching.ranking import OBJECTIVES, Ranking
@@ -99,12 +98,12 @@ class Search:
         self._objective, self.rankings = OBJECTIVES[goal.objective], list[Ranking]()
         self._end = self._start + _FOR_TRIALS * goal.budget
         self._most = math.ceil(_TRIALS_PER_SECOND * goal.budget)
-        bound, usual = transformed(original, machine, sizes, []), usual_candidate(wishes, first)
+        bound, usual = converted(original, machine, sizes, []), usual_candidate(wishes, first)
         self.trials = Trials(bound, usual, self._objective, arguments or {}, max_cycles, goal.workers)
 
     def winner(self, shows_progress: bool | None = None) -> Winner:
         trials, usual = self.trials, self.trials.usual
-        body = read_program(trials.after_front(usual.candidate)).body
+        body = trials.after_front(usual.candidate).program.body
         may_keep = len(usual.report.rooflines) > 1 or any(isinstance(block, Binder | Task) for block in nested(body))
         end_of_mappings = self._start + _FOR_MAPPINGS * (self._end - self._start)
         with progress_bar("searching", self._most, shows_progress) as bar:
@@ -135,7 +134,7 @@ class Search:
         if time.monotonic() >= deadline:
             return
         shares = {found.kernels[0]: found for found in report.rooflines}
-        parts = parts_of(read_program(self.trials.after_front(base)), self._wishes, deadline)
+        parts = parts_of(self.trials.after_front(base).program, self._wishes, deadline)
         are_all = time.monotonic() < deadline and all(part.name in shares for part in parts)
         self.rankings = rankings = [
             Ranking(part, self._machine, self._objective, shares[part.name], report.cycles, report.energy_pj)

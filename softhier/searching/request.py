@@ -7,7 +7,7 @@ import dace
 
 from softhier.arch import Machine
 from softhier.errors import ArgumentError
-from softhier.kernel.compiling import Watcher, choose_pipeline, transformed
+from softhier.kernel.compiling import Watcher, choose_pipeline, converted
 from softhier.pipeline import parse_sizes
 from softhier.searching.finding import DEFAULT_BUDGET, Goal, Search, Summary
 from softhier.searching.space import Wishes
@@ -61,12 +61,12 @@ class Request:
     ) -> Mapped:
         steps = self._steps()
         if not self.search:
-            return Mapped(transformed(original, machine, sizes, steps, watch), steps, None)
+            return Mapped(converted(original, machine, sizes, steps, watch).sdfg, steps, None)
         wishes, first = Wishes(self.dataflow, self._tile(), self.time_depth or 0), steps[: self.narrow is not None]
         search = Search(original, machine, sizes, self._goal(workers), wishes, first, arguments, max_cycles)
         winner = search.winner(shows_progress)
         if watch:
-            transformed(original, machine, sizes, winner.steps, watch)
+            converted(original, machine, sizes, winner.steps, watch)
         return Mapped(winner.sdfg, winner.steps, winner.summary)
 
     def load_dataflows(self) -> None:

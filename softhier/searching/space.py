@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from softhier.errors import CapacityError
+from softhier.errors import CapacityError, NotApplicableError
 from softhier.ir.blocks import Blocks
 from softhier.ir.program import Program
-from softhier.ir.target import Pinned
+from softhier.ir.target import KernelMapping
 from softhier.transformations import Pin
 from softhier.transformations.axes import M, N
 from softhier.transformations.bsp.dataflows.rows import ROWS
@@ -22,7 +22,6 @@ from softhier.transformations.fusion.estimate import plan_tables
 from softhier.transformations.stencils.costs import estimate as stencil_estimate
 from softhier.transformations.stencils.search import Search
 from softhier.transformations.stencils.stencil import Stencil
-from softhier.transformations.step import NotApplicableError
 from softhier.transformations.tiling.choice import Choice
 from softhier.transformations.tiling.estimate import estimate
 from softhier.transformations.tiling.model import Model
@@ -45,7 +44,7 @@ class Part:
     """Its arrays have a row for each mapping."""
 
     name: str
-    families: list[Pinned]  # all but the tile and the time depth
+    families: list[KernelMapping]  # all but the tile and the time depth
     family: np.ndarray
     sizes: np.ndarray  # the tile, and then the time depth or 0
     cycles: np.ndarray
@@ -62,7 +61,7 @@ class Part:
 
 
 # A family, its tiles and time depths, and the three estimates of a Part.
-Table = tuple[Pinned, np.ndarray, Any, Any, Any]
+Table = tuple[KernelMapping, np.ndarray, Any, Any, Any]
 
 
 def parts_of(program: Program, wishes: Wishes, deadline: float) -> list[Part]:
@@ -104,7 +103,7 @@ def _joined(name: str, tables: Sequence[Table]) -> Part:
 
 def _of_kernel(kernel: Kernel, choice: Choice, wishes: Wishes) -> Iterator[Table]:
     """Turning the loops over the result's tiles inside out only makes a difference if there are two."""
-    for pinned, model in choice.pinned_models(kernel):
+    for pinned, model in choice.options(kernel):
         tiles = model.candidates()
         if len(wishes.tile) == len(kernel.extents):
             tiles = {name: np.array([float(size)]) for name, size in kernel.tiled(wishes.tile).tile.items()}
@@ -123,7 +122,7 @@ def _of_kernel(kernel: Kernel, choice: Choice, wishes: Wishes) -> Iterator[Table
 
 def _of_stencil(stencil: Stencil, choice: Choice, wishes: Wishes) -> Iterator[Table]:
     tile = wishes.tile if len(wishes.tile) == stencil.rank else None
-    choice.best_schedule(stencil.tiled(tile) if tile else stencil)  # It raises if the kernels go one by one.
+    choice.best_for_stencil(stencil.tiled(tile) if tile else stencil)  # It raises if the kernels go one by one.
     for dataflow, exchanges in (("halo", True), ("overlapped", False)):
         if wishes.dataflow in ("halo", "overlapped") and wishes.dataflow != dataflow:
             continue
@@ -134,7 +133,7 @@ def _of_stencil(stencil: Stencil, choice: Choice, wishes: Wishes) -> Iterator[Ta
             own = found[(found.spans == grid).all(axis=1)]
             depths = own.depths * bool(stencil.loop and stencil.iterations)
             sizes, kept = np.unique(np.column_stack([own.tiles, depths]), axis=0, return_index=True)
-            family = Pinned(dataflow=dataflow, grid=tuple(grid.tolist()) * exchanges)
+            family = KernelMapping(dataflow=dataflow, grid=tuple(grid.tolist()) * exchanges)
             yield family, sizes, *stencil_estimate(choice.program, stencil, own[kept]), 0
 
 
@@ -143,5 +142,5 @@ def _of_chains(chains: Chains) -> Iterator[Table]:
         for grid in np.unique(found.grids, axis=0):
             own = (found.grids == grid).all(axis=1)
             sizes = np.column_stack([found.blocks[own], np.zeros(own.sum())])
-            family = Pinned(dataflow=ROWS, grid=tuple(grid.tolist()), variant=variant)
+            family = KernelMapping(dataflow=ROWS, grid=tuple(grid.tolist()), variant=variant)
             yield family, sizes, found.cycles[own], found.hbm_bytes[own], 0

@@ -10,10 +10,12 @@ import dace
 
 from softhier.errors import SoftHierError
 from softhier.execution import Executable, Report
-from softhier.pipeline import format_pipeline
+from softhier.pipeline import apply_step, format_pipeline
+from softhier.sdfg.converter import Converter
 from softhier.searching.candidates import Candidate
 from softhier.searching.ranking import Objective
 from softhier.sim import Settings
+from softhier.transformations.step import Step
 from softhier.workers import Lost, forked
 
 
@@ -39,7 +41,7 @@ class Trials:
 
     def __init__(
         self,
-        bound: dace.SDFG,
+        bound: Converter,
         usual: Candidate,
         objective: Objective,
         arguments: Mapping[str, object],
@@ -47,17 +49,14 @@ class Trials:
         workers: int,
     ) -> None:
         self._bound, self._objective, self._arguments, self.workers = bound, objective, arguments, workers
-        self._settings, self._fronts = Settings(max_cycles), dict[str, dace.SDFG]()
+        self._settings, self._fronts = Settings(max_cycles), dict[str, Converter]()
         self.on_trial: Callable[[], object] = lambda: None
         self.usual = self.best = Timed(usual, *self._timed(usual))
         self.log = {self.best.report.pipeline: _trial_of(self.best.report)}
 
-    def after_front(self, candidate: Candidate) -> dace.SDFG:
+    def after_front(self, candidate: Candidate) -> Converter:
         if (key := format_pipeline(candidate.front)) not in self._fronts:
-            sdfg = copy.deepcopy(self._bound)
-            for step in candidate.front:
-                step.apply_pass(sdfg, {})
-            self._fronts[key] = sdfg
+            self._fronts[key] = _after(self._bound, candidate.front)
         return self._fronts[key]
 
     def run(self, candidates: Iterable[Candidate], deadline: float | None) -> dict[str, Report]:
@@ -95,13 +94,18 @@ class Trials:
         return report, sdfg.to_json() if self._is_better(report) else None
 
     def _timed(self, candidate: Candidate) -> tuple[Report, dace.SDFG]:
-        sdfg = copy.deepcopy(self.after_front(candidate))
-        for step in (*candidate.pins, *candidate.back):
-            step.apply_pass(sdfg, {})
-        executable = Executable(sdfg, format_pipeline(candidate.steps))
+        result = _after(self.after_front(candidate), (*candidate.pins, *candidate.back))
+        executable = Executable(result, format_pipeline(candidate.steps))
         signature = executable.signature
         inputs = signature.made_up(self._arguments, signature.bound_sizes) if executable.needs_values else None
-        return executable.run(inputs, self._settings)[1], sdfg
+        return executable.run(inputs, self._settings)[1], result.sdfg
+
+
+def _after(start: Converter, steps: Iterable[Step]) -> Converter:
+    converter = start.copy()
+    for step in steps:
+        apply_step(copy.copy(step).optional(), converter)
+    return converter
 
 
 def _trial_of(report: Report) -> Trial:

@@ -21,6 +21,7 @@ from softhier.ir.indices import (
 )
 from softhier.ir.program import Program, unused_name
 from softhier.ir.rewriting import substituted, with_leaves
+from softhier.ir.target import KernelMapping
 from softhier.ir.walking import accesses
 from softhier.tile_tasks.checks import Checks
 from softhier.tile_tasks.graph import Multicast, Scope, Task, Work
@@ -138,9 +139,9 @@ class Builder:
         self._names.append(name)
         statement = replace(job.statement, name=name, grid=self.folding.grid, when=task.when)
         if statement.unit != "dma":
-            remark, runs = self.program.target.remark(name), self.checks.runs[task]
-            remark.tile = tuple(runs.table([axis.stop for axis in statement.axes])[runs.happens].max(axis=0).tolist())
-            remark.dataflow, remark.part = DATAFLOW, next(iter(self.program.target.remarks))
+            target, runs = self.program.target, self.checks.runs[task]
+            tile = runs.table([axis.stop for axis in statement.axes])[runs.happens].max(axis=0).tolist()
+            target.record_placement(name, KernelMapping(dataflow=DATAFLOW, tile=tile), next(iter(target.kernels), name))
         machine = self.program.machine
         has_mode = machine.buffers and machine.mmu and job.written[0].memory == machine.mmu.memories.accumulator
         if job.starts_anew == NEVER or has_mode:

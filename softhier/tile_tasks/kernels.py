@@ -16,12 +16,13 @@ from softhier.ir.arrays import Array
 from softhier.ir.indices import NEVER, ONE, ZERO, variable
 from softhier.ir.program import Program, unused_variable
 from softhier.ir.rewriting import tidied, with_accesses
+from softhier.ir.settling import settle
 from softhier.ir.values import NARROW_FLOATS, TYPES
 from softhier.ir.walking import statements
 from softhier.scripts import failure_in
+from softhier.sdfg.converter import write_program
 from softhier.sdfg.descriptors import type_of
 from softhier.sdfg.reading import read_program
-from softhier.sdfg.writing import write_program
 from softhier.tile_tasks.building import Builder
 from softhier.tile_tasks.checks import Checks
 from softhier.tile_tasks.graph import Scope
@@ -150,9 +151,10 @@ def _rename(program: Program, names: Mapping[str, str]) -> None:
 
 
 def _give_to_units(program: Program) -> None:
+    settle(program)
     ToMmu().transform(program)
     for left in (found for found in statements(program.body) if found.unit != "mmu" and found.combine == "add"):
         if left.value.dtype in NARROW_FLOATS or left.overwrites != NEVER:
-            reason = program.target.remark(left.name).declined[ToMmu.name]
+            reason = program.target.kernel(left.name).declined[ToMmu.name]
             raise TileTaskError(left.source.annotate(f"only the MMU can do this matmul, but {reason}"))
     ToVector().transform(program)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from softhier.ir.arrays import Array
+from softhier.ir.indices import expanded
 from softhier.tile_tasks.runs import Runs
 from softhier.tile_tasks.views import View
 
@@ -22,7 +23,7 @@ class Regions:
         """By iteration and cluster; -1 where nothing is touched."""
         start = self._descriptor.flat_index(view.at([]))
         units = np.eye(len(view.shape), dtype=int).tolist()
-        strides = [(self._descriptor.flat_index(view.at(unit)) - start).expand() for unit in units]
+        strides = [expanded(self._descriptor.flat_index(view.at(unit)) - start) for unit in units]
         touches = runs.happens & (runs.table(view.shape) > 0).all(axis=-1)
         rows = runs.table([start, *view.shape, *strides])[touches]
         kinds = np.zeros(len(rows), int)

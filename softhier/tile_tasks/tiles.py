@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from softhier.ir.indices import ONE, ZERO, Index, below, maximum, minimum, modulo, quotient, within
+from softhier.ir.indices import ONE, ZERO, Index, below, expanded, maximum, minimum, modulo, quotient, within
 from softhier.ir.ranges import tighten
 from softhier.ir.values import Read
 from softhier.tile_tasks.expressions import Expression, Formula
@@ -101,5 +101,5 @@ def _cut(part: slice, length: Index) -> tuple[Index, Index, int]:
     if part.start is not None and as_index(part.start).is_constant:
         start = maximum(0, start)
     stride = 1 if part.step is None else as_count(part.step, "a slice's step")
-    extent = quotient(maximum(0, minimum((stop - start).expand(), length - start)) + stride - 1, stride)
+    extent = quotient(maximum(0, minimum(expanded(stop - start), length - start)) + stride - 1, stride)
     return start, tighten(extent, current().ranges), stride

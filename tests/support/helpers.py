@@ -14,9 +14,12 @@ from softhier.arguments import Signature
 from softhier.errors import TooSlowError
 from softhier.execution import Executable
 from softhier.execution.limits import least_cycles
+from softhier.ir.target import Phase
+from softhier.ir.text import format_program
 from softhier.ir.walking import leaves, statements
 from softhier.kernel.parsing import typed
-from softhier.pipeline import default_pipeline, parse_pipeline
+from softhier.pipeline import apply_step, default_pipeline, parse_pipeline
+from softhier.sdfg.converter import Converter
 from softhier.sdfg.cpu import CpuProgram
 from softhier.sdfg.reading import read_program
 from softhier.sim import Settings
@@ -44,10 +47,17 @@ def machine(arch="generic-4x4", **changes):
 
 def after(pipeline, program, arch="generic-4x4", **sizes):
     """The program's SDFG after binding and the steps of the pipeline's text."""
-    sdfg = original(program)
-    for step in (Bind(arch=arch, sizes=sizes), *parse_pipeline(pipeline)):
-        step.apply_pass(sdfg, {})
-    return sdfg
+    return with_steps(original(program), [Bind(arch=arch, sizes=sizes), *parse_pipeline(pipeline)])
+
+
+def with_steps(sdfg, steps):
+    """Changes the SDFG as a pipeline does, and checks that it then says exactly what the kernel tree does."""
+    converter = Converter(sdfg)
+    for step in steps:
+        apply_step(step.optional(), converter)
+    if converter.program.target.phase == Phase.FINISHED:
+        assert format_program(converter.program) == softhier.format_ir(converter.sdfg)
+    return converter.sdfg
 
 
 def reloaded(sdfg):
@@ -84,10 +94,7 @@ def assert_works(program, sdfg):
 
 def run(program, sdfg):
     """Finishes the SDFG, runs it on the simulator, compares with the original, and gives the report."""
-    sdfg = copy.deepcopy(sdfg)
-    for step in default_pipeline():
-        step.apply_pass(sdfg, {})
-    return simulate(program, sdfg)
+    return simulate(program, with_steps(copy.deepcopy(sdfg), default_pipeline()))
 
 
 def simulate(program, sdfg):
@@ -104,10 +111,7 @@ def simulate(program, sdfg):
 
 
 def finished(program, arch="generic-4x4", dataflow=None, tile=(), **sizes):
-    sdfg = after("", program, arch, **sizes)
-    for step in default_pipeline(dataflow, tile):
-        step.apply_pass(sdfg, {})
-    return sdfg
+    return with_steps(original(program), [Bind(arch=arch, sizes=sizes), *default_pipeline(dataflow, tile)])
 
 
 def compile_and_run(program, *choices, **more):

@@ -10,7 +10,7 @@ from softhier.errors import UnsupportedError
 from softhier.pipeline import default_pipeline
 from softhier.scripts import run_script
 
-from helpers import after, machine, simulate
+from helpers import after, machine, simulate, with_steps
 from random_machines import drawn_machine
 
 LARGEST = {1: 3000, 2: 90, 3: 22}
@@ -130,9 +130,7 @@ def check(seed, folder, preset=None):
 
     def transformed(*wishes):
         sdfg = after("", program, drawn_machine(preset, seed) if preset else machine(**drawn.changes))
-        for step in default_pipeline(*wishes):
-            step.apply_pass(sdfg, {})
-        return sdfg
+        return with_steps(sdfg, default_pipeline(*wishes))
 
     try:
         sdfg = transformed(drawn.dataflow, (), drawn.time_depth)

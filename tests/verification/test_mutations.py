@@ -14,8 +14,8 @@ from softhier.ir.indices import COL, ROW, equal, maximum
 from softhier.ir.rewriting import with_leaves
 from softhier.ir.values import Operation
 from softhier.ir.walking import leaves, nested
+from softhier.sdfg.converter import write_program
 from softhier.sdfg.reading import read_program
-from softhier.sdfg.writing import write_program
 
 from helpers import machine
 

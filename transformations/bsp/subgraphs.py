@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from softhier.errors import CapacityError, suggestion
+from softhier.errors import CapacityError, NotApplicableError, suggestion
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.blocks import Block, Blocks, Compound, Fused, Loop, Statement, Task
 from softhier.ir.indices import Symbol, substitute
@@ -24,7 +24,6 @@ from softhier.transformations.fusion.epilogue import Epilogue, epilogue_of
 from softhier.transformations.memory.windows import Operand, check_affine, irregular_index, operands_of
 from softhier.transformations.stencils.finding import chain_at_start, time_loop
 from softhier.transformations.stencils.stencil import Stencil
-from softhier.transformations.step import NotApplicableError
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,14 @@
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from dace.properties import Property
 
-from softhier.errors import ArgumentError, DescriptionError
+from softhier.errors import ArgumentError, DescriptionError, NotApplicableError
 from softhier.ir.blocks import Blocks, Statement
 from softhier.ir.program import Program
 from softhier.ir.rewriting import tidied, with_statements
-from softhier.ir.target import Remark
+from softhier.ir.target import KernelMapping
 from softhier.ir.values import Constant
-from softhier.ir.walking import statements
 from softhier.transformations.bsp.chain_wiring import ChainWiring
 from softhier.transformations.bsp.checker import check_kernel, check_machine, check_stencil
 from softhier.transformations.bsp.dataflows.rows import rows
@@ -20,16 +19,18 @@ from softhier.transformations.bsp.stencil_wiring import StencilWiring
 from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, part_name, replace_subgraphs
 from softhier.transformations.bsp.supply import KernelSchedule
 from softhier.transformations.bsp.wishes import name_of
-from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.canonical.lets import is_control
+from softhier.transformations.canonical.local import canonicalize_at
 from softhier.transformations.fusion.chain import Chains
 from softhier.transformations.fusion.estimate import chosen_plan
-from softhier.transformations.step import NotApplicableError, Step
+from softhier.transformations.fusion.holdings import Holdings
+from softhier.transformations.stencils.stencil import Stencil
+from softhier.transformations.step import KernelStep
 from softhier.transformations.tiling.choice import Choice, check_epilogue, check_fits
 from softhier.transformations.tiling.stencil_model import stencil_model
 
 
-class Bsp(Step):
+class Bsp(KernelStep):
     """Puts tiled kernels on the mesh as a BSP description says, with arrays of streams between the clusters.
 
     Before::
@@ -60,21 +61,16 @@ class Bsp(Step):
     time_depth = Property(dtype=int, default=0, desc="A stencil's iterations for each visit to HBM; the fastest if 0")
 
     def transform(self, program: Program) -> int:
-        canonicalize(program)
+        canonicalize_at(program, self.anchor)
         choice = Choice(program, self.dataflow, self.time_depth)
         mapped: list[Subgraph | Chains] = []
         errors: list[DescriptionError] = []
 
         def offer(subgraph: Subgraph | Chains) -> Blocks | None:
+            if not self.is_selected(*subgraph.statements):
+                return None
             try:
-                if not all(statement.is_tiled for statement in subgraph.statements):
-                    raise NotApplicableError("it is not tiled: apply Tile or DaCe's MapTiling first")
-                if isinstance(subgraph, Chains):
-                    blocks = _chained(program, subgraph, bool(self.dataflow or self.description))
-                else:
-                    blocks = _applied(
-                        program, subgraph, self.description or choice.of(subgraph).best_description(subgraph)
-                    )
+                blocks = self._on_the_mesh(program, subgraph, choice)
             except (NotApplicableError, DescriptionError) as reason:
                 if isinstance(reason, DescriptionError):
                     errors.append(reason)
@@ -82,7 +78,7 @@ class Bsp(Step):
                     self.declined.append(statement.source.annotate(str(reason)))
                 return None
             mapped.append(subgraph)
-            return blocks
+            return tidied(blocks, subgraph.ranges) if self.anchor else blocks
 
         replace_subgraphs(program, offer)
         choice.check_wishes_were_met()
@@ -95,12 +91,31 @@ class Bsp(Step):
         if self.description and not mapped:
             reasons = "; ".join(self.declined) or "no kernel is left to map"
             raise errors[0] if errors else DescriptionError(f"{self.description.name} applies nowhere: {reasons}")
-        decisions = [found for found in statements(program.body) if is_control(found) and found.grid is None]
-        mesh = program.machine.mesh.shape  # Every cluster must know which way the program goes on.
-        program.body = with_statements(program.body, lambda s: [replace(s, grid=mesh) if s in decisions else s])
-        program.target.remarks |= {found.name: Remark(dataflow="replicated") for found in decisions}
-        program.body = tidied(program.body, {})
-        return len(mapped) + len(decisions)
+        decisions = self._replicate_decisions(program)
+        if not self.anchor:
+            program.body = tidied(program.body, {})
+        return len(mapped) + decisions
+
+    def _on_the_mesh(self, program: Program, subgraph: Subgraph | Chains, choice: Choice) -> Blocks:
+        if not all(statement.is_tiled for statement in subgraph.statements):
+            raise NotApplicableError("it is not tiled: apply Tile or DaCe's MapTiling first")
+        if isinstance(subgraph, Chains):
+            return _chained(program, subgraph, bool(self.dataflow or self.description))
+        return _applied(program, subgraph, self.description or choice.of(subgraph).description_for(subgraph))
+
+    def _replicate_decisions(self, program: Program) -> int:
+        """Every cluster must know which way the program goes on. Gives the number of such statements."""
+        replicated = []
+
+        def on_all_clusters(statement: Statement) -> list[Statement]:
+            if not is_control(statement) or statement.grid or not self.is_selected(statement):
+                return [statement]
+            program.target.record_placement(statement.name, KernelMapping(dataflow="replicated"), None)
+            replicated.append(replace(statement, grid=program.machine.mesh.shape))
+            return replicated[-1:]
+
+        program.body = with_statements(program.body, on_all_clusters)
+        return len(replicated)
 
 
 def _applied(program: Program, subgraph: Subgraph, description: Description) -> Blocks:
@@ -108,22 +123,16 @@ def _applied(program: Program, subgraph: Subgraph, description: Description) -> 
         raise NotApplicableError(
             f"{description.name} is for {'a stencil' if isinstance(subgraph, Kernel) else 'one kernel'}"
         )
-    time_depth = None
     if isinstance(subgraph, Kernel):
         blocks, tile = _wired(program, subgraph, description), tuple(subgraph.tile.values())
-    else:
-        schedule = stencil_model(program, subgraph, description).schedule
-        check_machine(schedule)
-        check_stencil(schedule)
-        blocks, tile = StencilWiring(program, schedule).blocks(), subgraph.tile
-        time_depth = schedule.blocking.depth if subgraph.loop and schedule.blocking.is_blocked else None
-    for statement in subgraph.statements:
-        own = tile[: len(statement.axes)] if isinstance(subgraph, Kernel) else tile
-        program.target.remarks[statement.name] = Remark(
-            dataflow=description.name, tile=own, time_depth=time_depth, part=part_name(subgraph)
-        )
-    _note_fusion(program, subgraph.statements if isinstance(subgraph, Kernel) else ())
-    return blocks
+        _record(program, subgraph, description, {found.name: tile[: len(found.axes)] for found in subgraph.statements})
+        return blocks
+    schedule = stencil_model(program, subgraph, description).schedule
+    check_machine(schedule)
+    check_stencil(schedule)
+    depth = schedule.blocking.depth if subgraph.loop and schedule.blocking.is_blocked else 0
+    _record(program, subgraph, description, {found.name: subgraph.tile for found in subgraph.statements}, depth)
+    return StencilWiring(program, schedule).blocks()
 
 
 def _chained(program: Program, chains: Chains, is_taken_apart: bool) -> Blocks:
@@ -133,21 +142,28 @@ def _chained(program: Program, chains: Chains, is_taken_apart: bool) -> Blocks:
         raise NotApplicableError("no block of the fused kernels' rows fits L1 with their tile")
     schedule = Schedule(rows(plan.grid, program.machine.has_links), program.machine)
     check_machine(schedule)
-    working = [
-        pair for pair in zip(chains.statements, chains.renamed, strict=True) if not isinstance(pair[0].value, Constant)
-    ]
-    for statement, renamed in working:
-        tile = tuple(plan.tile.get(name, chains.extents[name]) for name in renamed.variables)
-        program.target.remarks[statement.name] = Remark(
-            dataflow=schedule.description.name, tile=tile, part=part_name(chains)
-        )
-    _note_fusion(program, [statement for statement, _ in working])
-    return ChainWiring(plan.holdings, schedule, plan.tile).blocks()
+    tiles = {
+        statement.name: tuple(plan.tile.get(name, chains.extents[name]) for name in renamed.variables)
+        for statement, renamed in zip(chains.statements, chains.renamed, strict=True)
+        if not isinstance(statement.value, Constant)
+    }
+    _record(program, chains, schedule.description, tiles)
+    return ChainWiring(Holdings(plan.chain), schedule, plan.tile).blocks()
 
 
-def _note_fusion(program: Program, together: Sequence[Statement]) -> None:
-    for statement in together[1:]:
-        program.target.remarks[statement.name].fused_with = together[0].name
+def _record(
+    program: Program,
+    subgraph: Subgraph | Chains,
+    description: Description,
+    tiles: Mapping[str, tuple[int, ...]],
+    time_depth: int = 0,
+) -> None:
+    """`tiles` has each kernel's own, by its name."""
+    first, grid = part_name(subgraph), tuple(map(int, description.grid))
+    for name, tile in tiles.items():
+        mapping = KernelMapping(dataflow=description.name, grid=grid, tile=tile, time_depth=time_depth)
+        is_fused = name != first and not isinstance(subgraph, Stencil)
+        program.target.record_placement(name, mapping, first, first if is_fused else None)
 
 
 def _wired(program: Program, kernel: Kernel, description: Description) -> Blocks:
@@ -161,5 +177,5 @@ def _wired(program: Program, kernel: Kernel, description: Description) -> Blocks
         return blocks
     # The accumulator is not held, so its start value goes through HBM.
     choice, fill = Choice(program, None), Kernel(kernel.fill, None, kernel.ranges)
-    fill = fill if fill.statement.is_tiled else fill.tiled(list(choice.best_tile(fill).values()))
-    return (*_applied(program, fill, choice.best_description(fill)), *blocks)
+    fill = fill if fill.statement.is_tiled else fill.tiled(choice.best_or_refuse(fill).mapping.tile)
+    return (*_applied(program, fill, choice.description_for(fill)), *blocks)

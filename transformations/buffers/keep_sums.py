@@ -13,10 +13,10 @@ from softhier.ir.walking import Site, accesses, sites, statements
 from softhier.transformations.buffers.sums import addition
 from softhier.transformations.memory.allocate_l1 import footprint
 from softhier.transformations.memory.lifetimes import lifetimes
-from softhier.transformations.step import Step
+from softhier.transformations.step import KernelStep
 
 
-class KeepSums(Step):
+class KeepSums(KernelStep):
     """Leaves a product's sums in the MMU's accumulator buffer for as long as it adds to them, if they fit there.
 
     Before, and after::
@@ -40,7 +40,8 @@ class KeepSums(Step):
             return 0
         self._memory, self._doubled = mmu.memories.accumulator, set[str]()
         for job in statements(program.body):
-            if job.unit == "mmu" and job.overwrites == NEVER and program.memory_of(job.target) == "l1":
+            is_open = job.unit == "mmu" and job.overwrites == NEVER and program.memory_of(job.target) == "l1"
+            if is_open and self.is_selected(job):
                 count += self._keep(program, next(site for site in sites(program.body) if site.leaf is job))
         return count
 

@@ -1,14 +1,14 @@
 from collections import defaultdict
 
 from softhier.arch import Machine
-from softhier.errors import UnsupportedError
+from softhier.errors import NotApplicableError, UnsupportedError
 from softhier.ir.blocks import Statement
 from softhier.ir.memories import is_copy, workplaces
 from softhier.ir.program import Program
 from softhier.ir.walking import Site, accesses, sites
 from softhier.transformations.memory.allocate_l1 import footprint
 from softhier.transformations.memory.lifetimes import lifetimes
-from softhier.transformations.step import NotApplicableError, Step
+from softhier.transformations.step import Step
 
 
 class PlaceBuffers(Step):

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from softhier.errors import UnsupportedError
+from softhier.errors import NotApplicableError, UnsupportedError
 from softhier.ir import values
 from softhier.ir.affine import ceil_quotient, row_major, split_condition
 from softhier.ir.arrays import new_buffer, own
@@ -19,7 +19,6 @@ from softhier.ir.walking import Site
 from softhier.transformations.buffers.pieces import Pieces
 from softhier.transformations.buffers.sums import addition
 from softhier.transformations.buffers.ways import Way
-from softhier.transformations.step import NotApplicableError
 from softhier.transformations.units.to_vector import check_registers
 
 

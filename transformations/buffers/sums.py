@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from softhier.errors import NotApplicableError
 from softhier.ir.blocks import Axis, Statement
 from softhier.ir.indices import ONE, ZERO
 from softhier.ir.program import Program
 from softhier.ir.values import Access, Operation
-from softhier.transformations.step import NotApplicableError
 from softhier.transformations.units.to_vector import check_vector_operations
 
 

@@ -1,3 +1,5 @@
+import re
+from collections.abc import Collection
 from dataclasses import replace
 
 from softhier.errors import UnsupportedError
@@ -7,7 +9,7 @@ from softhier.ir.blocks import Axis, Binder, Block, Blocks, Compound, Loop, Stat
 from softhier.ir.indices import ALWAYS, ZERO, substitute
 from softhier.ir.nests import shifted
 from softhier.ir.program import Program, unused_name
-from softhier.ir.ranges import bounds
+from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.registers import full_value
 from softhier.ir.rewriting import rewrite, tidied, with_statements
 from softhier.ir.values import NARROW_FLOATS, Access, Constant, cast
@@ -50,17 +52,21 @@ class Canonicalize(Step):
         return max(1, len(statements(program.body)))
 
 
-def canonicalize(program: Program) -> None:
-    program.body, before = tidied(program.body, {}), None
+def canonicalize(program: Program, ranges: Ranges | None = None, other_names: Collection[str] = ()) -> None:
+    """If it is only a part of a program, `ranges` are those around it, and other statements have `other_names`."""
+    if program.body is program.canonical_body:
+        return
+    ranges, given = ranges or {}, program.body
+    program.body, before = tidied(program.body, ranges), None
     while program.body != before:
         before = program.body
-        program.body = rewrite(program.body, lambda leaf, ranges: [unfolded(program, leaf, ranges)], {})
+        program.body = rewrite(program.body, lambda leaf, known: [unfolded(program, leaf, known)], ranges)
         program.body = with_statements(program.body, lambda statement: [_without_slices_of_one(statement)])
         split_lives(program)
-        inline_temporaries(program)
-        program.body = with_simple_lets(program, program.body, {})
-        lift_loops(program)
-        program.body = tidied(program.body, {})
+        inline_temporaries(program, ranges)
+        program.body = with_simple_lets(program, program.body, ranges)
+        lift_loops(program, ranges)
+        program.body = tidied(program.body, ranges)
     flatten_temporaries(program)
     program.body = with_statements(program.body, lambda statement: [_normalized(statement)])
     write_through(program)
@@ -68,24 +74,39 @@ def canonicalize(program: Program) -> None:
     narrow = with_statements(program.body, lambda statement: [_normalized(statement)])
     program.body = with_statements(narrow, lambda statement: _summed_widely(program, statement))
     if program.body != narrow:  # The wide sums can now start from the narrow ones' fills.
-        return canonicalize(program)
+        return canonicalize(program, ranges, other_names)
     program.body = _with_late_fills(program.body)
-    _check_bounds(program)
-    program.body = rewrite(program.body, with_regular_indices, {})
+    if not ranges:
+        _check_bounds(program)
+    program.body = _with_names(rewrite(program.body, with_regular_indices, ranges), other_names)
+    if program.body == given:  # Only then is it sure that another call would find nothing more.
+        program.canonical_body = program.body = given
 
-    names = {statement.name for statement in statements(program.body) if statement.grid}
+
+def _with_names(blocks: Blocks, other_names: Collection[str]) -> Blocks:
+    """A kernel is named after the array that it writes. It keeps that name, which pins and reports go by."""
+    taken = {*other_names, *(statement.name for statement in statements(blocks) if statement.grid)}
+    keeps = []
+    for statement in statements(blocks):
+        is_own = re.fullmatch(rf"{re.escape(_stem(statement))}(_\d+)?", statement.name) and statement.name not in taken
+        keeps.append(bool(statement.grid or is_own))
+        taken |= {statement.name} if is_own else set()
+    in_order = iter(keeps)
 
     def named(statement: Statement) -> list[Statement]:
-        if statement.grid:
+        if next(in_order):
             return [statement]
-        verb = "fill" if isinstance(statement.value, Constant) else "compute"
-        name = unused_name(
-            "decide" if is_control(statement) else f"{verb}_{statement.target.data[-_LONGEST_NAME:].strip('_')}", names
-        )
-        names.add(name)
+        taken.add(name := unused_name(_stem(statement), taken))
         return [replace(statement, name=name)]
 
-    program.body = with_statements(program.body, named)
+    return with_statements(blocks, named)
+
+
+def _stem(statement: Statement) -> str:
+    if is_control(statement):
+        return "decide"
+    verb = "fill" if isinstance(statement.value, Constant) else "compute"
+    return f"{verb}_{statement.target.data[-_LONGEST_NAME:].strip('_')}"
 
 
 def _without_slices_of_one(statement: Statement) -> Statement:

@@ -19,7 +19,7 @@ from softhier.transformations.canonical.masks import Masks
 _SMALL_ARRAY = 2**20
 
 
-def lift_loops(program: Program) -> None:
+def lift_loops(program: Program, outer: Ranges) -> None:
     """Lifts the innermost loops that can be, leaving those around them for when temporaries are inlined again."""
     kept: dict[str, Statement] = {}  # the arrays whose old values a mask keeps
 
@@ -35,7 +35,7 @@ def lift_loops(program: Program) -> None:
             result.append(block)
         return tuple(result)
 
-    program.body = visit(program.body, {})
+    program.body = visit(program.body, outer)
     for name, statement in kept.items():
         program.body = (*first_values(program, name, statement), *program.body)
 

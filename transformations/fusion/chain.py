@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from softhier.errors import NotApplicableError
 from softhier.ir.blocks import Blocks, Loop, Statement
 from softhier.ir.indices import Symbol, variable
 from softhier.ir.program import Program
@@ -14,7 +15,6 @@ from softhier.ir.rewriting import with_statements
 from softhier.ir.walking import accesses, leaves, nested, sites, statements, written_arrays
 from softhier.transformations.fusion.directions import directions_of
 from softhier.transformations.products import suited_product
-from softhier.transformations.step import NotApplicableError
 
 UNRELATED = "the kernels share no rows: one needs what another has written in other rows"
 NO_AXIS = variable("__no_axis")  # for a row or a column that a chain does not have

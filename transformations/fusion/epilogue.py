@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from softhier.errors import NotApplicableError
 from softhier.ir.blocks import Block, Blocks, Statement
 from softhier.ir.indices import Symbol, substitute
 from softhier.ir.program import Program
@@ -14,7 +15,6 @@ from softhier.ir.values import Access, size_of, with_accesses
 from softhier.transformations.canonical.dependences import is_local
 from softhier.transformations.fusion.reuse import shared_places
 from softhier.transformations.memory.windows import Operand, irregular_index, operands_of
-from softhier.transformations.step import NotApplicableError
 
 
 @dataclass(frozen=True)

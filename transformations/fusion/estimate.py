@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from softhier.arch import Machine
-from softhier.errors import UnsupportedError
+from softhier.errors import NotApplicableError, UnsupportedError
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.blocks import Statement, free_variables
 from softhier.ir.indices import Symbol
 from softhier.ir.layout import aligned
-from softhier.ir.target import Pinned
+from softhier.ir.target import KernelMapping
 from softhier.ir.values import Constant, size_of
 from softhier.ir.walking import sites, statements, written_arrays
 from softhier.transformations.axes import K, M, N, factorizations
@@ -27,7 +27,7 @@ from softhier.transformations.fusion.chain import NO_AXIS, Chain, Chains
 from softhier.transformations.fusion.epilogue import tile_bytes
 from softhier.transformations.fusion.holdings import Holding, Holdings, Item, Move, Repeat
 from softhier.transformations.stencils.costs import free_bytes
-from softhier.transformations.step import NotApplicableError
+from softhier.transformations.structure import structure_of
 from softhier.transformations.tiling.model import packings_of
 from softhier.transformations.tiling.unit_costs import (
     elementwise_cycles,
@@ -81,10 +81,22 @@ def allowance(chains: Chains) -> float:
 
 @dataclass(frozen=True)
 class Plan:
-    holdings: Holdings
-    grid: tuple[int, int, int]  # clusters for the batch, the column and the rows
-    tile: dict[Symbol, int]
+    """Its mapping's grid has the clusters for the batch, the column and the rows, and its tile the rows and columns."""
+
+    chain: Chain
+    mapping: KernelMapping
     cost: float
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        return self.mapping.grid
+
+    @property
+    def tile(self) -> dict[Symbol, int]:
+        chain, (height, width) = self.chain, self.mapping.tile
+        tile = dict.fromkeys(chain.outer, 1) | {chain.row: height, chain.column: width}
+        tile.pop(NO_AXIS, None)
+        return tile
 
 
 @dataclass(frozen=True)
@@ -97,35 +109,40 @@ class Table:
     cycles: np.ndarray
     hbm_bytes: np.ndarray
 
-    def best(self) -> Plan:
-        chain, costs = self.holdings.chain, weighed(self.holdings.program.machine, self.cycles, self.hbm_bytes)
-        (batch, layers, across), (height, width) = (
-            rows[np.argmin(costs)].tolist() for rows in (self.grids, self.blocks)
-        )
-        tile = dict.fromkeys(chain.outer, 1) | {chain.row: height, chain.column: width}
-        tile.pop(NO_AXIS, None)
-        return Plan(self.holdings, (batch, layers, across), tile, float(costs.min()))
+    def best(self, variant: int) -> Plan:
+        costs = weighed(self.holdings.program.machine, self.cycles, self.hbm_bytes)
+        grid, block = (rows[np.argmin(costs)].tolist() for rows in (self.grids, self.blocks))
+        mapping = KernelMapping(dataflow=ROWS, grid=grid, variant=variant, tile=block)
+        return Plan(self.holdings.chain, mapping, float(costs.min()))
 
 
-def plan_tables(chains: Chains, pinned: Pinned | None = None) -> list[Table | None]:
+def plan_tables(chains: Chains, pinned: KernelMapping | None = None) -> list[Table | None]:
     """One for each way to cut them, or None. They keep the tile that they have."""
-    pinned = pinned or Pinned()
+    pinned = pinned or KernelMapping()
     return [
         _table(chain, chains.tile, pinned) if pinned.variant in (0, number) else None
         for number, chain in enumerate(chains, 1)
     ]
 
 
-def best_plan(chains: Chains, pinned: Pinned | None = None) -> Plan | None:
+def best_plan(chains: Chains, pinned: KernelMapping | None = None) -> Plan | None:
     """None if nothing fits L1."""
-    plans = (table.best() for table in plan_tables(chains, pinned) if table)
-    return min(plans, key=lambda plan: plan.cost, default=None)
+    key, known = (structure_of(chains.program, chains.blocks, chains.ranges), pinned), chains.program.estimates
+    if key not in known:
+        plans = (table.best(variant) for variant, table in enumerate(plan_tables(chains, pinned), 1) if table)
+        best = min(plans, key=lambda plan: plan.cost, default=None)
+        known[key] = best and (best.mapping, best.cost)
+    return Plan(list(chains)[known[key][0].variant - 1], *known[key]) if known[key] else None
 
 
 def chosen_plan(chains: Chains, is_taken_apart: bool) -> Plan | None:
-    """A pin decides, if they have one. With another dataflow than their own, they are taken apart."""
-    if not (pinned := chains.program.target.pins.get(part_name(chains))):
-        return None if is_taken_apart else best_plan(chains)
+    """A pin decides, or else a stored mapping. With another dataflow than their own, they are taken apart."""
+    target, name = chains.program.target, part_name(chains)
+    if not (pinned := target.pin_of(name)):
+        if is_taken_apart:
+            return None
+        stored = target.mapping_of(name)
+        return (best_plan(chains, stored) if stored.dataflow == ROWS and chains.tile else None) or best_plan(chains)
     if pinned.dataflow not in ("", ROWS):
         return None
     suits = len(pinned.tile) in (0, 2) and not (pinned.stationary or pinned.time_depth)
@@ -135,7 +152,7 @@ def chosen_plan(chains: Chains, is_taken_apart: bool) -> Plan | None:
     raise UnsupportedError(chains.statements[0].source.annotate(problem))
 
 
-def _table(chain: Chain, given: dict[Symbol, int], pinned: Pinned) -> Table | None:
+def _table(chain: Chain, given: dict[Symbol, int], pinned: KernelMapping) -> Table | None:
     machine, cut = chain.chains.program.machine, [name for name in (chain.row, chain.column) if name != NO_AXIS]
     if given and (given.keys() != {*chain.outer, *cut} or any(given[name] > 1 for name in chain.outer)):
         return None

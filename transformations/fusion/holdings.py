@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from softhier.errors import NotApplicableError
 from softhier.ir.blocks import Axis, Blocks, Loop, Statement, free_variables
 from softhier.ir.indices import ZERO, Symbol
 from softhier.ir.nests import used_variables
@@ -13,7 +14,6 @@ from softhier.transformations.canonical.dependences import is_local
 from softhier.transformations.fusion.chain import NO_AXIS, Chain
 from softhier.transformations.fusion.reuse import shared_places
 from softhier.transformations.memory.windows import Dimension, Operand, operands_of
-from softhier.transformations.step import NotApplicableError
 
 
 @dataclass(frozen=True, eq=False)

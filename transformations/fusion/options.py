@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from softhier.errors import NotApplicableError
 from softhier.ir.blocks import Block, Blocks, Compound, Fused, Loop, Statement, Task
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
@@ -21,7 +22,6 @@ from softhier.transformations.fusion.estimate import allowance, best_plan, weigh
 from softhier.transformations.fusion.groups import groups_of, pieces_of
 from softhier.transformations.memory.windows import irregular_index
 from softhier.transformations.products import suited_product
-from softhier.transformations.step import NotApplicableError
 from softhier.transformations.tiling.choice import Choice
 
 
@@ -138,7 +138,7 @@ class Options:
         """With the barrier after it."""
         machine, found = self.program.machine, None
         with contextlib.suppress(NotApplicableError):
-            found = self.choice.best_mapping(kernel)
+            found = self.choice.best(kernel)
         between = machine.noc.barrier_cycles + machine.hbm_latency
         return weighed(machine, found.cycles, found.hbm_bytes) + between if found else math.inf
 

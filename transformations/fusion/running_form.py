@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from dace.properties import Property
 
-from softhier.errors import ArgumentError
+from softhier.errors import ArgumentError, NotApplicableError
 from softhier.ir.blocks import Block, Blocks, Compound, Loop, Statement
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
@@ -17,7 +17,7 @@ from softhier.transformations.fusion.groups import groups_of
 from softhier.transformations.fusion.options import Options, cost_of, is_settled, runs_of
 from softhier.transformations.fusion.running_loop import RunningLoop
 from softhier.transformations.fusion.softmax import Softmax, is_row_maximum
-from softhier.transformations.step import NotApplicableError, Step
+from softhier.transformations.step import Step
 
 _BLOCKS = (32, 64, 96, 128, 192, 256, 384, 512, 1024, 4096, 16384)
 _WORTH_IT = 0.95  # It rounds differently, so it must be clearly better.

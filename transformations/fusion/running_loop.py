@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterator
 from dataclasses import replace
 
+from softhier.errors import NotApplicableError
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.arrays import Array
 from softhier.ir.blocks import Axis, Blocks, Loop, Statement
@@ -13,7 +14,6 @@ from softhier.ir.values import Access, Operation, Read, Value, cast, constant, l
 from softhier.transformations.fusion.softmax import Softmax
 from softhier.transformations.fusion.weights import Term
 from softhier.transformations.products import suited_product
-from softhier.transformations.step import NotApplicableError
 from softhier.transformations.units.to_vector import check_vector_operations
 
 

@@ -2,6 +2,7 @@
 
 import math
 
+from softhier.errors import NotApplicableError
 from softhier.ir.blocks import Blocks, Statement
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
@@ -11,7 +12,6 @@ from softhier.transformations.canonical.dependences import is_local
 from softhier.transformations.fusion.directions import directions_of
 from softhier.transformations.fusion.groups import pieces_of
 from softhier.transformations.fusion.weights import Weights
-from softhier.transformations.step import NotApplicableError
 
 _WIDE_ENOUGH = ("bfloat16", "float16", "float32", "float64")  # In 8 bits, scaling the sums again and again ruins them.
 

@@ -11,7 +11,7 @@ from softhier.ir.blocks import Block, Blocks, Compound, Loop, Task
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
 from softhier.ir.rewriting import tidied
-from softhier.ir.walking import inside
+from softhier.ir.walking import inside, statements
 from softhier.transformations.memory.allocate_l1 import footprint, fullness
 from softhier.transformations.memory.lifetimes import Lives, lifetimes
 from softhier.transformations.memory.lookahead import useful_lead
@@ -19,7 +19,7 @@ from softhier.transformations.memory.nest import Nest
 from softhier.transformations.memory.rota import best_rota
 from softhier.transformations.memory.stages import Stages, natural_leads
 from softhier.transformations.memory.strips import interleaved
-from softhier.transformations.step import Step
+from softhier.transformations.step import KernelStep
 
 
 def _needed(program: Program, lives: Lives, together: Collection[str] = ()) -> int:
@@ -28,7 +28,7 @@ def _needed(program: Program, lives: Lives, together: Collection[str] = ()) -> i
     return max(footprint(program, lives, together), scaled)
 
 
-class DoubleBuffer(Step):
+class DoubleBuffer(KernelStep):
     """Gives buffers more slots, so that a kernel's next tiles arrive and its last ones leave while it computes.
 
     Before::
@@ -80,7 +80,7 @@ class DoubleBuffer(Step):
         for at, block in enumerate(blocks):
             if isinstance(block, Task):
                 result.append(block)
-            elif isinstance(block, Loop) and (nest := Nest.find(program, block, ranges)):
+            elif isinstance(block, Loop) and (nest := self._nest_at(program, block, ranges)):
                 stages, time = self._stages(program, nest), program.new_variable("t")
                 whole, peeled = (tidied(stages.blocks(time, count), ranges) if stages else (block,) for count in (0, 1))
                 ends = ((*peeled[first:], *blocks[at + 1 :]) for first in range(len(peeled)))
@@ -91,10 +91,16 @@ class DoubleBuffer(Step):
             else:
                 result.append(block)
         for position in reversed(range(len(result) - 1)):
-            if strips := interleaved(program, result[position:], ranges):
+            if self.is_selected(*statements(result[position : position + 1])) and (
+                strips := interleaved(program, result[position:], ranges)
+            ):
                 result[position:] = strips
                 self._staged += 1
         return tuple(result)
+
+    def _nest_at(self, program: Program, loop: Loop, ranges: Ranges) -> Nest | None:
+        nest = Nest.find(program, loop, ranges) if self.is_selected(*statements([loop])) else None
+        return nest if nest and self.is_selected(nest.kernel) else None
 
     def _plans(self, nest: Nest) -> Iterator[tuple[Stages, list[str]]]:
         """From the most overlap to the least, each with the buffers that it leaves as they are."""

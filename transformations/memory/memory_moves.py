@@ -1,6 +1,8 @@
 import math
 from dataclasses import replace
 
+import networkx as nx
+
 from softhier.ir import values
 from softhier.ir.arrays import new_buffer
 from softhier.ir.blocks import CONTROL, Block, Blocks, Branch, Compound, Loop, Statement, free_variables
@@ -12,10 +14,10 @@ from softhier.ir.rewriting import tidied
 from softhier.ir.values import Access, Read
 from softhier.ir.walking import inside, on_grid, statements, written_arrays
 from softhier.transformations.memory.windows import check_affine, operands_of
-from softhier.transformations.step import Step
+from softhier.transformations.step import KernelStep
 
 
-class MemoryMoves(Step):
+class MemoryMoves(KernelStep):
     """Makes every move between HBM and L1 a DMA node, and gives each operand that is still in HBM an L1 buffer.
 
     Before, on each cluster::
@@ -38,7 +40,10 @@ class MemoryMoves(Step):
     def transform(self, program: Program) -> int:
         before = sum(statement.unit == "dma" for statement in statements(program.body))
         self._staged_loads: set[str] = set()
-        program.body = tidied(self._moved(program, program.body, {}), {})
+        self._selected = set(map(id, _working_with(program, self.anchor)))
+        program.body = self._moved(program, program.body, {})
+        if not self.anchor:
+            program.body = tidied(program.body, {})
         return sum(statement.unit == "dma" for statement in statements(program.body)) - before
 
     def _moved(self, program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
@@ -49,7 +54,7 @@ class MemoryMoves(Step):
             elif isinstance(block, Compound):
                 block = replace(block, body=self._moved(program, block.body, inside(ranges, block)))
                 result += self._with_loads_hoisted(program, block, ranges) if isinstance(block, Loop) else [block]
-            elif not isinstance(block, Statement) or block.unit != "scalar":
+            elif not isinstance(block, Statement) or block.unit != "scalar" or id(block) not in self._selected:
                 result.append(block)
             elif block.grid is None:
                 self.decline(program, block, "it is not on the mesh yet: apply tile and bsp first")
@@ -104,6 +109,18 @@ class MemoryMoves(Step):
             and block.reads[0].data not in written
         ]
         return [*hoisted, replace(loop, body=tuple(block for block in loop.body if block not in hoisted))]
+
+
+def _working_with(program: Program, anchor: int) -> list[Statement]:
+    """The kernel with that anchor and all statements that share buffers with it. All statements if the anchor is 0."""
+    if not anchor:
+        return statements(program.body)
+    graph, every, records = nx.Graph(), statements(program.body), program.target.mapping_of
+    graph.add_nodes_from(map(id, every))
+    graph.add_edges_from((id(found), a.data) for found in every for a in found.accesses if program.in_l1(a))
+    kernels = [found for found in every if found.anchor == anchor and (not found.grid or records(found.name).dataflow)]
+    joined = {node for kernel in kernels for node in nx.node_connected_component(graph, id(kernel))}
+    return [found for found in every if id(found) in joined]
 
 
 def _is_move(program: Program, statement: Statement) -> bool:

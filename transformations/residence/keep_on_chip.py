@@ -2,6 +2,7 @@ from dataclasses import replace
 
 from dace.properties import Property
 
+from softhier.errors import NotApplicableError
 from softhier.ir.arrays import SLOT
 from softhier.ir.blocks import Statement, free_variables
 from softhier.ir.nests import used_variables
@@ -11,7 +12,7 @@ from softhier.ir.walking import Site, accesses, sites
 from softhier.transformations.memory.allocate_l1 import footprint
 from softhier.transformations.memory.lifetimes import lifetimes
 from softhier.transformations.residence.stay import Stay
-from softhier.transformations.step import NotApplicableError, Step
+from softhier.transformations.step import Step
 
 
 class KeepOnChip(Step):

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from softhier.errors import NotApplicableError
 from softhier.ir.affine import affine_parts, row_major, split_condition
 from softhier.ir.arrays import SLOT, own
 from softhier.ir.blocks import Binder, Loop, Statement, free_variables
@@ -16,7 +17,6 @@ from softhier.ir.program import Program
 from softhier.ir.ranges import evaluate, every_point
 from softhier.ir.values import Access
 from softhier.ir.walking import Site
-from softhier.transformations.step import NotApplicableError
 
 _MOST_BOXES = 16384
 _TYPICAL_TURNS = 16  # of a loop whose length is not fixed

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from softhier.errors import NotApplicableError
 from softhier.ir.affine import digits
 from softhier.ir.arrays import Stream
 from softhier.ir.blocks import Axis, Blocks, Loop, Pop, Push, only_if
@@ -26,7 +27,6 @@ from softhier.ir.program import Program
 from softhier.ir.values import Access, size_of
 from softhier.transformations.memory.windows import window_variables
 from softhier.transformations.residence.patterns import Pattern
-from softhier.transformations.step import NotApplicableError
 from softhier.transformations.tiling.unit_costs import HOP_CYCLES
 
 _MOST_PAIRS = 2**24

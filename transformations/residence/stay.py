@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from softhier.errors import NotApplicableError
 from softhier.ir.arrays import new_buffer
 from softhier.ir.blocks import Binder, Block, Blocks, Compound, Let, Statement, While, only_if
 from softhier.ir.indices import ALWAYS, all_of, equal
@@ -14,7 +15,6 @@ from softhier.ir.values import size_of
 from softhier.ir.walking import Site, accesses, leaves
 from softhier.transformations.residence.patterns import Pattern, is_fixed
 from softhier.transformations.residence.redistribution import Redistribution
-from softhier.transformations.step import NotApplicableError
 
 Path = tuple[int, ...]
 

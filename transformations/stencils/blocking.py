@@ -11,13 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from softhier.errors import NotApplicableError
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.blocks import free_variables
 from softhier.ir.values import Position, parts
 from softhier.transformations.stencils.boxes import Box, Offset, around, moved, widened
 from softhier.transformations.stencils.finding import periodic_ghosts
 from softhier.transformations.stencils.stencil import Image, Stage, Stencil
-from softhier.transformations.step import NotApplicableError
 
 
 def is_ring(stencil: Stencil, dimension: int) -> bool:

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from softhier.errors import NotApplicableError
 from softhier.ir.blocks import CONTROL, Blocks, Branch, Loop, Statement, free_variables
 from softhier.ir.indices import ALWAYS, Condition, Index, Mod, Symbol, substitute
 from softhier.ir.program import Program
@@ -14,7 +15,6 @@ from softhier.transformations.canonical.temporaries import is_private, is_tempor
 from softhier.transformations.memory.windows import is_affine
 from softhier.transformations.stencils.boxes import Box, Offset, common, moved, volume
 from softhier.transformations.stencils.stencil import Field, Image, Stage, Stencil, Tap
-from softhier.transformations.step import NotApplicableError
 
 _MOST_DIMENSIONS = 3  # as a vector job has them
 _WIDEST_CONSTANT_HALO = 32  # An array that is only read, and further away, is fetched by each of its readers.

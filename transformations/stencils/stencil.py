@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from softhier.errors import NotApplicableError
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.blocks import Blocks, Loop, Statement
 from softhier.ir.indices import Condition, Symbol
@@ -13,7 +14,6 @@ from softhier.ir.ranges import Ranges
 from softhier.ir.rewriting import with_statements
 from softhier.ir.values import Access
 from softhier.transformations.stencils.boxes import Box, Offset, around
-from softhier.transformations.step import NotApplicableError
 
 
 @dataclass(frozen=True)

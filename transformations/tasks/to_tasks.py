@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 from dace.properties import Property
 
+from softhier.errors import NotApplicableError
 from softhier.ir.blocks import Binder, Block, Blocks, Compound, Fused, Loop, Statement, Task, While
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
 from softhier.ir.rewriting import tidied
-from softhier.ir.target import Remark
+from softhier.ir.target import KernelMapping
 from softhier.ir.values import NARROW_FLOATS
 from softhier.ir.walking import inside, leaves, nested, statements
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.memory.windows import irregular_index
 from softhier.transformations.products import suited_product
 from softhier.transformations.stencils.finding import time_loop
-from softhier.transformations.step import NotApplicableError, Step
+from softhier.transformations.step import Step
 from softhier.transformations.tasks.costs import Typical, length_of, on_the_mesh, within
 from softhier.transformations.tasks.plan import Plan
 from softhier.transformations.tasks.sharing import sharings
@@ -102,10 +103,10 @@ def _best_task(program: Program, blocks: Blocks, ranges: Ranges, typical: Typica
 
     def build() -> Blocks:
         reason = "" if best.sharing.is_parallel else best.sharing.reason or "more clusters would not be faster"
+        first = statements(blocks)[0].name
         for statement in statements(blocks):
-            program.target.remarks[statement.name] = Remark(
-                dataflow="task", part=statements(blocks)[0].name, declined={ToTasks.name: reason}
-            )
+            program.target.record_placement(statement.name, KernelMapping(dataflow="task"), first)
+            program.target.kernel(statement.name).declined[ToTasks.name] = reason
         return best.blocks()
 
     return _Option(min(costs), build)

@@ -1,16 +1,16 @@
 """Chooses dataflows and tiles by their estimates."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from softhier.errors import ArgumentError, CapacityError, DescriptionError, UnsupportedError
+from softhier.errors import ArgumentError, CapacityError, DescriptionError, NotApplicableError, UnsupportedError
 from softhier.ir.indices import Symbol
 from softhier.ir.program import Program
-from softhier.ir.target import Pinned
+from softhier.ir.target import KernelMapping
 from softhier.transformations.bsp.checker import check_kernel, check_machine
 from softhier.transformations.bsp.checker.kernels import check_axes_exist
 from softhier.transformations.bsp.dataflows import DATAFLOWS
@@ -22,25 +22,35 @@ from softhier.transformations.bsp.supply import KernelSchedule
 from softhier.transformations.bsp.wishes import Wish, dataflow_for, name_of
 from softhier.transformations.memory.allocate_l1 import overflow
 from softhier.transformations.stencils.stencil import Stencil
-from softhier.transformations.step import NotApplicableError
+from softhier.transformations.structure import structure_of
 from softhier.transformations.tiling.estimate import estimate
 from softhier.transformations.tiling.model import SAMPLE_K_TILES, Model
 from softhier.transformations.tiling.shapes import Tiles
 from softhier.transformations.tiling.stencil_model import StencilModel, preferred_schedule, stencil_model
+from softhier.transformations.tiling.surroundings import surroundings_of
 
 Tile = dict[Symbol, int]
-Option = Model | StencilModel
+
 _UNSUITED = "has no description for"
 _NEARLY_AS_FAST = 1.01  # Among mappings this close in cycles, the one with the least HBM traffic wins.
 
 
+class Option(NamedTuple):
+    """One description that suits a subgraph. `selector` is the part of a mapping that names it."""
+
+    selector: KernelMapping
+    model: Any  # a Model, or for a stencil a StencilModel
+
+
 @dataclass(frozen=True)
-class Mapping:
+class Chosen:
+    """A complete mapping with its estimates."""
+
+    mapping: KernelMapping
     description: Description
-    tile: Tile
     cycles: float
     hbm_bytes: float
-    keeps_stationary: bool
+    keeps_stationary: bool = True
 
 
 class Choice:
@@ -51,14 +61,14 @@ class Choice:
         program: Program,
         wish: Wish | None,
         time_depth: int = 0,
-        pinned: Pinned | None = None,
+        pinned: KernelMapping | None = None,
         most_grids: int = MOST_GRIDS,
     ) -> None:
         if time_depth < 0:
             raise ArgumentError(f"the time depth must be positive, not {time_depth}")
         self.program, self.time_depth = program, time_depth or None
         self.wish = None if wish is None else (name_of(wish), dataflow_for(wish))
-        self._pinned, self._most_grids = pinned or Pinned(), most_grids
+        self._pinned, self._most_grids = pinned or KernelMapping(), most_grids
         self._for_pinned: dict[str, Choice] = {}
         self._wish_was_met = False
         self._objections: list[str] = []
@@ -66,7 +76,7 @@ class Choice:
 
     def of(self, subgraph: Subgraph) -> "Choice":
         """A pin takes the place of what was asked of all."""
-        if not (pinned := self.program.target.pins.get(name := part_name(subgraph))):
+        if not (pinned := self.program.target.pin_of(name := part_name(subgraph))):
             return self
         if name not in self._for_pinned:
             self._for_pinned[name] = Choice(self.program, pinned.dataflow or None, pinned.time_depth, pinned)
@@ -80,7 +90,8 @@ class Choice:
         if self.wish and self._objections and not self._wish_was_met:
             raise UnsupportedError(f"the dataflow {self.wish[0]} suits no kernel. {self._objections[0]}")
 
-    def _options(self, subgraph: Subgraph) -> list[Option]:
+    def options(self, subgraph: Subgraph) -> list[Option]:
+        """Every description that suits it, or those of the wish if any of them does."""
         if self.wish:
             try:
                 wished = self._suitable(*self.wish, subgraph)
@@ -120,10 +131,12 @@ class Choice:
         is_kernel = isinstance(subgraph, Kernel)
         found: list[Option] = []
         reason = NotApplicableError(f"{name} {_UNSUITED} {'such a kernel' if is_kernel else 'a stencil'}")
-        for _, description in self._descriptions(name, dataflow, subgraph):
+        for variant, description in self._descriptions(name, dataflow, subgraph):
             try:
                 if is_kernel == (description.supersteps is not None):
-                    found.append(self._checked(description, subgraph, is_trusted=dataflow in DATAFLOWS.values()))
+                    model = self._checked(description, subgraph, is_trusted=dataflow in DATAFLOWS.values())
+                    selector = KernelMapping(dataflow=name, grid=tuple(description.grid), variant=variant)
+                    found.append(Option(selector, model))
             except NotApplicableError as objection:
                 reason = objection
         if not found:
@@ -147,22 +160,11 @@ class Choice:
             raise NotApplicableError(f"{name} has {problem}")
         return found
 
-    def pinned_models(self, kernel: Kernel) -> Iterator[tuple[Pinned, Model]]:
-        """Every description that suits it, with the pin that selects that."""
-        is_wished = self.wish is not None and self._suits(*self.wish, kernel)
-        for name, dataflow in [self.wish] if self.wish and is_wished else DATAFLOWS.items():
-            for variant, description in self._descriptions(name, dataflow, kernel):
-                with contextlib.suppress(NotApplicableError):
-                    if description.supersteps is not None:
-                        model = self._checked(description, kernel, is_trusted=dataflow in DATAFLOWS.values())
-                        assert isinstance(model, Model)
-                        yield Pinned(dataflow=name, grid=tuple(description.grid), variant=variant), model
-
-    def _checked(self, description: Description, subgraph: Subgraph, is_trusted: bool) -> Option:
+    def _checked(self, description: Description, subgraph: Subgraph, is_trusted: bool) -> Model | StencilModel:
         """Bsp checks the one that it applies. A user's is checked here too, since a wrong one has no estimate."""
         machine = self.program.machine
         if isinstance(subgraph, Stencil):
-            option: Option = stencil_model(self.program, subgraph, description)
+            option: Model | StencilModel = stencil_model(self.program, subgraph, description)
         else:
             if not is_trusted:
                 k_tiles = None if subgraph.statement.is_tiled else SAMPLE_K_TILES
@@ -178,39 +180,72 @@ class Choice:
             raise NotApplicableError(str(error)) from None
         return option
 
-    def _models(self, kernel: Kernel) -> list[Model]:
-        return [found for found in self._options(kernel) if isinstance(found, Model)]
-
-    def best_schedule(self, stencil: Stencil) -> StencilSchedule:
+    def best_for_stencil(self, stencil: Stencil) -> tuple[KernelMapping, StencilSchedule]:
         """With the stencil's tile, or with the best if it has none."""
         objections = len(self._objections)
         try:
-            models = [found for found in self._options(stencil) if isinstance(found, StencilModel)]
+            options = self.options(stencil)
         except NotApplicableError as reason:
             self._why_no_stencil = stencil.statements[0].source.annotate(str(reason))
             raise
         self._has_stencil |= stencil.loop is not None
-        meets_wish = bool(self.wish) and len(self._objections) == objections
-        return preferred_schedule(models, is_wanted=meets_wish or bool(self.time_depth))
+        is_wanted = bool(self.time_depth) or (bool(self.wish) and len(self._objections) == objections)
+        schedule = preferred_schedule([option.model for option in options], is_wanted)
+        selector, blocking = (
+            next(option.selector for option in options if option.model.schedule is schedule),
+            schedule.blocking,
+        )
+        open_parts = {"tile": schedule.stencil.tile, "time_depth": blocking.time_depth or 0}
+        return selector.model_copy(update=open_parts), schedule
 
-    def best_description(self, subgraph: Subgraph) -> Description:
-        """For the tile that the subgraph has."""
-        if isinstance(subgraph, Stencil):
-            return self.best_schedule(subgraph).description
-        models = self._models(subgraph)
-        best = _best([(model, _only(subgraph.tile)) for model in models])
-        return (best or models[0]).description
+    def best(self, kernel: Kernel) -> Chosen | None:
+        """With the kernel's tile, or with the best if it has none. None if no tile fits."""
+        if self.wish or self._pinned != KernelMapping():
+            return self._estimated_best(kernel)
+        surroundings = tuple(surroundings_of(self.program, kernel).values())
+        key = structure_of(self.program, kernel.blocks, kernel.ranges), surroundings, self._most_grids
+        if key not in self.program.estimates:
+            self.program.estimates[key] = self._estimated_best(kernel)
+        chosen: Chosen | None = self.program.estimates[key]
+        return chosen
 
-    def best_mapping(self, kernel: Kernel) -> Mapping | None:
-        """None if no tile fits."""
-        return _best([(model, model.candidates()) for model in self._models(kernel)])
+    def _estimated_best(self, kernel: Kernel) -> Chosen | None:
+        is_tiled = kernel.statement.is_tiled
+        options = self.options(kernel)
+        return _best([(option, _only(kernel.tile) if is_tiled else option.model.candidates()) for option in options])
 
-    def best_tile(self, kernel: Kernel) -> Tile:
-        if best := self.best_mapping(kernel):
-            return best.tile
-        needed = _overflow(self._models(kernel)[0], dict.fromkeys(kernel.extents, 1))
+    def best_or_refuse(self, kernel: Kernel) -> Chosen:
+        """If nothing fits L1, the error says what would."""
+        if best := self.best(kernel):
+            return best
+        model = self.options(kernel)[0].model
+        if kernel.statement.is_tiled:
+            check_fits(self.program, kernel, model.description)
+        needed = _overflow(model, dict.fromkeys(kernel.extents, 1))
         raise CapacityError(
             kernel.statement.source.annotate(f"even with tiles of one element, {needed}: raise l1.bytes")
+        )
+
+    def description_for(self, subgraph: Subgraph) -> Description:
+        """Of a tiled subgraph: that of its stored mapping, unless something else is wished for or the tile has changed."""
+        stored = self.program.target.mapping_of(part_name(subgraph))
+        tile = subgraph.tile if isinstance(subgraph, Stencil) else tuple(subgraph.tile.values())
+        if stored.dataflow in DATAFLOWS and stored.tile == tile and not (self.wish or self.time_depth):
+            with contextlib.suppress(NotApplicableError):
+                fixed = Choice(self.program, None, stored.time_depth, stored)
+                options = fixed._suitable(stored.dataflow, DATAFLOWS[stored.dataflow], subgraph)
+                if len(options) == 1:
+                    description: Description = options[0].model.schedule.description
+                    return description
+        if isinstance(subgraph, Stencil):
+            return self.best_for_stencil(subgraph)[1].description
+        return self.best_or_refuse(subgraph).description
+
+    def store(self, subgraph: Subgraph, mapping: KernelMapping) -> None:
+        """For Bsp. A wish or a pin has only shaped the tile: Bsp has wishes of its own, and sees the pin itself."""
+        is_free = not self.wish and self._pinned == KernelMapping()
+        self.program.target.kernel(part_name(subgraph)).mapping = (
+            mapping if is_free else KernelMapping(tile=mapping.tile)
         )
 
 
@@ -223,9 +258,9 @@ def check_fits(program: Program, kernel: Kernel, description: Description) -> No
     model = Model(program, kernel, description)
     if estimate(model, _only(kernel.tile)).fits[0]:
         return
-    best = _best([(model, model.candidates())])
-    remedy = f"a tile that fits is {_show(best.tile)}" if best else "no tile fits, so raise l1.bytes"
-    problem = f"with the tile {_show(kernel.tile)}, {_overflow(model, kernel.tile)}; {remedy}"
+    best = _best([(Option(KernelMapping(), model), model.candidates())])
+    remedy = f"a tile that fits is {_show(best.mapping.tile)}" if best else "no tile fits, so raise l1.bytes"
+    problem = f"with the tile {_show(kernel.tile.values())}, {_overflow(model, kernel.tile)}; {remedy}"
     raise CapacityError(kernel.statement.source.annotate(problem))
 
 
@@ -238,23 +273,23 @@ def _overflow(model: Model, tile: Tile) -> str:
     return overflow(model.machine, {name: int(np.max(size)) for name, size in buffers.items()})
 
 
-def _show(tile: Tile) -> str:
-    return ",".join(map(str, tile.values()))
+def _show(sizes: Iterable[int]) -> str:
+    return ",".join(map(str, sizes))
 
 
-def fastest(model: Model, tiles: Tiles) -> Mapping | None:
+def _fastest(option: Option, tiles: Tiles) -> Chosen | None:
     """Of the tiles that fit, and if any can, of those that keep the stationary operand."""
-    found = estimate(model, tiles)
+    found = estimate(option.model, tiles)
     allowed = found.fits & found.keeps_stationary
     if not (allowed := allowed if allowed.any() else found.fits).any():
         return None
     at = int(np.argmin(np.where(allowed, found.cycles, np.inf)))
-    tile = {name: int(sizes[at]) for name, sizes in tiles.items()}
-    return Mapping(model.description, tile, found.cycles[at], found.hbm_bytes[at], found.keeps_stationary[at])
+    mapping = option.selector.model_copy(update={"tile": tuple(int(sizes[at]) for sizes in tiles.values())})
+    return Chosen(mapping, option.model.description, found.cycles[at], found.hbm_bytes[at], found.keeps_stationary[at])
 
 
-def _best(options: list[tuple[Model, Tiles]]) -> Mapping | None:
-    finalists = [found for model, tiles in options if (found := fastest(model, tiles))]
+def _best(options: list[tuple[Option, Tiles]]) -> Chosen | None:
+    finalists = [found for option, tiles in options if (found := _fastest(option, tiles))]
     finalists = [found for found in finalists if found.keeps_stationary] or finalists
     limit = _NEARLY_AS_FAST * min((found.cycles for found in finalists), default=0)
     close = [found for found in finalists if found.cycles <= limit]

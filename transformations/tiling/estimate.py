@@ -125,7 +125,7 @@ class _Run:
         """What KeepOnChip may save. That takes room, and few tiles of an array that changes clusters."""
         machine, total = self.machine, 0
         for flow in (*self.traffic.reads, self.traffic.target):
-            if (changes := self.model.changes_if_it_stays(flow.demand.operand)) is not None:
+            if (changes := self.model.surroundings[id(flow.demand.operand)].changes_if_it_stays) is not None:
                 scanning = changes * flow.fetches * machine.mesh.clusters / 2 * HOP_CYCLES
                 size = tile_bytes(self.model.program, flow.demand.operand, self.model.kernel.extents)
                 gain = np.maximum(0, size / machine.hbm_bytes_per_cycle * (1 + changes) - scanning)

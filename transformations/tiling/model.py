@@ -8,19 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softhier.arch import Machine
-from softhier.ir.blocks import Axis, Statement, free_variables
+from softhier.ir.blocks import Axis, Statement
 from softhier.ir.indices import ZERO
 from softhier.ir.program import Program
 from softhier.ir.values import Access, size_of
-from softhier.ir.walking import statements, written_arrays
 from softhier.transformations.axes import AxisGroup, K, M, N
 from softhier.transformations.bsp.description import K_TILES, Description
 from softhier.transformations.bsp.subgraphs import Kernel
 from softhier.transformations.bsp.supply import KernelSchedule
-from softhier.transformations.memory.windows import Operand
 from softhier.transformations.products import Product, suited_product
 from softhier.transformations.tiling.demand import can_be_near, demands
 from softhier.transformations.tiling.shapes import Tiles, candidate_tiles, dense_order, wide_axes
+from softhier.transformations.tiling.surroundings import Surroundings, surroundings_of
 from softhier.transformations.tiling.unit_costs import statement_cycles
 from softhier.transformations.units.uniform import uniform_parts
 
@@ -104,25 +103,5 @@ class Model:
         return sum(map(len, map(uniform_parts, found)))
 
     @functools.cached_property
-    def _others(self) -> list[Statement]:
-        own = {statement.name for statement in statements(self.kernel.blocks)}
-        return [found for found in statements(self.program.body) if found.name not in own]
-
-    def lies_tile_by_tile(self, operand: Operand) -> bool:
-        """PlaceHbm can suit an array to one way of cutting it."""
-        is_shared = any(
-            access.data == operand.data for found in self._others if found.reads for access in found.accesses
-        )
-        return not is_shared and all(not d.spread and list(d.steps.values()) in ([], [1]) for d in operand.dimensions)
-
-    def changes_if_it_stays(self, operand: Operand) -> bool | None:
-        """Whether it is written in other tiles than it is read in. None if nothing is gained by its staying in L1."""
-        epilogue, loops = self.kernel.epilogue, self.kernel.ranges.keys()
-        names = set(epilogue.stored) if epilogue and operand.is_target else {operand.data}
-        if not free_variables(operand.accesses[0].index).isdisjoint(loops):
-            return None
-        if operand.is_target:
-            readers = [*self._others, self.kernel.statement] if loops else self._others
-            return any(access.data in names for found in readers for access in found.reads) or None
-        is_written = operand.data in written_arrays([*self._others, *self.kernel.statements * bool(loops)])
-        return is_written if is_written or loops else None
+    def surroundings(self) -> dict[int, Surroundings]:
+        return surroundings_of(self.program, self.kernel)

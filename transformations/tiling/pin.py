@@ -1,16 +1,15 @@
-from dataclasses import replace
-
 from dace.properties import ListProperty, Property
 
 from softhier.errors import ArgumentError, suggestion
 from softhier.ir.program import Program
-from softhier.ir.target import Pinned
-from softhier.transformations.bsp.subgraphs import part_name, replace_subgraphs
-from softhier.transformations.canonical.canonicalize import canonicalize
-from softhier.transformations.step import Step
+from softhier.ir.target import KernelMapping
+from softhier.transformations.bsp.subgraphs import Subgraph, part_name, replace_subgraphs
+from softhier.transformations.canonical.local import canonicalize_at
+from softhier.transformations.fusion.chain import Chains
+from softhier.transformations.step import KernelStep
 
 
-class Pin(Step):
+class Pin(KernelStep):
     """Marks one kernel with the mapping that Tile and Bsp must give it. They choose what it leaves open.
 
     With `Pin(kernel="compute_C", dataflow="summa", grid=[1, 1, 2, 8], tile=[64, 64, 32])`, they make::
@@ -21,7 +20,7 @@ class Pin(Step):
     """
 
     name = "pin"
-    kernel = Property(dtype=str, default="", desc="A kernel's name, as in the report")
+    kernel = Property(dtype=str, default="", desc="A kernel's name, as in the report; the matched one if absent")
     dataflow = Property(dtype=str, default="", desc="A name, path.py:NAME, or rows for a fused chain")
     grid = ListProperty(element_type=int, default=[], desc="The grid of one of the dataflow's descriptions")
     variant = Property(dtype=int, default=0, desc="Which of its descriptions with that grid, from 1; the fastest if 0")
@@ -36,10 +35,18 @@ class Pin(Step):
             raise ArgumentError(f"the stationary factor is left or right, not {self.stationary}")
         if (self.grid or self.variant or self.stationary) and not self.dataflow:
             raise ArgumentError(f"{self.name} needs a dataflow for a grid, a variant or a stationary factor")
-        canonicalize(program)
+        canonicalize_at(program, self.anchor)
         names: list[str] = []
-        replace_subgraphs(replace(program), lambda subgraph: names.append(part_name(subgraph)))
-        if self.kernel not in names:
+
+        def note(subgraph: Subgraph | Chains) -> None:
+            if self.is_selected(*subgraph.statements):
+                names.append(part_name(subgraph))
+
+        replace_subgraphs(program.trial(), note)
+        name = self.kernel or (names[0] if self.anchor and names else "")
+        if name not in names:
             raise ArgumentError(f"no kernel {self.kernel!r} is left to map; {suggestion(self.kernel, set(names))}")
-        program.target.pins[self.kernel] = Pinned(**{key: getattr(self, key) for key in Pinned.model_fields})
+        program.target.kernel(name).pin = KernelMapping(
+            **{key: getattr(self, key) for key in KernelMapping.model_fields}
+        )
         return 1

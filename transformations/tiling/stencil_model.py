@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from softhier.errors import NotApplicableError
 from softhier.ir.program import Program
 from softhier.transformations.bsp.description import Description
 from softhier.transformations.bsp.stencil_schedule import StencilSchedule
 from softhier.transformations.stencils.costs import cycles_kernel_by_kernel
 from softhier.transformations.stencils.search import check_fits, estimate_of, preferred
 from softhier.transformations.stencils.stencil import Stencil
-from softhier.transformations.step import NotApplicableError
 
 _MOST_SLOWDOWN = 2  # over going through HBM in every kernel, whose estimate is rough and leaves out the halos
 

@@ -2,19 +2,19 @@ from collections.abc import Sequence
 
 from dace.properties import ListProperty, Property
 
-from softhier.errors import ArgumentError
+from softhier.errors import ArgumentError, NotApplicableError
 from softhier.ir.blocks import Blocks
 from softhier.ir.program import Program
 from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, part_name, replace_subgraphs
-from softhier.transformations.canonical.canonicalize import canonicalize
+from softhier.transformations.canonical.local import canonicalize_at
 from softhier.transformations.fusion.chain import Chains
 from softhier.transformations.fusion.estimate import chosen_plan
 from softhier.transformations.stencils.stencil import Stencil
-from softhier.transformations.step import NotApplicableError, Step
-from softhier.transformations.tiling.choice import Choice, check_fits
+from softhier.transformations.step import KernelStep
+from softhier.transformations.tiling.choice import Choice
 
 
-class Tile(Step):
+class Tile(KernelStep):
     """Cuts each kernel into tiles that one cluster's L1 holds, as DaCe's MapTiling would.
 
     Before::
@@ -39,24 +39,26 @@ class Tile(Step):
     def transform(self, program: Program) -> int:
         if any(size < 1 for size in self.sizes):
             raise ArgumentError(f"tile sizes must be positive, not {','.join(map(str, self.sizes))}")
-        canonicalize(program)
+        canonicalize_at(program, self.anchor)
         choice = Choice(program, self.dataflow, self.time_depth)
-        ranks: list[int] = []
+        ranks: list[int] = []  # of each kernel that it tiles, and 0 for a chain
 
         def offer(subgraph: Subgraph | Chains) -> Blocks | None:
+            if not self.is_selected(*subgraph.statements):
+                return None
             if isinstance(subgraph, Chains):
-                plan = chosen_plan(subgraph, is_taken_apart=bool(self.sizes or self.dataflow))
-                ranks.extend([0] * bool(plan and not subgraph.tile))
-                return subgraph.tiled(plan.tile) if plan else None
+                if not (plan := chosen_plan(subgraph, is_taken_apart=bool(self.sizes or self.dataflow))):
+                    return None
+                if not subgraph.tile:
+                    ranks.append(0)
+                    program.target.kernel(part_name(subgraph)).mapping = plan.mapping
+                return subgraph.tiled(plan.tile)
             if any(statement.is_tiled and statement.axes for statement in subgraph.statements):
                 return subgraph.blocks if all(statement.is_tiled for statement in subgraph.statements) else None
             if not any(statement.axes for statement in subgraph.statements):
                 return None
-            own, sizes = choice.of(subgraph), self._sizes_for(program, subgraph)
             try:
-                blocks = (
-                    _stencil(subgraph, own, sizes) if isinstance(subgraph, Stencil) else _kernel(subgraph, own, sizes)
-                )
+                blocks = _tiled(subgraph, choice.of(subgraph), self._sizes_for(program, subgraph))
             except NotApplicableError as reason:
                 self.declined.append(subgraph.statements[0].source.annotate(str(reason)))
                 return None
@@ -75,7 +77,7 @@ class Tile(Step):
         return len(ranks)
 
     def _sizes_for(self, program: Program, subgraph: Subgraph) -> Sequence[int]:
-        if not (pinned := program.target.pins.get(name := part_name(subgraph))) or not pinned.tile:
+        if not (pinned := program.target.pin_of(name := part_name(subgraph))) or not pinned.tile:
             return self.sizes
         if isinstance(subgraph, Kernel) and len(pinned.tile) != len(subgraph.extents):
             raise ArgumentError(
@@ -84,13 +86,13 @@ class Tile(Step):
         return pinned.tile
 
 
-def _kernel(kernel: Kernel, choice: Choice, sizes: Sequence[int]) -> Blocks:
-    if len(sizes) != len(kernel.statement.axes):
-        return kernel.tiled(list(choice.best_tile(kernel).values())).blocks
-    tiled = kernel.tiled(sizes)
-    check_fits(choice.program, tiled, choice.best_description(tiled))
-    return tiled.blocks
-
-
-def _stencil(stencil: Stencil, choice: Choice, sizes: Sequence[int]) -> Blocks:
-    return choice.best_schedule(stencil.tiled(sizes) if len(sizes) == stencil.rank else stencil).stencil.blocks
+def _tiled(subgraph: Subgraph, choice: Choice, sizes: Sequence[int]) -> Blocks:
+    """Sizes for another number of axes do not apply."""
+    if isinstance(subgraph, Stencil):
+        mapping, schedule = choice.best_for_stencil(subgraph.tiled(sizes) if len(sizes) == subgraph.rank else subgraph)
+        choice.store(subgraph, mapping)
+        return schedule.stencil.blocks
+    are_given = len(sizes) == len(subgraph.statement.axes)
+    mapping = choice.best_or_refuse(subgraph.tiled(sizes) if are_given else subgraph).mapping
+    choice.store(subgraph, mapping)
+    return subgraph.tiled(sizes if are_given else mapping.tile).blocks

@@ -52,7 +52,7 @@ class Traffic:
         *outer, row = [1, *operand.lengths(self.tiles)]
         rows, row_bytes = math.prod(outer), row * size_of(model.program.type_of(operand.data))
         size, moving = rows * row_bytes, model.schedule.axes.touched_by(operand.variables)
-        if model.lies_tile_by_tile(operand):
+        if model.surroundings[id(operand)].lies_tile_by_tile:
             rows, row_bytes = 1, size
         turns, fetches, filled = 1, np.array(1), 1
         for group in model.schedule.round_order:

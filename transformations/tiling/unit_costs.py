@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from softhier.arch import Machine
+from softhier.errors import NotApplicableError
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.blocks import Statement, free_variables
 from softhier.ir.indices import Symbol
@@ -15,7 +16,6 @@ from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.registers import full_value
 from softhier.ir.values import Operation, Read, parts, reads, size_of
 from softhier.transformations.axes import reduces_rows, runs_along
-from softhier.transformations.step import NotApplicableError
 from softhier.transformations.units.folding import reduction_cycles, unit_reduction_cycles
 from softhier.transformations.units.to_vector import check_vector_operations
 from softhier.transformations.units.vector_products import as_scaled_rows, block_cycles

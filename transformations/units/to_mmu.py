@@ -3,6 +3,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from softhier.errors import NotApplicableError
 from softhier.ir.affine import row_major, split_affine
 from softhier.ir.arrays import SLOT, new_buffer, own
 from softhier.ir.blocks import Axis, Statement, free_variables
@@ -11,7 +12,6 @@ from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import NARROW_FLOATS, Access, Operation, Read, Value, cast, reads, size_of
 from softhier.transformations.products import check_mmu_is_faster, mmu_product
-from softhier.transformations.step import NotApplicableError
 from softhier.transformations.units.unit_step import UnitStep, is_single
 
 

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 from softhier.arch import Machine
 from softhier.arch.machine import Vector
+from softhier.errors import NotApplicableError
 from softhier.ir import registers
 from softhier.ir.affine import affine_parts
 from softhier.ir.arrays import SLOT
@@ -13,7 +14,6 @@ from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import COMPARISONS, USER_PREFIX, Operation, Position, Value, is_float, parts
 from softhier.ir.walking import inside
 from softhier.transformations.axes import reduces_rows
-from softhier.transformations.step import NotApplicableError
 from softhier.transformations.units.folding import folded, is_for_units
 from softhier.transformations.units.uniform import uniform_parts, with_uniform_parts_first
 from softhier.transformations.units.unit_step import UnitStep, is_single, with_only

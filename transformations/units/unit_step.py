@@ -3,22 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from softhier.errors import NotApplicableError
 from softhier.ir.blocks import Axis, Block, Leaf, Statement, Task
 from softhier.ir.indices import substitute
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.rewriting import rewrite
 from softhier.ir.walking import nested, statements
-from softhier.transformations.step import NotApplicableError, Step
+from softhier.transformations.step import KernelStep
 
 
-class UnitStep(Step):
+class UnitStep(KernelStep):
     def transform(self, program: Program) -> int:
         taken = []
         self._in_tasks = set(statements(block for block in nested(program.body) if isinstance(block, Task)))
 
         def offer(leaf: Leaf, ranges: Ranges) -> list[Block]:
-            if not isinstance(leaf, Statement) or leaf.unit != "scalar":
+            if not isinstance(leaf, Statement) or leaf.unit != "scalar" or not self.is_selected(leaf):
                 return [leaf]
             try:
                 if leaf.grid is None or not all(map(program.in_l1, leaf.accesses)):

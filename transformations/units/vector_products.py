@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from softhier.arch import Machine
+from softhier.errors import NotApplicableError
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.blocks import Statement, free_variables
 from softhier.ir.indices import Symbol
 from softhier.ir.values import Operation, Value, cast, is_float, parts, reads, size_of
 from softhier.transformations.axes import runs_along
 from softhier.transformations.products import product_of
-from softhier.transformations.step import NotApplicableError
 
 _MOST_ROWS = 16
 _PLANE_CYCLES = 3  # of a plane's test and its first load's issue

@@ -18,7 +18,7 @@ from softhier.ir.values import Access, constant
 from softhier.sdfg.descriptors import CLUSTERS, HBM, L1, shape_of
 from softhier.sdfg.nodes import MachineNode
 from softhier.sdfg.reading import read_program
-from softhier.sdfg.writing import Writer, write_program
+from softhier.sdfg.writing import Writer, write_graph
 
 OVERFLOW, UNDERFLOW = 71, 72  # the exit codes with which a ring buffer fails
 _TAKES_PART, _ROW, _COL = map(variable, ("__takes_part", "__row", "__col"))
@@ -39,7 +39,7 @@ def lower_to_cpu(sdfg: dace.SDFG) -> dace.SDFG:
             program.arrays[name] = new_buffer(program.machine.mesh.shape, "int64", (), 2 + stream.capacity)
         program.streams = {}
         program.body = with_statements(program.body, _with_fill_first)
-        write_program(lowered, program, _CpuWriter)
+        write_graph(lowered, program, writer=_CpuWriter)
     _join_complex_parts(lowered)
     for _, _, array in lowered.arrays_recursive():
         if array.storage in (HBM, L1):

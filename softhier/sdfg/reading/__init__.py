@@ -1,4 +1,4 @@
-"""Reads the view of an SDFG, whether DaCe's front end, a user or one of our passes made it."""
+"""Reads an SDFG as a kernel tree, whether DaCe's front end, a user or one of our passes made it."""
 
 import contextlib
 
@@ -9,6 +9,7 @@ from softhier.errors import UnsupportedError
 from softhier.ir.complex_parts import split_complex
 from softhier.ir.defining import first_values
 from softhier.ir.indices import Index, Integer
+from softhier.ir.invariants import check_program
 from softhier.ir.program import RESERVED_NAMES, Program
 from softhier.ir.text import format_program
 from softhier.ir.walking import statements
@@ -18,16 +19,23 @@ from softhier.sdfg.reading.control import read_sdfg
 from softhier.sdfg.reading.scope import Scope, Shared, VariableError
 from softhier.sdfg.reading.sources import source_of
 from softhier.sdfg.record import target_of
+from softhier.sdfg.reuse import Piece
 
-__all__ = ["format_ir", "read_program"]
+__all__ = ["format_ir", "read_program", "read_with_pieces"]
 
 
 def read_program(sdfg: dace.SDFG) -> Program:
-    """Raises UnsupportedError, with the source line, for a construct that the view cannot express."""
+    """Raises UnsupportedError, with the source line, for a construct that the tree cannot express."""
+    return read_with_pieces(sdfg)[0]
+
+
+def read_with_pieces(sdfg: dace.SDFG) -> tuple[Program, list[Piece]]:
+    """Also the parts of the graph that can stay as long as their blocks do."""
     variables: set[tuple[int, str]] = set()
     while True:
         with contextlib.suppress(VariableError):
-            return _read(sdfg, Shared(variables))
+            program = _read(sdfg, shared := Shared(variables, sdfg))
+            return program, list(shared.pieces.values())
 
 
 def format_ir(sdfg: dace.SDFG) -> str:
@@ -65,4 +73,5 @@ def _read(sdfg: dace.SDFG, shared: Shared) -> Program:
             shared.masked.remove(statement.target.data)
             program.body = (*first_values(program, statement.target.data, statement), *program.body)
     split_complex(program)
+    check_program(program)
     return program

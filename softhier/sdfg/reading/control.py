@@ -1,6 +1,7 @@
 """Reads control flow: sequences of states, loops, conditions, jumps and nested SDFGs."""
 
 import ast
+import functools
 from dataclasses import replace
 
 import dace
@@ -80,7 +81,8 @@ def _read_sequence(region: ControlFlowRegion, order: list[ControlFlowBlock], sco
         return tuple(found for name, code in assignments for found in assign_symbol(inner, name, code))
 
     for at, block in enumerate(order):
-        result += _read_block(block, scope)
+        read = functools.partial(_read_block, block, scope)
+        result += scope.read_piece(read, block) if _is_self_contained(block, scope) else read()
         if type(block) in _JUMPS:
             break
         if _jumps_out_of(block) and order[at + 1 :]:
@@ -89,6 +91,15 @@ def _read_sequence(region: ControlFlowRegion, order: list[ControlFlowBlock], sco
             return (*result, *scope.choice(operate("eq", _jump(scope), 0), rest, ()))
         result += onwards(block, scope)
     return tuple(result)
+
+
+def _is_self_contained(block: ControlFlowBlock, scope: Scope) -> bool:
+    """Whether it hands nothing on to other blocks but through arrays."""
+    if isinstance(block, dace.SDFGState):
+        return True
+    if not isinstance(block, ControlFlowRegion | ConditionalBlock) or scope.jump or scope.shared.variables:
+        return False
+    return not any(edge.data.assignments for edge in block.all_interstate_edges())
 
 
 def _read_block(block: ControlFlowBlock, scope: Scope) -> Blocks:

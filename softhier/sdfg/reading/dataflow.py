@@ -5,10 +5,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import dace
-from dace import data
+from dace import data, symbolic
 from dace.sdfg import nodes, utils
 from dace.sdfg.graph import MultiConnectorEdge
+from dace.transformation.helpers import get_parent_map
 
+from softhier.errors import UnsupportedError
 from softhier.ir.blocks import CONTROL, Axis, Block, Blocks, Leaf, Loop, Message, Statement, Task
 from softhier.ir.indices import COL, ONE, ROW, STEP, ZERO, Index, minimum
 from softhier.ir.nests import add_axis, depends_on_order, join_tiles
@@ -55,10 +57,14 @@ class StateReader:
         members = [node for node in self.order if self.parents[node] is entry]
         for node in members:
             self._declare_view(node, scope)
-        groups, around = [], scope.source
+        groups, around, anchor = [], scope.source, scope.anchor
         for node in members:
             scope.source = source_of_node(self.state, node, around)
-            groups.append(with_data_as_indices(scope, functools.partial(self._read_node, node), only_calls=True))
+            scope.anchor = anchor or (0 if isinstance(node, nodes.NestedSDFG) else id(node))
+            read = functools.partial(with_data_as_indices, scope, functools.partial(self._read_node, node), True)
+            copies = self._copies_at(node) if isinstance(node, nodes.AccessNode) else ()
+            groups.append(read() if entry else scope.read_piece(read, self.state, node, copies))
+        scope.anchor = anchor
         if (
             scope.program.target.phase != Phase.ORIGINAL
         ):  # It came last, if DaCe has since fused its state with earlier ones.
@@ -79,11 +85,17 @@ class StateReader:
         if isinstance(node, nodes.LibraryNode):
             return read_library_node(self.state, node, scope, self.read_sdfg)
         if not isinstance(node, nodes.MapExit):
-            scope.refuse(f"a {type(node).__name__} node")
+            is_consume = isinstance(node, nodes.ConsumeEntry)
+            scope.refuse(
+                f"the consume scope {node.label} in the state {self.state.label}"
+                if is_consume
+                else f"a {type(node).__name__} node"
+            )
         return ()
 
     def _read_clusters(self, entry: nodes.MapEntry, outer: Scope) -> Blocks:
         scope = outer.child()
+        self._check_clusters(entry, scope)
         rows, cols = map(int, entry.map.range.size())
         for name, position, length in zip(entry.map.params, (ROW, COL), (rows, cols), strict=True):
             scope.enter(name, Axis(position, ZERO, ZERO + length))
@@ -94,6 +106,31 @@ class StateReader:
 
         is_task = any(isinstance(node, nodes.NestedSDFG) and self.parents[node] is entry for node in self.order)
         return (Task((rows, cols), with_leaves(body, placed)),) if is_task else with_leaves(body, placed)
+
+    def _check_clusters(self, entry: nodes.MapEntry, scope: Scope) -> None:
+        """What one cluster does is only known for the shapes that our own steps leave."""
+        inner = self.state.scope_subgraph(entry, include_entry=False, include_exit=False).nodes()
+        is_whole_grid = all(
+            first == 0 and step == 1 and not symbolic.issymbolic(last) for first, last, step in entry.map.range
+        )
+        is_one_node = sum(not isinstance(node, nodes.EntryNode | nodes.ExitNode) for node in inner) == 1
+        is_outermost = not get_parent_map(self.state, entry) and all(
+            getattr(node, "schedule", None) != CLUSTERS for node in inner if isinstance(node, nodes.EntryNode)
+        )
+        has_own_maps = any(isinstance(node, nodes.MapEntry) for node in inner) and not any(
+            isinstance(node, nodes.Tasklet) for node in inner
+        )
+        if (
+            entry.map.params != [ROW.name, COL.name]
+            or not (is_whole_grid and is_one_node and is_outermost)
+            or has_own_maps
+        ):
+            raise UnsupportedError(
+                scope.source.annotate(
+                    f"the map over the clusters in the state {self.state.label} has been changed, so it no longer says "
+                    "what each cluster does: apply DaCe's transformations before bsp"
+                )
+            )
 
     def _read_map(self, entry: nodes.MapEntry, outer: Scope) -> Blocks:
         scope = outer.child()
@@ -113,7 +150,7 @@ class StateReader:
         ]
         body = self.read(entry, scope)
         for loop in reversed(loops):
-            body = (_as_axis(replace(loop, body=body), scope.program.target.phase != Phase.ORIGINAL),)
+            body = (_as_axis(replace(loop, body=body), scope),)
         return body
 
     def _is_view(self, node: nodes.Node) -> bool:
@@ -192,11 +229,12 @@ class StateReader:
         )
 
 
-def _as_axis(dimension: Loop, is_trusted: bool) -> Block:
+def _as_axis(dimension: Loop, scope: Scope) -> Block:
     """A map around one statement is an axis of it. Any other is read as a loop, which is one of its legal orders."""
     if len(dimension.body) != 1 or not isinstance(statement := dimension.body[0], Statement):
         return dimension
-    if not is_trusted and depends_on_order(dimension, statement):
+    if scope.program.target.phase == Phase.ORIGINAL and depends_on_order(dimension, statement):
+        scope.shared.ordered_maps += 1
         return dimension
     if joined := join_tiles(dimension, statement):
         return joined[0]

@@ -10,6 +10,8 @@ from typing import Any, NoReturn
 import dace
 import numpy as np
 from dace import data, subsets
+from dace.sdfg import nodes
+from dace.sdfg.state import ControlFlowBlock
 
 from softhier.errors import Source, UnsupportedError
 from softhier.ir.arrays import CONTROL_ARRAY, Array
@@ -27,18 +29,19 @@ from softhier.ir.indices import (
     quotient,
     variable,
 )
-from softhier.ir.operations import Operand, common_type, operate, typed
-from softhier.ir.program import Program, unused_name, unused_variable
+from softhier.ir.operations import Operand, common_type, operate, spelled_out, typed
+from softhier.ir.program import Program, unused_name
 from softhier.ir.ranges import Ranges, bounds
+from softhier.ir.settling import plain_variable
 from softhier.ir.symbolic import OnlyAValueError, from_dace
 from softhier.ir.tasklets import Parser
-from softhier.ir.values import Access, Position, Read, Value, constant
-from softhier.ir.walking import inside
+from softhier.ir.values import Access, Read, Value, constant
+from softhier.ir.walking import inside, statements
 from softhier.sdfg.descriptors import type_of, why_not_plain
 from softhier.sdfg.reading.regions import Point, Region
+from softhier.sdfg.reuse import Piece
 
 Wrap = Callable[[Blocks], Blocks]  # puts blocks inside the Lets whose variables they use
-_PLAIN_NAMES = "ijklmnpq"
 _FARTHEST = 2**61  # of an index that comes from data
 _SIGNS = {"+": "add", "*": "mul", "&": "and", "|": "or", "^": "xor"}
 
@@ -61,6 +64,9 @@ class Shared:
     """What all scopes of one reading know."""
 
     variables: set[tuple[int, str]]  # the symbols that need a holder, with the id of their SDFG
+    root: dace.SDFG
+    pieces: dict[int, Piece] = field(default_factory=dict)  # by the id of their node or block
+    ordered_maps: int = 0  # how many were read as loops, since their points may depend on one another
     growing: set[str] = field(default_factory=set)  # temporaries whose size changes; they get the largest
     masked: set[str] = field(default_factory=set)  # arrays whose old values a tasklet may keep
     refused: dict[str, str] = field(default_factory=dict)  # what each array is that the tree cannot hold
@@ -78,6 +84,7 @@ class Scope:
     indices: dict[str, Index] = field(default_factory=dict)
     scalars: dict[str, Value] = field(default_factory=dict)  # constants, and symbols that were assigned data
     ranges: Ranges = field(default_factory=dict)
+    anchor: int = 0  # the id of the outermost map around here, or else of the node that is being read
     # These are the same throughout an SDFG.
     holders: dict[str, Access] = field(default_factory=dict)
     forgotten: set[str] = field(default_factory=set)
@@ -92,7 +99,7 @@ class Scope:
         return replace(self, arrays=self.arrays.new_child(), indices=dict(self.indices), scalars=dict(self.scalars))
 
     def nested(self, sdfg: dace.SDFG) -> "Scope":
-        return Scope(self.program, sdfg, self.source, self.shared, ranges=self.ranges)
+        return Scope(self.program, sdfg, self.source, self.shared, ranges=self.ranges, anchor=self.anchor)
 
     def iteration(self, name: str, value: int) -> "Scope":
         """For one value of a loop's variable. The temporaries whose size follows from it are its own."""
@@ -102,6 +109,22 @@ class Scope:
             if name in map(str, descriptor.free_symbols) and not isinstance(descriptor, data.View):
                 inner.declare_temporary(array, descriptor)
         return inner
+
+    def read_piece(
+        self,
+        read: Callable[[], Blocks],
+        block: ControlFlowBlock,
+        node: nodes.Node | None = None,
+        copies: Sequence[Any] = (),
+    ) -> Blocks:
+        """Reads a part of the graph, and notes that it can stay if its blocks do."""
+        before, names = self.shared.ordered_maps, dict(self.indices)
+        blocks = read()
+        # Each statement needs a node at which a step can match it. A rewritten graph's maps count as parallel.
+        is_whole = all(statement.anchor for statement in statements(blocks)) and self.shared.ordered_maps == before
+        if blocks and is_whole and self.sdfg is self.shared.root:
+            self.shared.pieces[id(node or block)] = Piece(blocks, block, node, names, copies)
+        return blocks
 
     def refuse(self, construct: str, for_good: bool = False, kind: type = UnsupportedError) -> NoReturn:
         raise kind(self.source.annotate(f"{construct} is not supported{'' if for_good else ' yet'}"))
@@ -115,11 +138,7 @@ class Scope:
 
     def new_variable(self, wanted: str = "") -> Symbol:
         """The user's name for a loop variable, or a plain one in place of DaCe's."""
-        if wanted == "_":
-            wanted = "step"
-        elif not wanted or wanted.startswith("_"):
-            wanted = next((name for name in _PLAIN_NAMES if name not in self), "i")
-        return unused_variable(wanted, self)
+        return plain_variable(wanted, self)
 
     def enter(self, name: str, dimension: Binder | Axis, value: Index | None = None) -> None:
         self.indices[name] = dimension.variable if value is None else value
@@ -216,7 +235,7 @@ class Scope:
     def look_up(self, name: str) -> Operand | None:
         if name in self.indices:
             index = self.indices[name]
-            return int(index) if index.is_constant else Position(index)
+            return int(index) if index.is_constant else spelled_out(index)
         if name in self.scalars:
             return self.scalars[name]
         if name in self.holders:
@@ -282,7 +301,7 @@ class Scope:
         if combine == "sub":
             value, combine = operate("neg", value), "add"
         value = typed(value, self.program.type_of(target.data))
-        return Statement("compute", target, value, tuple(axes), combine, self.source)
+        return Statement("compute", target, value, tuple(axes), combine, self.source, anchor=self.anchor)
 
     def update(self, target: Access, value: Operand, resolution: str | None) -> list[Statement]:
         """A resolution that is none of the known ones takes two statements, so that a map around it stays in order."""

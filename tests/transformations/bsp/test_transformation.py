@@ -9,9 +9,9 @@ from softhier import SoftHierError
 from softhier.ir.blocks import Barrier, Pop, Push
 from softhier.ir.rewriting import rewrite
 from softhier.pipeline import default_pipeline
+from softhier.sdfg.converter import write_program
 from softhier.sdfg.cpu import CpuProgram
 from softhier.sdfg.reading import read_program
-from softhier.sdfg.writing import write_program
 from softhier.transformations import STEP, Bind, Bsp, Description, Hold, Send, coordinates
 
 import programs

@@ -6,8 +6,8 @@ from softhier.ir.arrays import Buffer
 from softhier.ir.blocks import Barrier, Wait
 from softhier.ir.rewriting import rewrite
 from softhier.ir.walking import leaves
+from softhier.sdfg.converter import write_program
 from softhier.sdfg.reading import read_program
-from softhier.sdfg.writing import write_program
 from softhier.transformations import DoubleBuffer
 
 import programs

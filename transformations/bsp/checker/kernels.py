@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from softhier.errors import NotApplicableError
 from softhier.transformations.axes import K
 from softhier.transformations.bsp.checker.streams import check_streams
 from softhier.transformations.bsp.coverage import check_coverage
 from softhier.transformations.bsp.description import Hold, Load, Multicast, Reduce, Role
 from softhier.transformations.bsp.schedule import Place, first, show
 from softhier.transformations.bsp.supply import KernelSchedule, Supply
-from softhier.transformations.step import NotApplicableError
 
 
 def check_kernel(schedule: KernelSchedule) -> None:

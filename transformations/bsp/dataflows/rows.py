@@ -9,7 +9,7 @@ from softhier.transformations.bsp.description import Description, Load, Multicas
 ROWS = "rows"
 
 
-def rows(grid: tuple[int, int, int], has_links: bool) -> Description:
+def rows(grid: tuple[int, ...], has_links: bool) -> Description:
     b, layer, i = coordinates(3)
     fetched: list[Load | Multicast] = [
         Load(Role.RIGHT, (b, 0, layer), when=equal(i, STEP)),

@@ -1,0 +1,31 @@
+"""A key that is equal for kernels which differ only in names, so that they are mapped once."""
+
+from collections import Counter
+from collections.abc import Hashable
+from dataclasses import replace
+
+from softhier.errors import Source
+from softhier.ir.blocks import Binder, Blocks
+from softhier.ir.indices import variable
+from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges
+from softhier.ir.rewriting import renamed_variables, with_accesses, with_statements
+from softhier.ir.values import Access
+from softhier.ir.walking import accesses, nested, statements
+
+
+def structure_of(program: Program, blocks: Blocks, ranges: Ranges) -> Hashable:
+    """It covers the blocks, the ranges around them, their arrays, and whether other blocks use those too."""
+    counts = Counter(access.data for access in accesses(blocks))
+    numbers = {name: f"#{number}" for number, name in enumerate(counts)}
+    anonymous = with_statements(blocks, lambda statement: [replace(statement, name="", source=Source())])
+    anonymous = with_accesses(anonymous, lambda access: Access(numbers[access.data], access.index))
+    own = [block.variable for block in nested(blocks) if isinstance(block, Binder)]
+    own += [name for statement in statements(blocks) for name in statement.variables]
+    variables = {name: variable(f"#{number}") for number, name in enumerate(dict.fromkeys([*ranges, *own]))}
+    arrays = tuple(
+        (array.dtype, array.shape, array.origin == "temporary", array.purpose, program.uses.counts[name] == count)
+        for name, count in counts.items()
+        for array in [program.arrays[name]]
+    )
+    return renamed_variables(anonymous, variables), tuple(ranges.values()), arrays
