@@ -13,6 +13,7 @@ from softhier.kernel.parsing import to_sdfg
 from softhier.kernel.user_operations import vector_operation
 from softhier.kernel.verifying import verify
 from softhier.report.entry import explain, write_report, write_trace
+from softhier.sdfg import host_target  # noqa: F401
 from softhier.sdfg.reading import format_ir
 from softhier.searching.entry import SearchResult, search
 

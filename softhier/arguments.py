@@ -12,9 +12,9 @@ from dace import data, symbolic
 
 from softhier.errors import ArgumentError, suggestion
 from softhier.ir.values import ML_FLOATS, is_float
-from softhier.sdfg.descriptors import is_argument, type_of
+from softhier.sdfg.descriptors import check_arguments_are_plain, is_argument, type_of
 from softhier.sdfg.record import find_target
-from softhier.sdfg.sizes import size_names
+from softhier.sdfg.sizes import constant_sizes, real_symbols, size_names
 
 Arrays = dict[str, np.ndarray]
 Draw = Callable[[np.random.Generator, np.dtype, tuple[int, ...]], np.ndarray]  # makes up one argument's values
@@ -26,8 +26,11 @@ class Signature:
         outer = {name: array for name, array in sdfg.arrays.items() if is_argument(array)}
         self.results = {name: array for name, array in outer.items() if name.startswith("__return")}
         self.inputs = {name: array for name, array in outer.items() if name not in self.results}
+        self.inputs |= {name: data.Scalar(dtype) for name, dtype in real_symbols(sdfg).items()}
+        check_arguments_are_plain(sdfg)
         target = find_target(sdfg)
-        self.bound_sizes = target.sizes if target else {}
+        self.bound_sizes = target.sizes if target else constant_sizes(sdfg)
+        self._spare = set(sdfg.symbols)
         self.index_ranges = target.index_ranges if target else {}
         self.open_sizes = set() if target else size_names(sdfg)
 
@@ -47,7 +50,7 @@ class Signature:
                     raise ArgumentError(f"the size {name} must be an integer, not {value!r}")
                 if sizes.setdefault(name, int(number)) != int(number):
                     raise ArgumentError(f"{name} is given as {number}, but has been set to {sizes[name]}")
-            elif name not in self.inputs:
+            elif name not in self.inputs and not self._is_spare(name, value):
                 raise ArgumentError(f"the program has no argument {name}; {suggestion(name, {*self.inputs, *names})}")
         lengths = [
             (sympy.sympify(wanted), actual)
@@ -55,13 +58,11 @@ class Signature:
             if isinstance(value, np.ndarray) and name in self.inputs and value.ndim == len(self.inputs[name].shape)
             for wanted, actual in zip(self.inputs[name].shape, value.shape, strict=True)
         ]
-        for _, (wanted, actual) in itertools.product(names, lengths):  # Each pass may unlock another size.
-            rest = wanted.subs({symbol: sizes[symbol.name] for symbol in wanted.free_symbols if symbol.name in sizes})
-            if len(rest.free_symbols) == 1 and rest.is_polynomial():
-                (unknown,) = rest.free_symbols
-                if roots := [root for root in sympy.Poly(rest - actual).ground_roots() if root.is_Integer]:
-                    sizes[unknown.name] = int(max(roots))
-        return sizes
+        return sizes | _solved(lengths, sizes) if names - sizes.keys() else sizes
+
+    def _is_spare(self, name: str, value: object) -> bool:
+        """Whether it is a size that the graph declares, but has no use for."""
+        return name in self._spare and isinstance(value, numbers.Integral)
 
     def check_closed(self, sizes: Mapping[str, int]) -> None:
         for size in sorted(self.open_sizes - sizes.keys()):
@@ -114,6 +115,30 @@ class Signature:
                     else _random_values(random, dtype, shape, coarse)
                 )
         return {name: given[name] for name in self.inputs}
+
+
+def _solved(lengths: list[tuple[sympy.Expr, int]], known: Mapping[str, int]) -> dict[str, int]:
+    """The sizes that follow from these lengths: one after the other where they can, and else together."""
+    sizes = dict(known)
+    while True:
+        rests = (
+            wanted.subs({s: sizes[s.name] for s in wanted.free_symbols if s.name in sizes}) - n for wanted, n in lengths
+        )
+        equations = [rest for rest in dict.fromkeys(rests) if rest.free_symbols and rest.is_polynomial()]
+        solved: dict[str, int] = {}
+        for equation in (equation for equation in equations if len(equation.free_symbols) == 1):
+            if roots := [root for root in sympy.Poly(equation).ground_roots() if root.is_Integer]:
+                solved.setdefault(str(*equation.free_symbols), int(max(roots)))
+        if not (solved := solved or _solved_together(equations)):
+            return sizes
+        sizes |= solved
+
+
+def _solved_together(equations: list[sympy.Expr]) -> dict[str, int]:
+    """Only if exactly one solution has no negative size."""
+    solutions = sympy.solve(equations, dict=True) if len(equations) > 1 else []
+    fitting = [found for found in solutions if all(value.is_Integer and value >= 0 for value in found.values())]
+    return {str(name): int(value) for name, value in fitting[0].items()} if len(fitting) == 1 else {}
 
 
 def _shape(descriptor: data.Data, sizes: Mapping[str, int]) -> tuple[int, ...]:

@@ -16,6 +16,7 @@ _STEPS: dict[str, type[Step]] = {
     step.name: step
     for step in (
         steps.Canonicalize,
+        steps.Roll,
         steps.ToTasks,
         steps.RunningForm,
         steps.Fuse,

@@ -23,6 +23,7 @@ from softhier.transformations.buffers.transfers import Transfers
 from softhier.transformations.canonical.canonicalize import Canonicalize
 from softhier.transformations.fusion.fuse import Fuse
 from softhier.transformations.fusion.running_form import RunningForm
+from softhier.transformations.layers.roll import Roll
 from softhier.transformations.memory.allocate_l1 import AllocateL1
 from softhier.transformations.memory.double_buffer import DoubleBuffer
 from softhier.transformations.memory.memory_moves import MemoryMoves
@@ -30,7 +31,7 @@ from softhier.transformations.memory.place_hbm import PlaceHbm
 from softhier.transformations.memory.synchronize import Synchronize
 from softhier.transformations.narrow import Narrow
 from softhier.transformations.residence.keep_on_chip import KeepOnChip
-from softhier.transformations.step import Step
+from softhier.transformations.step import KernelStep, Step
 from softhier.transformations.tasks.to_tasks import ToTasks
 from softhier.transformations.tiling.pin import Pin
 from softhier.transformations.tiling.tile import Tile
@@ -50,6 +51,7 @@ __all__ = [
     "Hold",
     "KeepOnChip",
     "KeepSums",
+    "KernelStep",
     "Load",
     "MemoryMoves",
     "Multicast",
@@ -61,6 +63,7 @@ __all__ = [
     "Receive",
     "Reduce",
     "Role",
+    "Roll",
     "RunningForm",
     "Send",
     "Step",

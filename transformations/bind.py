@@ -10,9 +10,11 @@ from softhier.arch import Machine, load_machine
 from softhier.arch.loading import DEFAULT_PRESET
 from softhier.errors import ArgumentError, suggestion
 from softhier.ir.target import Target
+from softhier.sdfg.descriptors import check_arguments_are_plain
 from softhier.sdfg.notes import notes_of
+from softhier.sdfg.preparing import raise_control_flow
 from softhier.sdfg.record import find_target, set_target
-from softhier.sdfg.sizes import size_names
+from softhier.sdfg.sizes import constant_sizes, size_names
 from softhier.transformations.memory.place_hbm import check_arguments_fit
 from softhier.transformations.step import Step
 
@@ -41,11 +43,13 @@ class Bind(Step):
         if bound := find_target(sdfg):
             _check_agrees(bound, machine, sizes)
             return None
-        _check_complete(size_names(sdfg), sizes)
+        check_arguments_are_plain(sdfg)
+        _check_complete(sdfg, sizes)
         sizes = {name: int(value) for name, value in sorted(sizes.items())}
         notes_of(sdfg).check_sizes(sizes)
         shapes = {
-            name: [int(symbolic.evaluate(n, sizes)) for n in array.shape] for name, array in _arguments(sdfg).items()
+            name: [int(symbolic.evaluate(n, constant_sizes(sdfg) | sizes)) for n in array.shape]
+            for name, array in _arguments(sdfg).items()
         }
         for name, shape in shapes.items():
             if min(shape) < 1:
@@ -59,7 +63,11 @@ class Bind(Step):
 
 def bind(sdfg: dace.SDFG, machine: Machine, sizes: Mapping[str, int]) -> None:
     """What the step does once its checks have passed."""
-    symbols = {name: str(value) for name, value in sizes.items() if name not in sdfg.arrays}
+    raise_control_flow(sdfg)
+    symbols = {
+        name: str(value) for name, value in (constant_sizes(sdfg) | dict(sizes)).items() if name not in sdfg.arrays
+    }
+    sdfg.constants_prop = {name: entry for name, entry in sdfg.constants_prop.items() if name not in symbols}
     sdfg.replace_dict(symbols)
     for name in symbols.keys() & sdfg.symbols.keys():
         sdfg.remove_symbol(name)
@@ -71,9 +79,11 @@ def _arguments(sdfg: dace.SDFG) -> dict[str, data.Data]:
     return {name: array for name, array in sdfg.arrays.items() if not array.transient}
 
 
-def _check_complete(wanted: set[str], sizes: Mapping[str, object]) -> None:
+def _check_complete(sdfg: dace.SDFG, sizes: Mapping[str, object]) -> None:
+    """A size that the graph declares but does not need may be given."""
+    wanted = size_names(sdfg)
     for name, value in sizes.items():
-        if name not in wanted:
+        if name not in wanted and name not in sdfg.symbols and constant_sizes(sdfg).get(name) != value:
             raise ArgumentError(f"the program has no size {name}; {suggestion(name, wanted)}")
         if not isinstance(value, numbers.Integral):
             raise ArgumentError(f"the size {name} must be an integer, not {value!r}")

@@ -202,12 +202,18 @@ class KernelStep(Step):
     """
 
     map_entry = PatternNode(nodes.MapEntry)
-    _anchor = 0
+    matches_tile_levels: ClassVar[bool] = False  # It also has a match at each inner map of tiles.
+    _anchor = _level = 0
 
     @property
     def anchor(self) -> int:
         """That of the matched kernel's statements, or 0 if the step takes all kernels."""
         return self._anchor
+
+    @property
+    def level(self) -> int:
+        """How many maps of tiles stand around the matched one."""
+        return self._level
 
     def is_selected(self, *together: Statement) -> bool:
         return not self._anchor or any(statement.anchor == self._anchor for statement in together)
@@ -223,7 +229,9 @@ class KernelStep(Step):
     def _is_candidate(self, state: dace.SDFGState) -> bool:
         if self.expr_index and isinstance(self.node, nodes.EntryNode | nodes.ExitNode | nodes.NestedSDFG):
             return False
-        if get_parent_map(state, self._matched):
+        if get_parent_map(state, self._matched) and not (
+            self.matches_tile_levels and _steps_through_tiles(self._matched)
+        ):
             self.declined.append("another map stands around it: name the outermost one")
             return False
         return not isinstance(self._matched, nodes.AccessNode) or any(
@@ -232,7 +240,11 @@ class KernelStep(Step):
 
     @contextlib.contextmanager
     def _at_the_match(self) -> Iterator[None]:
-        self._anchor = id(self._matched)
+        node, state, self._level = self._matched, self._sdfg.cfg_list[self.cfg_id].node(self.state_id), 0
+        while parent := get_parent_map(state, node):
+            node, state = parent
+            self._level += _steps_through_tiles(node)
+        self._anchor = id(node)
         try:
             yield
         finally:
@@ -245,3 +257,7 @@ class KernelStep(Step):
     def apply(self, graph: dace.SDFGState, sdfg: dace.SDFG) -> int | None:
         with self._at_the_match():
             return super().apply(graph, sdfg)
+
+
+def _steps_through_tiles(node: nodes.Node) -> bool:
+    return isinstance(node, nodes.MapEntry) and any(step != 1 for _, _, step in node.map.range)

@@ -1,12 +1,12 @@
 """A key that is equal for kernels which differ only in names, so that they are mapped once."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 from softhier.errors import Source
 from softhier.ir.blocks import Binder, Blocks
-from softhier.ir.indices import variable
+from softhier.ir.indices import Symbol, variable
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
 from softhier.ir.rewriting import renamed_variables, with_accesses, with_statements
@@ -17,15 +17,19 @@ from softhier.ir.walking import accesses, nested, statements
 def structure_of(program: Program, blocks: Blocks, ranges: Ranges) -> Hashable:
     """It covers the blocks, the ranges around them, their arrays, and whether other blocks use those too."""
     counts = Counter(access.data for access in accesses(blocks))
-    numbers = {name: f"#{number}" for number, name in enumerate(counts)}
-    anonymous = with_statements(blocks, lambda statement: [replace(statement, name="", source=Source())])
-    anonymous = with_accesses(anonymous, lambda access: Access(numbers[access.data], access.index))
-    own = [block.variable for block in nested(blocks) if isinstance(block, Binder)]
-    own += [name for statement in statements(blocks) for name in statement.variables]
-    variables = {name: variable(f"#{number}") for number, name in enumerate(dict.fromkeys([*ranges, *own]))}
     arrays = tuple(
         (array.dtype, array.shape, array.origin == "temporary", array.purpose, program.uses.counts[name] == count)
         for name, count in counts.items()
         for array in [program.arrays[name]]
     )
-    return renamed_variables(anonymous, variables), tuple(ranges.values()), arrays
+    return anonymous(blocks, ranges), tuple(ranges.values()), arrays
+
+
+def anonymous(blocks: Blocks, around: Iterable[Symbol]) -> Blocks:
+    """Without names and source lines. Arrays and variables are numbered as they appear, those `around` first."""
+    arrays = {name: f"#{at}" for at, name in enumerate(dict.fromkeys(access.data for access in accesses(blocks)))}
+    own = [block.variable for block in nested(blocks) if isinstance(block, Binder)]
+    own += [name for statement in statements(blocks) for name in statement.variables]
+    variables = {name: variable(f"#{at}") for at, name in enumerate(dict.fromkeys([*around, *own]))}
+    blocks = with_statements(blocks, lambda statement: [replace(statement, name="", source=Source())])
+    return renamed_variables(with_accesses(blocks, lambda access: Access(arrays[access.data], access.index)), variables)

@@ -1,4 +1,5 @@
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import cast
 
@@ -12,19 +13,23 @@ from softhier.execution.energy import energy_by_component
 from softhier.execution.limits import check_cycles
 from softhier.execution.profile import kernels_of_lines, parts_of_kernels
 from softhier.execution.report import Report, describe_kernels, describe_parts
-from softhier.ir.arrays import FAILURE, PARTS, Buffer
+from softhier.ir.arrays import FAILURE, Buffer
 from softhier.ir.checks import depends_on_data, missing_step
+from softhier.ir.target import Phase
 from softhier.ir.values import USER_PREFIX
 from softhier.ir.walking import written_arrays
 from softhier.sdfg.converter import Converter
 from softhier.sdfg.notes import NO_FAILURE, constant_arrays, notes_of
+from softhier.sdfg.placement import placed_arrays
 from softhier.sdfg.reading import read_program
 from softhier.sdfg.record import find_target
 from softhier.sim import HbmArray, Run, Settings, simulate
 
 
 def why_not_executable(sdfg: dace.SDFG) -> str | None:
-    return missing_step(read_program(sdfg)) if find_target(sdfg) else "it has no machine: apply bind"
+    if not (target := find_target(sdfg)):
+        return "it has no machine: apply bind"
+    return "its library nodes are expanded" if target.phase == Phase.EXPANDED else missing_step(read_program(sdfg))
 
 
 class Executable:
@@ -40,8 +45,10 @@ class Executable:
         self.signature = Signature(sdfg)
         self.constants, self._notes = constant_arrays(sdfg), notes_of(sdfg)
         self.code, self.owners = listing(program)
-        written = {name: program.arrays[name].part for name in written_arrays(program.body)}
-        self.written = {part.whole if part else name for name, part in written.items()}
+        self._parts, self._members = placed_arrays(program)
+        self.written = written_arrays(program.body)
+        self.written |= {whole for whole, parts in self._parts.items() if self.written.intersection(parts)}
+        self.written |= {name for stack in self.written & self._members.keys() for name in self._members[stack]}
         self.arrays = {
             name: HbmArray(array.controller, array.offset, array.shape, array.dtype, array.is_given, array.layout)
             for name, array in program.arrays.items()
@@ -54,11 +61,9 @@ class Executable:
         check_cycles(program, settings.max_cycles)
         if inputs is None and self.needs_values:
             inputs = signature.made_up({}, signature.bound_sizes)
-        homes = {name: self._homes(name) for name in (*signature.inputs, *signature.results)}
-        values, stored = None, [home for name in wanted for home in homes[name].values()]
+        values, stored = None, self.homes(wanted)
         if inputs is not None:
-            parts = {home: getattr(inputs[n], part) for n in inputs if n in homes for part, home in homes[n].items()}
-            values = self.constants | parts
+            values = self.placed(inputs)
             if FAILURE in self.arrays:
                 values[FAILURE], stored = np.array([NO_FAILURE]), [*stored, FAILURE]
         costs = {USER_PREFIX + name: operation.cost for name, operation in program.target.operations.items()}
@@ -75,20 +80,40 @@ class Executable:
             raise kind(source.annotate(message) if source else message) from None
         if FAILURE in stored:
             self._notes.raise_failure(run.arrays[FAILURE].item())
-        return replace(
-            run, arrays={name: _joined(*map(run.arrays.__getitem__, homes[name].values())) for name in wanted}
-        )
+        return replace(run, arrays={name: self.collected(name, run.arrays) for name in wanted})
 
     @property
     def needs_values(self) -> bool:
         """Whether data decides what it does."""
         return depends_on_data(self.program)
 
-    def _homes(self, argument: str) -> dict[str, str]:
-        """The arrays that hold its real part, and its imaginary part if it has one."""
-        arrays = self.program.arrays.items()
-        own = {array.part.name: name for name, array in arrays if array.part and array.part.whole == argument}
-        return {part: own[part] for part in PARTS} if own else {"real": argument}
+    def homes(self, arguments: Iterable[str]) -> list[str]:
+        """The arrays in HBM that hold these arguments or results."""
+        homes: list[str] = []
+        for name in arguments:
+            slice_of = self.program.arrays[name].slice_of
+            homes += [slice_of[0]] if slice_of else self._parts.get(name, [name])
+        return list(dict.fromkeys(homes))
+
+    @property
+    def written_outputs(self) -> list[str]:
+        return [name for name in self.signature.outputs if name in self.written]
+
+    def placed(self, inputs: Arrays) -> Arrays:
+        """The values of the arrays in HBM."""
+        values = self.constants | {name: array for name, array in inputs.items() if name in self.program.arrays}
+        for whole in self._parts.keys() & values.keys():
+            given = values.pop(whole)
+            values |= dict(zip(self._parts[whole], (given.real, given.imag), strict=True))
+        for stack, members in self._members.items():
+            values[stack] = np.stack([values.pop(name) for name in members]).reshape(self.arrays[stack].shape)
+        return values
+
+    def collected(self, argument: str, stored: Arrays) -> np.ndarray:
+        """The inverse of `placed`, for one argument or result."""
+        joined = _joined(*(stored[home] for home in self.homes([argument])))
+        slice_of = self.program.arrays[argument].slice_of
+        return joined[slice_of[1]] if slice_of else joined
 
     def run(self, inputs: Arrays | None, settings: Settings | None = None) -> tuple[Arrays, Report]:
         """Every array argument and result as it ends up. Without inputs, the run is only timed."""

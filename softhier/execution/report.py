@@ -162,6 +162,7 @@ def describe_kernels(program: Program, profile: Sequence[tuple[int, int]]) -> li
         )
         reasons = [
             record.declined.get("to-tasks"),
+            record.declined.get("bsp"),
             *(record.declined.get(step, f"{step} was not applied") for step in steps),
         ]
         place = record.mapping.dataflow, record.mapping.tile, statement.grid, statement.unit

@@ -61,14 +61,14 @@ def application_files(
 
 
 def dumped_parts(executable: Executable) -> list[tuple[int, int, int]]:
-    return parts_of(executable.arrays[name] for name in executable.signature.outputs if name in executable.written)
+    return parts_of(executable.arrays[name] for name in executable.homes(executable.written_outputs))
 
 
 def _write_inputs(executable: Executable, inputs: Arrays, path: Path) -> None:
     machine = executable.program.machine
     image, starts = Image(len(machine.controllers), executable.arrays.values()), controller_starts(machine)
     image.create()
-    inputs = executable.constants | inputs
+    inputs = executable.placed(inputs)
     for name, values in inputs.items():
         image.write(executable.arrays[name], values)
     base = attributes_of(machine)["hbm_start_base"]

@@ -35,8 +35,8 @@ def read_measurement(executable: Executable, identity: str, log: Path, dump: Pat
                 )
             image.part(at, offset + done, len(piece))[:] = piece
             done += len(piece)
-    written = (name for name in executable.signature.outputs if name in executable.written)
-    return Measurement(cycles, {name: image.read(executable.arrays[name]) for name in written})
+    stored = {name: image.read(executable.arrays[name]) for name in executable.homes(executable.written_outputs)}
+    return Measurement(cycles, {name: executable.collected(name, stored) for name in executable.written_outputs})
 
 
 def _text(path: Path) -> str:

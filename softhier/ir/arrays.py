@@ -1,5 +1,6 @@
 """What holds a program's data: arrays in HBM, buffers in the clusters' own memories, and streams between those."""
 
+import functools
 import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -11,7 +12,7 @@ from softhier.ir.values import Access, is_complex, size_of
 
 Grid = tuple[int, int]  # rows and columns of clusters
 Purpose = Literal["left", "right", "accumulator"]
-Origin = Literal["argument", "result", "constant", "temporary"]
+Origin = Literal["argument", "result", "constant", "stack", "temporary"]
 
 PARTS = ("real", "imag")  # of a complex array, as NumPy names them
 SLOT = 2  # A buffer is indexed by row, column and slot, and then by the position in the slot.
@@ -29,13 +30,17 @@ class ComplexPart:
 
 @dataclass(frozen=True)
 class Array:
-    """It lies in HBM. The host fills arguments and constants, and reads arguments and results."""
+    """It lies in HBM. The host fills arguments and constants, and reads arguments and results.
+
+    A stack holds one argument or constant of each of several equal layers.
+    """
 
     dtype: str
     shape: tuple[Any, ...]  # integers, but indices while the front end reads a function with open sizes
     origin: Origin = "temporary"
     is_scalar: bool = False  # The caller passes a number for it.
     part: ComplexPart | None = None
+    slice_of: tuple[str, int] | None = None  # the stack in which the host places it, and where
     purpose: Purpose | None = None  # for the matrix unit
     memory: str = "hbm"
     offset: int | None = None  # in bytes, once it has a place
@@ -52,19 +57,30 @@ class Array:
         """Its elements in one memory."""
         return math.prod(self.stored_shape)
 
-    @property
+    @functools.cached_property
     def stored_bytes(self) -> int:
         return aligned(self.size * size_of(self.dtype))
 
     @property
+    def controllers(self) -> list[int]:
+        return self.layout.controllers if self.layout else [self.controller]
+
+    @functools.cached_property
+    def end(self) -> int:
+        """The offset after its last byte, in its memory or behind each of its controllers."""
+        return (self.offset or 0) + (
+            self.layout.length * self.layout.element_bytes if self.layout else self.stored_bytes
+        )
+
+    @property
     def is_given(self) -> bool:
         """Whether it has values when the program starts."""
-        return self.origin in ("argument", "constant")
+        return self.origin in ("argument", "constant", "stack")
 
     @property
     def is_interface(self) -> bool:
         """Whether the host needs it in HBM, even if nothing uses it. A complex array lies there as its two parts."""
-        return self.origin != "temporary" and not is_complex(self.dtype)
+        return self.origin != "temporary" and not is_complex(self.dtype) and not self.slice_of
 
     def flat_index(self, access: Access) -> Index:
         """The element's distance from the array's start in one memory, if that lies row-major."""
@@ -113,6 +129,7 @@ def own(buffer: str, position: tuple[Index, ...], slot: Index = ZERO) -> Access:
 
 
 def share_bytes(first: Array, second: Array) -> bool:
-    starts = first.offset or 0, second.offset or 0
-    end = min(starts[0] + first.stored_bytes, starts[1] + second.stored_bytes)
-    return max(starts) < end and first.memory == second.memory
+    """Whether they lie over one another, in whole or in part."""
+    if first.memory != second.memory or set(first.controllers).isdisjoint(second.controllers):
+        return False
+    return max(first.offset or 0, second.offset or 0) < min(first.end, second.end)

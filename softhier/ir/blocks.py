@@ -26,13 +26,18 @@ class Axis:
     start: Index
     stop: Index
     tile: int | None = None
+    outer_tiles: tuple[int, ...] = ()  # the sizes of larger tiles around those, from the outermost in
 
     @property
+    def tiles(self) -> tuple[int, ...]:
+        return (*self.outer_tiles, self.tile) if self.tile else ()
+
+    @functools.cached_property
     def extent(self) -> Index:
         return self.stop - self.start
 
     def with_indices(self, change: Change) -> "Axis":
-        return replace(self, start=change(self.start), stop=change(self.stop))
+        return Axis(self.variable, change(self.start), change(self.stop), self.tile, self.outer_tiles)
 
 
 @dataclass(frozen=True)
@@ -57,12 +62,12 @@ class Statement:
         """Without the target's old value, which `combine` reads."""
         return values.reads(self.value)
 
-    @property
+    @functools.cached_property
     def accesses(self) -> list[Access]:
         """Those to memory."""
         return self.reads if self.target == CONTROL else [self.target, *self.reads]
 
-    @property
+    @functools.cached_property
     def variables(self) -> list[Symbol]:
         return [axis.variable for axis in self.axes]
 
@@ -172,6 +177,7 @@ class Loop:
     stop: Index
     body: "Blocks"
     step: int = 1  # positive
+    is_rolled: bool = False  # Its turns were layers in a row, and are mapped as those would be. It changes no result.
 
 
 @dataclass(frozen=True)

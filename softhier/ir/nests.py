@@ -56,7 +56,8 @@ def join_tiles(loop: Loop, statement: Statement) -> tuple[Statement, Axis] | Non
             for stop in extreme_terms(Min, loop.stop)
             if stop not in limits
         ]
-        whole = Axis(tile.variable, loop.start, minimum(*limits, *covered), tile.tile or loop.step)
+        outer_tiles = (loop.step, *tile.outer_tiles) if tile.tile and tile.tiles[0] < loop.step else tile.outer_tiles
+        whole = Axis(tile.variable, loop.start, minimum(*limits, *covered), tile.tile or loop.step, outer_tiles)
         joined = replace(candidate, axes=tuple(whole if other == tile else other for other in candidate.axes))
         if corner not in used_variables(joined):
             return joined, whole

@@ -28,13 +28,13 @@ from softhier.ir.indices import (
     Quotient,
     Symbol,
     Truth,
-    extreme_terms,
     truth,
 )
 
 Ranges = Mapping[Symbol, tuple[int, int]]  # the least and the greatest value of each variable
 
 _MOST_TESTED_VALUES = 100_000
+_MOST_EXTREMES = 4  # in a sum whose cases are tried one by one
 _EVALUATORS: dict[type, Callable[[Any, Any], Any]] = {
     Mul: operator.mul,
     Min: np.minimum,
@@ -77,10 +77,13 @@ def bounds(index: Index, ranges: Ranges) -> tuple[int, int]:
 
 def greatest(index: Index, ranges: Ranges) -> int:
     """As the upper one of `bounds`, but it sees what cancels between a Min or Max and the terms added to it."""
-    for kind in (Max, Min):
-        if (terms := extreme_terms(kind, index)) != [index]:
-            return kind.pick(greatest(term, ranges) for term in terms)
-    return bounds(index, ranges)[1]
+    extremes = [(term, factor) for term, factor in index.terms.items() if isinstance(term, Extreme)]
+    if not 0 < len(extremes) <= _MOST_EXTREMES:
+        return bounds(index, ranges)[1]
+    # Those that give the greatest of their cases are split first, so that each case can cancel on its own.
+    term, factor = max(extremes, key=lambda pair: isinstance(pair[0], Max) == (pair[1] > 0))
+    pick = max if isinstance(term, Max) == (factor > 0) else min
+    return pick(greatest(index + factor * (case - term), ranges) for case in term.args)
 
 
 def tighten(expression: Expression, ranges: Ranges) -> Any:

@@ -17,6 +17,7 @@ class Phase(enum.StrEnum):
     REWRITTEN = "rewritten"
     ROUTED = "routed"  # Its operands go through the units' own memories, at fixed addresses.
     FINISHED = "finished"  # It has its waits and barriers.
+    EXPANDED = "expanded"  # DaCe has expanded its library nodes for the CPU, so it has no tree any more.
 
 
 class KernelMapping(BaseModel):

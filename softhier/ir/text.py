@@ -52,6 +52,7 @@ def _declaration(name: str, array: Array) -> str:
     elif is_buffer:
         parts.append(f"in {array.memory}")
     parts += map(str, filter(None, (array.layout, array.purpose)))
+    parts += ["in {}[{}]".format(*array.slice_of)] if array.slice_of else []
     return f"{'buffer' if is_buffer else array.origin} {name}: {', '.join(parts)}"
 
 
@@ -106,7 +107,9 @@ def _head(block: Compound) -> str:
     if isinstance(block, Let):
         return f"let {block.variable} = {CONTROL.data} in {span}"
     head = f"for {block.variable} in {span}" + (f":{block.step}" if block.step != 1 else "")
-    return f"{head} while {CONTROL.data}" if isinstance(block, While) else head
+    if isinstance(block, While):
+        return f"{head} while {CONTROL.data}"
+    return f"{head} rolled" if block.is_rolled else head
 
 
 def _lines(program: Program, blocks: Iterable[Block], indent: str) -> Iterator[str]:

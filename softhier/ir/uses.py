@@ -3,7 +3,7 @@
 import functools
 from collections import Counter, defaultdict
 
-from softhier.ir.blocks import Binder, Blocks, Message, Statement
+from softhier.ir.blocks import Binder, Blocks, Leaf, Message, Statement
 from softhier.ir.walking import Site, accesses, leaves, nested, sites
 
 
@@ -12,6 +12,10 @@ class Uses:
 
     def __init__(self, body: Blocks) -> None:
         self.body = body
+
+    @functools.cached_property
+    def leaves(self) -> list[Leaf]:
+        return list(leaves(self.body))
 
     @functools.cached_property
     def counts(self) -> Counter[str]:

@@ -1,8 +1,9 @@
 """What a tasklet computes, as a typed tree. Types are NumPy's names, and every conversion is an explicit cast."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import ml_dtypes
 import numpy as np
@@ -103,6 +104,7 @@ def part_type(dtype: str) -> str:
     return np.zeros(0, dtype).real.dtype.name
 
 
+@functools.cache
 def size_of(dtype: str) -> int:
     return np.dtype(dtype).itemsize
 
@@ -167,7 +169,7 @@ def with_leaves(value: Value, change: Callable[[Value], Value]) -> Value:
     if not isinstance(value, Operation):
         return change(value)
     operands = tuple(with_leaves(operand, change) for operand in value.operands)
-    return cast(operands[0], value.dtype) if value.name == "cast" else replace(value, operands=operands)
+    return cast(operands[0], value.dtype) if value.name == "cast" else Operation(value.name, operands, value.dtype)
 
 
 def with_accesses(value: Value, change: Callable[[Access], Access]) -> Value:
@@ -175,5 +177,9 @@ def with_accesses(value: Value, change: Callable[[Access], Access]) -> Value:
 
 
 def with_indices(value: Value, change: Callable[[Index], Index]) -> Value:
-    moved = with_accesses(value, lambda access: access.with_index(change))
-    return with_leaves(moved, lambda leaf: Position(change(leaf.index)) if isinstance(leaf, Position) else leaf)
+    def moved(leaf: Value) -> Value:
+        if isinstance(leaf, Read):
+            return Read(leaf.access.with_index(change), leaf.dtype)
+        return Position(change(leaf.index)) if isinstance(leaf, Position) else leaf
+
+    return with_leaves(value, moved)

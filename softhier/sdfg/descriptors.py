@@ -7,7 +7,7 @@ import dace
 import numpy as np
 from dace import data
 
-from softhier.errors import ArgumentError, suggestion
+from softhier.errors import ArgumentError, UnsupportedError, suggestion
 from softhier.ir.arrays import FAILURE, Array, Buffer, ComplexPart, Grid, Origin, Purpose, Stream
 from softhier.ir.blocks import CONTROL
 from softhier.ir.layout import Layout
@@ -21,7 +21,21 @@ HBM = dace.StorageType.SoftHier_HBM
 L1 = dace.StorageType.SoftHier_L1  # for any memory that each cluster has
 CLUSTERS = dace.ScheduleType.SoftHier_Clusters
 
-_KEYS = ("memory", "offset", "controller", "layout", "purpose", "part", "part_of", "reserved", "versioned", "staged")
+_KEYS = (
+    "memory",
+    "offset",
+    "controller",
+    "layout",
+    "purpose",
+    "part",
+    "part_of",
+    "reserved",
+    "versioned",
+    "staged",
+    "stack",
+    "slice_of",
+    "slice",
+)
 
 
 def dace_type(dtype: str) -> dace.typeclass:
@@ -40,7 +54,7 @@ def shape_of(descriptor: data.Data) -> tuple[int, ...]:
 
 
 def is_argument(descriptor: data.Data) -> bool:
-    """Or a result. The parts of a complex one are not."""
+    """Or a result. The parts of a complex one are not, though format 1 did not make them transient."""
     return not descriptor.transient and "part_of" not in descriptor.location
 
 
@@ -55,6 +69,18 @@ def why_not_plain(name: str, descriptor: data.Data) -> str | None:
     if descriptor.dtype not in _PLAIN_TYPES:
         return f"the type {descriptor.dtype.to_string()} of {name}"
     return None
+
+
+def check_arguments_are_plain(sdfg: dace.SDFG) -> None:
+    """Others may be there as long as nothing uses them, but these could not even be passed."""
+    for name, descriptor in sdfg.arrays.items():
+        is_odd = isinstance(descriptor, data.Structure | data.ContainerArray) or isinstance(
+            descriptor.dtype, dace.vector | dace.struct
+        )
+        if is_odd and not descriptor.transient:
+            raise UnsupportedError(
+                f"in the arguments of {sdfg.name}, {why_not_plain(name, descriptor)} is not supported"
+            )
 
 
 def read_stream(descriptor: data.Data) -> Stream | None:
@@ -81,6 +107,7 @@ def read_array(name: str, descriptor: data.Data, is_constant: bool) -> Array:
             flags: dict[str, Any] = {"is_reserved": "reserved" in location, "is_versioned": "versioned" in location}
             return Buffer(dtype, shape, purpose=purpose, memory=location.get("memory", "l1"), offset=offset, **flags)
         part = ComplexPart(location["part_of"], location["part"]) if "part_of" in location else None
+        slice_of = (location["slice_of"], int(location["slice"])) if "slice_of" in location else None
         layout = Layout.model_validate_json(location["layout"]) if "layout" in location else None
         controller = int(location["controller"]) if offset is not None else 0
     except (KeyError, ValueError) as error:
@@ -90,13 +117,15 @@ def read_array(name: str, descriptor: data.Data, is_constant: bool) -> Array:
     origin: Origin = "constant" if is_constant else "temporary" if descriptor.transient and not part else "argument"
     if name == FAILURE or (origin == "argument" and (part.whole if part else name).startswith("__return")):
         origin = "result"
+    elif "stack" in location:
+        origin = "stack"
     is_scalar = isinstance(descriptor, data.Scalar) and not descriptor.transient
-    return Array(dtype, shape, origin, is_scalar, part, purpose, "hbm", offset, controller, layout)
+    return Array(dtype, shape, origin, is_scalar, part, slice_of, purpose, "hbm", offset, controller, layout)
 
 
 def array_descriptor(name: str, array: Array, old: data.Data | None = None) -> data.Data:
     """The `old` descriptor of that name keeps all that the tree does not hold, such as its strides, if it still fits."""
-    is_transient = array.origin in ("temporary", "constant") or name == FAILURE
+    is_transient = array.origin not in ("argument", "result") or bool(array.part) or name == FAILURE
     shape = tuple(map(to_sympy, array.shape))
     if old is not None and (type_of(old), old.shape, old.transient) == (array.dtype, shape, is_transient):
         descriptor = copy.copy(old)
@@ -127,6 +156,10 @@ def _location(array: Array) -> dict[str, str]:
         entries["controller"] = str(array.controller)
     if array.layout:
         entries["layout"] = array.layout.model_dump_json()
+    if array.slice_of:
+        entries["slice_of"], entries["slice"] = map(str, array.slice_of)
+    if array.origin == "stack":
+        entries["stack"] = "yes"
     if array.part:
         entries["part_of"], entries["part"] = array.part.whole, array.part.name
     return {key: value for key, value in entries.items() if value is not None}

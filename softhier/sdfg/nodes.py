@@ -1,4 +1,4 @@
-"""Library nodes for what the machine's engines do. `softhier.sdfg.cpu` lowers them to plain DaCe."""
+"""Library nodes for what the machine's engines do. Each expands to plain DaCe for the CPU."""
 
 import ast
 from typing import ClassVar
@@ -26,6 +26,13 @@ class MachineNode(LibraryNode):
     def has_side_effects(self, sdfg: dace.SDFG) -> bool:
         """Keeps DaCe from dropping the node and from fusing its state with another, which would lose their order."""
         return True
+
+    def expand(self, *where: dace.SDFG | dace.SDFGState | str, **options: object) -> str:
+        """Gives way to plain nodes for the CPU. Its maps change too, so no ExpandTransformation would do."""
+        from softhier.sdfg.expansion import expand_node  # It needs the classes here.
+
+        expand_node(next(state for state in where if isinstance(state, dace.SDFGState)), self)
+        return "pure"
 
 
 @make_properties
@@ -143,6 +150,31 @@ class Await(EventNode):
 @make_properties
 class Barrier(MachineNode):
     """Waits for all clusters."""
+
+
+@make_properties
+class HostNode(MachineNode):
+    """Stands for what the host does before or after a run. Its connectors are numbered."""
+
+
+@make_properties
+class SplitComplex(HostNode):
+    """Copies a complex array to its real and its imaginary part."""
+
+
+@make_properties
+class JoinComplex(HostNode):
+    """Undoes SplitComplex."""
+
+
+@make_properties
+class Stack(HostNode):
+    """Copies arrays to the slices of a stack."""
+
+
+@make_properties
+class Unstack(HostNode):
+    """Undoes Stack."""
 
 
 UNIT_NODES: dict[blocks.Unit, type[ComputeNode]] = {

@@ -7,7 +7,7 @@ from dace.properties import CodeBlock
 from pydantic import ValidationError
 
 from softhier.errors import ArgumentError
-from softhier.ir.target import TARGET_FORMAT, Target
+from softhier.ir.target import TARGET_FORMAT, Phase, Target
 from softhier.sdfg.migration import from_format_1
 
 _KEY = "softhier"  # of the SDFG's global code, where DaCe keeps text for each back end and prints only its own
@@ -35,6 +35,11 @@ def target_of(sdfg: dace.SDFG) -> Target:
     if target := find_target(sdfg):
         return target
     raise ArgumentError("the SDFG has no machine and no sizes yet: apply Bind(arch=..., sizes={...}) first")
+
+
+def mark_expanded(sdfg: dace.SDFG) -> None:
+    if _KEY in sdfg.global_code and f'"phase":"{Phase.EXPANDED}"' not in sdfg.global_code[_KEY].code:
+        set_target(sdfg, target_of(sdfg).model_copy(update={"phase": Phase.EXPANDED}))
 
 
 def set_target(sdfg: dace.SDFG, target: Target) -> None:

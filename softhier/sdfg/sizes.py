@@ -1,16 +1,21 @@
 """Which of an SDFG's inputs are sizes: values that must be known before it can be tiled."""
 
+import numbers
+
 import dace
 import numpy as np
 from dace import data
 from dace.sdfg import nodes
 from dace.sdfg.state import LoopRegion
 
+from softhier.sdfg.preparing import load_nested_files
+
 
 def size_names(sdfg: dace.SDFG) -> set[str]:
     """Its symbols, and those integer arguments that it uses as symbols."""
+    load_nested_files(sdfg)
     symbols = {name for name in sdfg.used_symbols(all_symbols=True) if name not in sdfg.arrays}
-    symbols -= {name for name, dtype in sdfg.symbols.items() if isinstance(dtype, dace.callback)}
+    symbols -= {name for name, dtype in sdfg.symbols.items() if isinstance(dtype, dace.callback) or _is_real(dtype)}
     symbols |= {str(symbol) for array in sdfg.arrays.values() if not array.transient for symbol in array.free_symbols}
     written = {node.data for state in sdfg.states() for node in state.data_nodes() if state.in_degree(node)}
     integers = {
@@ -19,6 +24,22 @@ def size_names(sdfg: dace.SDFG) -> set[str]:
         if isinstance(array, data.Scalar) and not array.transient and np.issubdtype(array.dtype.type, np.integer)
     }
     return (symbols - sdfg.constants.keys()) | ((integers - written) & _names_in_control_flow(sdfg))
+
+
+def real_symbols(sdfg: dace.SDFG) -> dict[str, dace.typeclass]:
+    """Its free symbols of a floating-point type. They are scalar arguments, whose values may change from call to call."""
+    names = [name for name, dtype in sdfg.symbols.items() if _is_real(dtype) and name not in sdfg.constants_prop]
+    free = sdfg.used_symbols(all_symbols=False) if names else ()
+    return {name: sdfg.symbols[name] for name in names if name in free}
+
+
+def constant_sizes(sdfg: dace.SDFG) -> dict[str, int]:
+    """The integers that `specialize` has made constants."""
+    return {name: int(value) for name, (_, value) in sdfg.constants_prop.items() if isinstance(value, numbers.Integral)}
+
+
+def _is_real(dtype: dace.typeclass) -> bool:
+    return type(dtype) is dace.typeclass and np.dtype(dtype.type).kind == "f"
 
 
 def _names_in_control_flow(sdfg: dace.SDFG) -> set[str]:

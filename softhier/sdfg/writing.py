@@ -23,6 +23,7 @@ from softhier.ir.blocks import (
     Fused,
     Leaf,
     Let,
+    Loop,
     Message,
     Pop,
     Push,
@@ -40,11 +41,12 @@ from softhier.ir.values import Access
 from softhier.ir.walking import accesses, written_arrays
 from softhier.sdfg import nodes
 from softhier.sdfg.descriptors import CLUSTERS, L1, array_descriptor, shape_of, stream_descriptor
+from softhier.sdfg.placement import add_placements
 from softhier.sdfg.record import set_target
 from softhier.sdfg.reuse import Path, Piece, Reuse
 
 OUTPUT, TILE, STREAM = "__out", "__tile", "__stream"
-FUSED = "__fused"  # how the label of such a region starts
+FUSED, ROLLED = "__fused", "__rolled"  # how the labels of such regions start
 _COUNTER = dace.int32
 COMBINERS = {
     "add": "lambda a, b: a + b",
@@ -59,9 +61,7 @@ COMBINERS = {
 Scope = tuple[dace_nodes.MapEntry, dace_nodes.MapExit]
 
 
-def write_graph(
-    sdfg: dace.SDFG, program: Program, pieces: Sequence[Piece] = (), writer: type["Writer"] | None = None
-) -> None:
+def write_graph(sdfg: dace.SDFG, program: Program, pieces: Sequence[Piece] = ()) -> None:
     """Replaces the SDFG's blocks and descriptors, but for those of the `pieces` that the program still holds."""
     reuse = Reuse(sdfg, pieces, program)
     old, hidden = dict(sdfg.arrays), reuse.hidden_arrays
@@ -86,7 +86,8 @@ def write_graph(
     if program.target.phase == Phase.ORIGINAL:
         program.target.phase = Phase.REWRITTEN
     set_target(sdfg, program.target)
-    (writer or Writer)(sdfg, kept=reuse.at).write_blocks(sdfg, program.body)
+    Writer(sdfg, kept=reuse.at).write_blocks(sdfg, program.body)
+    add_placements(sdfg, program)
     sdfg.reset_cfg_list()
 
 
@@ -100,8 +101,6 @@ def box(data: str, spans: Iterable[tuple[Index, Index]], combine: str | None = N
 
 
 class Writer:
-    cluster_schedule = CLUSTERS
-
     def __init__(self, sdfg: dace.SDFG, in_task: bool = False, kept: Mapping[Path, Piece] | None = None) -> None:
         self.sdfg, self.in_task, self.kept = sdfg, in_task, kept or {}
         self.variables: list[str] = []  # of the loops around the next block
@@ -170,7 +169,8 @@ class Writer:
             is_let = isinstance(block, Let)
             start = str(CONTROL) if is_let else python_code(block.start)
             step = block.stop - block.start if isinstance(block, Let) else Integer(block.step)
-        label = self._label(FUSED if isinstance(block, Fused) else f"for_{name}")
+        is_rolled = isinstance(block, Loop) and block.is_rolled
+        label = self._label(FUSED if isinstance(block, Fused) else ROLLED if is_rolled else f"for_{name}")
         loop = LoopRegion(
             label, f"{name} < {stop}", name, f"{name} = {start}", f"{name} = {name} + ({python_code(step)})"
         )
@@ -290,22 +290,24 @@ class Writer:
         if grid is None or self.in_task:
             return []
         ranges = {ROW.name: f"0:{grid[0]}", COL.name: f"0:{grid[1]}"}
-        return [state.add_map("clusters", ranges, schedule=self.cluster_schedule)]
+        return [state.add_map("clusters", ranges, schedule=CLUSTERS)]
 
     def _axis_scopes(self, state: dace.SDFGState, statement: Statement) -> list[Scope]:
-        """The statement's map; if it is tiled, two maps as DaCe's MapTiling makes them."""
-        tiles, points = {}, {}
+        """The statement's map; if it is tiled, a map for each level of tiles around it, as DaCe's MapTiling makes them."""
+        depth = max((len(axis.tiles) for axis in statement.axes), default=0)
+        levels: list[dict[str, subsets.Range]] = [{} for _ in range(depth + 1)]
         for axis in statement.axes:
-            name, start, stop = axis.variable.name, axis.start, axis.stop
-            if axis.tile:
+            start, stop = axis.start, axis.stop
+            for level, size in enumerate(axis.tiles):
+                wanted = f"tile{level or ''}_{axis.variable}"
                 corner = variable(
-                    unused_name(f"tile_{name}", {*self.sdfg.arrays, *self.sdfg.symbols, *map(str, statement.variables)})
+                    unused_name(wanted, {*self.sdfg.arrays, *self.variables, *map(str, statement.variables)})
                 )
-                tiles[corner.name] = subsets.Range([(to_sympy(start), to_sympy(stop - 1), axis.tile)])
-                start, stop = corner, minimum(corner + axis.tile, stop)
-            points[name] = subsets.Range([(to_sympy(start), to_sympy(stop - 1), 1)])
-        maps = {f"{statement.name}_tiles": tiles, statement.name: points}
-        return [state.add_map(label, ranges) for label, ranges in maps.items() if ranges]
+                levels[level][corner.name] = subsets.Range([(to_sympy(start), to_sympy(stop - 1), size)])
+                start, stop = corner, minimum(corner + size, stop)
+            levels[-1][axis.variable.name] = subsets.Range([(to_sympy(start), to_sympy(stop - 1), 1)])
+        labels = [*[f"{statement.name}_tiles"] * depth, statement.name]
+        return [state.add_map(label, ranges) for label, ranges in zip(labels, levels, strict=True) if ranges]
 
     def connect(
         self, state: dace.SDFGState, scopes: list[Scope], node: dace_nodes.CodeNode, memlets: Mapping[str, Memlet]

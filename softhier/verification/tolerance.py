@@ -76,8 +76,8 @@ def roundings(sdfg: dace.SDFG, sizes: Mapping[str, int]) -> dict[str, Rounding]:
         pass
     result: dict[str, Rounding] = {}
     for name, array in program.arrays.items():
-        whole = array.part.whole if array.part else name
-        result.setdefault("" if array.origin == "temporary" else whole, Rounding()).absorb(known[name])
+        whole, home = array.part.whole if array.part else name, array.slice_of[0] if array.slice_of else name
+        result.setdefault("" if array.origin == "temporary" else whole, Rounding()).absorb(known[home])
     return result
 
 

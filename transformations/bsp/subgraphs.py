@@ -9,7 +9,7 @@ from typing import Any
 
 from softhier.errors import CapacityError, NotApplicableError, suggestion
 from softhier.ir.affine import ceil_quotient
-from softhier.ir.blocks import Block, Blocks, Compound, Fused, Loop, Statement, Task
+from softhier.ir.blocks import Axis, Block, Blocks, Compound, Fused, Loop, Statement, Task
 from softhier.ir.indices import Symbol, substitute
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
@@ -104,9 +104,25 @@ def part_name(subgraph: Subgraph | Chains) -> str:
     return next(working, subgraph.statements[0]).name
 
 
+def levels_of(subgraph: Subgraph) -> list[Subgraph]:
+    """The subgraph with each of its levels of tiles as the only one, from the outermost in."""
+    axes = [axis for statement in subgraph.statements for axis in statement.axes]
+    if not any(axis.outer_tiles for axis in axes):
+        return [subgraph]
+
+    def size(axis: Axis, level: int) -> int:
+        return axis.tiles[min(level, len(axis.tiles) - 1)] if axis.tile else bounds(axis.extent, subgraph.ranges)[1]
+
+    own = (
+        subgraph.statement.axes if isinstance(subgraph, Kernel) else max((s.axes for s in subgraph.statements), key=len)
+    )
+    return [subgraph.tiled([size(axis, level) for axis in own]) for level in range(max(len(a.tiles) for a in axes))]
+
+
 def with_tile(statement: Statement, sizes: Sequence[int]) -> Statement:
     return replace(
-        statement, axes=tuple(replace(axis, tile=size) for axis, size in zip(statement.axes, sizes, strict=True))
+        statement,
+        axes=tuple(replace(axis, tile=size, outer_tiles=()) for axis, size in zip(statement.axes, sizes, strict=True)),
     )
 
 

@@ -16,7 +16,7 @@ from softhier.transformations.bsp.description import Description
 from softhier.transformations.bsp.kernel_wiring import KernelWiring
 from softhier.transformations.bsp.schedule import Schedule
 from softhier.transformations.bsp.stencil_wiring import StencilWiring
-from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, part_name, replace_subgraphs
+from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, levels_of, part_name, replace_subgraphs
 from softhier.transformations.bsp.supply import KernelSchedule
 from softhier.transformations.bsp.wishes import name_of
 from softhier.transformations.canonical.lets import is_control
@@ -50,9 +50,11 @@ class Bsp(KernelStep):
 
     The tiles may come from Tile or from DaCe's MapTiling. Loops around all this take the tiles that one round
     does not reach, and tiles at a ragged edge are smaller or empty. The description is checked first.
+    Of several levels of tiles, the matched map names the clusters'. `apply_pass` takes the fastest by its estimate.
     """
 
     name = "bsp"
+    matches_tile_levels = True
     looks_for = "a kernel that is not yet on the mesh"
     dataflow = Property(
         dtype=object, default=None, allow_none=True, desc="A name, path.py:NAME or a function; the fastest if absent"
@@ -101,7 +103,21 @@ class Bsp(KernelStep):
             raise NotApplicableError("it is not tiled: apply Tile or DaCe's MapTiling first")
         if isinstance(subgraph, Chains):
             return _chained(program, subgraph, bool(self.dataflow or self.description))
-        return _applied(program, subgraph, self.description or choice.of(subgraph).description_for(subgraph))
+        if len(levels := levels_of(subgraph)) == 1:
+            return _applied(program, subgraph, self.description or choice.of(subgraph).description_for(subgraph))
+        level = (
+            levels[min(self.level, len(levels) - 1)] if self.anchor else self._fastest_level(program, levels, choice)
+        )
+        blocks = _applied(program, level, self.description or choice.of(level).description_for(level))
+        if not self.anchor:
+            first, *others = (_shown(found) for found in [level, *(found for found in levels if found is not level)])
+            reason = f"the tile {first} is estimated to suit the clusters better than {' or '.join(others)}"
+            self.decline(program, level.statements[0], f"{reason}; name the map of another with Bsp.apply_to")
+        return blocks
+
+    def _fastest_level(self, program: Program, levels: list[Subgraph], choice: Choice) -> Subgraph:
+        own = Choice(program, self.description) if self.description else choice.of(levels[0])
+        return min(levels, key=own.cycles_of)
 
     def _replicate_decisions(self, program: Program) -> int:
         """Every cluster must know which way the program goes on. Gives the number of such statements."""
@@ -116,6 +132,10 @@ class Bsp(KernelStep):
 
         program.body = with_statements(program.body, on_all_clusters)
         return len(replicated)
+
+
+def _shown(subgraph: Subgraph) -> str:
+    return "x".join(map(str, subgraph.tile.values() if isinstance(subgraph, Kernel) else subgraph.tile))
 
 
 def _applied(program: Program, subgraph: Subgraph, description: Description) -> Blocks:

@@ -15,6 +15,7 @@ from softhier.ir.values import Access
 from softhier.ir.walking import accesses, inside, leaves, written_arrays
 from softhier.transformations.canonical.dependences import as_update, is_independent, is_local, tell_apart
 from softhier.transformations.canonical.masks import Masks
+from softhier.transformations.canonical.tile_locals import joined_with_locals, without_partial_sum
 
 _SMALL_ARRAY = 2**20
 
@@ -52,6 +53,11 @@ def _lifted(
 ) -> Blocks | None:
     if not all(isinstance(leaf, Statement) and leaf.grid is None for leaf in leaves(loop.body)):
         return None
+    if loop.step > 1 and len(loop.body) > 1:
+        if direct := without_partial_sum(program, loop, ranges):
+            return (replace(loop, body=(direct,)),)
+        if apart := joined_with_locals(program, loop, ranges):
+            return apart
     if len(loop.body) == 1 and isinstance(loop.body[0], Statement) and (joined := join_tiles(loop, loop.body[0])):
         whole, axis = _as_reduction(joined[0], joined[1].variable), joined[1]
         points = replace(whole, axes=tuple(other for other in whole.axes if other != axis))

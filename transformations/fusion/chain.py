@@ -21,11 +21,14 @@ NO_AXIS = variable("__no_axis")  # for a row or a column that a chain does not h
 
 
 def can_be_chained(blocks: Blocks) -> bool:
-    """Only loops of a fixed length may stand around the statements."""
+    """Only loops of a fixed length may stand around the statements. Roll has found its turns to be faster apart."""
     return all(isinstance(leaf, Statement) for leaf in leaves(blocks)) and all(
-        isinstance(loop, Loop) and loop.start.is_constant and loop.stop.is_constant and loop.start < loop.stop
-        for loop in nested(blocks)
+        isinstance(loop, Loop) and not loop.is_rolled and _has_fixed_length(loop) for loop in nested(blocks)
     )
+
+
+def _has_fixed_length(loop: Loop) -> bool:
+    return loop.start.is_constant and loop.stop.is_constant and loop.start < loop.stop
 
 
 class Chains:

@@ -1,5 +1,6 @@
 """Which axes of several kernels are the same one, because they walk through the same dimension of an array."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -64,8 +65,11 @@ def directions_of(program: Program, blocks: Blocks, ranges: Ranges) -> Direction
                 uses[access.data, dimension].append((number, access))
 
     same, bound = UnionFind(), set[_Node]()
+    all_walks = {
+        key: [_walk(number, found[number], access, key[1]) for number, access in own] for key, own in uses.items()
+    }
     for (name, dimension), touching in uses.items():
-        walks = [_walk(number, found[number], access, dimension) for number, access in touching]
+        walks = all_walks[name, dimension]
         if name in written and _are_alike(walks) and _stays_put(program, blocks, ranges, name, walks[0]):
             for nodes in zip(*(walk.nodes for walk in filter(None, walks)), strict=True):
                 same.union(*nodes)
@@ -73,8 +77,7 @@ def directions_of(program: Program, blocks: Blocks, ranges: Ranges) -> Direction
             bound |= {(n, own) for n, a in touching for own in found[n].variables if a.index[dimension].has(own)}
     for nodes in list(same.to_sets()):
         bound |= nodes if nodes & bound or len({number for number, _ in nodes}) < len(nodes) else set()
-    for (name, dimension), touching in uses.items():  # What is only read need not be fetched twice.
-        first, *others = (_walk(number, found[number], access, dimension) for number, access in touching)
+    for (name, _), (first, *others) in all_walks.items():  # What is only read need not be fetched twice.
         for walk in others if first and name not in written else ():
             if first and walk and _are_alike([first, walk]) and not {first.nodes[0], walk.nodes[0]} & bound:
                 roots = {same[first.nodes[0]], same[walk.nodes[0]]}
@@ -110,14 +113,20 @@ def _with_own_counters(blocks: Blocks, taken: list[Symbol]) -> Blocks:
 
 def _walk(number: int, statement: Statement, access: Access, dimension: int) -> _Walk | None:
     """If axes go forwards through this dimension in constant steps, and through no other."""
-    steps, rest = split_affine(access.index[dimension], statement.variables) or ({}, ZERO)
+    walk = _walk_of_axes(statement.axes, access.index, dimension)
+    return walk and walk._replace(nodes=tuple((number, name) for _, name in walk.nodes))
+
+
+@functools.lru_cache(maxsize=4096)
+def _walk_of_axes(all_axes: tuple[Axis, ...], index: tuple[Index, ...], dimension: int) -> _Walk | None:
+    steps, rest = split_affine(index[dimension], [axis.variable for axis in all_axes]) or ({}, ZERO)
     if not steps or not all(step.is_constant and step > 0 for step in steps.values()):
         return None
-    if sum(other.has(*steps) for other in access.index) > 1:
+    if sum(other.has(*steps) for other in index) > 1:
         return None
-    axes = sorted((axis for axis in statement.axes if axis.variable in steps), key=lambda axis: steps[axis.variable])
+    axes = sorted((axis for axis in all_axes if axis.variable in steps), key=lambda axis: int(steps[axis.variable]))
     first = rest + sum(steps[axis.variable] * axis.start for axis in axes)
-    return _Walk(tuple((number, a.variable) for a in axes), first, tuple((steps[a.variable], a.extent) for a in axes))
+    return _Walk(tuple((0, a.variable) for a in axes), first, tuple((steps[a.variable], a.extent) for a in axes))
 
 
 def _are_alike(walks: list[_Walk | None]) -> bool:
@@ -127,7 +136,8 @@ def _are_alike(walks: list[_Walk | None]) -> bool:
 def _stays_put(program: Program, blocks: Blocks, ranges: Ranges, name: str, walk: _Walk | None) -> bool:
     """Whether no loop moves the walk, unless it begins the array anew."""
     assert walk is not None
-    used = free_variables([walk.first, *(extent for _, extent in walk.steps)])
+    if not (used := free_variables([walk.first, *(extent for _, extent in walk.steps)])):
+        return True
     moving = [loop for loop in nested(blocks) if isinstance(loop, Loop) and loop.variable in used]
     around = {name: span for site in sites(blocks, ranges) for name, span in site.ranges.items()}
     return all(is_local(program, name, loop.body, inside(around, loop)) for loop in moving)

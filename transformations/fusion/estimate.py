@@ -174,7 +174,9 @@ def _table(chain: Chain, given: dict[Symbol, int], pinned: KernelMapping) -> Tab
         height, width = given.get(chain.row, 1), given.get(chain.column, 1)
     elif pinned.tile:
         height, width = map(min, pinned.tile, (rows, columns))
-    table = np.unique(np.stack(np.broadcast_arrays(batch, layers, across, height, width)).reshape(5, -1), axis=1)
+    table = np.stack(np.broadcast_arrays(batch, layers, across, height, width)).reshape(5, -1)
+    table = table[:, np.lexsort(table[::-1])]  # Several times faster than np.unique along an axis.
+    table = table[:, np.diff(table, prepend=0).any(axis=0)]
     try:
         run = _Run(Holdings(chain), *table)
     except NotApplicableError:
@@ -228,8 +230,10 @@ class _Run:
         self.row_rounds = ceil_quotient(
             chain.count(chain.stacked) * ceil_quotient(chain.extent(chain.row), height), across
         )
-        grids = np.stack([batch, layers, across], axis=1).astype(int).tolist()
-        self.hops = np.array([_hops(machine.mesh.shape, tuple(grid), machine.noc.multicast) for grid in grids])
+        grids = np.stack([batch, layers, across], axis=1).astype(int)
+        is_new = np.diff(grids, axis=0, prepend=0).any(axis=1)  # Equal grids stand together.
+        hops = [_hops(machine.mesh.shape, tuple(grid), machine.noc.multicast) for grid in grids[is_new].tolist()]
+        self.hops = np.array(hops)[is_new.cumsum() - 1]
         self.packings = {
             statement: packings_of(
                 machine, Kernel(statement, None, holdings.chains.inner_ranges), product, self._wide(product.groups)

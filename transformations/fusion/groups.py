@@ -1,6 +1,6 @@
 """Puts kernels next to one another if they could be fused."""
 
-import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 
 import networkx as nx
@@ -10,7 +10,7 @@ from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
 from softhier.ir.walking import accesses, statements, written_arrays
 from softhier.transformations.bsp.subgraphs import fills
-from softhier.transformations.fusion.chain import UNRELATED, conflicts
+from softhier.transformations.fusion.chain import UNRELATED
 from softhier.transformations.fusion.directions import directions_of
 
 _MOST_PIECES = 32  # in a group, which bounds the time for choosing and the length of a loop's code
@@ -34,12 +34,17 @@ def groups_of(program: Program, blocks: Blocks, ranges: Ranges, reasons: dict[st
     pieces = list(pieces_of(blocks))
     graph, flows = nx.DiGraph(), []
     graph.add_nodes_from(range(len(pieces)))
-    for (first, producer), (second, consumer) in itertools.combinations(enumerate(pieces), 2):
-        if conflicts(producer, consumer):
-            graph.add_edge(first, second)
-            handed = written_arrays(producer) & {access.data for access in accesses(consumer)}
-            flows += [(-program.arrays[name].size, first, second) for name in handed]
-
+    users, writers = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
+    for second, piece in enumerate(pieces):
+        written = written_arrays(piece)
+        for name in dict.fromkeys(access.data for access in accesses(piece)):
+            # The last writer follows all earlier users, so the order needs no edges from those.
+            graph.add_edges_from((first, second) for first in (users[name] if name in written else writers[name][-1:]))
+            flows += [(-program.arrays[name].size, first, second) for first in writers[name][-_MOST_PIECES:]]
+            if name in written:
+                users[name] = []
+                writers[name].append(second)
+            users[name].append(second)
     members = {number: [number] for number in graph}
     leader = {number: number for number in graph}
     for _, *ends in sorted(flows) * 2:  # A join may make way for one that was refused.
@@ -48,7 +53,7 @@ def groups_of(program: Program, blocks: Blocks, ranges: Ranges, reasons: dict[st
             continue
         if len(members[first]) == 1 and not any(statement.axes for statement in statements(pieces[first])):
             continue  # A single value that comes from elsewhere has no rows to share.
-        if any(other != second and nx.has_path(graph, other, second) for other in graph.successors(first)):
+        if _lies_between(graph, first, second) or _lies_between(graph, second, first):
             continue
         if directions_of(program, tuple(block for number in joined for block in pieces[number]), ranges).are_related:
             nx.contracted_nodes(graph, first, second, self_loops=False, copy=False)
@@ -58,3 +63,8 @@ def groups_of(program: Program, blocks: Blocks, ranges: Ranges, reasons: dict[st
             reasons.setdefault(statements(pieces[ends[1]])[-1].name, UNRELATED)
     order = nx.lexicographical_topological_sort(graph, key=lambda number: members[number][-1])
     return [[pieces[number] for number in members[first]] for first in order]
+
+
+def _lies_between(graph: nx.DiGraph, first: int, second: int) -> bool:
+    """Whether another group has to come after the first and before the second."""
+    return any(other != second and nx.has_path(graph, other, second) for other in graph.successors(first))

@@ -64,12 +64,15 @@ class Options:
     def blocks(self, parts: Sequence[Part]) -> Blocks:
         return tuple(b for part in parts for b in ([Fused(part.blocks)] if part.is_fused else part.blocks))
 
-    def best(self, blocks: Blocks, ranges: Ranges) -> list[Part]:
+    def best(self, blocks: Blocks, ranges: Ranges, most_fused: float = math.inf) -> list[Part]:
+        """A fused part has at most `most_fused` blocks."""
         parts: list[Part] = []
         for is_open, run in runs_of(self.program, blocks, ranges):
             if is_open:
                 groups = groups_of(self.program, run, ranges, self.reasons)
-                parts += self._with_prologues([p for group in groups for p in self._cut(group, ranges)], ranges)
+                parts += self._with_prologues(
+                    [p for group in groups for p in self._cut(group, ranges, most_fused)], ranges
+                )
             elif len(run) == 1 and isinstance(run[0], Compound) and not is_settled(self.program, run[0], ranges):
                 parts.append(self._within(run[0], ranges))
             else:
@@ -77,7 +80,8 @@ class Options:
         return parts
 
     def _within(self, block: Compound, ranges: Ranges) -> Part:
-        inner = self.best(block.body, inside(ranges, block))
+        is_rolled = isinstance(block, Loop) and block.is_rolled  # Roll has put two parts or more into a turn.
+        inner = self.best(block.body, inside(ranges, block), len(block.body) - 1 if is_rolled else math.inf)
         turns = max(1, bounds(block.stop - block.start, ranges)[1] // block.step) if isinstance(block, Loop) else 1
         return Part(
             (replace(block, body=self.blocks(inner)),),
@@ -86,7 +90,7 @@ class Options:
             lambda: turns * cost_of(inner),
         )
 
-    def _cut(self, pieces: list[Blocks], ranges: Ranges) -> list[Part]:
+    def _cut(self, pieces: list[Blocks], ranges: Ranges, most_fused: float) -> list[Part]:
         """A stage is a reduction or a loop, with the element-wise statements that follow it."""
         starts = [
             at
@@ -99,6 +103,8 @@ class Options:
             options = [[*best[first], *parts] for parts in self._ways_for_stage(pieces[first:stop], ranges)]
             misses = 0
             for start in reversed([at for at in starts if at < first]):
+                if sum(map(len, pieces[start:stop])) > most_fused:
+                    break
                 whole = self._fused(pieces[start:stop], ranges, at=first - start)
                 options += [[*best[start], whole]] if whole else []
                 if (misses := 0 if whole else misses + 1) > 1:

@@ -6,7 +6,6 @@ from softhier.errors import CapacityError
 from softhier.ir.blocks import Statement
 from softhier.ir.layout import aligned
 from softhier.ir.program import Program
-from softhier.ir.walking import leaves
 from softhier.transformations.buffers.ways import passed_memories
 from softhier.transformations.memory.lifetimes import Lives, lifetimes
 from softhier.transformations.step import Step
@@ -56,8 +55,15 @@ def footprint(program: Program, lives: Lives, together: Collection[str] = (), me
     """With room for the pieces that Transfers will stage. The buffers named in `together` count as live all at once."""
     if together:
         firsts, lasts = zip(*(lives[name] for name in together), strict=True)
-        lives = lives | dict.fromkeys(together, (min(firsts), max(lasts)))
-    jobs = enumerate(leaves(program.body) if program.machine.buffers else ())
+        first, last = min(firsts), max(lasts)
+        # Buffers of other times can hardly change whether these fit.
+        lives = {name: life for name, life in lives.items() if life[0] <= last and first <= life[1]}
+        lives |= dict.fromkeys(together, (first, last))
+    start, stop = (
+        min((life[0] for life in lives.values()), default=0),
+        max((life[1] for life in lives.values()), default=0),
+    )
+    jobs = enumerate(program.uses.leaves[start : stop + 1] if program.machine.buffers else (), start)
     staging = {at for at, job in jobs if isinstance(job, Statement) and memory in passed_memories(program, job)}
     spared = int(program.machine.scratchpads[memory].bytes * _STAGING_SHARES[memory != "l1"])
     ends = (

@@ -1,5 +1,6 @@
 """Finds where a cluster must wait for its engines, or for all other clusters, by running the program without data."""
 
+import bisect
 import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +12,7 @@ import numpy as np
 from softhier.ir.arrays import SLOT, share_bytes
 from softhier.ir.blocks import (
     Barrier,
+    Block,
     Blocks,
     Branch,
     Compound,
@@ -58,7 +60,10 @@ class _State:
 
 
 class _NewBarrierError(Exception):
-    """A barrier was added at a place that the run has passed already."""
+    """A barrier was added before the block at `place`, which the run has reached or passed already."""
+
+    def __init__(self, place: Path) -> None:
+        self.place = place
 
 
 class Hazards:
@@ -74,20 +79,13 @@ class Hazards:
         self._kinds = functools.cache(_kinds_of_iterations)
         self._collide = functools.cache(self._collide_on_a_cluster)
         self._race = functools.cache(self._race_between_clusters)
-        while not self._is_settled():
-            pass
-
-    def _is_settled(self) -> bool:
-        before = sum(map(len, self.waits.values()))
-        try:
-            end = self._run(self.program.body, (), _State(), {})
-            path = (len(self.program.body),)
-            end = self._pass_barrier(path, end) if path in self.barriers else end
-            self._finish(path, end, end.unfinished)
-        except _NewBarrierError:
-            self.waits.clear()  # The barrier may have made some of them needless.
-            return False
-        return before == sum(map(len, self.waits.values()))
+        self._has_barrier_streams = not all(stream.has_credits for stream in program.streams.values())
+        self._changes = 0  # counts the waits that have been added
+        self._paths = sorted({path[:n] for path in self._uses for n in range(1, len(path) + 1)})
+        end = self._run(program.body, (), _State(), {})
+        self._finish((len(program.body),), end, [run for run in end.unfinished if isinstance(run[0].awaited_by, Wait)])
+        if any(run[0].awaited_by == Barrier() for run in end.unfinished):
+            self.barriers.add((len(program.body),))
 
     def _uses_at(self, site: Site) -> list[_Use]:
         leaf = site.leaf
@@ -106,29 +104,59 @@ class Hazards:
 
     def _run(self, blocks: Blocks, outer: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
         """Each of the `values` stands for a kind of iteration, so only what depends on one of them alone is known."""
-        for position, block in enumerate(blocks):
-            path = (*outer, position)
-            if path in self.barriers or isinstance(block, Barrier):
-                state = self._pass_barrier(path, state)
-            if isinstance(block, Task):
-                self._loops.add(path)
-                inner = (use for at, uses in self._uses.items() if at[: len(path)] == path for use in uses)
-                self._check_races(path, state, [(use, None) for use in inner])
-                state = self._finish(path, state, [])
-                state |= self._run(block.body, path, state, values)
-            elif isinstance(block, Let | Fused):
-                state = self._run(block.body, path, state, values)
-            elif isinstance(block, Loop | While):
-                self._loops.add(path)
-                state = self._run_loop(block, path, self._finish(path, state, []), values)
-            elif isinstance(block, Branch):
-                parts = [_known(part, values) for part in block.condition.conjuncts]
-                if False not in parts:
-                    after = self._run(block.body, path, state, values)
-                    state = state | after if None in parts else after
-            elif isinstance(block, Statement | Message):
-                state = self._run_leaf(path, state, values)
-        return state
+        before = [state]  # the state before each block so far
+        while len(before) <= len(blocks):
+            path = (*outer, len(before) - 1)
+            try:
+                run = self._run_block if outer else self._settle
+                before.append(run(blocks[path[-1]], path, before[-1], values))
+            except _NewBarrierError as added:
+                if added.place[:-1] != outer:
+                    raise
+                del before[added.place[-1] + 1 :]  # Nothing before the barrier changes, so the run goes on from there.
+                self._drop_waits(added.place, path)
+        return before[-1]
+
+    def _settle(self, block: Block, path: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
+        """Runs an outermost block until that adds nothing. A barrier in a loop may make earlier waits needless."""
+        while True:
+            changes, barriers = self._changes, len(self.barriers)
+            after = self._run_block(block, path, state, values)
+            if len(self.barriers) > barriers:
+                self._drop_waits(path, path)
+            elif self._changes == changes or not isinstance(block, Compound):
+                return after
+
+    def _drop_waits(self, first: Path, last: Path) -> None:
+        """Those before and in the blocks from the first path to the last."""
+        for path in self._within(first, last):
+            self.waits.pop(path, None)
+
+    def _within(self, first: Path, last: Path) -> list[Path]:
+        start, stop = (bisect.bisect_left(self._paths, path) for path in (first, (*last[:-1], last[-1] + 1)))
+        return self._paths[start:stop]
+
+    def _run_block(self, block: Block, path: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
+        if path in self.barriers or isinstance(block, Barrier):
+            state = self._pass_barrier(path, state)
+        if isinstance(block, Task):
+            self._loops.add(path)
+            inner = (use for at in self._within(path, path) for use in self._uses.get(at, ()))
+            self._check_races(path, state, [(use, None) for use in inner])
+            state = self._finish(path, state, [])
+            return state | self._run(block.body, path, state, values)
+        if isinstance(block, Let | Fused):
+            return self._run(block.body, path, state, values)
+        if isinstance(block, Loop | While):
+            self._loops.add(path)
+            return self._run_loop(block, path, self._finish(path, state, []), values)
+        if isinstance(block, Branch):
+            parts = [_known(part, values) for part in block.condition.conjuncts]
+            if False in parts:
+                return state
+            after = self._run(block.body, path, state, values)
+            return state | after if None in parts else after
+        return self._run_leaf(path, state, values) if isinstance(block, Statement | Message) else state
 
     def _run_loop(self, loop: Loop | While, path: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
         if (kinds := self._kinds(loop)) is None:
@@ -138,17 +166,20 @@ class Hazards:
                 state = more
             return state
         step = functools.cache(
-            lambda value, before: self._run(loop.body, path, before, {**values, loop.variable: value})
+            lambda value, before, barriers: self._run(loop.body, path, before, {**values, loop.variable: value})
         )
         for value in kinds:
-            state = step(value, state)
+            state = step(value, state, len(self.barriers))
         return state
 
     def _check_races(self, path: Path, state: _State, runs: Iterable[_Run]) -> None:
         for run in runs:
-            for earlier in state.since_barrier:
-                if self._race(earlier[0], run[0]) and _share_slot(earlier, run):
-                    self._add_barrier(earlier[0].touch.site.path, path)
+            if run[0].awaited_by == Barrier() or not self.program.in_l1(run[0].touch.access):
+                racing = [
+                    found for found in state.since_barrier if self._race(found[0], run[0]) and _share_slot(found, run)
+                ]
+                if racing:
+                    self._add_barrier(max(use.touch.site.path for use, _ in racing), path)
 
     def _run_leaf(self, path: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
         runs = frozenset((use, self._slot(use, values)) for use in self._uses[path])
@@ -167,7 +198,8 @@ class Hazards:
         ]
         state = self._finish(path, state, in_the_way)
         started = {run for run in runs if run[0].awaited_by}
-        return _State(state.unfinished | started, state.since_barrier | runs)
+        may_race = {run for run in runs if self._has_barrier_streams or not self.program.in_l1(run[0].touch.access)}
+        return _State(state.unfinished | started, state.since_barrier | may_race)
 
     def _finish(self, path: Path, state: _State, runs: Iterable[_Run]) -> _State:
         awaited = set(self.waits[path])
@@ -180,7 +212,9 @@ class Hazards:
                     for n in range(1, len(path))
                     if path[:n] in self._loops and use.touch.site.path[:n] != path[:n]
                 )
-                self.waits[next(loops, path)].add(use.awaited_by)
+                waits = self.waits[next(loops, path)]
+                self._changes += use.awaited_by not in waits
+                waits.add(use.awaited_by)
             else:
                 self._add_barrier(use.touch.site.path, path)
         return _State(
@@ -200,14 +234,10 @@ class Hazards:
         while self._are_one_exchange(before := (*place[:-1], place[-1] - 1), place):
             place = before  # A tile lands when it is pushed, so the pushes of an exchange come after it too.
         # If that barrier stands already, the two meet again in a later iteration of a loop inside it.
-        self.barriers.add(
-            next(
-                found
-                for found in (place, *(later[:n] for n in range(shared + 1, len(later) + 1)))
-                if found not in self.barriers
-            )
-        )
-        raise _NewBarrierError
+        places = (place, *(later[:n] for n in range(shared + 1, len(later) + 1)))
+        place = next(found for found in places if found not in self.barriers)
+        self.barriers.add(place)
+        raise _NewBarrierError(place)
 
     def _are_one_exchange(self, *paths: Path) -> bool:
         first, second = (next((use.touch.site.leaf for use in self._uses.get(path, [])), None) for path in paths)
@@ -225,17 +255,18 @@ class Hazards:
             return False
         if first.data == second.data:
             return not self.program.in_l1(first) or overlap_on_a_cluster(*(_in_any_slot(use.touch) for use in (a, b)))
-        return self.program.in_l1(first) and share_bytes(
-            *(self.program.arrays[found.data] for found in (first, second))
-        )
+        return share_bytes(self.program.arrays[first.data], self.program.arrays[second.data])
 
     def _race_between_clusters(self, earlier: _Use, later: _Use) -> bool:
         if isinstance(later.touch.site.leaf, Pop) and later.awaited_by == Barrier():
             # Without credits, only a barrier tells the sender that the place is free.
             return self._collide(earlier, later)
-        if self.program.in_l1(later.touch.access) or earlier.touch.access.data != later.touch.access.data:
+        if self.program.in_l1(later.touch.access) or not (earlier.writes or later.writes):
             return False
-        return (earlier.writes or later.writes) and overlap_between(earlier.touch, later.touch, (ROW, COL))
+        first, second = earlier.touch.access.data, later.touch.access.data
+        if first != second:
+            return share_bytes(self.program.arrays[first], self.program.arrays[second])
+        return overlap_between(earlier.touch, later.touch, (ROW, COL))
 
 
 def _are_ends_of_a_stream(earlier: _Use, later: _Use) -> bool:

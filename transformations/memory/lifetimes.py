@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 import networkx as nx
@@ -9,7 +10,8 @@ import networkx as nx
 from softhier.ir.affine import split_condition
 from softhier.ir.arrays import SLOT
 from softhier.ir.blocks import Binder, Let, Message, Statement, Task, While, free_variables
-from softhier.ir.indices import ALWAYS, NEVER, Expression
+from softhier.ir.indices import ALWAYS, COL, NEVER, ROW, Expression
+from softhier.ir.overlap import Touch, overlap_between
 from softhier.ir.program import Program
 from softhier.ir.walking import Site, accesses, sites
 
@@ -25,9 +27,13 @@ def lifetimes(program: Program) -> Lives:
             if program.in_l1(access):
                 uses.setdefault(access.data, []).append(position)
 
+    spans: dict[int, tuple[int, int]] = {}  # the first and the last leaf of each scope, by its id
+    for position, site in enumerate(order):
+        spans |= {id(scope): (spans.get(id(scope), (position,))[0], position) for scope in site.scopes}
+
     @functools.cache
     def is_divided(loop: int) -> bool:
-        own = [site for site in order if loop in map(id, site.scopes)]
+        own = order[spans[loop][0] : spans[loop][1] + 1]
         joined = nx.Graph((a.data, id(site)) for site in own for a in accesses([site.leaf]) if program.in_l1(a))
         return not nx.is_connected(joined) and not any(isinstance(found, Task) for found in _around(own, loop))
 
@@ -44,7 +50,7 @@ def lifetimes(program: Program) -> Lives:
             [outside, *(at + 1 for at, loop in enumerate(shared) if isinstance(loop, Task) or is_divided(id(loop)))]
         )
         loops = [site.scopes[outside] for site in (first, last) if len(site.scopes) > outside]
-        positions += [at for at, site in enumerate(order) if any(a is b for a in site.scopes for b in loops)]
+        positions += [at for loop in loops for at in spans[id(loop)]]
         start = min(positions)
         while start and all(isinstance(site.leaf, Message) for site in order[start - 1 : start + 1]):
             start -= 1  # A tile may land as soon as its exchange begins.
@@ -82,3 +88,34 @@ def _starts_anew(name: str, uses: list[Site]) -> bool:
     turns = [loop.variable for use in uses for loop in use.binders]
     first, *others = (use.condition & split_condition(getattr(use.leaf, "when", ALWAYS), turns)[0] for use in uses)
     return all(first & other == other for other in others)
+
+
+def hbm_lives(program: Program) -> tuple[Lives, Lives]:
+    """Of the temporaries in HBM, in two measures: stretches between barriers, and the program's outermost blocks.
+
+    Those barriers are needed anyway, so temporaries that live in different stretches can share bytes at no cost.
+    """
+    by_stretch: Lives = {}
+    by_block: Lives = {}
+    stretch, earlier = 0, defaultdict[str, list[tuple[Touch, bool]]](list)
+    for position, own in itertools.groupby(sites(program.body), lambda site: site.path[0]):
+        touches = [
+            (Touch(site, access), access is site.leaf.target)
+            for site in own
+            if isinstance(site.leaf, Statement)
+            for access in site.leaf.accesses
+            if not program.in_l1(access)
+        ]
+        if any(
+            (writes or has_written) and overlap_between(other, touch, (ROW, COL))
+            for touch, writes in touches
+            for other, has_written in earlier[touch.access.data]
+        ):
+            stretch += 1
+            earlier.clear()
+        for touch, writes in touches:
+            earlier[name := touch.access.data].append((touch, writes))
+            for lives, time in ((by_stretch, stretch), (by_block, position)):
+                if program.arrays[name].origin == "temporary":
+                    lives[name] = lives.get(name, (time,))[0], time
+    return by_stretch, by_block

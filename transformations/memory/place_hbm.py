@@ -1,6 +1,7 @@
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from dace.properties import Property
 
@@ -13,6 +14,7 @@ from softhier.ir.layout import Digit, Layout, Share, aligned
 from softhier.ir.overlap import Touch
 from softhier.ir.program import Program
 from softhier.ir.walking import sites
+from softhier.transformations.memory.lifetimes import Lives, hbm_lives
 from softhier.transformations.memory.spreading import Spreading, can_be_cut
 from softhier.transformations.step import Step
 
@@ -25,7 +27,7 @@ class PlaceHbm(Step):
         A, B, C                                 A at west + 0, B at south + 0,
                                                 C at 524288, its tiles behind the two in turn
 
-    An array stays row-major behind one controller unless blocks make its transfers faster, or it is too large.
+    Temporaries that are never alive together share bytes. An array stays row-major behind one controller unless blocks make its transfers faster, or it is too large.
     """
 
     name = "place-hbm"
@@ -50,13 +52,14 @@ class PlaceHbm(Step):
         is_final = all(touch.site.leaf.unit == "dma" for name in arrays for touch in touches[name])  # type: ignore[union-attr]
         fastest = Spreading(program, touches).layouts(self.layout is None) if is_final else {}
         names = sorted(arrays, key=lambda name: -arrays[name].stored_bytes)
-        bands = {name: _in_bands(program, name, touches[name]) for name in names if is_final}
-        attempts = [
-            fastest | {name: bands[name] for name in names[:count] if name in bands} for count in range(len(names) + 1)
-        ]
-        places = next(
-            filter(None, (_places(program, names, layouts) for layouts in [attempts[0], {}, *attempts[1:]])), None
+        lives = hbm_lives(program) if is_final else ({}, {})
+        # Each is tried only if those before it do not fit: temporaries then share bytes even where that takes a barrier.
+        attempts = (
+            _places(program, names, layouts, own_lives)
+            for layouts in _layouts(program, fastest, names if is_final else [], touches)
+            for own_lives in lives
         )
+        places = next(filter(None, attempts), None)
         if places is None and names:
             raise _overflow(program.machine, {name: arrays[name].stored_bytes for name in names})
         for name, (layout, offset) in (places or {}).items():
@@ -81,6 +84,16 @@ def _overflow(machine: Machine, sizes: Mapping[str, int]) -> CapacityError:
     )
 
 
+def _layouts(
+    program: Program, fastest: dict[str, Layout], names: list[str], touches: Mapping[str, list[Touch]]
+) -> Iterator[dict[str, Layout]]:
+    """The fastest, then none, and then bands for more and more of the arrays, which come from the largest down."""
+    yield fastest
+    yield {}
+    for name in names:
+        yield (fastest := fastest | {name: _in_bands(program, name, touches[name])})
+
+
 def _in_bands(program: Program, name: str, touches: list[Touch]) -> Layout:
     """The layout that takes the least from any one controller."""
     array, count = program.arrays[name], len(program.machine.controllers)
@@ -98,15 +111,42 @@ def _in_bands(program: Program, name: str, touches: list[Touch]) -> Layout:
     return min([*options, whole], key=lambda layout: layout.length)
 
 
-def _places(program: Program, names: list[str], layouts: Mapping[str, Layout]) -> dict[str, tuple[Layout, int]] | None:
-    """An array without a layout goes behind the emptiest controller. None if HBM is too small for these layouts."""
+def _places(
+    program: Program, names: list[str], layouts: Mapping[str, Layout], lives: Lives
+) -> dict[str, tuple[Layout, int]] | None:
+    """An array without a layout goes behind the emptiest controller. None if HBM is too small for these layouts.
+
+    A temporary takes over the bytes of earlier ones, if it fits there and their lives do not meet its own.
+    """
     controllers = program.machine.controllers
     used, places = [0] * len(controllers), {}
+    rooms: list[_Room] = []
     for name in sorted(names, key=lambda name: name not in layouts):
-        layout = layouts.get(name) or Layout.whole(
-            program.arrays[name].shape, program.arrays[name].dtype, used.index(min(used))
-        )
+        array, life = program.arrays[name], lives.get(name)
+        layout = layouts.get(name) or Layout.whole(array.shape, array.dtype, used.index(min(used)))
+        size = layout.length * layout.element_bytes
+        wanted = set(layout.controllers) if name in layouts else set()
+        fitting = (room for room in rooms if wanted <= set(room.controllers) and size <= room.bytes)
+        if life and (room := next((room for room in fitting if room.is_free(life)), None)):
+            places[name] = layouts.get(name) or Layout.whole(array.shape, array.dtype, room.controllers[0]), room.offset
+            room.lives.append(life)
+            continue
         places[name] = layout, max(used[at] for at in layout.controllers)
         for at in layout.controllers:
-            used[at] = places[name][1] + layout.length * layout.element_bytes
+            used[at] = places[name][1] + size
+        if life:
+            rooms.append(_Room(layout.controllers, places[name][1], size, [life]))
     return places if max(used) <= controllers[0].bytes else None
+
+
+@dataclass
+class _Room:
+    """The bytes that a temporary was given, and the lives of all that use them."""
+
+    controllers: list[int]
+    offset: int
+    bytes: int
+    lives: list[tuple[int, int]]
+
+    def is_free(self, life: tuple[int, int]) -> bool:
+        return all(last < life[0] or life[1] < first for first, last in self.lives)

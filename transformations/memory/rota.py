@@ -6,7 +6,7 @@ One control thread starts all jobs, so their order in the loop decides which of 
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 
 from softhier.ir.arrays import SLOT
@@ -125,12 +125,19 @@ class _Planner:
     def _times(self, slots: Slots, period: float) -> Times | None:
         """A unit that would overwrite what an earlier turn still needs starts later, and all are placed anew."""
         earliest = dict.fromkeys(self.nest.units, 0.0)
+        lateness = []
         for _ in range(_MOST_REPAIRS):
             if not (times := self._placed(earliest, period)):
                 return None
             free = [(a, times[b] + self.lengths[b] - slots.get(name, 1) * period) for a, b, name in self.reuses]
             if not (late := [(unit, time) for unit, time in free if times[unit] < time - 1e-6]):
                 return times
+            # If the same units are as late as before, all has only moved on by whole periods, and will do so again.
+            if (
+                pattern := {(unit, round(time - times[unit], 3), round(time % period, 3)) for unit, time in late}
+            ) in lateness:
+                return None
+            lateness.append(pattern)
             for unit, time in late:
                 earliest[unit] = max(earliest[unit], time)
         return None
@@ -144,17 +151,14 @@ class _Planner:
             taken["dma"] += [(fixed[unit], 1.0)] * self._awaits_dma(unit)
         times: Times = {}
         for unit in self.nest.units:
-            ready = max(
-                [
-                    earliest[unit],
-                    *(times[other] + self.lengths[other] + self.slacks[other] * period for other in self.needs[unit]),
-                ]
-            )
+            ready = earliest[unit]
+            for other in self.needs[unit]:
+                ready = max(ready, times[other] + self.lengths[other] + self.slacks[other] * period)
             if unit in fixed:
                 times[unit] = fixed[unit] + math.ceil((ready - fixed[unit]) / period - 1e-9) * period
                 continue
             others = taken[self.engines[unit]]
-            if (time := next(_gaps(others, ready, self.lengths[unit], period), None)) is None:
+            if (time := _first_gap(others, ready, self.lengths[unit], period)) is None:
                 return None
             times[unit] = time
             others.append((time % period, self.lengths[unit]))
@@ -171,7 +175,11 @@ def _engine(unit: Unit) -> str:
     return next((name for name in ("mmu", "transposer") if name in engines), "vector" if engines - {"dma"} else "dma")
 
 
-def _gaps(taken: list[tuple[float, float]], ready: float, length: float, period: float) -> Iterator[float]:
-    for time in sorted([ready, *(ready + (start + used - ready) % period for start, used in taken)]):
-        if all(used - 1e-6 <= (time - start) % period <= period - length + 1e-6 for start, used in taken):
-            yield time
+def _first_gap(taken: list[tuple[float, float]], ready: float, length: float, period: float) -> float | None:
+    for time in (ready, *sorted([ready + (start + used - ready) % period for start, used in taken])):
+        for start, used in taken:
+            if not used - 1e-6 <= (time - start) % period <= period - length + 1e-6:
+                break
+        else:
+            return time
+    return None

@@ -56,13 +56,13 @@ class Transfers:
 
 def transfers_of(program: Program) -> dict[str, list[Transfers]]:
     found: dict[str, list[Transfers]] = defaultdict(list)
-    order = list(sites(program.body))
-    for position, site in enumerate(order):
+    stretch = 0  # Outside loops, only the transfers between two computations go together.
+    for site in sites(program.body):
+        stretch += isinstance(site.leaf, Statement) and site.leaf.unit != "dma"
         if isinstance(site.leaf, Statement) and site.leaf.unit == "dma":
             for access in (access for access in site.leaf.accesses if not program.in_l1(access)):
-                # Outside loops, only the transfers between two computations go together.
-                stretch = sum(isinstance(s.leaf, Statement) and s.leaf.unit != "dma" for s in order[:position])
-                phase = tuple(map(id, site.scopes)) or stretch, access is site.leaf.target
+                scopes = [scope for scope in site.scopes if not (isinstance(scope, Loop) and scope.is_rolled)]
+                phase = tuple(map(id, scopes)) or stretch, access is site.leaf.target
                 found[access.data] += _sampled(Touch(site, access), phase)
     return found
 
@@ -151,6 +151,10 @@ class Spreading:
     def __init__(self, program: Program, touches: Mapping[str, list[Touch]]) -> None:
         self.program, self.machine, self.touches = program, program.machine, touches
         self.transfers = {name: found for name, found in transfers_of(program).items() if found}
+        self.arrays_in: dict[object, list[str]] = defaultdict(list)  # by phase
+        for name, transfers in self.transfers.items():
+            for phase in {found.phase for found in transfers}:
+                self.arrays_in[phase].append(name)
         controllers = self.machine.controllers
         self.edges = [
             [at for at, _ in run] for _, run in itertools.groupby(enumerate(controllers), lambda pair: pair[1].edge)
@@ -173,7 +177,9 @@ class Spreading:
     def _best(self, chosen: dict[str, Layout], name: str, layouts: list[Layout]) -> Layout:
         """The simplest of those that are nearly the best for the phases that the array has a part in."""
         phases = {found.phase for found in self.transfers[name]}
-        cycles = [self._cycles(chosen | {name: layout}, phases) for layout in layouts]
+        beside = dict.fromkeys(other for phase in phases for other in self.arrays_in[phase])
+        others = {other: chosen[other] for other in sorted(beside) if other in chosen}
+        cycles = [self._cycles(others | {name: layout}, phases) for layout in layouts]
         return next(
             layout for layout, found in zip(layouts, cycles, strict=True) if found * _WORTH_A_CHANGE <= min(cycles)
         )

@@ -1,10 +1,11 @@
+import itertools
 from dataclasses import replace
 
 from dace.properties import Property
 
 from softhier.errors import NotApplicableError
-from softhier.ir.arrays import SLOT
-from softhier.ir.blocks import Statement, free_variables
+from softhier.ir.arrays import SLOT, Buffer
+from softhier.ir.blocks import Blocks, Statement, free_variables
 from softhier.ir.nests import used_variables
 from softhier.ir.program import Program
 from softhier.ir.rewriting import tidied
@@ -40,17 +41,25 @@ class KeepOnChip(Step):
     always = Property(dtype=int, default=0, desc="1 to keep every array that can stay, even if HBM is faster")
 
     def transform(self, program: Program) -> int:
-        stays = [stay for name, uses in _uses(program).items() if (stay := self._stay(program, name, uses))]
+        sites_of = sorted(program.uses.sites.items())
+        far = [(name, uses) for name, uses in sites_of if not isinstance(program.arrays[name], Buffer)]
+        stays = [stay for name, uses in far if (stay := self._stay(program, name, uses))]
         count, limit = 0, max(program.machine.l1.bytes, _room_needed(program) if stays else 0)
+        stretches = _Stretches(program)
         for name in [stay.name for stay in sorted(stays, key=lambda stay: -stay.gain / stay.bytes)]:
-            trial = program.trial()
-            stay = Stay(trial, name, _uses(trial)[name])
-            trial.body = tidied(stay.applied(), {})
+            # Only the blocks around the array's uses change, so only they are tried.
+            places = stretches.around(name)
+            trial = replace(program.trial(), body=stretches.blocks(places))
+            stay = Stay(trial, name, trial.uses.sites[name])
+            changed = [tidied(blocks, {}) for blocks in stay.applied()]
+            trial.body = tuple(itertools.chain(*changed))
             if _room_needed(trial) <= limit and footprint(trial, lifetimes(trial)) <= program.machine.l1.bytes:
-                program.adopt(trial)
+                program.arrays, program.streams = trial.arrays, trial.streams
+                stretches.replace(places, changed)
                 count += 1
             else:
                 self.declined.append(stay.patterns[0].move.source.annotate(f"L1 has no room for {name}"))
+        program.body = stretches.blocks(range(len(program.body)))
         return count
 
     def _stay(self, program: Program, name: str, uses: list[Site]) -> Stay | None:
@@ -75,12 +84,41 @@ def _is_repeated(site: Site) -> bool:
     )
 
 
-def _uses(program: Program) -> dict[str, list[Site]]:
-    found: dict[str, list[Site]] = {}
-    for site in sites(program.body):
-        for name in {access.data for access in accesses([site.leaf]) if not program.in_l1(access)}:
-            found.setdefault(name, []).append(site)
-    return dict(sorted(found.items()))
+class _Stretches:
+    """What has become of each of the program's outermost blocks, and which of them use each array."""
+
+    def __init__(self, program: Program) -> None:
+        self.program, self.stretches = program, list[Blocks]((block,) for block in program.body)
+        self.spans: dict[str, tuple[int, int]] = {}
+        self._note(range(len(program.body)))
+
+    def _note(self, places: range) -> None:
+        for at in places:
+            for access in accesses(self.stretches[at]):
+                first, last = self.spans.get(access.data, (at, at))
+                self.spans[access.data] = min(first, at), max(last, at)
+
+    def around(self, name: str) -> range:
+        """The array's uses with the block before them, and the whole lives of the buffers that are alive meanwhile."""
+        first, last = self.spans[name]
+        lives = [
+            (start, stop)
+            for other, (start, stop) in self.spans.items()
+            if start <= last and first <= stop and isinstance(self.program.arrays[other], Buffer)
+        ]
+        return range(
+            max(0, min([first, *(start for start, _ in lives)]) - 1), max([last, *(stop for _, stop in lives)]) + 1
+        )
+
+    def blocks(self, places: range) -> Blocks:
+        return tuple(block for at in places for block in self.stretches[at])
+
+    def replace(self, places: range, changed: list[Blocks]) -> None:
+        """`changed` has what takes the place of each of those blocks."""
+        in_order = iter(changed)
+        for at in places:
+            self.stretches[at] = tuple(block for _ in self.stretches[at] for block in next(in_order))
+        self._note(places)
 
 
 def _room_needed(program: Program) -> int:

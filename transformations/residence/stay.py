@@ -1,5 +1,6 @@
 """One array's stay in L1: each node that loads it gets a buffer with all of its boxes, which every store updates."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -12,7 +13,7 @@ from softhier.ir.blocks import Binder, Block, Blocks, Compound, Let, Statement, 
 from softhier.ir.indices import ALWAYS, all_of, equal
 from softhier.ir.program import Program
 from softhier.ir.values import size_of
-from softhier.ir.walking import Site, accesses, leaves
+from softhier.ir.walking import Site, accesses
 from softhier.transformations.residence.patterns import Pattern, is_fixed
 from softhier.transformations.residence.redistribution import Redistribution
 
@@ -80,7 +81,7 @@ class Stay:
         """A load's buffer must keep what it is given."""
         writes = (
             leaf.target if isinstance(leaf, Statement) else getattr(leaf, "tile", None)
-            for leaf in leaves(self.program.body)
+            for leaf in (site.leaf for site in self.program.uses.sites[pattern.near.data])
         )
         is_kept = pattern.is_store or sum(getattr(access, "data", "") == pattern.near.data for access in writes) == 1
         return pattern.is_its_own_home and is_kept and sum(found.key == pattern.key for found in self.patterns) == 1
@@ -109,8 +110,8 @@ class Stay:
             gain -= far(writer) * (1 if self._idle_loops(writer) else writer.repeats) * self.is_wanted
         return gain
 
-    def applied(self) -> Blocks:
-        """The program's body. Its arrays get the buffers."""
+    def applied(self) -> list[Blocks]:
+        """What takes the place of each of the program's outermost blocks. Its arrays get the buffers."""
         program = self.program
         self._homes: dict[bytes, str] = {}
         for found in self.patterns:
@@ -120,10 +121,12 @@ class Stay:
                 buffer = new_buffer(found.mesh, program.type_of(self.name), found.shape)
                 self._homes[found.key] = program.add_array(f"{self.name.strip('_')}_home", buffer)
         self._nodes = {found.site.path: found for found in self.patterns}
-        body, start = self._rewritten(program.body, ()), self.patterns[0].site.path[0]
+        body = [self._rewritten(block, (position,)) for position, block in enumerate(program.body)]
+        start = self.patterns[0].site.path[0]
         start -= isinstance(program.body[start], Let | While)  # with the statement that decides it
         fetches = [self._fetch(found) for found in self.readers.values()] if self.is_fetched else []
-        return (*body[:start], *(block for blocks in fetches for block in blocks), *body[start:])
+        body[start] = (*itertools.chain(*fetches), *body[start])
+        return body
 
     def _fetch(self, reader: Pattern) -> Blocks:
         place = reader.place(self._homes[reader.key], reader.access.index)
@@ -132,22 +135,18 @@ class Stay:
             blocks = (replace(loop, body=blocks),)
         return blocks
 
-    def _rewritten(self, blocks: Blocks, outer: Path) -> Blocks:
-        result: list[Block] = []
-        for position, block in enumerate(blocks):
-            path = (*outer, position)
-            if isinstance(block, Compound):
-                result.append(replace(block, body=self._rewritten(block.body, path)))
-            else:
-                result += self._moves(self._nodes[path]) if path in self._nodes else [block]
-            for writer, updates in self.updates.items():
-                if (
-                    block is writer.loops[0] and path == writer.site.path[: len(path)]
-                    if writer.loops
-                    else path == writer.site.path
-                ):
-                    homes = self._homes
-                    result += [b for found in updates for b in found.blocks(homes[writer.key], homes[found.reader.key])]
+    def _rewritten(self, block: Block, path: Path) -> Blocks:
+        result: list[Block]
+        if isinstance(block, Compound):
+            body = (self._rewritten(inner, (*path, position)) for position, inner in enumerate(block.body))
+            result = [replace(block, body=tuple(itertools.chain(*body)))]
+        else:
+            result = list(self._moves(self._nodes[path])) if path in self._nodes else [block]
+        for writer, updates in self.updates.items():
+            is_around = path == writer.site.path[: len(path)]
+            if is_around and (block is writer.loops[0] if writer.loops else path == writer.site.path):
+                for update in updates:
+                    result += update.blocks(self._homes[writer.key], self._homes[update.reader.key])
         return tuple(result)
 
     def _moves(self, pattern: Pattern) -> Iterator[Block]:

@@ -29,16 +29,24 @@ def chain_at_start(program: Program, blocks: Blocks, ranges: Ranges) -> tuple[St
     """The kernels from the first to the last reader of their temporaries, and how many, if any reads neighbours."""
     length, at = 1, 0
     while at < length:
-        if not isinstance(block := blocks[at], Statement) or block.grid or block.target == CONTROL:
+        if not isinstance(block := blocks[at], Statement) or block.grid or block.combine or block.target == CONTROL:
             return None
-        if is_private(program, name := block.target.data, blocks):
-            length = max(length, *(n + 1 for n, b in enumerate(blocks) if any(a.data == name for a in accesses([b]))))
+        length = max(length, _private_length(program, block.target.data, blocks))
         at += 1
     body = with_scalars_inlined(program, blocks[:length], ranges)
     chain = _Finder(program, body).stencil(body, None, ranges)
     reads_neighbours = any(len({tap.offset for tap in stage.taps.values()}) > 1 for stage in chain.stages)
     wraps = any(any(field.ghosts) for field in chain.fields.values())
     return (chain, length) if (reads_neighbours and len(body) > 1) or wraps else None
+
+
+def _private_length(program: Program, name: str, blocks: Blocks) -> int:
+    """How many of the blocks it takes for this temporary to be private to them, or 0 if it never is."""
+    unseen = program.uses.counts[name] if is_temporary(program, name) else -1
+    for length, block in enumerate(blocks if unseen > 0 else (), 1):
+        if not (unseen := unseen - sum(access.data == name for access in accesses([block]))):
+            return length if is_private(program, name, blocks[:length]) else 0
+    return 0
 
 
 def _conditional_statements(blocks: Blocks, condition: Condition = ALWAYS) -> Iterator[tuple[Statement, Condition]]:
@@ -161,7 +169,7 @@ class _Finder:
         first = next(stage for stage in stencil.stages if any(a.data == name for a in stage.statement.accesses))
         only_writes = all(access.data != name for access in first.statement.reads) and first.condition == ALWAYS
         is_fresh = only_writes and volume(first.box) == volume(stencil.hull(name))
-        uses = [sum(access.data == name for access in accesses(blocks)) for blocks in (self.body, self.program.body)]
+        uses = sum(access.data == name for access in accesses(self.body)), self.program.uses.counts[name]
         if is_fresh and is_temporary(self.program, name) and uses[0] == uses[1]:
             return replace(field, is_fresh=True)
         return replace(field, is_fresh=is_fresh and surely_runs, is_result=True)

@@ -120,7 +120,9 @@ class Stencil:
         stages = []
         for stage in self.stages:
             size_of_axis = dict(zip(stage.variables, sizes, strict=True))
-            axes = tuple(replace(axis, tile=size_of_axis.get(axis.variable, 1)) for axis in stage.statement.axes)
+            axes = tuple(
+                replace(axis, tile=size_of_axis.get(axis.variable, 1), outer_tiles=()) for axis in stage.statement.axes
+            )
             stages.append(replace(stage, statement=replace(stage.statement, axes=axes)))
         in_order = iter(stages)
         blocks = with_statements(self.blocks, lambda _: [next(in_order).statement])

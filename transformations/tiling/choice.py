@@ -1,6 +1,7 @@
 """Chooses dataflows and tiles by their estimates."""
 
 import contextlib
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -225,6 +226,15 @@ class Choice:
         raise CapacityError(
             kernel.statement.source.annotate(f"even with tiles of one element, {needed}: raise l1.bytes")
         )
+
+    def cycles_of(self, subgraph: Subgraph) -> float:
+        """Of its best mapping with the tile that it has; infinite if there is none."""
+        with contextlib.suppress(NotApplicableError, DescriptionError):
+            if isinstance(subgraph, Stencil):
+                return float(min(option.model.cycles for option in self.options(subgraph)))
+            if best := self.best(subgraph):
+                return best.cycles
+        return math.inf
 
     def description_for(self, subgraph: Subgraph) -> Description:
         """Of a tiled subgraph: that of its stored mapping, unless something else is wished for or the tile has changed."""

@@ -1,6 +1,5 @@
 """Runs SDFGs on DaCe's CPU back end: the original as the reference, and ours after any step."""
 
-from softhier.sdfg.cpu.lowering import lower_to_cpu
 from softhier.sdfg.cpu.running import CpuProgram
 
-__all__ = ["CpuProgram", "lower_to_cpu"]
+__all__ = ["CpuProgram"]

@@ -15,7 +15,6 @@ from softhier.ir.arrays import FAILURE
 from softhier.processes import file_in_memory, path_of, quietly, run_forked
 from softhier.sdfg.cpu.building import build_library, generate_cpp
 from softhier.sdfg.cpu.endless import ENDLESS, MOST_TURNS, count_turns
-from softhier.sdfg.cpu.lowering import OVERFLOW, UNDERFLOW, lower_to_cpu
 from softhier.sdfg.cpu.meaning import read_before_overwriting, start_extremes_at_infinity, use_numpy_arithmetic
 from softhier.sdfg.cpu.narrow_floats import widen_narrow_floats
 from softhier.sdfg.cpu.preparation import (
@@ -26,6 +25,7 @@ from softhier.sdfg.cpu.preparation import (
     pass_kept_arrays,
     rename_for_cpp,
 )
+from softhier.sdfg.expansion import OVERFLOW, UNDERFLOW, lower_to_cpu
 from softhier.sdfg.notes import NO_FAILURE, constant_arrays, notes_of
 
 _HOSTS_SIGNALS = signal.SIGKILL, signal.SIGTERM, signal.SIGABRT, signal.SIGBUS  # C++ aborts without memory.

@@ -3,15 +3,19 @@
 import contextlib
 
 import dace
+import numpy as np
 from dace import data, symbolic
 
 from softhier.errors import UnsupportedError
+from softhier.ir.arrays import Array
 from softhier.ir.complex_parts import split_complex
 from softhier.ir.defining import first_values
-from softhier.ir.indices import Index, Integer
+from softhier.ir.indices import ZERO, Index, Integer
 from softhier.ir.invariants import check_program
 from softhier.ir.program import RESERVED_NAMES, Program
+from softhier.ir.target import Phase
 from softhier.ir.text import format_program
+from softhier.ir.values import Access
 from softhier.ir.walking import statements
 from softhier.sdfg.descriptors import read_array, read_stream, why_not_plain
 from softhier.sdfg.notes import constant_arrays
@@ -20,6 +24,7 @@ from softhier.sdfg.reading.scope import Scope, Shared, VariableError
 from softhier.sdfg.reading.sources import source_of
 from softhier.sdfg.record import target_of
 from softhier.sdfg.reuse import Piece
+from softhier.sdfg.sizes import real_symbols
 
 __all__ = ["format_ir", "read_program", "read_with_pieces"]
 
@@ -45,6 +50,8 @@ def format_ir(sdfg: dace.SDFG) -> str:
 
 def _read(sdfg: dace.SDFG, shared: Shared) -> Program:
     program = Program(target=target_of(sdfg), name=sdfg.name, arrays={})
+    if program.target.phase == Phase.EXPANDED:
+        raise UnsupportedError("the SDFG's library nodes have been expanded for the CPU: use a copy from before that")
     if taken := RESERVED_NAMES & {*sdfg.arrays, *program.target.sizes}:
         raise UnsupportedError(f"softhier needs the name {min(taken)} for itself: rename it in the program")
     sizes: dict[str, Index] = {name: Integer(value) for name, value in program.target.sizes.items()}
@@ -65,6 +72,9 @@ def _read(sdfg: dace.SDFG, shared: Shared) -> Program:
             with_open_shapes[name] = descriptor
         else:
             shared.refused[name] = "a result whose size depends on data"
+    for name, dtype in real_symbols(sdfg).items():
+        program.arrays[name] = Array(np.dtype(dtype.type).name, (1,), "argument", is_scalar=True)
+        scope.scalars[name] = program.read(Access(name, (ZERO,)))
     for name, descriptor in with_open_shapes.items():
         scope.declare_temporary(name, descriptor)
     program.body = read_sdfg(scope)

@@ -27,7 +27,7 @@ from softhier.sdfg.reading.dataflow import StateReader, counted
 from softhier.sdfg.reading.scope import ChangingError, Scope
 from softhier.sdfg.reading.sources import source_of_block
 from softhier.sdfg.reading.symbols import assign_symbol, forget, hold_symbol, with_data_as_indices
-from softhier.sdfg.writing import FUSED
+from softhier.sdfg.writing import FUSED, ROLLED
 
 # While a jump is under way, a variable has its number, and the blocks that it passes do nothing.
 _CONTINUE, _BREAK, _RETURN = 1, 2, 3
@@ -172,7 +172,7 @@ def _read_for(region: LoopRegion, scope: Scope, limits: list[Index], changed: se
     inner = scope.child()
     if not inner.has_sign(limits[2]):
         return _read_while(region, inner, changed)
-    loop = counted(inner, region.loop_variable, *limits)
+    loop = replace(counted(inner, region.loop_variable, *limits), is_rolled=region.label.startswith(ROLLED))
     try:
         return _with_jumps(region, inner, replace(loop, body=read_region(region, inner.child())), None)
     except ChangingError:

@@ -18,7 +18,7 @@ from softhier.ir.rewriting import with_leaves
 from softhier.ir.target import Phase
 from softhier.ir.values import Access
 from softhier.sdfg.descriptors import CLUSTERS
-from softhier.sdfg.nodes import MachineNode
+from softhier.sdfg.nodes import HostNode, MachineNode
 from softhier.sdfg.ordering import nodes_in_order
 from softhier.sdfg.reading.library import read_library_node
 from softhier.sdfg.reading.machine_nodes import read_machine_node
@@ -80,6 +80,8 @@ class StateReader:
             return read_tasklet(self.state, node, scope)
         if isinstance(node, nodes.NestedSDFG):
             return self.read_nested(self.state, node, scope)
+        if isinstance(node, HostNode):
+            return ()
         if isinstance(node, MachineNode):
             return (read_machine_node(self.state, node, scope.child()),)
         if isinstance(node, nodes.LibraryNode):

@@ -1,6 +1,7 @@
 """Reads DaCe's own library nodes as the statements that they stand for."""
 
 import contextlib
+import copy
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -26,8 +27,10 @@ from softhier.ir.indices import ONE, Index, modulo
 from softhier.ir.nests import in_order
 from softhier.ir.operations import operate, select, typed
 from softhier.ir.values import USER_PREFIX, Access, Operation, Value, identity, is_float, largest, reads
+from softhier.processes import quietly
 from softhier.sdfg.descriptors import dace_type, type_of
 from softhier.sdfg.linear_algebra import PROGRAMS, program_for
+from softhier.sdfg.preparing import raise_control_flow
 from softhier.sdfg.reading.regions import Region
 from softhier.sdfg.reading.scope import Scope
 from softhier.sdfg.user_node import UserCall
@@ -116,9 +119,7 @@ def _product_shape(left: Region, right: Region) -> list[Index] | None:
 def _read_product(call: _Call) -> Blocks:
     node = call.node
     names = ("_A", "_x") if isinstance(node, Gemv) else ("_x", "_y") if isinstance(node, Dot) else ("_a", "_b")
-    alpha, beta = getattr(node, "alpha", 1), getattr(node, "beta", 0)
-    if beta != 0 or not isinstance(alpha, int | float) or len(call.inputs) > 2:
-        call.scope.refuse("a BLAS node with a symbolic alpha or with a beta")
+    alpha = getattr(node, "alpha", 1)
     # A memlet may have more dimensions than the operand that it was sliced to.
     for ranks in itertools.product(*(range(len(call.inputs[name].shape), 0, -1) for name in names)):
         left, right = (_squeezed(call.inputs[name], rank) for name, rank in zip(names, ranks, strict=True))
@@ -176,8 +177,6 @@ def _read_transpose(call: _Call) -> Blocks:
     (region,) = call.inputs.values()
     if isinstance(call.node, Transpose):
         region, order = _squeezed(region, 2), [1, 0]
-    elif call.node.alpha != 1 or call.node.beta != 0:
-        call.scope.refuse("a scaled transposition")
     else:
         order = list(call.node.axes)
     if len(order) != len(region.shape):
@@ -274,6 +273,45 @@ def read_library_node(
 ) -> Blocks:
     if type(node) in PROGRAMS:
         return _read_linear_algebra(_Call(state, node, scope), read_sdfg)
-    if type(node) not in _READERS:
-        scope.refuse(f"the library call {type(node).__name__}")
+    if not _is_known(state, node):
+        return _read_expansion(state, node, scope, read_sdfg)
     return _READERS[type(node)](_Call(state, node, scope))
+
+
+def _is_known(state: dace.SDFGState, node: nodes.LibraryNode) -> bool:
+    """Whether one of our own readers takes it. A product may be scaled by a number, but must not add to anything."""
+    if type(node) not in _READERS:
+        return False
+    alpha, is_product = getattr(node, "alpha", 1), _READERS[type(node)] is _read_product
+    is_scaled_plainly = isinstance(alpha, int | float) and len(node.in_connectors) <= 2 if is_product else alpha == 1
+    return is_scaled_plainly and getattr(node, "beta", 0) == 0
+
+
+def _read_expansion(
+    state: dace.SDFGState, node: nodes.LibraryNode, outer: Scope, read_sdfg: Callable[[Scope], Blocks]
+) -> Blocks:
+    """Reads what DaCe expands a copy of the node to, in a graph of its own."""
+    sdfg, copied = dace.SDFG("expansion"), copy.deepcopy(node)
+    own, scope = sdfg.add_state(), outer.nested(sdfg)
+    scope.indices, scope.scalars = dict(outer.indices), dict(outer.scalars)
+    sdfg.symbols.update(state.symbols_defined_at(node))
+    own.add_node(copied)
+    for edge in (edge for edge in state.all_edges(node) if not edge.data.is_empty()):
+        name, memlet = edge.data.data, copy.deepcopy(edge.data)
+        descriptor = state.sdfg.arrays[name]
+        sdfg.arrays[name] = copy.deepcopy(
+            descriptor.as_array() if isinstance(descriptor, dace.data.View) else descriptor
+        )
+        sdfg.arrays[name].transient, scope.arrays[name] = False, outer.arrays[name]
+        if edge.dst is node:
+            own.add_edge(own.add_read(name), None, copied, edge.dst_conn, memlet)
+        else:
+            own.add_edge(copied, edge.src_conn, own.add_write(name), None, memlet)
+    try:
+        with quietly():
+            copied.expand(own, "pure" if "pure" in copied.implementations else None)
+    except Exception as error:  # An expansion is foreign code, which may raise anything.
+        outer.refuse(f"the library node {node.label} in the state {state.label}, which DaCe cannot expand ({error}),")
+    raise_control_flow(sdfg)
+    scope.declare_temporaries()
+    return read_sdfg(scope)

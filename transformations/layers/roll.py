@@ -1,0 +1,140 @@
+"""Finds stretches of a program that repeat, and makes loops of them."""
+
+import contextlib
+import itertools
+from collections.abc import Hashable
+from dataclasses import replace
+
+from softhier.errors import NotApplicableError
+from softhier.ir.blocks import Binder, Blocks, Branch, Fused, Loop
+from softhier.ir.indices import ZERO
+from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges
+from softhier.ir.rewriting import with_accesses
+from softhier.ir.values import Access
+from softhier.ir.walking import accesses, inside, statements
+from softhier.transformations.canonical.canonicalize import canonicalize
+from softhier.transformations.fusion.options import Options
+from softhier.transformations.layers.turns import Turns
+from softhier.transformations.step import Step
+from softhier.transformations.structure import anonymous
+
+_FEWEST_LAYERS = 6  # Fewer layers are quick to compile as they are, and can be fused with one another more freely.
+_MOST_LAYERS_PLANNED = 48  # in search of two cuts. A fused part has 32 kernels at most.
+_MOST_PERIODS = 32  # that are tried from one block on
+
+
+class Roll(Step):
+    """Turns equal layers that follow one another into a loop, so that they are mapped once and emitted once.
+
+    Before, and after::
+
+        h1 = relu(h0 @ w0)                      for layer in range(24):
+        h2 = relu(h1 @ w1)                          h1 = relu(h0 @ w_even[layer])
+        ...                                         h0 = relu(h1 @ w_odd[layer])
+
+    Layers are equal if they differ only in their arrays, and in indices that count up with the layer. The host places
+    each layer's arguments in a slice of a stack, so nothing is copied on the chip. A turn of the loop begins where Fuse
+    would begin a new part anyway. It has two parts or more, so that none writes the array that it reads.
+    """
+
+    name = "roll"
+    looks_for = f"{_FEWEST_LAYERS} equal layers in a row"
+
+    def transform(self, program: Program) -> int:
+        canonicalize(program)
+        self._count = 0
+        program.body = self._rolled(program, program.body, {})
+        return self._count
+
+    def _rolled(self, program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
+        blocks = tuple(
+            replace(block, body=self._rolled(program, block.body, inside(ranges, block)))
+            if isinstance(block, Binder | Branch)
+            else block
+            for block in blocks
+        )
+        kinds, at = _kinds(program, blocks) if len(blocks) >= _FEWEST_LAYERS else [], 0
+        loops: list[tuple[Turns, Loop]] = []
+        while at < len(kinds):
+            period, count = _longest_repeat(kinds, at)
+            layers = _as_turns(program, blocks, ranges, at, period, count) if count >= _FEWEST_LAYERS else None
+            if layers:
+                loops.append((layers, layers.loop()))
+            at = layers.stop if layers else at + (period * (count - 1) if count >= _FEWEST_LAYERS else 1)
+        names: dict[str, str] = {}
+        for layers, loop in reversed(loops):
+            blocks = (*blocks[: layers.start], loop, *blocks[layers.stop :])
+            names = {old: layers.renamed.get(new, new) for old, new in names.items()} | layers.renamed
+        self._count += len(loops)
+        return with_accesses(blocks, lambda a: Access(names.get(a.data, a.data), a.index)) if names else blocks
+
+
+def _kinds(program: Program, blocks: Blocks) -> list[int]:
+    """A number for each block, which is the same for blocks that could belong to equal layers."""
+    numbers: dict[Hashable, int] = {}
+    kinds = []
+    for block in blocks:
+        arrays = dict.fromkeys(access.data for access in accesses([block]))
+        key: Hashable = (
+            anonymous(with_accesses([block], _without_constants), {}),
+            *(replace(program.arrays[name], origin="temporary", is_scalar=False) for name in arrays),
+        )
+        if isinstance(block, Fused) or any(s.grid or program.target.pin_of(s.name) for s in statements([block])):
+            key = object()  # What has been decided about it holds for it alone.
+        kinds.append(numbers.setdefault(key, len(numbers)))
+    return kinds
+
+
+def _without_constants(access: Access) -> Access:
+    return access.with_index(lambda index: ZERO if index.is_constant else index)
+
+
+def _longest_repeat(kinds: list[int], start: int) -> tuple[int, int]:
+    """The period and the number of periods that cover the most blocks from there on."""
+    limit = start + (len(kinds) - start) // _FEWEST_LAYERS
+    periods = (at - start for at in range(start + 1, min(limit + 1, len(kinds))) if kinds[at] == kinds[start])
+    best = 1, 1
+    for period in itertools.islice(periods, _MOST_PERIODS):
+        end = next((at for at in range(start + period, len(kinds)) if kinds[at] != kinds[at - period]), len(kinds))
+        count = (end - start) // period
+        if count >= _FEWEST_LAYERS and period * count > best[0] * (best[1] + 1):
+            best = period, count
+    return best
+
+
+def _as_turns(program: Program, blocks: Blocks, ranges: Ranges, start: int, period: int, count: int) -> Turns | None:
+    """The first and the last layers stay outside if they use an argument or a result where the others hand one on."""
+    stop = start + period * count
+    for cut, length in _repeating_cuts(program, blocks[start:stop], ranges, period):
+        for first, last in itertools.product((cut % length, cut % length + length), (0, period)):
+            turns = (stop - last - start - first) // (2 * length)
+            with contextlib.suppress(NotApplicableError):
+                if turns > 1:
+                    return Turns(program, blocks, ranges, start + first, 2 * length, turns)
+    return None
+
+
+def _repeating_cuts(program: Program, blocks: Blocks, ranges: Ranges, period: int) -> list[tuple[int, int]]:
+    """Where Fuse cuts the first layers, and how many blocks later it cuts at the same place in a layer again."""
+    layers = _FEWEST_LAYERS
+    while layers <= min(len(blocks) // period, _MOST_LAYERS_PLANNED):
+        cuts = _cuts(program, blocks[: layers * period], ranges)
+        pairs = [(a, b - a) for a, b in itertools.combinations(cuts, 2) if (b - a) % period == 0]
+        if pairs:
+            shortest = min(length for _, length in pairs)
+            return list({cut % length: (cut, length) for cut, length in pairs if length == shortest}.values())
+        layers *= 2
+    return []
+
+
+def _cuts(program: Program, blocks: Blocks, ranges: Ranges) -> list[int]:
+    """The positions between blocks that no fused part reaches across."""
+    position = {statement.name: at for at, block in enumerate(blocks) for statement in statements([block])}
+    joined, kept = set[int](), set[int]()
+    for part in Options(program).best(blocks, ranges):
+        own = {position[statement.name] for statement in statements(part.blocks)}
+        joined.update(range(min(own, default=0) + 1, max(own, default=0) + 1))
+        kept |= own
+    # A block that is in no part has become the prologue of a later one.
+    return [at for at in range(1, len(blocks)) if at not in joined and at - 1 in kept]
