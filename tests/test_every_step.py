@@ -4,7 +4,6 @@ import copy
 
 import pytest
 
-from softhier import SoftHierError
 from softhier.pipeline import default_pipeline
 from softhier.transformations import Bind, Tile
 
@@ -63,11 +62,10 @@ def test_simplify_between_steps_changes_no_result(case):
 
 def test_every_step_applies_as_a_dace_transformation():
     sdfg, sizes = original(programs.matmul), {"M": 20, "N": 30, "K": 40}
-    with pytest.raises(SoftHierError, match="apply Bind"):
-        sdfg.apply_transformations(Tile)
+    assert sdfg.apply_transformations(Tile) == 0
     assert sdfg.apply_transformations(Bind, {"sizes": sizes}) == 1
     assert sdfg.apply_transformations(Tile, {"sizes": [4, 4, 4]}) == 1
-    applied = {step.name: sdfg.apply_transformations_repeated(type(step)) for step in default_pipeline()[5:]}
+    applied = {step.name: sdfg.apply_transformations_repeated(type(step)) for step in default_pipeline()[6:]}
     idle = "to-vector", "keep-sums", "place-buffers", "transfers"
     assert applied == dict.fromkeys(applied, 1) | dict.fromkeys(idle, 0)
     assert simulate(programs.matmul, sdfg).kernels[0].tile == (4, 4, 4)

@@ -152,7 +152,7 @@ class Step(SingleStateTransformation):
             return False
 
     def _is_candidate(self, state: dace.SDFGState) -> bool:
-        first = next((state.node(0) for state in state.root_sdfg.states() if state.number_of_nodes()), None)
+        first = next((state.node(0) for state in state.sdfg.root_sdfg.states() if state.number_of_nodes()), None)
         return self.node is first
 
     def _would_change(self, sdfg: dace.SDFG) -> bool:

@@ -41,6 +41,7 @@ from softhier.ir.values import Access
 from softhier.ir.walking import accesses, written_arrays
 from softhier.sdfg import nodes
 from softhier.sdfg.descriptors import CLUSTERS, L1, array_descriptor, shape_of, stream_descriptor
+from softhier.sdfg.map_bounds import typeable
 from softhier.sdfg.placement import add_placements
 from softhier.sdfg.record import set_target
 from softhier.sdfg.reuse import Path, Piece, Reuse
@@ -93,6 +94,10 @@ def write_graph(sdfg: dace.SDFG, program: Program, pieces: Sequence[Piece] = ())
 
 def element(access: Access, combine: str | None = None) -> Memlet:
     return box(access.data, [(index, index) for index in access.index], combine)
+
+
+def _map_range(start: Index, stop: Index, step: int) -> subsets.Range:
+    return subsets.Range([(typeable(to_sympy(start)), typeable(to_sympy(stop - 1)), step)])
 
 
 def box(data: str, spans: Iterable[tuple[Index, Index]], combine: str | None = None) -> Memlet:
@@ -303,9 +308,9 @@ class Writer:
                 corner = variable(
                     unused_name(wanted, {*self.sdfg.arrays, *self.variables, *map(str, statement.variables)})
                 )
-                levels[level][corner.name] = subsets.Range([(to_sympy(start), to_sympy(stop - 1), size)])
+                levels[level][corner.name] = _map_range(start, stop, size)
                 start, stop = corner, minimum(corner + size, stop)
-            levels[-1][axis.variable.name] = subsets.Range([(to_sympy(start), to_sympy(stop - 1), 1)])
+            levels[-1][axis.variable.name] = _map_range(start, stop, 1)
         labels = [*[f"{statement.name}_tiles"] * depth, statement.name]
         return [state.add_map(label, ranges) for label, ranges in zip(labels, levels, strict=True) if ranges]
 

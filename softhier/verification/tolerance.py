@@ -70,7 +70,7 @@ def bound_program(sdfg: dace.SDFG, sizes: Mapping[str, int]) -> Program:
 def roundings(sdfg: dace.SDFG, sizes: Mapping[str, int]) -> dict[str, Rounding]:
     """For each argument and result."""
     program = bound_program(sdfg, sizes)
-    known = {name: Rounding() for name in (*program.arrays, CONTROL.data)}
+    known = {name: Rounding() for name in (*program.arrays, *program.streams, CONTROL.data)}
     steps = list(_steps(program))
     while any([known[target].absorb(step(known)) for target, step in steps]):  # noqa: C419  (Each step has to run.)
         pass

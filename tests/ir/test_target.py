@@ -15,8 +15,8 @@ def test_the_machine_and_the_sizes_are_saved_with_the_graph():
 
 def test_a_later_format_is_refused():
     sdfg = after("", programs.axpy, N=50)
-    sdfg.global_code["softhier"].code = sdfg.global_code["softhier"].code.replace('"format":1', '"format":2', 1)
-    with pytest.raises(SoftHierError, match="format 2"):
+    sdfg.global_code["softhier"].code = sdfg.global_code["softhier"].code.replace('"format":2', '"format":3', 1)
+    with pytest.raises(SoftHierError, match="format 3"):
         target_of(sdfg)
 
 

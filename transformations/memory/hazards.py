@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -74,6 +75,7 @@ class Hazards:
         self.waits: dict[Path, set[Wait]] = defaultdict(set)
         self.barriers: set[Path] = set()
         self._uses = {site.path: self._uses_at(site) for site in sites(program.body)}
+        self._next_transfers = self._rows_of_transfers()
         self._queued = {Wait(unit) for unit in QUEUED_UNITS if program.machine.buffers}  # Events order their jobs.
         self._loops: set[Path] = set()
         self._kinds = functools.cache(_kinds_of_iterations)
@@ -101,6 +103,15 @@ class Hazards:
             arrival = Wait(stream=leaf.stream) if self.program.streams[leaf.stream].has_credits else Barrier()
             return [_Use(Touch(site, leaf.tile), True, None if isinstance(leaf, Grant) else arrival)]
         return []
+
+    def _rows_of_transfers(self) -> dict[Path, list[_Use]]:
+        """For the first of several transfers in a row outside tasks: the uses of the others."""
+        rows: dict[Path, list[_Use]] = {}
+        for (is_transfer, _), row in itertools.groupby(sites(self.program.body), _kind_of_row):
+            first, *others = row
+            if is_transfer and not first.is_in_task:
+                rows[first.path] = [use for site in others for use in self._uses[site.path]]
+        return rows
 
     def _run(self, blocks: Blocks, outer: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
         """Each of the `values` stands for a kind of iteration, so only what depends on one of them alone is known."""
@@ -196,6 +207,14 @@ class Hazards:
                 for run in runs
             )
         ]
+        # A task's last store is awaited before a row of transfers that needs it, which a wait would cut in two.
+        in_the_way += [
+            earlier
+            for earlier in state.unfinished
+            if earlier[0].touch.site.is_in_task
+            and earlier[0].awaited_by == Wait(unit="dma")
+            and any(self._collide(earlier[0], use) for use in self._next_transfers.get(path, ()))
+        ]
         state = self._finish(path, state, in_the_way)
         started = {run for run in runs if run[0].awaited_by}
         may_race = {run for run in runs if self._has_barrier_streams or not self.program.in_l1(run[0].touch.access)}
@@ -267,6 +286,10 @@ class Hazards:
         if first != second:
             return share_bytes(self.program.arrays[first], self.program.arrays[second])
         return overlap_between(earlier.touch, later.touch, (ROW, COL))
+
+
+def _kind_of_row(site: Site) -> tuple[bool, tuple[int, ...]]:
+    return isinstance(site.leaf, Statement) and site.leaf.unit == "dma", tuple(map(id, site.scopes))
 
 
 def _are_ends_of_a_stream(earlier: _Use, later: _Use) -> bool:

@@ -26,6 +26,7 @@ from softhier.sdfg.cpu.preparation import (
     rename_for_cpp,
 )
 from softhier.sdfg.expansion import OVERFLOW, UNDERFLOW, lower_to_cpu
+from softhier.sdfg.map_bounds import make_bounds_typeable
 from softhier.sdfg.notes import NO_FAILURE, constant_arrays, notes_of
 
 _HOSTS_SIGNALS = signal.SIGKILL, signal.SIGTERM, signal.SIGABRT, signal.SIGBUS  # C++ aborts without memory.
@@ -61,6 +62,7 @@ class CpuProgram:
                 use_numpy_arithmetic(self._sdfg)
                 bind_sizes(self._sdfg, {self._renamed.get(name, name): value for name, value in sizes.items()})
                 count_turns(self._sdfg)
+                make_bounds_typeable(self._sdfg)
                 code, self._parameters = generate_cpp(self._sdfg), self._sdfg.arglist()
                 self._symbols = [name for name in self._sdfg.init_signature(for_call=True).split(", ") if name]
             except SoftHierError:

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+import sympy
 from sympy import Eq
 
 import softhier
@@ -140,7 +141,7 @@ def test_two_streams_of_depth_one_that_are_popped_in_the_opposite_order_deadlock
         (CANNON, {"communication": [replace(WEST, part=s < 2), SOUTH]}, "give a condition as when="),
         (SPLIT, {"collection": [Reduce("C", along=[[j]], root=[0])]}, "along must be a list of coordinates"),
         (CANNON, {"compute": (i, j, s // j)}, "divides by zero"),
-        (CANNON, {"compute": (i, j, 3**s)}, "is not an integer expression"),
+        (CANNON, {"compute": (i, j, sympy.Pow(3, s))}, "is not an integer expression"),
         (CANNON, {"collection": []}, "the collection must name C"),
         (CANNON, {"grid": (5, 5)}, "its grid has 25 clusters, but the mesh has 16"),
         (CANNON, {"compute": (i, j, programs.N)}, "N is not an integer expression"),

@@ -12,6 +12,7 @@ from softhier.pipeline import default_pipeline
 from softhier.sdfg.converter import write_program
 from softhier.sdfg.cpu import CpuProgram
 from softhier.sdfg.reading import read_program
+from softhier.sdfg.writing import write_graph
 from softhier.transformations import STEP, Bind, Bsp, Description, Hold, Send, coordinates
 
 import programs
@@ -198,6 +199,8 @@ def test_on_the_cpu_a_stream_fails_when_it_is_full_or_empty(dropped, message):
     sdfg = applied(CANNON)
     program = read_program(sdfg)
     program.body = rewrite(program.body, lambda leaf, _: [] if isinstance(leaf, dropped) else [leaf], {})
-    write_program(sdfg, program)
+    with pytest.raises(SoftHierError, match="do not stand together"):
+        write_program(sdfg, program)
+    write_graph(sdfg, program)
     with pytest.raises(SoftHierError, match=message):
         CpuProgram(sdfg, {})({})
