@@ -9,7 +9,7 @@ import softhier
 from softhier.execution import Executable
 from softhier.pipeline import default_pipeline
 from softhier.transformations import Bind
-from softhier.transformations.tiling.unit_costs import mmu_cycles
+from softhier.transformations.cost.units import mmu_cycles
 
 # The machine, the sizes, and the cycles in GVSoC of SoftHier's own best kernel and of one that was tuned by hand.
 COMPARED = [

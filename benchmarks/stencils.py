@@ -11,7 +11,7 @@ from softhier.ir.walking import sites
 from softhier.kernel.compiling import converted
 from softhier.pipeline import default_pipeline
 from softhier.transformations import Canonicalize
-from softhier.transformations.stencils.finding import time_loop
+from softhier.transformations.subgraphs.stencil_matching import time_loop
 
 # One cluster's block, and the boundary around all blocks. The mesh shares out the first two sizes.
 BLOCKS = {

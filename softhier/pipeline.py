@@ -9,7 +9,7 @@ from softhier import transformations as steps
 from softhier.errors import ArgumentError, suggestion
 from softhier.plugins import load_plugin, plugin_error, plugins
 from softhier.sdfg.converter import Converter
-from softhier.transformations.bsp.wishes import Wish, name_of
+from softhier.transformations.bsp.requests import RequestedDataflow, name_of
 from softhier.transformations.step import Step
 
 _STEPS: dict[str, type[Step]] = {
@@ -39,7 +39,9 @@ _ALL_STEPS: dict[str, type[Step]] = {steps.Narrow.name: steps.Narrow, steps.Pin.
 _STEP = re.compile(r"\s*([\w-]+)\s*(?:\{([^{}]*)\})?\s*(\??)\s*(?:,|$)")
 
 
-def default_pipeline(dataflow: Wish | None = None, tile: Sequence[int] = (), time_depth: int = 0) -> list[Step]:
+def default_pipeline(
+    dataflow: RequestedDataflow | None = None, tile: Sequence[int] = (), time_depth: int = 0
+) -> list[Step]:
     options: dict[str, dict[str, object]] = {
         steps.ToTasks.name: {"keep_kernels": int(bool(dataflow or tile))},
         steps.RunningForm.name: {"keep_products": int(bool(dataflow or tile))},

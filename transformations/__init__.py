@@ -2,6 +2,7 @@
 
 from softhier.ir.indices import STEP
 from softhier.sdfg.descriptors import set_purpose
+from softhier.transformations.analysis.axes import Role
 from softhier.transformations.bind import Bind
 from softhier.transformations.bsp.description import (
     K_TILES,
@@ -11,12 +12,10 @@ from softhier.transformations.bsp.description import (
     Multicast,
     Receive,
     Reduce,
-    Role,
     Send,
     coordinates,
 )
 from softhier.transformations.bsp.problem import Problem
-from softhier.transformations.bsp.transformation import Bsp
 from softhier.transformations.buffers.keep_sums import KeepSums
 from softhier.transformations.buffers.place_buffers import PlaceBuffers
 from softhier.transformations.buffers.transfers import Transfers
@@ -24,17 +23,18 @@ from softhier.transformations.canonical.canonicalize import Canonicalize
 from softhier.transformations.fusion.fuse import Fuse
 from softhier.transformations.fusion.running_form import RunningForm
 from softhier.transformations.layers.roll import Roll
+from softhier.transformations.mapping.bsp import Bsp
+from softhier.transformations.mapping.pin import Pin
+from softhier.transformations.mapping.tile import Tile
 from softhier.transformations.memory.allocate_l1 import AllocateL1
-from softhier.transformations.memory.double_buffer import DoubleBuffer
 from softhier.transformations.memory.memory_moves import MemoryMoves
 from softhier.transformations.memory.place_hbm import PlaceHbm
-from softhier.transformations.memory.synchronize import Synchronize
 from softhier.transformations.narrow import Narrow
 from softhier.transformations.residence.keep_on_chip import KeepOnChip
+from softhier.transformations.schedule.double_buffer import DoubleBuffer
+from softhier.transformations.schedule.synchronize import Synchronize
 from softhier.transformations.step import KernelStep, Step
 from softhier.transformations.tasks.to_tasks import ToTasks
-from softhier.transformations.tiling.pin import Pin
-from softhier.transformations.tiling.tile import Tile
 from softhier.transformations.units.to_mmu import ToMmu
 from softhier.transformations.units.to_vector import ToVector
 

@@ -15,7 +15,7 @@ from softhier.ir.registers import reduces_strips
 from softhier.ir.values import ML_FLOATS, REAL_FUNCTIONS, Operation, is_float, parts, size_of
 from softhier.ir.walking import inside, sites, statements
 from softhier.sim import HbmArray
-from softhier.transformations.units.to_vector import check_vector_operations
+from softhier.transformations.analysis.vector_support import check_vector_operations
 
 REAL = "softhier-4x4"
 FLAGS_START = 1024  # in L1, clear of the SDK's allocator

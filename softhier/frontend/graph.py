@@ -36,13 +36,8 @@ from softhier.sdfg.descriptors import array_descriptor
 from softhier.sdfg.notes import NO_FAILURE, Notes, Requirement, Result, set_notes
 from softhier.sdfg.user_node import UserCall
 from softhier.sdfg.writing import OUTPUT, Writer, element
-from softhier.transformations.canonical.dependences import as_update
-from softhier.transformations.canonical.temporaries import (
-    drop_unread_temporaries,
-    inline_temporaries,
-    is_temporary,
-    write_through,
-)
+from softhier.transformations.analysis.dependences import as_update, is_temporary
+from softhier.transformations.canonical.temporaries import drop_unread_temporaries, inline_temporaries, write_through
 
 
 def graph_of(name: str, arguments: Sequence[str], symbols: Sequence[str], result: Result) -> dace.SDFG:

@@ -16,7 +16,7 @@ _MOST_INSTANCES, _MOST_INSTANCES_IN_L1 = 4_000_000, 50_000
 
 
 @dataclass(frozen=True)
-class Touch:
+class SiteAccess:
     """An access of a statement or a message, in every iteration and on every cluster that runs it."""
 
     site: Site
@@ -88,7 +88,7 @@ def _pieces(first: np.ndarray, last: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], starts_anew.cumsum()])[np.argsort(order)]
 
 
-def overlap_between(a: Touch, b: Touch, owners: Iterable[Symbol]) -> bool:
+def overlap_between(a: SiteAccess, b: SiteAccess, owners: Iterable[Symbol]) -> bool:
     """Whether runs of the two that differ in any of the variables `owners` may share an element of an HBM array."""
     owners = list(owners)
     firsts, lasts, labels = [], [], []
@@ -112,7 +112,7 @@ def overlap_between(a: Touch, b: Touch, owners: Iterable[Symbol]) -> bool:
     )
 
 
-def overlap_on_a_cluster(a: Touch, b: Touch) -> bool:
+def overlap_on_a_cluster(a: SiteAccess, b: SiteAccess) -> bool:
     """Whether the two may share an element of one cluster's L1 buffer."""
     ranges = {name: (0, min(a.site.ranges[name][1], b.site.ranges[name][1])) for name in (ROW, COL)}
     points = {name: values.ravel() for name, values in every_point(ranges).items()}
@@ -126,10 +126,10 @@ def overlap_on_a_cluster(a: Touch, b: Touch) -> bool:
     return bool(((first_a <= last_b) & (first_b <= last_a)).all(axis=-1).any())
 
 
-def _hulls(touch: Touch) -> np.ndarray | None:
+def _hulls(touch: SiteAccess) -> np.ndarray | None:
     """The first and the last index in any iteration, by row, column and dimension."""
-    moving = Touch(replace(touch.site, condition=ALWAYS), touch.access).variables | {ROW, COL}
-    touch = Touch(replace(touch.site, condition=split_condition(touch.site.condition, moving)[0]), touch.access)
+    moving = SiteAccess(replace(touch.site, condition=ALWAYS), touch.access).variables | {ROW, COL}
+    touch = SiteAccess(replace(touch.site, condition=split_condition(touch.site.condition, moving)[0]), touch.access)
     if (points := touch.instances((ROW, COL), _MOST_INSTANCES_IN_L1)) is None or (boxes := touch.boxes(points)) is None:
         return None
     happens, first, last = boxes

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from softhier.ir import values
 from softhier.ir.blocks import Binder, Block, Blocks, Compound, Message, Statement
-from softhier.ir.indices import Symbol
+from softhier.ir.indices import Symbol, minimum
 from softhier.ir.operations import spelled_out
 from softhier.ir.program import Program, unused_variable
 from softhier.ir.rewriting import renamed_variables
@@ -43,6 +43,9 @@ def _settled(program: Program, blocks: Blocks, around: frozenset[Symbol]) -> Blo
             block = _with_own_names(program, block, [block.variable], around)
         elif isinstance(block, Statement | Message):
             block = _with_own_names(program, block, [axis.variable for axis in block.axes], around)
+            assert isinstance(block, Statement | Message)
+            if any(minimum(axis.stop) != axis.stop for axis in block.axes):  # `Min(8, a + 3) - a` is `Min(3, 8 - a)`.
+                block = replace(block, axes=tuple(replace(axis, stop=minimum(axis.stop)) for axis in block.axes))
         if isinstance(block, Compound):
             body = _settled(program, block.body, around | {block.variable} if isinstance(block, Binder) else around)
             block = block if body is block.body else replace(block, body=body)

@@ -27,7 +27,7 @@ from softhier.sdfg.record import find_target
 from softhier.sim.launch import DEFAULT_MAX_CYCLES, Settings
 from softhier.sim.progress import show_progress
 from softhier.transformations import Bind, Narrow
-from softhier.transformations.bsp.wishes import Wish
+from softhier.transformations.bsp.requests import RequestedDataflow
 from softhier.transformations.step import Step
 
 Arch = str | os.PathLike[str] | Machine
@@ -35,7 +35,7 @@ Watcher = Callable[[Step, Converter, bool], None]  # is given each step, the pro
 
 
 def choose_pipeline(
-    dataflow: Wish | None,
+    dataflow: RequestedDataflow | None,
     tile: Sequence[int],
     time_depth: int | None,
     given: str | Sequence[Step] | None,
@@ -230,7 +230,7 @@ def compile(
     arch: Arch | None = None,
     *,
     sizes: Mapping[str, int] | None = None,
-    dataflow: Wish | None = None,
+    dataflow: RequestedDataflow | None = None,
     tile: int | Sequence[int] | None = None,
     time_depth: int | None = None,
     pipeline: str | Sequence[Step] | None = None,

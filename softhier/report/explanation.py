@@ -20,11 +20,11 @@ from softhier.sdfg.converter import Converter
 from softhier.searching.space import Part, Wishes, parts_of
 from softhier.transformations import Tile
 from softhier.transformations.bsp.dataflows.rows import ROWS
-from softhier.transformations.bsp.subgraphs import Subgraph, part_name, replace_subgraphs
 from softhier.transformations.canonical.canonicalize import canonicalize
-from softhier.transformations.fusion.chain import Chains
+from softhier.transformations.mapping.choice import Choice
 from softhier.transformations.step import Step
-from softhier.transformations.tiling.choice import Choice
+from softhier.transformations.subgraphs.chain import Chains
+from softhier.transformations.subgraphs.kernels import Subgraph, part_name, replace_subgraphs
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from softhier.pictures.charts import bars
 from softhier.pictures.mesh import MeshPicture
 from softhier.report.inspection import Inspection, spread
 from softhier.sim.timeline import RUNNING, STALLS, TRACKS, TRANSFERS, UNITS
-from softhier.transformations.memory.lifetimes import lifetimes
+from softhier.transformations.analysis.lifetimes import lifetimes
 
 COLORS = {
     **dict(zip(UNITS, (BLUE, "#16a34a", "#0891b2", "#9333ea"), strict=True)),

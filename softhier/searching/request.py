@@ -12,7 +12,7 @@ from softhier.pipeline import parse_sizes
 from softhier.searching.finding import DEFAULT_BUDGET, Goal, Search, Summary
 from softhier.searching.space import Wishes
 from softhier.transformations import Narrow
-from softhier.transformations.bsp.wishes import reload_dataflow
+from softhier.transformations.bsp.requests import reload_dataflow
 from softhier.transformations.step import Step
 
 

@@ -13,19 +13,18 @@ from softhier.ir.blocks import Blocks
 from softhier.ir.program import Program
 from softhier.ir.target import KernelMapping
 from softhier.transformations import Pin
-from softhier.transformations.axes import M, N
+from softhier.transformations.analysis.axes import M, N, Role
 from softhier.transformations.bsp.dataflows.rows import ROWS
-from softhier.transformations.bsp.description import Role
-from softhier.transformations.bsp.subgraphs import Kernel, Subgraph, part_name, replace_subgraphs
-from softhier.transformations.fusion.chain import Chains
-from softhier.transformations.fusion.estimate import plan_tables
+from softhier.transformations.mapping.chain_estimate import plan_tables
+from softhier.transformations.mapping.choice import Choice
+from softhier.transformations.mapping.estimate import estimate
+from softhier.transformations.mapping.model import Model
+from softhier.transformations.mapping.traffic import Traffic
 from softhier.transformations.stencils.costs import estimate as stencil_estimate
 from softhier.transformations.stencils.search import Search
-from softhier.transformations.stencils.stencil import Stencil
-from softhier.transformations.tiling.choice import Choice
-from softhier.transformations.tiling.estimate import estimate
-from softhier.transformations.tiling.model import Model
-from softhier.transformations.tiling.traffic import Traffic
+from softhier.transformations.subgraphs.chain import Chains
+from softhier.transformations.subgraphs.kernels import Kernel, Subgraph, part_name, replace_subgraphs
+from softhier.transformations.subgraphs.stencil import Stencil
 
 _GRIDS = 8  # of each dataflow; twice as many as without a search
 

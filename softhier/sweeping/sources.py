@@ -16,7 +16,7 @@ import softhier
 from softhier.cache import cache_root
 from softhier.plugins import plugins
 from softhier.scripts import recording_reads
-from softhier.transformations.bsp.wishes import reload_dataflow
+from softhier.transformations.bsp.requests import reload_dataflow
 
 LIBRARIES = "dace", "numpy", "sympy", "networkx", "ml_dtypes"  # whose versions can change a result
 

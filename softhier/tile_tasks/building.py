@@ -24,10 +24,10 @@ from softhier.ir.rewriting import substituted, with_leaves
 from softhier.ir.target import KernelMapping
 from softhier.ir.walking import accesses
 from softhier.tile_tasks.checks import Checks
-from softhier.tile_tasks.graph import Multicast, Scope, Task, Work
+from softhier.tile_tasks.graph import Multicast, Scope, TileTask, Work
 from softhier.tile_tasks.messages import Exchange
 from softhier.tile_tasks.scheduling import NoOrderError, Pipeline, Scheduler, Step
-from softhier.tile_tasks.transfers import Transfers
+from softhier.tile_tasks.transfers import TransferBuilder
 from softhier.tile_tasks.verbs import clearing
 from softhier.transformations.bsp.folding import Folding
 
@@ -41,7 +41,7 @@ class Builder:
     def __init__(self, program: Program, checks: Checks) -> None:
         self.program, self.checks, self.recording = program, checks, checks.recording
         self.folding = Folding(self.recording.grid, program.machine.mesh.shape)
-        self.transfers = Transfers(program, checks, self.folding)
+        self.transfers = TransferBuilder(program, checks, self.folding)
         self._names: list[str] = []
 
     def body(self) -> Blocks:
@@ -70,7 +70,7 @@ class Builder:
     def _staged(self, pipeline: Pipeline, time: Symbol, count: int) -> Blocks:
         """A unit's first job is at the time 0. What follows its last is written out, as that needs other waits."""
         stages, grid = pipeline.stages, self.recording.grid
-        jobs = (step for step in stages if isinstance(step, Task) and step.job.verb in _ON_UNITS)
+        jobs = (step for step in stages if isinstance(step, TileTask) and step.job.verb in _ON_UNITS)
         zero = min(map(stages.__getitem__, jobs), default=0)
         skew = sum((by * name for by, name in zip(pipeline.skew, self.recording.coordinates, strict=True)), ZERO)
 
@@ -125,7 +125,7 @@ class Builder:
             return self._scope(step)
         if isinstance(step, Exchange):
             return self.transfers.exchange(step)
-        assert isinstance(step, Task)
+        assert isinstance(step, TileTask)
         if not self.checks.runs[step].happens.any():
             return ()
         if isinstance(step.job, Work):
@@ -134,7 +134,7 @@ class Builder:
             return self.transfers.multicast(step)
         return only_if(step.when, [Barrier()])
 
-    def _work(self, task: Task, job: Work) -> Blocks:
+    def _work(self, task: TileTask, job: Work) -> Blocks:
         name = unused_name(f"{job.verb}_{self.recording.name_of(job.written[0].data)}", self._names)
         self._names.append(name)
         statement = replace(job.statement, name=name, grid=self.folding.grid, when=task.when)

@@ -7,7 +7,7 @@ import networkx as nx
 
 from softhier.errors import TileTaskError
 from softhier.tile_tasks.conflicts import Conflicts
-from softhier.tile_tasks.graph import Item, Scope, Task
+from softhier.tile_tasks.graph import Item, Scope, TileTask
 from softhier.tile_tasks.messages import exchanges_of
 from softhier.tile_tasks.order import cycle_in, order_on_a_cluster, order_on_the_grid
 from softhier.tile_tasks.recording import Recording
@@ -47,7 +47,7 @@ class Checks:
 
     def why_no_order(self, items: list[Item]) -> TileTaskError:
         runs = [
-            node for node in cycle_in(self._on_the_grid) if isinstance(node, tuple) and isinstance(node[0][0], Task)
+            node for node in cycle_in(self._on_the_grid) if isinstance(node, tuple) and isinstance(node[0][0], TileTask)
         ]
         if runs:
             named = [f"{task} {self.runs[task].place(turn, cluster)}" for (task, turn), cluster in runs]
@@ -60,7 +60,7 @@ class Checks:
         return items[0].error(f"all clusters start their tasks in one order, but there is none for {listed}: {remedy}")
 
 
-def _cycle_of_waits(task: Task, named: list[str], remedy: str = "") -> TileTaskError:
+def _cycle_of_waits(task: TileTask, named: list[str], remedy: str = "") -> TileTaskError:
     """Each of the named comes before the next."""
     first, *others = named[0], *reversed(named[1:])
     chain = [*others[:3], f"{len(others) - 3} more"] if len(others) > 4 else others

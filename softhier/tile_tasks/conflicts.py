@@ -10,7 +10,7 @@ import numpy as np
 
 from softhier.errors import TileTaskError
 from softhier.ir.arrays import Buffer
-from softhier.tile_tasks.graph import Multicast, Task, Work
+from softhier.tile_tasks.graph import Multicast, TileTask, Work
 from softhier.tile_tasks.order import positions_in, unordered
 from softhier.tile_tasks.recording import Recording
 from softhier.tile_tasks.regions import Regions
@@ -19,7 +19,7 @@ from softhier.transformations.bsp.description import coordinates
 
 
 class _Use(NamedTuple):
-    task: Task
+    task: TileTask
     writes: bool
     regions: np.ndarray  # by iteration and cluster
 
@@ -36,7 +36,11 @@ class Conflicts:
     """`on_the_grid` gives the order between clusters, which only matters where they share a part of an array."""
 
     def __init__(
-        self, recording: Recording, runs: Mapping[Task, Runs], local: nx.DiGraph, on_the_grid: Callable[[], nx.DiGraph]
+        self,
+        recording: Recording,
+        runs: Mapping[TileTask, Runs],
+        local: nx.DiGraph,
+        on_the_grid: Callable[[], nx.DiGraph],
     ) -> None:
         self._recording, self._runs, self._local, self._on_the_grid = recording, runs, local, on_the_grid
         self._positions = positions_in(local)
@@ -68,7 +72,7 @@ class Conflicts:
                 if region >= 0:
                     yield _Touch(self._positions[task, turn], (task, turn), region, writes, cluster)
 
-    def _check_alone(self, task: Task, name: str, uses: Sequence[_Use], regions: Regions) -> None:
+    def _check_alone(self, task: TileTask, name: str, uses: Sequence[_Use], regions: Regions) -> None:
         """Its elements go in no order, so it may only read what it writes if each element reads itself."""
         if not isinstance(task.job, Work) or not uses[0].writes:
             return
@@ -90,7 +94,7 @@ class Conflicts:
             runs = nodes if graph is self._local else (node[0] for node in nodes)
             raise self._error(name, *zip(runs, examples[nodes], strict=True))
 
-    def _error(self, name: str, *ends: tuple[tuple[Task, int], _Touch]) -> TileTaskError:
+    def _error(self, name: str, *ends: tuple[tuple[TileTask, int], _Touch]) -> TileTaskError:
         ((first, early), ours), ((second, late), theirs) = sorted(ends, key=lambda end: _moment(self._runs, *end[0]))
         places = self._runs[first].place(early, ours.cluster), self._runs[second].place(late, theirs.cluster)
         verbs = ["writes" if touch.writes else "reads" for touch in (ours, theirs)]
@@ -105,7 +109,7 @@ class Conflicts:
         )
 
 
-def _moment(runs: Mapping[Task, Runs], task: Task, iteration: int) -> list[tuple[int, int]]:
+def _moment(runs: Mapping[TileTask, Runs], task: TileTask, iteration: int) -> list[tuple[int, int]]:
     """For sorting as the text reads."""
     turns = np.unravel_index(iteration, runs[task].counts)
     return [(int(turn), item.position) for turn, item in zip(turns, (*task.loops[1:], task), strict=True)]

@@ -81,7 +81,7 @@ class Item:
 
 
 @dataclass(eq=False)
-class Task(Item):
+class TileTask(Item):
     job: Job
     when: Condition
 
@@ -101,16 +101,16 @@ class Scope(Item):
         return f"the loop at {self.source}"
 
     @property
-    def tasks(self) -> Iterator[Task]:
+    def tasks(self) -> Iterator[TileTask]:
         for item in self.items:
-            yield from item.tasks if isinstance(item, Scope) else [item] if isinstance(item, Task) else []
+            yield from item.tasks if isinstance(item, Scope) else [item] if isinstance(item, TileTask) else []
 
 
 class Edge(NamedTuple):
     """`after` waits for `before`, as it was `distance` iterations earlier of the loops that both are in."""
 
-    before: Task
-    after: Task
+    before: TileTask
+    after: TileTask
     distance: int
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from softhier.tile_tasks.graph import Edge, Task
+from softhier.tile_tasks.graph import Edge, TileTask
 from softhier.tile_tasks.numbers import as_count
 from softhier.tile_tasks.recording import current, refusal
 
@@ -14,8 +14,8 @@ from softhier.tile_tasks.recording import current, refusal
 class Tasks:
     """One task, a chain, or several of them."""
 
-    first: tuple[Task, ...]
-    last: tuple[tuple[Task, int], ...]  # each with how many iterations ago
+    first: tuple[TileTask, ...]
+    last: tuple[tuple[TileTask, int], ...]  # each with how many iterations ago
 
     def then(self, *later: "Tasks") -> "Tasks":
         """Those start when these are complete. It gives the chain of both."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softhier.tile_tasks.graph import Messaging, Task
+from softhier.tile_tasks.graph import Messaging, TileTask
 from softhier.tile_tasks.runs import Runs
 
 
@@ -15,14 +15,14 @@ from softhier.tile_tasks.runs import Runs
 class Exchange:
     """All messages from one send to one receive. The arrays have an entry for each."""
 
-    send: Task
-    receive: Task
+    send: TileTask
+    receive: TileTask
     iterations: np.ndarray
     senders: np.ndarray
     receivers: np.ndarray
 
 
-def exchanges_of(runs: Mapping[Task, Runs]) -> list[Exchange]:
+def exchanges_of(runs: Mapping[TileTask, Runs]) -> list[Exchange]:
     groups: dict[object, list[Runs]] = defaultdict(list)
     for task, own in runs.items():
         if isinstance(task.job, Messaging):

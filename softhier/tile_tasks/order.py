@@ -9,15 +9,15 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from softhier.tile_tasks.graph import Edge, Multicast, Task
+from softhier.tile_tasks.graph import Edge, Multicast, TileTask
 from softhier.tile_tasks.messages import Exchange
 from softhier.tile_tasks.runs import Runs
 
-Run = tuple[Task, int]  # with its iteration
+Run = tuple[TileTask, int]  # with its iteration
 Pair = tuple[Any, Any]
 
 
-def order_on_a_cluster(runs: Mapping[Task, Runs], edges: Iterable[Edge]) -> nx.DiGraph:
+def order_on_a_cluster(runs: Mapping[TileTask, Runs], edges: Iterable[Edge]) -> nx.DiGraph:
     """It is the same on all, since a task that does nothing still passes the order on."""
     graph = nx.DiGraph()
     graph.add_nodes_from((task, iteration) for task, own in runs.items() for iteration in range(own.shape[0]))
@@ -34,7 +34,7 @@ def order_on_a_cluster(runs: Mapping[Task, Runs], edges: Iterable[Edge]) -> nx.D
     return graph
 
 
-def _meetings(runs: Mapping[Task, Runs], exchanges: Iterable[Exchange]) -> Iterator[list[tuple[Run, int]]]:
+def _meetings(runs: Mapping[TileTask, Runs], exchanges: Iterable[Exchange]) -> Iterator[list[tuple[Run, int]]]:
     """The runs, each with its cluster, that cannot be complete until all of them have started."""
     for found in exchanges:
         for turn, sender, receiver in np.transpose([found.iterations, found.senders, found.receivers]).tolist():
@@ -48,7 +48,7 @@ def _meetings(runs: Mapping[Task, Runs], exchanges: Iterable[Exchange]) -> Itera
             yield from groups.values()
 
 
-def order_on_the_grid(runs: Mapping[Task, Runs], local: nx.DiGraph, exchanges: Iterable[Exchange]) -> nx.DiGraph:
+def order_on_the_grid(runs: Mapping[TileTask, Runs], local: nx.DiGraph, exchanges: Iterable[Exchange]) -> nx.DiGraph:
     """Its nodes are those of `local`, each with a cluster, and numbers for the meetings."""
     graph = nx.DiGraph()
     for cluster in range(next(iter(runs.values())).shape[1]):

@@ -12,7 +12,7 @@ from softhier.ir.arrays import Array
 from softhier.ir.indices import ALWAYS, Condition, Expression, Symbol
 from softhier.ir.program import unused_variable
 from softhier.ir.ranges import Ranges
-from softhier.tile_tasks.graph import Edge, Item, Job, Scope, Task
+from softhier.tile_tasks.graph import Edge, Item, Job, Scope, TileTask
 from softhier.transformations.bsp.description import coordinates
 
 _LIBRARIES = "softhier.", "numpy.", "sympy.", "contextlib"
@@ -83,10 +83,10 @@ class Recording:
         if unknown := {name for index in indices for name in index.free_symbols} - self.ranges.keys():
             raise refusal(f"{min(map(str, unknown))} is used outside its loop")
 
-    def add_task(self, job: Job) -> Task:
+    def add_task(self, job: Job) -> TileTask:
         self.check_known(self.when, *job.indices)
-        task = self.add(Task(here(), tuple(self.scopes), len(self.scopes[-1].items), job, self.when))
-        assert isinstance(task, Task)
+        task = self.add(TileTask(here(), tuple(self.scopes), len(self.scopes[-1].items), job, self.when))
+        assert isinstance(task, TileTask)
         return task
 
     def add(self, item: Item) -> Item:

@@ -8,14 +8,14 @@ import numpy as np
 
 from softhier.ir.indices import ALWAYS, Expression, Index
 from softhier.ir.ranges import evaluate
-from softhier.tile_tasks.graph import Multicast, Task
+from softhier.tile_tasks.graph import Multicast, TileTask
 from softhier.transformations.bsp.description import coordinates
 
 
 class Runs:
     """Iterations are numbered through all loops around the task, and clusters row-major in the grid."""
 
-    def __init__(self, task: Task, grid: Sequence[int]) -> None:
+    def __init__(self, task: TileTask, grid: Sequence[int]) -> None:
         self.task, self.grid, self.counts = task, tuple(grid), tuple(loop.count for loop in task.loops)
         self.shape = math.prod(self.counts), math.prod(grid)
         turns = np.indices(self.counts).reshape(len(self.counts), self.shape[0], 1)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from softhier.tile_tasks.graph import Edge, Item, Multicast, Scope, Task, Work
+from softhier.tile_tasks.graph import Edge, Item, Multicast, Scope, TileTask, Work
 from softhier.tile_tasks.messages import Exchange
 from softhier.transformations.bsp.description import coordinates
 
@@ -52,7 +52,7 @@ def _position(step: Step) -> int:
 
 
 def _engine(step: Step) -> str:
-    if not isinstance(step, Task) or not isinstance(step.job, Work):
+    if not isinstance(step, TileTask) or not isinstance(step.job, Work):
         return "network"
     return "dma" if step.job.statement.unit == "dma" else "mmu" if step.job.verb == "matmul" else "vector"
 
@@ -118,13 +118,13 @@ class Scheduler:
         for step in steps:
             if isinstance(step, Exchange):
                 lags[step], *others = np.unique(delays[step.receivers] - delays[step.senders]).tolist()
-            elif isinstance(step, Task) and isinstance(step.job, Multicast):
+            elif isinstance(step, TileTask) and isinstance(step.job, Multicast):
                 others = [
                     by for by, name in zip(skew, coordinates(len(skew)), strict=True) if name in dict(step.job.root)
                 ]
                 others = list(filter(None, others))
             else:
-                others = [] if isinstance(step, Task) and step.job.views else list(filter(None, skew))
+                others = [] if isinstance(step, TileTask) and step.job.views else list(filter(None, skew))
             if others:
                 return None
         return lags

@@ -8,7 +8,7 @@ from softhier.ir.blocks import Axis, Blocks, Pop, Push
 from softhier.ir.indices import ONE, ZERO, Condition, Index, all_of, equal, substitute
 from softhier.ir.program import Program
 from softhier.tile_tasks.checks import Checks
-from softhier.tile_tasks.graph import Messaging, Multicast, Task
+from softhier.tile_tasks.graph import Messaging, Multicast, TileTask
 from softhier.tile_tasks.messages import Exchange
 from softhier.tile_tasks.views import View
 from softhier.transformations.bsp.description import coordinates
@@ -17,7 +17,7 @@ from softhier.transformations.bsp.members import Members
 from softhier.transformations.bsp.wiring import End, Payload, Transfer
 
 
-class Transfers:
+class TransferBuilder:
     def __init__(self, program: Program, checks: Checks, folding: Folding) -> None:
         self.program, self.checks, self.folding = program, checks, folding
         self.coordinates = coordinates(len(folding.shape))
@@ -28,7 +28,7 @@ class Transfers:
         sending = leaving, *self._end(found.send, found.receive)
         return self._transfer(found.send, sending, (arriving, *self._end(found.receive, found.send)))
 
-    def _end(self, own: Task, other: Task) -> tuple[Sequence[Index], Condition]:
+    def _end(self, own: TileTask, other: TileTask) -> tuple[Sequence[Index], Condition]:
         """The peer, and where this task's message is one for that other."""
         assert isinstance(own.job, Messaging)
         assert isinstance(other.job, Messaging)
@@ -38,7 +38,7 @@ class Transfers:
         takes_part, *named = (substitute(index, there) for index in (other.when, *other.job.peer))
         return own.job.peer, all_of(own.when, takes_part, *map(equal, named, self.coordinates))
 
-    def multicast(self, task: Task) -> Blocks:
+    def multicast(self, task: TileTask) -> Blocks:
         """In the network where that can reach the groups, and as a tree of streams elsewhere."""
         job, lengths = task.job, dict(zip(self.coordinates, self.folding.shape, strict=True))
         assert isinstance(job, Multicast)
@@ -70,7 +70,7 @@ class Transfers:
             found.append((view.at([names.get(at, ZERO) for at in range(len(view.shape))]), axes))
         return found
 
-    def _transfer(self, task: Task, sending: End, receiving: End) -> Transfer:
+    def _transfer(self, task: TileTask, sending: End, receiving: End) -> Transfer:
         (view, *_), machine, runs = task.job.views, self.program.machine, self.checks.runs[task]
         elements = max(1, runs.values(view.size)[runs.happens].max(initial=1))
         stream = Stream(view.dtype, int(elements), machine.noc.flow_control)

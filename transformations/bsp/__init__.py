@@ -1,1 +1,1 @@
-"""BSP descriptions, their checker, and the transformation that applies them."""
+"""BSP descriptions: the language, the built-in dataflows, the checker, and the wiring that applies one."""

@@ -14,13 +14,14 @@ from softhier.ir.nests import used_variables
 from softhier.ir.rewriting import substituted, with_statements
 from softhier.ir.values import Constant, identity
 from softhier.ir.walking import statements
+from softhier.transformations.analysis.axes import Role
+from softhier.transformations.analysis.windows import Window, window_variables
 from softhier.transformations.bsp.collectives import Collective
-from softhier.transformations.bsp.description import Load, Multicast, Role
+from softhier.transformations.bsp.description import Load, Multicast
 from softhier.transformations.bsp.schedule import Schedule
 from softhier.transformations.bsp.wiring import Payload, Wiring, on_tile
-from softhier.transformations.fusion.epilogue import tile_bytes
-from softhier.transformations.fusion.holdings import Holding, Holdings, Item, Move, Repeat
-from softhier.transformations.memory.windows import Window, window_variables
+from softhier.transformations.subgraphs.epilogue import tile_bytes
+from softhier.transformations.subgraphs.holdings import Holding, Holdings, Item, Move, Repeat
 
 _LEAST_MULTICAST_BYTES = 2048  # Less is sooner read by each cluster.
 

@@ -1,10 +1,10 @@
 """The language of BSP descriptions. Their expressions are in a cluster's `coordinates`, STEP and K_TILES."""
 
-import enum
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
 from softhier.ir.indices import Condition, Index, Symbol, variable
+from softhier.transformations.analysis.axes import Role
 
 Coordinates = Sequence[Index | int]
 K_TILES = variable("k_tiles")  # how many tiles the reduced axes have
@@ -13,17 +13,6 @@ K_TILES = variable("k_tiles")  # how many tiles the reduced axes have
 def coordinates(count: int) -> tuple[Symbol, ...]:
     """A cluster's position in a grid of that many dimensions: `i, j = coordinates(2)`."""
     return tuple(variable(f"grid_{dimension}") for dimension in range(count))
-
-
-class Role(enum.Enum):
-    """Names an operand by what it does, for descriptions that fit any program."""
-
-    LEFT = "left"  # of a product; its tiles are numbered (batch, m, k)
-    RIGHT = "right"  # (batch, k, n)
-    ACCUMULATOR = "accumulator"  # the target of a reduction; (batch, m, n)
-
-    def __str__(self) -> str:
-        return f"the {self.value} operand"
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from softhier.ir.affine import digits
 from softhier.ir.blocks import Axis
 from softhier.ir.indices import ALWAYS, ZERO, Condition, Index, Symbol, all_of, below, maximum, minimum, within
 from softhier.transformations.stencils.blocking import Blocking
-from softhier.transformations.stencils.boxes import Box, Offset, common
+from softhier.transformations.subgraphs.boxes import Box, Offset, common
 
 
 @dataclass(frozen=True)

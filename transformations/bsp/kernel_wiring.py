@@ -12,11 +12,11 @@ from softhier.ir.program import Program
 from softhier.ir.rewriting import substituted
 from softhier.ir.values import Access
 from softhier.ir.walking import statements
+from softhier.transformations.analysis.windows import Operand, Tile, Window, window_variables
 from softhier.transformations.bsp.collectives import Collective
 from softhier.transformations.bsp.description import Send
 from softhier.transformations.bsp.supply import KernelSchedule, Supply
 from softhier.transformations.bsp.wiring import Payload, Transfer, Wiring, guarded, on_tile
-from softhier.transformations.memory.windows import Operand, Tile, Window, window_variables
 
 
 class KernelWiring(Wiring):

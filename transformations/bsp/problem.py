@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.program import Program
 from softhier.ir.values import size_of
-from softhier.transformations.axes import K, M, N, factorizations
-from softhier.transformations.bsp.description import Description, Role
-from softhier.transformations.bsp.subgraphs import Kernel, Subgraph
-from softhier.transformations.products import suited_product
+from softhier.transformations.analysis.axes import K, M, N, Role, factorizations
+from softhier.transformations.analysis.products import suited_product
+from softhier.transformations.bsp.description import Description
 from softhier.transformations.stencils.blocking import Blocking
 from softhier.transformations.stencils.search import Search
+from softhier.transformations.subgraphs.kernels import Kernel, Subgraph
 
 MOST_GRIDS = 4
 

@@ -32,6 +32,7 @@ from softhier.ir.indices import (
 )
 from softhier.ir.ranges import evaluate, tighten
 from softhier.ir.symbolic import from_dace
+from softhier.transformations.analysis.axes import Role
 from softhier.transformations.bsp.description import (
     K_TILES,
     Coordinates,
@@ -41,7 +42,6 @@ from softhier.transformations.bsp.description import (
     Multicast,
     Receive,
     Reduce,
-    Role,
     Send,
     coordinates,
 )

@@ -12,9 +12,9 @@ from softhier.transformations.bsp.coverage import check_coverage
 from softhier.transformations.bsp.description import Description, Hold, Send
 from softhier.transformations.bsp.schedule import Schedule, is_count
 from softhier.transformations.stencils.blocking import Blocking
-from softhier.transformations.stencils.boxes import Box, contains, widened
 from softhier.transformations.stencils.exchanges import Route
-from softhier.transformations.stencils.stencil import Stencil
+from softhier.transformations.subgraphs.boxes import Box, contains, widened
+from softhier.transformations.subgraphs.stencil import Stencil
 
 
 class StencilSchedule(Schedule):

@@ -9,13 +9,13 @@ from softhier.ir.indices import ALWAYS, ZERO, Condition, Symbol, below, equal, m
 from softhier.ir.program import Program
 from softhier.ir.rewriting import substituted, tidied
 from softhier.ir.values import Access
+from softhier.transformations.analysis.windows import window_variables
 from softhier.transformations.bsp.frame import Cut, Frame
 from softhier.transformations.bsp.stencil_schedule import StencilSchedule
 from softhier.transformations.bsp.sweeps import Sweeps
 from softhier.transformations.bsp.wiring import Wiring
-from softhier.transformations.memory.windows import window_variables
 from softhier.transformations.stencils.blocking import boxes_of
-from softhier.transformations.stencils.boxes import Box, Offset, around, common, moved, without
+from softhier.transformations.subgraphs.boxes import Box, Offset, around, common, moved, without
 
 
 class StencilWiring(Wiring):

@@ -8,11 +8,11 @@ import numpy as np
 from softhier.arch import Machine
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.indices import STEP, Index, equal
-from softhier.transformations.axes import BATCH, Groups, K, M, N
-from softhier.transformations.bsp.description import Description, Hold, Load, Multicast, Role, Send
+from softhier.transformations.analysis.axes import BATCH, Groups, K, M, N, Role
+from softhier.transformations.analysis.windows import Operand
+from softhier.transformations.bsp.description import Description, Hold, Load, Multicast, Send
 from softhier.transformations.bsp.schedule import Schedule
-from softhier.transformations.bsp.subgraphs import Kernel
-from softhier.transformations.memory.windows import Operand
+from softhier.transformations.subgraphs.kernels import Kernel
 
 _MOST_K_TILES = 1024  # in one round, which bounds the checker's tables
 

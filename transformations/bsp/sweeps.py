@@ -12,15 +12,15 @@ from softhier.ir.arrays import own
 from softhier.ir.blocks import Axis, Blocks, Statement, only_if
 from softhier.ir.indices import ONE, ZERO, Index, substitute
 from softhier.ir.values import Access
+from softhier.transformations.analysis.windows import window_variables
 from softhier.transformations.bsp.description import Send
 from softhier.transformations.bsp.frame import Cut, Frame
 from softhier.transformations.bsp.stencil_schedule import StencilSchedule
 from softhier.transformations.bsp.wiring import Payload, Transfer, Wiring
-from softhier.transformations.memory.windows import window_variables
-from softhier.transformations.stencils.boxes import Box, common, widened, without
 from softhier.transformations.stencils.costs import best_job_cycles, job_cycles, message_cycles, needs_packing
 from softhier.transformations.stencils.exchanges import Exchange, exchanges_of
-from softhier.transformations.stencils.stencil import Stage, reach
+from softhier.transformations.subgraphs.boxes import Box, common, widened, without
+from softhier.transformations.subgraphs.stencil import Stage, reach
 
 
 @dataclass

@@ -14,9 +14,9 @@ from softhier.ir.indices import STEP, ZERO, Condition, Index, all_of, substitute
 from softhier.ir.program import Program
 from softhier.ir.rewriting import substituted, with_leaves
 from softhier.ir.values import Access
+from softhier.transformations.analysis.windows import Tile
 from softhier.transformations.bsp.description import Send
 from softhier.transformations.bsp.schedule import Schedule
-from softhier.transformations.memory.windows import Tile
 
 Payload = tuple[Access, tuple[Axis, ...]]
 End = tuple[Payload, Sequence[Index], Condition]  # the tile, the cluster at the other end, and who takes part

@@ -10,9 +10,9 @@ from softhier.ir.ranges import bounds
 from softhier.ir.rewriting import with_statements
 from softhier.ir.values import Access
 from softhier.ir.walking import Site, accesses, sites, statements
+from softhier.transformations.analysis.footprint import footprint
+from softhier.transformations.analysis.lifetimes import lifetimes
 from softhier.transformations.buffers.sums import addition
-from softhier.transformations.memory.allocate_l1 import footprint
-from softhier.transformations.memory.lifetimes import lifetimes
 from softhier.transformations.step import KernelStep
 
 
@@ -46,7 +46,7 @@ class KeepSums(KernelStep):
         return count
 
     def _keep(self, program: Program, site: Site) -> bool:
-        run = _Run(program, site)
+        run = _Accumulation(program, site)
         if not run.loops and not run.clear:
             return False
         trial = program.trial()
@@ -70,7 +70,7 @@ class KeepSums(KernelStep):
         return needed <= program.machine.scratchpads[self._memory].bytes
 
 
-class _Run:
+class _Accumulation:
     """A product, with the loops around it in which nothing else touches its target."""
 
     def __init__(self, program: Program, site: Site) -> None:

@@ -16,8 +16,9 @@ from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import Access, size_of
 from softhier.ir.walking import inside
-from softhier.transformations.buffers.ways import Way
-from softhier.transformations.tiling.unit_costs import mmu_cycles, start_cycles, statement_cycles
+from softhier.transformations.analysis.ways import Way
+from softhier.transformations.cost.overheads import start_cycles
+from softhier.transformations.cost.units import mmu_cycles, statement_cycles
 
 _COUNTS = 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, *(2**power for power in range(6, 32))  # of the pieces along an axis
 _HIDDEN_MOVES = 0.1  # what moves still count for when the unit's work hides them

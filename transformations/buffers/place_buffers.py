@@ -6,8 +6,8 @@ from softhier.ir.blocks import Statement
 from softhier.ir.memories import is_copy, workplaces
 from softhier.ir.program import Program
 from softhier.ir.walking import Site, accesses, sites
-from softhier.transformations.memory.allocate_l1 import footprint
-from softhier.transformations.memory.lifetimes import lifetimes
+from softhier.transformations.analysis.footprint import footprint
+from softhier.transformations.analysis.lifetimes import lifetimes
 from softhier.transformations.step import Step
 
 

@@ -16,9 +16,9 @@ from softhier.ir.memories import is_copy, on_its_engine
 from softhier.ir.program import Program
 from softhier.ir.values import Access, Operation, Position, Value, size_of
 from softhier.ir.walking import Site
+from softhier.transformations.analysis.ways import Way
 from softhier.transformations.buffers.pieces import Pieces
 from softhier.transformations.buffers.sums import addition
-from softhier.transformations.buffers.ways import Way
 from softhier.transformations.units.to_vector import check_registers
 
 

@@ -7,7 +7,7 @@ from softhier.ir.blocks import Axis, Statement
 from softhier.ir.indices import ONE, ZERO
 from softhier.ir.program import Program
 from softhier.ir.values import Access, Operation
-from softhier.transformations.units.to_vector import check_vector_operations
+from softhier.transformations.analysis.vector_support import check_vector_operations
 
 
 def addition(program: Program, product: Statement, target: Access, part: Access) -> Statement:

@@ -5,9 +5,9 @@ from softhier.ir.program import Program
 from softhier.ir.rewriting import tidied, with_leaves
 from softhier.ir.target import Phase
 from softhier.ir.walking import sites
+from softhier.transformations.analysis.lifetimes import Lives, lifetimes
+from softhier.transformations.analysis.ways import ways_of
 from softhier.transformations.buffers.staging import Staging
-from softhier.transformations.buffers.ways import ways_of
-from softhier.transformations.memory.lifetimes import Lives, lifetimes
 from softhier.transformations.step import Step
 
 

@@ -14,13 +14,13 @@ from softhier.ir.registers import full_value
 from softhier.ir.rewriting import rewrite, tidied, with_statements
 from softhier.ir.values import NARROW_FLOATS, Access, Constant, cast
 from softhier.ir.walking import accesses, inside, sites, statements
+from softhier.transformations.analysis.products import suited_product
 from softhier.transformations.canonical.lets import is_control, with_simple_lets
 from softhier.transformations.canonical.lifting import lift_loops
 from softhier.transformations.canonical.regularity import as_products, with_regular_indices
 from softhier.transformations.canonical.temporaries import inline_temporaries, write_through
 from softhier.transformations.canonical.unfolding import flatten_temporaries, unfolded
 from softhier.transformations.canonical.webs import split_lives
-from softhier.transformations.products import suited_product
 from softhier.transformations.step import Step
 
 _LONGEST_NAME = 32  # DaCe names a temporary after all that went into it.

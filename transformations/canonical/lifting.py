@@ -13,7 +13,7 @@ from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.rewriting import with_accesses, with_statements
 from softhier.ir.values import Access
 from softhier.ir.walking import accesses, inside, leaves, written_arrays
-from softhier.transformations.canonical.dependences import as_update, is_independent, is_local, tell_apart
+from softhier.transformations.analysis.dependences import as_update, is_independent, is_local, tell_apart
 from softhier.transformations.canonical.masks import Masks
 from softhier.transformations.canonical.tile_locals import joined_with_locals, without_partial_sum
 

@@ -12,7 +12,7 @@ from softhier.ir.ranges import Ranges
 from softhier.ir.spans import Dimensions, lies_within
 from softhier.ir.values import COMPARISON_NAMES, Access, Operation, Value, constant, identity, parts
 from softhier.ir.walking import inside
-from softhier.transformations.canonical.dependences import is_local
+from softhier.transformations.analysis.dependences import is_local
 
 
 class _UnsafeError(Exception):

@@ -9,9 +9,9 @@ from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
 from softhier.ir.values import Operation, Value
 from softhier.ir.walking import inside
+from softhier.transformations.analysis.products import suited_product
+from softhier.transformations.analysis.windows import irregular_index
 from softhier.transformations.canonical.wraps import unwrapped
-from softhier.transformations.memory.windows import irregular_index
-from softhier.transformations.products import suited_product
 
 
 def with_regular_indices(leaf: Leaf, ranges: Ranges) -> list[Block]:

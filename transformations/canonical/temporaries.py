@@ -5,24 +5,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from softhier.ir import values
-from softhier.ir.arrays import Buffer
 from softhier.ir.blocks import CONTROL, Block, Blocks, Compound, Statement, free_variables
 from softhier.ir.defining import covers_whole, overwrites
-from softhier.ir.indices import Index, Symbol, substitute
+from softhier.ir.indices import substitute
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
 from softhier.ir.rewriting import with_accesses, with_statements
-from softhier.ir.spans import Dimensions, lie_apart, lies_within
-from softhier.ir.values import Access, Operation, Read, Value
+from softhier.ir.spans import lie_apart
+from softhier.ir.values import Access, Operation, Read
 from softhier.ir.walking import accesses, inside, statements, written_arrays
+from softhier.transformations.analysis.dependences import is_temporary, value_at
 
 _CHEAP = frozenset({"add", "sub", "mul", "div", "neg", "cast"})
 _LARGEST_VALUE = 400  # nodes; a value that is used twice doubles with each step of inlining
-
-
-def is_temporary(program: Program, name: str) -> bool:
-    array = program.arrays[name]
-    return array.origin == "temporary" and not isinstance(array, Buffer) and name != CONTROL.data
 
 
 def is_private(program: Program, name: str, blocks: Sequence[Block], counts: Counter[str] | None = None) -> bool:
@@ -123,24 +118,6 @@ def with_inlined(producer: Statement, consumer: Statement, ranges: Ranges) -> St
     if sum(1 for _ in values.parts(value)) > _LARGEST_VALUE:
         return None
     return replace(consumer, value=value, source=consumer.source if consumer.source.file else producer.source)
-
-
-def value_at(producer: Statement, use: Access, around: Dimensions, ranges: Ranges) -> Value | None:
-    """What the producer writes to this element, if it surely does."""
-    point: dict[Symbol, Index] = {}
-    for written, wanted in zip(producer.target.index, use.index, strict=True):
-        axes = [axis for axis in producer.axes if axis.variable in written.free_symbols]
-        if not axes and lies_within(wanted, written, written + 1, around, ranges):
-            continue
-        if len(axes) != 1 or axes[0].variable in {*point, *(written - axes[0].variable).free_symbols}:
-            return None
-        axis = axes[0]
-        point[axis.variable] = at = wanted - (written - axis.variable)
-        if not lies_within(at, axis.start, axis.stop, around, ranges):
-            return None
-    if len(point) < len(producer.axes):
-        return None
-    return values.with_indices(producer.value, lambda index: substitute(index, point))
 
 
 def write_through(program: Program) -> None:

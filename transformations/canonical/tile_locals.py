@@ -13,7 +13,7 @@ from softhier.ir.ranges import Ranges, bounds, greatest
 from softhier.ir.rewriting import with_accesses
 from softhier.ir.values import Access, Constant, Read, identity
 from softhier.ir.walking import inside, statements, written_arrays
-from softhier.transformations.canonical.dependences import as_update, is_independent, is_local
+from softhier.transformations.analysis.dependences import as_update, is_independent, is_local
 
 _MOST_GUESSES = 64  # of the dimensions in which the temporaries are tiled
 

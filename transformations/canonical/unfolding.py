@@ -25,7 +25,7 @@ from softhier.ir.ranges import Ranges, tighten
 from softhier.ir.rewriting import with_accesses
 from softhier.ir.values import Access
 from softhier.ir.walking import inside, statements
-from softhier.transformations.canonical.temporaries import is_temporary
+from softhier.transformations.analysis.dependences import is_temporary
 
 
 def unfolded(program: Program, leaf: Leaf, ranges: Ranges) -> Leaf:

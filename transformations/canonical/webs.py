@@ -11,7 +11,7 @@ from softhier.ir.defining import overwrites
 from softhier.ir.program import Program
 from softhier.ir.values import Access
 from softhier.ir.walking import statements
-from softhier.transformations.canonical.temporaries import is_temporary
+from softhier.transformations.analysis.dependences import is_temporary
 
 _Path = tuple[int, ...]
 _Reaching = dict[str, frozenset[_Path]]  # the statements whose values each temporary may have; () is the start

@@ -1,1 +1,1 @@
-"""Keeping the results of one kernel on the chip for the next."""
+"""Decides which kernels go on the mesh together."""

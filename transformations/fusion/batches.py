@@ -8,8 +8,8 @@ from softhier.ir.ranges import Ranges
 from softhier.ir.walking import inside, written_arrays
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.canonical.lifting import as_batch
-from softhier.transformations.fusion.chain import can_be_chained
 from softhier.transformations.fusion.options import Options, cost_of, is_settled
+from softhier.transformations.subgraphs.chain import can_be_chained
 
 
 def make_batches(program: Program) -> None:

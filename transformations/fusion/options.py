@@ -12,17 +12,17 @@ from softhier.ir.blocks import Block, Blocks, Compound, Fused, Loop, Statement, 
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.walking import inside, statements, written_arrays
-from softhier.transformations.bsp.subgraphs import Kernel, fused_subgraph, kernels_of, stencil_at_start
-from softhier.transformations.canonical.dependences import is_local
+from softhier.transformations.analysis.dependences import is_local
+from softhier.transformations.analysis.products import suited_product
+from softhier.transformations.analysis.windows import irregular_index
 from softhier.transformations.canonical.lets import is_control
 from softhier.transformations.canonical.temporaries import with_inlined
-from softhier.transformations.fusion.chain import can_be_chained
-from softhier.transformations.fusion.epilogue import tile_bytes
-from softhier.transformations.fusion.estimate import allowance, best_plan, weighed
 from softhier.transformations.fusion.groups import groups_of, pieces_of
-from softhier.transformations.memory.windows import irregular_index
-from softhier.transformations.products import suited_product
-from softhier.transformations.tiling.choice import Choice
+from softhier.transformations.mapping.chain_estimate import allowance, best_plan, weighed
+from softhier.transformations.mapping.choice import Choice
+from softhier.transformations.subgraphs.chain import can_be_chained
+from softhier.transformations.subgraphs.epilogue import tile_bytes
+from softhier.transformations.subgraphs.kernels import Kernel, fused_subgraph, kernels_of, stencil_at_start
 
 
 @dataclass(frozen=True, eq=False)

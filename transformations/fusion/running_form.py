@@ -11,13 +11,13 @@ from softhier.ir.ranges import Ranges
 from softhier.ir.rewriting import tidied, with_statements
 from softhier.ir.walking import inside, statements
 from softhier.transformations.canonical.canonicalize import canonicalize
-from softhier.transformations.fusion.chain import Chains
-from softhier.transformations.fusion.estimate import best_plan
 from softhier.transformations.fusion.groups import groups_of
 from softhier.transformations.fusion.options import Options, cost_of, is_settled, runs_of
 from softhier.transformations.fusion.running_loop import RunningLoop
 from softhier.transformations.fusion.softmax import Softmax, is_row_maximum
+from softhier.transformations.mapping.chain_estimate import best_plan
 from softhier.transformations.step import Step
+from softhier.transformations.subgraphs.chain import Chains
 
 _BLOCKS = (32, 64, 96, 128, 192, 256, 384, 512, 1024, 4096, 16384)
 _WORTH_IT = 0.95  # It rounds differently, so it must be clearly better.

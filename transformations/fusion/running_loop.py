@@ -11,10 +11,10 @@ from softhier.ir.indices import ZERO, minimum, substitute
 from softhier.ir.operations import operate
 from softhier.ir.program import Program
 from softhier.ir.values import Access, Operation, Read, Value, cast, constant, largest
+from softhier.transformations.analysis.products import suited_product
+from softhier.transformations.analysis.vector_support import check_vector_operations
 from softhier.transformations.fusion.softmax import Softmax
 from softhier.transformations.fusion.weights import Term
-from softhier.transformations.products import suited_product
-from softhier.transformations.units.to_vector import check_vector_operations
 
 
 class RunningLoop:

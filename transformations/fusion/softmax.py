@@ -8,10 +8,10 @@ from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
 from softhier.ir.values import reads
 from softhier.ir.walking import accesses, statements
-from softhier.transformations.canonical.dependences import is_local
-from softhier.transformations.fusion.directions import directions_of
+from softhier.transformations.analysis.dependences import is_local
 from softhier.transformations.fusion.groups import pieces_of
 from softhier.transformations.fusion.weights import Weights
+from softhier.transformations.subgraphs.directions import directions_of
 
 _WIDE_ENOUGH = ("bfloat16", "float16", "float32", "float64")  # In 8 bits, scaling the sums again and again ruins them.
 

@@ -13,11 +13,11 @@ from softhier.ir.ranges import Ranges
 from softhier.ir.rewriting import with_accesses
 from softhier.ir.values import Access
 from softhier.ir.walking import accesses, inside, statements
+from softhier.transformations.analysis.structure import anonymous
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.fusion.options import Options
 from softhier.transformations.layers.turns import Turns
 from softhier.transformations.step import Step
-from softhier.transformations.structure import anonymous
 
 _FEWEST_LAYERS = 6  # Fewer layers are quick to compile as they are, and can be fused with one another more freely.
 _MOST_LAYERS_PLANNED = 48  # in search of two cuts. A fused part has 32 kernels at most.

@@ -14,7 +14,7 @@ from softhier.ir.ranges import Ranges
 from softhier.ir.rewriting import with_accesses
 from softhier.ir.values import Access
 from softhier.ir.walking import accesses, written_arrays
-from softhier.transformations.canonical.dependences import is_local
+from softhier.transformations.analysis.dependences import is_local
 from softhier.transformations.canonical.lets import is_control
 
 

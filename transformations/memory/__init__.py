@@ -1,1 +1,1 @@
-"""Moves between memories, their overlap with computation, addresses and waits."""
+"""Moves operands into L1, and places arrays in L1 and HBM."""

@@ -1,16 +1,8 @@
-from collections import defaultdict
-from collections.abc import Collection, Mapping
-
-from softhier.arch import Machine
 from softhier.errors import CapacityError
-from softhier.ir.blocks import Statement
-from softhier.ir.layout import aligned
 from softhier.ir.program import Program
-from softhier.transformations.buffers.ways import passed_memories
-from softhier.transformations.memory.lifetimes import Lives, lifetimes
+from softhier.transformations.analysis.footprint import buffer_places, overflow
+from softhier.transformations.analysis.lifetimes import lifetimes
 from softhier.transformations.step import Step
-
-_STAGING_SHARES = 1 / 16, 1 / 4  # of L1 and of another memory, which stay free while pieces of operands pass through
 
 
 class AllocateL1(Step):
@@ -29,7 +21,7 @@ class AllocateL1(Step):
     def transform(self, program: Program) -> int:
         lives, offsets = lifetimes(program), dict[str, int]()
         for memory, scratchpad in program.machine.scratchpads.items():
-            places = _places(program, lives, memory)
+            places = buffer_places(program, lives, memory)
             if any(end > scratchpad.bytes for _, end in places.values()):
                 first, last = lives[max(places, key=lambda name: places[name][1])]
                 together = [
@@ -41,54 +33,3 @@ class AllocateL1(Step):
         for name, offset in offsets.items():
             program.update_array(name, offset=offset)
         return len(offsets)
-
-
-def overflow(machine: Machine, buffers: Mapping[str, int], memory: str = "l1") -> str:
-    """Says that these buffers, given with their bytes, do not fit."""
-    scratchpad, name = machine.scratchpads[memory], "L1" if memory == "l1" else memory
-    items = {**buffers, "runtime": scratchpad.reserved_bytes}
-    listed = ", ".join(f"{name} {size}" for name, size in items.items() if size)
-    return f"the buffers need {sum(items.values())} bytes of {name} ({listed}), but a cluster has {scratchpad.bytes}"
-
-
-def footprint(program: Program, lives: Lives, together: Collection[str] = (), memory: str = "l1") -> int:
-    """With room for the pieces that Transfers will stage. The buffers named in `together` count as live all at once."""
-    if together:
-        firsts, lasts = zip(*(lives[name] for name in together), strict=True)
-        first, last = min(firsts), max(lasts)
-        # Buffers of other times can hardly change whether these fit.
-        lives = {name: life for name, life in lives.items() if life[0] <= last and first <= life[1]}
-        lives |= dict.fromkeys(together, (first, last))
-    start, stop = (
-        min((life[0] for life in lives.values()), default=0),
-        max((life[1] for life in lives.values()), default=0),
-    )
-    jobs = enumerate(program.uses.leaves[start : stop + 1] if program.machine.buffers else (), start)
-    staging = {at for at, job in jobs if isinstance(job, Statement) and memory in passed_memories(program, job)}
-    spared = int(program.machine.scratchpads[memory].bytes * _STAGING_SHARES[memory != "l1"])
-    ends = (
-        end + spared * (not staging.isdisjoint(range(lives[name][0], lives[name][1] + 1)) if staging else 0)
-        for name, (_, end) in _places(program, lives, memory).items()
-    )
-    return max(ends, default=0)
-
-
-def fullness(program: Program, lives: Lives, together: Collection[str] = ()) -> float:
-    """The share of the fullest memory besides L1 that is needed."""
-    buffers = program.machine.buffers.items()
-    return max((footprint(program, lives, together, name) / memory.bytes for name, memory in buffers), default=0)
-
-
-def _places(program: Program, lives: Lives, memory: str) -> dict[str, tuple[int, int]]:
-    """The longest-lived buffers first, each at the lowest offset that is free throughout its life."""
-    places: dict[str, tuple[int, int]] = {}
-    holding: dict[int, list[str]] = defaultdict(list)
-    own = [(name, life) for name, life in lives.items() if program.arrays[name].memory == memory]
-    for name, (first, last) in sorted(own, key=lambda item: item[1][0] - item[1][1]):
-        offset, size = aligned(program.machine.scratchpads[memory].reserved_bytes), program.arrays[name].stored_bytes
-        for start, end in sorted({places[other] for at in range(first, last + 1) for other in holding[at]}):
-            offset = max(offset, end) if offset + size > start else offset
-        places[name] = offset, offset + size
-        for at in range(first, last + 1):
-            holding[at].append(name)
-    return places

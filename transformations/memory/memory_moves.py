@@ -13,7 +13,7 @@ from softhier.ir.ranges import Ranges, bounds, narrowed
 from softhier.ir.rewriting import tidied
 from softhier.ir.values import Access, Read
 from softhier.ir.walking import inside, on_grid, statements, written_arrays
-from softhier.transformations.memory.windows import check_affine, operands_of
+from softhier.transformations.analysis.windows import check_affine, operands_of
 from softhier.transformations.step import KernelStep
 
 

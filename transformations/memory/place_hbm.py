@@ -11,12 +11,14 @@ from softhier.ir.affine import ceil_quotient
 from softhier.ir.arrays import Buffer
 from softhier.ir.blocks import Statement
 from softhier.ir.layout import Digit, Layout, Share, aligned
-from softhier.ir.overlap import Touch
+from softhier.ir.overlap import SiteAccess
 from softhier.ir.program import Program
 from softhier.ir.walking import sites
-from softhier.transformations.memory.lifetimes import Lives, hbm_lives
+from softhier.transformations.analysis.lifetimes import Lives, hbm_lives
 from softhier.transformations.memory.spreading import Spreading, can_be_cut
 from softhier.transformations.step import Step
+
+_SMALL_BYTES = 1024  # Smaller temporaries share bytes only if HBM is short.
 
 
 class PlaceHbm(Step):
@@ -41,10 +43,10 @@ class PlaceHbm(Step):
     def transform(self, program: Program) -> int:
         if self.layout not in (None, "row-major"):
             raise ArgumentError(f"the layout of {self.name} can only be row-major, not {self.layout}")
-        touches: dict[str, list[Touch]] = defaultdict(list)
+        touches: dict[str, list[SiteAccess]] = defaultdict(list)
         for site in sites(program.body):
             for access in site.leaf.accesses if isinstance(site.leaf, Statement) else []:
-                touches[access.data].append(Touch(site, access))
+                touches[access.data].append(SiteAccess(site, access))
         arrays = {
             n: a for n, a in program.arrays.items() if not isinstance(a, Buffer) and (n in touches or a.is_interface)
         }
@@ -52,7 +54,8 @@ class PlaceHbm(Step):
         is_final = all(touch.site.leaf.unit == "dma" for name in arrays for touch in touches[name])  # type: ignore[union-attr]
         fastest = Spreading(program, touches).layouts(self.layout is None) if is_final else {}
         names = sorted(arrays, key=lambda name: -arrays[name].stored_bytes)
-        lives = hbm_lives(program) if is_final else ({}, {})
+        between_barriers, by_block = hbm_lives(program) if is_final else ({}, {})
+        lives = {n: life for n, life in between_barriers.items() if arrays[n].stored_bytes > _SMALL_BYTES}, by_block
         # Each is tried only if those before it do not fit: temporaries then share bytes even where that takes a barrier.
         attempts = (
             _places(program, names, layouts, own_lives)
@@ -85,7 +88,7 @@ def _overflow(machine: Machine, sizes: Mapping[str, int]) -> CapacityError:
 
 
 def _layouts(
-    program: Program, fastest: dict[str, Layout], names: list[str], touches: Mapping[str, list[Touch]]
+    program: Program, fastest: dict[str, Layout], names: list[str], touches: Mapping[str, list[SiteAccess]]
 ) -> Iterator[dict[str, Layout]]:
     """The fastest, then none, and then bands for more and more of the arrays, which come from the largest down."""
     yield fastest
@@ -94,7 +97,7 @@ def _layouts(
         yield (fastest := fastest | {name: _in_bands(program, name, touches[name])})
 
 
-def _in_bands(program: Program, name: str, touches: list[Touch]) -> Layout:
+def _in_bands(program: Program, name: str, touches: list[SiteAccess]) -> Layout:
     """The layout that takes the least from any one controller."""
     array, count = program.arrays[name], len(program.machine.controllers)
     whole = Layout.whole(array.shape, array.dtype, 0)

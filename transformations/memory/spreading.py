@@ -14,11 +14,11 @@ from softhier.ir.affine import affine_parts, ceil_quotient, split_condition
 from softhier.ir.blocks import Let, Loop, Statement
 from softhier.ir.indices import COL, MOST_POINTS, ROW
 from softhier.ir.layout import Digit, Layout, Share
-from softhier.ir.overlap import Touch
+from softhier.ir.overlap import SiteAccess
 from softhier.ir.program import Program
 from softhier.ir.ranges import evaluate
 from softhier.ir.walking import Site, sites
-from softhier.transformations.links import link_loads
+from softhier.transformations.analysis.links import link_loads
 
 _SAMPLES = 4  # iterations of each transfer
 _TYPICAL_TURNS = 16
@@ -28,10 +28,10 @@ _EDGE_PLACES = {"west": (None, 0), "east": (None, -1), "south": (0, None), "nort
 
 
 @dataclass(frozen=True)
-class Transfers:
+class SampledTransfers:
     """One statement's, in a few of its iterations."""
 
-    touch: Touch
+    touch: SiteAccess
     phase: object  # Those with the same one go on at the same time.
     weight: float  # iterations for each of the sampled ones
     sample: np.ndarray
@@ -54,8 +54,8 @@ class Transfers:
         return layout.controllers_of(self._blocks[cut])
 
 
-def transfers_of(program: Program) -> dict[str, list[Transfers]]:
-    found: dict[str, list[Transfers]] = defaultdict(list)
+def transfers_of(program: Program) -> dict[str, list[SampledTransfers]]:
+    found: dict[str, list[SampledTransfers]] = defaultdict(list)
     stretch = 0  # Outside loops, only the transfers between two computations go together.
     for site in sites(program.body):
         stretch += isinstance(site.leaf, Statement) and site.leaf.unit != "dma"
@@ -63,7 +63,7 @@ def transfers_of(program: Program) -> dict[str, list[Transfers]]:
             for access in (access for access in site.leaf.accesses if not program.in_l1(access)):
                 scopes = [scope for scope in site.scopes if not (isinstance(scope, Loop) and scope.is_rolled)]
                 phase = tuple(map(id, scopes)) or stretch, access is site.leaf.target
-                found[access.data] += _sampled(Touch(site, access), phase)
+                found[access.data] += _sampled(SiteAccess(site, access), phase)
     return found
 
 
@@ -91,7 +91,7 @@ def _iterations(site: Site) -> tuple[dict, float]:
     return points, total
 
 
-def _sampled(touch: Touch, phase: object) -> list[Transfers]:
+def _sampled(touch: SiteAccess, phase: object) -> list[SampledTransfers]:
     loops, total = _iterations(touch.site)
     if not total:
         return []
@@ -105,7 +105,7 @@ def _sampled(touch: Touch, phase: object) -> list[Transfers]:
     happens, first, last = boxes
     cluster = row[happens], col[happens]
     return [
-        Transfers(
+        SampledTransfers(
             touch,
             (phase, round(math.log2(total))),
             total / samples,
@@ -117,7 +117,7 @@ def _sampled(touch: Touch, phase: object) -> list[Transfers]:
     ]
 
 
-def can_be_cut(touch: Touch, dimension: int) -> bool:
+def can_be_cut(touch: SiteAccess, dimension: int) -> bool:
     """Whether the emitter can split the transfer where blocks meet in this dimension."""
     names = [axis.variable for axis in touch.axes]
     steps = affine_parts(touch.access.index[dimension], names)[0]
@@ -126,7 +126,7 @@ def can_be_cut(touch: Touch, dimension: int) -> bool:
 
 
 def _cuts(
-    shape: tuple[int, ...], transfers: list[Transfers], touches: list[Touch]
+    shape: tuple[int, ...], transfers: list[SampledTransfers], touches: list[SiteAccess]
 ) -> Iterator[tuple[tuple[int, ...], ...]]:
     """Sizes and shifts of blocks that are one statement's tiles, or bands of them."""
     for found in sorted(transfers, key=lambda found: -found.weight * found.elements.sum())[:3]:
@@ -148,7 +148,7 @@ def _cuts(
 class Spreading:
     """Changes one layout at a time while that saves cycles. It starts from one edge each, and from each one's best."""
 
-    def __init__(self, program: Program, touches: Mapping[str, list[Touch]]) -> None:
+    def __init__(self, program: Program, touches: Mapping[str, list[SiteAccess]]) -> None:
         self.program, self.machine, self.touches = program, program.machine, touches
         self.transfers = {name: found for name, found in transfers_of(program).items() if found}
         self.arrays_in: dict[object, list[str]] = defaultdict(list)  # by phase
@@ -302,7 +302,7 @@ class Spreading:
         return sum(loads.max(axis=1).sum() + loads.mean(axis=1).sum() for loads in totals.values())
 
 
-def _runs(found: Transfers, layout: Layout) -> np.ndarray:
+def _runs(found: SampledTransfers, layout: Layout) -> np.ndarray:
     """Into how many contiguous pieces each transfer falls."""
     runs, is_joined = np.ones(found.first.shape[1]), np.True_
     for first, extent, shift, size in reversed(

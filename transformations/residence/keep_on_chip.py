@@ -10,9 +10,9 @@ from softhier.ir.nests import used_variables
 from softhier.ir.program import Program
 from softhier.ir.rewriting import tidied
 from softhier.ir.walking import Site, accesses, sites
-from softhier.transformations.memory.allocate_l1 import footprint
-from softhier.transformations.memory.lifetimes import lifetimes
-from softhier.transformations.residence.stay import Stay
+from softhier.transformations.analysis.footprint import footprint
+from softhier.transformations.analysis.lifetimes import lifetimes
+from softhier.transformations.residence.resident import ResidentArray
 from softhier.transformations.step import Step
 
 
@@ -50,7 +50,7 @@ class KeepOnChip(Step):
             # Only the blocks around the array's uses change, so only they are tried.
             places = stretches.around(name)
             trial = replace(program.trial(), body=stretches.blocks(places))
-            stay = Stay(trial, name, trial.uses.sites[name])
+            stay = ResidentArray(trial, name, trial.uses.sites[name])
             changed = [tidied(blocks, {}) for blocks in stay.applied()]
             trial.body = tuple(itertools.chain(*changed))
             if _room_needed(trial) <= limit and footprint(trial, lifetimes(trial)) <= program.machine.l1.bytes:
@@ -62,7 +62,7 @@ class KeepOnChip(Step):
         program.body = stretches.blocks(range(len(program.body)))
         return count
 
-    def _stay(self, program: Program, name: str, uses: list[Site]) -> Stay | None:
+    def _stay(self, program: Program, name: str, uses: list[Site]) -> ResidentArray | None:
         """If the array is used more than once, and it is worth it."""
         moves = [site.leaf for site in uses if isinstance(site.leaf, Statement)]
         if all(move.target.data == name for move in moves) or (len(uses) == 1 and not _is_repeated(uses[0])):
@@ -70,7 +70,7 @@ class KeepOnChip(Step):
         try:
             if program.arrays[name].stored_bytes > program.machine.l1.bytes * program.machine.mesh.clusters:
                 raise NotApplicableError("it is larger than all of L1")
-            if (stay := Stay(program, name, uses)).gain <= 0 and not self.always:
+            if (stay := ResidentArray(program, name, uses)).gain <= 0 and not self.always:
                 raise NotApplicableError("it is estimated to come sooner from HBM")
         except NotApplicableError as reason:
             self.declined.append(moves[0].source.annotate(f"{name} does not stay: {reason}"))

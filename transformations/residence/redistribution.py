@@ -25,9 +25,9 @@ from softhier.ir.indices import (
 )
 from softhier.ir.program import Program
 from softhier.ir.values import Access, size_of
-from softhier.transformations.memory.windows import window_variables
+from softhier.transformations.analysis.windows import window_variables
+from softhier.transformations.cost.overheads import redistribution_overhead
 from softhier.transformations.residence.patterns import Pattern
-from softhier.transformations.tiling.unit_costs import HOP_CYCLES
 
 _MOST_PAIRS = 2**24
 _SHARED_LINKS = 3  # pieces on the busiest link of a step
@@ -62,7 +62,7 @@ class Redistribution:
         steps = math.prod(self.writer.counts + self.reader.counts) * (math.prod(map(len, self.shifts)) + 1)
         each = _SHARED_LINKS * self.elements * size / machine.noc.link_bytes + machine.hbm_latency
         waiting = 0 if machine.noc.flow_control else 2 * machine.noc.barrier_cycles + machine.hbm_latency
-        return float(steps * (HOP_CYCLES + waiting) + np.bincount(self.receivers, each, 1).max())
+        return float(steps * (redistribution_overhead(machine) + waiting) + np.bincount(self.receivers, each, 1).max())
 
     def blocks(self, origin: str, goal: str) -> Blocks:
         """From the writer's buffer to the reader's."""

@@ -15,9 +15,9 @@ from softhier.errors import NotApplicableError
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.blocks import free_variables
 from softhier.ir.values import Position, parts
-from softhier.transformations.stencils.boxes import Box, Offset, around, moved, widened
-from softhier.transformations.stencils.finding import periodic_ghosts
-from softhier.transformations.stencils.stencil import Image, Stage, Stencil
+from softhier.transformations.subgraphs.boxes import Box, Offset, around, moved, widened
+from softhier.transformations.subgraphs.stencil import Image, Stage, Stencil
+from softhier.transformations.subgraphs.stencil_matching import periodic_ghosts
 
 
 def is_ring(stencil: Stencil, dimension: int) -> bool:

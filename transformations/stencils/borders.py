@@ -4,8 +4,8 @@ import itertools
 from dataclasses import dataclass
 
 from softhier.transformations.stencils.blocking import Blocking
-from softhier.transformations.stencils.boxes import Box, Offset, around, common, moved
-from softhier.transformations.stencils.stencil import Stage, Tap
+from softhier.transformations.subgraphs.boxes import Box, Offset, around, common, moved
+from softhier.transformations.subgraphs.stencil import Stage, Tap
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,12 @@ from softhier.ir.layout import ALIGNMENT, aligned
 from softhier.ir.program import Program
 from softhier.ir.registers import full_value
 from softhier.ir.values import Operation, Read, parts, size_of
-from softhier.transformations.memory.windows import operands_of
-from softhier.transformations.stencils.stencil import Stage, Stencil, reach
-from softhier.transformations.units.uniform import uniform_parts
+from softhier.transformations.analysis.footprint import free_bytes
+from softhier.transformations.analysis.uniform import uniform_parts
+from softhier.transformations.analysis.windows import operands_of
+from softhier.transformations.cost.overheads import job_overhead, kernel_overhead, message_overhead, start_cycles
+from softhier.transformations.subgraphs.stencil import Stage, Stencil, reach
 
-_JOB_CYCLES = 45  # of the control thread's arithmetic and waits around a job
-_MESSAGE_CYCLES = 50  # likewise for a push and its pop, and the way through the network
-_KERNEL_CYCLES = 1000  # of a first load, a last store and a barrier
 _HIDDEN_SHARE = 0.4  # of a strip's operations, behind its loads
 
 
@@ -38,7 +37,7 @@ def job_cycles(machine: Machine, statement: Statement, lengths: np.ndarray, alon
     slowdown = vector.access_slowdown + vector.sharing_slowdown * (vector.units - 1)
     access = np.maximum(vector.access_cycles, slowdown * (beats if along == lengths.shape[-1] - 1 else length))
     strip = accesses * access + operations * beats * (1 - _HIDDEN_SHARE)
-    return planes * share / length * strip + vector.startup_cycles + machine.control.job_cycles + _JOB_CYCLES
+    return planes * share / length * strip + vector.startup_cycles + job_overhead(machine)
 
 
 def best_job_cycles(machine: Machine, statement: Statement, lengths: np.ndarray) -> Any:
@@ -61,9 +60,9 @@ def message_cycles(machine: Machine, lengths: np.ndarray, element_bytes: int) ->
     points, vector = lengths.prod(axis=-1), machine.vector
     strips = points / lengths.max(axis=-1)
     copying = (points + strips * vector.access_cycles) / vector.units if vector else points * machine.scalar.load_cycles
-    packed = 2 * (2 * copying + 2 * _JOB_CYCLES) + points * element_bytes / machine.noc.link_bytes
+    packed = 2 * (2 * copying + 2 * start_cycles(machine)) + points * element_bytes / machine.noc.link_bytes
     moving = np.where(needs_packing(lengths), packed, transfer_cycles(machine, lengths, element_bytes))
-    return moving + machine.control.grant_cycles + _MESSAGE_CYCLES
+    return moving + machine.control.grant_cycles + message_overhead(machine)
 
 
 def slab_cycles(machine: Machine, statement: Statement, whole: np.ndarray, slab: np.ndarray) -> Any:
@@ -115,10 +114,6 @@ def _packed_bytes(stencil: Stencil, tiles: np.ndarray) -> Any:
             is_packed = needs_packing(_with_length(tiles, at, max(widths))) & (tiles[..., at] < whole[at]) & (size > 0)
             total = total + is_packed * 2 * (size + 3**stencil.rank * ALIGNMENT)
     return total
-
-
-def free_bytes(machine: Machine) -> int:
-    return machine.l1.bytes - aligned(machine.l1.reserved_bytes)
 
 
 @dataclass(frozen=True)
@@ -179,7 +174,9 @@ def estimate(program: Program, stencil: Stencil, found: Candidates) -> tuple[np.
             hbm_bytes, in_accesses = hbm_bytes + size, in_accesses + size * (1 + machine.hbm.access_bytes / row)
             own_cycles = own_cycles + times * rounds * transfer_cycles(machine, each, field.element_bytes)
 
-    latency = 2 * (machine.hbm.latency_cycles + machine.hbm.wake_cycles) + _MESSAGE_CYCLES * len(stencil.fields)
+    latency = 2 * (machine.hbm.latency_cycles + machine.hbm.wake_cycles) + message_overhead(machine) * len(
+        stencil.fields
+    )
     shared_cycles = in_accesses / machine.hbm_bytes_per_cycle
     moving = np.maximum(shared_cycles, own_cycles) + visits * rounds * latency
     computing = rounds * iterations * sum(_stage_cycles(machine, stencil, stage, found) for stage in stencil.stages)
@@ -201,5 +198,5 @@ def cycles_kernel_by_kernel(machine: Machine, stencil: Stencil) -> float:
             stencil.fields[name].element_bytes for name in {stage.target, *(t.field for t in stage.taps.values())}
         )
         computing = best_job_cycles(machine, stage.statement, lengths) / machine.mesh.clusters
-        total += max(computing, lengths.prod() * passes / machine.hbm_bytes_per_cycle) + _KERNEL_CYCLES
+        total += max(computing, lengths.prod() * passes / machine.hbm_bytes_per_cycle) + kernel_overhead(machine)
     return total * (stencil.iterations or 1)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from softhier.transformations.stencils.blocking import Blocking
-from softhier.transformations.stencils.boxes import (
+from softhier.transformations.subgraphs.boxes import (
     Box,
     Offset,
     around,
@@ -20,7 +20,7 @@ from softhier.transformations.stencils.boxes import (
     table,
     volumes,
 )
-from softhier.transformations.stencils.stencil import Stage, Tap
+from softhier.transformations.subgraphs.stencil import Stage, Tap
 
 
 def read_by(blocking: Blocking, tiles: np.ndarray, stage: Stage, tap: Tap) -> np.ndarray:

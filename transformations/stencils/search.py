@@ -9,11 +9,11 @@ import numpy as np
 from softhier.errors import NotApplicableError
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.program import Program
-from softhier.transformations.axes import factorizations
-from softhier.transformations.memory.allocate_l1 import overflow
+from softhier.transformations.analysis.axes import factorizations
+from softhier.transformations.analysis.footprint import free_bytes, overflow
 from softhier.transformations.stencils.blocking import Blocking, is_ring, why_whole
-from softhier.transformations.stencils.costs import Candidates, estimate, field_bytes, free_bytes, other_bytes
-from softhier.transformations.stencils.stencil import Stencil
+from softhier.transformations.stencils.costs import Candidates, estimate, field_bytes, other_bytes
+from softhier.transformations.subgraphs.stencil import Stencil
 
 _NEARLY_AS_FAST = 1.05  # Among blockings this close in cycles, the one with the least HBM traffic wins.
 _NEARLY_AS_LITTLE = 1.02

@@ -7,11 +7,11 @@ from softhier.arch import Machine
 from softhier.ir.blocks import Axis, Binder, Blocks, Branch, Let, Loop, Statement, While
 from softhier.ir.indices import Symbol
 from softhier.ir.ranges import evaluate
-from softhier.transformations.tiling.unit_costs import statement_cycles
+from softhier.transformations.cost.overheads import job_overhead, kernel_overhead
+from softhier.transformations.cost.units import statement_cycles
 
 Typical = Mapping[Symbol, int | None]  # a value for each variable; None if it comes from data
-KERNEL_CYCLES = 900  # of a first load, a last store and a barrier
-_JOB_CYCLES, _TYPICAL_TURNS = 60, 32
+_TYPICAL_TURNS = 32
 
 
 def length_of(dimension: Binder | Axis, typical: Typical) -> int:
@@ -45,9 +45,9 @@ def total(blocks: Blocks, typical: Typical, of_statement: Callable[[Statement, T
 def work(machine: Machine, statement: Statement, typical: Typical) -> float:
     """For one cluster, with its operands in L1."""
     lengths = {axis.variable: float(length_of(axis, typical)) for axis in statement.axes}
-    return float(statement_cycles(machine, statement, lengths)) + _JOB_CYCLES * bool(lengths)
+    return float(statement_cycles(machine, statement, lengths)) + (job_overhead(machine) if lengths else 0)
 
 
 def on_the_mesh(machine: Machine, statement: Statement, typical: Typical) -> float:
     points = math.prod(length_of(axis, typical) for axis in statement.axes)
-    return KERNEL_CYCLES + work(machine, statement, typical) / min(points, machine.mesh.clusters)
+    return kernel_overhead(machine) + work(machine, statement, typical) / min(points, machine.mesh.clusters)

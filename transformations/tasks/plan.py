@@ -16,18 +16,18 @@ from softhier.ir.registers import full_value
 from softhier.ir.rewriting import rewrite, with_accesses
 from softhier.ir.values import Access, identity, size_of
 from softhier.ir.walking import accesses, inside, nested, on_grid, statements, written_arrays
-from softhier.transformations.memory.windows import operands_of, window_variables
-from softhier.transformations.stencils.costs import free_bytes
-from softhier.transformations.tasks.costs import KERNEL_CYCLES, Typical, length_of, total, work
+from softhier.transformations.analysis.footprint import free_bytes
+from softhier.transformations.analysis.windows import operands_of, window_variables
+from softhier.transformations.cost.overheads import fetch_overhead, kernel_overhead
+from softhier.transformations.tasks.costs import Typical, length_of, total, work
 from softhier.transformations.tasks.sharing import Sharing
 from softhier.transformations.tasks.staging import Box, Staging
 
 _STAGED_SHARE, _WINDOWS_SHARE = 0.6, 0.2  # of L1. The rest is for what the units' passes add.
 _UNEVEN_ROUNDS = 4  # Iterations of unequal length are dealt out in so many rounds.
-_FETCH_CYCLES = 250
 
 
-class Plan:
+class TaskPlan:
     def __init__(self, program: Program, sharing: Sharing, ranges: Ranges) -> None:
         self.program, self.sharing, self.machine = program, sharing, program.machine
         self.most = max(1, bounds(sharing.length, ranges)[1])
@@ -81,13 +81,13 @@ class Plan:
 
         def of_statement(statement: Statement, at: Typical) -> float:
             far = {access.data for access in statement.accesses} - staged.keys()
-            return work(machine, statement, at) * (1 + bool(far)) + _FETCH_CYCLES * len(far)
+            return work(machine, statement, at) * (1 + bool(far)) + fetch_overhead(machine) * len(far)
 
         length = length_of(Axis(self.round, ZERO, sharing.length), typical)
         size = min(self.size, ceil_quotient(length, self.clusters))
         rounds = ceil_quotient(length, size * self.clusters)
-        moving = 2 * sum(box.bytes for box in staged.values()) / machine.noc.link_bytes + KERNEL_CYCLES
-        joining = sum(KERNEL_CYCLES + self.program.arrays[name].size for name in sharing.combined)
+        moving = 2 * sum(box.bytes for box in staged.values()) / machine.noc.link_bytes + kernel_overhead(machine)
+        joining = sum(kernel_overhead(machine) + self.program.arrays[name].size for name in sharing.combined)
         return (
             rounds * (moving + total(sharing.part(ZERO + (length - size) // 2, ZERO + size), typical, of_statement))
             + joining

@@ -10,7 +10,7 @@ from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
 from softhier.ir.rewriting import substituted, with_statements
 from softhier.ir.walking import accesses, inside, nested, statements, written_arrays
-from softhier.transformations.canonical.dependences import as_update, is_local, only_combination, tell_apart
+from softhier.transformations.analysis.dependences import as_update, is_local, only_combination, tell_apart
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from softhier.ir.rewriting import with_accesses
 from softhier.ir.spans import comes_from_data, dimensions_at, span_of
 from softhier.ir.values import Access, size_of
 from softhier.ir.walking import Site, accesses, inside, sites, statements
-from softhier.transformations.memory.windows import window_variables
+from softhier.transformations.analysis.windows import window_variables
 
 
 @dataclass(frozen=True)

@@ -13,13 +13,13 @@ from softhier.ir.rewriting import tidied
 from softhier.ir.target import KernelMapping
 from softhier.ir.values import NARROW_FLOATS
 from softhier.ir.walking import inside, leaves, nested, statements
+from softhier.transformations.analysis.products import suited_product
+from softhier.transformations.analysis.windows import irregular_index
 from softhier.transformations.canonical.canonicalize import canonicalize
-from softhier.transformations.memory.windows import irregular_index
-from softhier.transformations.products import suited_product
-from softhier.transformations.stencils.finding import time_loop
 from softhier.transformations.step import Step
+from softhier.transformations.subgraphs.stencil_matching import time_loop
 from softhier.transformations.tasks.costs import Typical, length_of, on_the_mesh, within
-from softhier.transformations.tasks.plan import Plan
+from softhier.transformations.tasks.plan import TaskPlan
 from softhier.transformations.tasks.sharing import sharings
 
 
@@ -97,7 +97,7 @@ class ToTasks(Step):
 
 
 def _best_task(program: Program, blocks: Blocks, ranges: Ranges, typical: Typical) -> _Option:
-    plans = [Plan(program, sharing, ranges) for sharing in sharings(program, blocks, ranges)]
+    plans = [TaskPlan(program, sharing, ranges) for sharing in sharings(program, blocks, ranges)]
     costs = [plan.cycles(typical) for plan in plans]
     best = plans[costs.index(min(costs))]
 

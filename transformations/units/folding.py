@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,53 +9,17 @@ from softhier.arch import Machine
 from softhier.ir.arrays import new_buffer, own
 from softhier.ir.blocks import Axis, Statement
 from softhier.ir.indices import ZERO, Index, modulo, quotient, substitute
-from softhier.ir.layout import ALIGNMENT
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds, tighten
-from softhier.ir.values import Access, identity, is_float, size_of
-from softhier.transformations.axes import runs_along
-
-_WIDTHS, _RADIX = (8, 32, 128, 512, 2048), 4
-_JOB_CYCLES = 100
-
-
-def most_bytes(machine: Machine) -> int:
-    """Of the short vectors."""
-    return max(ALIGNMENT, machine.l1.bytes // 64 // ALIGNMENT * ALIGNMENT)
-
-
-def _job_cycles(machine: Machine, planes: Any, rows: Any, cols: Any, beats_each: float, accesses: int) -> Any:
-    vector = machine.vector
-    assert vector is not None
-    share = np.ceil(rows * cols / vector.units)
-    length = np.minimum(share, cols)
-    return planes * share / length * accesses * np.maximum(vector.access_cycles, length * beats_each) + _JOB_CYCLES
-
-
-def reduction_cycles(machine: Machine, dtype: str, accesses: int, kept: Any, length: Any, is_row: bool) -> Any:
-    """By candidate width, the first being no folding. `is_row` says whether the reduced elements lie side by side."""
-    assert machine.vector is not None
-    dense = size_of(dtype) / machine.vector.bytes_per_cycle
-    cycles = [_job_cycles(machine, length, 1, kept, 1 if is_row else dense, accesses)]
-    for width in _WIDTHS:
-        total = _job_cycles(machine, length / width, kept, width, dense if is_row else 1, accesses) + 2 * _JOB_CYCLES
-        total += sum(_job_cycles(machine, _RADIX - 1, kept, part, dense, 3) for part in _levels(width))
-        total += _job_cycles(machine, [width, *_levels(width)][-1], 1, kept, 1, 3)
-        cycles.append(
-            np.where((kept * width * size_of(dtype) <= most_bytes(machine)) & (width <= length), total, np.inf)
-        )
-    return np.array(np.broadcast_arrays(*cycles))
-
-
-def unit_reduction_cycles(machine: Machine, dtype: str, instructions: int, kept: Any, length: Any) -> Any:
-    """If each unit reduces whole rows itself, after that many loads and operations."""
-    vector = machine.vector
-    assert vector is not None
-    if "reduce" not in vector.operations(is_float(dtype)):
-        return np.inf
-    beats = np.ceil(length * size_of(dtype) / vector.bytes_per_cycle)
-    each = np.maximum(vector.access_cycles, beats * vector.access_slowdown) + instructions * beats
-    return np.ceil(kept / vector.units) * (each + vector.access_cycles) + _JOB_CYCLES
+from softhier.ir.values import Access, identity
+from softhier.transformations.analysis.axes import runs_along
+from softhier.transformations.cost.reductions import (
+    FOLD_RADIX,
+    FOLD_WIDTHS,
+    fold_levels,
+    reduction_cycles,
+    unit_reduction_cycles,
+)
 
 
 def is_for_units(machine: Machine, statement: Statement, kept: int, length: int) -> bool:
@@ -70,10 +33,6 @@ def is_for_units(machine: Machine, statement: Statement, kept: int, length: int)
     return bool(unit_reduction_cycles(machine, dtype, reads, kept, length) < folding)
 
 
-def _levels(width: int) -> list[int]:
-    return [width // _RADIX, *_levels(width // _RADIX)] if width > _WIDTHS[0] else []
-
-
 def folded(
     program: Program, statement: Statement, ranges: Ranges, kept: list[Axis], row: Axis, is_row: bool
 ) -> list[Statement] | None:
@@ -85,7 +44,7 @@ def folded(
     )
     if not (best := int(np.argmin(cycles))):
         return None
-    width = _WIDTHS[best - 1]
+    width = FOLD_WIDTHS[best - 1]
     buffer = program.add_array("fold", new_buffer(program.machine.mesh.shape, dtype, (count * width,)))
     others, turn, lane = [axis for axis in statement.axes if axis != row], program.new_variable("turn"), row.variable
 
@@ -113,8 +72,8 @@ def folded(
         *([gathering(width * turns, [], rest)] if rest != 0 else []),
     ]
     joining = replace(steps[0], name=f"join_{buffer}", combine=statement.combine)
-    for width_left in _levels(width):
-        axes = (*statement.parallel_axes, Axis(lane, ZERO, ZERO + width_left), Axis(turn, ZERO, ZERO + _RADIX - 1))
+    for width_left in fold_levels(width):
+        axes = (*statement.parallel_axes, Axis(lane, ZERO, ZERO + width_left), Axis(turn, ZERO, ZERO + FOLD_RADIX - 1))
         steps.append(replace(joining, value=program.read(part(width_left * (turn + 1) + lane)), axes=axes))
-    axes = (*statement.parallel_axes, Axis(turn, ZERO, ZERO + [width, *_levels(width)][-1]))
+    axes = (*statement.parallel_axes, Axis(turn, ZERO, ZERO + [width, *fold_levels(width)][-1]))
     return [*steps, replace(joining, target=statement.target, value=program.read(part(turn)), axes=axes)]

@@ -11,7 +11,7 @@ from softhier.ir.indices import ONE, ZERO, Add, Extreme, Index, Mul, Symbol, exp
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import NARROW_FLOATS, Access, Operation, Read, Value, cast, reads, size_of
-from softhier.transformations.products import check_mmu_is_faster, mmu_product
+from softhier.transformations.analysis.products import check_mmu_is_faster, mmu_product
 from softhier.transformations.units.unit_step import UnitStep, is_single
 
 

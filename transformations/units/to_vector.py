@@ -1,8 +1,6 @@
 import math
 from dataclasses import replace
 
-from softhier.arch import Machine
-from softhier.arch.machine import Vector
 from softhier.errors import NotApplicableError
 from softhier.ir import registers
 from softhier.ir.affine import affine_parts
@@ -11,13 +9,14 @@ from softhier.ir.blocks import Axis, Block, Loop, Statement
 from softhier.ir.indices import COL, ONE, ROW, ZERO, below, expanded, substitute
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
-from softhier.ir.values import COMPARISONS, USER_PREFIX, Operation, Position, Value, is_float, parts
+from softhier.ir.values import Position, parts
 from softhier.ir.walking import inside
-from softhier.transformations.axes import reduces_rows
+from softhier.transformations.analysis.axes import reduces_rows
+from softhier.transformations.analysis.uniform import with_uniform_parts_first
+from softhier.transformations.analysis.vector_support import check_vector_operations
+from softhier.transformations.cost.vector_products import as_scaled_rows, block_rows
 from softhier.transformations.units.folding import folded, is_for_units
-from softhier.transformations.units.uniform import uniform_parts, with_uniform_parts_first
 from softhier.transformations.units.unit_step import UnitStep, is_single, with_only
-from softhier.transformations.units.vector_products import as_scaled_rows, block_rows
 
 
 class ToVector(UnitStep):
@@ -112,25 +111,3 @@ def _job_over(program: Program, statement: Statement, axes: list[Axis]) -> State
 def check_registers(job: Statement) -> None:
     if registers.registers_of(job) > registers.REGISTERS or len(set(job.accesses)) > registers.OPERANDS:
         raise NotApplicableError(f"it needs more than {registers.REGISTERS} registers or operands")
-
-
-def check_vector_operations(statement: Statement, machine: Machine) -> None:
-    if machine.vector is None:
-        raise NotApplicableError(f"{machine.name} has no vector unit")
-    if not statement.axes:
-        raise NotApplicableError("it gives a single value")
-    _check_value(registers.full_value(statement), machine.vector, uniform_parts(statement))
-
-
-def _check_value(value: Value, vector: Vector, uniform: list[Value]) -> None:
-    if isinstance(value, Position) and value not in uniform and "index" not in vector.integer_operations:
-        raise NotApplicableError("it uses a loop index as data, and the vector unit has no index")
-    if isinstance(value, Operation) and value not in uniform:
-        name, dtype = "compare" if value.name in COMPARISONS else value.name, value.operands[-1].dtype
-        known = (*vector.operations(is_float(dtype)), *vector.routines)
-        if name not in known and not name.startswith(USER_PREFIX):
-            raise NotApplicableError(f"the vector unit has no {name} for {dtype}")
-        for operand in value.operands:
-            _check_value(operand, vector, uniform)
-    if value.dtype not in vector.formats:
-        raise NotApplicableError(f"the vector unit has no {value.dtype}")

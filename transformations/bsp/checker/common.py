@@ -1,6 +1,9 @@
-"""What holds for descriptions of kernels and of stencils alike."""
+"""What holds for descriptions of kernels, chains and stencils alike."""
 
-from softhier.transformations.bsp.schedule import Schedule
+import numpy as np
+
+from softhier.transformations.bsp.description import Multicast, Reduce
+from softhier.transformations.bsp.schedule import Schedule, first
 
 
 def check_machine(schedule: Schedule) -> None:
@@ -11,3 +14,16 @@ def check_machine(schedule: Schedule) -> None:
         )
     if schedule.has_streams and schedule.has_credits and not machine.noc.flow_control:
         raise schedule.error(f"it asks for no barriers, but {machine.name} has no flow control")
+
+
+def check_roots(schedule: Schedule, action: Multicast | Reduce) -> np.ndarray:
+    """Each group agrees on whether it acts, and on its root. Gives the root, or -1 where it does not act."""
+    acts = schedule.holds(getattr(action, "when", True))
+    roots = schedule.numbers(schedule.member(action, action.root))
+    if place := first(acts & (roots < 0)):
+        raise schedule.error(f"the root for {action.operand} is outside the grid", place)
+    roots = np.where(acts, roots, -1)
+    agreed = roots[:1] if isinstance(action, Reduce) else roots
+    if place := first(roots != agreed[:, schedule.groups(action)]):
+        raise schedule.error(f"it disagrees with its group on when, or from which root, {action.operand} goes", place)
+    return roots

@@ -3,10 +3,11 @@
 import numpy as np
 
 from softhier.errors import NotApplicableError
-from softhier.transformations.axes import K
+from softhier.transformations.analysis.axes import K, Role
+from softhier.transformations.bsp.checker.common import check_roots
 from softhier.transformations.bsp.checker.streams import check_streams
 from softhier.transformations.bsp.coverage import check_coverage
-from softhier.transformations.bsp.description import Hold, Load, Multicast, Reduce, Role
+from softhier.transformations.bsp.description import Hold, Load, Reduce
 from softhier.transformations.bsp.schedule import Place, first, show
 from softhier.transformations.bsp.supply import KernelSchedule, Supply
 
@@ -68,7 +69,7 @@ def _check_target(schedule: KernelSchedule) -> None:
     teams = schedule.cluster
     if reduction := schedule.reduction:
         teams = schedule.groups(reduction)
-        _check_roots(schedule, reduction)
+        check_roots(schedule, reduction)
         if not kernel.statement.combine:
             raise schedule.error(f"{target.data} is not the target of a reduction")
         if place := first((schedule.tiles[:1, :, :K] != schedule.tiles[:1, teams, :K]).any(axis=-1)):
@@ -88,19 +89,6 @@ def _check_target(schedule: KernelSchedule) -> None:
     is_shared[writes] = team != team[firsts][numbers]
     if place := first(is_shared):
         raise schedule.error(f"another cluster adds to the same tile of {target.data}, and no Reduce joins them", place)
-
-
-def _check_roots(schedule: KernelSchedule, action: Multicast | Reduce) -> np.ndarray:
-    """Each group agrees on whether it acts, and on its root. Gives the root, or -1 where it does not act."""
-    acts = schedule.holds(getattr(action, "when", True))
-    roots = schedule.numbers(schedule.member(action, action.root))
-    if place := first(acts & (roots < 0)):
-        raise schedule.error(f"the root for {action.operand} is outside the grid", place)
-    roots = np.where(acts, roots, -1)
-    agreed = roots[:1] if isinstance(action, Reduce) else roots
-    if place := first(roots != agreed[:, schedule.groups(action)]):
-        raise schedule.error(f"it disagrees with its group on when, or from which root, {action.operand} goes", place)
-    return roots
 
 
 class _Track:
@@ -124,7 +112,7 @@ class _Track:
         for load in supply.loads:
             self._load(load)
         for multicast in supply.multicasts:
-            roots = _check_roots(schedule, multicast)
+            roots = check_roots(schedule, multicast)
             self._note(
                 (roots == schedule.cluster) & ~self.is_there, f"it multicasts {self.name}, but has no tile of it"
             )

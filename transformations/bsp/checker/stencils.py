@@ -7,9 +7,9 @@ import numpy as np
 from softhier.transformations.bsp.schedule import first, show
 from softhier.transformations.bsp.stencil_schedule import StencilSchedule
 from softhier.transformations.stencils.blocking import boxes_of
-from softhier.transformations.stencils.boxes import meet, table, volumes
 from softhier.transformations.stencils.exchanges import Route, read_by
-from softhier.transformations.stencils.stencil import Stage, Tap
+from softhier.transformations.subgraphs.boxes import meet, table, volumes
+from softhier.transformations.subgraphs.stencil import Stage, Tap
 
 
 def check_stencil(schedule: StencilSchedule) -> None:

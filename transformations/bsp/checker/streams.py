@@ -21,7 +21,7 @@ def check_streams(schedule: Schedule) -> None:
             )
     popped = [_matched_pops(schedule, send) for send in sends]
     if sends:
-        _Run(schedule, _actions(schedule, popped)).check_finishes()
+        _Playthrough(schedule, _actions(schedule, popped)).check_finishes()
 
 
 def _matched_pops(schedule: Schedule, send: Send) -> np.ndarray:
@@ -66,7 +66,7 @@ def _actions(schedule: Schedule, popped: list[np.ndarray]) -> list[_Action]:
     return actions + [_Action(_POP, popped[at], at) for at, send in enumerate(sends) if not schedule.receive(send)]
 
 
-class _Run:
+class _Playthrough:
     """Lets every cluster go on that can, until none can. The order makes no difference to where they stop."""
 
     def __init__(self, schedule: Schedule, actions: list[_Action]) -> None:

@@ -8,14 +8,8 @@ import math
 from collections.abc import Iterator
 
 from softhier.ir.indices import STEP
-from softhier.transformations.bsp.description import (
-    Description,
-    Hold,
-    Load,
-    Role,
-    Send,
-    coordinates,
-)
+from softhier.transformations.analysis.axes import Role
+from softhier.transformations.bsp.description import Description, Hold, Load, Send, coordinates
 from softhier.transformations.bsp.problem import Problem
 
 

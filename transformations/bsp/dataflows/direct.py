@@ -2,12 +2,8 @@
 
 from collections.abc import Iterator
 
-from softhier.transformations.bsp.description import (
-    Description,
-    Hold,
-    Role,
-    coordinates,
-)
+from softhier.transformations.analysis.axes import Role
+from softhier.transformations.bsp.description import Description, Hold, coordinates
 from softhier.transformations.bsp.problem import Problem
 
 

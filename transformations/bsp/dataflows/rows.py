@@ -4,7 +4,8 @@ Each layer of the grid has a share of the columns. What is summed over them is c
 """
 
 from softhier.ir.indices import STEP, equal
-from softhier.transformations.bsp.description import Description, Load, Multicast, Reduce, Role, coordinates
+from softhier.transformations.analysis.axes import Role
+from softhier.transformations.bsp.description import Description, Load, Multicast, Reduce, coordinates
 
 ROWS = "rows"
 

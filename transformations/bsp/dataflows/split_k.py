@@ -3,15 +3,9 @@
 from collections.abc import Iterator
 
 from softhier.ir.indices import STEP
+from softhier.transformations.analysis.axes import Role
 from softhier.transformations.bsp.dataflows.summa import panel
-from softhier.transformations.bsp.description import (
-    K_TILES,
-    Description,
-    Hold,
-    Reduce,
-    Role,
-    coordinates,
-)
+from softhier.transformations.bsp.description import K_TILES, Description, Hold, Reduce, coordinates
 from softhier.transformations.bsp.problem import Problem
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from softhier.ir.indices import STEP, Index, Symbol, equal
+from softhier.transformations.analysis.axes import Role
 from softhier.transformations.bsp.description import (
     K_TILES,
     Coordinates,
@@ -10,7 +11,6 @@ from softhier.transformations.bsp.description import (
     Hold,
     Load,
     Multicast,
-    Role,
     coordinates,
 )
 from softhier.transformations.bsp.problem import Problem

@@ -5,16 +5,8 @@ from collections.abc import Iterator
 from sympy import divisors
 
 from softhier.ir.indices import STEP, equal
-from softhier.transformations.bsp.description import (
-    K_TILES,
-    Description,
-    Hold,
-    Load,
-    Multicast,
-    Role,
-    Send,
-    coordinates,
-)
+from softhier.transformations.analysis.axes import Role
+from softhier.transformations.bsp.description import K_TILES, Description, Hold, Load, Multicast, Send, coordinates
 from softhier.transformations.bsp.problem import Problem
 
 

@@ -5,15 +5,8 @@ from collections.abc import Iterator
 from sympy import Eq
 
 from softhier.ir.indices import STEP
-from softhier.transformations.bsp.description import (
-    K_TILES,
-    Description,
-    Hold,
-    Load,
-    Role,
-    Send,
-    coordinates,
-)
+from softhier.transformations.analysis.axes import Role
+from softhier.transformations.bsp.description import K_TILES, Description, Hold, Load, Send, coordinates
 from softhier.transformations.bsp.problem import Problem
 
 

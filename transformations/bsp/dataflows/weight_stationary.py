@@ -2,14 +2,9 @@
 
 from collections.abc import Iterator
 
+from softhier.transformations.analysis.axes import Role
 from softhier.transformations.bsp.dataflows.summa import panel
-from softhier.transformations.bsp.description import (
-    Description,
-    Hold,
-    Reduce,
-    Role,
-    coordinates,
-)
+from softhier.transformations.bsp.description import Description, Hold, Reduce, coordinates
 from softhier.transformations.bsp.problem import Problem
 
 

@@ -1,0 +1,1 @@
+"""What is true of a program. Nothing here changes one."""

@@ -1,0 +1,153 @@
+"""Whether one iteration of a loop can affect another."""
+
+from dataclasses import replace
+
+from softhier.ir import values
+from softhier.ir.affine import split_affine
+from softhier.ir.arrays import Buffer
+from softhier.ir.blocks import CONTROL, Axis, Block, Blocks, Branch, Compound, Let, Loop, Statement, free_variables
+from softhier.ir.defining import overwrites
+from softhier.ir.indices import ALWAYS, Index, Symbol, equal, substitute
+from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges
+from softhier.ir.spans import Dimensions, comes_from_data, dimensions_at, lie_apart, lies_within
+from softhier.ir.values import REORDERABLE, Access, Operation, Read, Value, constant, reads
+from softhier.ir.walking import accesses, inside, sites, statements
+from softhier.transformations.analysis.windows import irregular_index
+
+
+def is_temporary(program: Program, name: str) -> bool:
+    array = program.arrays[name]
+    return array.origin == "temporary" and not isinstance(array, Buffer) and name != CONTROL.data
+
+
+def value_at(producer: Statement, use: Access, around: Dimensions, ranges: Ranges) -> Value | None:
+    """What the producer writes to this element, if it surely does."""
+    point: dict[Symbol, Index] = {}
+    for written, wanted in zip(producer.target.index, use.index, strict=True):
+        axes = [axis for axis in producer.axes if axis.variable in written.free_symbols]
+        if not axes and lies_within(wanted, written, written + 1, around, ranges):
+            continue
+        if len(axes) != 1 or axes[0].variable in {*point, *(written - axes[0].variable).free_symbols}:
+            return None
+        axis = axes[0]
+        point[axis.variable] = at = wanted - (written - axis.variable)
+        if not lies_within(at, axis.start, axis.stop, around, ranges):
+            return None
+    if len(point) < len(producer.axes):
+        return None
+    return values.with_indices(producer.value, lambda index: substitute(index, point))
+
+
+def as_update(statement: Statement, may_read: bool = False) -> Statement:
+    """`x = x + v` as `x += v`, if v reads nothing of the array or `may_read` is set."""
+    value = statement.value
+    if statement.combine or statement.reduced_axes or not isinstance(value, Operation):
+        return statement
+    if value.name == "sub":
+        value = Operation("add", (value.operands[0], Operation("neg", value.operands[1:], value.dtype)), value.dtype)
+    if value.name in REORDERABLE:
+        for old, change in (value.operands, value.operands[::-1]):
+            is_old = old == Read(statement.target, value.dtype)
+            if is_old and (may_read or all(access.data != statement.target.data for access in reads(change))):
+                return replace(statement, value=change, combine=value.name)
+    return statement
+
+
+def only_combination(body: Blocks, name: str) -> str | None:
+    """The operation, if the array is only ever updated, and always with that."""
+    writers = [statement for statement in statements(body) if statement.target.data == name]
+    is_read = len(writers) < sum(access.data == name for access in accesses(body))
+    first, *others = {writer.combine for writer in writers}
+    return None if is_read or others else first
+
+
+def tell_apart(touched: list[Access], variable: Symbol, outer: Ranges) -> bool:
+    """Whether each value of the variable has a slice of the array to itself."""
+    for indices in zip(*(access.index for access in touched), strict=True):
+        parts = split_affine(indices[0], [variable])
+        moves = parts is not None and variable in parts[0] and parts[0][variable].is_constant
+        if moves and len(set(indices)) == 1 and indices[0].free_symbols <= {variable, *outer}:
+            return True
+    return False
+
+
+def is_independent(loop: Loop, name: str, ranges: Ranges) -> bool:
+    """Whether the iterations share none of the elements that they write, or only add to the same."""
+    writes, others = [], []
+    for site in sites([loop], ranges):
+        if isinstance(leaf := site.leaf, Statement):
+            writes += [(leaf.target, dimensions_at(site), leaf.combine)] * (leaf.target.data == name)
+            others += [(access, dimensions_at(site), None) for access in leaf.reads if access.data == name]
+    return all(
+        (combine and combine == combine_too and loop.variable not in free_variables((*written.index, *other.index)))
+        or tell_apart([written, other], loop.variable, ranges)
+        or (written is other and _is_one_to_one(written, around))
+        or lie_apart(written, around, other, around_other, ranges)
+        for written, around, combine in writes
+        for other, around_other, combine_too in (*writes, *others)
+    )
+
+
+def _is_one_to_one(access: Access, around: Dimensions) -> bool:
+    """Whether all points write different elements, as with `A[10 * i + j]` for j below 10."""
+    if not all(isinstance(found, Axis) or isinstance(found, Loop) for found in around):
+        return False
+    whole = Statement("", access, constant(0, "bool"), tuple(Axis(d.variable, d.start, d.stop) for d in around))
+    return not whole.reduced_axes and not irregular_index(whole)
+
+
+def is_local(program: Program, name: str, blocks: Blocks, ranges: Ranges) -> bool:
+    """Whether only these blocks touch the temporary, and each run of them writes what it reads of it."""
+    mine = sum(access.data == name for access in accesses(blocks))
+    if not is_temporary(program, name) or mine != program.uses.counts[name]:
+        return False
+    first, *others = (block for block in blocks if any(access.data == name for access in accesses([block])))
+    if isinstance(first, Compound) and not others:
+        return is_local(program, name, first.body, inside(ranges, first))
+    if isinstance(first, Loop):
+        first = _as_map(first, name, ranges) or first
+    if _begins_by_overwriting(program, (first,), name):
+        return True
+    if not isinstance(first, Statement) or first.combine or any(access.data == name for access in first.reads):
+        return False
+    return all(
+        value_at(first, access, dimensions_at(site), ranges) is not None
+        for site in sites(others, ranges)
+        for access in accesses([site.leaf])
+        if access.data == name
+    )
+
+
+def _alternatives(block: Block) -> list[Blocks]:
+    """The two sides of an `if` on data."""
+    match block:
+        case Let(name, body=(Branch() as taken, Branch() as other)) if (block.start, block.stop) == (0, 2):
+            return (
+                [taken.body, other.body]
+                if (taken.condition, other.condition) == (equal(name, 1), equal(name, 0))
+                else []
+            )
+    return []
+
+
+def _begins_by_overwriting(program: Program, blocks: Blocks, name: str) -> bool:
+    first = next((block for block in blocks if any(access.data == name for access in accesses([block]))), None)
+    if first and (sides := _alternatives(first)):
+        return all(_begins_by_overwriting(program, side, name) for side in sides)
+    return first is not None and overwrites(program, first, name)
+
+
+def _as_map(loop: Loop, name: str, ranges: Ranges) -> Statement | None:
+    """The one statement that uses the array, with the loops around it as axes, if it runs in all their iterations."""
+    site, *others = (site for site in sites([loop], ranges) if any(a.data == name for a in accesses([site.leaf])))
+    loops = [found for found in site.binders if not isinstance(found, Let)]
+    if others or site.condition != ALWAYS or not all(isinstance(found, Loop) and found.step == 1 for found in loops):
+        return None
+    if not isinstance(site.leaf, Statement) or any(
+        comes_from_data(index, site.binders) for index in site.leaf.target.index
+    ):
+        return None
+    axes = (*(Axis(found.variable, found.start, found.stop) for found in loops), *site.leaf.axes)
+    ends = free_variables(end for axis in axes for end in (axis.start, axis.stop))
+    return replace(site.leaf, axes=axes) if ends <= ranges.keys() else None

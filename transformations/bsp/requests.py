@@ -1,0 +1,82 @@
+"""The ways to ask for a dataflow: by name, as `path.py:NAME`, or as a Description or a function that gives some."""
+
+import functools
+from collections.abc import Iterable
+from pathlib import Path
+
+from softhier.errors import ArgumentError, SoftHierError, suggestion
+from softhier.plugins import load_plugin, plugins
+from softhier.scripts import failure_in, run_script
+from softhier.transformations.bsp.dataflows import DATAFLOWS
+from softhier.transformations.bsp.description import Description
+from softhier.transformations.bsp.problem import Dataflow, Problem
+
+RequestedDataflow = str | Description | Dataflow
+
+
+def name_of(wish: object) -> str:
+    return (
+        wish.name
+        if isinstance(wish, Description)
+        else wish
+        if isinstance(wish, str)
+        else getattr(wish, "__name__", "given")
+    )
+
+
+def dataflow_for(wish: RequestedDataflow) -> Dataflow:
+    if not isinstance(wish, str):
+        return _users(wish, name_of(wish))
+    if wish in DATAFLOWS:
+        return DATAFLOWS[wish]
+    if wish in plugins("dataflows"):
+        return _users(load_plugin("dataflows", wish), wish)
+    file, _, name = wish.rpartition(":")
+    if not file.endswith(".py"):
+        hint = suggestion(wish, {*DATAFLOWS, *plugins("dataflows")})
+        raise ArgumentError(f"there is no dataflow {wish}, and your own would be path.py:NAME; {hint}")
+    if not Path(file).is_file():
+        raise ArgumentError(f"there is no file {file} to take the dataflow {name} from")
+    names = _names_in(Path(file).absolute(), Path(file).read_bytes())
+    if name not in names:
+        own = [key for key, value in names.items() if isinstance(value, Description) or _is_defined_in(value, file)]
+        raise ArgumentError(f"{file} has no dataflow {name}; {suggestion(name, own)}")
+    return _users(names[name], wish)
+
+
+def reload_dataflow(wish: RequestedDataflow) -> None:
+    """Runs its file again, if it has one, for a caller who wants to see what that reads."""
+    _names_in.cache_clear()
+    dataflow_for(wish)
+
+
+@functools.cache
+def _names_in(path: Path, contents: bytes) -> dict[str, object]:
+    """Tile and Bsp both ask, but the file runs only once."""
+    return run_script(path)
+
+
+def _is_defined_in(value: object, file: str) -> bool:
+    return hasattr(value, "__code__") and Path(value.__code__.co_filename) == Path(file).absolute()
+
+
+def _users(given: object, name: str) -> Dataflow:
+    if isinstance(given, Description):
+        return lambda problem: [given]
+    if not callable(given):
+        raise ArgumentError(f"the dataflow {name} must be a Description, or a function that gives some for a Problem")
+
+    def descriptions(problem: Problem) -> list[Description]:
+        try:
+            result = given(problem)
+            found = list(result) if isinstance(result, Iterable) else [] if result is None else [result]
+        except SoftHierError:
+            raise
+        except Exception as error:
+            file = getattr(getattr(given, "__code__", None), "co_filename", "")
+            raise ArgumentError(failure_in(file, error, f"in the dataflow {name}")) from None
+        if wrong := [part for part in found if not isinstance(part, Description)]:
+            raise ArgumentError(f"the dataflow {name} must give Descriptions, not a {type(wrong[0]).__name__}")
+        return found
+
+    return descriptions

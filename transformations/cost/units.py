@@ -1,0 +1,132 @@
+"""How long a unit takes for one tile. Sizes may be arrays of candidates."""
+
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from softhier.arch import Machine
+from softhier.errors import NotApplicableError
+from softhier.ir.affine import ceil_quotient
+from softhier.ir.blocks import Statement, free_variables
+from softhier.ir.indices import Symbol
+from softhier.ir.ranges import Ranges, bounds
+from softhier.ir.registers import full_value
+from softhier.ir.values import Operation, Read, parts, reads, size_of
+from softhier.transformations.analysis.axes import reduces_rows, runs_along
+from softhier.transformations.analysis.vector_support import check_vector_operations
+from softhier.transformations.cost.reductions import reduction_cycles, unit_reduction_cycles
+from softhier.transformations.cost.vector_products import as_scaled_rows, block_cycles
+
+Sizes = Mapping[Symbol, Any]
+
+
+def mmu_cycles(machine: Machine, dtype: str, m: Any, n: Any, k: Any) -> Any:
+    mmu = machine.mmu
+    assert mmu is not None
+    width, rows = mmu.columns * (mmu.pipeline + 1), m / ceil_quotient(m, mmu.rows)
+    memories = mmu.memories.left, mmu.memories.right, mmu.memories.accumulator
+    block = max(1, min(machine.scratchpads[name].bytes_per_cycle for name in memories) // size_of(dtype))
+
+    def part(depth: Any, swapped_rows: Any) -> Any:
+        """The unit has one port to each of its memories."""
+        lines = list(zip(memories, (rows, depth, swapped_rows), strict=True))
+        ports = (sum(count for name, count in lines if name == memory) for memory in set(memories))
+        return functools.reduce(np.maximum, ports, ceil_quotient(depth, mmu.columns) * width / mmu.rate(dtype))
+
+    full = ceil_quotient(k, block) - 1
+    each = np.where(full, part(block, rows) + (full - 1) * part(block, 0), 0)
+    each += part(k - full * block, np.where(full, 1, 2) * rows)
+    return ceil_quotient(m, mmu.rows) * ceil_quotient(n, width) * each + mmu.startup_cycles + 3 * rows + width
+
+
+def elementwise_cycles(machine: Machine, dtype: str, instructions: int, rows: Any, cols: Any) -> Any:
+    if not (vector := machine.vector):
+        return rows * cols * instructions * machine.scalar.load_cycles
+    per_row = cols * size_of(dtype) / vector.bytes_per_cycle * vector.access_slowdown + 1
+    return rows * instructions * per_row / vector.units + vector.startup_cycles
+
+
+def spill_cycles(machine: Machine, dtype: str, elements: Any, copies: Any) -> Any:
+    """For adding one job's product to its target, if that many copies of it overflow the MMU's accumulator buffer."""
+    if not machine.mmu or not (memory := machine.buffers.get(machine.mmu.memories.accumulator)):
+        return 0
+    fits = copies * elements * size_of(dtype) <= memory.bytes - memory.reserved_bytes
+    return np.where(fits, 0, elementwise_cycles(machine, dtype, 4, 1, elements))
+
+
+def cutting_cycles(machine: Machine, dtype: str, m: Any, n: Any, k: Any) -> Any:
+    """Factors of which the MMU's buffers cannot hold two go in pieces, and each piece fills and drains the array."""
+    assert machine.mmu is not None
+    pieces = 1
+    for name, elements in ((machine.mmu.memories.left, m * k), (machine.mmu.memories.right, k * n)):
+        if memory := machine.buffers.get(name):
+            pieces = np.maximum(pieces, np.ceil(2 * elements * size_of(dtype) / (memory.bytes - memory.reserved_bytes)))
+    return (pieces - 1) * restart_cycles(machine)
+
+
+def restart_cycles(machine: Machine) -> int:
+    """For filling and draining the MMU's array."""
+    mmu = machine.mmu
+    assert mmu is not None
+    return mmu.startup_cycles + 3 * mmu.rows + mmu.columns * (mmu.pipeline + 1)
+
+
+def job_cycles(machine: Machine, job: Statement, ranges: Ranges) -> float:
+    """Of a statement on the mesh, for its largest tile."""
+    tile = {axis.variable: max(1.0, bounds(axis.stop, ranges)[1]) for axis in job.axes}
+    if job.unit == "mmu":
+        return float(mmu_cycles(machine, next(iter(parts(job.value))).dtype, *tile.values()))
+    if job.unit == "mover":
+        size = math.prod(tile.values()) * size_of(job.value.dtype)
+        return size / min(memory.bytes_per_cycle for memory in machine.scratchpads.values())
+    return float(statement_cycles(machine, job, tile))
+
+
+def statement_cycles(machine: Machine, statement: Statement, tile: Sizes) -> Any:
+    """Off the matrix unit."""
+    value, points = full_value(statement), math.prod(tile.values(), start=1.0)
+    instructions = 1 + len({part for part in parts(value) if isinstance(part, Read | Operation)})
+    try:
+        check_vector_operations(statement, machine)
+    except NotApplicableError:
+        return points * instructions * machine.scalar.load_cycles
+    assert machine.vector is not None
+    names = [part.name for part in set(parts(value)) if isinstance(part, Operation)]
+    operations = len(names) + sum((count - 1) * names.count(name) for name, count in machine.vector.routines.items())
+    kept = math.prod((tile[axis.variable] for axis in statement.parallel_axes), start=1.0)
+    last = [axis.variable for axis in statement.parallel_axes if np.max(tile[axis.variable]) > 1][-2:]
+    if statement.reduced_axes and (reduces_rows(statement) or not last):
+        instructions += operations - len(names)
+        folding = reduction_cycles(machine, value.dtype, instructions, kept, points / kept, is_row=True).min(axis=0)
+        cycles = np.minimum(folding, unit_reduction_cycles(machine, value.dtype, instructions - 4, kept, points / kept))
+    else:
+        cycles = (
+            points / kept * _plane_cycles(machine, statement, tile, last, operations) + machine.vector.startup_cycles
+        )
+    if len(last) < 2 or not (product := as_scaled_rows(statement, machine, *last)):
+        return cycles
+    rows, cols = (tile[name] for name in last)
+    by_blocks = kept / (rows * cols) * block_cycles(machine, product, last[-1], points / kept, rows, cols)
+    return np.where((rows > 1) & (cols > 1) & (points > kept), by_blocks, cycles)
+
+
+def _plane_cycles(machine: Machine, statement: Statement, tile: Sizes, last: list[Symbol], operations: int) -> Any:
+    """A unit takes one strip after the other. Rows are one strip if all operands move with both of the `last` axes."""
+    vector, value = machine.vector, full_value(statement)
+    assert vector is not None
+    accesses = [statement.target, *reads(value)]
+    moves = [free_variables(access.index).intersection(last) for access in accesses]
+    share = np.ceil(math.prod(tile[axis.variable] for axis in statement.parallel_axes) / vector.units)
+    length = share if all(len(found) in (0, len(last)) for found in moves) else np.minimum(share, tile[last[-1]])
+    beats = np.ceil(length * max(size_of(part.dtype) for part in parts(value)) / vector.bytes_per_cycle)
+    dense = beats * (vector.access_slowdown + vector.sharing_slowdown * (vector.units - 1))
+    each = operations * beats + sum(
+        np.maximum(vector.access_cycles, dense if runs_along(access, last[-1:]) else length)
+        if found.intersection(last[-1:])
+        else machine.scalar.load_cycles
+        for access, found in zip(accesses, moves, strict=True)
+    )
+    return share / length * each

@@ -1,0 +1,61 @@
+"""Matrix products on the vector units: a block of rows keeps its sums in registers, and shares each loaded factor."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from softhier.arch import Machine
+from softhier.errors import NotApplicableError
+from softhier.ir.affine import ceil_quotient
+from softhier.ir.blocks import Statement, free_variables
+from softhier.ir.indices import Symbol
+from softhier.ir.values import Operation, Value, cast, is_float, parts, reads, size_of
+from softhier.transformations.analysis.axes import runs_along
+from softhier.transformations.analysis.products import product_of
+
+_MOST_ROWS = 16
+_PLANE_CYCLES = 3  # of a plane's test and its first load's issue
+
+
+def as_scaled_rows(statement: Statement, machine: Machine, row: Symbol, column: Symbol) -> Statement | None:
+    """As the sum of a value that is the same along the columns, times one that is the same in all rows."""
+    dtype = statement.value.dtype
+    if not machine.vector or "fma" not in machine.vector.operations(is_float(dtype)):
+        return None
+    try:
+        product = product_of(statement)
+    except NotApplicableError:
+        return None
+    for sides in ((product.left, product.right), (product.right, product.left)):
+        scale, factor = (free_variables(index for a in reads(side) for index in a.index) for side in sides)
+        if column in factor - scale and row not in factor:
+            return replace(statement, value=Operation("mul", tuple(cast(side, dtype) for side in sides), dtype))
+    return None
+
+
+def block_rows(machine: Machine, rows: Any) -> Any:
+    """A unit's share of the rows, in even blocks."""
+    assert machine.vector is not None
+    share = ceil_quotient(rows, machine.vector.units)
+    return ceil_quotient(share, ceil_quotient(share, _MOST_ROWS))
+
+
+def block_cycles(machine: Machine, product: Statement, column: Symbol, planes: Any, rows: Any, cols: Any) -> Any:
+    """Of what `as_scaled_rows` gives."""
+    vector, scalar = machine.vector, machine.scalar
+    assert vector is not None
+    assert isinstance(product.value, Operation)
+    scale, factor = product.value.operands
+
+    def operations(value: Value) -> int:
+        return sum(isinstance(part, Operation) for part in parts(value))
+
+    beats = np.ceil(cols * size_of(product.value.dtype) / vector.bytes_per_cycle)
+    slowdown = vector.access_slowdown + vector.sharing_slowdown * (vector.units - 1)
+    dense, scattered = (np.maximum(vector.access_cycles, slowdown * length) for length in (beats, cols))
+    loading = sum(dense if runs_along(access, [column]) else scattered for access in reads(factor))
+    issue = 1 + len(reads(scale)) * scalar.load_cycles + operations(scale) * scalar.float_cycles
+    height, share = block_rows(machine, rows), ceil_quotient(rows, vector.units)
+    working = height * np.maximum(beats, issue) + operations(factor) * beats + _PLANE_CYCLES * (beats < issue + 3)
+    return share / height * (planes * np.maximum(working, loading) + 2 * height * dense) + vector.startup_cycles

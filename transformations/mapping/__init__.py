@@ -1,0 +1,1 @@
+"""Chooses a dataflow, a grid and a tile for each subgraph by their estimates, and carries the choice out."""

@@ -1,0 +1,366 @@
+"""What a chain would cost with a grid and a tile. It serves to choose, and is never reported."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from softhier.arch import Machine
+from softhier.errors import NotApplicableError, UnsupportedError
+from softhier.ir.affine import ceil_quotient
+from softhier.ir.blocks import Statement, free_variables
+from softhier.ir.indices import Symbol
+from softhier.ir.layout import aligned
+from softhier.ir.target import KernelMapping
+from softhier.ir.values import Constant, size_of
+from softhier.ir.walking import sites, statements, written_arrays
+from softhier.transformations.analysis.axes import K, M, N, factorizations
+from softhier.transformations.analysis.dependences import is_local
+from softhier.transformations.analysis.footprint import free_bytes
+from softhier.transformations.analysis.structure import structure_of
+from softhier.transformations.analysis.uniform import uniform_parts
+from softhier.transformations.bsp.chain_wiring import is_worth_a_multicast
+from softhier.transformations.bsp.dataflows.rows import ROWS
+from softhier.transformations.bsp.folding import Folding
+from softhier.transformations.cost.overheads import overlapped, start_cycles
+from softhier.transformations.cost.reductions import most_bytes
+from softhier.transformations.cost.units import elementwise_cycles, mmu_cycles, spill_cycles, statement_cycles
+from softhier.transformations.mapping.model import packings_of
+from softhier.transformations.subgraphs.chain import NO_AXIS, Chain, Chains
+from softhier.transformations.subgraphs.epilogue import tile_bytes
+from softhier.transformations.subgraphs.holdings import Holding, Holdings, Item, Move, Repeat
+from softhier.transformations.subgraphs.kernels import Kernel, part_name
+
+_TURNS = np.unique(np.round(1.25 ** np.arange(60)))  # the numbers of rounds that are tried
+_WIDTHS = np.array([16, 32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 2048, 4096, 2**40])
+_ALLOWANCES = 1.3, 4
+_HBM_SHARE = 0.85  # of the peak, which transfers from many clusters reach
+_TIGHT_MOVES = 1.3  # on the time for transfers that have only one slot each
+
+
+def weighed(machine: Machine, cycles: Any, hbm_bytes: Any) -> Any:
+    """What fusion keeps small. Traffic counts once more, as the cycles that it takes, since it costs most energy."""
+    return cycles + hbm_bytes / machine.hbm_bytes_per_cycle
+
+
+def allowance(chains: Chains) -> float:
+    """How much more a chain may cost than its parts, if it keeps what lies between two matrix products on the chip.
+
+    That is the root of the factor by which this one array would multiply its traffic.
+    """
+    if (
+        sum(bool(found.groups.m and found.groups.n and len(found.groups.k) == 1) for found in chains.products.values())
+        < 2
+    ):
+        return 1
+    program, sizes = chains.program, dict[str, int]()
+    for site in sites(chains.directions.blocks, chains.ranges):
+        for statement in statements([site.leaf]):
+            turns = [int(loop.stop) for loop in site.loops]
+            for access in statement.accesses:
+                moving = [chains.extents[name] for name in free_variables(access.index) if name in chains.extents]
+                is_repeated = not statement.reads  # A fill begins its array anew in each turn.
+                count = (
+                    math.prod(turns) if is_repeated or not free_variables(access.index) <= chains.extents.keys() else 1
+                )
+                size = count * math.prod(moving) * size_of(program.type_of(access.data))
+                sizes[access.data] = max(sizes.get(access.data, 0), size)
+    inner = {name for name in written_arrays(chains.blocks) if is_local(program, name, chains.blocks, chains.ranges)}
+    factor = 1 + 2 * max(map(sizes.__getitem__, inner), default=0) / sum(sizes[name] for name in sizes.keys() - inner)
+    return float(np.clip(math.sqrt(factor), *_ALLOWANCES))
+
+
+@dataclass(frozen=True)
+class ChainPlan:
+    """Its mapping's grid has the clusters for the batch, the column and the rows, and its tile the rows and columns."""
+
+    chain: Chain
+    mapping: KernelMapping
+    cost: float
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        return self.mapping.grid
+
+    @property
+    def tile(self) -> dict[Symbol, int]:
+        chain, (height, width) = self.chain, self.mapping.tile
+        tile = dict.fromkeys(chain.outer, 1) | {chain.row: height, chain.column: width}
+        tile.pop(NO_AXIS, None)
+        return tile
+
+
+@dataclass(frozen=True)
+class Table:
+    """The grids and blocks with which one chain fits L1, a row for each."""
+
+    holdings: Holdings
+    grids: np.ndarray
+    blocks: np.ndarray  # rows and columns
+    cycles: np.ndarray
+    hbm_bytes: np.ndarray
+
+    def best(self, variant: int) -> ChainPlan:
+        costs = weighed(self.holdings.program.machine, self.cycles, self.hbm_bytes)
+        grid, block = (rows[np.argmin(costs)].tolist() for rows in (self.grids, self.blocks))
+        mapping = KernelMapping(dataflow=ROWS, grid=grid, variant=variant, tile=block)
+        return ChainPlan(self.holdings.chain, mapping, float(costs.min()))
+
+
+def plan_tables(chains: Chains, pinned: KernelMapping | None = None) -> list[Table | None]:
+    """One for each way to cut them, or None. They keep the tile that they have."""
+    pinned = pinned or KernelMapping()
+    return [
+        _table(chain, chains.tile, pinned) if pinned.variant in (0, number) else None
+        for number, chain in enumerate(chains, 1)
+    ]
+
+
+def best_plan(chains: Chains, pinned: KernelMapping | None = None) -> ChainPlan | None:
+    """None if nothing fits L1."""
+    key, known = (structure_of(chains.program, chains.blocks, chains.ranges), pinned), chains.program.estimates
+    if key not in known:
+        plans = (table.best(variant) for variant, table in enumerate(plan_tables(chains, pinned), 1) if table)
+        best = min(plans, key=lambda plan: plan.cost, default=None)
+        known[key] = best and (best.mapping, best.cost)
+    return ChainPlan(list(chains)[known[key][0].variant - 1], *known[key]) if known[key] else None
+
+
+def chosen_plan(chains: Chains, is_taken_apart: bool) -> ChainPlan | None:
+    """A pin decides, or else a stored mapping. With another dataflow than their own, they are taken apart."""
+    target, name = chains.program.target, part_name(chains)
+    if not (pinned := target.pin_of(name)):
+        if is_taken_apart:
+            return None
+        stored = target.mapping_of(name)
+        return (best_plan(chains, stored) if stored.dataflow == ROWS and chains.tile else None) or best_plan(chains)
+    if pinned.dataflow not in ("", ROWS):
+        return None
+    suits = len(pinned.tile) in (0, 2) and not (pinned.stationary or pinned.time_depth)
+    if suits and (plan := best_plan(chains, pinned)):
+        return plan
+    problem = "no block of these fused kernels fits both L1 and their pin, which takes 3 numbers as grid and 2 as tile"
+    raise UnsupportedError(chains.statements[0].source.annotate(problem))
+
+
+def _table(chain: Chain, given: dict[Symbol, int], pinned: KernelMapping) -> Table | None:
+    machine, cut = chain.chains.program.machine, [name for name in (chain.row, chain.column) if name != NO_AXIS]
+    if given and (given.keys() != {*chain.outer, *cut} or any(given[name] > 1 for name in chain.outer)):
+        return None
+    rows, columns, stacked = chain.extent(chain.row), chain.extent(chain.column), chain.count(chain.stacked)
+    shares = factorizations(machine.mesh.clusters, [True, columns > 1 and machine.has_links, True])
+    grids = dict.fromkeys((min(b, chain.count(chain.batch)), layers, min(r, rows * stacked)) for b, layers, r in shares)
+    if not (allowed := [grid for grid in grids if grid[1] <= columns and pinned.grid in ((), grid)]):
+        return None
+    options = np.array(allowed, dtype=float)[:, None, None, :]
+    batch, layers, across = np.moveaxis(options, -1, 0)
+    multiple = (
+        machine.mmu.rows if machine.mmu and chain.chains.products else machine.vector.units if machine.vector else 1
+    )
+    turns = _TURNS[2 * rows * stacked > _TURNS, None]
+    height = ceil_quotient(rows, ceil_quotient(across * turns, stacked))
+    height = np.minimum(rows, np.concatenate([ceil_quotient(height, multiple) * multiple, height], axis=1))
+    width = np.minimum(_WIDTHS, ceil_quotient(columns, layers))
+    if given:
+        height, width = given.get(chain.row, 1), given.get(chain.column, 1)
+    elif pinned.tile:
+        height, width = map(min, pinned.tile, (rows, columns))
+    table = np.stack(np.broadcast_arrays(batch, layers, across, height, width)).reshape(5, -1)
+    table = table[:, np.lexsort(table[::-1])]  # Several times faster than np.unique along an axis.
+    table = table[:, np.diff(table, prepend=0).any(axis=0)]
+    try:
+        run = _ChainEstimate(Holdings(chain), *table)
+    except NotApplicableError:
+        return None
+    if not (fits := run.room >= 0).any():
+        return None
+    rows_that_fit = table.T[fits].astype(int)
+    cycles, hbm_bytes = (np.broadcast_to(total, fits.shape)[fits] for total in run.totals())
+    return Table(run.holdings, rows_that_fit[:, :3], rows_that_fit[:, 3:], cycles, hbm_bytes)
+
+
+@functools.cache
+def _hops(mesh: tuple[int, int], grid: tuple[int, ...], has_multicast: bool) -> int:
+    """Transfers, one after another, until all clusters along the grid's last dimension have a tile."""
+    folding = Folding(grid, mesh)
+    at_once = has_multicast and folding.masks(np.arange(folding.count) // grid[-1] * grid[-1]) is not None
+    return min(1 if at_once else grid[-1], (grid[-1] - 1).bit_length())
+
+
+@dataclass
+class _Load:
+    """Of some items, run once. `alone` is for what nothing overlaps with."""
+
+    mmu: Any = 0
+    vector: Any = 0
+    dma: Any = 0
+    alone: Any = 0
+    hbm_bytes: Any = 0
+    products: int = 0
+    for_moves: Any = 0  # the L1 that it takes to overlap transfers
+    for_jobs: Any = 0  # and the units' jobs
+
+    def __add__(self, other: "_Load") -> "_Load":
+        return _Load(*(ours + theirs for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    @property
+    def cycles(self) -> Any:
+        return self.mmu + self.vector + self.dma + self.alone
+
+
+class _ChainEstimate:
+    """All sizes are arrays of candidates."""
+
+    def __init__(self, holdings: Holdings, batch: Any, layers: Any, across: Any, height: Any, width: Any) -> None:
+        self.holdings, self.chain, self.program = holdings, holdings.chain, holdings.program
+        self.machine = machine = self.program.machine
+        chain, self.layers, self.across, self.clusters = self.chain, layers, across, batch * layers * across
+        self.tile = holdings.chains.extents | dict.fromkeys(chain.outer, 1) | {chain.row: height, chain.column: width}
+        self.slices = ceil_quotient(ceil_quotient(chain.extent(chain.column), layers), width)
+        self.batch_rounds = ceil_quotient(chain.count(chain.batch), batch)
+        self.row_rounds = ceil_quotient(
+            chain.count(chain.stacked) * ceil_quotient(chain.extent(chain.row), height), across
+        )
+        grids = np.stack([batch, layers, across], axis=1).astype(int)
+        is_new = np.diff(grids, axis=0, prepend=0).any(axis=1)  # Equal grids stand together.
+        hops = [_hops(machine.mesh.shape, tuple(grid), machine.noc.multicast) for grid in grids[is_new].tolist()]
+        self.hops = np.array(hops)[is_new.cumsum() - 1]
+        self.packings = {
+            statement: packings_of(
+                machine, Kernel(statement, None, holdings.chains.inner_ranges), product, self._wide(product.groups)
+            )
+            for statement, product in holdings.chains.products.items()
+        }
+        needed = sum(
+            self._bytes(place) * (self.slices if holdings.keeps_slices(place) else 1)
+            for place in set(holdings.places.values())
+        )
+        for statement in holdings.chains.renamed:
+            needed = (
+                needed + sum(size for size, _ in self._packed(statement)) + aligned(1) * len(uniform_parts(statement))
+            )
+            needed = needed + self._joined_bytes(statement) * (layers > 1)
+            is_folded = statement.combine and statement not in self.packings
+            needed = needed + most_bytes(machine) * bool(is_folded)
+        self.room = free_bytes(machine) - needed + 0 * height
+
+    def _wide(self, groups: Sequence[tuple[Symbol, ...]]) -> list[tuple[Symbol, ...]]:
+        return [
+            tuple(name for name in group if name not in self.chain.outer and self.chain.extent(name) > 1)
+            for group in groups
+        ]
+
+    def _bytes(self, holding: Holding) -> Any:
+        return aligned(tile_bytes(self.program, holding.operand, self.tile))
+
+    def _sides(self, statement: Statement) -> list[Any]:
+        groups = self.holdings.chains.products[statement].groups
+        return [math.prod((self.tile[name] for name in group), start=1.0) for group in groups]
+
+    def _packed(self, statement: Statement) -> Iterator[tuple[Any, Any]]:
+        """The bytes of each factor that ToMmu will pack, and the cycles that the vector units take for it."""
+        for found in self.packings.get(statement, ()):
+            rows, cols = (self._sides(statement)[group] for group in (found.rows, found.cols))
+            yield (
+                aligned(found.element_bytes * rows * cols),
+                found.cycles(rows, cols) * (not found.by_transposer),
+            )
+
+    def _joined_bytes(self, statement: Statement) -> Any:
+        """Of a sum over the column."""
+        if not statement.combine or self.chain.column not in {axis.variable for axis in statement.reduced_axes}:
+            return 0
+        return self._bytes(self.holdings.of(statement.target))
+
+    def totals(self) -> tuple[Any, Any]:
+        """Cycles, and bytes to and from HBM."""
+        steady, each = _Load(), _Load()
+        for item in self.holdings.items:
+            is_sliced = isinstance(item, Repeat) and not item.loop
+            looped = self._load([item])
+            parts = item.body if isinstance(item, Repeat) and is_sliced else [item]
+            is_flat = (self.slices == 1) | (not is_sliced)
+            for part in parts:
+                load = self._load([part])
+                is_steady = is_flat & self._is_steady(part)
+                steady, each = steady + _where(is_steady, load), each + _where(is_flat & ~is_steady, load)
+            each += _where(~is_flat, looped) + _Load(alone=sum(map(self._joining, parts)) * is_sliced)
+        rounds = self._repeated(each, np.where(self.row_rounds > 1, self.row_rounds, self.batch_rounds))
+        outer = np.where(self.row_rounds > 1, self.batch_rounds, 1)
+        return outer * (steady.cycles + rounds.cycles), outer * (steady.hbm_bytes + rounds.hbm_bytes)
+
+    def _is_steady(self, item: Item) -> Any:
+        """Whether it stands before the innermost loop of rounds."""
+        if not isinstance(item, Move) or not self.holdings.is_common(item.holding):
+            return np.False_
+        return (self.row_rounds > 1) | item.holding.moves_with.isdisjoint(self.chain.batch)
+
+    def _joining(self, item: Item) -> Any:
+        size = self._joined_bytes(item) if isinstance(item, Statement) else 0
+        transfer = size / self.machine.noc.link_bytes + 2 * self.machine.hbm_latency
+        adding = elementwise_cycles(self.machine, "float32", 4, 1, size / 4)
+        return np.ceil(np.log2(self.layers)) * (2 * transfer + adding) * (size > 0)
+
+    def _load(self, items: Sequence[Item]) -> _Load:
+        total = _Load()
+        for item in items:
+            if isinstance(item, Repeat):
+                total += self._repeated(self._load(item.body), int(item.loop.stop) if item.loop else self.slices)
+            else:
+                total += self._move(item.holding) if isinstance(item, Move) else self._job(item)
+        return total
+
+    def _repeated(self, body: _Load, count: Any) -> _Load:
+        """With two products in a turn, the operands of one can arrive during the other, into the same slot."""
+        has_jobs_room = self.room >= body.for_jobs * (body.vector > 0)
+        has_all_room = self.room >= body.for_jobs * (body.vector > 0) + body.for_moves
+        dma = np.where(has_all_room, body.dma, _TIGHT_MOVES * body.dma)
+        together = overlapped(body.mmu, body.vector, dma)
+        overlaps = (has_all_room | has_jobs_room & (body.products > 1)) & (body.alone == 0)
+        turn = np.where(overlaps, np.minimum(together, body.cycles), body.cycles)
+        return _Load(alone=body.cycles + (count - 1) * turn, hbm_bytes=count * body.hbm_bytes)
+
+    def _move(self, holding: Holding) -> _Load:
+        machine, size = self.machine, tile_bytes(self.program, holding.operand, self.tile)
+        is_shared = self.holdings.is_common(holding) & is_worth_a_multicast(size) & machine.has_links
+        traffic = size * self.clusters / np.where(is_shared, self.across, 1)
+        element = size_of(self.program.type_of(holding.operand.data))
+        run = [1, *holding.operand.lengths(self.tile)][-1] * element
+        passing = size / machine.noc.link_bytes + machine.hbm_latency
+        is_scattered = run < self.program.arrays[holding.operand.data].shape[-1] * element
+        fetched = traffic * np.where(is_scattered, (run + machine.hbm.access_bytes) / run, 1)
+        cycles = np.maximum(passing, fetched / machine.hbm_bytes_per_cycle / _HBM_SHARE)
+        cycles = np.maximum(cycles, size / run * machine.dma.row_cycles)
+        waiting = 0 if machine.noc.flow_control else 2 * machine.noc.barrier_cycles
+        return _Load(
+            dma=cycles + is_shared * self.hops * (passing + waiting), hbm_bytes=traffic, for_moves=aligned(size)
+        )
+
+    def _job(self, statement: Statement) -> _Load:
+        machine, start = self.machine, start_cycles(self.machine)
+        tile = {name: self.tile[name] for name in statement.variables}
+        if product := self.holdings.chains.products.get(statement):
+            sides, packed = self._sides(statement), list(self._packed(statement))
+            is_carried = (self.chain.column in product.groups.k) & (self.slices > 1) | self.holdings.is_carried(
+                statement
+            )
+            return _Load(
+                mmu=mmu_cycles(machine, product.left.dtype, sides[M], sides[N], sides[K]) + start,
+                vector=sum(cycles for _, cycles in packed)
+                + spill_cycles(machine, statement.value.dtype, sides[M] * sides[N], 2),
+                products=1,
+                for_moves=sum(size for size, _ in packed),
+                for_jobs=aligned(sides[M] * sides[N] * size_of(statement.value.dtype)) * ~is_carried,
+            )
+        if isinstance(statement.value, Constant) and statement.value.number == 0:
+            return _Load(
+                dma=start + math.prod(tile.values()) * size_of(statement.value.dtype) / machine.l1.bytes_per_cycle
+            )
+        return _Load(vector=statement_cycles(machine, statement, tile) + start)
+
+
+def _where(condition: Any, load: _Load) -> _Load:
+    return _Load(*(value * condition for value in vars(load).values()))

@@ -1,0 +1,307 @@
+"""Chooses dataflows and tiles by their estimates."""
+
+import contextlib
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from softhier.errors import ArgumentError, CapacityError, DescriptionError, NotApplicableError, UnsupportedError
+from softhier.ir.indices import Symbol
+from softhier.ir.program import Program
+from softhier.ir.target import KernelMapping
+from softhier.transformations.analysis.axes import Role
+from softhier.transformations.analysis.footprint import overflow
+from softhier.transformations.analysis.structure import structure_of
+from softhier.transformations.bsp.checker import check_kernel, check_machine
+from softhier.transformations.bsp.checker.kernels import check_axes_exist
+from softhier.transformations.bsp.dataflows import DATAFLOWS
+from softhier.transformations.bsp.description import Description
+from softhier.transformations.bsp.problem import MOST_GRIDS, Dataflow, Problem
+from softhier.transformations.bsp.requests import RequestedDataflow, dataflow_for, name_of
+from softhier.transformations.bsp.stencil_schedule import StencilSchedule
+from softhier.transformations.bsp.supply import KernelSchedule
+from softhier.transformations.mapping.estimate import estimate
+from softhier.transformations.mapping.model import SAMPLE_K_TILES, Model
+from softhier.transformations.mapping.shapes import Tiles
+from softhier.transformations.mapping.stencil_model import StencilModel, preferred_schedule, stencil_model
+from softhier.transformations.mapping.surroundings import surroundings_of
+from softhier.transformations.subgraphs.kernels import Kernel, Subgraph, part_name
+from softhier.transformations.subgraphs.stencil import Stencil
+
+Tile = dict[Symbol, int]
+
+_UNSUITED = "has no description for"
+_NEARLY_AS_FAST = 1.01  # Among mappings this close in cycles, the one with the least HBM traffic wins.
+
+
+class Option(NamedTuple):
+    """One description that suits a subgraph. `selector` is the part of a mapping that names it."""
+
+    selector: KernelMapping
+    model: Any  # a Model, or for a stencil a StencilModel
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """A complete mapping with its estimates."""
+
+    mapping: KernelMapping
+    description: Description
+    cycles: float
+    hbm_bytes: float
+    keeps_stationary: bool = True
+
+
+class Choice:
+    """The dataflow that was asked for goes to every subgraph that it suits, and the others get their best."""
+
+    def __init__(
+        self,
+        program: Program,
+        wish: RequestedDataflow | None,
+        time_depth: int = 0,
+        pinned: KernelMapping | None = None,
+        most_grids: int = MOST_GRIDS,
+    ) -> None:
+        if time_depth < 0:
+            raise ArgumentError(f"the time depth must be positive, not {time_depth}")
+        self.program, self.time_depth = program, time_depth or None
+        self.wish = None if wish is None else (name_of(wish), dataflow_for(wish))
+        self._pinned, self._most_grids = pinned or KernelMapping(), most_grids
+        self._for_pinned: dict[str, Choice] = {}
+        self._wish_was_met = False
+        self._objections: list[str] = []
+        self._has_stencil, self._why_no_stencil = False, "no stencil with a time loop is left to map"
+
+    def of(self, subgraph: Subgraph) -> "Choice":
+        """A pin takes the place of what was asked of all."""
+        if not (pinned := self.program.target.pin_of(name := part_name(subgraph))):
+            return self
+        if name not in self._for_pinned:
+            self._for_pinned[name] = Choice(self.program, pinned.dataflow or None, pinned.time_depth, pinned)
+        return self._for_pinned[name]
+
+    def check_wishes_were_met(self) -> None:
+        for choice in self._for_pinned.values():
+            choice.check_wishes_were_met()
+        if self.time_depth and not self._has_stencil:
+            raise UnsupportedError(f"nothing can take the time depth {self.time_depth}: {self._why_no_stencil}")
+        if self.wish and self._objections and not self._wish_was_met:
+            raise UnsupportedError(f"the dataflow {self.wish[0]} suits no kernel. {self._objections[0]}")
+
+    def options(self, subgraph: Subgraph) -> list[Option]:
+        """Every description that suits it, or those of the wish if any of them does."""
+        if self.wish:
+            try:
+                wished = self._suitable(*self.wish, subgraph)
+                self._wish_was_met = True
+                return wished
+            except NotApplicableError as reason:
+                self._objections.append(subgraph.statements[0].source.annotate(str(reason)))
+                if isinstance(subgraph, Stencil) and self._suits(*self.wish, Kernel(subgraph.statements[0], None, {})):
+                    raise
+        found, reasons = [], []
+        for name, dataflow in DATAFLOWS.items():
+            try:
+                found += self._suitable(name, dataflow, subgraph)
+            except NotApplicableError as reason:
+                reasons.append(str(reason))
+        if not found:
+            raise NotApplicableError(next((reason for reason in reasons if _UNSUITED not in reason), reasons[0]))
+        return found
+
+    def objections_to(self, subgraph: Subgraph) -> dict[str, str]:
+        """Why each built-in dataflow that does not suit it does not."""
+        found = {}
+        for name, dataflow in DATAFLOWS.items():
+            try:
+                self._suitable(name, dataflow, subgraph)
+            except NotApplicableError as reason:
+                found[name] = str(reason).replace(f"{name} {_UNSUITED}", f"it {_UNSUITED}")
+        return found
+
+    def _suits(self, name: str, dataflow: Dataflow, subgraph: Subgraph) -> bool:
+        try:
+            return bool(self._suitable(name, dataflow, subgraph))
+        except NotApplicableError:
+            return False
+
+    def _suitable(self, name: str, dataflow: Dataflow, subgraph: Subgraph) -> list[Option]:
+        is_kernel = isinstance(subgraph, Kernel)
+        found: list[Option] = []
+        reason = NotApplicableError(f"{name} {_UNSUITED} {'such a kernel' if is_kernel else 'a stencil'}")
+        for variant, description in self._descriptions(name, dataflow, subgraph):
+            try:
+                if is_kernel == (description.supersteps is not None):
+                    model = self._checked(description, subgraph, is_trusted=dataflow in DATAFLOWS.values())
+                    selector = KernelMapping(dataflow=name, grid=tuple(description.grid), variant=variant)
+                    found.append(Option(selector, model))
+            except NotApplicableError as objection:
+                reason = objection
+        if not found:
+            raise reason
+        return found
+
+    def _descriptions(self, name: str, dataflow: Dataflow, subgraph: Subgraph) -> list[tuple[int, Description]]:
+        """Each with its number among those of its grid, or 0 if it is the only one."""
+        pinned = self._pinned
+        given = list(dataflow(Problem(self.program, subgraph, self.time_depth, pinned.grid, self._most_grids)))
+        grids = [tuple(description.grid) for description in given]
+        changes: dict[str, Any] = {"stationary": Role(pinned.stationary)} if pinned.stationary else {}
+        found = [
+            (number * (grids.count(grid) > 1), replace(description, **changes))
+            for at, (grid, description) in enumerate(zip(grids, given, strict=True))
+            if pinned.grid in ((), grid) and pinned.variant in (0, number := grids[: at + 1].count(grid))
+        ]
+        if given and not found:
+            shown = " or ".join(",".join(map(str, grid)) for grid in dict.fromkeys(grids))
+            problem = f"no variant {pinned.variant}" if pinned.grid in ((), *grids) else f"only the grid {shown}"
+            raise NotApplicableError(f"{name} has {problem}")
+        return found
+
+    def _checked(self, description: Description, subgraph: Subgraph, is_trusted: bool) -> Model | StencilModel:
+        """Bsp checks the one that it applies. A user's is checked here too, since a wrong one has no estimate."""
+        machine = self.program.machine
+        if isinstance(subgraph, Stencil):
+            option: Model | StencilModel = stencil_model(self.program, subgraph, description)
+        else:
+            if not is_trusted:
+                k_tiles = None if subgraph.statement.is_tiled else SAMPLE_K_TILES
+                check_kernel(KernelSchedule(description, machine, subgraph, k_tiles))
+            for operand in filter(None, [description.stationary, *(part.operand for part in description.distribution)]):
+                subgraph.find(operand)
+            check_epilogue(subgraph, description)
+            option = Model(self.program, subgraph, description)
+            check_axes_exist(option.schedule)
+        try:
+            check_machine(option.schedule)
+        except DescriptionError as error:
+            raise NotApplicableError(str(error)) from None
+        return option
+
+    def best_for_stencil(self, stencil: Stencil) -> tuple[KernelMapping, StencilSchedule]:
+        """With the stencil's tile, or with the best if it has none."""
+        objections = len(self._objections)
+        try:
+            options = self.options(stencil)
+        except NotApplicableError as reason:
+            self._why_no_stencil = stencil.statements[0].source.annotate(str(reason))
+            raise
+        self._has_stencil |= stencil.loop is not None
+        is_wanted = bool(self.time_depth) or (bool(self.wish) and len(self._objections) == objections)
+        schedule = preferred_schedule([option.model for option in options], is_wanted)
+        selector, blocking = (
+            next(option.selector for option in options if option.model.schedule is schedule),
+            schedule.blocking,
+        )
+        open_parts = {"tile": schedule.stencil.tile, "time_depth": blocking.time_depth or 0}
+        return selector.model_copy(update=open_parts), schedule
+
+    def best(self, kernel: Kernel) -> Chosen | None:
+        """With the kernel's tile, or with the best if it has none. None if no tile fits."""
+        if self.wish or self._pinned != KernelMapping():
+            return self._estimated_best(kernel)
+        surroundings = tuple(surroundings_of(self.program, kernel).values())
+        key = structure_of(self.program, kernel.blocks, kernel.ranges), surroundings, self._most_grids
+        if key not in self.program.estimates:
+            self.program.estimates[key] = self._estimated_best(kernel)
+        chosen: Chosen | None = self.program.estimates[key]
+        return chosen
+
+    def _estimated_best(self, kernel: Kernel) -> Chosen | None:
+        is_tiled = kernel.statement.is_tiled
+        options = self.options(kernel)
+        return _best([(option, _only(kernel.tile) if is_tiled else option.model.candidates()) for option in options])
+
+    def best_or_refuse(self, kernel: Kernel) -> Chosen:
+        """If nothing fits L1, the error says what would."""
+        if best := self.best(kernel):
+            return best
+        model = self.options(kernel)[0].model
+        if kernel.statement.is_tiled:
+            check_fits(self.program, kernel, model.description)
+        needed = _overflow(model, dict.fromkeys(kernel.extents, 1))
+        raise CapacityError(
+            kernel.statement.source.annotate(f"even with tiles of one element, {needed}: raise l1.bytes")
+        )
+
+    def cycles_of(self, subgraph: Subgraph) -> float:
+        """Of its best mapping with the tile that it has; infinite if there is none."""
+        with contextlib.suppress(NotApplicableError, DescriptionError):
+            if isinstance(subgraph, Stencil):
+                return float(min(option.model.cycles for option in self.options(subgraph)))
+            if best := self.best(subgraph):
+                return best.cycles
+        return math.inf
+
+    def description_for(self, subgraph: Subgraph) -> Description:
+        """Of a tiled subgraph: that of its stored mapping, unless something else is wished for or the tile has changed."""
+        stored = self.program.target.mapping_of(part_name(subgraph))
+        tile = subgraph.tile if isinstance(subgraph, Stencil) else tuple(subgraph.tile.values())
+        if stored.dataflow in DATAFLOWS and stored.tile == tile and not (self.wish or self.time_depth):
+            with contextlib.suppress(NotApplicableError):
+                fixed = Choice(self.program, None, stored.time_depth, stored)
+                options = fixed._suitable(stored.dataflow, DATAFLOWS[stored.dataflow], subgraph)
+                if len(options) == 1:
+                    description: Description = options[0].model.schedule.description
+                    return description
+        if isinstance(subgraph, Stencil):
+            return self.best_for_stencil(subgraph)[1].description
+        return self.best_or_refuse(subgraph).description
+
+    def store(self, subgraph: Subgraph, mapping: KernelMapping) -> None:
+        """For Bsp. A wish or a pin has only shaped the tile: Bsp has wishes of its own, and sees the pin itself."""
+        is_free = not self.wish and self._pinned == KernelMapping()
+        self.program.target.kernel(part_name(subgraph)).mapping = (
+            mapping if is_free else KernelMapping(tile=mapping.tile)
+        )
+
+
+def check_epilogue(kernel: Kernel, description: Description) -> None:
+    if kernel.epilogue and not description.collection:
+        raise NotApplicableError(f"{description.name} does not hold the accumulator, so nothing can finish it in L1")
+
+
+def check_fits(program: Program, kernel: Kernel, description: Description) -> None:
+    model = Model(program, kernel, description)
+    if estimate(model, _only(kernel.tile)).fits[0]:
+        return
+    best = _best([(Option(KernelMapping(), model), model.candidates())])
+    remedy = f"a tile that fits is {_show(best.mapping.tile)}" if best else "no tile fits, so raise l1.bytes"
+    problem = f"with the tile {_show(kernel.tile.values())}, {_overflow(model, kernel.tile)}; {remedy}"
+    raise CapacityError(kernel.statement.source.annotate(problem))
+
+
+def _only(tile: Tile) -> Tiles:
+    return {name: np.array([size], dtype=float) for name, size in tile.items()}
+
+
+def _overflow(model: Model, tile: Tile) -> str:
+    buffers = estimate(model, _only(tile)).buffers
+    return overflow(model.machine, {name: int(np.max(size)) for name, size in buffers.items()})
+
+
+def _show(sizes: Iterable[int]) -> str:
+    return ",".join(map(str, sizes))
+
+
+def _fastest(option: Option, tiles: Tiles) -> Chosen | None:
+    """Of the tiles that fit, and if any can, of those that keep the stationary operand."""
+    found = estimate(option.model, tiles)
+    allowed = found.fits & found.keeps_stationary
+    if not (allowed := allowed if allowed.any() else found.fits).any():
+        return None
+    at = int(np.argmin(np.where(allowed, found.cycles, np.inf)))
+    mapping = option.selector.model_copy(update={"tile": tuple(int(sizes[at]) for sizes in tiles.values())})
+    return Chosen(mapping, option.model.description, found.cycles[at], found.hbm_bytes[at], found.keeps_stationary[at])
+
+
+def _best(options: list[tuple[Option, Tiles]]) -> Chosen | None:
+    finalists = [found for option, tiles in options if (found := _fastest(option, tiles))]
+    finalists = [found for found in finalists if found.keeps_stationary] or finalists
+    limit = _NEARLY_AS_FAST * min((found.cycles for found in finalists), default=0)
+    close = [found for found in finalists if found.cycles <= limit]
+    return min(close, key=lambda found: (round(found.hbm_bytes), round(found.cycles)), default=None)

@@ -1,0 +1,93 @@
+"""What a description asks of the network in a superstep, counted in tiles and so for tiles of any size."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from softhier.transformations.analysis.links import link_loads
+from softhier.transformations.analysis.windows import Operand
+from softhier.transformations.bsp.description import Multicast, Reduce
+from softhier.transformations.bsp.supply import KernelSchedule, Supply
+
+
+@dataclass(frozen=True)
+class Demand:
+    """For one operand."""
+
+    operand: Operand
+    slots: int
+    loads: np.ndarray  # by superstep and cluster: whether it reads a tile from HBM
+    pushes: np.ndarray  # likewise: how many tiles it sends
+    hops: int = 0  # transfers, one after another, between the load and the computation
+    links: tuple[float, float] = (0, 0)  # tiles on the busiest link of a row, and of a column
+
+
+def demands(schedule: KernelSchedule) -> list[Demand]:
+    supplies = {id(supply.operand): supply for supply in schedule.supplies}
+    return [
+        _supplied(schedule, supplies[id(operand)])
+        if id(operand) in supplies and not operand.is_target
+        else Demand(operand, 1, schedule.active, np.zeros(schedule.shape))
+        for operand in schedule.kernel.operands
+    ]
+
+
+def _supplied(schedule: KernelSchedule, supply: Supply) -> Demand:
+    loads, pushes = np.zeros(schedule.shape, dtype=bool), np.zeros(schedule.shape)
+    hops, links = 0, np.zeros(2)
+    for load in supply.loads:
+        loads |= schedule.holds(load.when)
+    for send in supply.sends:
+        receivers = schedule.receivers(send)
+        pushes += receivers >= 0
+        busiest = receivers[np.argmax((receivers >= 0).sum(axis=1))]
+        links += _busiest_links(schedule, schedule.cluster[busiest >= 0], busiest[busiest >= 0])
+    for action in supply.multicasts:
+        levels = tree_levels(schedule, action) if schedule.masks(action) is None else 1
+        roots = schedule.numbers(schedule.member(action, action.root))
+        pushes += levels * (schedule.holds(action.when) & (roots == schedule.cluster))
+        hops += levels
+        links += levels * group_links(schedule, action)
+    return Demand(supply.operand, supply.slots, loads, pushes, hops, (links[0], links[1]))
+
+
+def can_be_near(schedule: KernelSchedule, demand: Demand) -> bool:
+    """Whether some layout puts each tile behind the west or east controller of the row that moves it.
+
+    Transfers go along their row first. To another row's controller, they all share the links of one column.
+    """
+    beside = [found for found in schedule.machine.controllers if found.edge in ("west", "east")]
+    count = len({found.nodes for found in beside})
+    movers = demand.loads
+    if demand.operand.is_target and (action := schedule.reduction):
+        movers = movers & (schedule.numbers(schedule.member(action, action.root)) == schedule.cluster)
+    wanted = np.broadcast_to(schedule.folding.rows * count // schedule.machine.mesh.y, schedule.shape)[movers]
+    tiles = schedule.tiles[movers][:, schedule.axes.touched_by(demand.operand.variables)]
+    return count <= 1 or any((tiles // 2**power % count == wanted[:, None]).all(axis=0).any() for power in range(8))
+
+
+def tree_levels(schedule: KernelSchedule, action: Multicast | Reduce) -> int:
+    return (schedule.group_size(action) - 1).bit_length()
+
+
+def group_links(schedule: KernelSchedule, action: Multicast | Reduce) -> np.ndarray:
+    """How many groups share a link, if each root reaches all of its members at once."""
+    groups, cols = schedule.groups(action), schedule.folding.cols
+    roots = schedule.numbers(schedule.member(action, action.root))[0]
+    # Clusters are numbered row by row, so a group's first and last member in a column are that column's ends.
+    order = np.lexsort((schedule.cluster, cols, groups))
+    column = groups[order] * (cols.max() + 1) + cols[order]
+    ends = [order[np.diff(key, prepend=-1) != 0] for key in (groups[order], column)]
+    ends = [
+        np.union1d(first, order[np.diff(key, append=-1) != 0])
+        for first, key in zip(ends, (groups[order], column), strict=True)
+    ]
+    return np.array([_busiest_links(schedule, roots[members], members)[way] for way, members in enumerate(ends)])
+
+
+def _busiest_links(schedule: KernelSchedule, senders: np.ndarray, receivers: np.ndarray) -> np.ndarray:
+    folding = schedule.folding
+    origin, goal = ((folding.rows[numbers], folding.cols[numbers]) for numbers in (senders, receivers))
+    return (
+        link_loads(folding.mesh, origin, goal, np.ones(len(senders)), np.zeros_like(senders)).reshape(2, -1).max(axis=1)
+    )

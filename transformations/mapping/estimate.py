@@ -1,0 +1,199 @@
+"""What a kernel would cost with a description and a tile. It serves to choose, and is never reported.
+
+Tile sizes are arrays of candidates, and so are the results.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from softhier.ir.layout import aligned
+from softhier.ir.program import unused_name
+from softhier.ir.values import size_of
+from softhier.transformations.analysis.axes import K, M
+from softhier.transformations.bsp.collectives import reduces_in_network
+from softhier.transformations.cost.overheads import overlapped, redistribution_overhead, start_cycles
+from softhier.transformations.cost.reductions import most_bytes
+from softhier.transformations.cost.units import (
+    cutting_cycles,
+    elementwise_cycles,
+    mmu_cycles,
+    spill_cycles,
+    statement_cycles,
+)
+from softhier.transformations.mapping.demand import group_links, tree_levels
+from softhier.transformations.mapping.model import Model
+from softhier.transformations.mapping.shapes import Tiles
+from softhier.transformations.mapping.traffic import Flow, Traffic, most
+from softhier.transformations.schedule.strips import strip_gain
+from softhier.transformations.subgraphs.epilogue import tile_bytes
+
+
+@dataclass(frozen=True)
+class Estimate:
+    cycles: np.ndarray
+    hbm_bytes: np.ndarray
+    chip_bytes: np.ndarray  # written to the clusters' L1 by transfers, and read or written there by jobs
+    fits: np.ndarray
+    keeps_stationary: np.ndarray  # whether the operand that the description wants to stay does
+    buffers: dict[str, Any]  # the least bytes of L1 with which it runs
+
+
+def estimate(model: Model, tiles: Tiles) -> Estimate:
+    run = _KernelEstimate(model, tiles)
+    reads, target = run.traffic.reads, run.traffic.target
+    hbm_bytes = sum(flow.hbm_bytes for flow in reads) + (run.loads_target + run.results) * target.hbm_bytes
+    keeps = (run.traffic.turns[K] == 1) | (model.description.stationary is None)
+    epilogue = model.kernel.epilogue
+    fits = (run.room >= 0) & ((run.traffic.outputs == 1) | (not epilogue or not epilogue.overwrites_operand))
+    steps = run.traffic.steps
+    each = sum(flow.bytes * (2 * flow.fetches + steps) for flow in reads) + 2 * target.bytes * steps
+    columns = np.atleast_1d(run.cycles()), hbm_bytes, each * math.prod(model.spans), fits, keeps
+    cycles, hbm_bytes, chip_bytes, fits, keeps = np.broadcast_arrays(*columns)
+    return Estimate(cycles, hbm_bytes, chip_bytes, fits, keeps, run.buffers)
+
+
+class _KernelEstimate:
+    def __init__(self, model: Model, tiles: Tiles) -> None:
+        self.model, self.machine, self.statement, self.tiles = model, model.machine, model.kernel.statement, tiles
+        self.traffic = traffic = Traffic(model, tiles)
+        self.job = [math.prod((tiles[name] for name in group), start=1.0) for group in model.kernel.groups]
+        self.loads_target = bool(self.statement.combine and not model.kernel.fill)
+        self.packed_bytes = [
+            found.element_bytes * self.job[found.rows] * self.job[found.cols] for found in model.packings
+        ]
+        needed = [
+            (flow.demand.operand.data, flow.bytes * flow.demand.slots) for flow in (*traffic.reads, traffic.target)
+        ]
+        self.results, self.finishing = 1, 0  # tiles that move for each of the target's, and the cycles before they can
+        if epilogue := model.kernel.epilogue:
+            sizes = [
+                (found.data, tile_bytes(model.program, found, tiles)) for found in epilogue.loads + epilogue.own_targets
+            ]
+            moved = [*epilogue.loads, *(epilogue.targets[name] for name in epilogue.stored)]
+            needed += sizes
+            self.results = sum(tile_bytes(model.program, found, tiles) for found in moved) / traffic.target.bytes
+            own = {axis.variable: tiles[axis.variable] for axis in self.statement.parallel_axes}
+            self.finishing = sum(statement_cycles(self.machine, found, own) for found in epilogue.statements)
+        needed += [("packed", size) for size in self.packed_bytes]
+        needed += [("uniform", 1)] * model.uniform_count
+        needed += [("fold", most_bytes(self.machine))] * bool(self.statement.combine and not model.product)
+        reduction = model.schedule.reduction
+        self.joins_parts = reduction is not None and not reduces_in_network(model.schedule, reduction, self.statement)
+        self.buffers: dict[str, Any] = {}
+        for name, size in needed + [("part", traffic.target.bytes)] * self.joins_parts:
+            self.buffers[unused_name(name, self.buffers)] = aligned(size)
+        self.room = self.machine.l1.bytes - aligned(self.machine.l1.reserved_bytes) - sum(self.buffers.values())
+
+    def cycles(self) -> Any:
+        """As DoubleBuffer, it first finds room to fetch ahead, then to overlap stores, then to fetch further ahead."""
+        model, traffic, target = self.model, self.traffic, self.traffic.target
+        for_target = aligned(target.bytes) * (traffic.outputs > 1)
+        shallow, deep = self._spare_bytes(False), self._spare_bytes(True)
+        overlaps_stores = self.room >= shallow + for_target
+        is_deep = self.room >= deep + for_target * overlaps_stores
+
+        work, last_job = self._work()
+        packing, reducing, store, later = self._packing(), self._reducing(), traffic.store_cycles(), traffic.steps - 1
+        store = store * np.maximum(1, self.results) + self.finishing
+        stores = (self.results + self.loads_target) / traffic.steps * (1 - 1 / traffic.outputs) * overlaps_stores
+        near = traffic.superstep_cycles(False, stores) + packing * any(flow.demand.hops for flow in traffic.reads)
+        supply = np.where(is_deep, traffic.superstep_cycles(True, stores), near)
+        supply = supply + traffic.starting_cycles(stores)
+        moving = later * supply + reducing * overlaps_stores * (traffic.outputs - 1) + last_job * (later > 0)
+        working = most(work, traffic.steps * packing + (traffic.outputs - 1) * self.finishing) + traffic.stall_cycles(
+            work / traffic.steps
+        )
+        together = overlapped(working, moving)
+        steady = np.where(self.room >= shallow, together, work + later * (near + packing + traffic.latency))
+
+        first = traffic.first_cycles() + packing
+        skew = (model.schedule.steps - model.busy_steps) * (first * traffic.outputs / 2 + supply)
+        start_value = store if self.loads_target else self._clearing()
+        results = (reducing + store + start_value) * np.where(overlaps_stores, 1, traffic.outputs)
+        in_strips = self._strip_gain(last_job, store) * (self.room >= shallow)
+        total = first + skew + steady + results - in_strips
+        return total - np.minimum(self._staying_gain(self.room - shallow), total / 2)
+
+    def _staying_gain(self, room: Any) -> Any:
+        """What KeepOnChip may save. That takes room, and few tiles of an array that changes clusters."""
+        machine, total = self.machine, 0
+        for flow in (*self.traffic.reads, self.traffic.target):
+            if (changes := self.model.surroundings[id(flow.demand.operand)].changes_if_it_stays) is not None:
+                scanning = changes * flow.fetches * machine.mesh.clusters / 2 * redistribution_overhead(machine)
+                size = tile_bytes(self.model.program, flow.demand.operand, self.model.kernel.extents)
+                gain = np.maximum(0, size / machine.hbm_bytes_per_cycle * (1 + changes) - scanning)
+                room = room - flow.hbm_bytes / machine.mesh.clusters * (gain > 0) * (flow.fetches > 1)
+                total = total + gain * (room >= 0)
+        return total
+
+    def _spare_bytes(self, is_deep: bool) -> Any:
+        packs = bool(self.packed_bytes)
+
+        def slots(flow: Flow) -> Any:
+            stages = bool(flow.demand.hops) + packs
+            return np.minimum((flow.demand.slots == 1) + stages * is_deep, flow.fetches - 1)
+
+        for_reads = sum(aligned(flow.bytes) * slots(flow) for flow in self.traffic.reads)
+        return for_reads + sum(self.packed_bytes) * (self.traffic.steps > 1)
+
+    def _job_cycles(self, tile: list[Any]) -> Any:
+        if product := self.model.product:
+            m, n = (self.job if self.model.description.flat else tile)[M:K]
+            spilling = spill_cycles(self.machine, self.statement.value.dtype, m * n, 1 + (self.traffic.outputs > 1))
+            job = self.machine, product.left.dtype, m, n, tile[K]
+            return mmu_cycles(*job) + cutting_cycles(*job) + spilling
+        return statement_cycles(self.machine, self.statement, self.tiles) * math.prod(tile) / math.prod(self.job)
+
+    def _work(self) -> tuple[Any, Any]:
+        """The busiest cluster's time at its jobs in all, and its last job. A group's last round may be a short one."""
+        model, machine, traffic = self.model, self.machine, self.traffic
+        variants = []
+        for group, (names, turns, size) in enumerate(
+            zip(model.schedule.axes, traffic.turns, traffic.tile, strict=True)
+        ):
+            rest = traffic.sizes[group] - (traffic.rounds[group] - 1) * model.spans[group] * size
+            is_even = len(names) != 1 or (group == K and model.busy_steps > 1 and not model.runs_through_k)
+            variants.append([(turns, size)] if is_even else [(turns - 1, size), (1, np.minimum(rest, size))])
+        total = job = 0
+        for parts in itertools.product(*variants):
+            job = self._job_cycles([size for _, size in parts])
+            total = total + job * math.prod(count for count, _ in parts)
+
+        between_jobs = start_cycles(machine)
+        if model.schedule.has_streams and not model.schedule.has_credits:
+            between_jobs += 2 * machine.noc.barrier_cycles
+        # The matrix unit stands by while other engines use the L1.
+        transposed = sum(
+            2 * size * found.by_transposer for size, found in zip(self.packed_bytes, model.packings, strict=True)
+        )
+        received = sum(flow.bytes * flow.fetches for flow in traffic.reads) * (
+            machine.mmu.conflict_share if machine.mmu else 0
+        )
+        standing_by = (traffic.steps * transposed + received) / machine.l1.bytes_per_cycle * bool(model.product)
+        return total + traffic.steps * between_jobs + standing_by + (traffic.outputs - 1) * self._clearing(), job
+
+    def _clearing(self) -> Any:
+        return self.traffic.target.bytes / self.machine.l1.bytes_per_cycle * bool(self.statement.combine)
+
+    def _packing(self) -> Any:
+        """In each superstep."""
+        return sum(found.cycles(self.job[found.rows], self.job[found.cols]) for found in self.model.packings)
+
+    def _reducing(self) -> Any:
+        """For one round's results."""
+        schedule, target, dtype = self.model.schedule, self.traffic.target, self.statement.value.dtype
+        if not (action := schedule.reduction):
+            return 0
+        transfer = target.push_cycles * max(1, *group_links(schedule, action)) + self.traffic.latency
+        adding = elementwise_cycles(self.machine, dtype, 4, 1, target.bytes / size_of(dtype))
+        return tree_levels(schedule, action) * (transfer + adding) if self.joins_parts else transfer
+
+    def _strip_gain(self, last_job: Any, store: Any) -> Any:
+        if not (self.model.product and self.machine.mmu) or self.model.schedule.reduction:
+            return 0
+        blocks = self.job[M] / self.machine.mmu.rows
+        return most(*(strip_gain(self.machine, count, last_job, store) * (blocks >= count) for count in (2, 4)))

@@ -1,0 +1,107 @@
+"""What is known of a kernel under one description before a tile is chosen."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from softhier.arch import Machine
+from softhier.ir.blocks import Axis, Statement
+from softhier.ir.indices import ZERO
+from softhier.ir.program import Program
+from softhier.ir.values import Access, size_of
+from softhier.transformations.analysis.axes import AxisGroup, K, M, N
+from softhier.transformations.analysis.products import Product, suited_product
+from softhier.transformations.analysis.uniform import uniform_parts
+from softhier.transformations.bsp.description import K_TILES, Description
+from softhier.transformations.bsp.supply import KernelSchedule
+from softhier.transformations.cost.units import statement_cycles
+from softhier.transformations.mapping.demand import can_be_near, demands
+from softhier.transformations.mapping.shapes import Tiles, candidate_tiles, dense_order, wide_axes
+from softhier.transformations.mapping.surroundings import Surroundings, surroundings_of
+from softhier.transformations.subgraphs.kernels import Kernel
+
+SAMPLE_K_TILES = 8  # A description's supersteps are taken to be like those that it has for this many.
+_TYPICAL_SIDE = 128
+
+
+class Packing(NamedTuple):
+    """A factor that ToMmu will have to pack."""
+
+    element_bytes: int
+    by_transposer: bool
+    rows: int  # a group of axes
+    cols: int
+    each: float  # cycles for an element, if the transposer does not take it
+
+    def cycles(self, rows: Any, cols: Any) -> Any:
+        return rows + cols if self.by_transposer else rows * cols * self.each
+
+
+def packings_of(machine: Machine, kernel: Kernel, product: Product, wide: Sequence[AxisGroup]) -> list[Packing]:
+    engine, found = machine.transposer, []
+    for side, rows, cols in ((product.left, M, K), (product.right, K, N)):
+        names, size = (*wide[rows], *wide[cols]), size_of(side.dtype)
+        if (order := dense_order(kernel, side, names)) != list(names):
+            has_engine = engine is not None and size <= engine.largest_element_bytes
+            axes = tuple(Axis(name, ZERO, ZERO + _TYPICAL_SIDE) for name in names[-2:])
+            packing = Statement("", Access("", names[-2:]), side, axes)
+            each = statement_cycles(machine, packing, dict.fromkeys(names[-2:], _TYPICAL_SIDE)) / _TYPICAL_SIDE ** len(
+                axes
+            )
+            found.append(Packing(size, has_engine and order == [*wide[cols], *wide[rows]], rows, cols, each))
+    return found
+
+
+class Model:
+    def __init__(self, program: Program, kernel: Kernel, description: Description) -> None:
+        self.program, self.machine, self.kernel, self.description = program, program.machine, kernel, description
+        self.schedule = schedule = KernelSchedule(description, program.machine, kernel, SAMPLE_K_TILES)
+        self.demands = demands(schedule)
+        self.are_near = [can_be_near(schedule, demand) for demand in self.demands]
+        self.product = suited_product(kernel.statement, program.machine)
+        self.busy_steps = int(schedule.active.sum(axis=0).max())
+        self.runs_through_k = K_TILES in getattr(description.supersteps, "free_symbols", ())
+        # The tiles of each group of axes that one round takes, or for k, one superstep if it runs through all.
+        self.spans = [*schedule.spans[:K], max(1, schedule.spans[K] // (self.busy_steps if self.runs_through_k else 1))]
+
+    def candidates(self) -> Tiles:
+        spans = [1, 1, 1, self.spans[K]] if self.description.flat else self.spans
+        return candidate_tiles(self.kernel, self.machine, self.product, spans)
+
+    @functools.cached_property
+    def bandwidths(self) -> tuple[float, float]:
+        """The HBM's bytes per cycle, and those for operands that cannot lie near the clusters that move them."""
+        channels, whole = self.machine.hbm.channels, self.machine.hbm_bytes_per_cycle
+        beside = whole * (channels.west + channels.east) / sum(channels.model_dump().values())
+        return whole, whole - beside + min(beside, 2 * self.machine.noc.link_bytes)
+
+    def duties(self, loads_ahead: bool) -> np.ndarray:
+        """What some cluster has to do in one superstep: by case, operand that is read, and loads or pushes."""
+        tables = [
+            table
+            for demand in self.demands[:-1]
+            for table in (np.roll(demand.loads, -(loads_ahead and demand.hops > 0), axis=0), demand.pushes)
+        ]
+        duties = np.stack([*tables, np.zeros(self.schedule.shape)], axis=-1).reshape(-1, len(tables) + 1)
+        kinds = np.unique(duties @ np.pi ** np.arange(len(tables) + 1), return_index=True)[1]
+        return duties[kinds, :-1].reshape(len(kinds), len(self.demands) - 1, 2)
+
+    @functools.cached_property
+    def packings(self) -> list[Packing]:
+        product = self.product
+        return packings_of(self.machine, self.kernel, product, wide_axes(self.kernel, product)) if product else []
+
+    @functools.cached_property
+    def uniform_count(self) -> int:
+        """Of the single values that ToVector will keep in L1."""
+        statement, product = self.kernel.statement, self.product
+        computed = (product.left, product.right) if product else (statement.value,)
+        found = [*(replace(statement, value=value) for value in computed), *self.kernel.statements[1:]]
+        return sum(map(len, map(uniform_parts, found)))
+
+    @functools.cached_property
+    def surroundings(self) -> dict[int, Surroundings]:
+        return surroundings_of(self.program, self.kernel)

@@ -1,0 +1,44 @@
+"""A stencil under one description, and the choice among several."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from softhier.errors import NotApplicableError
+from softhier.ir.program import Program
+from softhier.transformations.bsp.description import Description
+from softhier.transformations.bsp.stencil_schedule import StencilSchedule
+from softhier.transformations.stencils.costs import cycles_kernel_by_kernel
+from softhier.transformations.stencils.search import check_fits, estimate_of, preferred
+from softhier.transformations.subgraphs.stencil import Stencil
+
+_MOST_SLOWDOWN = 2  # over going through HBM in every kernel, whose estimate is rough and leaves out the halos
+
+
+@dataclass(frozen=True)
+class StencilModel:
+    schedule: StencilSchedule
+    cycles: float
+    hbm_bytes: float
+
+
+def stencil_model(program: Program, stencil: Stencil, description: Description) -> StencilModel:
+    schedule = StencilSchedule(description, program.machine, stencil)
+    schedule.blocking.check()
+    check_fits(program, stencil, schedule.blocking.tile)
+    return StencilModel(schedule, *estimate_of(program, schedule.blocking))
+
+
+def preferred_schedule(models: Sequence[StencilModel], is_wanted: bool) -> StencilSchedule:
+    """Unless it `is_wanted`, it must not be far slower than its kernels would be one by one.
+
+    Fields that can stay in L1 for the whole time loop do.
+    """
+    resident = [model for model in models if not model.schedule.blocking.is_blocked and model.schedule.routes]
+    models = resident if resident and models[0].schedule.stencil.loop else models
+    best = models[preferred(*np.transpose([(model.cycles, model.hbm_bytes) for model in models]))]
+    schedule = best.schedule
+    if not is_wanted and best.cycles > _MOST_SLOWDOWN * cycles_kernel_by_kernel(schedule.machine, schedule.stencil):
+        raise NotApplicableError("its kernels are faster one by one than as a stencil")
+    return schedule

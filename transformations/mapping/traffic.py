@@ -1,0 +1,140 @@
+"""How long a kernel's tiles take on their ways. Tile sizes are arrays of candidates, and so are the results."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from softhier.ir.affine import ceil_quotient
+from softhier.ir.values import size_of
+from softhier.transformations.analysis.axes import BATCH, K, N
+from softhier.transformations.mapping.demand import Demand
+from softhier.transformations.mapping.model import Model
+from softhier.transformations.mapping.shapes import Tiles
+
+
+def most(*values: Any) -> Any:
+    return functools.reduce(np.maximum, values, 0)
+
+
+@dataclass(frozen=True)
+class Flow:
+    """One operand's tiles."""
+
+    demand: Demand
+    bytes: Any  # of one
+    fetches: Any  # how many times the clusters turn to another
+    hbm_bytes: Any  # in the whole run
+    hbm_cycles: Any
+    load_cycles: Any  # of one, on an idle machine
+    push_cycles: Any
+    burst: float  # the loads of its busiest superstep, over those of a mean one
+
+
+class Traffic:
+    def __init__(self, model: Model, tiles: Tiles) -> None:
+        self.model, self.machine, self.tiles = model, model.machine, tiles
+        machine, kernel, axes = model.machine, model.kernel, model.schedule.axes
+        self.tile = [math.prod((tiles[name] for name in group), start=1.0) for group in axes]
+        self.sizes = kernel.tile_counts(dict.fromkeys(tiles, 1), axes)
+        self.rounds = list(map(ceil_quotient, kernel.tile_counts(tiles, axes), model.spans))
+        # How often each group of axes moves on, within one tile of the group outside it.
+        self.turns = [*self.rounds[:K], self.rounds[K] * (1 if model.runs_through_k else model.busy_steps)]
+        self.outputs, self.steps = math.prod(self.turns[:K]), math.prod(self.turns)
+        self.latency = machine.hbm_latency
+        *self.reads, self.target = map(self._flow, model.demands)
+
+    def _flow(self, demand: Demand) -> Flow:
+        model, machine, operand = self.model, self.machine, demand.operand
+        *outer, row = [1, *operand.lengths(self.tiles)]
+        rows, row_bytes = math.prod(outer), row * size_of(model.program.type_of(operand.data))
+        size, moving = rows * row_bytes, model.schedule.axes.touched_by(operand.variables)
+        if model.surroundings[id(operand)].lies_tile_by_tile:
+            rows, row_bytes = 1, size
+        turns, fetches, filled = 1, np.array(1), 1
+        for group in model.schedule.round_order:
+            turns = turns * self.turns[group]
+            if group in moving:
+                fetches = np.where(self.turns[group] > 1, turns, fetches)
+                filled = filled * self.sizes[group] / (self.rounds[group] * model.spans[group] * self.tile[group])
+        loads = demand.loads.sum(axis=1)
+        mean_loads = max(1, loads.sum()) / model.busy_steps
+        movers = math.prod(model.spans[:K]) if operand.is_target else mean_loads if K in moving else loads.max()
+        hbm, link, moved = machine.hbm, machine.noc.link_bytes, fetches * movers * filled
+        fetched = rows * ceil_quotient(row_bytes, hbm.access_bytes) * hbm.access_bytes
+        at_controller = (
+            fetched * self._readers(demand, moving) / (hbm.channels_per_controller * hbm.channel_bytes_per_cycle)
+        )
+        alone = most(rows * machine.dma.row_cycles, size / link, at_controller)
+        hbm_cycles = moved * fetched / model.bandwidths[0]
+        return Flow(demand, size, fetches, moved * size, hbm_cycles, alone, size / link, loads.max() / mean_loads)
+
+    def _readers(self, demand: Demand, moving: list[int]) -> Any:
+        """How many clusters read the same tile at a time, and so queue at one controller."""
+        model = self.model
+        if demand.operand.is_target:
+            return 1
+        if model.description.flat:
+            across, at_once = model.kernel.tile_counts(self.tiles)[N], model.spans[BATCH]
+            is_right = N in model.kernel.groups.touched_by(demand.operand.variables)
+            return np.maximum(1, at_once / across) if is_right else np.minimum(across, at_once)
+        busiest = np.argmax(demand.loads.sum(axis=1))
+        tiles = model.schedule.tiles[busiest][demand.loads[busiest]][:, moving]
+        return len(tiles) / max(1, len(set(map(tuple, tiles.tolist()))))
+
+    def hbm_cycles(self, reads: Sequence[Any], stores: Any) -> Any:
+        """For these shares of each operand's traffic."""
+        each = [
+            flow.hbm_cycles * share for flow, share in zip((*self.reads, self.target), (*reads, stores), strict=True)
+        ]
+        far = sum(cycles for cycles, is_near in zip(each, self.model.are_near, strict=True) if not is_near)
+        return np.maximum(sum(each), far * self.model.bandwidths[0] / self.model.bandwidths[1])
+
+    def store_cycles(self) -> Any:
+        """For one round's results."""
+        return most(self.hbm_cycles([0] * len(self.reads), 1 / self.outputs), self.target.load_cycles) + self.latency
+
+    def first_cycles(self) -> Any:
+        """Until the first tiles are everywhere."""
+        shared = [flow for flow in self.reads if flow.demand.hops]
+        hbm = self.hbm_cycles([flow.burst / flow.fetches for flow in self.reads], 0)
+        own = sum(flow.load_cycles for flow in self.reads if not flow.demand.hops)
+        loading = most(hbm, own, *(flow.load_cycles for flow in shared)) + self.latency
+        return loading + most(
+            *(flow.push_cycles * max(flow.demand.hops, *flow.demand.links) + self.latency for flow in shared)
+        )
+
+    def superstep_cycles(self, loads_ahead: bool, stores: Any) -> Any:
+        """For one superstep's tiles. Unless the loads are a superstep ahead, a multicast waits for its own."""
+        hbm = self.hbm_cycles([1 / self.steps] * len(self.reads), stores)
+        loads = [flow.load_cycles * flow.fetches / self.steps for flow in self.reads]
+        pushes = [flow.push_cycles * flow.fetches / self.steps for flow in self.reads]
+        duties = self.model.duties(loads_ahead)
+        loading, pushing = (
+            [_weighted(duty[:, kind], each) for duty in duties] for kind, each in enumerate((loads, pushes))
+        )
+        links = [_weighted([flow.demand.links[way] for flow in self.reads], pushes) for way in (0, 1)]
+        if any(flow.demand.hops for flow in self.reads) and not loads_ahead:
+            return most(hbm, *loading) + most(*pushing, *links) + 2 * self.latency
+        reading = hbm * self.model.bandwidths[0] / self.machine.noc.link_bytes / sum(self.machine.mesh.shape)
+        busiest = most(hbm, *map(np.add, loading, pushing), *(link + reading for link in links))
+        return busiest + self.latency * any(flow.demand.pushes.any() for flow in self.reads)
+
+    def starting_cycles(self, stores: Any) -> Any:
+        """In a superstep, for which the DMA stands idle: the control core prepares, and the route changes."""
+        control, waits = self.machine.control, 0 if self.machine.dma.mixes_routes else self.latency
+        return control.transfer_cycles + stores * (control.transfer_cycles + waits)
+
+    def stall_cycles(self, job: Any) -> Any:
+        """In the whole run, where all of a round's loads fall into few of its supersteps."""
+        if (burst := max((flow.burst for flow in self.reads), default=1)) < 1.5:
+            return 0
+        hbm = self.hbm_cycles([burst / self.steps] * len(self.reads), 0)
+        return np.maximum(0, hbm + self.latency - job) * np.maximum(0, self.steps / burst - 1)
+
+
+def _weighted(weights: Sequence[float], values: Sequence[Any]) -> Any:
+    return sum(weight * value for weight, value in zip(weights, values, strict=True) if weight)

@@ -1,0 +1,158 @@
+"""One array's stay in L1: each node that loads it gets a buffer with all of its boxes, which every store updates."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from softhier.errors import NotApplicableError
+from softhier.ir.arrays import new_buffer
+from softhier.ir.blocks import Binder, Block, Blocks, Compound, Let, Statement, While, only_if
+from softhier.ir.indices import ALWAYS, all_of, equal
+from softhier.ir.program import Program
+from softhier.ir.values import size_of
+from softhier.ir.walking import Site, accesses
+from softhier.transformations.residence.patterns import Pattern, is_fixed
+from softhier.transformations.residence.redistribution import Redistribution
+
+Path = tuple[int, ...]
+
+
+class ResidentArray:
+    """Raises NotApplicableError if the array cannot stay."""
+
+    def __init__(self, program: Program, name: str, uses: list[Site]) -> None:
+        self.program, self.name = program, name
+        self.patterns = [Pattern(program, site, a) for site in uses for a in accesses([site.leaf]) if a.data == name]
+        self.writers = [found for found in self.patterns if found.is_store]
+        self.loads = [found for found in self.patterns if not found.is_store]
+        self.readers = {found.key: found for found in self.loads}
+        self.is_wanted = program.arrays[name].origin != "temporary"  # in HBM
+        self.updates = {
+            writer: [Redistribution(program, writer, self.readers[key]) for key in self._read_after(writer)]
+            for writer in self.writers
+        }
+        for writer in self.writers:
+            self._check_writer(writer)
+        first = self.patterns[0]
+        self.is_fetched = not (
+            first.is_store and first.other_conditions == ALWAYS and all(map(is_fixed, first.site.binders))
+        )
+        self.is_fetched |= first.elements < program.arrays[name].size or len(self._beside(first)) > 0
+
+    def _read_after(self, writer: Pattern) -> Iterable[bytes]:
+        """The other patterns that are loaded later, or in the same loop."""
+        later = (
+            p
+            for p in self.loads
+            if p.site.path > writer.site.path or (p.site.binders and p.site.path[0] == writer.site.path[0])
+        )
+        return dict.fromkeys(found.key for found in later if found.key != writer.key)
+
+    def _beside(self, writer: Pattern) -> list[Pattern]:
+        """The other nodes in the loop that moves its box."""
+        outer = writer.loops[:1]
+        return [p for p in self.patterns if p is not writer and any(a is b for a in outer for b in p.site.binders)]
+
+    def _check_writer(self, writer: Pattern) -> None:
+        """Others hear of its boxes after the loop that moves them, so all of them must be new by then."""
+        if np.count_nonzero(writer.meets(writer)) > len(writer.rows):
+            raise NotApplicableError("its tiles overlap")
+        if any(found.key != writer.key for found in self._beside(writer)):
+            raise NotApplicableError("it is read in other tiles while it is being written")
+        inner = writer.site.binders[self._depth(writer) :]
+        if not all(map(is_fixed, inner)) or (inner and writer.other_conditions != ALWAYS):
+            raise NotApplicableError("some of its tiles are not always written")
+
+    @staticmethod
+    def _depth(pattern: Pattern) -> int:
+        """How many loops stand around those that move its box."""
+        loops = pattern.site.binders
+        return next((at for at, loop in enumerate(loops) if any(loop is found for found in pattern.loops)), len(loops))
+
+    def _idle_loops(self, writer: Pattern) -> list[Binder]:
+        """Those whose last turn overwrites what the earlier ones have stored."""
+        outer = writer.site.binders[: self._depth(writer)]
+        return list(outer) if all(map(is_fixed, outer)) and writer.other_conditions == ALWAYS else []
+
+    def _needs_no_copy(self, pattern: Pattern) -> bool:
+        """A load's buffer must keep what it is given."""
+        writes = (
+            leaf.target if isinstance(leaf, Statement) else getattr(leaf, "tile", None)
+            for leaf in (site.leaf for site in self.program.uses.sites[pattern.near.data])
+        )
+        is_kept = pattern.is_store or sum(getattr(access, "data", "") == pattern.near.data for access in writes) == 1
+        return pattern.is_its_own_home and is_kept and sum(found.key == pattern.key for found in self.patterns) == 1
+
+    @property
+    def bytes(self) -> int:
+        shapes = {found.key: found.shape for found in self.patterns}
+        return sum(map(math.prod, shapes.values())) * size_of(self.program.type_of(self.name))
+
+    @property
+    def gain(self) -> float:
+        """In cycles. HBM traffic counts for its energy, and for its time unless a loop hides that."""
+        machine, size = self.program.machine, size_of(self.program.type_of(self.name))
+
+        def far(pattern: Pattern) -> float:
+            weight = 1 if pattern.loops else 2
+            return weight * pattern.elements * size / machine.hbm_bytes_per_cycle + 2 * machine.hbm_latency
+
+        gain = sum(
+            found.repeats * (far(found) - 2 * math.prod(found.shape) * size / machine.l1.bytes_per_cycle)
+            for found in self.patterns
+        )
+        gain -= sum(map(far, self.readers.values())) * self.is_fetched
+        for writer, updates in self.updates.items():
+            gain -= writer.repeats * sum(update.cycles for update in updates)
+            gain -= far(writer) * (1 if self._idle_loops(writer) else writer.repeats) * self.is_wanted
+        return gain
+
+    def applied(self) -> list[Blocks]:
+        """What takes the place of each of the program's outermost blocks. Its arrays get the buffers."""
+        program = self.program
+        self._homes: dict[bytes, str] = {}
+        for found in self.patterns:
+            if self._needs_no_copy(found):
+                self._homes[found.key] = found.near.data
+            elif found.key not in self._homes:
+                buffer = new_buffer(found.mesh, program.type_of(self.name), found.shape)
+                self._homes[found.key] = program.add_array(f"{self.name.strip('_')}_home", buffer)
+        self._nodes = {found.site.path: found for found in self.patterns}
+        body = [self._rewritten(block, (position,)) for position, block in enumerate(program.body)]
+        start = self.patterns[0].site.path[0]
+        start -= isinstance(program.body[start], Let | While)  # with the statement that decides it
+        fetches = [self._fetch(found) for found in self.readers.values()] if self.is_fetched else []
+        body[start] = (*itertools.chain(*fetches), *body[start])
+        return body
+
+    def _fetch(self, reader: Pattern) -> Blocks:
+        place = reader.place(self._homes[reader.key], reader.access.index)
+        blocks: Blocks = (replace(reader.move, name=f"fetch_{place.data}", target=place, when=reader.when),)
+        for loop in reversed(reader.loops):
+            blocks = (replace(loop, body=blocks),)
+        return blocks
+
+    def _rewritten(self, block: Block, path: Path) -> Blocks:
+        result: list[Block]
+        if isinstance(block, Compound):
+            body = (self._rewritten(inner, (*path, position)) for position, inner in enumerate(block.body))
+            result = [replace(block, body=tuple(itertools.chain(*body)))]
+        else:
+            result = list(self._moves(self._nodes[path])) if path in self._nodes else [block]
+        for writer, updates in self.updates.items():
+            is_around = path == writer.site.path[: len(path)]
+            if is_around and (block is writer.loops[0] if writer.loops else path == writer.site.path):
+                for update in updates:
+                    result += update.blocks(self._homes[writer.key], self._homes[update.reader.key])
+        return tuple(result)
+
+    def _moves(self, pattern: Pattern) -> Iterator[Block]:
+        place = pattern.place(self._homes[pattern.key], pattern.access.index)
+        if place.data != pattern.near.data:
+            yield pattern.move.with_accesses(lambda access: place if access == pattern.access else access)
+        if pattern.is_store and self.is_wanted:
+            is_last = all_of(*(equal(loop.variable, loop.stop - 1) for loop in self._idle_loops(pattern)))
+            yield from only_if(is_last, [replace(pattern.move, value=self.program.read(place))])

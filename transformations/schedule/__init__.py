@@ -1,0 +1,1 @@
+"""Overlaps transfers with computations, and adds the waits and barriers."""

@@ -1,0 +1,142 @@
+import functools
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from dace.properties import Property
+
+from softhier.errors import ArgumentError
+from softhier.ir.arrays import Array, Buffer
+from softhier.ir.blocks import Block, Blocks, Compound, Loop, Task
+from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges
+from softhier.ir.rewriting import tidied
+from softhier.ir.walking import inside, statements
+from softhier.transformations.analysis.footprint import footprint, fullness
+from softhier.transformations.analysis.lifetimes import Lives, lifetimes
+from softhier.transformations.schedule.lookahead import useful_lead
+from softhier.transformations.schedule.modulo import best_schedule
+from softhier.transformations.schedule.nest import Nest
+from softhier.transformations.schedule.stages import Stages, natural_leads
+from softhier.transformations.schedule.strips import interleaved
+from softhier.transformations.step import KernelStep
+
+
+def _needed(program: Program, lives: Lives, together: Collection[str] = ()) -> int:
+    """Bytes of L1, or as large a share of it as a fuller memory needs of its own."""
+    scaled = math.ceil(fullness(program, lives, together) * program.machine.l1.bytes)
+    return max(footprint(program, lives, together), scaled)
+
+
+class DoubleBuffer(KernelStep):
+    """Gives buffers more slots, so that a kernel's next tiles arrive and its last ones leave while it computes.
+
+    Before::
+
+        for n in range(R):
+            load(x_l1, n);  multicast(x_l1);  compute(x_l1, y_l1);  store(y_l1, n)
+
+    After::
+
+        for t in range(-2, R + 1):
+            if 0 <= t < R:      compute(x_l1[t % 3], y_l1[t % 2])
+            if 0 <= t + 1 < R:  multicast(x_l1[(t + 1) % 3])
+            if t + 2 < R:       load(x_l1[(t + 2) % 3], t + 2)
+            if t >= 1:          store(y_l1[(t - 1) % 2], t - 1)
+
+    A nest of loops becomes one, so the next tile may belong to the next round. Each stage on a tile's way is one
+    iteration ahead of the next, as far as that helps, `depth` allows and L1 has room. The most often filled buffers
+    come first.
+    The last product and its store are cut into strips, so that even these overlap.
+    Where the matrix and the vector units alternate, their jobs are ordered so that each works on another tile.
+    """
+
+    name = "double-buffer"
+    looks_for = "a loop whose transfers can overlap its work"
+    depth = Property(dtype=int, default=0, desc="Tiles of an operand in L1 at a time, from 2 up; as many as help if 0")
+
+    def transform(self, program: Program) -> int:
+        if self.depth < 0 or self.depth == 1:
+            raise ArgumentError(f"the depth of {self.name} must be at least 2, not {self.depth}")
+        self._lives, size = lifetimes(program), program.machine.l1.bytes
+        least, self._limit = _needed(program, self._lives), size
+        while True:  # The new loops may pack worse than their estimate, and then get less room.
+            trial, self._staged, self._declined = program.trial(), 0, []
+            trial.body = tidied(self._visit(trial, program.body, {}), {})
+            excess = _needed(trial, lifetimes(trial)) - size if self._staged and least <= size else 0
+            if excess <= 0:
+                break
+            if self._limit < least:
+                return 0
+            self._limit -= max(excess, size // 16)
+        program.adopt(trial)
+        for name, array in program.arrays.items():
+            if self._staged and isinstance(array, Buffer):
+                program.update_array(name, offset=None)
+        return self._staged
+
+    def _visit(self, program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
+        result: list[Block] = []
+        for at, block in enumerate(blocks):
+            if isinstance(block, Task):
+                result.append(block)
+            elif isinstance(block, Loop) and (nest := self._nest_at(program, block, ranges)):
+                stages, time = self._stages(program, nest), program.new_variable("t")
+                whole, peeled = (tidied(stages.blocks(time, count), ranges) if stages else (block,) for count in (0, 1))
+                ends = ((*peeled[first:], *blocks[at + 1 :]) for first in range(len(peeled)))
+                result += peeled if any(interleaved(program, end, ranges) for end in ends) else whole
+            elif isinstance(block, Compound):
+                inner = inside(ranges, block)
+                result.append(replace(block, body=self._visit(program, block.body, inner)))
+            else:
+                result.append(block)
+        for position in reversed(range(len(result) - 1)):
+            if self.is_selected(*statements(result[position : position + 1])) and (
+                strips := interleaved(program, result[position:], ranges)
+            ):
+                result[position:] = strips
+                self._staged += 1
+        return tuple(result)
+
+    def _nest_at(self, program: Program, loop: Loop, ranges: Ranges) -> Nest | None:
+        nest = Nest.find(program, loop, ranges) if self.is_selected(*statements([loop])) else None
+        return nest if nest and self.is_selected(nest.kernel) else None
+
+    def _plans(self, nest: Nest) -> Iterator[tuple[Stages, list[str]]]:
+        """From the most overlap to the least, each with the buffers that it leaves as they are."""
+        leads = natural_leads(nest).values()
+        ahead, behind = min(max(leads), self.depth - 1) if self.depth else useful_lead(nest), -min(leads)
+        limits = dict.fromkeys([(ahead, behind), *((n, min(behind, 1)) for n in range(ahead, 0, -1))])
+        names = sorted(nest.buffers, key=lambda name: -nest.buffers[name].depth)[::-1]
+        for count in range(len(names)):
+            yield from ((Stages(nest, *limit, names[:count]), names[:count]) for limit in limits)
+
+    def _stages(self, program: Program, nest: Nest) -> Stages | None:
+        """The first plan that fits. Its buffers get their slots."""
+        fits = functools.partial(self._take_slots, program, nest, dict(program.arrays))
+        if nest.alternates and not any(offset for found in nest.buffers.values() for offset in found.offsets.values()):
+            if schedule := best_schedule(nest, self.depth, fits):
+                self._staged += 1
+            else:
+                self.decline(program, nest.kernel, "nothing can overlap with the slots that L1 has room for")
+            return schedule
+        for stages, pinned in self._plans(nest):
+            if stages.is_legal and any(stages.leads.values()) and fits(stages.slots):
+                if pinned:
+                    self.decline(program, nest.kernel, f"L1 has no room for a second slot of {' or '.join(pinned)}")
+                self._staged += sum(
+                    any(stages.leads[use.unit] for use in found.uses) for found in nest.buffers.values()
+                )
+                return stages
+        if any(natural_leads(nest).values()):
+            self.decline(program, nest.kernel, "L1 has no room for a second slot of any buffer")
+        return None
+
+    def _take_slots(self, program: Program, nest: Nest, before: dict[str, Array], slots: dict[str, int]) -> bool:
+        """If they fit."""
+        for name, count in slots.items():
+            program.arrays[name] = replace(program.buffer(name).with_slots(count), is_versioned=True)
+        if _needed(program, self._lives, together=slots) <= self._limit:
+            return True
+        program.arrays.update(before)
+        return False

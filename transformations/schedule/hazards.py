@@ -1,0 +1,355 @@
+"""Finds where a cluster must wait for its engines, or for all other clusters, by running the program without data."""
+
+import bisect
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from softhier.ir.arrays import SLOT, share_bytes
+from softhier.ir.blocks import (
+    Barrier,
+    Block,
+    Blocks,
+    Branch,
+    Compound,
+    Fused,
+    Grant,
+    Let,
+    Loop,
+    Message,
+    Pop,
+    Push,
+    Statement,
+    Task,
+    Wait,
+    While,
+    free_variables,
+)
+from softhier.ir.indices import COL, ROW, Expression, Symbol
+from softhier.ir.memories import QUEUED_UNITS
+from softhier.ir.overlap import SiteAccess, overlap_between, overlap_on_a_cluster
+from softhier.ir.program import Program
+from softhier.ir.ranges import evaluate
+from softhier.ir.walking import Site, accesses, sites
+
+Path = tuple[int, ...]
+_LONGEST_FOLLOWED_LOOP = 4_000_000  # In longer ones, slots count as unknown, and branches as both taken and not.
+
+
+@dataclass(frozen=True, eq=False)
+class _Use:
+    touch: SiteAccess
+    writes: bool
+    awaited_by: Wait | Barrier | None  # None for the scalar core, which is done when it goes on
+
+
+_SlotUse = tuple[_Use, int | None]  # a use, and its slot if that is known
+
+
+@dataclass(frozen=True)
+class _State:
+    unfinished: frozenset[_SlotUse] = frozenset()
+    since_barrier: frozenset[_SlotUse] = frozenset()
+
+    def __or__(self, other: "_State") -> "_State":
+        return _State(self.unfinished | other.unfinished, self.since_barrier | other.since_barrier)
+
+
+class _NewBarrierError(Exception):
+    """A barrier was added before the block at `place`, which the run has reached or passed already."""
+
+    def __init__(self, place: Path) -> None:
+        self.place = place
+
+
+class Hazards:
+    """`waits` and `barriers` say what has to stand before the block at each path, the end of the program included."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.waits: dict[Path, set[Wait]] = defaultdict(set)
+        self.barriers: set[Path] = set()
+        self._uses = {site.path: self._uses_at(site) for site in sites(program.body)}
+        self._next_transfers = self._rows_of_transfers()
+        self._queued = {Wait(unit) for unit in QUEUED_UNITS if program.machine.buffers}  # Events order their jobs.
+        self._loops: set[Path] = set()
+        self._kinds = functools.cache(_kinds_of_iterations)
+        self._collide = functools.cache(self._collide_on_a_cluster)
+        self._race = functools.cache(self._race_between_clusters)
+        self._has_barrier_streams = not all(stream.has_credits for stream in program.streams.values())
+        self._changes = 0  # counts the waits that have been added
+        self._paths = sorted({path[:n] for path in self._uses for n in range(1, len(path) + 1)})
+        end = self._run(program.body, (), _State(), {})
+        self._finish((len(program.body),), end, [run for run in end.unfinished if isinstance(run[0].awaited_by, Wait)])
+        if any(run[0].awaited_by == Barrier() for run in end.unfinished):
+            self.barriers.add((len(program.body),))
+
+    def _uses_at(self, site: Site) -> list[_Use]:
+        leaf = site.leaf
+        if isinstance(leaf, Statement):
+            wait = None if leaf.unit == "scalar" else Wait(unit=leaf.unit)
+            return [_Use(SiteAccess(site, access), access is leaf.target, wait) for access in leaf.accesses]
+        if isinstance(leaf, Message) and leaf.combine:  # The cluster that pops fetches the others' parts.
+            is_root = isinstance(leaf, Pop)
+            return [
+                _Use(SiteAccess(site, leaf.tile), is_root, Wait(unit="dma") if is_root else Wait(stream=leaf.stream))
+            ]
+        if isinstance(leaf, Push):
+            return [_Use(SiteAccess(site, leaf.tile), False, Wait(unit="dma"))]
+        if isinstance(leaf, Message):
+            arrival = Wait(stream=leaf.stream) if self.program.streams[leaf.stream].has_credits else Barrier()
+            return [_Use(SiteAccess(site, leaf.tile), True, None if isinstance(leaf, Grant) else arrival)]
+        return []
+
+    def _rows_of_transfers(self) -> dict[Path, list[_Use]]:
+        """For the first of several transfers in a row outside tasks: the uses of the others."""
+        rows: dict[Path, list[_Use]] = {}
+        for (is_transfer, _), row in itertools.groupby(sites(self.program.body), _kind_of_row):
+            first, *others = row
+            if is_transfer and not first.is_in_task:
+                rows[first.path] = [use for site in others for use in self._uses[site.path]]
+        return rows
+
+    def _run(self, blocks: Blocks, outer: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
+        """Each of the `values` stands for a kind of iteration, so only what depends on one of them alone is known."""
+        before = [state]  # the state before each block so far
+        while len(before) <= len(blocks):
+            path = (*outer, len(before) - 1)
+            try:
+                run = self._run_block if outer else self._settle
+                before.append(run(blocks[path[-1]], path, before[-1], values))
+            except _NewBarrierError as added:
+                if added.place[:-1] != outer:
+                    raise
+                del before[added.place[-1] + 1 :]  # Nothing before the barrier changes, so the run goes on from there.
+                self._drop_waits(added.place, path)
+        return before[-1]
+
+    def _settle(self, block: Block, path: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
+        """Runs an outermost block until that adds nothing. A barrier in a loop may make earlier waits needless."""
+        while True:
+            changes, barriers = self._changes, len(self.barriers)
+            after = self._run_block(block, path, state, values)
+            if len(self.barriers) > barriers:
+                self._drop_waits(path, path)
+            elif self._changes == changes or not isinstance(block, Compound):
+                return after
+
+    def _drop_waits(self, first: Path, last: Path) -> None:
+        """Those before and in the blocks from the first path to the last."""
+        for path in self._within(first, last):
+            self.waits.pop(path, None)
+
+    def _within(self, first: Path, last: Path) -> list[Path]:
+        start, stop = (bisect.bisect_left(self._paths, path) for path in (first, (*last[:-1], last[-1] + 1)))
+        return self._paths[start:stop]
+
+    def _run_block(self, block: Block, path: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
+        if path in self.barriers or isinstance(block, Barrier):
+            state = self._pass_barrier(path, state)
+        if isinstance(block, Task):
+            self._loops.add(path)
+            inner = (use for at in self._within(path, path) for use in self._uses.get(at, ()))
+            self._check_races(path, state, [(use, None) for use in inner])
+            state = self._finish(path, state, [])
+            return state | self._run(block.body, path, state, values)
+        if isinstance(block, Let | Fused):
+            return self._run(block.body, path, state, values)
+        if isinstance(block, Loop | While):
+            self._loops.add(path)
+            return self._run_loop(block, path, self._finish(path, state, []), values)
+        if isinstance(block, Branch):
+            parts = [_known(part, values) for part in block.condition.conjuncts]
+            if False in parts:
+                return state
+            after = self._run(block.body, path, state, values)
+            return state | after if None in parts else after
+        return self._run_leaf(path, state, values) if isinstance(block, Statement | Message) else state
+
+    def _run_loop(self, loop: Loop | While, path: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
+        if (kinds := self._kinds(loop)) is None:
+            if loop.start.is_constant and loop.stop.is_constant and isinstance(loop, Loop):
+                state = self._run(loop.body, path, state, values)
+            while (more := state | self._run(loop.body, path, state, values)) != state:
+                state = more
+            return state
+        step = functools.cache(
+            lambda value, before, barriers: self._run(loop.body, path, before, {**values, loop.variable: value})
+        )
+        for value in kinds:
+            state = step(value, state, len(self.barriers))
+        return state
+
+    def _check_races(self, path: Path, state: _State, runs: Iterable[_SlotUse]) -> None:
+        for run in runs:
+            if run[0].awaited_by == Barrier() or not self.program.in_l1(run[0].touch.access):
+                racing = [
+                    found for found in state.since_barrier if self._race(found[0], run[0]) and _share_slot(found, run)
+                ]
+                if racing:
+                    self._add_barrier(max(use.touch.site.path for use, _ in racing), path)
+
+    def _run_leaf(self, path: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
+        runs = frozenset((use, self._slot(use, values)) for use in self._uses[path])
+        if not any(use.touch.site.is_in_task for use, _ in runs):
+            self._check_races(path, state, runs)
+        in_the_way = [
+            earlier
+            for earlier in state.unfinished
+            if earlier[0].awaited_by not in self._queued
+            and any(
+                _same_unit(earlier[0], run[0])
+                or _may_overtake(earlier[0], run[0])
+                or (_share_slot(earlier, run) and self._collide(earlier[0], run[0]))
+                for run in runs
+            )
+        ]
+        # A task's last store is awaited before a row of transfers that needs it, which a wait would cut in two.
+        in_the_way += [
+            earlier
+            for earlier in state.unfinished
+            if earlier[0].touch.site.is_in_task
+            and earlier[0].awaited_by == Wait(unit="dma")
+            and any(self._collide(earlier[0], use) for use in self._next_transfers.get(path, ()))
+        ]
+        state = self._finish(path, state, in_the_way)
+        started = {run for run in runs if run[0].awaited_by}
+        may_race = {run for run in runs if self._has_barrier_streams or not self.program.in_l1(run[0].touch.access)}
+        return _State(state.unfinished | started, state.since_barrier | may_race)
+
+    def _finish(self, path: Path, state: _State, runs: Iterable[_SlotUse]) -> _State:
+        awaited = set(self.waits[path])
+        for use, _ in runs:
+            if isinstance(use.awaited_by, Wait):
+                awaited.add(use.awaited_by)
+                # Before the outermost loop that the job was not started in, so that the wait is not repeated.
+                loops = (
+                    path[:n]
+                    for n in range(1, len(path))
+                    if path[:n] in self._loops and use.touch.site.path[:n] != path[:n]
+                )
+                waits = self.waits[next(loops, path)]
+                self._changes += use.awaited_by not in waits
+                waits.add(use.awaited_by)
+            else:
+                self._add_barrier(use.touch.site.path, path)
+        return _State(
+            frozenset(run for run in state.unfinished if run[0].awaited_by not in awaited), state.since_barrier
+        )
+
+    def _pass_barrier(self, path: Path, state: _State) -> _State:
+        self._finish(path, state, [run for run in state.unfinished if isinstance(run[0].awaited_by, Wait)])
+        return _State()
+
+    def _add_barrier(self, earlier: Path, later: Path) -> None:
+        """Before the later leaf, but outside every loop and branch that the earlier one is not in."""
+        shared = next(
+            (depth for depth, (a, b) in enumerate(zip(earlier, later, strict=False)) if a != b), len(later) - 1
+        )
+        place = later[: shared + 1]
+        while self._are_one_exchange(before := (*place[:-1], place[-1] - 1), place):
+            place = before  # A tile lands when it is pushed, so the pushes of an exchange come after it too.
+        # If that barrier stands already, the two meet again in a later iteration of a loop inside it.
+        places = (place, *(later[:n] for n in range(shared + 1, len(later) + 1)))
+        place = next(found for found in places if found not in self.barriers)
+        self.barriers.add(place)
+        raise _NewBarrierError(place)
+
+    def _are_one_exchange(self, *paths: Path) -> bool:
+        first, second = (next((use.touch.site.leaf for use in self._uses.get(path, [])), None) for path in paths)
+        return isinstance(first, Message) and isinstance(second, Pop if isinstance(first, Pop) else Message)
+
+    def _slot(self, use: _Use, values: Mapping[Symbol, int]) -> int | None:
+        access = use.touch.access
+        return _known(access.index[SLOT], values) if self.program.in_l1(access) else None
+
+    def _collide_on_a_cluster(self, a: _Use, b: _Use) -> bool:
+        first, second = a.touch.access, b.touch.access
+        if not (a.writes or b.writes) or self.program.memory_of(first) != self.program.memory_of(second):
+            return False
+        if _are_ends_of_a_stream(a, b):
+            return False
+        if first.data == second.data:
+            return not self.program.in_l1(first) or overlap_on_a_cluster(*(_in_any_slot(use.touch) for use in (a, b)))
+        return share_bytes(self.program.arrays[first.data], self.program.arrays[second.data])
+
+    def _race_between_clusters(self, earlier: _Use, later: _Use) -> bool:
+        if isinstance(later.touch.site.leaf, Pop) and later.awaited_by == Barrier():
+            # Without credits, only a barrier tells the sender that the place is free.
+            return self._collide(earlier, later)
+        if self.program.in_l1(later.touch.access) or not (earlier.writes or later.writes):
+            return False
+        first, second = earlier.touch.access.data, later.touch.access.data
+        if first != second:
+            return share_bytes(self.program.arrays[first], self.program.arrays[second])
+        return overlap_between(earlier.touch, later.touch, (ROW, COL))
+
+
+def _kind_of_row(site: Site) -> tuple[bool, tuple[int, ...]]:
+    return isinstance(site.leaf, Statement) and site.leaf.unit == "dma", tuple(map(id, site.scopes))
+
+
+def _are_ends_of_a_stream(earlier: _Use, later: _Use) -> bool:
+    """A cluster never pops into the place that it pushes from in the same exchange, as a multicast's nodes suggest."""
+    push, pop = earlier.touch.site.leaf, later.touch.site.leaf
+    return isinstance(push, Push) and isinstance(pop, Pop) and push.stream == pop.stream and push.tile == pop.tile
+
+
+def _in_any_slot(touch: SiteAccess) -> SiteAccess:
+    index = touch.access.index
+    return SiteAccess(touch.site, type(touch.access)(touch.access.data, index[SLOT + 1 :]))
+
+
+def _same_unit(earlier: _Use, later: _Use) -> bool:
+    """All units but the DMA take one job at a time."""
+    return (
+        earlier.awaited_by == later.awaited_by
+        and isinstance(wait := later.awaited_by, Wait)
+        and wait.unit not in ("dma", None)
+    )
+
+
+def _may_overtake(earlier: _Use, later: _Use) -> bool:
+    """A stream keeps the order of its tiles only if they come from one sender."""
+    pop, grant = earlier.touch.site.leaf, later.touch.site.leaf
+    if not isinstance(pop, Pop) or not isinstance(grant, Grant) or pop.stream != grant.stream:
+        return False
+    return not free_variables(grant.peer) <= {ROW, COL}
+
+
+def _share_slot(a: _SlotUse, b: _SlotUse) -> bool:
+    return a[0].touch.access.data != b[0].touch.access.data or a[1] is None or b[1] is None or a[1] == b[1]
+
+
+def _known(expression: Expression, values: Mapping[Symbol, int]) -> Any:
+    is_known = len(expression.free_symbols) <= 1 and expression.free_symbols <= values.keys()
+    return evaluate(expression, values) if is_known else None
+
+
+def _deciding(blocks: Blocks) -> Iterator[Expression]:
+    for block in blocks:
+        if isinstance(block, Branch):
+            yield from block.condition.conjuncts
+        if isinstance(block, Compound):
+            yield from _deciding(block.body)
+        else:
+            yield from (a.index[SLOT] for a in accesses([block]) if a.index[:SLOT] == (ROW, COL) and a.index[SLOT:])
+
+
+def _kinds_of_iterations(loop: Loop | While) -> list[int] | None:
+    """For each iteration, the first that has the same slots and takes the same branches."""
+    if not (loop.start.is_constant and loop.stop.is_constant) or loop.stop - loop.start > _LONGEST_FOLLOWED_LOOP:
+        return None
+    if not isinstance(loop, Loop):
+        return None
+    iterations = np.arange(int(loop.start), int(loop.stop), loop.step)
+    kinds = np.zeros_like(iterations)
+    for expression in {found for found in _deciding(loop.body) if found.free_symbols == {loop.variable}}:
+        outcomes = evaluate(expression, {loop.variable: iterations}).astype(int)
+        kinds = np.unique(kinds * (np.ptp(outcomes) + 1) + outcomes, return_inverse=True)[1]
+    return iterations[np.unique(kinds, return_index=True)[1]][kinds].tolist()

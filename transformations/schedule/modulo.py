@@ -1,0 +1,192 @@
+"""Modulo scheduling, for loops in which the matrix and the vector units have several jobs each turn.
+
+One control thread starts all jobs, so their order in the loop decides which of them overlap.
+"""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+
+from softhier.ir.arrays import SLOT
+from softhier.ir.blocks import Blocks, Push, Statement
+from softhier.ir.indices import ALWAYS, Condition, Index
+from softhier.ir.ranges import bounds
+from softhier.ir.values import size_of
+from softhier.ir.walking import Site
+from softhier.transformations.cost.overheads import start_cycles
+from softhier.transformations.cost.units import job_cycles
+from softhier.transformations.schedule.nest import Nest, WorkItem
+from softhier.transformations.schedule.stages import Stages
+
+Slots = dict[str, int]
+Times = dict[WorkItem, float]  # when each unit starts, counted from the beginning of its own turn
+_MOST_SLOTS, _MOST_REPAIRS = 3, 24
+_GROWTH = 1.03  # of the period, until a schedule is found
+_SLACKS = (0.3, 0.1, 0)  # the share of a period by which a transfer may be late; the first is preferred
+_SHORT = 200  # cycles, of a transfer that needs no slack
+_TRANSFER_MARGIN = 1.3  # for what others do on the links
+
+
+class ModuloSchedule(Stages):
+    def __init__(self, nest: Nest, period: float, times: Times, slots: Slots) -> None:
+        self.nest, self.period, self.slots = nest, period, slots
+        last = max(time // period for time in times.values())
+        self.leads = {unit: int(last - time // period) for unit, time in times.items()}
+        self.order = sorted(nest.units, key=lambda unit: times[unit] % period)
+        self.strips = dict.fromkeys(nest.units, 1)
+
+    def _staged(self, unit: WorkItem, time: Index, strips: int) -> tuple[Condition, Blocks]:
+        """A job carries its own guard. The waits before it then stand in every turn, and later jobs need none."""
+        guard, blocks = super()._staged(unit, time, strips)
+        if _engine(unit) == "dma" or not isinstance(job := blocks[0], Statement):
+            return guard, blocks
+        return ALWAYS, (replace(job, when=job.when & guard),)
+
+
+def best_schedule(nest: Nest, most_slots: int, fits: Callable[[Slots], bool]) -> ModuloSchedule | None:
+    """None if nothing overlaps with the slots that fit. `fits` is last called with those of the result."""
+    found = [schedule for slack in _SLACKS if (schedule := _fitting(_Planner(nest, slack), most_slots, fits))]
+    best = next(
+        (schedule for schedule in found if schedule.period <= _GROWTH * min(other.period for other in found)), None
+    )
+    return best if best and fits(best.slots) else None
+
+
+def _fitting(planner: "_Planner", most_slots: int, fits: Callable[[Slots], bool]) -> ModuloSchedule | None:
+    """Takes slots away, where that costs least, until the buffers fit."""
+    nest, turns = planner.nest, planner.nest.period(0)
+    versioned = [name for name, buffer in nest.buffers.items() if buffer.offsets]
+    schedule = planner.schedule(dict.fromkeys(versioned, min(most_slots or _MOST_SLOTS, turns)), 0)
+    while schedule and not fits(schedule.slots):
+        fewer = {
+            name: planner.schedule(schedule.slots | {name: n - 1}, schedule.period)
+            for name, n in schedule.slots.items()
+            if n > 1
+        }
+        losses = {
+            name: (found.period - schedule.period + 1) / planner.arrays[name].stored_bytes
+            for name, found in fewer.items()
+            if found
+        }
+        schedule = fewer[min(losses, key=losses.__getitem__)] if losses else None
+    return schedule
+
+
+class _Planner:
+    def __init__(self, nest: Nest, slack: float) -> None:
+        self.nest, self.arrays = nest, dict(nest.program.arrays)
+        self.lengths = {unit: sum(map(self._cycles, unit.sites)) for unit in nest.units}
+        self.engines = {unit: _engine(unit) for unit in nest.units}
+        self.slacks = {
+            unit: slack * (engine == "dma" and self.lengths[unit] > _SHORT) for unit, engine in self.engines.items()
+        }
+        self.needs: dict[WorkItem, set[WorkItem]] = defaultdict(set)  # within a turn
+        self.reuses: set[tuple[WorkItem, WorkItem, str]] = set()  # a later turn's first must wait for the second
+        for name, buffer in nest.buffers.items():
+            is_sliced = all(use.access.index[SLOT] == nest.loops[0].variable for use in buffer.uses)
+            for a, b in itertools.combinations(buffer.uses, 2):
+                if a.unit is not b.unit and (a.writes or b.writes):
+                    self.needs[b.unit].add(a.unit)
+                    self.reuses |= set() if is_sliced else {(a.unit, b.unit, name)}
+        for a, b in itertools.combinations(nest.far, 2):
+            if a.unit is not b.unit and a.access.data == b.access.data and (a.writes or b.writes):
+                self.needs[b.unit].add(a.unit)
+        self.busy = {
+            engine: sum(n for u, n in self.lengths.items() if self.engines[u] == engine)
+            for engine in self.engines.values()
+        }
+
+    def _cycles(self, site: Site) -> float:
+        program, leaf = self.nest.program, site.leaf
+        if not isinstance(leaf, Statement | Push):
+            return 1
+        machine, turns = program.machine, math.prod(bounds(loop.stop, site.ranges)[1] for loop in site.loops)
+        lengths = [max(1, bounds(axis.stop, site.ranges)[1]) for axis in leaf.axes]
+        size = math.prod(lengths) * size_of(program.type_of(leaf.accesses[0].data))
+        if isinstance(leaf, Push):
+            cycles = _TRANSFER_MARGIN * size / machine.noc.link_bytes + 2 * machine.hbm_latency
+        elif leaf.unit == "dma" and not all(map(program.in_l1, leaf.accesses)):
+            movers = math.prod(leaf.grid or ()) if leaf.when == ALWAYS else 1
+            rate = min(machine.noc.link_bytes, machine.hbm_bytes_per_cycle / movers)
+            cycles = _TRANSFER_MARGIN * size / rate + machine.hbm_latency
+        elif leaf.unit in ("dma", "transposer"):
+            cycles = sum(lengths) if leaf.unit == "transposer" else size / machine.l1.bytes_per_cycle
+        else:
+            cycles = job_cycles(machine, leaf, site.ranges)
+        return turns * (cycles + start_cycles(machine))
+
+    def schedule(self, slots: Slots, least_period: float) -> ModuloSchedule | None:
+        """With the shortest period that is found, and only those of the slots that it uses."""
+        period = max(least_period, max(self.busy.values()) + 1)
+        while period < sum(self.lengths.values()):
+            if times := self._times(slots, period):
+                spans = dict.fromkeys(slots, 1)
+                for a, b, name in (found for found in self.reuses if found[2] in slots):
+                    spans[name] = max(spans[name], math.ceil((times[b] + self.lengths[b] - times[a]) / period))
+                return ModuloSchedule(self.nest, period, times, {name: min(slots[name], spans[name]) for name in slots})
+            period *= _GROWTH
+        return None
+
+    def _times(self, slots: Slots, period: float) -> Times | None:
+        """A unit that would overwrite what an earlier turn still needs starts later, and all are placed anew."""
+        earliest = dict.fromkeys(self.nest.units, 0.0)
+        lateness = []
+        for _ in range(_MOST_REPAIRS):
+            if not (times := self._placed(earliest, period)):
+                return None
+            free = [(a, times[b] + self.lengths[b] - slots.get(name, 1) * period) for a, b, name in self.reuses]
+            if not (late := [(unit, time) for unit, time in free if times[unit] < time - 1e-6]):
+                return times
+            # If the same units are as late as before, all has only moved on by whole periods, and will do so again.
+            if (
+                pattern := {(unit, round(time - times[unit], 3), round(time % period, 3)) for unit, time in late}
+            ) in lateness:
+                return None
+            lateness.append(pattern)
+            for unit, time in late:
+                earliest[unit] = max(earliest[unit], time)
+        return None
+
+    def _placed(self, earliest: Times, period: float) -> Times | None:
+        """The matrix unit's jobs have fixed places in the period. All others take the first gap."""
+        taken: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        fixed, offset = {}, 0.0
+        for unit in (unit for unit in self.nest.units if self.engines[unit] == "mmu"):
+            fixed[unit], offset = offset, offset + self.lengths[unit] * period / self.busy["mmu"]
+            taken["dma"] += [(fixed[unit], 1.0)] * self._awaits_dma(unit)
+        times: Times = {}
+        for unit in self.nest.units:
+            ready = earliest[unit]
+            for other in self.needs[unit]:
+                ready = max(ready, times[other] + self.lengths[other] + self.slacks[other] * period)
+            if unit in fixed:
+                times[unit] = fixed[unit] + math.ceil((ready - fixed[unit]) / period - 1e-9) * period
+                continue
+            others = taken[self.engines[unit]]
+            if (time := _first_gap(others, ready, self.lengths[unit], period)) is None:
+                return None
+            times[unit] = time
+            others.append((time % period, self.lengths[unit]))
+        return times
+
+    def _awaits_dma(self, unit: WorkItem) -> bool:
+        """Then it waits for every transfer that is under way."""
+        return any(self.engines[other] == "dma" for other in self.needs[unit])
+
+
+def _engine(unit: WorkItem) -> str:
+    """Nothing else starts while the scalar core works, which is nearest to the vector units' being busy."""
+    engines = {site.leaf.unit for site in unit.sites if isinstance(site.leaf, Statement)}
+    return next((name for name in ("mmu", "transposer") if name in engines), "vector" if engines - {"dma"} else "dma")
+
+
+def _first_gap(taken: list[tuple[float, float]], ready: float, length: float, period: float) -> float | None:
+    for time in (ready, *sorted([ready + (start + used - ready) % period for start, used in taken])):
+        for start, used in taken:
+            if not used - 1e-6 <= (time - start) % period <= period - length + 1e-6:
+                break
+        else:
+            return time
+    return None

@@ -1,0 +1,230 @@
+"""Loops around one kernel, seen as units of work that hand versions of L1 buffers to one another."""
+
+import itertools
+import math
+from dataclasses import dataclass, field
+
+import networkx as nx
+import numpy as np
+
+from softhier.ir.arrays import SLOT
+from softhier.ir.blocks import Blocks, Branch, Loop, Message, Pop, Push, Statement
+from softhier.ir.indices import COL, NEVER, ROW
+from softhier.ir.overlap import SiteAccess, overlap_between
+from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges, evaluate, every_point
+from softhier.ir.values import Access
+from softhier.ir.walking import Site, accesses, inside, nested, sites
+
+_MOST_INSTANCES = 20_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class WorkItem:
+    """What moves as one: a statement, an exchange of messages, or a branch or a loop of its own."""
+
+    blocks: Blocks
+    depth: int  # how many of the nest's loops stand around it
+    follows_loop: bool  # whether it stands after the next of them
+    sites: tuple[Site, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Use:
+    unit: WorkItem
+    site: Site
+    access: Access
+    reads: bool
+    writes: bool
+
+
+@dataclass
+class Buffer:
+    """Each iteration of the outer `depth` loops has a version of it. If none is found, it stays where it is."""
+
+    depth: int
+    uses: list[Use]
+    offsets: dict[Use, int] = field(default_factory=dict)  # how many versions ahead each use is
+    happens: dict[Use, np.ndarray] = field(default_factory=dict)  # by version, row and column
+
+
+class Nest:
+    """`graph` has an edge wherever one unit must come before another, with the iterations that lie between them."""
+
+    def __init__(self, program: Program, loops: tuple[Loop, ...], anchor: Site, ranges: Ranges) -> None:
+        self.program, self.loops = program, loops
+        self.units = self._units(0, ranges)
+        assert isinstance(anchor.leaf, Statement)
+        self.kernel = anchor.leaf
+        self.anchor = next(unit for unit in self.units if any(site.leaf is self.kernel for site in unit.sites))
+        uses: dict[str, list[Use]] = {}
+        for use in itertools.chain.from_iterable(map(self._uses, self.units)):
+            uses.setdefault(use.access.data, []).append(use)
+        self.far = [use for found in uses.values() for use in found if not program.in_l1(use.access)]
+        self.buffers = {
+            name: Buffer(min(use.unit.depth for use in found), found)
+            for name, found in uses.items()
+            if program.in_l1(found[0].access) and any(use.writes for use in found)
+        }
+        self.graph = nx.DiGraph()
+        self.graph.add_nodes_from(self.units)
+
+    @classmethod
+    def find(cls, program: Program, loop: Loop, ranges: Ranges) -> "Nest | None":
+        """If the loops have fixed lengths, hold one kernel, and share no HBM data between their iterations."""
+        work = [site for site in sites([loop], ranges) if isinstance(site.leaf, Statement) and site.leaf.unit != "dma"]
+        if not work or not all(isinstance(found, Branch) or isinstance(found, Loop) for found in nested([loop])):
+            return None
+        anchor = max(work, key=_points)
+        is_regular = all(inner.start == 0 and inner.stop.is_constant and inner.step == 1 for inner in anchor.loops)
+        is_chain = all(any(b is block for block in a.body) for a, b in itertools.pairwise(anchor.loops))
+        if not is_regular or not is_chain or not all(program.in_l1(a) for site in work for a in accesses([site.leaf])):
+            return None
+        nest = cls(program, anchor.loops, anchor, ranges)
+        if not nest._is_one_kernel() or nest._shares_hbm() or nest._has_other_loops():
+            return None
+        if nest.alternates and len(nest.loops) > 1:
+            return None
+        everywhere = program.uses.counts
+        for name, buffer in nest.buffers.items():
+            if everywhere[name] == len(buffer.uses) and nest._has_versions(name, buffer):
+                nest._add_edges(buffer)
+            else:
+                buffer.offsets.clear()
+        nest._add_turns()
+        return None if len(nest.loops) > 1 and nest._loads_what_it_keeps() else nest
+
+    @property
+    def alternates(self) -> bool:
+        """Whether the innermost loop has more jobs for the units than one product, its packing and one more."""
+        jobs = [
+            site.leaf
+            for unit in self.units
+            if unit.depth == len(self.loops)
+            for site in unit.sites
+            if isinstance(site.leaf, Statement)
+        ]
+        products = [job for job in jobs if job.unit == "mmu"]
+        others = [job for job in jobs if job.unit == "vector"]
+        factors = {access.data for job in products for access in job.reads}
+        return (
+            bool(products)
+            and len(products + others) > 2
+            and (len(products) > 1 or any(job.target.data not in factors for job in others))
+        )
+
+    def _loads_what_it_keeps(self) -> bool:
+        """Then an outer loop hands on results in L1, and only an inner one can fetch ahead."""
+        kept = (use for buffer in self.buffers.values() if not buffer.offsets for use in buffer.uses if use.reads)
+        return any(
+            isinstance(move := use.site.leaf, Statement) and move.unit == "dma" and self.program.in_l1(move.target)
+            for use in kept
+        )
+
+    def _has_other_loops(self) -> bool:
+        """With transfers of their own, which would not overlap with anything."""
+        moves = (site for unit in self.units for site in unit.sites if getattr(site.leaf, "unit", None) == "dma")
+        return any(site.loops for site in moves)
+
+    def period(self, depth: int, inner: int | None = None) -> int:
+        """The iterations of the loops from `depth` in, down to `inner`."""
+        return math.prod(int(loop.stop) for loop in self.loops[depth:inner])
+
+    def _units(self, depth: int, outer: Ranges) -> list[WorkItem]:
+        ranges = inside(outer, self.loops[depth])
+        units: list[WorkItem] = []
+        follows_loop = False
+        for is_message, run in itertools.groupby(self.loops[depth].body, lambda block: isinstance(block, Message)):
+            together = tuple(run)
+            for blocks in [together] if is_message else [(block,) for block in together]:
+                if depth + 1 < len(self.loops) and blocks[0] is self.loops[depth + 1]:
+                    units += self._units(depth + 1, ranges)
+                    follows_loop = True
+                else:
+                    units.append(WorkItem(blocks, depth + 1, follows_loop, tuple(sites(blocks, ranges))))
+        return units
+
+    @staticmethod
+    def _uses(unit: WorkItem) -> list[Use]:
+        """Pops first: a tree of messages passes on what an earlier level has popped."""
+        uses = []
+        for site in sorted(unit.sites, key=lambda site: not isinstance(site.leaf, Pop)):
+            if isinstance(leaf := site.leaf, Statement):
+                uses += [Use(unit, site, access, True, False) for access in leaf.reads]
+                uses.append(Use(unit, site, leaf.target, bool(leaf.combine) and leaf.overwrites == NEVER, True))
+            elif isinstance(leaf, Message):
+                uses.append(
+                    Use(unit, site, leaf.tile, isinstance(leaf, Push) or bool(leaf.combine), isinstance(leaf, Pop))
+                )
+        return uses
+
+    def _is_one_kernel(self) -> bool:
+        joined = nx.Graph((name, id(use.site.leaf)) for name, buffer in self.buffers.items() for use in buffer.uses)
+        return len(joined) > 0 and nx.is_connected(joined)
+
+    def _shares_hbm(self) -> bool:
+        for a, b in itertools.combinations_with_replacement(self.far, 2):
+            if a.access.data == b.access.data and (a.writes or b.writes):
+                shared = [loop.variable for loop in self.loops[: min(a.unit.depth, b.unit.depth)]]
+                if (a.writes and a is not b) or overlap_between(
+                    SiteAccess(a.site, a.access), SiteAccess(b.site, b.access), shared
+                ):
+                    return True
+        return False
+
+    def _has_versions(self, name: str, buffer: Buffer) -> bool:
+        """Whether each iteration reads only what has been written for it."""
+        clock, slots = self.loops[buffer.depth - 1], self.program.arrays[name].shape[SLOT]
+        for use in buffer.uses:
+            assert isinstance(use.site.leaf, Statement | Message)
+            condition, slot = use.site.condition & use.site.leaf.when, use.access.index[SLOT]
+            inner = [loop.variable for loop in (*self.loops[buffer.depth : use.unit.depth], *use.site.loops)]
+            tested = condition.free_symbols | slot.free_symbols
+            if not tested <= {clock.variable, ROW, COL, *inner} or not slot.free_symbols <= {clock.variable}:
+                return False
+            names = [clock.variable, ROW, COL, *(name for name in inner if name in tested)]
+            ranges = {name: use.site.ranges[name] if name in tested else (0, 0) for name in names}
+            if math.prod(high + 1 - low for low, high in ranges.values()) > _MOST_INSTANCES:
+                return False
+            points = every_point(ranges)
+            happens = np.broadcast_to(evaluate(condition, points), points[ROW].shape)
+            happens = np.asarray(happens.any(axis=tuple(range(3, len(names)))))
+            times = np.flatnonzero(happens.any(axis=(1, 2)))
+            if slots > 1 and clock.variable not in tested:
+                return False
+            offset, *others = np.unique((evaluate(slot, {clock.variable: times}) - times) % slots).tolist() or [0]
+            if others or (offset and (use.reads or buffer.depth < len(self.loops) or times[-1] + offset >= clock.stop)):
+                return False
+            buffer.offsets[use], buffer.happens[use] = offset, np.roll(happens, offset, axis=0)
+        is_written = np.array(False)
+        for use in sorted(buffer.uses, key=lambda use: -buffer.offsets[use]):
+            if use.reads and (buffer.happens[use] & ~is_written).any():
+                return False
+            is_written = is_written | (buffer.happens[use] & use.writes)
+        return True
+
+    def _add_edges(self, buffer: Buffer) -> None:
+        for a, b in itertools.combinations(sorted(buffer.uses, key=lambda use: -buffer.offsets[use]), 2):
+            if a.unit is not b.unit and (a.writes or b.writes) and (buffer.happens[a] & buffer.happens[b]).any():
+                known = self.graph.get_edge_data(a.unit, b.unit, {"distance": math.inf})["distance"]
+                self.graph.add_edge(a.unit, b.unit, distance=min(known, buffer.offsets[a] - buffer.offsets[b]))
+                if min(a.unit.depth, b.unit.depth) > buffer.depth:  # An inner loop carries it from one to the other.
+                    self._add_back_edge(b.unit, a.unit)
+
+    def _add_turns(self) -> None:
+        """Jobs of the kernel's own engine take turns with it, so nothing is gained by starting them early."""
+        for unit in self.units:
+            engines = {site.leaf.unit for site in unit.sites if isinstance(site.leaf, Statement)}
+            if unit is not self.anchor and unit.depth == self.anchor.depth and self.kernel.unit in engines:
+                earlier, later = sorted((unit, self.anchor), key=self.units.index)
+                self._add_back_edge(later, earlier)
+
+    def _add_back_edge(self, later: WorkItem, earlier: WorkItem) -> None:
+        if not self.graph.has_edge(later, earlier):
+            self.graph.add_edge(later, earlier, distance=1)
+
+
+def _points(site: Site) -> tuple[bool, int]:
+    assert isinstance(site.leaf, Statement)
+    ranges = inside(site.ranges, *site.leaf.axes)
+    return bool(site.leaf.combine), math.prod(high + 1 - low for low, high in ranges.values())

@@ -1,0 +1,158 @@
+"""Software pipelining: a nest becomes one loop, in which each unit works some iterations ahead or behind."""
+
+import itertools
+from collections.abc import Collection
+
+import networkx as nx
+
+from softhier.ir.affine import ceil_quotient, digits
+from softhier.ir.arrays import SLOT
+from softhier.ir.blocks import Axis, Barrier, Blocks, Loop, Statement, only_if
+from softhier.ir.indices import ALWAYS, ZERO, Condition, Index, Symbol, below, equal, modulo, quotient, within
+from softhier.ir.ranges import bounds
+from softhier.ir.rewriting import substituted, with_accesses
+from softhier.ir.values import Access
+from softhier.ir.walking import inside
+from softhier.transformations.schedule.nest import Buffer, Nest, WorkItem
+from softhier.transformations.schedule.strips import strip_of
+
+_MOST_STRIPS = 16
+
+
+def natural_leads(nest: Nest) -> dict[WorkItem, int]:
+    """Each unit is one iteration ahead of those that wait for it, and so the kernel's own have a lead of 0."""
+    graph, leads = nest.graph, dict.fromkeys(nest.units, 0)
+    earlier, later = nx.ancestors(graph, nest.anchor), nx.descendants(graph, nest.anchor)
+    cycle_of = {unit: number for number, units in enumerate(nx.strongly_connected_components(graph)) for unit in units}
+    for _, (a, b, distance) in itertools.product(nest.units, graph.edges(data="distance")):
+        gap = (distance > 0 or cycle_of[a] != cycle_of[b]) - distance
+        if a in earlier - later and (b in earlier or b is nest.anchor):
+            leads[a] = max(leads[a], leads[b] + gap)
+        elif b in later - earlier:
+            leads[b] = min(leads[b], min(0, leads[a]) - gap)
+    return leads
+
+
+class Stages:
+    """No unit is more than `ahead` or `behind`, and those that use a `pinned` buffer do not move."""
+
+    def __init__(self, nest: Nest, ahead: int, behind: int, pinned: Collection[str]) -> None:
+        self.nest = nest
+        self.leads = leads = {unit: max(-behind, min(ahead, lead)) for unit, lead in natural_leads(nest).items()}
+        for name, buffer in nest.buffers.items():
+            users = {use.unit for use in buffer.uses}
+            leads |= dict.fromkeys(users if name in pinned or (not buffer.offsets and len(users) > 1) else (), 0)
+        for _, (a, b, distance) in itertools.product(nest.units, nest.graph.edges(data="distance")):
+            if leads[b] > 0:
+                leads[b] = max(0, min(leads[b], leads[a] + distance))
+            elif leads[a] < 0:
+                leads[a] = min(0, max(leads[a], leads[b] - distance))
+        self._results = nx.descendants(nest.graph, nest.anchor) - nx.ancestors(nest.graph, nest.anchor)
+        self.order = sorted(nest.units, key=self._urgency)
+        self.strips = {unit: self._strips(unit) for unit in nest.units}
+        self.slots = {name: self._slots(buffer) for name, buffer in nest.buffers.items() if buffer.offsets}
+
+    @property
+    def is_legal(self) -> bool:
+        """Whether every unit still comes after those that it depends on."""
+        dependent = [(a, b, distance) for a, b, distance in self.nest.graph.edges(data="distance")]
+        for buffer in self.nest.buffers.values():
+            pairs = itertools.combinations([] if buffer.offsets else buffer.uses, 2)
+            dependent += [(a.unit, b.unit, 0) for a, b in pairs if a.writes or b.writes]
+        return all(
+            (-self.leads[a] - distance, self.order.index(a)) <= (-self.leads[b], self.order.index(b))
+            for a, b, distance in dependent
+        )
+
+    def _urgency(self, unit: WorkItem) -> tuple[int, ...]:
+        """The kernel starts first. Then come the tiles that it needs next, its results, and what reuses their slots."""
+        lead = self.leads[unit]
+        if isinstance(unit.blocks[0], Barrier):
+            return 4, 0
+        if unit in self._results:
+            return 2, -lead
+        shared = [buffer for buffer in self.nest.buffers.values() if any(use.unit is unit for use in buffer.uses)]
+        awaits_results = any(use.unit in self._results and use.reads for buffer in shared for use in buffer.uses)
+        # Messages wait for the DMA to be idle, so a load that can follow them does.
+        is_awaited = any(self.leads[other] == lead for other in self.nest.graph.successors(unit))
+        can_wait = lead > 0 and not is_awaited and all(isinstance(site.leaf, Statement) for site in unit.sites)
+        return 0 if lead == 0 else 3 if awaits_results else 1, lead, can_wait
+
+    def _strips(self, unit: WorkItem) -> int:
+        """A store that has several iterations to itself goes in pieces, so that it holds up no other transfer."""
+        store, *others = unit.blocks
+        period = self.nest.period(unit.depth)
+        if others or not isinstance(store, Statement) or store.unit != "dma" or self.leads[unit] >= 0:
+            return 1
+        if (axis := self._cut_axis(unit)) is None or self.nest.period(0, unit.depth) == 1:
+            return 1
+        filled = self.nest.buffers[store.reads[0].data].uses[0].unit
+        return max(1, min(_MOST_STRIPS, period + 1 + self.leads[unit] - max(1, self.leads[filled]), axis[1]))
+
+    @staticmethod
+    def _cut_axis(unit: WorkItem) -> tuple[Axis, int] | None:
+        """The outermost that is long, and its greatest length."""
+        (site,) = unit.sites
+        assert isinstance(site.leaf, Statement)
+        lengths = ((axis, bounds(axis.stop, inside(site.ranges))[1]) for axis in site.leaf.axes)
+        return next((pair for pair in lengths if pair[1] > 1), None)
+
+    def _slots(self, buffer: Buffer) -> int:
+        period, times = self.nest.period(buffer.depth), []
+        for use in buffer.uses:
+            unit = use.unit
+            spans = [0, period - 1] if unit.depth > buffer.depth else [(period - 1) * unit.follows_loop]
+            spans += [spans[-1] + self.strips[unit] - 1]
+            times += [(time - self.leads[unit] - buffer.offsets[use], self.order.index(unit)) for time in spans]
+        (start, opener), (end, closer) = min(times), max(times)
+        # A store is soon over, so its slot can be filled again in the same iteration.
+        is_handed_on = self.order[closer] in self._results and self.leads[self.order[closer]] < 0 and closer < opener
+        return min((end - start - is_handed_on) // period + 1, self.nest.period(0, buffer.depth))
+
+    def blocks(self, time: Symbol, peeled: int) -> Blocks:
+        """The loop, and written out after it, its last `peeled` iterations and the results that are left."""
+        pieces = [self._staged(unit, time, self.strips[unit]) for unit in self.order]
+        body = [
+            block
+            for guard, run in itertools.groupby(pieces, lambda piece: piece[0])
+            for block in only_if(guard, [block for _, blocks in run for block in blocks])
+        ]
+        end = self.nest.period(0)
+        result = [
+            Loop(time, ZERO - max(self.leads.values()), ZERO + end - peeled, tuple(body)),
+            *substituted(body * peeled, {time: end - 1}),
+        ]
+        for late, unit in itertools.product(range(-min(self.leads.values())), self.order):
+            result += only_if(*self._staged(unit, ZERO + end + late, 1)) if self.leads[unit] < 0 else []
+        return tuple(result)
+
+    def _staged(self, unit: WorkItem, time: Index, strips: int) -> tuple[Condition, Blocks]:
+        """When the unit works, and what it does then."""
+        nest, period = self.nest, self.nest.period(unit.depth)
+        if isinstance(unit.blocks[0], Barrier) and period == 1:
+            return ALWAYS, unit.blocks
+        own_time = time + self.leads[unit] - (period - 1) * unit.follows_loop
+        number, phase = quotient(own_time, period), modulo(own_time, period)
+        guard = within(own_time, nest.period(0)) & (equal(phase, 0) if strips == 1 else below(phase, strips))
+        offsets = {
+            use.access: (buffer, offset)
+            for buffer in nest.buffers.values()
+            for use, offset in buffer.offsets.items()
+            if use.unit is unit
+        }
+
+        def in_its_slot(access: Access) -> Access:
+            if access not in offsets:
+                return access
+            buffer, offset = offsets[access]
+            version = quotient(number, nest.period(buffer.depth, unit.depth)) + offset
+            return Access(
+                access.data, (*access.index[:SLOT], modulo(version, self.slots[access.data]), *access.index[SLOT + 1 :])
+            )
+
+        loops = nest.loops[: unit.depth]
+        blocks = with_accesses(unit.blocks, in_its_slot)
+        if strips > 1 and isinstance(store := blocks[0], Statement) and (cut := self._cut_axis(unit)):
+            blocks = (strip_of(store, cut[0], ceil_quotient(cut[1], strips), phase),)
+        counters = digits(number, [int(loop.stop) for loop in loops])
+        return guard, substituted(blocks, {loop.variable: at for loop, at in zip(loops, counters, strict=True)})

@@ -1,0 +1,216 @@
+"""The parts of a program that a description applies to: one kernel, a chain of them, or a stencil."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from softhier.errors import CapacityError, NotApplicableError, suggestion
+from softhier.ir.affine import ceil_quotient
+from softhier.ir.blocks import Axis, Block, Blocks, Compound, Fused, Loop, Statement, Task
+from softhier.ir.indices import Symbol, substitute
+from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges, bounds
+from softhier.ir.values import Constant
+from softhier.ir.walking import inside, statements
+from softhier.transformations.analysis.axes import Groups, K, M, N, Role, groups_of
+from softhier.transformations.analysis.windows import Operand, check_affine, irregular_index, operands_of
+from softhier.transformations.canonical.lets import is_control
+from softhier.transformations.canonical.wraps import unwrapped
+from softhier.transformations.subgraphs.chain import Chains
+from softhier.transformations.subgraphs.epilogue import Epilogue, epilogue_of
+from softhier.transformations.subgraphs.stencil import Stencil
+from softhier.transformations.subgraphs.stencil_matching import chain_at_start, time_loop
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A statement, with the one that gives its accumulator a constant start value if there is one."""
+
+    statement: Statement
+    fill: Statement | None
+    ranges: Ranges
+    epilogue: Epilogue | None = None
+
+    @property
+    def statements(self) -> tuple[Statement, ...]:
+        return (self.statement, *(self.epilogue.statements if self.epilogue else ()))
+
+    @property
+    def blocks(self) -> Blocks:
+        return (self.fill, *self.statements) if self.fill else self.statements
+
+    @functools.cached_property
+    def operands(self) -> list[Operand]:
+        return operands_of(self.statement, self.statement.reads)
+
+    @functools.cached_property
+    def groups(self) -> Groups:
+        return groups_of(self.statement)
+
+    @functools.cached_property
+    def extents(self) -> dict[Symbol, int]:
+        """The greatest of each axis."""
+        return {axis.variable: max(1, bounds(axis.extent, self.ranges)[1]) for axis in self.statement.axes}
+
+    @property
+    def tile(self) -> dict[Symbol, int]:
+        extents = self.extents
+        return {axis.variable: min(axis.tile or 2**62, extents[axis.variable]) for axis in self.statement.axes}
+
+    def tiled(self, sizes: Sequence[int]) -> "Kernel":
+        statement, epilogue = with_tile(self.statement, sizes), self.epilogue
+        if epilogue:
+            finishing = tuple(replace(found, axes=statement.parallel_axes) for found in epilogue.statements)
+            epilogue = replace(epilogue, statements=finishing)
+        return replace(self, statement=statement, epilogue=epilogue)
+
+    def tile_counts(self, tile: Mapping[Symbol, Any], groups: Groups | None = None) -> list[Any]:
+        """Of each group of axes, for sizes that may be arrays of candidates."""
+        return [
+            math.prod(ceil_quotient(self.extents[name], tile[name]) for name in group)
+            for group in groups or self.groups
+        ]
+
+    def role_of(self, operand: Operand) -> Role | None:
+        groups, moving = self.groups, self.groups.touched_by(operand.variables)
+        if operand.is_target:
+            return Role.ACCUMULATOR if self.statement.combine else None
+        if K in moving and N not in moving and (M in moving or not groups.m):
+            return Role.LEFT
+        return Role.RIGHT if K in moving and M not in moving and (N in moving or not groups.n) else None
+
+    def find(self, name: str | Role) -> list[Operand]:
+        """The operands that a description means."""
+        if found := [operand for operand in self.operands if name in (operand.data, self.role_of(operand))]:
+            if isinstance(name, str) and len(found) > 1:
+                raise NotApplicableError(f"it uses {name} in several ways, so one tile cannot serve it")
+            return found
+        if isinstance(name, Role):
+            raise NotApplicableError(f"it is no product, or it lacks {name}")
+        raise NotApplicableError(f"it has no operand {name}; {suggestion(name, {o.data for o in self.operands})}")
+
+
+Subgraph = Kernel | Stencil
+
+
+def part_name(subgraph: Subgraph | Chains) -> str:
+    """Its first kernel's, as the report has it."""
+    is_chain = isinstance(subgraph, Chains)
+    working = (found for found in subgraph.statements if not (is_chain and isinstance(found.value, Constant)))
+    return next(working, subgraph.statements[0]).name
+
+
+def levels_of(subgraph: Subgraph) -> list[Subgraph]:
+    """The subgraph with each of its levels of tiles as the only one, from the outermost in."""
+    axes = [axis for statement in subgraph.statements for axis in statement.axes]
+    if not any(axis.outer_tiles for axis in axes):
+        return [subgraph]
+
+    def size(axis: Axis, level: int) -> int:
+        return axis.tiles[min(level, len(axis.tiles) - 1)] if axis.tile else bounds(axis.extent, subgraph.ranges)[1]
+
+    own = (
+        subgraph.statement.axes if isinstance(subgraph, Kernel) else max((s.axes for s in subgraph.statements), key=len)
+    )
+    return [subgraph.tiled([size(axis, level) for axis in own]) for level in range(max(len(a.tiles) for a in axes))]
+
+
+def with_tile(statement: Statement, sizes: Sequence[int]) -> Statement:
+    return replace(
+        statement,
+        axes=tuple(replace(axis, tile=size, outer_tiles=()) for axis, size in zip(statement.axes, sizes, strict=True)),
+    )
+
+
+Change = Callable[[Subgraph | Chains], Blocks | None]
+
+
+def fused_subgraph(program: Program, blocks: Blocks, ranges: Ranges) -> Kernel | Chains:
+    """How these kernels can go on the mesh together. Raises NotApplicableError if they cannot."""
+    length = 2 if isinstance(blocks[0], Statement) and len(blocks) > 1 and fills(blocks[0], blocks[1]) else 1
+    if any(statement.grid or is_control(statement) or irregular_index(statement) for statement in statements(blocks)):
+        raise NotApplicableError("not all of its kernels can be tiled")
+    try:
+        epilogue = epilogue_of(program, blocks[:length], blocks[length:], ranges)
+    except NotApplicableError:
+        return Chains(program, blocks, ranges)
+    *fill, statement = statements(blocks[:length])
+    return Kernel(statement, fill[0] if fill else None, ranges, epilogue)
+
+
+def replace_subgraphs(program: Program, change: Change) -> None:
+    """Offers every subgraph that is not on the mesh yet. If one of several kernels is left alone, they are offered."""
+    program.body = _replaced(program, program.body, {}, change)
+
+
+def _replaced(program: Program, blocks: Blocks, ranges: Ranges, change: Change) -> Blocks:
+    result: list[Block] = []
+    at = 0
+    while at < len(blocks):
+        block, following = blocks[at], blocks[at + 1] if at + 1 < len(blocks) else None
+        if is_control(block) or isinstance(block, Task | Fused):
+            result += _replaced_region(program, block, ranges, change) if isinstance(block, Fused) else [block]
+            at += 1
+            continue
+        stencil, length = stencil_at_start(program, blocks[at:], ranges) or (None, 1)
+        if stencil and (whole := change(stencil)):
+            result += whole
+        elif isinstance(block, Statement) and block.grid is None:
+            length = 2 if fills(block, following) else 1
+            changes = [(kernel, change(kernel)) for kernel in kernels_of(blocks[at : at + length], ranges)]
+            pieces = [piece for kernel, changed in changes for piece in changed or kernel.blocks]
+            result += pieces if any(changed for _, changed in changes) else blocks[at : at + length]
+        elif isinstance(block, Compound):
+            inner = inside(ranges, block)
+            result.append(replace(block, body=_replaced(program, block.body, inner, change)))
+        else:
+            result.append(block)
+        at += length
+    return tuple(result)
+
+
+def _replaced_region(program: Program, region: Fused, ranges: Ranges, change: Change) -> Blocks:
+    """It stays a region for as long as its kernels are together and not on the mesh."""
+    with contextlib.suppress(NotApplicableError, CapacityError):
+        if whole := change(fused_subgraph(program, region.body, ranges)):
+            return whole if statements(whole)[0].grid else (replace(region, body=whole),)
+    apart = _replaced(program, region.body, ranges, change)
+    return (region,) if apart == region.body else apart
+
+
+def stencil_at_start(program: Program, blocks: Blocks, ranges: Ranges) -> tuple[Stencil, int] | None:
+    """With the number of blocks that it takes."""
+    try:
+        if isinstance(blocks[0], Loop):
+            return time_loop(program, blocks[0], ranges), 1
+        return chain_at_start(program, blocks, ranges)
+    except NotApplicableError:
+        return None
+
+
+def kernels_of(blocks: Blocks, ranges: Ranges) -> Iterator[Kernel]:
+    """Of a statement that may follow its fill."""
+    *fill, whole = statements(blocks)
+    for number, statement in enumerate(pieces := unwrapped(whole, ranges)):
+        check_affine(statement, statement.accesses)
+        if fill and len(pieces) > 1:
+            yield Kernel(fill.pop(), None, ranges)
+        name = f"{statement.name}_piece_{number}" if number else statement.name
+        yield Kernel(replace(statement, name=name), fill[0] if fill else None, ranges)
+
+
+def fills(fill: Statement, reduction: Block | None) -> bool:
+    """Whether it sets exactly the elements that the reduction then adds to."""
+    if not isinstance(reduction, Statement) or not reduction.combine or reduction.grid or fill.grid:
+        return False
+    kept = reduction.parallel_axes
+    if fill.combine or not isinstance(fill.value, Constant) or len(fill.axes) != len(kept):
+        return False
+    renamed = fill.target.with_index(
+        lambda index: substitute(index, {a.variable: b.variable for a, b in zip(fill.axes, kept, strict=True)})
+    )
+    same_ranges = all((a.start, a.stop) == (b.start, b.stop) for a, b in zip(fill.axes, kept, strict=True))
+    return same_ranges and renamed == reduction.target and all(a.data != fill.target.data for a in reduction.reads)

@@ -1,1 +1,0 @@
-"""Cutting kernels into one cluster's tiles."""
