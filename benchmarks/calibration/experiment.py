@@ -53,7 +53,7 @@ class Experiment:
 
 def program(timed: str, setup: str = "", declarations: str = "", when: str = "1", untimed: str = "") -> str:
     """All clusters run `setup` and meet in a barrier; then those for which `when` holds run the timed part."""
-    return f"""#include "softhier.h"
+    return f"""#include "softhier_raw.h"
 #define AT(x, y) (sh_col() == (x) && sh_row() == (y))
 {declarations}
 void sh_main(void)

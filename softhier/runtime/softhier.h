@@ -17,9 +17,8 @@ void sh_main(void);
 sh_int sh_row(void); /* 0 at the south edge */
 sh_int sh_col(void); /* 0 at the west edge */
 
-/* Each returns when all clusters have called it, or all of the caller's aligned rectangle. They wait for no engine. */
+/* Returns when all clusters have called it. It waits for no engine. */
 void sh_barrier(void);
-void sh_group_barrier(sh_int rows, sh_int cols);
 
 /* The chip's one timer runs from the first start on any cluster to the last stop. */
 void sh_start_timer(void);
@@ -84,10 +83,6 @@ void sh_copy(sh_place to, sh_place from, sh_int rows, sh_int cols);
 void sh_clear(sh_place to, sh_int count);
 void sh_wait_dma(void); /* for all transfers that this cluster has started, pushes included */
 
-/* To and from the L1 of another cluster, which is not told. */
-void sh_put(sh_int row, sh_int col, sh_place to, sh_place from, sh_int rows, sh_int cols);
-void sh_get(sh_int row, sh_int col, sh_place to, sh_place from, sh_int rows, sh_int cols);
-
 /* The clusters whose row and column have the caller's bits wherever the masks have a one. */
 typedef struct {
     sh_int row_mask, col_mask;
@@ -95,10 +90,6 @@ typedef struct {
 
 #define SH_OWN_ROW ((sh_group){-1, 0})
 #define SH_OWN_COL ((sh_group){0, -1})
-
-/* Writes to every member, or combines every member's data, with SH_ADD or SH_MAX on 16-bit elements, for the caller. */
-void sh_multicast(sh_group group, sh_place to, sh_place from, sh_int count);
-void sh_reduce(sh_op op, sh_group group, sh_place to, sh_place from, sh_int count);
 
 /* ---- Streams: tiles go from the sender's L1 straight to their place in the receiver's ----
  *
@@ -119,7 +110,7 @@ void sh_wait_stream(const sh_stream *stream);
 /* A push to the same place in every other member of the group. Each of them grants and pops it. */
 void sh_push_to_group(const sh_stream *stream, sh_group group, sh_place tile, sh_int count);
 
-/* A reduction in the network, as sh_reduce() has them; it needs credits. Every member but one pushes its part, which
+/* A reduction in the network, with SH_ADD or SH_MAX on 16-bit elements; it needs credits. Every member but one pushes its part, which
  * is free again after sh_wait_stream(). That one has the total in place of its own part after sh_wait_dma(). */
 void sh_push_part(const sh_stream *stream, sh_int row, sh_int col, sh_place part, sh_int count);
 void sh_pop_parts(const sh_stream *stream, sh_op op, sh_group group, sh_place part, sh_int count);

@@ -7,7 +7,7 @@ from softhier.sim import HbmArray, Settings, simulate
 from helpers import machine
 
 LENGTH = 65536
-_FRAME = """#include "softhier.h"
+_FRAME = """#include "softhier_raw.h"
 const sh_buffer far = {"far", SH_F32, 65536, SH_HBM(0), 0}, blank = {"blank", SH_F32, 64, SH_HBM(1), 0};
 const sh_buffer a = {"a", SH_F32, 16384, SH_L1, 4096}, b = {"b", SH_F32, 16384, SH_L1, 69632};
 const sh_buffer c = {"c", SH_F32, 16384, SH_L1, 135168}; const sh_stream tiles = {"tiles", 0, 1}, bare = {"bare", 1, 0};

@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "softhier.h"
+#include "softhier_raw.h"
 
 enum { TYPE_COUNT = SH_F8_E5M2 + 1 };
 

@@ -8,11 +8,6 @@ void sh_note_arithmetic(int operators, int products, int divisions); /* for sim/
 #ifndef SH_INSIDE_SIMULATOR
 #define SH_NOTED(call) (sh_note_line(__LINE__), call)
 #define sh_barrier() SH_NOTED(sh_barrier())
-#define sh_group_barrier(...) SH_NOTED(sh_group_barrier(__VA_ARGS__))
-#define sh_put(...) SH_NOTED(sh_put(__VA_ARGS__))
-#define sh_get(...) SH_NOTED(sh_get(__VA_ARGS__))
-#define sh_multicast(...) SH_NOTED(sh_multicast(__VA_ARGS__))
-#define sh_reduce(...) SH_NOTED(sh_reduce(__VA_ARGS__))
 #define sh_wait_dma() SH_NOTED(sh_wait_dma())
 #define sh_wait_mmu() SH_NOTED(sh_wait_mmu())
 #define sh_wait_vector() SH_NOTED(sh_wait_vector())
