@@ -95,8 +95,14 @@ class _Emitter:
         return "\n".join(code.lines) + "\n"
 
     def _print_user_operations(self) -> None:
-        used = {getattr(part, "name", "") for found in statements(self.program.body) for part in parts(found.value)}
-        known = {name: found for name, found in self.program.target.operations.items() if USER_PREFIX + name in used}
+        used = {
+            getattr(part, "name", "") for statement in statements(self.program.body) for part in parts(statement.value)
+        }
+        known = {
+            name: user_operation
+            for name, user_operation in self.program.target.operations.items()
+            if USER_PREFIX + name in used
+        }
         if known:
             self.code.add("#include <math.h>")
         for name, operation in known.items():
@@ -110,7 +116,7 @@ class _Emitter:
     def _print_strip_functions(self) -> None:
         code, buffers = self.code, {name: self.code.names[name] for name in self.buffers}
         known: dict[tuple[str, ...], str] = {}  # A node may stand in a loop and again after it.
-        for statement in (found for found in statements(self.program.body) if found.unit == "vector"):
+        for statement in (statement for statement in statements(self.program.body) if statement.unit == "vector"):
             function = Lines()
             print_strip_function(function, statement.name, statement, buffers)
             if (text := tuple(function.lines)) not in known:

@@ -83,12 +83,12 @@ def apply_step(step: Step, converter: Converter) -> bool:
 def parse_pipeline(text: str) -> list[Step]:
     pipeline, position = [], 0
     while position < len(text):
-        if not (found := _STEP.match(text, position)):
+        if not (match := _STEP.match(text, position)):
             raise ArgumentError(f"cannot read the pipeline at `{text[position:]}`: write step{{option=value}},step")
-        kind = step_named(found[1])
-        step = kind(**_parse_options(kind, found[2] or ""))
-        pipeline.append(step.optional() if found[3] else step)
-        position = found.end()
+        kind = step_named(match[1])
+        step = kind(**_parse_options(kind, match[2] or ""))
+        pipeline.append(step.optional() if match[3] else step)
+        position = match.end()
     return pipeline
 
 

@@ -17,7 +17,10 @@ def gemm(row: Row) -> Experiment:
     machine = with_all_of_l1(machine_of(row["config"]))
     sizes = {name.upper(): int(row[name]) for name in ("M", "N", "K", "tile_M", "tile_N", "tile_K")}
     m, n, k, side = sizes["M"], sizes["N"], sizes["K"], machine.mesh.x
-    lines = ['#include "softhier_raw.h"', *(f"#define {name} {value}" for name, value in (sizes | {"SIDE": side}).items())]
+    lines = [
+        '#include "softhier_raw.h"',
+        *(f"#define {name} {value}" for name, value in (sizes | {"SIDE": side}).items()),
+    ]
     if row["kernel"] == "summa":
         west, south = (controller_at(machine, edge, 0) for edge in ("west", "south"))
         places = {"A": (west, 0, m * k), "B": (south, 0, k * n), "C": (west, 2 * m * k, m * n)}

@@ -49,7 +49,7 @@ def load_machine(
         return Machine.model_validate({key: value for key, value in table.items() if not _is_absent(key, value)})
     except ValidationError as error:
         # A misspelt key is also a missing one, and the misspelling is the cause.
-        unknown = [found for found in error.errors() if found["type"] == "extra_forbidden"]
+        unknown = [error_details for error_details in error.errors() if error_details["type"] == "extra_forbidden"]
         by_file: dict[str, list[str]] = {}
         for problem in unknown or error.errors():
             by_file.setdefault(_culprit(layers, problem), []).append(_explain(problem))

@@ -11,10 +11,10 @@ def parse_bytes(given: object) -> object:
     """Text such as `384 KiB` as an integer. Anything else stays as it is."""
     if not isinstance(given, str):
         return given
-    found, units = _SIZE.fullmatch(given), {name.lower(): size for name, size in _UNITS.items()}
-    if not found or (unit := units.get(found[2].lower() or "b")) is None:
+    match, units = _SIZE.fullmatch(given), {name.lower(): size for name, size in _UNITS.items()}
+    if not match or (unit := units.get(match[2].lower() or "b")) is None:
         raise ValueError(f"{given!r} is no size: write a number of bytes, or one with {', '.join(reversed(_UNITS))}")
-    if (count := Fraction(found[1]) * unit).denominator != 1:
+    if (count := Fraction(match[1]) * unit).denominator != 1:
         raise ValueError(f"{given!r} is no whole number of bytes")
     return int(count)
 

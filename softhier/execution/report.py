@@ -144,12 +144,12 @@ class Report(Counters):
 
 def describe_parts(program: Program, run: Run) -> list[Roofline]:
     """A program of one part spends all its cycles on it. In others, barriers count for none."""
-    parts, found = reported_parts(program), []
+    parts, rooflines = reported_parts(program), []
     for names, ledger in zip(parts.values(), run.ledgers[1:], strict=True):
         cycles = run.counters.cycles if len(parts) == 1 else ledger.times["spent"].most
         energy = sum(energy_by_component(program.machine, ledger.actions, cycles).values())
-        found.append(roofline(program.machine, ledger, names, cycles, energy))
-    return found
+        rooflines.append(roofline(program.machine, ledger, names, cycles, energy))
+    return rooflines
 
 
 def describe_kernels(program: Program, profile: Sequence[tuple[int, int]]) -> list[KernelReport]:

@@ -17,7 +17,10 @@ def controller_starts(machine: Machine) -> list[int]:
     space, mesh = attributes_of(machine)["hbm_node_addr_space"], machine.mesh
     assert isinstance(space, int)
     nodes_before = dict(zip(EDGES, itertools.accumulate([0, mesh.y, mesh.x, mesh.y]), strict=True))
-    return [space * (nodes_before[found.edge] + found.nodes[0]) + SPARED_BYTES for found in machine.controllers]
+    return [
+        space * (nodes_before[controller.edge] + controller.nodes[0]) + SPARED_BYTES
+        for controller in machine.controllers
+    ]
 
 
 def parts_of(arrays: Iterable[HbmArray]) -> list[tuple[int, int, int]]:

@@ -99,8 +99,8 @@ def _header(executable: Executable, identity: str) -> str:
 def _start_formula(executable: Executable, starts: list[int]) -> str:
     """An edge's controllers lie evenly apart. A table would be slower to read."""
     controllers, text = executable.program.machine.controllers, ""
-    for edge in dict.fromkeys(found.edge for found in controllers):
-        first, *others = (at for at, found in enumerate(controllers) if found.edge == edge)
+    for edge in dict.fromkeys(controller.edge for controller in controllers):
+        first, *others = (at for at, controller in enumerate(controllers) if controller.edge == edge)
         start = f"{starts[first]:#x}ull" + (
             f" + (uint64_t)((c) - {first}) * {starts[others[0]] - starts[first]:#x}" if others else ""
         )

@@ -118,8 +118,8 @@ def explanation_of(
 
     program = converted(original, machine, sizes, steps, watch).program
     alternatives, unsuited = _choices(untiled[0]) if untiled else ({}, {})
-    sources = {found.name: found.source for own in (*untiled, program) for found in statements(own.body)}
-    chosen = {found.name: str(found) for found in report.kernels} if report else {}
+    sources = {statement.name: statement.source for own in (*untiled, program) for statement in statements(own.body)}
+    chosen = {kernel.name: str(kernel) for kernel in report.kernels} if report else {}
     chosen = chosen or {name: program.target.mapping_of(name).dataflow for name in reported_kernels(program)}
     kernels = [
         KernelExplanation(
@@ -137,14 +137,14 @@ def explanation_of(
         place, _, reason = text.partition("\n")[0].partition(": ")
         own = [kernel for kernel in kernels if kernel.source == place]
         has_line = place.rpartition(":")[2].isdecimal()
-        found = Declined(step, place, reason) if has_line else Declined(step, None, text.partition("\n")[0])
+        declined = Declined(step, place, reason) if has_line else Declined(step, None, text.partition("\n")[0])
         meant = [
             k
             for k in own
             if k.name in program.target.kernels and program.target.kernels[k.name].declined.get(step) == reason
         ]
         for listed in [kernel.declined for kernel in meant or own[:1]] or [elsewhere]:
-            listed.append(found)
+            listed.append(declined)
     return Explanation(kernels, elsewhere, idle)
 
 
@@ -166,9 +166,9 @@ def _choices(program: Program) -> tuple[dict[str, list[Alternative]], dict[str, 
 
 
 def _best_of_each(part: Part) -> list[Alternative]:
-    dataflows, found = np.array([family.dataflow for family in part.families])[part.family], []
+    dataflows, alternatives = np.array([family.dataflow for family in part.families])[part.family], []
     for dataflow in dict.fromkeys(dataflows.tolist()):
         at = int(np.argmin(np.where(dataflows == dataflow, part.cycles, np.inf)))
         pin, estimates = part.pin(at), (round(part.cycles[at]), round(part.hbm_bytes[at]))
-        found.append(Alternative(dataflow, tuple(pin.grid), tuple(pin.tile), pin.time_depth or None, *estimates))
-    return sorted(found, key=lambda alternative: alternative.estimated_cycles)
+        alternatives.append(Alternative(dataflow, tuple(pin.grid), tuple(pin.tile), pin.time_depth or None, *estimates))
+    return sorted(alternatives, key=lambda alternative: alternative.estimated_cycles)

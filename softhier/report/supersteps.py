@@ -84,9 +84,9 @@ class Supersteps:
     def _follow_loop(self, loop: Binder, turns: Mapping[Symbol, int], in_task: bool) -> None:
         start, stop = (int(self._at(end, turns)[0]) for end in (loop.start, loop.stop))
         own = statements(loop.body)
-        moves_tiles = not own or any(found.unit == "dma" for found in own) or not all(map(_is_local, loop.body))
+        moves_tiles = not own or any(statement.unit == "dma" for statement in own) or not all(map(_is_local, loop.body))
         is_followed = isinstance(loop, Loop) and not in_task and moves_tiles
-        has_steps = is_followed and any(found.unit != "dma" for found in own)
+        has_steps = is_followed and any(statement.unit != "dma" for statement in own)
         if has_steps:
             self._close(turns)
         for value in range(start, stop, loop.step) if is_followed and isinstance(loop, Loop) else [start]:

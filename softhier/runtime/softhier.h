@@ -110,8 +110,9 @@ void sh_wait_stream(const sh_stream *stream);
 /* A push to the same place in every other member of the group. Each of them grants and pops it. */
 void sh_push_to_group(const sh_stream *stream, sh_group group, sh_place tile, sh_int count);
 
-/* A reduction in the network, with SH_ADD or SH_MAX on 16-bit elements; it needs credits. Every member but one pushes its part, which
- * is free again after sh_wait_stream(). That one has the total in place of its own part after sh_wait_dma(). */
+/* A reduction in the network, with SH_ADD or SH_MAX on 16-bit elements; it needs credits. Every member but one pushes
+ * its part, which is free again after sh_wait_stream(). That one has the total in place of its own part after
+ * sh_wait_dma(). */
 void sh_push_part(const sh_stream *stream, sh_int row, sh_int col, sh_place part, sh_int count);
 void sh_pop_parts(const sh_stream *stream, sh_op op, sh_group group, sh_place part, sh_int count);
 

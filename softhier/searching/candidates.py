@@ -26,7 +26,7 @@ class Candidate:
 
         def changed(steps: Sequence[Step]) -> tuple[Step, ...]:
             return tuple(
-                filter(None, (step and step.optional() if isinstance(found, kind) else found for found in steps))
+                filter(None, (step and step.optional() if isinstance(other, kind) else other for other in steps))
             )
 
         return replace(self, front=changed(self.front), back=changed(self.back))

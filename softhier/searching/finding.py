@@ -133,7 +133,7 @@ class Search:
         """Each candidate tries another mapping for every part, so the parts share their simulations."""
         if time.monotonic() >= deadline:
             return
-        shares = {found.kernels[0]: found for found in report.rooflines}
+        shares = {roofline.kernels[0]: roofline for roofline in report.rooflines}
         parts = parts_of(self.trials.after_front(base).program, self._wishes, deadline)
         are_all = time.monotonic() < deadline and all(part.name in shares for part in parts)
         self.rankings = rankings = [
@@ -152,7 +152,7 @@ class Search:
             tried = [(chosen, candidate(chosen)) for chosen in batch if any(at is not None for at in chosen)]
             if not tried:
                 break
-            reports = self.trials.run((found for _, found in tried), deadline)
+            reports = self.trials.run((candidate for _, candidate in tried), deadline)
             for chosen, found in tried:
                 rooflines = reports[text].rooflines if (text := format_pipeline(found.steps)) in reports else []
                 measured = {roofline.kernels[0]: roofline for roofline in rooflines}

@@ -42,7 +42,9 @@ class Ranking:
         self._places = np.argsort(self._score(estimates * runs), kind="stable")[:_MOST_RANKED]
         self._logs = np.log(np.maximum(1, estimates[self._places] * runs))
         self._family, self._sizes = part.family[self._places], np.log(np.maximum(1, part.sizes[self._places]))
-        self._dataflow = np.unique([found.dataflow for found in part.families], return_inverse=True)[1][self._family]
+        self._dataflow = np.unique([kernel_mapping.dataflow for kernel_mapping in part.families], return_inverse=True)[
+            1
+        ][self._family]
         self._asked: list[int] = []
         self._told: dict[int, np.ndarray] = {}
 

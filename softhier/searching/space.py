@@ -70,10 +70,10 @@ def parts_of(program: Program, wishes: Wishes, deadline: float) -> list[Part]:
 
     def offer(subgraph: Subgraph | Chains) -> Blocks | None:
         statements = subgraph.statements
-        if time.monotonic() > deadline or any(axis.tile for found in statements for axis in found.axes):
+        if time.monotonic() > deadline or any(axis.tile for statement in statements for axis in statement.axes):
             return subgraph.blocks
         with contextlib.suppress(NotApplicableError, CapacityError):
-            if any(found.axes for found in statements) and (tables := list(_tables(subgraph, choice, wishes))):
+            if any(statement.axes for statement in statements) and (tables := list(_tables(subgraph, choice, wishes))):
                 parts.append(_joined(part_name(subgraph), tables))
                 return subgraph.blocks
         return None
@@ -127,9 +127,9 @@ def _of_stencil(stencil: Stencil, choice: Choice, wishes: Wishes) -> Iterator[Ta
             continue
         if exchanges and not choice.program.machine.has_links:
             continue
-        found = Search(choice.program, stencil, exchanges, tile, wishes.time_depth).candidates(is_choosy=False)
-        for grid in np.unique(found.spans, axis=0):
-            own = found[(found.spans == grid).all(axis=1)]
+        candidates = Search(choice.program, stencil, exchanges, tile, wishes.time_depth).candidates(is_choosy=False)
+        for grid in np.unique(candidates.spans, axis=0):
+            own = candidates[(candidates.spans == grid).all(axis=1)]
             depths = own.depths * bool(stencil.loop and stencil.iterations)
             sizes, kept = np.unique(np.column_stack([own.tiles, depths]), axis=0, return_index=True)
             family = KernelMapping(dataflow=dataflow, grid=tuple(grid.tolist()) * exchanges)

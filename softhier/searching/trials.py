@@ -61,8 +61,8 @@ class Trials:
 
     def run(self, candidates: Iterable[Candidate], deadline: float | None) -> dict[str, Report]:
         """The reports of those that are new and were done in time, by their pipelines."""
-        new = {format_pipeline(found.steps): found for found in candidates}
-        new = {text: found for text, found in new.items() if text not in self.log}
+        new = {format_pipeline(candidate.steps): candidate for candidate in candidates}
+        new = {text: candidate for text, candidate in new.items() if text not in self.log}
         outcomes = {}
         for text, outcome in forked(functools.partial(self._attempt, new), new, self.workers, deadline):
             outcomes[text] = outcome
@@ -82,7 +82,7 @@ class Trials:
 
     def _is_better(self, report: Report) -> bool:
         ours, theirs = (
-            (self._objective(found.cycles, found.energy_pj), found.cycles) for found in (report, self.best.report)
+            (self._objective(other.cycles, other.energy_pj), other.cycles) for other in (report, self.best.report)
         )
         return ours < theirs
 

@@ -71,13 +71,13 @@ def sources_of(dataflow: str | None) -> Sources:
                 packages += _imported_by(node)
                 if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.isprintable():
                     read.add(path.parent / node.value)
-        elif (package := packages.pop()) not in seen and (found := _files_of(package)):
+        elif (package := packages.pop()) not in seen and (paths := _files_of(package)):
             seen.add(package)
-            if not (root and (root / package in found[0].parents or found[0].parent == root)):
+            if not (root and (root / package in paths[0].parents or paths[0].parent == root)):
                 sources.packages[package] = checksum_of(package)
-                if _is_installed(found[0]) and not (plugin and plugin.module.partition(".")[0] == package):
+                if _is_installed(paths[0]) and not (plugin and plugin.module.partition(".")[0] == package):
                     continue
-            waiting += [path for path in found if path.suffix == ".py"]
+            waiting += [path for path in paths if path.suffix == ".py"]
     for path in sorted(read):
         if root and path.is_relative_to(root) and ".." not in path.relative_to(root).parts and os.path.isfile(path):  # noqa: PTH113  (It takes any text.)
             sources.files[str(path.relative_to(root))] = path.read_bytes()

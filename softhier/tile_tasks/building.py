@@ -110,7 +110,7 @@ class Builder:
         return tuple(
             block
             for condition, run in itertools.groupby(pieces, lambda piece: piece[0])
-            for block in only_if(condition, [found for _, own in run for found in own])
+            for block in only_if(condition, [block for _, own in run for block in own])
         )
 
     def _branch(self, leaves: Sequence[Any]) -> tuple[Condition, Blocks]:

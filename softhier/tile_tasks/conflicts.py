@@ -151,7 +151,7 @@ def _dependent(touches: Iterable[_Touch], regions: Regions) -> Iterator[tuple[_T
             earlier = [writes[other]] if other in writes else []
             if touch.writes:
                 earlier += itertools.takewhile(lambda read: read.position >= settled, reversed(reads[other]))  # noqa: B023
-            yield from ((found, touch) for found in earlier if settled <= found.position < touch.position)
+            yield from ((other, touch) for other in earlier if settled <= other.position < touch.position)
         if touch.writes:
             writes[touch.region], reads[touch.region] = touch, []
         else:

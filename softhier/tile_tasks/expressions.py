@@ -105,4 +105,4 @@ def _applied(function: Callable[..., Operand], *operands: object) -> Expression:
         except (UnsupportedError, TypeError, OverflowError, ValueError) as error:
             raise refusal(f"cannot compute with these types: {error}") from None
 
-    return Expression(Formula(shape, at, tuple(view for found in formulas for view in found.views), tuple(needs)))
+    return Expression(Formula(shape, at, tuple(view for formula in formulas for view in formula.views), tuple(needs)))

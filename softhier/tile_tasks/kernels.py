@@ -118,7 +118,7 @@ def kernel(function: Callable[..., object]) -> TileKernel:
 
 
 def _names(code: types.CodeType) -> Iterator[str]:
-    yield from (found.argval for found in dis.get_instructions(code) if found.opname == "LOAD_GLOBAL")
+    yield from (instruction.argval for instruction in dis.get_instructions(code) if instruction.opname == "LOAD_GLOBAL")
     for inner in (found for found in code.co_consts if isinstance(found, types.CodeType)):
         yield from _names(inner)
 
@@ -153,7 +153,9 @@ def _rename(program: Program, names: Mapping[str, str]) -> None:
 def _give_to_units(program: Program) -> None:
     settle(program)
     ToMmu().transform(program)
-    for left in (found for found in statements(program.body) if found.unit != "mmu" and found.combine == "add"):
+    for left in (
+        statement for statement in statements(program.body) if statement.unit != "mmu" and statement.combine == "add"
+    ):
         if left.value.dtype in NARROW_FLOATS or left.overwrites != NEVER:
             reason = program.target.kernel(left.name).declined[ToMmu.name]
             raise TileTaskError(left.source.annotate(f"only the MMU can do this matmul, but {reason}"))

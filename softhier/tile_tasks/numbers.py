@@ -148,9 +148,9 @@ def as_condition(given: object) -> Condition:
 
 
 def as_count(given: object, what: str, least: int = 1) -> int:
-    if not (found := as_index(given)).is_constant or found < least:
+    if not (index := as_index(given)).is_constant or index < least:
         raise refusal(f"{what} must be the same everywhere, and at least {least}, not {given!r}")
-    return int(found)
+    return int(index)
 
 
 def as_tuple(given: object) -> tuple[Any, ...]:

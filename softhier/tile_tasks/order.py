@@ -36,9 +36,11 @@ def order_on_a_cluster(runs: Mapping[TileTask, Runs], edges: Iterable[Edge]) -> 
 
 def _meetings(runs: Mapping[TileTask, Runs], exchanges: Iterable[Exchange]) -> Iterator[list[tuple[Run, int]]]:
     """The runs, each with its cluster, that cannot be complete until all of them have started."""
-    for found in exchanges:
-        for turn, sender, receiver in np.transpose([found.iterations, found.senders, found.receivers]).tolist():
-            yield [((found.send, turn), sender), ((found.receive, turn), receiver)]
+    for exchange in exchanges:
+        for turn, sender, receiver in np.transpose(
+            [exchange.iterations, exchange.senders, exchange.receivers]
+        ).tolist():
+            yield [((exchange.send, turn), sender), ((exchange.receive, turn), receiver)]
     for task, own in runs.items():
         if isinstance(task.job, Multicast) or not task.job.views:
             groups: dict[tuple[int, int], list[tuple[Run, int]]] = defaultdict(list)

@@ -37,9 +37,9 @@ def refusal(problem: str) -> TileTaskError:
 
 
 def current() -> "Recording":
-    if (found := CURRENT.get(None)) is None:
+    if (recording := CURRENT.get(None)) is None:
         raise refusal("this only works within a function that tile_tasks.kernel decorates, while that is compiled")
-    return found
+    return recording
 
 
 @dataclass
@@ -73,11 +73,11 @@ class Recording:
         return self.names.get(array, array)
 
     def new_variables(self, *wanted: str) -> list[Symbol]:
-        taken, found = {*self.arrays, *self.sizes, *map(str, self.ranges)}, list[Symbol]()
+        taken, symbols = {*self.arrays, *self.sizes, *map(str, self.ranges)}, list[Symbol]()
         for name in wanted:
-            found.append(unused_variable(name, {*taken, *map(str, found)}))
-        self.variables |= set(map(str, found))
-        return found
+            symbols.append(unused_variable(name, {*taken, *map(str, symbols)}))
+        self.variables |= set(map(str, symbols))
+        return symbols
 
     def check_known(self, *indices: Expression) -> None:
         if unknown := {name for index in indices for name in index.free_symbols} - self.ranges.keys():

@@ -65,7 +65,8 @@ class Scheduler:
     def __init__(self, scope: Scope, grid: Sequence[int], edges: Iterable[Edge], exchanges: Sequence[Exchange]) -> None:
         self.scope, self.grid = scope, tuple(grid)
         steps: dict[Item, list[Step]] = {
-            item: [*(found for found in exchanges if item in items_of(found))] or [item] for item in scope.items
+            item: [*(exchange for exchange in exchanges if item in items_of(exchange))] or [item]
+            for item in scope.items
         }
         self.steps = list(dict.fromkeys(itertools.chain.from_iterable(steps.values())))
         self.links = [
@@ -97,9 +98,9 @@ class Scheduler:
                 continue
             for steps in map(members.__getitem__, run):
                 own = [link for link in links if link.before in steps and link.after in steps]
-                if not (found := self._pipeline(steps, own, overlaps=False)):
+                if not (pipeline := self._pipeline(steps, own, overlaps=False)):
                     raise NoOrderError(steps)
-                yield found
+                yield pipeline
 
     def _rank(self, step: Step) -> tuple[int, int]:
         return _position(step), self.steps.index(step)

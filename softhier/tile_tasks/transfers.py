@@ -32,7 +32,7 @@ class TransferBuilder:
         """The peer, and where this task's message is one for that other."""
         assert isinstance(own.job, Messaging)
         assert isinstance(other.job, Messaging)
-        if sum(own in (found.send, found.receive) for found in self.checks.exchanges) == 1:
+        if sum(own in (exchange.send, exchange.receive) for exchange in self.checks.exchanges) == 1:
             return own.job.peer, own.when
         there = dict(zip(self.coordinates, own.job.peer, strict=True))
         takes_part, *named = (substitute(index, there) for index in (other.when, *other.job.peer))

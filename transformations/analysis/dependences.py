@@ -141,13 +141,13 @@ def _begins_by_overwriting(program: Program, blocks: Blocks, name: str) -> bool:
 def _as_map(loop: Loop, name: str, ranges: Ranges) -> Statement | None:
     """The one statement that uses the array, with the loops around it as axes, if it runs in all their iterations."""
     site, *others = (site for site in sites([loop], ranges) if any(a.data == name for a in accesses([site.leaf])))
-    loops = [found for found in site.binders if not isinstance(found, Let)]
+    loops = [binder for binder in site.binders if not isinstance(binder, Let)]
     if others or site.condition != ALWAYS or not all(isinstance(found, Loop) and found.step == 1 for found in loops):
         return None
     if not isinstance(site.leaf, Statement) or any(
         comes_from_data(index, site.binders) for index in site.leaf.target.index
     ):
         return None
-    axes = (*(Axis(found.variable, found.start, found.stop) for found in loops), *site.leaf.axes)
+    axes = (*(Axis(binder.variable, binder.start, binder.stop) for binder in loops), *site.leaf.axes)
     ends = free_variables(end for axis in axes for end in (axis.start, axis.stop))
     return replace(site.leaf, axes=axes) if ends <= ranges.keys() else None

@@ -35,7 +35,7 @@ def lifetimes(program: Program) -> Lives:
     def is_divided(loop: int) -> bool:
         own = order[spans[loop][0] : spans[loop][1] + 1]
         joined = nx.Graph((a.data, id(site)) for site in own for a in accesses([site.leaf]) if program.in_l1(a))
-        return not nx.is_connected(joined) and not any(isinstance(found, Task) for found in _around(own, loop))
+        return not nx.is_connected(joined) and not any(isinstance(block, Task) for block in _around(own, loop))
 
     lives = {}
     for name, positions in uses.items():

@@ -17,7 +17,7 @@ def uniform_parts(statement: Statement) -> list[Value]:
         used = free_variables([*positions, *(index for access in reads(value) for index in access.index)])
         if isinstance(value, Operation | Position) and used.isdisjoint(statement.variables):
             return [value]
-        return [found for part in value.operands for found in visit(part)] if isinstance(value, Operation) else []
+        return [other for part in value.operands for other in visit(part)] if isinstance(value, Operation) else []
 
     return list(dict.fromkeys(visit(statement.value)))
 

@@ -66,9 +66,9 @@ class ChainWiring(Wiring):
             for place in dict.fromkeys(holdings.places.values())
         }
         self.near = {
-            (access, is_target): self._window(found).local(self._buffer(found), access, self._slot(found))
-            for found in holdings.all
-            for access in found.operand.accesses
+            (access, is_target): self._window(holding).local(self._buffer(holding), access, self._slot(holding))
+            for holding in holdings.all
+            for access in holding.operand.accesses
             for is_target in (False, True)
         }
         self.hoisted: list[list[Block]] = [[] for _ in self.rounds]  # before each of the rounds' loops
@@ -138,7 +138,9 @@ class ChainWiring(Wiring):
         placed = replace(statement, grid=self.grid)
         if isinstance(statement.value, Constant) and not statement.combine:
             holding = self.holdings.of(statement.target)
-            if len(holding.operand.accesses) == 1 and not any(found.spread for found in holding.operand.dimensions):
+            if len(holding.operand.accesses) == 1 and not any(
+                dimension.spread for dimension in holding.operand.dimensions
+            ):
                 target, axes = self._run_of(holding)  # The DMA clears one run.
                 return replace(placed, target=target, axes=axes)
         return on_tile(placed, {name: self.tile[name] for name in statement.variables}, self.near)
@@ -150,7 +152,7 @@ class ChainWiring(Wiring):
         blocks: Blocks = (load := self.program.copy(near, window.element, window.axes, self.like),)
         moving = [at + 1 for at, loop in enumerate(self.rounds) if loop.variable in used_variables(load)]
         is_steady = clock is None and self.holdings.is_common(holding) and max(moving, default=0) < len(self.rounds)
-        actions = [found for found in self.description.distribution if found.operand == Role.RIGHT]
+        actions = [action for action in self.description.distribution if action.operand == Role.RIGHT]
         multicast = next((found for found in actions if isinstance(found, Multicast)), None)
         if (
             multicast
@@ -167,13 +169,13 @@ class ChainWiring(Wiring):
 
     def _multicast(self, action: Multicast, holding: Holding) -> Blocks:
         groups = Collective(self, action, holding.operand.data, self._capacity(holding))
-        found = groups.multicast(self._run_of(holding), self.schedule.condition(action.when))
-        return (found,) if isinstance(found, Loop) else self.exchange([found])
+        loop = groups.multicast(self._run_of(holding), self.schedule.condition(action.when))
+        return (loop,) if isinstance(loop, Loop) else self.exchange([loop])
 
     def _combined(self, slices: Repeat, wired: Blocks, before: list[Block], is_last: bool) -> Blocks:
         """Only the root's accumulators begin with their old values. The others get the totals if they go on."""
         assert self.schedule.reduction is not None
-        back = next(found for found in self.description.distribution if found.operand == Role.ACCUMULATOR)
+        back = next(action for action in self.description.distribution if action.operand == Role.ACCUMULATOR)
         assert isinstance(back, Multicast)
         for found in slices.body:
             if not isinstance(found, Statement) or not found.combine or self.chain.is_sliced(found.target.data):

@@ -52,9 +52,9 @@ def _supersteps(description: Description) -> Iterator[Element]:
     places = dict(zip(names, np.indices(grid).reshape(len(grid), -1), strict=True))
     known = {str(name): name for name in (*names, STEP, K_TILES)}
     actions = [
-        found
-        for found in (*description.distribution, *description.communication)
-        if isinstance(found, Multicast | Send)
+        action
+        for action in (*description.distribution, *description.communication)
+        if isinstance(action, Multicast | Send)
     ]
     operands = list(dict.fromkeys(action.operand for action in actions))
 

@@ -104,7 +104,7 @@ class KernelWiring(Wiring):
                 stage.append(groups.multicast(self._run_of(supply, buffer, step), self.schedule.condition(action.when)))
         for stage in stages:
             loads += self.exchange(found for found in stage if not isinstance(found, Loop))
-            loads += [found for found in stage if isinstance(found, Loop)]
+            loads += [loop for loop in stage if isinstance(loop, Loop)]
         return tuple(loads)
 
     def _shift(self, send: Send, supply: Supply, buffer: str) -> Transfer:
@@ -157,7 +157,7 @@ class KernelWiring(Wiring):
             loads.append(program.copy(box.local(place), box.element, box.axes, self.statement))
             near |= {(access, False): box.local(place, access) for access in operand.accesses}
         buffers = {self.statement.target.data: buffer} | {
-            found.data: buffer_for(found) for found in epilogue.own_targets
+            operand.data: buffer_for(operand) for operand in epilogue.own_targets
         }
         tile, work, stores = {axis.variable: self.tile[axis.variable] for axis in self.statement.parallel_axes}, [], {}
         for statement in (self.statement, *epilogue.statements):

@@ -217,8 +217,8 @@ class Schedule:
 
     @property
     def reduction(self) -> Reduce | None:
-        found = (action for action in self.description.collection if isinstance(action, Reduce))
-        return next((action for action in found if self.group_size(action) > 1), None)
+        reduces = (action for action in self.description.collection if isinstance(action, Reduce))
+        return next((action for action in reduces if self.group_size(action) > 1), None)
 
     @property
     def has_streams(self) -> bool:
@@ -248,8 +248,8 @@ class Schedule:
         return senders
 
     def receive(self, send: Send) -> Receive | None:
-        found = (action for action in self.description.communication if isinstance(action, Receive))
-        return next((action for action in found if (action.operand, action.name) == (send.operand, send.name)), None)
+        receives = (action for action in self.description.communication if isinstance(action, Receive))
+        return next((action for action in receives if (action.operand, action.name) == (send.operand, send.name)), None)
 
     def origin(self, send: Send) -> tuple[tuple[Index, ...], Condition]:
         """Whom a cluster gets the tile from that is sent in this superstep, and whether it does."""

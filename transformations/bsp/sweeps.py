@@ -40,7 +40,7 @@ class Sweeps:
         self.program, self.stencil, self.blocking = wiring.program, schedule.stencil, schedule.blocking
         self.extended = {str(hold.operand): schedule.extended(hold) for hold in schedule.held}
         self.buffers = {name: wiring.add_buffer(name, tuple(map(len, box))) for name, box in self.extended.items()}
-        self.exchanges = [(send, found) for send, route in schedule.routes for found in exchanges_of(route)]
+        self.exchanges = [(send, exchange) for send, route in schedule.routes for exchange in exchanges_of(route)]
 
     def local(self, name: str, point: Iterable[Index], offset: Iterable[int] | None = None) -> Access:
         places = zip(point, self.extended[name], offset or [0] * self.stencil.rank, strict=True)
@@ -69,10 +69,10 @@ class Sweeps:
     def _parts(self, stage: Stage, traffic: _Traffic) -> tuple[list[Box], list[Box]]:
         """Of the block: those that are computed while the halos travel, and those that wait for them."""
         block, rank = self.schedule.block, self.stencil.rank
-        if not self.schedule.has_credits or any(found.route.field == stage.target for found in traffic.sent):
+        if not self.schedule.has_credits or any(exchange.route.field == stage.target for exchange in traffic.sent):
             return [], [block]
         widths = np.zeros((rank, 2), int)
-        for route in (found.route for found in traffic.sent if found.is_read_at_once):
+        for route in (exchange.route for exchange in traffic.sent if exchange.is_read_at_once):
             if any(route.shift):  # Ghosts may lie inside a ragged block.
                 return [], [block]
             reached = reach([tap for tap in stage.taps.values() if tap.field == route.field], rank)

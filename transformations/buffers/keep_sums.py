@@ -104,7 +104,11 @@ class _Accumulation:
     def _is_only_read_afterwards(self, program: Program) -> bool:
         later = statements(self.bodies[-1][self.path[-1] + 1 :])
         name = self.job.target.data
-        readers = [found for found in later if found.unit in ("vector", "dma", "mmu") and found.target.data != name]
+        readers = [
+            statement
+            for statement in later
+            if statement.unit in ("vector", "dma", "mmu") and statement.target.data != name
+        ]
         return self._uses(*program.body) == 2 + self._uses(*readers) and program.arrays[name].shape[SLOT] == 1
 
     def keep_in(self, program: Program, memory: str) -> str:

@@ -108,7 +108,7 @@ class Masks:
                     raise _UnsafeError
         # The chip gives zero for a division by zero, but the CPU stops.
         divisions = (p for p in parts(block.value) if isinstance(p, Operation) and p.name in ("floordiv", "mod"))
-        if any("int" in found.dtype and not getattr(found.operands[1], "number", 0) for found in divisions):
+        if any("int" in operation.dtype and not getattr(operation.operands[1], "number", 0) for operation in divisions):
             raise _UnsafeError
         return block
 

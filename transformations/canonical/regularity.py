@@ -32,7 +32,7 @@ def as_products(program: Program, statement: Statement) -> list[Statement]:
         return [statement]
     terms = [replace(statement, value=term) for term in _terms(statement.value)]
     products = [suited_product(term, program.machine) for term in terms] if len(terms) > 1 else [None]
-    return terms if all(found and found.groups.m and found.groups.n for found in products) else [statement]
+    return terms if all(product and product.groups.m and product.groups.n for product in products) else [statement]
 
 
 def _terms(value: Value) -> Iterator[Value]:

@@ -51,10 +51,12 @@ def drop_unread_temporaries(program: Program) -> None:
 
 def with_scalars_inlined(program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
     """Kernels that are to stay on the clusters each compute for themselves the scalars that only they use."""
-    scalars = {found.target.data for found in statements(blocks) if program.arrays[found.target.data].size == 1}
+    scalars = {
+        statement.target.data for statement in statements(blocks) if program.arrays[statement.target.data].size == 1
+    }
     own = {name for name in scalars if is_private(program, name, blocks)}
     inlined = _inlined(program, blocks, ranges, Counter(), own) if own else blocks
-    return _without_writes_to(own - {a.data for found in statements(inlined) for a in found.reads}, inlined)
+    return _without_writes_to(own - {a.data for statement in statements(inlined) for a in statement.reads}, inlined)
 
 
 def _without_writes_to(names: set[str], blocks: Blocks) -> Blocks:

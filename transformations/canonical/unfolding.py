@@ -64,7 +64,7 @@ def _cut(statement: Statement) -> tuple[Axis, int] | None:
         axis.variable: axis for axis in statement.axes if axis.start == 0 and axis.stop.is_constant
     }
     indices = (index for access in statement.accesses for index in access.index)
-    for division in (found for index in indices for found in sorted(index.find(Division), key=str)):
+    for division in (division for index in indices for division in sorted(index.find(Division), key=str)):
         for term, factor in division.args[0].terms.items():
             if term in axes and isinstance(division.args[1], Integer) and int(division.args[1]) % factor == 0:
                 axis, length = axes[term], int(division.args[1]) // factor

@@ -13,11 +13,11 @@ _MOST_CUTS = 6  # for one index
 
 def unwrapped(statement: Statement, ranges: Ranges) -> list[Statement]:
     """`V[i] = U[(i + 1) % 8]` becomes `V[i] = U[i + 1]` for i below 7, and `V[i] = U[i - 7]` for the last."""
-    remainders = {found for access in statement.accesses for index in access.index for found in index.find(Mod)}
+    remainders = {mod for access in statement.accesses for index in access.index for mod in index.find(Mod)}
     pieces = []
     for axis in statement.axes:
         cuts: set[int] = set()
-        for distance, period in ((found.args[0] - axis.variable, found.args[1]) for found in remainders):
+        for distance, period in ((mod.args[0] - axis.variable, mod.args[1]) for mod in remainders):
             if all(number.is_constant for number in (distance, period, axis.start, axis.stop)):
                 own = range(axis.start + period - (axis.start + distance) % period, axis.stop, period)
                 cuts |= set(own if len(own) <= _MOST_CUTS else ())

@@ -120,13 +120,13 @@ def _plane_cycles(machine: Machine, statement: Statement, tile: Sizes, last: lis
     accesses = [statement.target, *reads(value)]
     moves = [free_variables(access.index).intersection(last) for access in accesses]
     share = np.ceil(math.prod(tile[axis.variable] for axis in statement.parallel_axes) / vector.units)
-    length = share if all(len(found) in (0, len(last)) for found in moves) else np.minimum(share, tile[last[-1]])
+    length = share if all(len(symbols) in (0, len(last)) for symbols in moves) else np.minimum(share, tile[last[-1]])
     beats = np.ceil(length * max(size_of(part.dtype) for part in parts(value)) / vector.bytes_per_cycle)
     dense = beats * (vector.access_slowdown + vector.sharing_slowdown * (vector.units - 1))
     each = operations * beats + sum(
         np.maximum(vector.access_cycles, dense if runs_along(access, last[-1:]) else length)
-        if found.intersection(last[-1:])
+        if symbols.intersection(last[-1:])
         else machine.scalar.load_cycles
-        for access, found in zip(accesses, moves, strict=True)
+        for access, symbols in zip(accesses, moves, strict=True)
     )
     return share / length * each

@@ -40,10 +40,10 @@ class Fuse(Step):
         program.body = options.blocks(options.best(program.body, {}))
         regions = [block for block in nested(program.body) if isinstance(block, Fused)]
         fused = {
-            found.name
+            statement.name
             for region in regions
             for piece in list(pieces_of(region.body))[1:]
-            for found in statements(piece)
+            for statement in statements(piece)
         }
         for statement in statements(program.body):
             if statement.name in options.reasons and statement.name not in fused:

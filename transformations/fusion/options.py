@@ -142,11 +142,11 @@ class Options:
 
     def _kernel_cost(self, kernel: Kernel) -> float:
         """With the barrier after it."""
-        machine, found = self.program.machine, None
+        machine, chosen = self.program.machine, None
         with contextlib.suppress(NotApplicableError):
-            found = self.choice.best(kernel)
+            chosen = self.choice.best(kernel)
         between = machine.noc.barrier_cycles + machine.hbm_latency
-        return weighed(machine, found.cycles, found.hbm_bytes) + between if found else math.inf
+        return weighed(machine, chosen.cycles, chosen.hbm_bytes) + between if chosen else math.inf
 
     def _fused(self, pieces: list[Blocks], ranges: Ranges, only_kernel: bool = False, at: int = -1) -> Part | None:
         """If it cannot be, the reason is given for the piece `at`."""
@@ -173,9 +173,9 @@ class Options:
                 continue
             name, between = producer.target.data, [b for part in parts[first + 1 : second] for b in part.blocks]
             readers = [
-                found
-                for found in consumer.blocks
-                if isinstance(found, Statement) and any(a.data == name for a in found.reads)
+                block
+                for block in consumer.blocks
+                if isinstance(block, Statement) and any(a.data == name for a in block.reads)
             ]
             if len(readers) != 1 or not suited_product(readers[0], self.program.machine):
                 continue

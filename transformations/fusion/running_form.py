@@ -76,7 +76,7 @@ class RunningForm(Step):
         for at, block in enumerate(group):
             if not isinstance(block, Statement) or not is_row_maximum(block):
                 continue
-            loops = [number for number, found in enumerate(group) if isinstance(found, Loop)]
+            loops = [number for number, block in enumerate(group) if isinstance(block, Loop)]
             start = max((number + 1 for number in loops if number < at), default=0)
             stop = min((number for number in loops if number > at), default=len(group))
             try:

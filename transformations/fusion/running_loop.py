@@ -160,7 +160,7 @@ class RunningLoop:
         """Whether the vector units cannot widen a float16 sum, beside a product that is summed in float16 anyway."""
         value, machine = statement.value, self.program.machine
         sums = [self.softmax.pieces[name][-1] for name in self.weights.sums]
-        if not any(found.value.dtype == "float16" and suited_product(found, machine) for found in sums):
+        if not any(statement.value.dtype == "float16" and suited_product(statement, machine) for statement in sums):
             return False
         try:
             check_vector_operations(statement, machine)

@@ -110,7 +110,9 @@ class Bsp(KernelStep):
         )
         blocks = _applied(program, level, self.description or choice.of(level).description_for(level))
         if not self.anchor:
-            first, *others = (_shown(found) for found in [level, *(found for found in levels if found is not level)])
+            first, *others = (
+                _shown(found) for found in [level, *(subgraph for subgraph in levels if subgraph is not level)]
+            )
             reason = f"the tile {first} is estimated to suit the clusters better than {' or '.join(others)}"
             self.decline(program, level.statements[0], f"{reason}; name the map of another with Bsp.apply_to")
         return blocks
@@ -145,13 +147,18 @@ def _applied(program: Program, subgraph: Subgraph, description: Description) -> 
         )
     if isinstance(subgraph, Kernel):
         blocks, tile = _wired(program, subgraph, description), tuple(subgraph.tile.values())
-        _record(program, subgraph, description, {found.name: tile[: len(found.axes)] for found in subgraph.statements})
+        _record(
+            program,
+            subgraph,
+            description,
+            {statement.name: tile[: len(statement.axes)] for statement in subgraph.statements},
+        )
         return blocks
     schedule = stencil_model(program, subgraph, description).schedule
     check_machine(schedule)
     check_stencil(schedule)
     depth = schedule.blocking.depth if subgraph.loop and schedule.blocking.is_blocked else 0
-    _record(program, subgraph, description, {found.name: subgraph.tile for found in subgraph.statements}, depth)
+    _record(program, subgraph, description, {statement.name: subgraph.tile for statement in subgraph.statements}, depth)
     return StencilWiring(program, schedule).blocks()
 
 

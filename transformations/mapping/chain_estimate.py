@@ -52,7 +52,10 @@ def allowance(chains: Chains) -> float:
     That is the root of the factor by which this one array would multiply its traffic.
     """
     if (
-        sum(bool(found.groups.m and found.groups.n and len(found.groups.k) == 1) for found in chains.products.values())
+        sum(
+            bool(product.groups.m and product.groups.n and len(product.groups.k) == 1)
+            for product in chains.products.values()
+        )
         < 2
     ):
         return 1
@@ -262,11 +265,11 @@ class _ChainEstimate:
 
     def _packed(self, statement: Statement) -> Iterator[tuple[Any, Any]]:
         """The bytes of each factor that ToMmu will pack, and the cycles that the vector units take for it."""
-        for found in self.packings.get(statement, ()):
-            rows, cols = (self._sides(statement)[group] for group in (found.rows, found.cols))
+        for packing in self.packings.get(statement, ()):
+            rows, cols = (self._sides(statement)[group] for group in (packing.rows, packing.cols))
             yield (
-                aligned(found.element_bytes * rows * cols),
-                found.cycles(rows, cols) * (not found.by_transposer),
+                aligned(packing.element_bytes * rows * cols),
+                packing.cycles(rows, cols) * (not packing.by_transposer),
             )
 
     def _joined_bytes(self, statement: Statement) -> Any:

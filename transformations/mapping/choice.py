@@ -131,19 +131,19 @@ class Choice:
 
     def _suitable(self, name: str, dataflow: Dataflow, subgraph: Subgraph) -> list[Option]:
         is_kernel = isinstance(subgraph, Kernel)
-        found: list[Option] = []
+        options: list[Option] = []
         reason = NotApplicableError(f"{name} {_UNSUITED} {'such a kernel' if is_kernel else 'a stencil'}")
         for variant, description in self._descriptions(name, dataflow, subgraph):
             try:
                 if is_kernel == (description.supersteps is not None):
                     model = self._checked(description, subgraph, is_trusted=dataflow in DATAFLOWS.values())
                     selector = KernelMapping(dataflow=name, grid=tuple(description.grid), variant=variant)
-                    found.append(Option(selector, model))
+                    options.append(Option(selector, model))
             except NotApplicableError as objection:
                 reason = objection
-        if not found:
+        if not options:
             raise reason
-        return found
+        return options
 
     def _descriptions(self, name: str, dataflow: Dataflow, subgraph: Subgraph) -> list[tuple[int, Description]]:
         """Each with its number among those of its grid, or 0 if it is the only one."""
@@ -300,8 +300,8 @@ def _fastest(option: Option, tiles: Tiles) -> Chosen | None:
 
 
 def _best(options: list[tuple[Option, Tiles]]) -> Chosen | None:
-    finalists = [found for option, tiles in options if (found := _fastest(option, tiles))]
-    finalists = [found for found in finalists if found.keeps_stationary] or finalists
-    limit = _NEARLY_AS_FAST * min((found.cycles for found in finalists), default=0)
-    close = [found for found in finalists if found.cycles <= limit]
+    finalists = [chosen for option, tiles in options if (chosen := _fastest(option, tiles))]
+    finalists = [chosen for chosen in finalists if chosen.keeps_stationary] or finalists
+    limit = _NEARLY_AS_FAST * min((chosen.cycles for chosen in finalists), default=0)
+    close = [chosen for chosen in finalists if chosen.cycles <= limit]
     return min(close, key=lambda found: (round(found.hbm_bytes), round(found.cycles)), default=None)

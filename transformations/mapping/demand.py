@@ -56,8 +56,8 @@ def can_be_near(schedule: KernelSchedule, demand: Demand) -> bool:
 
     Transfers go along their row first. To another row's controller, they all share the links of one column.
     """
-    beside = [found for found in schedule.machine.controllers if found.edge in ("west", "east")]
-    count = len({found.nodes for found in beside})
+    beside = [controller for controller in schedule.machine.controllers if controller.edge in ("west", "east")]
+    count = len({controller.nodes for controller in beside})
     movers = demand.loads
     if demand.operand.is_target and (action := schedule.reduction):
         movers = movers & (schedule.numbers(schedule.member(action, action.root)) == schedule.cluster)

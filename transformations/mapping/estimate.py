@@ -63,7 +63,7 @@ class _KernelEstimate:
         self.job = [math.prod((tiles[name] for name in group), start=1.0) for group in model.kernel.groups]
         self.loads_target = bool(self.statement.combine and not model.kernel.fill)
         self.packed_bytes = [
-            found.element_bytes * self.job[found.rows] * self.job[found.cols] for found in model.packings
+            packing.element_bytes * self.job[packing.rows] * self.job[packing.cols] for packing in model.packings
         ]
         needed = [
             (flow.demand.operand.data, flow.bytes * flow.demand.slots) for flow in (*traffic.reads, traffic.target)
@@ -71,13 +71,14 @@ class _KernelEstimate:
         self.results, self.finishing = 1, 0  # tiles that move for each of the target's, and the cycles before they can
         if epilogue := model.kernel.epilogue:
             sizes = [
-                (found.data, tile_bytes(model.program, found, tiles)) for found in epilogue.loads + epilogue.own_targets
+                (operand.data, tile_bytes(model.program, operand, tiles))
+                for operand in epilogue.loads + epilogue.own_targets
             ]
             moved = [*epilogue.loads, *(epilogue.targets[name] for name in epilogue.stored)]
             needed += sizes
-            self.results = sum(tile_bytes(model.program, found, tiles) for found in moved) / traffic.target.bytes
+            self.results = sum(tile_bytes(model.program, operand, tiles) for operand in moved) / traffic.target.bytes
             own = {axis.variable: tiles[axis.variable] for axis in self.statement.parallel_axes}
-            self.finishing = sum(statement_cycles(self.machine, found, own) for found in epilogue.statements)
+            self.finishing = sum(statement_cycles(self.machine, statement, own) for statement in epilogue.statements)
         needed += [("packed", size) for size in self.packed_bytes]
         needed += [("uniform", 1)] * model.uniform_count
         needed += [("fold", most_bytes(self.machine))] * bool(self.statement.combine and not model.product)
@@ -168,7 +169,7 @@ class _KernelEstimate:
             between_jobs += 2 * machine.noc.barrier_cycles
         # The matrix unit stands by while other engines use the L1.
         transposed = sum(
-            2 * size * found.by_transposer for size, found in zip(self.packed_bytes, model.packings, strict=True)
+            2 * size * packing.by_transposer for size, packing in zip(self.packed_bytes, model.packings, strict=True)
         )
         received = sum(flow.bytes * flow.fetches for flow in traffic.reads) * (
             machine.mmu.conflict_share if machine.mmu else 0
@@ -181,7 +182,7 @@ class _KernelEstimate:
 
     def _packing(self) -> Any:
         """In each superstep."""
-        return sum(found.cycles(self.job[found.rows], self.job[found.cols]) for found in self.model.packings)
+        return sum(packing.cycles(self.job[packing.rows], self.job[packing.cols]) for packing in self.model.packings)
 
     def _reducing(self) -> Any:
         """For one round's results."""

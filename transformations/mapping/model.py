@@ -41,7 +41,7 @@ class Packing(NamedTuple):
 
 
 def packings_of(machine: Machine, kernel: Kernel, product: Product, wide: Sequence[AxisGroup]) -> list[Packing]:
-    engine, found = machine.transposer, []
+    engine, packings = machine.transposer, []
     for side, rows, cols in ((product.left, M, K), (product.right, K, N)):
         names, size = (*wide[rows], *wide[cols]), size_of(side.dtype)
         if (order := dense_order(kernel, side, names)) != list(names):
@@ -51,8 +51,8 @@ def packings_of(machine: Machine, kernel: Kernel, product: Product, wide: Sequen
             each = statement_cycles(machine, packing, dict.fromkeys(names[-2:], _TYPICAL_SIDE)) / _TYPICAL_SIDE ** len(
                 axes
             )
-            found.append(Packing(size, has_engine and order == [*wide[cols], *wide[rows]], rows, cols, each))
-    return found
+            packings.append(Packing(size, has_engine and order == [*wide[cols], *wide[rows]], rows, cols, each))
+    return packings
 
 
 class Model:
@@ -99,8 +99,8 @@ class Model:
         """Of the single values that ToVector will keep in L1."""
         statement, product = self.kernel.statement, self.product
         computed = (product.left, product.right) if product else (statement.value,)
-        found = [*(replace(statement, value=value) for value in computed), *self.kernel.statements[1:]]
-        return sum(map(len, map(uniform_parts, found)))
+        statements = [*(replace(statement, value=value) for value in computed), *self.kernel.statements[1:]]
+        return sum(map(len, map(uniform_parts, statements)))
 
     @functools.cached_property
     def surroundings(self) -> dict[int, Surroundings]:

@@ -21,7 +21,7 @@ def dense_order(kernel: Kernel, side: Value, wide: Sequence[Symbol]) -> list[Sym
     """The order of these axes in the side's tile, if that has no gaps when all others are tiled by 1."""
     if not isinstance(side, Read):
         return None
-    operand = next(found for found in kernel.operands if side.access in found.accesses)
+    operand = next(operand for operand in kernel.operands if side.access in operand.accesses)
     moving = [{name: step for name, step in d.steps.items() if name in wide} for d in operand.dimensions]
     order = [name for steps in moving for name in steps]
     has_gaps = any(list(steps.values()) not in ([], [1]) for steps in moving) or len(set(order)) < len(order)

@@ -41,4 +41,7 @@ def surroundings_of(program: Program, kernel: Kernel) -> dict[int, Surroundings]
         is_written = operand.data in written_arrays(writers)
         return is_written if is_written or is_repeated else None
 
-    return {id(found): Surroundings(lies_tile_by_tile(found), changes_if_it_stays(found)) for found in kernel.operands}
+    return {
+        id(operand): Surroundings(lies_tile_by_tile(operand), changes_if_it_stays(operand))
+        for operand in kernel.operands
+    }

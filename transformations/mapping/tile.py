@@ -49,10 +49,13 @@ class Tile(KernelStep):
             if isinstance(subgraph, Chains):
                 if not (plan := chosen_plan(subgraph, is_taken_apart=bool(self.sizes or self.dataflow))):
                     return None
+                tiled = subgraph.tiled(plan.tile)
                 if not subgraph.tile:
                     ranks.append(0)
+                    # The same tile may also be reached by a cut whose widths were not among the candidates.
+                    plan = chosen_plan(Chains(program, tiled, subgraph.ranges), is_taken_apart=False) or plan
                     program.target.kernel(part_name(subgraph)).mapping = plan.mapping
-                return subgraph.tiled(plan.tile)
+                return tiled
             if any(statement.is_tiled and statement.axes for statement in subgraph.statements):
                 return subgraph.blocks if all(statement.is_tiled for statement in subgraph.statements) else None
             if not any(statement.axes for statement in subgraph.statements):

@@ -117,10 +117,14 @@ def _working_with(program: Program, anchor: int) -> list[Statement]:
         return statements(program.body)
     graph, every, records = nx.Graph(), statements(program.body), program.target.mapping_of
     graph.add_nodes_from(map(id, every))
-    graph.add_edges_from((id(found), a.data) for found in every for a in found.accesses if program.in_l1(a))
-    kernels = [found for found in every if found.anchor == anchor and (not found.grid or records(found.name).dataflow)]
+    graph.add_edges_from((id(statement), a.data) for statement in every for a in statement.accesses if program.in_l1(a))
+    kernels = [
+        statement
+        for statement in every
+        if statement.anchor == anchor and (not statement.grid or records(statement.name).dataflow)
+    ]
     joined = {node for kernel in kernels for node in nx.node_connected_component(graph, id(kernel))}
-    return [found for found in every if id(found) in joined]
+    return [statement for statement in every if id(statement) in joined]
 
 
 def _is_move(program: Program, statement: Statement) -> bool:

@@ -129,19 +129,21 @@ def _cuts(
     shape: tuple[int, ...], transfers: list[SampledTransfers], touches: list[SiteAccess]
 ) -> Iterator[tuple[tuple[int, ...], ...]]:
     """Sizes and shifts of blocks that are one statement's tiles, or bands of them."""
-    for found in sorted(transfers, key=lambda found: -found.weight * found.elements.sum())[:3]:
+    for sampled in sorted(transfers, key=lambda found: -found.weight * found.elements.sum())[:3]:
         sizes, shifts = [], []
         for dimension, length in enumerate(shape):
-            start = affine_parts(found.touch.access.index[dimension], [axis.variable for axis in found.touch.axes])[1]
+            start = affine_parts(sampled.touch.access.index[dimension], [axis.variable for axis in sampled.touch.axes])[
+                1
+            ]
             steps = {term: abs(step) for term, step in start.terms.items()}
             across_mesh = [step for term, step in steps.items() if term.has(ROW, COL)]
             options = (math.gcd(*across_mesh), math.gcd(*steps.values()), max(steps.values(), default=0))
-            size = next((size for size in options if 2 * size > found.extents[dimension].max()), length)
+            size = next((size for size in options if 2 * size > sampled.extents[dimension].max()), length)
             size = min(size, length) if all(can_be_cut(touch, dimension) for touch in touches) else length
             sizes.append(size)
-            shifts.append(-int(np.bincount(found.first[dimension] % size).argmax()) % size if size < length else 0)
+            shifts.append(-int(np.bincount(sampled.first[dimension] % size).argmax()) % size if size < length else 0)
         yield tuple(sizes), tuple(shifts)
-        if ((found.first[-1] + shifts[-1]) % sizes[-1] + found.extents[-1] > sizes[-1]).any() or len(touches) > 2:
+        if ((sampled.first[-1] + shifts[-1]) % sizes[-1] + sampled.extents[-1] > sizes[-1]).any() or len(touches) > 2:
             yield (*sizes[:-1], shape[-1]), (*shifts[:-1], 0)
 
 
@@ -150,10 +152,10 @@ class Spreading:
 
     def __init__(self, program: Program, touches: Mapping[str, list[SiteAccess]]) -> None:
         self.program, self.machine, self.touches = program, program.machine, touches
-        self.transfers = {name: found for name, found in transfers_of(program).items() if found}
+        self.transfers = {name: sampleds for name, sampleds in transfers_of(program).items() if sampleds}
         self.arrays_in: dict[object, list[str]] = defaultdict(list)  # by phase
         for name, transfers in self.transfers.items():
-            for phase in {found.phase for found in transfers}:
+            for phase in {sampled.phase for sampled in transfers}:
                 self.arrays_in[phase].append(name)
         controllers = self.machine.controllers
         self.edges = [
@@ -167,7 +169,9 @@ class Spreading:
         names = sorted(options, key=lambda name: -self._cycles({name: options[name][0]}))
         on_edges: dict[str, Layout] = {}
         for name in names:
-            near = [found for found in options[name] if any(set(found.controllers) <= set(edge) for edge in self.edges)]
+            near = [
+                layout for layout in options[name] if any(set(layout.controllers) <= set(edge) for edge in self.edges)
+            ]
             on_edges[name] = self._best(on_edges, name, near)
         starts = [on_edges, {name: self._best({}, name, options[name]) for name in names}]
         for chosen, name in itertools.product(starts, names * 2):
@@ -176,7 +180,7 @@ class Spreading:
 
     def _best(self, chosen: dict[str, Layout], name: str, layouts: list[Layout]) -> Layout:
         """The simplest of those that are nearly the best for the phases that the array has a part in."""
-        phases = {found.phase for found in self.transfers[name]}
+        phases = {sampled.phase for sampled in self.transfers[name]}
         beside = dict.fromkeys(other for phase in phases for other in self.arrays_in[phase])
         others = {other: chosen[other] for other in sorted(beside) if other in chosen}
         cycles = [self._cycles(others | {name: layout}, phases) for layout in layouts]
@@ -202,7 +206,7 @@ class Spreading:
             if len(self.edges) > 1:
                 yield _with(cut, [self._best_share(name, cut, list(itertools.chain(*self.edges)), digits)])
                 turns = [
-                    _with(cut, on_edges, found) for count in (1, 2) for found in itertools.combinations(digits, count)
+                    _with(cut, on_edges, other) for count in (1, 2) for other in itertools.combinations(digits, count)
                 ]
                 yield from self._evenest(name, turns)
 
@@ -229,7 +233,7 @@ class Spreading:
             if share.digit.run == other.run == 1 and other.dimension != share.digit.dimension
         ]
         return min(
-            [best, *(found.shares[0] for found in self._evenest(name, (_with(cut, [share]) for share in skewed)))],
+            [best, *(layout.shares[0] for layout in self._evenest(name, (_with(cut, [share]) for share in skewed)))],
             key=cycles,
         )
 
@@ -248,12 +252,12 @@ class Spreading:
     def _channel_cycles_of(self, name: str, layout: Layout) -> float:
         count = len(self.machine.controllers)
         return sum(
-            found.weight
-            * np.bincount(found.sample * count + found.controllers(layout), found.elements, _SAMPLES * count)
+            sampled.weight
+            * np.bincount(sampled.sample * count + sampled.controllers(layout), sampled.elements, _SAMPLES * count)
             .reshape(_SAMPLES, -1)
             .max(axis=1)
             .sum()
-            for found in self.transfers[name]
+            for sampled in self.transfers[name]
         )
 
     def _loads_of(self, name: str, layout: Layout) -> list[tuple[object, np.ndarray]]:
@@ -267,29 +271,31 @@ class Spreading:
             ]
         ).reshape(-1, 2, 2)
         result = []
-        for found in self.transfers[name]:
-            runs = _runs(found, layout)
-            size = found.elements * layout.element_bytes
+        for sampled in self.transfers[name]:
+            runs = _runs(sampled, layout)
+            size = sampled.elements * layout.element_bytes
             fetched = runs * ceil_quotient(size / runs, hbm.access_bytes) * hbm.access_bytes
             fetched += (runs - 1) * _SCATTER_ACCESSES * hbm.access_bytes
-            controller = found.controllers(layout)
-            goal = [np.clip(found.cluster[way], reach[controller, way, 0], reach[controller, way, 1]) for way in (0, 1)]
+            controller = sampled.controllers(layout)
+            goal = [
+                np.clip(sampled.cluster[way], reach[controller, way, 0], reach[controller, way, 1]) for way in (0, 1)
+            ]
             flits = runs * ceil_quotient(size / runs, machine.noc.link_bytes)
-            links = link_loads(mesh, found.cluster, (goal[0], goal[1]), flits, found.sample)
+            links = link_loads(mesh, sampled.cluster, (goal[0], goal[1]), flits, sampled.sample)
             bandwidth = hbm.channels_per_controller * hbm.channel_bytes_per_cycle
             channels, engines = (
-                np.bincount(found.sample * count + where, cycles, len(links) * count).reshape(len(links), -1)
+                np.bincount(sampled.sample * count + where, cycles, len(links) * count).reshape(len(links), -1)
                 for where, count, cycles in (
                     (controller, len(reach), fetched / bandwidth),
                     (
-                        found.cluster[0] * mesh[1] + found.cluster[1],
+                        sampled.cluster[0] * mesh[1] + sampled.cluster[1],
                         mesh[0] * mesh[1],
                         np.maximum(flits, runs * machine.dma.row_cycles),
                     ),
                 )
             )
             loads = np.hstack([channels, engines, links.reshape(len(links), -1)])
-            result.append((found.phase, found.weight * np.pad(loads, [(0, _SAMPLES - len(loads)), (0, 0)])))
+            result.append((sampled.phase, sampled.weight * np.pad(loads, [(0, _SAMPLES - len(loads)), (0, 0)])))
         return result
 
     def _cycles(self, layouts: Mapping[str, Layout], phases: set[object] | None = None) -> float:

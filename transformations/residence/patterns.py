@@ -103,7 +103,7 @@ class Pattern:
     @property
     def repeats(self) -> int:
         """How often the same boxes are moved."""
-        others = [loop for loop in self.site.binders if all(loop is not found for found in self.loops)]
+        others = [loop for loop in self.site.binders if all(loop is not other for other in self.loops)]
         return math.prod(int(loop.stop - loop.start) if is_fixed(loop) else _TYPICAL_TURNS for loop in others)
 
     def place(self, home: str, index: Iterable[Index], point: Mapping[Symbol, Index] | None = None) -> Access:

@@ -51,7 +51,7 @@ class Redistribution:
         if self.is_remote.any() and not program.machine.has_links:
             raise NotApplicableError(f"its tiles would change clusters, and {program.machine.name} has no such route")
         is_run = not self.wide or all(
-            max(found.lengths[self.wide[-1] + 1 :], default=1) == 1 for found in (writer, reader)
+            max(pattern.lengths[self.wide[-1] + 1 :], default=1) == 1 for pattern in (writer, reader)
         )
         if self.is_remote.any() and (len(self.wide) > 2 or not is_run):
             raise NotApplicableError("its tiles would change clusters in pieces that one transfer cannot take")
@@ -72,8 +72,8 @@ class Redistribution:
             for side, pattern in (("from", self.writer), ("to", self.reader))
         ]
         self._turns = [
-            {old.variable: new.variable for old, new in zip(pattern.loops, found, strict=True)}
-            for pattern, found in zip((self.writer, self.reader), loops, strict=True)
+            {old.variable: new.variable for old, new in zip(pattern.loops, other, strict=True)}
+            for pattern, other in zip((self.writer, self.reader), loops, strict=True)
         ]
         (leaving, arriving), axes, when = self._piece(origin, goal, (ROW, COL), (ROW, COL))
         like = replace(self.writer.move, grid=self.mesh, when=when)
@@ -109,7 +109,7 @@ class Redistribution:
         points = [turns | {ROW: at[0], COL: at[1]} for turns, at in zip(self._turns, (sender, receiver), strict=True)]
         starts, stops = (
             [
-                [substitute(end(found, at), point) for found, point in zip(patterns, points, strict=True)]
+                [substitute(end(pattern, at), point) for pattern, point in zip(patterns, points, strict=True)]
                 for at in range(len(self.writer.starts))
             ]
             for end in (lambda found, at: found.starts[at], lambda found, at: found.starts[at] + found.extents[at])
@@ -119,9 +119,9 @@ class Redistribution:
         axes = tuple(Axis(names[at], ZERO, maximum(0, stop[at] - first[at])) for at in self.wide)
         index = [start + names[at] if at in self.wide else start for at, start in enumerate(first)]
         places = [
-            found.place(home, index, at) for found, home, at in zip(patterns, (origin, goal), points, strict=True)
+            pattern.place(home, index, at) for pattern, home, at in zip(patterns, (origin, goal), points, strict=True)
         ]
-        happen = (substitute(found.when, point) for found, point in zip(patterns, points, strict=True))
+        happen = (substitute(pattern.when, point) for pattern, point in zip(patterns, points, strict=True))
         return places, axes, all_of(*happen, *map(below, first, stop))
 
 

@@ -26,9 +26,9 @@ class ResidentArray:
     def __init__(self, program: Program, name: str, uses: list[Site]) -> None:
         self.program, self.name = program, name
         self.patterns = [Pattern(program, site, a) for site in uses for a in accesses([site.leaf]) if a.data == name]
-        self.writers = [found for found in self.patterns if found.is_store]
-        self.loads = [found for found in self.patterns if not found.is_store]
-        self.readers = {found.key: found for found in self.loads}
+        self.writers = [pattern for pattern in self.patterns if pattern.is_store]
+        self.loads = [pattern for pattern in self.patterns if not pattern.is_store]
+        self.readers = {pattern.key: pattern for pattern in self.loads}
         self.is_wanted = program.arrays[name].origin != "temporary"  # in HBM
         self.updates = {
             writer: [Redistribution(program, writer, self.readers[key]) for key in self._read_after(writer)]
@@ -49,7 +49,7 @@ class ResidentArray:
             for p in self.loads
             if p.site.path > writer.site.path or (p.site.binders and p.site.path[0] == writer.site.path[0])
         )
-        return dict.fromkeys(found.key for found in later if found.key != writer.key)
+        return dict.fromkeys(pattern.key for pattern in later if pattern.key != writer.key)
 
     def _beside(self, writer: Pattern) -> list[Pattern]:
         """The other nodes in the loop that moves its box."""
@@ -60,7 +60,7 @@ class ResidentArray:
         """Others hear of its boxes after the loop that moves them, so all of them must be new by then."""
         if np.count_nonzero(writer.meets(writer)) > len(writer.rows):
             raise NotApplicableError("its tiles overlap")
-        if any(found.key != writer.key for found in self._beside(writer)):
+        if any(pattern.key != writer.key for pattern in self._beside(writer)):
             raise NotApplicableError("it is read in other tiles while it is being written")
         inner = writer.site.binders[self._depth(writer) :]
         if not all(map(is_fixed, inner)) or (inner and writer.other_conditions != ALWAYS):
@@ -70,7 +70,7 @@ class ResidentArray:
     def _depth(pattern: Pattern) -> int:
         """How many loops stand around those that move its box."""
         loops = pattern.site.binders
-        return next((at for at, loop in enumerate(loops) if any(loop is found for found in pattern.loops)), len(loops))
+        return next((at for at, loop in enumerate(loops) if any(loop is other for other in pattern.loops)), len(loops))
 
     def _idle_loops(self, writer: Pattern) -> list[Binder]:
         """Those whose last turn overwrites what the earlier ones have stored."""
@@ -84,11 +84,11 @@ class ResidentArray:
             for leaf in (site.leaf for site in self.program.uses.sites[pattern.near.data])
         )
         is_kept = pattern.is_store or sum(getattr(access, "data", "") == pattern.near.data for access in writes) == 1
-        return pattern.is_its_own_home and is_kept and sum(found.key == pattern.key for found in self.patterns) == 1
+        return pattern.is_its_own_home and is_kept and sum(other.key == pattern.key for other in self.patterns) == 1
 
     @property
     def bytes(self) -> int:
-        shapes = {found.key: found.shape for found in self.patterns}
+        shapes = {pattern.key: pattern.shape for pattern in self.patterns}
         return sum(map(math.prod, shapes.values())) * size_of(self.program.type_of(self.name))
 
     @property
@@ -101,8 +101,8 @@ class ResidentArray:
             return weight * pattern.elements * size / machine.hbm_bytes_per_cycle + 2 * machine.hbm_latency
 
         gain = sum(
-            found.repeats * (far(found) - 2 * math.prod(found.shape) * size / machine.l1.bytes_per_cycle)
-            for found in self.patterns
+            pattern.repeats * (far(pattern) - 2 * math.prod(pattern.shape) * size / machine.l1.bytes_per_cycle)
+            for pattern in self.patterns
         )
         gain -= sum(map(far, self.readers.values())) * self.is_fetched
         for writer, updates in self.updates.items():
@@ -114,17 +114,17 @@ class ResidentArray:
         """What takes the place of each of the program's outermost blocks. Its arrays get the buffers."""
         program = self.program
         self._homes: dict[bytes, str] = {}
-        for found in self.patterns:
-            if self._needs_no_copy(found):
-                self._homes[found.key] = found.near.data
-            elif found.key not in self._homes:
-                buffer = new_buffer(found.mesh, program.type_of(self.name), found.shape)
-                self._homes[found.key] = program.add_array(f"{self.name.strip('_')}_home", buffer)
-        self._nodes = {found.site.path: found for found in self.patterns}
+        for pattern in self.patterns:
+            if self._needs_no_copy(pattern):
+                self._homes[pattern.key] = pattern.near.data
+            elif pattern.key not in self._homes:
+                buffer = new_buffer(pattern.mesh, program.type_of(self.name), pattern.shape)
+                self._homes[pattern.key] = program.add_array(f"{self.name.strip('_')}_home", buffer)
+        self._nodes = {pattern.site.path: pattern for pattern in self.patterns}
         body = [self._rewritten(block, (position,)) for position, block in enumerate(program.body)]
         start = self.patterns[0].site.path[0]
         start -= isinstance(program.body[start], Let | While)  # with the statement that decides it
-        fetches = [self._fetch(found) for found in self.readers.values()] if self.is_fetched else []
+        fetches = [self._fetch(pattern) for pattern in self.readers.values()] if self.is_fetched else []
         body[start] = (*itertools.chain(*fetches), *body[start])
         return body
 

@@ -114,7 +114,9 @@ class DoubleBuffer(KernelStep):
     def _stages(self, program: Program, nest: Nest) -> Stages | None:
         """The first plan that fits. Its buffers get their slots."""
         fits = functools.partial(self._take_slots, program, nest, dict(program.arrays))
-        if nest.alternates and not any(offset for found in nest.buffers.values() for offset in found.offsets.values()):
+        if nest.alternates and not any(
+            offset for buffer in nest.buffers.values() for offset in buffer.offsets.values()
+        ):
             if schedule := best_schedule(nest, self.depth, fits):
                 self._staged += 1
             else:
@@ -125,7 +127,7 @@ class DoubleBuffer(KernelStep):
                 if pinned:
                     self.decline(program, nest.kernel, f"L1 has no room for a second slot of {' or '.join(pinned)}")
                 self._staged += sum(
-                    any(stages.leads[use.unit] for use in found.uses) for found in nest.buffers.values()
+                    any(stages.leads[use.unit] for use in buffer.uses) for buffer in nest.buffers.values()
                 )
                 return stages
         if any(natural_leads(nest).values()):

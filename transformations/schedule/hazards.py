@@ -349,7 +349,7 @@ def _kinds_of_iterations(loop: Loop | While) -> list[int] | None:
         return None
     iterations = np.arange(int(loop.start), int(loop.stop), loop.step)
     kinds = np.zeros_like(iterations)
-    for expression in {found for found in _deciding(loop.body) if found.free_symbols == {loop.variable}}:
+    for expression in {expression for expression in _deciding(loop.body) if expression.free_symbols == {loop.variable}}:
         outcomes = evaluate(expression, {loop.variable: iterations}).astype(int)
         kinds = np.unique(kinds * (np.ptp(outcomes) + 1) + outcomes, return_inverse=True)[1]
     return iterations[np.unique(kinds, return_index=True)[1]][kinds].tolist()

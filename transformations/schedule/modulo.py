@@ -47,9 +47,16 @@ class ModuloSchedule(Stages):
 
 def best_schedule(nest: Nest, most_slots: int, fits: Callable[[Slots], bool]) -> ModuloSchedule | None:
     """None if nothing overlaps with the slots that fit. `fits` is last called with those of the result."""
-    found = [schedule for slack in _SLACKS if (schedule := _fitting(_Planner(nest, slack), most_slots, fits))]
+    modulo_schedules = [
+        schedule for slack in _SLACKS if (schedule := _fitting(_Planner(nest, slack), most_slots, fits))
+    ]
     best = next(
-        (schedule for schedule in found if schedule.period <= _GROWTH * min(other.period for other in found)), None
+        (
+            schedule
+            for schedule in modulo_schedules
+            if schedule.period <= _GROWTH * min(other.period for other in modulo_schedules)
+        ),
+        None,
     )
     return best if best and fits(best.slots) else None
 
@@ -66,9 +73,9 @@ def _fitting(planner: "_Planner", most_slots: int, fits: Callable[[Slots], bool]
             if n > 1
         }
         losses = {
-            name: (found.period - schedule.period + 1) / planner.arrays[name].stored_bytes
-            for name, found in fewer.items()
-            if found
+            name: (modulo_schedule.period - schedule.period + 1) / planner.arrays[name].stored_bytes
+            for name, modulo_schedule in fewer.items()
+            if modulo_schedule
         }
         schedule = fewer[min(losses, key=losses.__getitem__)] if losses else None
     return schedule

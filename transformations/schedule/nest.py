@@ -60,11 +60,11 @@ class Nest:
         uses: dict[str, list[Use]] = {}
         for use in itertools.chain.from_iterable(map(self._uses, self.units)):
             uses.setdefault(use.access.data, []).append(use)
-        self.far = [use for found in uses.values() for use in found if not program.in_l1(use.access)]
+        self.far = [use for other in uses.values() for use in other if not program.in_l1(use.access)]
         self.buffers = {
-            name: Buffer(min(use.unit.depth for use in found), found)
-            for name, found in uses.items()
-            if program.in_l1(found[0].access) and any(use.writes for use in found)
+            name: Buffer(min(use.unit.depth for use in other), other)
+            for name, other in uses.items()
+            if program.in_l1(other[0].access) and any(use.writes for use in other)
         }
         self.graph = nx.DiGraph()
         self.graph.add_nodes_from(self.units)
@@ -73,7 +73,7 @@ class Nest:
     def find(cls, program: Program, loop: Loop, ranges: Ranges) -> "Nest | None":
         """If the loops have fixed lengths, hold one kernel, and share no HBM data between their iterations."""
         work = [site for site in sites([loop], ranges) if isinstance(site.leaf, Statement) and site.leaf.unit != "dma"]
-        if not work or not all(isinstance(found, Branch) or isinstance(found, Loop) for found in nested([loop])):
+        if not work or not all(isinstance(block, Branch) or isinstance(block, Loop) for block in nested([loop])):
             return None
         anchor = max(work, key=_points)
         is_regular = all(inner.start == 0 and inner.stop.is_constant and inner.step == 1 for inner in anchor.loops)

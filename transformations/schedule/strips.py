@@ -48,14 +48,14 @@ def interleaved(program: Program, blocks: Sequence[Block], ranges: Ranges) -> li
     m, n, k = (bounds(axis.stop, ranges)[1] for axis in product.axes)
     rate = machine.mmu.rows * machine.mmu.columns * machine.mmu.rate(program.type_of(product.reads[0].data))
     cycles = math.prod(product.grid or ()) * m * n * size_of(product.value.dtype) / machine.hbm_bytes_per_cycle
-    cycles += sum(job_cycles(machine, found, ranges) for found in followers if found.unit == "vector")
+    cycles += sum(job_cycles(machine, statement, ranges) for statement in followers if statement.unit == "vector")
     rows = ceil_quotient(m, machine.mmu.rows)
     counts = range(1, min(_MOST_LAST_STRIPS, rows) + 1)
     count = max(counts, key=lambda count: strip_gain(machine, count, m * n * k / rate, cycles))
     height = ceil_quotient(rows, count) * machine.mmu.rows
     numbers = [ZERO + number for number in range(ceil_quotient(m, height))]
     jobs = [strip_of(product, product.axes[0], height, number) for number in numbers]
-    ends = [[strip_of(found, found.axes[-2], height, number) for found in followers] for number in numbers]
+    ends = [[strip_of(statement, statement.axes[-2], height, number) for statement in followers] for number in numbers]
     middle = (block for job, end in zip(jobs[1:], ends, strict=False) for block in (job, *end))
     return [jobs[0], *aside, *middle, *ends[-1], *blocks[1 + len(followers) + len(aside) :]] if count > 1 else None
 
@@ -75,7 +75,7 @@ def _followers(
     for block in blocks:
         if not isinstance(block, Statement) or block.unit == "mmu":
             break
-        read = {access.data for found in (product, *followers) for access in found.reads}
+        read = {access.data for statement in (product, *followers) for access in statement.reads}
         if all(access.data not in corners for access in block.accesses):
             if block.target.data in read:
                 break

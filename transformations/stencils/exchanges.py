@@ -129,7 +129,9 @@ def exchanges_of(route: Route) -> list[Exchange]:
 
     # Only the cluster's own block comes from HBM, so the first iteration may find more stale than the later ones.
     first_reader = next((at for at, need in enumerate(needs) if need), count)
-    is_served = len(wanted) == 1 and any(found.stage is not None and found.stage <= first_reader for found in exchanges)
+    is_served = len(wanted) == 1 and any(
+        exchange.stage is not None and exchange.stage <= first_reader for exchange in exchanges
+    )
     is_served |= stencil.fields[route.field].is_fresh or blocking.has_twin(route.field)
     if not is_served and (everything := _union(needs)):
         exchanges.append(

@@ -63,18 +63,18 @@ class Search:
     def best(self, grid: Sequence[int] = ()) -> Blocking:
         if self.tile:
             check_fits(self.program, self.stencil, self.tile)
-        found = self.candidates(is_choosy=not grid)
-        if grid and len(found.tiles):
-            if list(grid) not in (spans := found.spans.tolist()):
+        candidates = self.candidates(is_choosy=not grid)
+        if grid and len(candidates.tiles):
+            if list(grid) not in (spans := candidates.spans.tolist()):
                 raise NotApplicableError(
                     f"its grid cannot be {','.join(map(str, grid))}, but {','.join(map(str, spans[0]))}"
                 )
-            found = found[(found.spans == grid).all(axis=1)]
-        if not len(found.tiles):
+            candidates = candidates[(candidates.spans == grid).all(axis=1)]
+        if not len(candidates.tiles):
             reasons = filter(None, (why_whole(self.stencil, at) for at in range(self.stencil.rank)))
             reason = next(reasons, f"no window has room for the margins of {self.time_depth or 1} iterations")
             raise NotApplicableError(f"its fields do not fit the clusters' L1, and {reason}")
-        best = found[preferred(*estimate(self.program, self.stencil, found))]
+        best = candidates[preferred(*estimate(self.program, self.stencil, candidates))]
         depth = int(best.depths) if best.depths < (self.stencil.iterations or 0) else None
         return Blocking(self.stencil, tuple(best.tiles.tolist()), tuple(best.spans.tolist()), int(best.teams), depth)
 
@@ -96,18 +96,18 @@ class Search:
         tiles = np.array([self.tile]) if self.tile else even
         spans = ceil_quotient(self.whole, tiles)
         ones = np.ones(len(tiles), int)
-        found = Candidates(tiles, spans, ones, ones * (self.time_depth or self.stencil.iterations or 1), 0 * tiles)
+        candidates = Candidates(tiles, spans, ones, ones * (self.time_depth or self.stencil.iterations or 1), 0 * tiles)
         allowed = self._fits(tiles) & (spans.prod(axis=1) <= self.clusters)
         if not is_choosy:
-            return found[allowed]
+            return candidates[allowed]
         if not self.tile:
             widths = np.sum([self.stencil.halos[name] for name in self.stencil.written], axis=(0, 2))
             halos = ((spans - 1) * widths / self.whole).sum(axis=1)
             is_lean = halos <= _MOST_HALO * halos[grids.sum(axis=1) == grids[0].sum()].max()
             allowed &= is_lean | ~(allowed & is_lean).any()
-        cycles = np.where(allowed, estimate(self.program, self.stencil, found)[0], np.inf)
+        cycles = np.where(allowed, estimate(self.program, self.stencil, candidates)[0], np.inf)
         is_full = allowed & (spans.prod(axis=1) == self.clusters) & (cycles <= _FULL_MESH * cycles.min())
-        return found[is_full if is_full.any() else allowed]
+        return candidates[is_full if is_full.any() else allowed]
 
     def _fits(self, tiles: np.ndarray) -> np.ndarray:
         needed = sum(field_bytes(self.stencil, tiles).values()) + other_bytes(self.program, self.stencil, tiles)

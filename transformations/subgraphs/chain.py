@@ -45,15 +45,20 @@ class Chains:
         self.inner_ranges = {k: v for site in sites(self.directions.blocks, ranges) for k, v in site.ranges.items()}
         self.extents = {name: max(1, bounds(n, self.inner_ranges)[1]) for name, n in self.directions.extents.items()}
         self.products = {
-            found: product for found in self.renamed if (product := suited_product(found, program.machine))
+            statement: product for statement in self.renamed if (product := suited_product(statement, program.machine))
         }
 
     def __iter__(self) -> Iterator["Chain"]:
         """The matrix unit takes one product of a batch at a time."""
-        batch = {name for found in self.products.values() for name in found.groups.batch if self.extents[name] > 1}
+        batch = {name for product in self.products.values() for name in product.groups.batch if self.extents[name] > 1}
         shared = self.directions.shared
         others = [name for name in shared if name not in batch]
-        looped = [found for block in self.directions.blocks if isinstance(block, Loop) for found in statements([block])]
+        looped = [
+            statement
+            for block in self.directions.blocks
+            if isinstance(block, Loop)
+            for statement in statements([block])
+        ]
         for at, row in enumerate(others or [NO_AXIS]):
             outer = tuple(name for name in shared if name in batch or name in others[:at])
             columns = [
@@ -72,7 +77,7 @@ class Chains:
 
     @property
     def tile(self) -> dict[Symbol, int]:
-        return {axis.variable: axis.tile for found in self.renamed for axis in found.axes if axis.tile}
+        return {axis.variable: axis.tile for statement in self.renamed for axis in statement.axes if axis.tile}
 
     def tiled(self, tile: Mapping[Symbol, int]) -> Blocks:
         originals = iter(self.directions.originals)
@@ -133,7 +138,7 @@ class Chain:
             placed.append((phase + (phase % 2 != has_column), (block,)))
             latest = max(latest, placed[-1][0] * has_column)
         count = max(phase for phase, _ in placed) + 1
-        return [tuple(itertools.chain(*(found for phase, found in placed if phase == at))) for at in range(count | 1)]
+        return [tuple(itertools.chain(*(blocks for phase, blocks in placed if phase == at))) for at in range(count | 1)]
 
     def is_sliced(self, array: str) -> bool:
         access = next(access for access in accesses(self.chains.renamed) if access.data == array)

@@ -62,7 +62,7 @@ class Holdings:
 
     def _holding(self, operand: Operand, is_written: bool, is_loaded: bool, is_stored: bool) -> Holding:
         extents = [self.chains.directions.extents[name] for name in operand.variables]
-        moving = free_variables([*operand.variables, *extents, *(found.first for found in operand.dimensions)])
+        moving = free_variables([*operand.variables, *extents, *(dimension.first for dimension in operand.dimensions)])
         phases = [at for at, phase in enumerate(self.chain.phases) if {*accesses(phase)} & {*operand.accesses}]
         return Holding(operand, frozenset(moving), tuple(phases), is_written, is_loaded, is_stored)
 
@@ -82,14 +82,14 @@ class Holdings:
                 Dimension(dict.fromkeys(moving, 1), first, 0) if is_exact else Dimension({}, ZERO, length - 1)
             )
         operand = Operand(tuple(touching), tuple(dimensions))
-        begins = next(found for found in self.chains.renamed if any(a.data == name for a in found.accesses))
-        if len(touching) == 1 and any(found.spread for found in dimensions) and not self._is_moved(begins):
+        begins = next(statement for statement in self.chains.renamed if any(a.data == name for a in statement.accesses))
+        if len(touching) == 1 and any(dimension.spread for dimension in dimensions) and not self._is_moved(begins):
             (operand,) = operands_of(begins, [])  # Only these elements, as for a kernel's target.
         cut = {*self.chain.outer, self.chain.row, self.chain.column}
         if not cut.intersection(free_variables(touching[0].index)) <= set(operand.variables):
             raise NotApplicableError(f"a cluster cannot hold its own part of {name} alone")
         is_filled = not begins.combine and all(access.data != name for access in begins.reads)
-        is_filled &= not any(found.spread for found in operand.dimensions)
+        is_filled &= not any(dimension.spread for dimension in operand.dimensions)
         return self._holding(operand, True, not (stays or is_filled), not stays)
 
     def _is_moved(self, statement: Statement) -> bool:
@@ -101,11 +101,11 @@ class Holdings:
 
     def keeps_slices(self, holding: Holding) -> bool:
         """Whether all slices of the column stay, each in a slot of its own."""
-        sharing = [found for found in self.all if self.places[found] is self.places[holding]]
-        return self.chain.column in holding.moves_with and len({at for found in sharing for at in found.phases}) > 1
+        sharing = [other for other in self.all if self.places[other] is self.places[holding]]
+        return self.chain.column in holding.moves_with and len({at for holding in sharing for at in holding.phases}) > 1
 
     def of(self, access: Access) -> Holding:
-        return next(found for found in self.all if access in found.operand.accesses)
+        return next(holding for holding in self.all if access in holding.operand.accesses)
 
     def is_carried(self, statement: Statement) -> bool:
         """Whether it stands in a loop, whose turns hand its target on."""
@@ -118,19 +118,24 @@ class Holdings:
     @functools.cached_property
     def places(self) -> dict[Holding, Holding]:
         """An array takes over a buffer only within the loop that fills that, since the next turn may read it again."""
-        names = [found.operand.data for found in self.all]
-        alone = {found.operand.data: found for found in self.all if names.count(found.operand.data) == 1}
+        names = [holding.operand.data for holding in self.all]
+        alone = {holding.operand.data: holding for holding in self.all if names.count(holding.operand.data) == 1}
         layouts = {
             name: (
-                self._loops_around(found),
-                tuple((*d.steps.items(), d.spread) for d in found.operand.dimensions if d.steps or d.spread),
+                self._loops_around(holding),
+                tuple((*d.steps.items(), d.spread) for d in holding.operand.dimensions if d.steps or d.spread),
             )
-            for name, found in alone.items()
-            if len(found.operand.accesses) == 1 and not self.is_common(found) and self._loops_around(found) is not None
+            for name, holding in alone.items()
+            if len(holding.operand.accesses) == 1
+            and not self.is_common(holding)
+            and self._loops_around(holding) is not None
         }
-        kept = [name for name, found in alone.items() if found.is_stored]
+        kept = [name for name, holding in alone.items() if holding.is_stored]
         shared = shared_places(self.program, statements(self.blocks), layouts, kept)
-        return {found: alone[shared[name]] if (name := found.operand.data) in shared else found for found in self.all}
+        return {
+            holding: alone[shared[name]] if (name := holding.operand.data) in shared else holding
+            for holding in self.all
+        }
 
     def _loops_around(self, holding: Holding) -> frozenset[Symbol] | None:
         """None unless all of its uses stand in the same ones, and each of their turns begins it anew."""
@@ -147,9 +152,9 @@ class Holdings:
     @functools.cached_property
     def items(self) -> list[Item]:
         result: list[Item] = []
-        waiting = [found for found in self.all if found.is_loaded]
+        waiting = [holding for holding in self.all if holding.is_loaded]
         for at, phase in enumerate(self.chain.phases):
-            stores = [Move(found, True) for found in self.all if found.is_stored and found.phases[-1] == at]
+            stores = [Move(holding, True) for holding in self.all if holding.is_stored and holding.phases[-1] == at]
             if at % 2:
                 result += self._loads(waiting, phase, {self.chain.column, *self.counters})
                 sliced = [move for move in stores if self.chain.column in move.holding.moves_with]
@@ -171,6 +176,6 @@ class Holdings:
 
     @staticmethod
     def _loads(waiting: list[Holding], blocks: Blocks, unknown: set[Symbol]) -> Sequence[Move]:
-        due = [found for found in waiting if found.is_used_by(blocks) and found.moves_with.isdisjoint(unknown)]
-        waiting[:] = [found for found in waiting if found not in due]
-        return [Move(found) for found in due]
+        due = [holding for holding in waiting if holding.is_used_by(blocks) and holding.moves_with.isdisjoint(unknown)]
+        waiting[:] = [holding for holding in waiting if holding not in due]
+        return [Move(holding) for holding in due]

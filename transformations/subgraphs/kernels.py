@@ -63,7 +63,7 @@ class Kernel:
     def tiled(self, sizes: Sequence[int]) -> "Kernel":
         statement, epilogue = with_tile(self.statement, sizes), self.epilogue
         if epilogue:
-            finishing = tuple(replace(found, axes=statement.parallel_axes) for found in epilogue.statements)
+            finishing = tuple(replace(other, axes=statement.parallel_axes) for other in epilogue.statements)
             epilogue = replace(epilogue, statements=finishing)
         return replace(self, statement=statement, epilogue=epilogue)
 
@@ -84,10 +84,10 @@ class Kernel:
 
     def find(self, name: str | Role) -> list[Operand]:
         """The operands that a description means."""
-        if found := [operand for operand in self.operands if name in (operand.data, self.role_of(operand))]:
-            if isinstance(name, str) and len(found) > 1:
+        if operands := [operand for operand in self.operands if name in (operand.data, self.role_of(operand))]:
+            if isinstance(name, str) and len(operands) > 1:
                 raise NotApplicableError(f"it uses {name} in several ways, so one tile cannot serve it")
-            return found
+            return operands
         if isinstance(name, Role):
             raise NotApplicableError(f"it is no product, or it lacks {name}")
         raise NotApplicableError(f"it has no operand {name}; {suggestion(name, {o.data for o in self.operands})}")
@@ -99,7 +99,9 @@ Subgraph = Kernel | Stencil
 def part_name(subgraph: Subgraph | Chains) -> str:
     """Its first kernel's, as the report has it."""
     is_chain = isinstance(subgraph, Chains)
-    working = (found for found in subgraph.statements if not (is_chain and isinstance(found.value, Constant)))
+    working = (
+        statement for statement in subgraph.statements if not (is_chain and isinstance(statement.value, Constant))
+    )
     return next(working, subgraph.statements[0]).name
 
 

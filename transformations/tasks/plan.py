@@ -59,8 +59,8 @@ class TaskPlan:
     def size(self) -> int:
         """The largest chunk that keeps as many arrays in L1 as any."""
         inner: list[Binder | Axis] = [found for found in nested(self.sharing.blocks) if isinstance(found, Binder)]
-        inner += [axis for found in statements(self.sharing.blocks) for axis in found.axes]
-        ends = [end for found in inner for end in (found.start, found.stop)]
+        inner += [axis for statement in statements(self.sharing.blocks) for axis in statement.axes]
+        ends = [end for dimension in inner for end in (dimension.start, dimension.stop)]
         is_uneven = self.sharing.is_parallel and self.sharing.variable in free_variables(ends)
         size = ceil_quotient(
             min(self.most, self.program.longest_dimension if self.most > MOST_POINTS else self.most),
@@ -130,7 +130,10 @@ class TaskPlan:
         """What fills each cluster's copies, the body that updates them, and the kernels that combine them."""
         program, fills, joins, copies = self.program, [], [], {}
         for name, combine in self.sharing.combined.items():
-            array, like = program.arrays[name], next(found for found in statements(body) if found.target.data == name)
+            array, like = (
+                program.arrays[name],
+                next(statement for statement in statements(body) if statement.target.data == name),
+            )
             copies[name] = program.add_array(
                 f"{name.strip('_')}_parts", Array(array.dtype, (self.clusters, *array.shape))
             )
@@ -179,7 +182,7 @@ class TaskPlan:
         )
         whole = dict(sizes)
         while any(size > 1 for size in sizes.values()) and _WINDOWS_SHARE * self.free < sum(
-            aligned(math.prod(found.lengths(sizes)) * size_of(self.program.type_of(found.data))) for found in far
+            aligned(math.prod(operand.lengths(sizes)) * size_of(self.program.type_of(operand.data))) for operand in far
         ):
             longest = max(sizes, key=sizes.__getitem__)
             sizes[longest] = ceil_quotient(sizes[longest], 2)

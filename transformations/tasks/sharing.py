@@ -76,7 +76,7 @@ def _along_axes(
     program: Program, loop: Loop, local: frozenset[str], shared: list[str], ranges: Ranges
 ) -> Iterator[Sharing]:
     """An axis that all kernels have, and along which no value moves. Kernels of local values may lack it."""
-    kernels = [found for found in statements(loop.body) if found.axes]
+    kernels = [statement for statement in statements(loop.body) if statement.axes]
     inner = {found.variable for found in nested([loop]) if isinstance(found, Loop)}
     name = program.new_variable("own")
     for place, axis in enumerate(kernels[0].parallel_axes if kernels else ()):
@@ -84,15 +84,15 @@ def _along_axes(
             continue
 
         def renamed(statement: Statement, place: int = place, axis: Axis = axis) -> list[Statement]:
-            fitting = [found for found in statement.parallel_axes if found.extent == axis.extent]
+            fitting = [other for other in statement.parallel_axes if other.extent == axis.extent]
             if not fitting:
                 return [statement]
             own = min(fitting, key=lambda found: abs(statement.parallel_axes.index(found) - place))
             point = {own.variable: name - axis.start + own.start}
-            axes = tuple(replace(axis, variable=name) if found == own else found for found in statement.axes)
+            axes = tuple(replace(axis, variable=name) if other == own else other for other in statement.axes)
             return [replace(statement.with_indices(lambda index: substitute(index, point)), axes=axes)]
 
         blocks = with_statements([loop], renamed)
-        cut = {found.target.data for found in statements(blocks) if name in found.variables}
+        cut = {statement.target.data for statement in statements(blocks) if name in statement.variables}
         if all(_is_sliced(blocks, array, name, ranges) for array in {*shared, *cut}):
             yield Sharing(blocks, name, axis.start, axis.extent, is_parallel=True, local=local)

@@ -105,16 +105,20 @@ class Staging:
         assert isinstance(leaf, Statement)
         if access is not leaf.target or leaf.combine or site.condition != ALWAYS or (site.binders and len(uses) > 1):
             return False
-        moving = [found for found in dimensions if not isinstance(found, Let)]
-        names = [found.variable for found in dimensions]
+        moving = [dimension for dimension in dimensions if not isinstance(dimension, Let)]
+        names = [dimension.variable for dimension in dimensions]
         parts = [split_affine(index, names) for index in access.index]
         if None in parts:
             return False
         steps = [part[0] for part in parts if part]
         walked = [pair for found in steps for pair in found.items()]
-        is_dense = sorted(walked, key=str) == sorted(((found.variable, 1) for found in moving), key=str)
-        is_regular = all(not isinstance(found, While) and getattr(found, "step", 1) == 1 for found in moving)
-        is_regular &= free_variables(end for found in moving for end in (found.start, found.stop)).isdisjoint(names)
+        is_dense = sorted(walked, key=str) == sorted(((dimension.variable, 1) for dimension in moving), key=str)
+        is_regular = all(
+            not isinstance(dimension, While) and getattr(dimension, "step", 1) == 1 for dimension in moving
+        )
+        is_regular &= free_variables(
+            end for dimension in moving for end in (dimension.start, dimension.stop)
+        ).isdisjoint(names)
         has_one_each = all(len(found) <= 1 for found in steps)
         first_only = box_around(self.program, name, uses[:1], ranges)
         return (

@@ -67,12 +67,14 @@ class ToTasks(Step):
                     option, options = task, options[:first]
                     options += [_Option(0, tuple)] * (at - first)
             options.append(option)
-        return _Option(sum(o.cycles for o in options), lambda: tuple(b for found in options for b in found.build()))
+        return _Option(sum(o.cycles for o in options), lambda: tuple(b for option in options for b in option.build()))
 
     def _as_it_is(self, program: Program, block: Block, ranges: Ranges, typical: Typical) -> _Option:
         if isinstance(block, Task | Fused) or not isinstance(block, Compound):
             kernels = [block] if isinstance(block, Statement) and block.grid is None else []
-            return _Option(sum(on_the_mesh(program.machine, found, typical) for found in kernels), lambda: (block,))
+            return _Option(
+                sum(on_the_mesh(program.machine, statement, typical) for statement in kernels), lambda: (block,)
+            )
         count = length_of(block, typical) if isinstance(block, Binder) else 1
         if isinstance(block, Binder):
             ranges, typical = inside(ranges, block), within(typical, block)
@@ -84,7 +86,7 @@ class ToTasks(Step):
             return False
         if any(isinstance(block, Fused) for block in nested(loop.body)):
             return False
-        kernels = [found for found in statements(loop.body) if found.axes]
+        kernels = [statement for statement in statements(loop.body) if statement.axes]
         for kernel in kernels:
             product = suited_product(kernel, program.machine)
             if self.keep_kernels or kernel.is_tiled or irregular_index(kernel):

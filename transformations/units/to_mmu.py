@@ -58,8 +58,8 @@ class ToMmu(UnitStep):
             if name and (marked := self._given.get(name) or purpose) != purpose:
                 raise NotApplicableError(f"{name} is marked as {marked}, but this product uses it as {purpose}")
 
-        found = tiles.order(product.left) or tiles.order(product.right) or []
-        depth = sorted(groups.k, key=lambda name: found.index(name) if name in found else -1)
+        symbols = tiles.order(product.left) or tiles.order(product.right) or []
+        depth = sorted(groups.k, key=lambda name: symbols.index(name) if name in symbols else -1)
         m, n, k = (tiles.merged(group, name) for group, name in ((groups.m, "m"), (groups.n, "n"), (depth, "k")))
         packing_left, left = tiles.dense(product.left, groups.m, depth)
         packing_right, right = tiles.dense(product.right, depth, groups.n)

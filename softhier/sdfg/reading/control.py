@@ -78,7 +78,7 @@ def _read_sequence(region: ControlFlowRegion, order: list[ControlFlowBlock], sco
 
     def onwards(block: ControlFlowBlock, inner: Scope) -> Blocks:
         assignments = (pair for edge in region.out_edges(block) for pair in edge.data.assignments.items())
-        return tuple(found for name, code in assignments for found in assign_symbol(inner, name, code))
+        return tuple(block for name, code in assignments for block in assign_symbol(inner, name, code))
 
     for at, block in enumerate(order):
         read = functools.partial(_read_block, block, scope)

@@ -58,5 +58,7 @@ def read_tasklet(state: dace.SDFGState, node: nodes.Tasklet, outer: Scope) -> Bl
             holder = Access(scope.new_temporary("result", scope.program.type_of(target.data)), (ZERO,))
             computations.append(scope.assign(holder, value))
             value = scope.program.read(holder)
-        writes += (replace(found, name=node.label) for found in scope.update(target, value, outputs[connector].wcr))
+        writes += (
+            replace(statement, name=node.label) for statement in scope.update(target, value, outputs[connector].wcr)
+        )
     return subscripts.wrap((*computations, *writes))
