@@ -71,11 +71,6 @@ def operate(name: str, *operands: Operand) -> Value:
     return Operation(name, values, result)
 
 
-def combined(name: str, old: Value, new: Value) -> Value:
-    """One step of a reduction, in the type of its values."""
-    return typed(operate(name, old, new), new.dtype)
-
-
 def _real(operand: Operand) -> Value:
     dtype = common_type([operand])
     return typed(operand, dtype if is_inexact(dtype) else "float64")

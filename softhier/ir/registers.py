@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from softhier.ir.blocks import Statement, free_variables
-from softhier.ir.operations import combined
 from softhier.ir.values import COMMUTATIVE, USER_PREFIX, Operation, Position, Read, Value, is_float, parts, reads
 
 REGISTERS = OPERANDS = 32  # as softhier.h has them
@@ -28,7 +27,8 @@ def full_value(statement: Statement) -> Value:
     """What the statement stores, with the target's old value in it if it is combined."""
     if statement.combine is None:
         return statement.value
-    return combined(statement.combine, Read(statement.target, statement.value.dtype), statement.value)
+    dtype = statement.value.dtype
+    return Operation(statement.combine, (Read(statement.target, dtype), statement.value), dtype)
 
 
 def varies_along_strip(value: Value, statement: Statement) -> bool:

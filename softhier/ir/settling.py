@@ -5,7 +5,7 @@ from collections.abc import Container
 from dataclasses import replace
 
 from softhier.ir import values
-from softhier.ir.blocks import Binder, Block, Blocks, Compound, Message, Statement
+from softhier.ir.blocks import Axis, Binder, Block, Blocks, Compound, Message, Statement
 from softhier.ir.indices import Symbol, minimum
 from softhier.ir.operations import spelled_out
 from softhier.ir.program import Program, unused_variable
@@ -44,8 +44,8 @@ def _settled(program: Program, blocks: Blocks, around: frozenset[Symbol]) -> Blo
         elif isinstance(block, Statement | Message):
             block = _with_own_names(program, block, [axis.variable for axis in block.axes], around)
             assert isinstance(block, Statement | Message)
-            if any(minimum(axis.stop) != axis.stop for axis in block.axes):  # `Min(8, a + 3) - a` is `Min(3, 8 - a)`.
-                block = replace(block, axes=tuple(replace(axis, stop=minimum(axis.stop)) for axis in block.axes))
+            if (axes := tuple(map(_with_least_terms, block.axes))) != block.axes:
+                block = replace(block, axes=axes)
         if isinstance(block, Compound):
             body = _settled(program, block.body, around | {block.variable} if isinstance(block, Binder) else around)
             block = block if body is block.body else replace(block, body=body)
@@ -53,6 +53,11 @@ def _settled(program: Program, blocks: Blocks, around: frozenset[Symbol]) -> Blo
             block = replace(block, value=values.with_leaves(block.value, _spelled))
         result.append(block)
     return blocks if all(map(operator.is_, result, blocks)) else tuple(result)
+
+
+def _with_least_terms(axis: Axis) -> Axis:
+    """`Min(8, a + 3) - a` is `Min(8 - a, 3)`."""
+    return replace(axis, stop=minimum(axis.stop)) if len(axis.stop.terms) > 1 else axis
 
 
 def _with_own_names(program: Program, block: Block, own: list[Symbol], around: frozenset[Symbol]) -> Block:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from softhier.ir.arrays import own
 from softhier.ir.blocks import Blocks, Loop, Statement
 from softhier.ir.indices import Condition
-from softhier.ir.operations import combined
-from softhier.ir.values import size_of
+from softhier.ir.operations import operate
+from softhier.ir.values import cast, size_of
 from softhier.transformations.bsp.description import Multicast, Reduce
 from softhier.transformations.bsp.members import Members
 from softhier.transformations.bsp.schedule import Schedule
@@ -59,6 +59,6 @@ class Collective:
         giving, (child, takes) = self.members.gathering(reach)
         stream = wiring.add_stream(self.array, "parts", self.capacity)
         transfer = wiring.transfer(stream, (tile, *giving), ((part, axes), child, takes))
-        value = combined(statement.combine, program.read(total), program.read(part))
+        value = cast(operate(statement.combine, program.read(total), program.read(part)), statement.value.dtype)
         join = Statement(f"join_{part.data}", total, value, axes, None, statement.source, wiring.grid, when=takes)
         return (replace(levels, body=(*transfer, join)),)

@@ -6,7 +6,7 @@ import numpy as np
 
 from softhier.arch import Machine
 
-_SHARPNESS = 7  # of the bend where two engines take equally long, since their jobs never interlock exactly
+_SHARPNESS = 6  # of the bend where two engines take equally long, since their jobs never interlock exactly
 
 
 def start_cycles(machine: Machine) -> float:

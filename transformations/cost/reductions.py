@@ -7,7 +7,7 @@ import numpy as np
 from softhier.arch.machine import Machine
 from softhier.ir.layout import ALIGNMENT
 from softhier.ir.values import is_float, size_of
-from softhier.transformations.cost.overheads import job_overhead
+from softhier.transformations.cost.overheads import start_cycles
 
 FOLD_WIDTHS, FOLD_RADIX = (8, 32, 128, 512, 2048), 4
 
@@ -18,8 +18,9 @@ def most_bytes(machine: Machine) -> int:
 
 
 def _overhead(machine: Machine) -> float:
+    """Each job of a fold needs the result of the one before, so the control thread both waits and starts."""
     assert machine.vector is not None
-    return machine.vector.startup_cycles + job_overhead(machine)
+    return machine.vector.startup_cycles + 2 * start_cycles(machine)
 
 
 def _job_cycles(machine: Machine, planes: Any, rows: Any, cols: Any, beats_each: float, accesses: int) -> Any:
