@@ -1,8 +1,12 @@
 """Takes indices and conditions apart by their variables, and converts between positions and coordinates."""
 
+import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
+
+import numpy as np
 
 from softhier.ir.indices import (
     ONE,
@@ -26,11 +30,14 @@ from softhier.ir.indices import (
 )
 
 
-def split_affine(index: Index, variables: Iterable[Symbol]) -> tuple[dict[Symbol, Index], Index] | None:
+def split_affine(index: Index, variables: Iterable[Symbol]) -> tuple[Mapping[Symbol, Index], Index] | None:
     """The non-zero coefficient of each variable and the rest, or None if the index is not affine in them."""
     wanted = index.free_symbols.intersection(variables)
-    if not wanted:
-        return {}, index
+    return _split(index, wanted) if wanted else ({}, index)
+
+
+@functools.lru_cache(maxsize=8192)
+def _split(index: Index, wanted: frozenset[Symbol]) -> tuple[Mapping[Symbol, Index], Index] | None:
     steps: dict[Symbol, Index] = {}
     rest = linear({term: n for term, n in index.terms.items() if not term.has(*wanted)}, index.constant)
     for term, coefficient in index.terms.items():
@@ -43,10 +50,10 @@ def split_affine(index: Index, variables: Iterable[Symbol]) -> tuple[dict[Symbol
             scale = term.with_args([Integer(coefficient), *(part for part in term.args if part is not moving[0])])
             steps |= {name: steps.get(name, ZERO) + scale * step for name, step in inner[0].items()}
             rest += scale * inner[1]
-    return {name: step for name, step in steps.items() if step != 0}, rest
+    return MappingProxyType({name: step for name, step in steps.items() if step != 0}), rest
 
 
-def affine_parts(index: Index, variables: Iterable[Symbol]) -> tuple[dict[Symbol, Index], Index]:
+def affine_parts(index: Index, variables: Iterable[Symbol]) -> tuple[Mapping[Symbol, Index], Index]:
     """As `split_affine`, for an index that is known to be affine."""
     parts = split_affine(index, variables)
     if parts is None:
@@ -75,7 +82,13 @@ def indicator(condition: Condition) -> Index:
 
 def ceil_quotient(dividend: Any, divisor: Any) -> Any:
     """Rounds up. For integers and arrays of them."""
+    if _is_float_array(dividend) or _is_float_array(divisor):
+        return np.ceil(dividend / divisor)  # NumPy's `//` takes ten times as long for floats.
     return -(-dividend // divisor)
+
+
+def _is_float_array(number: Any) -> bool:
+    return type(number) is np.ndarray and number.dtype.kind == "f"
 
 
 def digits(number: Index, lengths: Sequence[int]) -> list[Index]:

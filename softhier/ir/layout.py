@@ -18,7 +18,7 @@ ALIGNMENT = 64  # bytes; SoftHier's preload images need it in HBM
 
 
 def aligned(size: Any) -> Any:
-    return (size + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
+    return ceil_quotient(size, ALIGNMENT) * ALIGNMENT
 
 
 class Digit(BaseModel):
@@ -108,6 +108,8 @@ class Layout(BaseModel):
         return sum(self.pitch * math.prod(counts[dimension + 1 :]) * at for dimension, at in enumerate(own))
 
     def controllers_of(self, blocks: Sequence[np.ndarray]) -> np.ndarray:
+        if len(self.shares) == 1:
+            return self.shares[0].controller(blocks) + 0 * blocks[0]
         return np.choose(self.turn(blocks), [share.controller(blocks) for share in self.shares])
 
     def starts_of(self, blocks: Sequence[np.ndarray]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Whether two accesses can touch the same elements, decided on the concrete loops and mesh."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -37,6 +38,10 @@ class SiteAccess:
         indices = [*self.access.index, self.condition, *(end for axis in self.axes for end in (axis.start, axis.stop))]
         return free_variables(indices) - {axis.variable for axis in self.axes}
 
+    @functools.cached_property
+    def hulls(self) -> np.ndarray | None:
+        return _hulls(self)
+
     def instances(self, names: Iterable[Symbol], most: int = _MOST_INSTANCES) -> dict[Symbol, np.ndarray] | None:
         """The values of these variables and of its own, wherever its condition holds. None if there are too many."""
         wanted, points, count = {*names, *self.variables}, dict[Symbol, np.ndarray](), 1
@@ -60,8 +65,10 @@ class SiteAccess:
         if None in parts:
             return None
 
+        zeros = np.zeros(max(map(len, points.values()), default=1), dtype=np.int64)
+
         def at_points(expression: Expression) -> np.ndarray:
-            return np.broadcast_to(evaluate(expression, points), max(map(len, points.values()), default=1))
+            return zeros + evaluate(expression, points)
 
         ends = {axis.variable: (at_points(axis.start), at_points(axis.stop) - 1) for axis in self.axes}
         happens = np.all([at_points(self.condition), *(first <= last for first, last in ends.values())], axis=0)
@@ -119,7 +126,7 @@ def overlap_on_a_cluster(a: SiteAccess, b: SiteAccess) -> bool:
     # Each on its own, since conditions on a loop's variable may hold in different iterations.
     if not np.any(evaluate(all_of(*(split_condition(touch.condition, ranges)[0] for touch in (a, b))), points)):
         return False
-    hull_a, hull_b = _hulls(a), _hulls(b)
+    hull_a, hull_b = a.hulls, b.hulls
     if hull_a is None or hull_b is None:
         return True
     (first_a, last_a), (first_b, last_b) = (hull[:, points[ROW], points[COL]] for hull in (hull_a, hull_b))

@@ -86,11 +86,23 @@ def nested(blocks: Iterable[Block]) -> Iterator[Compound]:
 
 
 def statements(blocks: Iterable[Block]) -> list[Statement]:
-    return [leaf for leaf in leaves(blocks) if isinstance(leaf, Statement)]
+    result: list[Statement] = []
+    for block in blocks:  # Without a generator, since every step calls this very often.
+        if isinstance(block, Statement):
+            result.append(block)
+        elif isinstance(block, Compound):
+            result += statements(block.body)
+    return result
 
 
 def accesses(blocks: Iterable[Block]) -> list[Access]:
-    return [access for leaf in leaves(blocks) if isinstance(leaf, Statement | Message) for access in leaf.accesses]
+    result: list[Access] = []
+    for block in blocks:
+        if isinstance(block, (Statement, Message)):
+            result += block.accesses
+        elif isinstance(block, Compound):
+            result += accesses(block.body)
+    return result
 
 
 def written_arrays(blocks: Iterable[Block]) -> set[str]:

@@ -1,7 +1,8 @@
 """Makes an SDFG's graph say what a kernel tree says: one state for each leaf, in loop and conditional regions."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 
 import dace
 from dace import Memlet, subsets
@@ -100,9 +101,10 @@ def _map_range(start: Index, stop: Index, step: int) -> subsets.Range:
     return subsets.Range([(typeable(to_sympy(start)), typeable(to_sympy(stop - 1)), step)])
 
 
-def box(data: str, spans: Iterable[tuple[Index, Index]], combine: str | None = None) -> Memlet:
+def box(data: str, spans: Sequence[tuple[Index, Index]], combine: str | None = None) -> Memlet:
     subset = subsets.Range([(to_sympy(first), to_sympy(last), 1) for first, last in spans])
-    return Memlet(data=data, subset=subset, wcr=COMBINERS[combine] if combine else None)
+    volume = to_sympy(math.prod(last + 1 - first for first, last in spans))  # sympy takes long to find it.
+    return Memlet(data=data, subset=subset, volume=volume, wcr=COMBINERS[combine] if combine else None)
 
 
 class Writer:
@@ -130,7 +132,7 @@ class Writer:
     def _add_piece(self, region: ControlFlowRegion, piece: Piece, is_first: bool) -> object:
         """A node gets a state of its own. An access node that several pieces share is copied for all but the first."""
         if not piece.node:
-            region.add_node(piece.block, is_start_block=is_first, ensure_unique_name=True)
+            region.add_node(piece.block, is_start_block=is_first, ensure_unique_name=True, reset_cfg_list=False)
             return piece.block
         assert piece.subgraph
         own, edges = piece.subgraph
@@ -155,15 +157,22 @@ class Writer:
         if isinstance(block, Binder | Fused):
             return self._add_loop(region, block, is_first)
         if isinstance(block, Branch):
-            choice = ConditionalBlock(self._label("only_if"), self.sdfg, region)
-            region.add_node(choice, is_start_block=is_first)
-            branch = ControlFlowRegion(self._label("then"), self.sdfg)
-            choice.add_branch(CodeBlock(python_code(block.condition)), branch)
+            branch = self._add_choice(region, "only_if", python_code(block.condition), is_first)
             self.write_blocks(branch, block.body)
-            return choice
+            return branch.parent_graph
         state = region.add_state(self._label(_title(block)), is_start_block=is_first)
         self.write_leaf(state, block)
         return state
+
+    def _add_choice(self, region: ControlFlowRegion, label: str, condition: str, is_first: bool) -> ControlFlowRegion:
+        """Gives its only branch. DaCe would list all regions anew for each that is added, so `write_graph` has it done once."""
+        choice, branch = (
+            ConditionalBlock(self._label(label), self.sdfg),
+            ControlFlowRegion(self._label("then"), self.sdfg),
+        )
+        choice.add_branch(CodeBlock(condition), branch)
+        region.add_node(choice, is_start_block=is_first, reset_cfg_list=False)
+        return branch
 
     def _add_loop(self, region: ControlFlowRegion, block: Binder | Fused, is_first: bool) -> LoopRegion:
         """DaCe has no other region that its simplification leaves alone, so a Let and a Fused are loops of one turn."""
@@ -180,19 +189,16 @@ class Writer:
             label, f"{name} < {stop}", name, f"{name} = {start}", f"{name} = {name} + ({python_code(step)})"
         )
         self.sdfg.symbols[name] = dace.int64 if isinstance(block, Let) else _COUNTER
-        region.add_node(loop, is_start_block=is_first)
+        region.add_node(loop, is_start_block=is_first, reset_cfg_list=False)
         self.variables.append(name)
         self.write_blocks(loop, block.body, self._add_exit(loop) if isinstance(block, While) else None)
         self.variables.pop()
         return loop
 
     def _add_exit(self, loop: LoopRegion) -> ConditionalBlock:
-        choice = ConditionalBlock(self._label("unless_done"), self.sdfg, loop)
-        loop.add_node(choice, is_start_block=True)
-        branch = ControlFlowRegion(self._label("done"), self.sdfg)
-        choice.add_branch(CodeBlock(f"{CONTROL} == 0"), branch)
+        branch = self._add_choice(loop, "unless_done", f"{CONTROL} == 0", is_first=True)
         branch.add_node(BreakBlock(self._label("leave")), is_start_block=True)
-        return choice
+        return branch.parent_graph
 
     def _write_task(self, state: dace.SDFGState, task: Task) -> None:
         """A map over the clusters around a nested SDFG."""

@@ -1,6 +1,7 @@
 """Sees any kernel's axes as a product's: batch, m, n and k, each of them a group of any number of axes."""
 
 import enum
+import functools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -69,10 +70,13 @@ def groups_of(statement: Statement) -> Groups:
     return Groups(tuple(name for name in parallel if name not in m + n), m, n, k)
 
 
+_divisors = functools.cache(sympy.divisors)
+
+
 def factorizations(count: int, free: list[bool]) -> Iterator[tuple[int, ...]]:
     """The ways to share out that many clusters over those dimensions that are free."""
     if not free:
         yield from [()] if count == 1 else []
         return
-    for way in sympy.divisors(count) if free[0] else [1]:
+    for way in _divisors(count) if free[0] else [1]:
         yield from ((way, *rest) for rest in factorizations(count // way, free[1:]))

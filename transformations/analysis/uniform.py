@@ -1,25 +1,30 @@
 """Parts of an expression that are the same all over a tile, so that the scalar core computes them once."""
 
+import functools
 from dataclasses import replace
 
 from softhier.ir.arrays import new_buffer, own
 from softhier.ir.blocks import Statement, free_variables
-from softhier.ir.indices import ZERO, sum_of
+from softhier.ir.indices import ZERO, Symbol, sum_of
 from softhier.ir.program import Program
 from softhier.ir.values import Operation, Position, Value, parts, reads, with_leaves
 
 
 def uniform_parts(statement: Statement) -> list[Value]:
     """The largest ones that take any work, such as a source that changes with time."""
+    return list(_uniform_parts(statement.value, frozenset(statement.variables)))
 
+
+@functools.lru_cache(maxsize=1024)
+def _uniform_parts(whole: Value, variables: frozenset[Symbol]) -> tuple[Value, ...]:
     def visit(value: Value) -> list[Value]:
         positions = [part.index for part in parts(value) if isinstance(part, Position)]
         used = free_variables([*positions, *(index for access in reads(value) for index in access.index)])
-        if isinstance(value, Operation | Position) and used.isdisjoint(statement.variables):
+        if isinstance(value, Operation | Position) and used.isdisjoint(variables):
             return [value]
         return [other for part in value.operands for other in visit(part)] if isinstance(value, Operation) else []
 
-    return list(dict.fromkeys(visit(statement.value)))
+    return tuple(dict.fromkeys(visit(whole)))
 
 
 def _split(leaf: Value, statement: Statement) -> Value:

@@ -167,34 +167,36 @@ class Options:
 
     def _with_prologues(self, parts: list[Part], ranges: Ranges) -> list[Part]:
         """An element-wise statement that only a product needs is worked out on that product's tiles."""
-        for first, second in itertools.combinations(range(len(parts)), 2):
-            producer, consumer = parts[first].blocks[0], parts[second]
-            if len(parts[first].blocks) > 1 or not isinstance(producer, Statement) or producer.combine:
-                continue
-            name, between = producer.target.data, [b for part in parts[first + 1 : second] for b in part.blocks]
-            readers = [
-                block
-                for block in consumer.blocks
-                if isinstance(block, Statement) and any(a.data == name for a in block.reads)
-            ]
-            if len(readers) != 1 or not suited_product(readers[0], self.program.machine):
-                continue
-            if not is_local(self.program, name, (producer, readers[0]), ranges):
-                continue
-            if written_arrays([*between, *consumer.blocks]) & {access.data for access in producer.reads}:
-                continue
-            inlined = with_inlined(producer, readers[0], ranges)
-            if not inlined or irregular_index(inlined) or not suited_product(inlined, self.program.machine):
-                continue
-            blocks = tuple(inlined if block is readers[0] else block for block in consumer.blocks)
-            joined = (
-                self._fused([blocks], ranges, only_kernel=True) if consumer.is_fused else self._alone(blocks, ranges)
-            )
-            if joined and joined.cost < parts[first].cost + consumer.cost:
-                self.inlined += 1
-                rest = [*parts[:first], *parts[first + 1 : second], joined, *parts[second + 1 :]]
-                return self._with_prologues(rest, ranges)
-        return parts
+        parts, first_reader = list(parts), dict[str, int]()
+        kept = [True] * len(parts)
+        for at in reversed(range(len(parts))):
+            producer = parts[at].blocks[0]
+            later = first_reader.get(producer.target.data) if isinstance(producer, Statement) else None
+            if later and len(parts[at].blocks) == 1 and isinstance(producer, Statement) and not producer.combine:
+                between = [block for other in range(at + 1, later) if kept[other] for block in parts[other].blocks]
+                joined = self._with_prologue(producer, between, parts[later], ranges)
+                if joined and joined.cost < parts[at].cost + parts[later].cost:
+                    self.inlined += 1
+                    parts[later], kept[at] = joined, False
+                    first_reader |= {a.data: min(later, first_reader.get(a.data, later)) for a in producer.reads}
+                    continue
+            first_reader |= {access.data: at for s in statements(parts[at].blocks) for access in s.reads}
+        return list(itertools.compress(parts, kept))
+
+    def _with_prologue(self, producer: Statement, between: list[Block], consumer: Part, ranges: Ranges) -> Part | None:
+        name, machine = producer.target.data, self.program.machine
+        readers = [b for b in consumer.blocks if isinstance(b, Statement) and any(a.data == name for a in b.reads)]
+        if len(readers) != 1 or not suited_product(readers[0], machine):
+            return None
+        if not is_local(self.program, name, (producer, readers[0]), ranges):
+            return None
+        if written_arrays([*between, *consumer.blocks]) & {access.data for access in producer.reads}:
+            return None
+        inlined = with_inlined(producer, readers[0], ranges)
+        if not inlined or irregular_index(inlined) or not suited_product(inlined, machine):
+            return None
+        blocks = tuple(inlined if block is readers[0] else block for block in consumer.blocks)
+        return self._fused([blocks], ranges, only_kernel=True) if consumer.is_fused else self._alone(blocks, ranges)
 
 
 def _name_of(piece: Blocks) -> str:

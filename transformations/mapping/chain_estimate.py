@@ -16,9 +16,8 @@ from softhier.ir.indices import Symbol
 from softhier.ir.layout import aligned
 from softhier.ir.target import KernelMapping
 from softhier.ir.values import Constant, size_of
-from softhier.ir.walking import sites, statements, written_arrays
+from softhier.ir.walking import sites, statements
 from softhier.transformations.analysis.axes import K, M, N, factorizations
-from softhier.transformations.analysis.dependences import is_local
 from softhier.transformations.analysis.footprint import free_bytes
 from softhier.transformations.analysis.structure import structure_of
 from softhier.transformations.analysis.uniform import uniform_parts
@@ -71,7 +70,7 @@ def allowance(chains: Chains) -> float:
                 )
                 size = count * math.prod(moving) * size_of(program.type_of(access.data))
                 sizes[access.data] = max(sizes.get(access.data, 0), size)
-    inner = {name for name in written_arrays(chains.blocks) if is_local(program, name, chains.blocks, chains.ranges)}
+    inner = chains.local_arrays
     factor = 1 + 2 * max(map(sizes.__getitem__, inner), default=0) / sum(sizes[name] for name in sizes.keys() - inner)
     return float(np.clip(math.sqrt(factor), *_ALLOWANCES))
 
@@ -207,7 +206,7 @@ class _Load:
     for_jobs: Any = 0  # and the units' jobs
 
     def __add__(self, other: "_Load") -> "_Load":
-        return _Load(*(ours + theirs for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+        return _Load(*map(_plus, vars(self).values(), vars(other).values()))
 
     @property
     def cycles(self) -> Any:
@@ -366,4 +365,13 @@ class _ChainEstimate:
 
 
 def _where(condition: Any, load: _Load) -> _Load:
-    return _Load(*(value * condition for value in vars(load).values()))
+    return _Load(*(0 if _is_nothing(value) else value * condition for value in vars(load).values()))
+
+
+def _plus(ours: Any, theirs: Any) -> Any:
+    return theirs if _is_nothing(ours) else ours if _is_nothing(theirs) else ours + theirs
+
+
+def _is_nothing(amount: Any) -> bool:
+    """Most parts of a load are a plain zero, which is not worth turning into an array."""
+    return type(amount) is int and not amount

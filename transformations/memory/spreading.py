@@ -294,8 +294,9 @@ class Spreading:
                     ),
                 )
             )
-            loads = np.hstack([channels, engines, links.reshape(len(links), -1)])
-            result.append((sampled.phase, sampled.weight * np.pad(loads, [(0, _SAMPLES - len(loads)), (0, 0)])))
+            loads = np.zeros((_SAMPLES, channels.shape[1] + engines.shape[1] + links[0].size))
+            loads[: len(links)] = np.hstack([channels, engines, links.reshape(len(links), -1)])
+            result.append((sampled.phase, sampled.weight * loads))
         return result
 
     def _cycles(self, layouts: Mapping[str, Layout], phases: set[object] | None = None) -> float:
@@ -305,7 +306,7 @@ class Spreading:
             for phase, loads in self._loads(name, layout):
                 if phases is None or phase in phases:
                     totals[phase] = totals.get(phase, 0) + loads
-        return sum(loads.max(axis=1).sum() + loads.mean(axis=1).sum() for loads in totals.values())
+        return sum(loads.max(axis=1).sum() + loads.sum() / loads.shape[1] for loads in totals.values())
 
 
 def _runs(found: SampledTransfers, layout: Layout) -> np.ndarray:

@@ -35,6 +35,7 @@ from softhier.ir.memories import QUEUED_UNITS
 from softhier.ir.overlap import SiteAccess, overlap_between, overlap_on_a_cluster
 from softhier.ir.program import Program
 from softhier.ir.ranges import evaluate
+from softhier.ir.values import Access
 from softhier.ir.walking import Site, accesses, sites
 
 Path = tuple[int, ...]
@@ -46,6 +47,11 @@ class _Use:
     touch: SiteAccess
     writes: bool
     awaited_by: Wait | Barrier | None  # None for the scalar core, which is done when it goes on
+
+    @functools.cached_property
+    def in_any_slot(self) -> SiteAccess:
+        access = self.touch.access
+        return SiteAccess(self.touch.site, Access(access.data, access.index[SLOT + 1 :]))
 
 
 _SlotUse = tuple[_Use, int | None]  # a use, and its slot if that is known
@@ -275,7 +281,7 @@ class Hazards:
         if _are_ends_of_a_stream(a, b):
             return False
         if first.data == second.data:
-            return not self.program.in_l1(first) or overlap_on_a_cluster(*(_in_any_slot(use.touch) for use in (a, b)))
+            return not self.program.in_l1(first) or overlap_on_a_cluster(a.in_any_slot, b.in_any_slot)
         return share_bytes(self.program.arrays[first.data], self.program.arrays[second.data])
 
     def _race_between_clusters(self, earlier: _Use, later: _Use) -> bool:
@@ -298,11 +304,6 @@ def _are_ends_of_a_stream(earlier: _Use, later: _Use) -> bool:
     """A cluster never pops into the place that it pushes from in the same exchange, as a multicast's nodes suggest."""
     push, pop = earlier.touch.site.leaf, later.touch.site.leaf
     return isinstance(push, Push) and isinstance(pop, Pop) and push.stream == pop.stream and push.tile == pop.tile
-
-
-def _in_any_slot(touch: SiteAccess) -> SiteAccess:
-    index = touch.access.index
-    return SiteAccess(touch.site, type(touch.access)(touch.access.data, index[SLOT + 1 :]))
 
 
 def _same_unit(earlier: _Use, later: _Use) -> bool:

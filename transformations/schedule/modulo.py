@@ -3,6 +3,7 @@
 One control thread starts all jobs, so their order in the loop decides which of them overlap.
 """
 
+import functools
 import itertools
 import math
 from collections import defaultdict
@@ -47,15 +48,9 @@ class ModuloSchedule(Stages):
 
 def best_schedule(nest: Nest, most_slots: int, fits: Callable[[Slots], bool]) -> ModuloSchedule | None:
     """None if nothing overlaps with the slots that fit. `fits` is last called with those of the result."""
-    modulo_schedules = [
-        schedule for slack in _SLACKS if (schedule := _fitting(_Planner(nest, slack), most_slots, fits))
-    ]
+    schedules = [schedule for slack in _SLACKS if (schedule := _fitting(_Planner(nest, slack), most_slots, fits))]
     best = next(
-        (
-            schedule
-            for schedule in modulo_schedules
-            if schedule.period <= _GROWTH * min(other.period for other in modulo_schedules)
-        ),
+        (schedule for schedule in schedules if schedule.period <= _GROWTH * min(other.period for other in schedules)),
         None,
     )
     return best if best and fits(best.slots) else None
@@ -67,18 +62,19 @@ def _fitting(planner: "_Planner", most_slots: int, fits: Callable[[Slots], bool]
     versioned = [name for name, buffer in nest.buffers.items() if buffer.offsets]
     schedule = planner.schedule(dict.fromkeys(versioned, min(most_slots or _MOST_SLOTS, turns)), 0)
     while schedule and not fits(schedule.slots):
-        fewer = {
-            name: planner.schedule(schedule.slots | {name: n - 1}, schedule.period)
-            for name, n in schedule.slots.items()
-            if n > 1
-        }
-        losses = {
-            name: (modulo_schedule.period - schedule.period + 1) / planner.arrays[name].stored_bytes
-            for name, modulo_schedule in fewer.items()
-            if modulo_schedule
-        }
-        schedule = fewer[min(losses, key=losses.__getitem__)] if losses else None
+        schedule = _with_a_slot_less(planner, schedule)
     return schedule
+
+
+def _with_a_slot_less(planner: "_Planner", schedule: ModuloSchedule) -> ModuloSchedule | None:
+    """That which loses the fewest cycles for each byte that it frees. Large buffers are likeliest, so they come first."""
+    sizes = {name: planner.arrays[name].stored_bytes for name, count in schedule.slots.items() if count > 1}
+    best, least_loss = None, math.inf
+    for name in sorted(sizes, key=lambda name: -sizes[name]):
+        slots = schedule.slots | {name: schedule.slots[name] - 1}
+        if fewer := planner.schedule(slots, schedule.period, schedule.period - 1 + least_loss * sizes[name] - 1e-6):
+            best, least_loss = fewer, (fewer.period - schedule.period + 1) / sizes[name]
+    return best
 
 
 class _Planner:
@@ -100,6 +96,7 @@ class _Planner:
         for a, b in itertools.combinations(nest.far, 2):
             if a.unit is not b.unit and a.access.data == b.access.data and (a.writes or b.writes):
                 self.needs[b.unit].add(a.unit)
+        self._placed = functools.cache(self._placed_anew)
         self.busy = {
             engine: sum(n for u, n in self.lengths.items() if self.engines[u] == engine)
             for engine in self.engines.values()
@@ -124,10 +121,10 @@ class _Planner:
             cycles = job_cycles(machine, leaf, site.ranges)
         return turns * (cycles + start_cycles(machine))
 
-    def schedule(self, slots: Slots, least_period: float) -> ModuloSchedule | None:
-        """With the shortest period that is found, and only those of the slots that it uses."""
+    def schedule(self, slots: Slots, least_period: float, limit: float = math.inf) -> ModuloSchedule | None:
+        """With the shortest period below the limit that is found, and only those of the slots that it uses."""
         period = max(least_period, max(self.busy.values()) + 1)
-        while period < sum(self.lengths.values()):
+        while period < min(limit, sum(self.lengths.values())):
             if times := self._times(slots, period):
                 spans = dict.fromkeys(slots, 1)
                 for a, b, name in (found for found in self.reuses if found[2] in slots):
@@ -141,14 +138,16 @@ class _Planner:
         earliest = dict.fromkeys(self.nest.units, 0.0)
         lateness = []
         for _ in range(_MOST_REPAIRS):
-            if not (times := self._placed(earliest, period)):
+            if not (times := self._placed(tuple(earliest.values()), period)):
                 return None
             free = [(a, times[b] + self.lengths[b] - slots.get(name, 1) * period) for a, b, name in self.reuses]
             if not (late := [(unit, time) for unit, time in free if times[unit] < time - 1e-6]):
                 return times
             # If the same units are as late as before, all has only moved on by whole periods, and will do so again.
             if (
-                pattern := {(unit, round(time - times[unit], 3), round(time % period, 3)) for unit, time in late}
+                pattern := {
+                    (unit, round(1e3 * (time - times[unit])), round(1e3 * (time % period))) for unit, time in late
+                }
             ) in lateness:
                 return None
             lateness.append(pattern)
@@ -156,7 +155,7 @@ class _Planner:
                 earliest[unit] = max(earliest[unit], time)
         return None
 
-    def _placed(self, earliest: Times, period: float) -> Times | None:
+    def _placed_anew(self, earliest: tuple[float, ...], period: float) -> Times | None:
         """The matrix unit's jobs have fixed places in the period. All others take the first gap."""
         taken: dict[str, list[tuple[float, float]]] = defaultdict(list)
         fixed, offset = {}, 0.0
@@ -164,8 +163,7 @@ class _Planner:
             fixed[unit], offset = offset, offset + self.lengths[unit] * period / self.busy["mmu"]
             taken["dma"] += [(fixed[unit], 1.0)] * self._awaits_dma(unit)
         times: Times = {}
-        for unit in self.nest.units:
-            ready = earliest[unit]
+        for unit, ready in zip(self.nest.units, earliest, strict=True):
             for other in self.needs[unit]:
                 ready = max(ready, times[other] + self.lengths[other] + self.slacks[other] * period)
             if unit in fixed:
@@ -190,10 +188,12 @@ def _engine(unit: WorkItem) -> str:
 
 
 def _first_gap(taken: list[tuple[float, float]], ready: float, length: float, period: float) -> float | None:
-    for time in (ready, *sorted([ready + (start + used - ready) % period for start, used in taken])):
-        for start, used in taken:
+    def is_free(time: float) -> bool:
+        for start, used in taken:  # noqa: SIM110  (A generator takes twice as long.)
             if not used - 1e-6 <= (time - start) % period <= period - length + 1e-6:
-                break
-        else:
-            return time
-    return None
+                return False
+        return True
+
+    if is_free(ready):
+        return ready
+    return next(filter(is_free, sorted([ready + (start + used - ready) % period for start, used in taken])), None)

@@ -13,6 +13,7 @@ from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.rewriting import with_statements
 from softhier.ir.walking import accesses, leaves, nested, sites, statements, written_arrays
+from softhier.transformations.analysis.dependences import is_local
 from softhier.transformations.analysis.products import suited_product
 from softhier.transformations.subgraphs.directions import directions_of
 
@@ -74,6 +75,11 @@ class Chains:
     @functools.cached_property
     def renamed(self) -> list[Statement]:
         return statements(self.directions.blocks)
+
+    @functools.cached_property
+    def local_arrays(self) -> set[str]:
+        """The temporaries that nothing else needs."""
+        return {name for name in written_arrays(self.blocks) if is_local(self.program, name, self.blocks, self.ranges)}
 
     @property
     def tile(self) -> dict[Symbol, int]:

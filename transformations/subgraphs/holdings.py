@@ -52,6 +52,9 @@ class Holdings:
     def __init__(self, chain: Chain) -> None:
         self.chain, self.chains, self.program = chain, chain.chains, chain.chains.program
         self.blocks = tuple(block for phase in chain.phases for block in phase)
+        self._sites = list(sites(self.blocks, self.chains.ranges))
+        self._accesses_of_phases = [set(accesses(phase)) for phase in chain.phases]
+        self._loops_around = functools.cache(self._loops_around_uses)
         self.counters = {loop.variable for loop in nested(self.blocks) if isinstance(loop, Loop)}
         written, every = written_arrays(self.blocks), list(dict.fromkeys(accesses(self.blocks)))
         axes = tuple(Axis(name, ZERO, extent) for name, extent in self.chains.directions.extents.items())
@@ -63,13 +66,13 @@ class Holdings:
     def _holding(self, operand: Operand, is_written: bool, is_loaded: bool, is_stored: bool) -> Holding:
         extents = [self.chains.directions.extents[name] for name in operand.variables]
         moving = free_variables([*operand.variables, *extents, *(dimension.first for dimension in operand.dimensions)])
-        phases = [at for at, phase in enumerate(self.chain.phases) if {*accesses(phase)} & {*operand.accesses}]
+        phases = [at for at, used in enumerate(self._accesses_of_phases) if not used.isdisjoint(operand.accesses)]
         return Holding(operand, frozenset(moving), tuple(phases), is_written, is_loaded, is_stored)
 
     def _written(self, touching: list[Access]) -> Holding:
         """Where the accesses differ in a dimension, it holds all of that."""
         name, extents, dimensions = touching[0].data, self.chains.directions.extents, []
-        stays = is_local(self.program, name, self.chains.blocks, self.chains.ranges)
+        stays = name in self.chains.local_arrays
         for at, length in enumerate(self.program.arrays[name].shape):
             index, *others = dict.fromkeys(access.index[at] for access in touching)
             moving = [own for own in extents if index.has(own)]
@@ -137,9 +140,9 @@ class Holdings:
             for holding in self.all
         }
 
-    def _loops_around(self, holding: Holding) -> frozenset[Symbol] | None:
+    def _loops_around_uses(self, holding: Holding) -> frozenset[Symbol] | None:
         """None unless all of its uses stand in the same ones, and each of their turns begins it anew."""
-        using = [site for site in sites(self.blocks, self.chains.ranges) if holding.is_used_by((site.leaf,))]
+        using = [site for site in self._sites if holding.is_used_by((site.leaf,))]
         counters, *others = {frozenset(loop.variable for loop in site.loops) for site in using}
         if holding.is_written:
             is_anew = not holding.is_loaded and all(self._is_begun_anew(holding.operand.data, at) for at in counters)

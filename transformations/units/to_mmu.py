@@ -123,7 +123,7 @@ class _Tiles:
             if (name := next(fitting, None)) is None:
                 return None
             order.insert(0, name)
-            del steps[name]
+            steps = {other: step for other, step in steps.items() if other != name}
         return None if steps is None else order
 
     def dense(self, side: Value, rows: Sequence[Symbol], cols: Sequence[Symbol]) -> tuple[list[Statement], Access]:
