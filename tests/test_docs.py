@@ -25,6 +25,7 @@ def blocks(page, language):
         f"docs/{name}.md"
         for name in (
             "tutorial",
+            "kernel-tree",
             "new-dataflow",
             "python",
             "programs",

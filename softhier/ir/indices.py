@@ -152,6 +152,7 @@ class Index(Expression):
     __rfloordiv__ = _binary(lambda a, b: quotient(b, a))
     __mod__ = _binary(lambda a, b: modulo(a, b))
     __rmod__ = _binary(lambda a, b: modulo(b, a))
+    __truediv__ = _binary(lambda a, b: a._sympy_() / b._sympy_())  # for a description's `sympy.floor(i / 2)`
     __pow__ = _binary(lambda a, b: power(a, b))
     __rpow__ = _binary(lambda a, b: power(b, a))
     __lt__ = _binary(lambda a, b: compare(a, "<", b))

@@ -25,7 +25,7 @@ from softhier.ir.program import Program
 from softhier.ir.tasklets import print_value
 from softhier.ir.values import Access
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def title_of(program: str, machine: str, sizes: Mapping[str, int]) -> str:

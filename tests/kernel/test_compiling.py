@@ -141,7 +141,7 @@ def test_a_wrong_pipeline_is_refused(text, message):
     assert message in str(refusal.value)
 
 
-@pytest.mark.parametrize("module", [softhier, softhier.transformations])
+@pytest.mark.parametrize("module", [softhier, softhier.transformations, softhier.ir, softhier.sdfg])
 def test_every_public_name_is_in_the_manual(module, pytestconfig):
     manual = "".join(path.read_text() for path in pytestconfig.rootpath.glob("docs/*.md"))
     assert [name for name in module.__all__ if name not in manual] == []
