@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from softhier.ir.affine import split_affine
-from softhier.ir.blocks import Axis, Binder, Let, Statement
+from softhier.ir.blocks import Axis, Binder, Let, Statement, free_variables
 from softhier.ir.indices import ZERO, Index, substitute
 from softhier.ir.ranges import Ranges, bounds, greatest
 from softhier.ir.values import Access
@@ -32,8 +32,23 @@ def _extreme(index: Index, dimensions: Dimensions, ranges: Ranges, sign: int) ->
     return index
 
 
+def reach_of(accesses: Sequence[Access], axes: Sequence[Axis]) -> list[Span] | None:
+    """The box around the elements, if the accesses differ only by constants and go through it in constant steps."""
+    names, spans = [axis.variable for axis in axes], []
+    if not free_variables(end for axis in axes for end in (axis.start, axis.stop)).isdisjoint(names):
+        return None
+    for indices in zip(*(access.index for access in accesses), strict=True):
+        parts = split_affine(indices[0], names)
+        is_even = parts is not None and all(step.is_constant for step in parts[0].values())
+        if not is_even or len({index.without_constant for index in indices}) > 1:
+            return None
+        lowest, highest = (pick(indices, key=lambda index: index.constant) for pick in (min, max))
+        spans.append((_extreme(lowest, axes, {}, -1), _extreme(highest, axes, {}, 1)))
+    return spans
+
+
 def is_below(low: Index, high: Index, ranges: Ranges) -> bool:
-    """Whether it is sure."""
+    """False also means that it cannot be told."""
     return greatest(low - high, ranges) < 0
 
 

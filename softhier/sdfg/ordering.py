@@ -1,6 +1,7 @@
 """The order of a state's nodes. When DaCe fuses states, it may lose that a read came before a write."""
 
 import itertools
+from collections import defaultdict
 
 import dace
 import networkx as nx
@@ -15,10 +16,11 @@ def missing_edges(state: dace.SDFGState) -> list[tuple[nodes.Node, nodes.Node]]:
         is_view = isinstance(node.desc(state.sdfg), dace.data.View)
         return str(((is_view and utils.get_last_view_node(state, node)) or node).data)
 
-    found = []
-    for read, written in itertools.permutations(state.data_nodes(), 2):
-        if parents[read] is not parents[written] or array_of(read) != array_of(written):
-            continue
+    alike = defaultdict(list)
+    for node in state.data_nodes():
+        alike[parents[node], array_of(node)].append(node)
+    edges = []
+    for read, written in (pair for same in alike.values() for pair in itertools.permutations(same, 2)):
         for used, made in itertools.product(state.out_edges(read), state.in_edges(written)):
             if used.data.is_empty() or made.data.is_empty() or nx.has_path(graph, written, read):
                 continue
@@ -27,8 +29,8 @@ def missing_edges(state: dace.SDFGState) -> list[tuple[nodes.Node, nodes.Node]]:
             is_beside = parents[writer] is parents[read] and parents[used.dst] is parents[read]
             if is_beside and not nx.has_path(graph, writer, reader) and not nx.has_path(graph, reader, writer):
                 graph.add_edge(reader, writer)
-                found.append((reader, writer))
-    return found
+                edges.append((reader, writer))
+    return edges
 
 
 def nodes_in_order(state: dace.SDFGState) -> list[nodes.Node]:
@@ -37,4 +39,4 @@ def nodes_in_order(state: dace.SDFGState) -> list[nodes.Node]:
         return order
     graph = nx.DiGraph(state.nx)
     graph.add_edges_from(edges)
-    return list(nx.lexicographical_topological_sort(graph, order.index))
+    return list(nx.lexicographical_topological_sort(graph, {node: at for at, node in enumerate(order)}.get))

@@ -15,6 +15,7 @@ def size_names(sdfg: dace.SDFG) -> set[str]:
     """Its symbols, and those integer arguments that it uses as symbols."""
     load_nested_files(sdfg)
     symbols = {name for name in sdfg.used_symbols(all_symbols=True) if name not in sdfg.arrays}
+    symbols &= _mentioned(sdfg)  # DaCe also lists those that are only declared.
     symbols -= {name for name, dtype in sdfg.symbols.items() if isinstance(dtype, dace.callback) or _is_real(dtype)}
     symbols |= {str(symbol) for array in sdfg.arrays.values() if not array.transient for symbol in array.free_symbols}
     written = {node.data for state in sdfg.states() for node in state.data_nodes() if state.in_degree(node)}
@@ -36,6 +37,12 @@ def real_symbols(sdfg: dace.SDFG) -> dict[str, dace.typeclass]:
 def constant_sizes(sdfg: dace.SDFG) -> dict[str, int]:
     """The integers that `specialize` has made constants."""
     return {name: int(value) for name, (_, value) in sdfg.constants_prop.items() if isinstance(value, numbers.Integral)}
+
+
+def _mentioned(sdfg: dace.SDFG) -> set[str]:
+    names = {name for block in sdfg.nodes() for name in block.used_symbols(all_symbols=True)}
+    names |= {name for edge in sdfg.edges() for name in edge.data.read_symbols()}
+    return names | {str(symbol) for array in sdfg.arrays.values() for symbol in array.free_symbols}
 
 
 def _is_real(dtype: dace.typeclass) -> bool:

@@ -35,6 +35,7 @@ from softhier.ir.blocks import (
 )
 from softhier.ir.indices import ALWAYS, COL, ONE, ROW, ZERO, Index, Integer, minimum, variable
 from softhier.ir.program import Program, unused_name
+from softhier.ir.spans import Span, reach_of
 from softhier.ir.symbolic import python_code, to_sympy
 from softhier.ir.target import Phase
 from softhier.ir.tasklets import print_value
@@ -48,6 +49,7 @@ from softhier.sdfg.record import set_target
 from softhier.sdfg.reuse import Path, Piece, Reuse
 
 OUTPUT, TILE, STREAM = "__out", "__tile", "__stream"
+Reach = Mapping[tuple[bool, str], list[Span]]  # what a map touches, by whether it reads and by array
 FUSED, ROLLED = "__fused", "__rolled"  # how the labels of such regions start
 _COUNTER = dace.int32
 COMBINERS = {
@@ -240,12 +242,15 @@ class Writer:
         connectors = {access: f"__in{number}" for number, access in enumerate(statement.reads)}
         code = f"{OUTPUT} = {print_value(statement.value, connectors)}"
         inputs = {name: access for access, name in connectors.items()}
-        scopes = self.cluster_scope(state, statement.grid)
+        scopes, reaches = self.cluster_scope(state, statement.grid), list[Reach]()
         if statement.unit == "scalar" and statement.when == ALWAYS:
             node = dace_nodes.Tasklet(statement.name, dict.fromkeys(inputs), {OUTPUT: None}, code)
             memlets = {name: element(access) for name, access in inputs.items()}
             memlets[OUTPUT] = element(statement.target, statement.combine)
-            scopes += self._axis_scopes(state, statement)
+            own = self._axis_scopes(state, statement)
+            scopes += [scope for scope, _ in own]
+            if statement.grid is None:
+                reaches = [self._reach(statement, axes) for _, axes in own]
         else:
             node = nodes.UNIT_NODES[statement.unit](
                 statement.name, inputs=dict.fromkeys(inputs), outputs={OUTPUT: None}
@@ -259,7 +264,7 @@ class Writer:
             memlets[OUTPUT].wcr = COMBINERS.get(statement.combine or "")
         if statement.source.file:
             node.debuginfo = dace.DebugInfo(statement.source.line, filename=statement.source.file)
-        self.connect(state, scopes, node, memlets)
+        self.connect(state, scopes, node, memlets, reaches)
 
     def _write_message(self, state: dace.SDFGState, message: Message) -> None:
         inputs, outputs = {Push: ([TILE], [STREAM]), Pop: ([STREAM], [TILE])}.get(type(message), ([TILE], []))
@@ -303,10 +308,14 @@ class Writer:
         ranges = {ROW.name: f"0:{grid[0]}", COL.name: f"0:{grid[1]}"}
         return [state.add_map("clusters", ranges, schedule=CLUSTERS)]
 
-    def _axis_scopes(self, state: dace.SDFGState, statement: Statement) -> list[Scope]:
-        """The statement's map; if it is tiled, a map for each level of tiles around it, as DaCe's MapTiling makes them."""
+    def _axis_scopes(self, state: dace.SDFGState, statement: Statement) -> list[tuple[Scope, list[Axis]]]:
+        """The statement's map; if it is tiled, a map for each level of tiles around it, as DaCe's MapTiling makes them.
+
+        Each comes with the ranges that the statement's axes go through inside it.
+        """
         depth = max((len(axis.tiles) for axis in statement.axes), default=0)
         levels: list[dict[str, subsets.Range]] = [{} for _ in range(depth + 1)]
+        inside: list[list[Axis]] = [[] for _ in levels]
         for axis in statement.axes:
             start, stop = axis.start, axis.stop
             for level, size in enumerate(axis.tiles):
@@ -315,15 +324,34 @@ class Writer:
                     unused_name(wanted, {*self.sdfg.arrays, *self.variables, *map(str, statement.variables)})
                 )
                 levels[level][corner.name] = _map_range(start, stop, size)
+                inside[level].append(Axis(axis.variable, start, stop))
                 start, stop = corner, minimum(corner + size, stop)
             levels[-1][axis.variable.name] = _map_range(start, stop, 1)
+            for axes in inside[len(axis.tiles) :]:
+                axes.append(Axis(axis.variable, start, stop))
         labels = [*[f"{statement.name}_tiles"] * depth, statement.name]
-        return [state.add_map(label, ranges) for label, ranges in zip(labels, levels, strict=True) if ranges]
+        maps = zip(labels, levels, inside, strict=True)
+        return [(state.add_map(label, ranges), axes) for label, ranges, axes in maps if ranges]
+
+    @staticmethod
+    def _reach(statement: Statement, axes: Sequence[Axis]) -> "Reach":
+        sides = [(True, statement.reads), (False, [statement.target])]
+        boxes = {
+            (is_input, name): reach_of([access for access in own if access.data == name], axes)
+            for is_input, own in sides
+            for name in {access.data for access in own}
+        }
+        return {key: spans for key, spans in boxes.items() if spans}
 
     def connect(
-        self, state: dace.SDFGState, scopes: list[Scope], node: dace_nodes.CodeNode, memlets: Mapping[str, Memlet]
+        self,
+        state: dace.SDFGState,
+        scopes: list[Scope],
+        node: dace_nodes.CodeNode,
+        memlets: Mapping[str, Memlet],
+        reaches: Sequence[Reach] = (),
     ) -> None:
-        """Wires the node through its maps. Outer memlets cover whole arrays: DaCe propagates ragged ones wrongly."""
+        """Wires the node through its maps. Outer memlets that `reaches` does not have cover whole arrays."""
         if node not in state.nodes():
             state.add_node(node)
         entries, exits = [entry for entry, _ in scopes], [end for _, end in scopes]
@@ -333,25 +361,34 @@ class Writer:
                 memlet = memlets[connector]
                 memlet = copy.deepcopy(memlet) if not is_input and connector in node.in_connectors else memlet
                 if memlet.data not in ends:
-                    ends[memlet.data] = self._lead_in(state, path, memlet, is_input)
+                    ends[memlet.data] = self._lead_in(state, path, memlet, is_input, reaches)
                 _join(state, ends[memlet.data], (node, connector), memlet, is_input)
             if not connectors:
                 for outer, inner in zip(path, [*path[1:], node], strict=False):
                     _join(state, (outer, None), (inner, None), Memlet(), is_input)
 
     def _lead_in(
-        self, state: dace.SDFGState, path: list[dace_nodes.Node], inner: Memlet, is_input: bool
+        self,
+        state: dace.SDFGState,
+        path: list[dace_nodes.Node],
+        inner: Memlet,
+        is_input: bool,
+        reaches: Sequence[Reach],
     ) -> tuple[dace_nodes.Node, str | None]:
         """Leads an array from a new access node through the map entries or exits, and gives the inner end."""
         end: tuple[dace_nodes.Node, str | None] = state.add_access(inner.data), None
         # DaCe would warn of a pipelined loop, in which the read of a slot stands before its write.
         end[0].setzero = is_input and self.sdfg.arrays[inner.data].storage == L1
         outside, inside = (f"IN_{inner.data}", f"OUT_{inner.data}")[:: 1 if is_input else -1]
-        for boundary in path:
+        for boundary, reach in zip(path, reaches or [{}] * len(path), strict=True):
             boundary.add_scope_connectors(inner.data)
-            whole = Memlet.from_array(inner.data, self.sdfg.arrays[inner.data], wcr=inner.wcr)
-            whole.dynamic = True
-            _join(state, end, (boundary, outside), whole, is_input)
+            if spans := reach.get((is_input, inner.data)):
+                outer = box(inner.data, spans)
+            else:
+                outer = Memlet.from_array(inner.data, self.sdfg.arrays[inner.data])
+                outer.dynamic = True
+            outer.wcr = inner.wcr
+            _join(state, end, (boundary, outside), outer, is_input)
             end = boundary, inside
         return end
 

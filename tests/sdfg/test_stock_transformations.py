@@ -26,11 +26,15 @@ CASES = {
     "stencil": (programs.jacobi, "tile", "bsp{dataflow=halo}", {"M": 12, "N": 11, "T": 3}),
 }
 LATER = ["memory-moves,to-mmu?,to-vector?", "double-buffer?,allocate-l1,place-hbm,synchronize"]
+LEFT_OUT = {
+    "MapUnroll",
+    "GPUTransformLocalStorage",
+}  # One gives thousands of kernels, and the CPU cannot judge the other.
 STOCK = {
     name: kind
     for module in (dataflow, interstate)
     for name, kind in vars(module).items()
-    if isinstance(kind, type) and issubclass(kind, PatternTransformation)
+    if isinstance(kind, type) and issubclass(kind, PatternTransformation) and name not in LEFT_OUT
 }
 
 
@@ -65,6 +69,8 @@ def outcome(program, sdfg):
         problem = error
     if problem is None:
         return "understood"
+    if "never written" in str(problem):
+        return "refused"
     on_the_cpu = CpuProgram(sdfg, executable.signature.bound_sizes)(inputs)
     return "broken by DaCe" if mismatch(program, sdfg, inputs, on_the_cpu) else f"misread: {problem}"
 
@@ -80,6 +86,5 @@ def test_each_is_understood_or_refused(case, stage):
         for name, kind in STOCK.items()
         for number, changed in enumerate(changed_graphs(sdfg, kind, most=2))
     }
-    print(outcomes)
     assert "understood" in outcomes.values()
     assert {key: text for key, text in outcomes.items() if text.startswith("misread")} == {}

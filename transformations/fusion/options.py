@@ -24,6 +24,9 @@ from softhier.transformations.subgraphs.chain import can_be_chained
 from softhier.transformations.subgraphs.epilogue import tile_bytes
 from softhier.transformations.subgraphs.kernels import Kernel, fused_subgraph, kernels_of, stencil_at_start
 
+# A stage is tried with up to this many before it, and with the part that those belong to. That keeps the time linear.
+_WINDOW = 5
+
 
 @dataclass(frozen=True, eq=False)
 class Part:
@@ -99,17 +102,19 @@ class Options:
         ]
         ends = [*starts, len(pieces)]
         best: dict[int, list[Part]] = {0: []}
-        for first, stop in itertools.pairwise(ends):
+        last_start = 0  # of the last fused part of the best cut so far
+        for stage, (first, stop) in enumerate(itertools.pairwise(ends)):
             options = [[*best[first], *parts] for parts in self._ways_for_stage(pieces[first:stop], ranges)]
-            misses = 0
-            for start in reversed([at for at in starts if at < first]):
-                if sum(map(len, pieces[start:stop])) > most_fused:
+            near, misses, wholes = starts[max(0, stage - _WINDOW) : stage], 0, dict[Part, int]()
+            for start in sorted({*near, last_start} - {first}, reverse=True):
+                if misses > 1 or sum(map(len, pieces[start:stop])) > most_fused:
                     break
-                whole = self._fused(pieces[start:stop], ranges, at=first - start)
-                options += [[*best[start], whole]] if whole else []
-                if (misses := 0 if whole else misses + 1) > 1:
-                    break
+                if whole := self._fused(pieces[start:stop], ranges, at=first - start):
+                    options.append([*best[start], whole])
+                    wholes[whole] = start
+                misses = 0 if whole else misses + 1
             best[stop] = cheapest(options)
+            last_start = wholes.get(best[stop][-1], first)
         for part in best[len(pieces)][1:]:
             self.reasons.setdefault(_name_of(next(pieces_of(part.blocks))), "it is estimated to be faster apart")
         return best[len(pieces)]

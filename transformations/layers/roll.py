@@ -20,7 +20,6 @@ from softhier.transformations.layers.turns import Turns
 from softhier.transformations.step import Step
 
 _FEWEST_LAYERS = 6  # Fewer layers are quick to compile as they are, and can be fused with one another more freely.
-_MOST_LAYERS_PLANNED = 48  # in search of two cuts. A fused part has 32 kernels at most.
 _MOST_PERIODS = 32  # that are tried from one block on
 
 
@@ -106,26 +105,24 @@ def _longest_repeat(kinds: list[int], start: int) -> tuple[int, int]:
 def _as_turns(program: Program, blocks: Blocks, ranges: Ranges, start: int, period: int, count: int) -> Turns | None:
     """The first and the last layers stay outside if they use an argument or a result where the others hand one on."""
     stop = start + period * count
-    for cut, length in _repeating_cuts(program, blocks[start:stop], ranges, period):
-        for first, last in itertools.product((cut % length, cut % length + length), (0, period)):
+    cuts = _cuts(program, blocks[start : start + _FEWEST_LAYERS * period], ranges)
+    if cuts and not _repeating(cuts, period) and count >= 4 * _FEWEST_LAYERS:
+        cuts = _cuts(program, blocks[start : start + 2 * _FEWEST_LAYERS * period], ranges)
+    # Without any cut, the layers are best fused all in one, and so is the loop that stands for them.
+    for cut, length in _repeating(cuts, period) if cuts else [(at, period) for at in range(period)]:
+        for first, last in itertools.product((cut, cut + length), (0, period)):
             turns = (stop - last - start - first) // (2 * length)
             with contextlib.suppress(NotApplicableError):
                 if turns > 1:
-                    return Turns(program, blocks, ranges, start + first, 2 * length, turns)
+                    return Turns(program, blocks, ranges, start + first, 2 * length, turns, are_apart=bool(cuts))
     return None
 
 
-def _repeating_cuts(program: Program, blocks: Blocks, ranges: Ranges, period: int) -> list[tuple[int, int]]:
-    """Where Fuse cuts the first layers, and how many blocks later it cuts at the same place in a layer again."""
-    layers = _FEWEST_LAYERS
-    while layers <= min(len(blocks) // period, _MOST_LAYERS_PLANNED):
-        cuts = _cuts(program, blocks[: layers * period], ranges)
-        pairs = [(a, b - a) for a, b in itertools.combinations(cuts, 2) if (b - a) % period == 0]
-        if pairs:
-            shortest = min(length for _, length in pairs)
-            return list({cut % length: (cut, length) for cut, length in pairs if length == shortest}.values())
-        layers *= 2
-    return []
+def _repeating(cuts: list[int], period: int) -> list[tuple[int, int]]:
+    """The first of the cuts that come again at the same place in a layer, each with the distance between them."""
+    pairs = [(a, b - a) for a, b in itertools.combinations(cuts, 2) if (b - a) % period == 0]
+    shortest = min((length for _, length in pairs), default=0)
+    return list(dict.fromkeys((cut % length, length) for cut, length in pairs if length == shortest))
 
 
 def _cuts(program: Program, blocks: Blocks, ranges: Ranges) -> list[int]:

@@ -25,8 +25,11 @@ class Turns:
     on from one to the next, or a stack of arguments. `renamed` has the new names of arrays that other blocks use too.
     """
 
-    def __init__(self, program: Program, blocks: Blocks, ranges: Ranges, start: int, period: int, count: int) -> None:
+    def __init__(
+        self, program: Program, blocks: Blocks, ranges: Ranges, start: int, period: int, count: int, are_apart: bool
+    ) -> None:
         self.program, self.blocks, self.ranges = program, blocks, ranges
+        self.are_apart = are_apart  # whether Fuse is known to map them one by one
         self.start, self.stop = start, start + period * count
         self.layers = [blocks[at : at + period] for at in range(start, self.stop, period)]
         if isinstance(self.layers[0][0], Let | While) or is_control(self.layers[0][-1]):
@@ -99,7 +102,9 @@ class Turns:
             index = tuple(at + step * layer for at, step in zip(access.index, steps[access], strict=True))
             return Access(stacks[access.data], (layer, *index)) if access.data in stacks else Access(access.data, index)
 
-        return Loop(layer, ZERO, ZERO + len(self.layers), with_accesses(self.layers[0], in_turn), is_rolled=True)
+        return Loop(
+            layer, ZERO, ZERO + len(self.layers), with_accesses(self.layers[0], in_turn), is_rolled=self.are_apart
+        )
 
     def _add_stack(self, column: tuple[str, ...]) -> str:
         like, stem = self.program.arrays[column[0]], os.path.commonprefix(column).rstrip("_0123456789") or column[0]

@@ -27,6 +27,7 @@ from softhier.sdfg.reading.dataflow import StateReader, counted
 from softhier.sdfg.reading.scope import ChangingError, Scope
 from softhier.sdfg.reading.sources import source_of_block
 from softhier.sdfg.reading.symbols import assign_symbol, forget, hold_symbol, with_data_as_indices
+from softhier.sdfg.reading.zeroing import zeroing
 from softhier.sdfg.writing import FUSED, ROLLED
 
 # While a jump is under way, a variable has its number, and the blocks that it passes do nothing.
@@ -43,7 +44,7 @@ def read_sdfg(scope: Scope) -> Blocks:
     if any(not _reads_control(block.parent_graph.parent_graph) for block in jumps):
         scope.jump = Access(scope.new_temporary("jump", "int32"), (ZERO,))
         start.append(scope.assign(scope.jump, 0))
-    return (*start, *read_region(scope.sdfg, scope))
+    return (*start, *zeroing(scope.sdfg, scope), *read_region(scope.sdfg, scope))
 
 
 def _jumps_out_of(block: ControlFlowBlock) -> set[int]:

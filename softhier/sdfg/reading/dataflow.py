@@ -27,6 +27,7 @@ from softhier.sdfg.reading.scope import ChangingError, Scope, trip_count
 from softhier.sdfg.reading.sources import source_of_node
 from softhier.sdfg.reading.symbols import forget, with_data_as_indices
 from softhier.sdfg.reading.tasklet import read_tasklet
+from softhier.sdfg.reading.zeroing import zeroing
 
 NestedReader = Callable[[dace.SDFGState, nodes.NestedSDFG, Scope], Blocks]
 
@@ -57,7 +58,7 @@ class StateReader:
         members = [node for node in self.order if self.parents[node] is entry]
         for node in members:
             self._declare_view(node, scope)
-        groups, around, anchor = [], scope.source, scope.anchor
+        groups, around, anchor = [zeroing(entry or self.state, scope)], scope.source, scope.anchor
         for node in members:
             scope.source = source_of_node(self.state, node, around)
             scope.anchor = anchor or (0 if isinstance(node, nodes.NestedSDFG) else id(node))
@@ -65,9 +66,8 @@ class StateReader:
             copies = self._copies_at(node) if isinstance(node, nodes.AccessNode) else ()
             groups.append(read() if entry else scope.read_piece(read, self.state, node, copies))
         scope.anchor = anchor
-        if (
-            scope.program.target.phase != Phase.ORIGINAL
-        ):  # It came last, if DaCe has since fused its state with earlier ones.
+        if scope.program.target.phase != Phase.ORIGINAL:
+            # The write to CONTROL came last, even if DaCe has since fused its state with earlier ones.
             groups.sort(key=lambda group: [getattr(block, "target", None) for block in group] == [CONTROL])
         return tuple(block for group in groups for block in group)
 

@@ -33,6 +33,8 @@ def read_machine_node(state: dace.SDFGState, node: nodes.MachineNode, scope: Sco
     offsets = _offsets(node, scope)
     memlets = {edge.dst_conn: edge.data for edge in state.in_edges(node) if edge.dst_conn}
     memlets |= {edge.src_conn: edge.data for edge in state.out_edges(node) if edge.src_conn}
+    if any(len(memlet.subset) != len(offsets.get(name, ())) for name, memlet in memlets.items() if name != STREAM):
+        scope.refuse(f"the changed operand of {node.label} (apply DaCe's transformations before bsp)", for_good=True)
     tiles = {
         name: scope.element(
             memlet.data,

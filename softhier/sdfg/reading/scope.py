@@ -37,7 +37,7 @@ from softhier.ir.symbolic import OnlyAValueError, from_dace
 from softhier.ir.tasklets import Parser
 from softhier.ir.values import Access, Read, Value, constant
 from softhier.ir.walking import inside, statements
-from softhier.sdfg.descriptors import type_of, why_not_plain
+from softhier.sdfg.descriptors import L1, type_of, why_not_plain
 from softhier.sdfg.reading.regions import Point, Region
 from softhier.sdfg.reuse import Piece
 
@@ -66,6 +66,7 @@ class Shared:
     variables: set[tuple[int, str]]  # the symbols that need a holder, with the id of their SDFG
     root: dace.SDFG
     pieces: dict[int, Piece] = field(default_factory=dict)  # by the id of their node or block
+    zeroed: dict[dace.SDFG, Any] = field(default_factory=dict)  # as `zeroed_arrays` gives them
     ordered_maps: int = 0  # how many were read as loops, since their points may depend on one another
     growing: set[str] = field(default_factory=set)  # temporaries whose size changes; they get the largest
     masked: set[str] = field(default_factory=set)  # arrays whose old values a tasklet may keep
@@ -171,6 +172,8 @@ class Scope:
             return
         if reason := why_not_plain(name, descriptor):
             self.refuse(reason)
+        if descriptor.storage == L1:
+            self.refuse(f"the buffer {name} inside a nested SDFG (apply DaCe's transformations before bsp)", True)
         shape = [self.known_index(length) for length in descriptor.shape]
         fixed = [length if length is not None and length.is_constant else 1 for length in shape]
         self.arrays[name] = own = self.new_temporary(name, type_of(descriptor), fixed)

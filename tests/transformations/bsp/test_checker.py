@@ -19,9 +19,13 @@ from softhier.transformations import (
     Send,
     coordinates,
 )
+from softhier.transformations.analysis.axes import Role, factorizations
+from softhier.transformations.bsp.checker.chains import check_chain
+from softhier.transformations.bsp.dataflows.rows import rows
+from softhier.transformations.bsp.schedule import Schedule
 
 import programs
-from helpers import after, run
+from helpers import after, machine, run
 
 (i, j), s = coordinates(2), STEP
 WEST, SOUTH = Send("A", to=(i, (j - 1) % 3)), Send("B", to=((i - 1) % 3, j))
@@ -191,3 +195,31 @@ def test_a_root_that_moves_backwards_survives_the_merging_of_loops():
 def test_compile_passes_the_reason_on(changes, message):
     with pytest.raises(SoftHierError, match=message):
         softhier.compile(programs.matmul_map, dataflow=replace(CANNON, **changes), sizes={"M": 14, "N": 15, "K": 17})
+
+
+ROWS = rows((2, 2, 4), has_links=True)
+BATCH, LAYER, BLOCK = coordinates(3)
+FETCH, SPREAD, BACK = ROWS.distribution
+
+
+@pytest.mark.parametrize("has_links", [True, False])
+def test_the_description_of_chains_passes_on_any_grid(has_links):
+    for grid in factorizations(16, [True, has_links, True]):
+        check_chain(Schedule(rows(grid, has_links), machine()))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"compute": (BATCH, BLOCK % 2, LAYER)}, "is computed a second time"),
+        ({"compute": (BATCH, (BLOCK + s) % 4, LAYER)}, "it changes its rows"),
+        ({"distribution": [replace(FETCH, tile=(BATCH, 0, 0)), SPREAD, BACK]}, "that it does not need"),
+        ({"distribution": [FETCH, replace(SPREAD, root=[0]), BACK]}, "but has no tile of it"),
+        ({"distribution": [FETCH, BACK]}, "it has no tile of the right operand"),
+        ({"distribution": [FETCH, SPREAD, replace(BACK, root=[1])]}, "must multicast the totals"),
+        ({"collection": [Reduce(Role.ACCUMULATOR, along=[BATCH], root=[0])]}, "does not join exactly"),
+    ],
+)
+def test_a_wrong_description_of_chains_gets_a_counter_example(changes, message):
+    with pytest.raises(SoftHierError, match=message):
+        check_chain(Schedule(replace(ROWS, **changes), machine()))
