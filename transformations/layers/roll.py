@@ -108,7 +108,8 @@ def _as_turns(program: Program, blocks: Blocks, ranges: Ranges, start: int, peri
     cuts = _cuts(program, blocks[start : start + _FEWEST_LAYERS * period], ranges)
     if cuts and not _repeating(cuts, period) and count >= 4 * _FEWEST_LAYERS:
         cuts = _cuts(program, blocks[start : start + 2 * _FEWEST_LAYERS * period], ranges)
-    # Without any cut, the layers are best fused all in one, and so is the loop that stands for them.
+        cuts = cuts if _repeating(cuts, period) else []
+    # Without cuts, long stretches of the layers are best fused, and so is the loop that stands for them.
     for cut, length in _repeating(cuts, period) if cuts else [(at, period) for at in range(period)]:
         for first, last in itertools.product((cut, cut + length), (0, period)):
             turns = (stop - last - start - first) // (2 * length)

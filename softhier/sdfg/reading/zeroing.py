@@ -19,7 +19,7 @@ def zeroed_arrays(sdfg: dace.SDFG) -> dict[Owner, list[str]]:
     result: dict[Owner, list[str]] = {}
     for name in dict.fromkeys(node.data for _, node in uses if node.setzero):
         array, own = sdfg.arrays[name], [(state, node) for state, node in uses if node.data == name]
-        if not array.transient or array.storage == L1 or isinstance(array, dace.data.View):
+        if not array.transient or array.storage == L1 or isinstance(array, dace.data.View | dace.data.Stream):
             continue
         (state, *others), owner = dict.fromkeys(state for state, _ in own), sdfg
         if not others and array.lifetime in (dace.AllocationLifetime.Scope, dace.AllocationLifetime.State):

@@ -1,7 +1,6 @@
 """Equal layers become a loop, and the work of compiling grows no faster than the program."""
 
 import cProfile
-import pstats
 
 import numpy as np
 import pytest
@@ -64,7 +63,7 @@ def arguments(widths, rows=16):
 
 
 @pytest.mark.sampled
-@pytest.mark.parametrize("count", [13, 18])
+@pytest.mark.parametrize("count", [25, 28])
 @pytest.mark.parametrize("function", [learning, dense, residual, with_a_skip, from_one_array])
 def test_the_results_are_numpys(function, count):
     ours, numpys = arguments([12] * (count + 1)), arguments([12] * (count + 1))
@@ -98,10 +97,11 @@ def test_a_pinned_layer_stays_outside_the_loop():
 
 
 def compiled(widths, rows=16):
-    """The calls that compiling takes, which do not depend on the host's load, and the kernel."""
+    """The calls of the steps' own functions, which do not depend on the host's load, and the kernel."""
     sdfg, profile = softhier.to_sdfg(dense, *arguments(widths, rows)), cProfile.Profile(builtins=False)
     kernel = profile.runcall(softhier.compile, sdfg, ARCH)
-    return pstats.Stats(profile).total_calls, kernel
+    calls = (entry.callcount for entry in profile.getstats() if "transformations" in entry.code.co_filename)
+    return sum(calls), kernel
 
 
 @pytest.mark.thorough
