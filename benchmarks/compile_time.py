@@ -3,8 +3,8 @@
     git worktree add ../released 582f627
     python benchmarks/compile_time.py --against ../released --npbench NPBENCH_CHECKOUT
 
-Both checkouts get the same graphs, which DaCe's own parser makes where it can. A time is the CPU time of `softhier.compile` in a
-fresh process, from the loaded graph to the C text.
+Both checkouts get the same graphs, which DaCe's own parser makes where it can. A time is the CPU time of
+`softhier.compile` in a fresh process, from the loaded graph to the C text.
 """
 
 import argparse

@@ -10,7 +10,7 @@ from common import mapping, print_head, print_row, product, sample
 
 import softhier
 from softhier.searching.finding import Goal, Search
-from softhier.searching.space import Wishes
+from softhier.searching.space import Constraints
 from softhier.transformations import DoubleBuffer, PlaceHbm
 
 SHAPES = {
@@ -27,17 +27,17 @@ SHAPES = {
     ("cube-8", "float16"): [(512, 512, 512), (1000, 300, 700), (64, 2048, 1024), (200, 200, 5000)],
 }
 SMALL_SPACES = [
-    ({"mesh.x": 4, "mesh.y": 4}, (256, 192, 320), Wishes(tile=(64, 48, 64))),
-    ({"mesh.x": 2, "mesh.y": 2}, (32, 32, 24), Wishes("cannon")),
-    ({"mesh.x": 4, "mesh.y": 2}, (300, 200, 500), Wishes(tile=(50, 100, 64))),
+    ({"mesh.x": 4, "mesh.y": 4}, (256, 192, 320), Constraints(tile=(64, 48, 64))),
+    ({"mesh.x": 2, "mesh.y": 2}, (32, 32, 24), Constraints("cannon")),
+    ({"mesh.x": 4, "mesh.y": 2}, (300, 200, 500), Constraints(tile=(50, 100, 64))),
 ]
 
 
 def searched(
-    sdfg: dace.SDFG, machine: softhier.Machine, sizes: dict[str, int], objective: str, wishes: Wishes
+    sdfg: dace.SDFG, machine: softhier.Machine, sizes: dict[str, int], objective: str, constraints: Constraints
 ) -> tuple[Search, float]:
     """With its seconds."""
-    search = Search(sdfg, machine, sizes, Goal(objective), wishes)
+    search = Search(sdfg, machine, sizes, Goal(objective), constraints)
     return search, search.winner(shows_progress=False).summary.seconds
 
 
@@ -45,7 +45,7 @@ def shapes() -> None:
     print_head("Machine", "M x N x K", "No flags", "Searched", "Slower by", "Model's error", "Runs", "Winner")
     errors, gaps, times = [], [], []
     for (arch, dtype), sizes in ((key, sizes) for key, listed in SHAPES.items() for sizes in listed):
-        search, seconds = searched(product(dtype, *sizes), softhier.load_machine(arch), {}, "cycles", Wishes())
+        search, seconds = searched(product(dtype, *sizes), softhier.load_machine(arch), {}, "cycles", Constraints())
         usual, best, own = search.trials.usual.report, search.trials.best.report, np.abs(search.rankings[0].errors)
         errors += own.tolist()
         gaps.append(usual.cycles / best.cycles - 1)
@@ -66,9 +66,9 @@ def exhaustive() -> None:
     print_head(
         "Changes to generic-4x4", "M x N x K", "Fixed", "Mappings", "Their best", "Runs", "Searched", "Slower by"
     )
-    for changes, sizes, wishes in SMALL_SPACES:
+    for changes, sizes, constraints in SMALL_SPACES:
         given = product("float32", *sizes), softhier.load_machine(changes=changes), {}
-        search, _ = searched(*given, "cycles", wishes)
+        search, _ = searched(*given, "cycles", constraints)
         trials, (ranking,) = search.trials, search.rankings
         found, runs = trials.best.report.cycles, len(trials.log)
         pinned = [trials.usual.candidate.with_pins([ranking.part.pin(at)], True) for at in range(len(ranking.part))]
@@ -82,7 +82,7 @@ def exhaustive() -> None:
         print_row(
             named,
             " x ".join(map(str, sizes)),
-            wishes.dataflow or f"tile {'x'.join(map(str, wishes.tile))}",
+            constraints.dataflow or f"tile {'x'.join(map(str, constraints.tile))}",
             len(every),
             least,
             runs,
@@ -96,7 +96,7 @@ def samples() -> None:
     cases = [("gemm", "energy"), *((name, "cycles") for name in ("axpy", "jacobi", "hdiff", "attention", "encoder"))]
     for name, objective in cases:
         sdfg, sizes = sample(name)
-        search, seconds = searched(sdfg, softhier.load_machine(), sizes, objective, Wishes())
+        search, seconds = searched(sdfg, softhier.load_machine(), sizes, objective, Constraints())
         reports = search.trials.usual.report, search.trials.best.report
         counts = *(report.cycles for report in reports), *(round(report.energy_pj / 1e6) for report in reports)
         print_row(f"{name}.py", objective, len(search.trials.log), round(seconds), *counts)

@@ -28,7 +28,8 @@ def missing_step(program: Program, until_synchronized: bool = False) -> str | No
     arguments = [name for name, array in program.arrays.items() if array.is_interface]
     for name in dict.fromkeys([*(access.data for access in accesses(program.body)), *arguments]):
         if program.arrays[name].offset is None:
-            return f"{name} has no address: apply {'allocate-l1' if isinstance(program.arrays[name], Buffer) else 'place-hbm'}"
+            step = "allocate-l1" if isinstance(program.arrays[name], Buffer) else "place-hbm"
+            return f"{name} has no address: apply {step}"
     for statement in statements(program.body):
         for access, memory in misplaced(program, statement).items():
             return statement.source.annotate(f"{access.data} is needed in {memory}: apply transfers")

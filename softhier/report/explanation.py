@@ -17,7 +17,7 @@ from softhier.ir.walking import statements
 from softhier.kernel.compiling import converted
 from softhier.markup import table, tag, text_of
 from softhier.sdfg.converter import Converter
-from softhier.searching.space import Part, Wishes, parts_of
+from softhier.searching.space import Constraints, Part, parts_of
 from softhier.transformations import Tile
 from softhier.transformations.bsp.dataflows.rows import ROWS
 from softhier.transformations.canonical.canonicalize import canonicalize
@@ -152,7 +152,7 @@ def _choices(program: Program) -> tuple[dict[str, list[Alternative]], dict[str, 
     """Whatever the user has asked for."""
     canonicalize(program)
     program.target.kernels.clear()
-    parts = {part.name: part for part in parts_of(program, Wishes(), math.inf)}
+    parts = {part.name: part for part in parts_of(program, Constraints(), math.inf)}
     unsuited: dict[str, dict[str, str]] = {}
 
     def offer(subgraph: Subgraph | Chains) -> None:

@@ -124,7 +124,7 @@ def read_array(name: str, descriptor: data.Data, is_constant: bool) -> Array:
 
 
 def array_descriptor(name: str, array: Array, old: data.Data | None = None) -> data.Data:
-    """The `old` descriptor of that name keeps all that the tree does not hold, such as its strides, if it still fits."""
+    """If the `old` descriptor still fits, it keeps all that the tree does not hold, such as its strides."""
     is_transient = array.origin not in ("argument", "result") or bool(array.part) or name == FAILURE
     shape = tuple(map(to_sympy, array.shape))
     if old is not None and (type_of(old), old.shape, old.transient) == (array.dtype, shape, is_transient):

@@ -1,7 +1,8 @@
 """Spells the bounds of maps so that DaCe can find their type.
 
-To do that, DaCe 2.0.0b2 swaps each integer of a bound for a typed constant. sympy cannot order two of those with the same
-value, so a sum such as `16*row + 16*col` may raise a TypeError. With a cast around all its terms but one, it is never asked to.
+To do that, DaCe 2.0.0b2 swaps each integer of a bound for a typed constant. sympy cannot order two of those with the
+same value, so a sum such as `16*row + 16*col` may raise a TypeError. With a cast around all its terms but one, sympy is
+never asked to.
 """
 
 import functools

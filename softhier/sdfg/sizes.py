@@ -28,7 +28,7 @@ def size_names(sdfg: dace.SDFG) -> set[str]:
 
 
 def real_symbols(sdfg: dace.SDFG) -> dict[str, dace.typeclass]:
-    """Its free symbols of a floating-point type. They are scalar arguments, whose values may change from call to call."""
+    """Its free symbols of a floating-point type. They are scalar arguments, which may change between calls."""
     names = [name for name, dtype in sdfg.symbols.items() if _is_real(dtype) and name not in sdfg.constants_prop]
     free = sdfg.used_symbols(all_symbols=False) if names else ()
     return {name: sdfg.symbols[name] for name in names if name in free}

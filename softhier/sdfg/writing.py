@@ -167,7 +167,7 @@ class Writer:
         return state
 
     def _add_choice(self, region: ControlFlowRegion, label: str, condition: str, is_first: bool) -> ControlFlowRegion:
-        """Gives its only branch. DaCe would list all regions anew for each that is added, so `write_graph` has it done once."""
+        """Gives its only branch. DaCe would list all regions anew each time, so `write_graph` does that once."""
         choice, branch = (
             ConditionalBlock(self._label(label), self.sdfg),
             ControlFlowRegion(self._label("then"), self.sdfg),

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from softhier.pipeline import default_pipeline
-from softhier.searching.space import Wishes
+from softhier.searching.space import Constraints
 from softhier.transformations import DoubleBuffer, Fuse, KeepOnChip, Pin, PlaceHbm, RunningForm, Tile
 from softhier.transformations.step import Step
 
@@ -32,13 +32,13 @@ class Candidate:
         return replace(self, front=changed(self.front), back=changed(self.back))
 
     def with_pins(self, pins: Sequence[Pin], are_all: bool) -> "Candidate":
-        """If every part has one, they carry the user's wishes, and nothing is left for Tile and Bsp to wish for."""
+        """If every part has one, they carry the user's constraints, and nothing is left for Tile and Bsp to ask for."""
         plain = {step.name: step for step in default_pipeline() if are_all and step.name in ("tile", "bsp")}
         return Candidate(self.front, tuple(pins), tuple(plain.get(step.name, step) for step in self.back))
 
 
-def usual_candidate(wishes: Wishes, first: Sequence[Step]) -> Candidate:
-    steps = [*first, *default_pipeline(wishes.dataflow, wishes.tile, wishes.time_depth)]
+def usual_candidate(constraints: Constraints, first: Sequence[Step]) -> Candidate:
+    steps = [*first, *default_pipeline(constraints.dataflow, constraints.tile, constraints.time_depth)]
     at = next(at for at, step in enumerate(steps) if isinstance(step, Tile))
     return Candidate(tuple(steps[:at]), (), tuple(steps[at:]))
 

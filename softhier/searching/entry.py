@@ -10,7 +10,7 @@ from softhier.kernel.parsing import Program, typed
 from softhier.kernel.verifying import Verifier
 from softhier.pipeline import format_pipeline
 from softhier.searching.finding import DEFAULT_BUDGET, Goal, Search, Summary
-from softhier.searching.space import Wishes
+from softhier.searching.space import Constraints
 from softhier.transformations import Narrow
 from softhier.workers import usable_cores
 
@@ -50,13 +50,13 @@ def search(
     goal = Goal(objective, budget, usable_cores() if workers is None else workers)
     if not isinstance(dataflow, str | None):
         raise ArgumentError("the winner's pipeline must be text, so name your dataflow as path.py:NAME")
-    wishes = Wishes(dataflow, sizes_of_tile(tile), time_depth or 0)
-    first = choose_pipeline(dataflow, wishes.tile, time_depth, None, narrow)[: narrow is not None]
+    constraints = Constraints(dataflow, sizes_of_tile(tile), time_depth or 0)
+    first = choose_pipeline(dataflow, constraints.tile, time_depth, None, narrow)[: narrow is not None]
     typed_program = typed(program, (), arguments)
     bound = typed_program.sizes({str(name): value for name, value in (sizes or {}).items()})
     machine = machine_for(typed_program.declaration, arch)
     original = typed_program.original(machine, bound)
-    search = Search(original, machine, bound, goal, wishes, first, typed_program.given(bound))
+    search = Search(original, machine, bound, goal, constraints, first, typed_program.given(bound))
     winner = search.winner()
     if mismatch := Verifier(typed_program, original, winner.sdfg, bound).compare(winner.sdfg).mismatch:
         raise MismatchError(mismatch)

@@ -19,7 +19,7 @@ from softhier.progress import progress_bar
 from softhier.sdfg.record import find_target
 from softhier.searching.candidates import Candidate, usual_candidate, with_less_fusion, with_other_memory
 from softhier.searching.ranking import OBJECTIVES, Ranking
-from softhier.searching.space import Wishes, parts_of
+from softhier.searching.space import Constraints, parts_of
 from softhier.searching.trials import Trial, Trials
 from softhier.sim.launch import DEFAULT_MAX_CYCLES
 from softhier.transformations.step import Step
@@ -85,7 +85,7 @@ class Search:
         machine: Machine,
         sizes: Mapping[str, int],
         goal: Goal,
-        wishes: Wishes,
+        constraints: Constraints,
         first: Sequence[Step] = (),
         arguments: Mapping[str, object] | None = None,
         max_cycles: int = DEFAULT_MAX_CYCLES,
@@ -94,11 +94,11 @@ class Search:
             raise ArgumentError(
                 f"{original.name} is written as tile tasks, so it has one mapping: sweep its sizes instead"
             )
-        self._start, self._goal, self._wishes, self._machine = time.monotonic(), goal, wishes, machine
+        self._start, self._goal, self._constraints, self._machine = time.monotonic(), goal, constraints, machine
         self._objective, self.rankings = OBJECTIVES[goal.objective], list[Ranking]()
         self._end = self._start + _FOR_TRIALS * goal.budget
         self._most = math.ceil(_TRIALS_PER_SECOND * goal.budget)
-        bound, usual = converted(original, machine, sizes, []), usual_candidate(wishes, first)
+        bound, usual = converted(original, machine, sizes, []), usual_candidate(constraints, first)
         self.trials = Trials(bound, usual, self._objective, arguments or {}, max_cycles, goal.workers)
 
     def winner(self, shows_progress: bool | None = None) -> Winner:
@@ -134,7 +134,7 @@ class Search:
         if time.monotonic() >= deadline:
             return
         shares = {roofline.kernels[0]: roofline for roofline in report.rooflines}
-        parts = parts_of(self.trials.after_front(base).program, self._wishes, deadline)
+        parts = parts_of(self.trials.after_front(base).program, self._constraints, deadline)
         are_all = time.monotonic() < deadline and all(part.name in shares for part in parts)
         self.rankings = rankings = [
             Ranking(part, self._machine, self._objective, shares[part.name], report.cycles, report.energy_pj)

@@ -10,7 +10,7 @@ from softhier.errors import ArgumentError
 from softhier.kernel.compiling import Watcher, choose_pipeline, converted
 from softhier.pipeline import parse_sizes
 from softhier.searching.finding import DEFAULT_BUDGET, Goal, Search, Summary
-from softhier.searching.space import Wishes
+from softhier.searching.space import Constraints
 from softhier.transformations import Narrow
 from softhier.transformations.bsp.requests import reload_dataflow
 from softhier.transformations.step import Step
@@ -62,8 +62,11 @@ class Request:
         steps = self._steps()
         if not self.search:
             return Mapped(converted(original, machine, sizes, steps, watch).sdfg, steps, None)
-        wishes, first = Wishes(self.dataflow, self._tile(), self.time_depth or 0), steps[: self.narrow is not None]
-        search = Search(original, machine, sizes, self._goal(workers), wishes, first, arguments, max_cycles)
+        constraints, first = (
+            Constraints(self.dataflow, self._tile(), self.time_depth or 0),
+            steps[: self.narrow is not None],
+        )
+        search = Search(original, machine, sizes, self._goal(workers), constraints, first, arguments, max_cycles)
         winner = search.winner(shows_progress)
         if watch:
             converted(original, machine, sizes, winner.steps, watch)
@@ -71,8 +74,8 @@ class Request:
 
     def load_dataflows(self) -> None:
         """So that it is known beforehand which files the steps read."""
-        for wish in {wish for step in self._steps() if (wish := getattr(step, "dataflow", None))}:
-            reload_dataflow(wish)
+        for requested in {requested for step in self._steps() if (requested := getattr(step, "dataflow", None))}:
+            reload_dataflow(requested)
 
     def _tile(self) -> list[int]:
         return [] if self.tile is None else parse_sizes(self.tile)

@@ -30,7 +30,7 @@ _GRIDS = 8  # of each dataflow; twice as many as without a search
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Constraints:
     """What the user has fixed."""
 
     dataflow: str | None = None
@@ -63,17 +63,19 @@ class Part:
 Table = tuple[KernelMapping, np.ndarray, Any, Any, Any]
 
 
-def parts_of(program: Program, wishes: Wishes, deadline: float) -> list[Part]:
+def parts_of(program: Program, constraints: Constraints, deadline: float) -> list[Part]:
     """Those that Tile would map, as far as the time allows."""
     parts = []
-    choice = Choice(program, wishes.dataflow, wishes.time_depth, most_grids=_GRIDS)
+    choice = Choice(program, constraints.dataflow, constraints.time_depth, most_grids=_GRIDS)
 
     def offer(subgraph: Subgraph | Chains) -> Blocks | None:
         statements = subgraph.statements
         if time.monotonic() > deadline or any(axis.tile for statement in statements for axis in statement.axes):
             return subgraph.blocks
         with contextlib.suppress(NotApplicableError, CapacityError):
-            if any(statement.axes for statement in statements) and (tables := list(_tables(subgraph, choice, wishes))):
+            if any(statement.axes for statement in statements) and (
+                tables := list(_tables(subgraph, choice, constraints))
+            ):
                 parts.append(_joined(part_name(subgraph), tables))
                 return subgraph.blocks
         return None
@@ -82,13 +84,13 @@ def parts_of(program: Program, wishes: Wishes, deadline: float) -> list[Part]:
     return parts
 
 
-def _tables(subgraph: Subgraph | Chains, choice: Choice, wishes: Wishes) -> Iterator[Table]:
+def _tables(subgraph: Subgraph | Chains, choice: Choice, constraints: Constraints) -> Iterator[Table]:
     if isinstance(subgraph, Chains):
-        tables = _of_chains(subgraph) if not (wishes.dataflow or wishes.tile) else iter(())
+        tables = _of_chains(subgraph) if not (constraints.dataflow or constraints.tile) else iter(())
     elif isinstance(subgraph, Stencil):
-        tables = _of_stencil(subgraph, choice, wishes)
+        tables = _of_stencil(subgraph, choice, constraints)
     else:
-        tables = _of_kernel(subgraph, choice, wishes)
+        tables = _of_kernel(subgraph, choice, constraints)
     return (table for table in tables if len(table[1]))
 
 
@@ -100,12 +102,12 @@ def _joined(name: str, tables: Sequence[Table]) -> Part:
     return Part(name, list(families), family, np.concatenate(sizes).astype(int), *estimates)
 
 
-def _of_kernel(kernel: Kernel, choice: Choice, wishes: Wishes) -> Iterator[Table]:
+def _of_kernel(kernel: Kernel, choice: Choice, constraints: Constraints) -> Iterator[Table]:
     """Turning the loops over the result's tiles inside out only makes a difference if there are two."""
     for pinned, model in choice.options(kernel):
         tiles = model.candidates()
-        if len(wishes.tile) == len(kernel.extents):
-            tiles = {name: np.array([float(size)]) for name, size in kernel.tiled(wishes.tile).tile.items()}
+        if len(constraints.tile) == len(kernel.extents):
+            tiles = {name: np.array([float(size)]) for name, size in kernel.tiled(constraints.tile).tile.items()}
         sizes = np.stack([*tiles.values(), 0 * next(iter(tiles.values()))], axis=1)
         orders = [(pinned, model, np.True_)]
         if model.product and model.description.stationary is None and not model.description.flat:
@@ -119,15 +121,17 @@ def _of_kernel(kernel: Kernel, choice: Choice, wishes: Wishes) -> Iterator[Table
             yield family, sizes[kept], found.cycles[kept], found.hbm_bytes[kept], found.chip_bytes[kept]
 
 
-def _of_stencil(stencil: Stencil, choice: Choice, wishes: Wishes) -> Iterator[Table]:
-    tile = wishes.tile if len(wishes.tile) == stencil.rank else None
+def _of_stencil(stencil: Stencil, choice: Choice, constraints: Constraints) -> Iterator[Table]:
+    tile = constraints.tile if len(constraints.tile) == stencil.rank else None
     choice.best_for_stencil(stencil.tiled(tile) if tile else stencil)  # It raises if the kernels go one by one.
     for dataflow, exchanges in (("halo", True), ("overlapped", False)):
-        if wishes.dataflow in ("halo", "overlapped") and wishes.dataflow != dataflow:
+        if constraints.dataflow in ("halo", "overlapped") and constraints.dataflow != dataflow:
             continue
         if exchanges and not choice.program.machine.has_links:
             continue
-        candidates = Search(choice.program, stencil, exchanges, tile, wishes.time_depth).candidates(is_choosy=False)
+        candidates = Search(choice.program, stencil, exchanges, tile, constraints.time_depth).candidates(
+            is_choosy=False
+        )
         for grid in np.unique(candidates.spans, axis=0):
             own = candidates[(candidates.spans == grid).all(axis=1)]
             depths = own.depths * bool(stencil.loop and stencil.iterations)

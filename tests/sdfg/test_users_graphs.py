@@ -81,7 +81,7 @@ class ExpandTriple(ExpandTransformation):
 
 @dace.library.node
 class Triple(dace.nodes.LibraryNode):
-    implementations, default_implementation = {"pure": ExpandTriple}, "pure"  # noqa: RUF012
+    implementations, default_implementation = {"pure": ExpandTriple}, "pure"
 
     def __init__(self, name):
         super().__init__(name, inputs={"_in": None}, outputs={"_out": None})

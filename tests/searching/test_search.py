@@ -13,7 +13,7 @@ import softhier
 from softhier.execution import Executable
 from softhier.sdfg.reading import read_program
 from softhier.searching import finding
-from softhier.searching.space import Wishes, parts_of
+from softhier.searching.space import Constraints, parts_of
 from softhier.transformations import DoubleBuffer
 
 import layers
@@ -40,7 +40,7 @@ def test_any_mapping_of_the_space_is_followed_and_right(case):
     rng = random.Random(case)
     for _ in range(3):
         sdfg = after("canonicalize,fuse", program, SMALL, **sizes)
-        part = parts_of(read_program(sdfg), Wishes(), math.inf)[-1]
+        part = parts_of(read_program(sdfg), Constraints(), math.inf)[-1]
         family = rng.randrange(len(part.families))
         pin = part.pin(rng.choice(np.flatnonzero(part.family == family)))
         pin.apply_pass(sdfg, {})

@@ -77,7 +77,8 @@ def is_independent(loop: Loop, name: str, ranges: Ranges) -> bool:
     writes, others = [], []
     for site in sites([loop], ranges):
         if isinstance(leaf := site.leaf, Statement):
-            writes += [(leaf.target, dimensions_at(site), leaf.combine)] * (leaf.target.data == name)
+            if leaf.target.data == name:
+                writes.append((leaf.target, dimensions_at(site), leaf.combine))
             others += [(access, dimensions_at(site), None) for access in leaf.reads if access.data == name]
     return all(
         (combine and combine == combine_too and loop.variable not in free_variables((*written.index, *other.index)))
@@ -91,7 +92,7 @@ def is_independent(loop: Loop, name: str, ranges: Ranges) -> bool:
 
 def _is_one_to_one(access: Access, around: Dimensions) -> bool:
     """Whether all points write different elements, as with `A[10 * i + j]` for j below 10."""
-    if not all(isinstance(found, Axis) or isinstance(found, Loop) for found in around):
+    if not all(isinstance(found, (Axis, Loop)) for found in around):
         return False
     whole = Statement("", access, constant(0, "bool"), tuple(Axis(d.variable, d.start, d.stop) for d in around))
     return not whole.reduced_axes and not irregular_index(whole)

@@ -14,40 +14,40 @@ from softhier.transformations.bsp.problem import Dataflow, Problem
 RequestedDataflow = str | Description | Dataflow
 
 
-def name_of(wish: object) -> str:
+def name_of(requested: object) -> str:
     return (
-        wish.name
-        if isinstance(wish, Description)
-        else wish
-        if isinstance(wish, str)
-        else getattr(wish, "__name__", "given")
+        requested.name
+        if isinstance(requested, Description)
+        else requested
+        if isinstance(requested, str)
+        else getattr(requested, "__name__", "given")
     )
 
 
-def dataflow_for(wish: RequestedDataflow) -> Dataflow:
-    if not isinstance(wish, str):
-        return _users(wish, name_of(wish))
-    if wish in DATAFLOWS:
-        return DATAFLOWS[wish]
-    if wish in plugins("dataflows"):
-        return _users(load_plugin("dataflows", wish), wish)
-    file, _, name = wish.rpartition(":")
+def dataflow_for(requested: RequestedDataflow) -> Dataflow:
+    if not isinstance(requested, str):
+        return _users(requested, name_of(requested))
+    if requested in DATAFLOWS:
+        return DATAFLOWS[requested]
+    if requested in plugins("dataflows"):
+        return _users(load_plugin("dataflows", requested), requested)
+    file, _, name = requested.rpartition(":")
     if not file.endswith(".py"):
-        hint = suggestion(wish, {*DATAFLOWS, *plugins("dataflows")})
-        raise ArgumentError(f"there is no dataflow {wish}, and your own would be path.py:NAME; {hint}")
+        hint = suggestion(requested, {*DATAFLOWS, *plugins("dataflows")})
+        raise ArgumentError(f"there is no dataflow {requested}, and your own would be path.py:NAME; {hint}")
     if not Path(file).is_file():
         raise ArgumentError(f"there is no file {file} to take the dataflow {name} from")
     names = _names_in(Path(file).absolute(), Path(file).read_bytes())
     if name not in names:
         own = [key for key, value in names.items() if isinstance(value, Description) or _is_defined_in(value, file)]
         raise ArgumentError(f"{file} has no dataflow {name}; {suggestion(name, own)}")
-    return _users(names[name], wish)
+    return _users(names[name], requested)
 
 
-def reload_dataflow(wish: RequestedDataflow) -> None:
+def reload_dataflow(requested: RequestedDataflow) -> None:
     """Runs its file again, if it has one, for a caller who wants to see what that reads."""
     _names_in.cache_clear()
-    dataflow_for(wish)
+    dataflow_for(requested)
 
 
 @functools.cache

@@ -30,11 +30,11 @@ class PlaceBuffers(Step):
         uses: dict[str, list[Site]] = defaultdict(list)
         for site in sites(program.body) if program.machine.buffers else ():
             for name in dict.fromkeys(access.data for access in accesses([site.leaf])):
-                uses[name] += [site] * (program.arrays[name].memory == "l1")
-        wishes = {name: memory for name in uses if (memory := _wanted_memory(program, name, uses[name])) != "l1"}
+                uses[name] += [site] if program.arrays[name].memory == "l1" else []
+        wanted = {name: memory for name in uses if (memory := _wanted_memory(program, name, uses[name])) != "l1"}
         lives, count = lifetimes(program), 0
-        for name in sorted(wishes, key=lambda name: _priority(program, name, uses[name])):
-            program.update_array(name, memory=(memory := wishes[name]))
+        for name in sorted(wanted, key=lambda name: _priority(program, name, uses[name])):
+            program.update_array(name, memory=(memory := wanted[name]))
             try:
                 for site in uses[name]:
                     _check_reachable(program, name, site)

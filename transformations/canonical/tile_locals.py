@@ -61,7 +61,7 @@ def _axis_of(index: Index, statement: Statement) -> Axis | None:
 
 
 def joined_with_locals(program: Program, loop: Loop, ranges: Ranges) -> Blocks | None:
-    """If the loop only steps through tiles of all its statements: those with the axis whole, and their temporaries too."""
+    """If the loop only steps through tiles: its statements with that axis whole, and so their temporaries."""
     if not all(isinstance(block, Statement) for block in loop.body):
         return None
     own = [

@@ -222,10 +222,12 @@ def runs_of(program: Program, blocks: Blocks, ranges: Ranges) -> Iterator[tuple[
             at += 1
             continue
         length = stencil[1] if stencil else 1
-        yield from [(True, blocks[start:at])] * (at > start)
+        if at > start:
+            yield True, blocks[start:at]
         yield False, blocks[at : at + length]
         start = at = at + length
-    yield from [(True, blocks[start:])] * (at > start)
+    if at > start:
+        yield True, blocks[start:]
 
 
 def _is_open(statement: Statement) -> bool:

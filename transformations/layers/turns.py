@@ -1,6 +1,5 @@
 """What becomes of each array when equal stretches of blocks become the turns of one loop."""
 
-import os
 from collections import Counter
 
 import numpy as np
@@ -21,8 +20,8 @@ from softhier.transformations.canonical.lets import is_control
 class Turns:
     """`count` stretches of `period` blocks from `start` on. Raises NotApplicableError if they cannot become a loop.
 
-    A column has the array that stands at the same place in each layer. It is shared by all layers, local to each, handed
-    on from one to the next, or a stack of arguments. `renamed` has the new names of arrays that other blocks use too.
+    A column has the array that stands at the same place in each layer. It is shared by all layers, local to each,
+    handed on from one to the next, or a stack of arguments. `renamed` has the new names of those that are handed on.
     """
 
     def __init__(
@@ -107,7 +106,7 @@ class Turns:
         )
 
     def _add_stack(self, column: tuple[str, ...]) -> str:
-        like, stem = self.program.arrays[column[0]], os.path.commonprefix(column).rstrip("_0123456789") or column[0]
+        like, stem = self.program.arrays[column[0]], column[0].rstrip("_0123456789")
         stack = Array(like.dtype, (len(column), *like.shape), "stack", purpose=like.purpose)
         name = self.program.add_array(f"{stem.strip('_')}_stack", stack)
         for position, member in enumerate(column):

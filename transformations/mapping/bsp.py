@@ -83,7 +83,7 @@ class Bsp(KernelStep):
             return tidied(blocks, subgraph.ranges) if self.anchor else blocks
 
         replace_subgraphs(program, offer)
-        choice.check_wishes_were_met()
+        choice.check_requests_were_met()
         if self.dataflow and errors:
             raise errors[0]
         if self.dataflow and program.body and not mapped and not self.declined:

@@ -61,7 +61,7 @@ class Choice:
     def __init__(
         self,
         program: Program,
-        wish: RequestedDataflow | None,
+        request: RequestedDataflow | None,
         time_depth: int = 0,
         pinned: KernelMapping | None = None,
         most_grids: int = MOST_GRIDS,
@@ -69,10 +69,10 @@ class Choice:
         if time_depth < 0:
             raise ArgumentError(f"the time depth must be positive, not {time_depth}")
         self.program, self.time_depth = program, time_depth or None
-        self.wish = None if wish is None else (name_of(wish), dataflow_for(wish))
+        self.request = None if request is None else (name_of(request), dataflow_for(request))
         self._pinned, self._most_grids = pinned or KernelMapping(), most_grids
         self._for_pinned: dict[str, Choice] = {}
-        self._wish_was_met = False
+        self._request_was_met = False
         self._objections: list[str] = []
         self._has_stencil, self._why_no_stencil = False, "no stencil with a time loop is left to map"
 
@@ -84,24 +84,26 @@ class Choice:
             self._for_pinned[name] = Choice(self.program, pinned.dataflow or None, pinned.time_depth, pinned)
         return self._for_pinned[name]
 
-    def check_wishes_were_met(self) -> None:
+    def check_requests_were_met(self) -> None:
         for choice in self._for_pinned.values():
-            choice.check_wishes_were_met()
+            choice.check_requests_were_met()
         if self.time_depth and not self._has_stencil:
             raise UnsupportedError(f"nothing can take the time depth {self.time_depth}: {self._why_no_stencil}")
-        if self.wish and self._objections and not self._wish_was_met:
-            raise UnsupportedError(f"the dataflow {self.wish[0]} suits no kernel. {self._objections[0]}")
+        if self.request and self._objections and not self._request_was_met:
+            raise UnsupportedError(f"the dataflow {self.request[0]} suits no kernel. {self._objections[0]}")
 
     def options(self, subgraph: Subgraph) -> list[Option]:
-        """Every description that suits it, or those of the wish if any of them does."""
-        if self.wish:
+        """Every description that suits it, or those of the request if any of them does."""
+        if self.request:
             try:
-                wished = self._suitable(*self.wish, subgraph)
-                self._wish_was_met = True
-                return wished
+                requested = self._suitable(*self.request, subgraph)
+                self._request_was_met = True
+                return requested
             except NotApplicableError as reason:
                 self._objections.append(subgraph.statements[0].source.annotate(str(reason)))
-                if isinstance(subgraph, Stencil) and self._suits(*self.wish, Kernel(subgraph.statements[0], None, {})):
+                if isinstance(subgraph, Stencil) and self._suits(
+                    *self.request, Kernel(subgraph.statements[0], None, {})
+                ):
                     raise
         found, reasons = [], []
         for name, dataflow in DATAFLOWS.items():
@@ -191,7 +193,7 @@ class Choice:
             self._why_no_stencil = stencil.statements[0].source.annotate(str(reason))
             raise
         self._has_stencil |= stencil.loop is not None
-        is_wanted = bool(self.time_depth) or (bool(self.wish) and len(self._objections) == objections)
+        is_wanted = bool(self.time_depth) or (bool(self.request) and len(self._objections) == objections)
         schedule = preferred_schedule([option.model for option in options], is_wanted)
         selector, blocking = (
             next(option.selector for option in options if option.model.schedule is schedule),
@@ -202,7 +204,7 @@ class Choice:
 
     def best(self, kernel: Kernel) -> Chosen | None:
         """With the kernel's tile, or with the best if it has none. None if no tile fits."""
-        if self.wish or self._pinned != KernelMapping():
+        if self.request or self._pinned != KernelMapping():
             return self._estimated_best(kernel)
         surroundings = tuple(surroundings_of(self.program, kernel).values())
         key = structure_of(self.program, kernel.blocks, kernel.ranges), surroundings, self._most_grids
@@ -238,10 +240,10 @@ class Choice:
         return math.inf
 
     def description_for(self, subgraph: Subgraph) -> Description:
-        """Of a tiled subgraph: that of its stored mapping, unless something else is wished for or the tile has changed."""
+        """That of the stored mapping, unless something else is asked for or the tile has changed."""
         stored = self.program.target.mapping_of(part_name(subgraph))
         tile = subgraph.tile if isinstance(subgraph, Stencil) else tuple(subgraph.tile.values())
-        if stored.dataflow in DATAFLOWS and stored.tile == tile and not (self.wish or self.time_depth):
+        if stored.dataflow in DATAFLOWS and stored.tile == tile and not (self.request or self.time_depth):
             with contextlib.suppress(NotApplicableError):
                 fixed = Choice(self.program, None, stored.time_depth, stored)
                 options = fixed._suitable(stored.dataflow, DATAFLOWS[stored.dataflow], subgraph)
@@ -253,8 +255,8 @@ class Choice:
         return self.best_or_refuse(subgraph).description
 
     def store(self, subgraph: Subgraph, mapping: KernelMapping) -> None:
-        """For Bsp. A wish or a pin has only shaped the tile: Bsp has wishes of its own, and sees the pin itself."""
-        is_free = not self.wish and self._pinned == KernelMapping()
+        """For Bsp. A request or a pin has only shaped the tile: Bsp has its own options, and sees the pin itself."""
+        is_free = not self.request and self._pinned == KernelMapping()
         self.program.target.kernel(part_name(subgraph)).mapping = (
             mapping if is_free else KernelMapping(tile=mapping.tile)
         )

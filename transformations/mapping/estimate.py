@@ -81,7 +81,8 @@ class _KernelEstimate:
             self.finishing = sum(statement_cycles(self.machine, statement, own) for statement in epilogue.statements)
         needed += [("packed", size) for size in self.packed_bytes]
         needed += [("uniform", 1)] * model.uniform_count
-        needed += [("fold", most_bytes(self.machine))] * bool(self.statement.combine and not model.product)
+        if self.statement.combine and not model.product:
+            needed.append(("fold", most_bytes(self.machine)))
         reduction = model.schedule.reduction
         self.joins_parts = reduction is not None and not reduces_in_network(model.schedule, reduction, self.statement)
         self.buffers: dict[str, Any] = {}

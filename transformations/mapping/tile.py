@@ -69,7 +69,7 @@ class Tile(KernelStep):
             return blocks
 
         replace_subgraphs(program, offer)
-        choice.check_wishes_were_met()
+        choice.check_requests_were_met()
         if self.sizes and len(self.sizes) not in ranks:
             have = (
                 f"the kernels have {' or '.join(map(str, sorted(set(ranks))))} axes"

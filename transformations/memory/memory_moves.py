@@ -68,7 +68,7 @@ class MemoryMoves(KernelStep):
             return [replace(statement, unit="dma")]
         far = [access for access in statement.reads if not program.in_l1(access)]
         is_target_far = statement.target != CONTROL and not program.in_l1(statement.target)
-        check_affine(statement, [*far, *[statement.target] * is_target_far])
+        check_affine(statement, [*far, statement.target] if is_target_far else far)
         tile = {axis.variable: (ZERO, axis.stop) for axis in statement.axes}
         largest = {axis.variable: max(1, bounds(axis.stop, ranges)[1]) for axis in statement.axes}
         loads, stores, target = [], [], statement.target

@@ -29,7 +29,8 @@ class PlaceHbm(Step):
         A, B, C                                 A at west + 0, B at south + 0,
                                                 C at 524288, its tiles behind the two in turn
 
-    Temporaries that are never alive together share bytes. An array stays row-major behind one controller unless blocks make its transfers faster, or it is too large.
+    Temporaries that are never alive together share bytes. An array stays row-major behind one controller unless
+    blocks make its transfers faster, or it is too large.
     """
 
     name = "place-hbm"
@@ -56,7 +57,7 @@ class PlaceHbm(Step):
         names = sorted(arrays, key=lambda name: -arrays[name].stored_bytes)
         between_barriers, by_block = hbm_lives(program) if is_final else ({}, {})
         lives = {n: life for n, life in between_barriers.items() if arrays[n].stored_bytes > _SMALL_BYTES}, by_block
-        # Each is tried only if those before it do not fit: temporaries then share bytes even where that takes a barrier.
+        # If the first attempt does not fit, temporaries share bytes even where that takes a barrier.
         attempts = (
             _places(program, names, layouts, own_lives)
             for layouts in _layouts(program, fastest, names if is_final else [], touches)

@@ -43,26 +43,28 @@ class KeepOnChip(Step):
     def transform(self, program: Program) -> int:
         sites_of = sorted(program.uses.sites.items())
         far = [(name, uses) for name, uses in sites_of if not isinstance(program.arrays[name], Buffer)]
-        stays = [stay for name, uses in far if (stay := self._stay(program, name, uses))]
-        count, limit = 0, max(program.machine.l1.bytes, _room_needed(program) if stays else 0)
+        residents = [resident for name, uses in far if (resident := self._resident(program, name, uses))]
+        count, limit = 0, max(program.machine.l1.bytes, _room_needed(program) if residents else 0)
         stretches = _Stretches(program)
-        for name in [stay.name for stay in sorted(stays, key=lambda stay: -stay.gain / stay.bytes)]:
+        for name in [
+            resident.name for resident in sorted(residents, key=lambda resident: -resident.gain / resident.bytes)
+        ]:
             # Only the blocks around the array's uses change, so only they are tried.
             places = stretches.around(name)
             trial = replace(program.trial(), body=stretches.blocks(places))
-            stay = ResidentArray(trial, name, trial.uses.sites[name])
-            changed = [tidied(blocks, {}) for blocks in stay.applied()]
+            resident = ResidentArray(trial, name, trial.uses.sites[name])
+            changed = [tidied(blocks, {}) for blocks in resident.applied()]
             trial.body = tuple(itertools.chain(*changed))
             if _room_needed(trial) <= limit and footprint(trial, lifetimes(trial)) <= program.machine.l1.bytes:
                 program.arrays, program.streams = trial.arrays, trial.streams
                 stretches.replace(places, changed)
                 count += 1
             else:
-                self.declined.append(stay.patterns[0].move.source.annotate(f"L1 has no room for {name}"))
+                self.declined.append(resident.patterns[0].move.source.annotate(f"L1 has no room for {name}"))
         program.body = stretches.blocks(range(len(program.body)))
         return count
 
-    def _stay(self, program: Program, name: str, uses: list[Site]) -> ResidentArray | None:
+    def _resident(self, program: Program, name: str, uses: list[Site]) -> ResidentArray | None:
         """If the array is used more than once, and it is worth it."""
         moves = [site.leaf for site in uses if isinstance(site.leaf, Statement)]
         if all(move.target.data == name for move in moves) or (len(uses) == 1 and not _is_repeated(uses[0])):
@@ -70,12 +72,12 @@ class KeepOnChip(Step):
         try:
             if program.arrays[name].stored_bytes > program.machine.l1.bytes * program.machine.mesh.clusters:
                 raise NotApplicableError("it is larger than all of L1")
-            if (stay := ResidentArray(program, name, uses)).gain <= 0 and not self.always:
+            if (resident := ResidentArray(program, name, uses)).gain <= 0 and not self.always:
                 raise NotApplicableError("it is estimated to come sooner from HBM")
         except NotApplicableError as reason:
             self.declined.append(moves[0].source.annotate(f"{name} does not stay: {reason}"))
             return None
-        return stay
+        return resident
 
 
 def _is_repeated(site: Site) -> bool:

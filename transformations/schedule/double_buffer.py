@@ -135,7 +135,7 @@ class DoubleBuffer(KernelStep):
         return None
 
     def _take_slots(self, program: Program, nest: Nest, before: dict[str, Array], slots: dict[str, int]) -> bool:
-        """If they fit."""
+        """Gives the buffers these slots, unless L1 has no room for them. Says whether it has."""
         for name, count in slots.items():
             program.arrays[name] = replace(program.buffer(name).with_slots(count), is_versioned=True)
         if _needed(program, self._lives, together=slots) <= self._limit:

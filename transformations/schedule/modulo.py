@@ -67,7 +67,7 @@ def _fitting(planner: "_Planner", most_slots: int, fits: Callable[[Slots], bool]
 
 
 def _with_a_slot_less(planner: "_Planner", schedule: ModuloSchedule) -> ModuloSchedule | None:
-    """That which loses the fewest cycles for each byte that it frees. Large buffers are likeliest, so they come first."""
+    """The one that loses the fewest cycles for each byte that it frees. Large buffers are tried first."""
     sizes = {name: planner.arrays[name].stored_bytes for name, count in schedule.slots.items() if count > 1}
     best, least_loss = None, math.inf
     for name in sorted(sizes, key=lambda name: -sizes[name]):

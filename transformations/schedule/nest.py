@@ -73,7 +73,7 @@ class Nest:
     def find(cls, program: Program, loop: Loop, ranges: Ranges) -> "Nest | None":
         """If the loops have fixed lengths, hold one kernel, and share no HBM data between their iterations."""
         work = [site for site in sites([loop], ranges) if isinstance(site.leaf, Statement) and site.leaf.unit != "dma"]
-        if not work or not all(isinstance(block, Branch) or isinstance(block, Loop) for block in nested([loop])):
+        if not work or not all(isinstance(block, (Branch, Loop)) for block in nested([loop])):
             return None
         anchor = max(work, key=_points)
         is_regular = all(inner.start == 0 and inner.stop.is_constant and inner.step == 1 for inner in anchor.loops)

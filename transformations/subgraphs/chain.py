@@ -70,7 +70,7 @@ class Chains:
             if not shared:
                 columns = [name for name in columns if all(name in s.variables for s in self.renamed if s.axes)]
             if batch <= set(outer) and (self.extents.get(row) != 1 or row == others[-1]):
-                yield from (Chain(self, outer, row, name) for name in columns or [NO_AXIS] * bool(shared))
+                yield from (Chain(self, outer, row, name) for name in columns or ([NO_AXIS] if shared else []))
 
     @functools.cached_property
     def renamed(self) -> list[Statement]:
@@ -123,7 +123,7 @@ class Chain:
 
     @property
     def stacked(self) -> tuple[Symbol, ...]:
-        """The others, which only give more rows."""
+        """The outer directions along which those operands do not move, so that they only add rows."""
         return tuple(name for name in self.outer if name not in self.batch)
 
     def count(self, names: tuple[Symbol, ...]) -> int:

@@ -42,7 +42,7 @@ def canonicalize_at(program: Program, anchor: int) -> None:
 
 
 class _Stretch:
-    """`gone` are the temporaries that the canonical form does without, and `loops` those that it keeps around the kernel."""
+    """The canonical form does without the temporaries in `gone`, and keeps `loops` around the kernel."""
 
     def __init__(self, program: Program, members: set[int], gone: set[str], loops: set[Symbol]) -> None:
         self.program, self.members, self.gone, self.loops = program, members, gone, loops

@@ -127,14 +127,14 @@ class _Finder:
         names = [name for stage in stages for name in (*(tap.field for tap in stage.taps.values()), stage.target)]
         origins = dict.fromkeys(names, (0,) * len(stages[0].box))
         for name in reversed(dict.fromkeys(stage.target for stage in stages)):
-            wishes = [
+            candidates = [
                 [own - at for own, at in zip(origins[stage.target], tap.offset, strict=True)]
                 for stage in stages
                 for tap in stage.taps.values()
                 if tap.field == name != stage.target
             ]
-            if wishes and is_private(self.program, name, self.body) and name not in dict(self.periodic):
-                origins[name] = tuple(map(statistics.median_high, zip(*wishes, strict=True)))
+            if candidates and is_private(self.program, name, self.body) and name not in dict(self.periodic):
+                origins[name] = tuple(map(statistics.median_high, zip(*candidates, strict=True)))
         return origins
 
     def _with_ghosts(self, stage: Stage, boxes: dict[str, Box]) -> Stage:

@@ -14,7 +14,7 @@ Owner = Any  # an SDFG, a state or the entry of a map
 
 
 def zeroed_arrays(sdfg: dace.SDFG) -> dict[Owner, list[str]]:
-    """By the innermost scope around all their uses, which is where DaCe allocates them. Our own buffers do not count."""
+    """By the innermost scope around all their uses, where DaCe allocates them. Our own buffers do not count."""
     uses = [(state, node) for state in sdfg.states() for node in state.data_nodes()]
     result: dict[Owner, list[str]] = {}
     for name in dict.fromkeys(node.data for _, node in uses if node.setzero):

@@ -1,6 +1,7 @@
 """Equal layers become a loop, and the work of compiling grows no faster than the program."""
 
 import cProfile
+import itertools
 
 import numpy as np
 import pytest
@@ -54,7 +55,7 @@ def from_one_array(x, weights, biases):
 
 
 def arguments(widths, rows=16):
-    pairs = list(enumerate(zip(widths, widths[1:], strict=False)))
+    pairs = list(enumerate(itertools.pairwise(widths)))
     return (
         random(rows, widths[0]),
         [random(k, n, seed=at) for at, (k, n) in pairs],
