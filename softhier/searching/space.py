@@ -115,10 +115,10 @@ def _of_kernel(kernel: Kernel, choice: Choice, constraints: Constraints) -> Iter
             turned = Model(choice.program, kernel, replace(model.description, stationary=Role.RIGHT))
             orders.append((pinned.model_copy(update={"stationary": "right"}), turned, (turns[M] > 1) & (turns[N] > 1)))
         for family, ordered, differs in orders:
-            found = estimate(ordered, tiles)
-            kept = np.flatnonzero(found.fits & differs)
+            estimated = estimate(ordered, tiles)
+            kept = np.flatnonzero(estimated.fits & differs)
             kept = kept[np.unique(sizes[kept], axis=0, return_index=True)[1]]
-            yield family, sizes[kept], found.cycles[kept], found.hbm_bytes[kept], found.chip_bytes[kept]
+            yield family, sizes[kept], estimated.cycles[kept], estimated.hbm_bytes[kept], estimated.chip_bytes[kept]
 
 
 def _of_stencil(stencil: Stencil, choice: Choice, constraints: Constraints) -> Iterator[Table]:
@@ -141,9 +141,9 @@ def _of_stencil(stencil: Stencil, choice: Choice, constraints: Constraints) -> I
 
 
 def _of_chains(chains: Chains) -> Iterator[Table]:
-    for variant, found in ((number, table) for number, table in enumerate(plan_tables(chains), 1) if table):
-        for grid in np.unique(found.grids, axis=0):
-            own = (found.grids == grid).all(axis=1)
-            sizes = np.column_stack([found.blocks[own], np.zeros(own.sum())])
+    for variant, table in ((number, table) for number, table in enumerate(plan_tables(chains), 1) if table):
+        for grid in np.unique(table.grids, axis=0):
+            own = (table.grids == grid).all(axis=1)
+            sizes = np.column_stack([table.blocks[own], np.zeros(own.sum())])
             family = KernelMapping(dataflow=ROWS, grid=tuple(grid.tolist()), variant=variant)
-            yield family, sizes, found.cycles[own], found.hbm_bytes[own], 0
+            yield family, sizes, table.cycles[own], table.hbm_bytes[own], 0

@@ -105,25 +105,25 @@ class Choice:
                     *self.request, Kernel(subgraph.statements[0], None, {})
                 ):
                     raise
-        found, reasons = [], []
+        suitable, reasons = [], []
         for name, dataflow in DATAFLOWS.items():
             try:
-                found += self._suitable(name, dataflow, subgraph)
+                suitable += self._suitable(name, dataflow, subgraph)
             except NotApplicableError as reason:
                 reasons.append(str(reason))
-        if not found:
+        if not suitable:
             raise NotApplicableError(next((reason for reason in reasons if _UNSUITED not in reason), reasons[0]))
-        return found
+        return suitable
 
     def objections_to(self, subgraph: Subgraph) -> dict[str, str]:
         """Why each built-in dataflow that does not suit it does not."""
-        found = {}
+        objections = {}
         for name, dataflow in DATAFLOWS.items():
             try:
                 self._suitable(name, dataflow, subgraph)
             except NotApplicableError as reason:
-                found[name] = str(reason).replace(f"{name} {_UNSUITED}", f"it {_UNSUITED}")
-        return found
+                objections[name] = str(reason).replace(f"{name} {_UNSUITED}", f"it {_UNSUITED}")
+        return objections
 
     def _suits(self, name: str, dataflow: Dataflow, subgraph: Subgraph) -> bool:
         try:
@@ -153,16 +153,16 @@ class Choice:
         given = list(dataflow(Problem(self.program, subgraph, self.time_depth, pinned.grid, self._most_grids)))
         grids = [tuple(description.grid) for description in given]
         changes: dict[str, Any] = {"stationary": Role(pinned.stationary)} if pinned.stationary else {}
-        found = [
+        numbered = [
             (number * (grids.count(grid) > 1), replace(description, **changes))
             for at, (grid, description) in enumerate(zip(grids, given, strict=True))
             if pinned.grid in ((), grid) and pinned.variant in (0, number := grids[: at + 1].count(grid))
         ]
-        if given and not found:
+        if given and not numbered:
             shown = " or ".join(",".join(map(str, grid)) for grid in dict.fromkeys(grids))
             problem = f"no variant {pinned.variant}" if pinned.grid in ((), *grids) else f"only the grid {shown}"
             raise NotApplicableError(f"{name} has {problem}")
-        return found
+        return numbered
 
     def _checked(self, description: Description, subgraph: Subgraph, is_trusted: bool) -> Model | StencilModel:
         """Bsp checks the one that it applies. A user's is checked here too, since a wrong one has no estimate."""
@@ -292,13 +292,15 @@ def _show(sizes: Iterable[int]) -> str:
 
 def _fastest(option: Option, tiles: Tiles) -> Chosen | None:
     """Of the tiles that fit, and if any can, of those that keep the stationary operand."""
-    found = estimate(option.model, tiles)
-    allowed = found.fits & found.keeps_stationary
-    if not (allowed := allowed if allowed.any() else found.fits).any():
+    estimated = estimate(option.model, tiles)
+    allowed = estimated.fits & estimated.keeps_stationary
+    if not (allowed := allowed if allowed.any() else estimated.fits).any():
         return None
-    at = int(np.argmin(np.where(allowed, found.cycles, np.inf)))
+    at = int(np.argmin(np.where(allowed, estimated.cycles, np.inf)))
     mapping = option.selector.model_copy(update={"tile": tuple(int(sizes[at]) for sizes in tiles.values())})
-    return Chosen(mapping, option.model.description, found.cycles[at], found.hbm_bytes[at], found.keeps_stationary[at])
+    return Chosen(
+        mapping, option.model.description, estimated.cycles[at], estimated.hbm_bytes[at], estimated.keeps_stationary[at]
+    )
 
 
 def _best(options: list[tuple[Option, Tiles]]) -> Chosen | None:
@@ -306,4 +308,4 @@ def _best(options: list[tuple[Option, Tiles]]) -> Chosen | None:
     finalists = [chosen for chosen in finalists if chosen.keeps_stationary] or finalists
     limit = _NEARLY_AS_FAST * min((chosen.cycles for chosen in finalists), default=0)
     close = [chosen for chosen in finalists if chosen.cycles <= limit]
-    return min(close, key=lambda found: (round(found.hbm_bytes), round(found.cycles)), default=None)
+    return min(close, key=lambda chosen: (round(chosen.hbm_bytes), round(chosen.cycles)), default=None)

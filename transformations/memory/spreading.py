@@ -55,7 +55,7 @@ class SampledTransfers:
 
 
 def transfers_of(program: Program) -> dict[str, list[SampledTransfers]]:
-    found: dict[str, list[SampledTransfers]] = defaultdict(list)
+    by_array: dict[str, list[SampledTransfers]] = defaultdict(list)
     stretch = 0  # Outside loops, only the transfers between two computations go together.
     for site in sites(program.body):
         stretch += isinstance(site.leaf, Statement) and site.leaf.unit != "dma"
@@ -63,8 +63,8 @@ def transfers_of(program: Program) -> dict[str, list[SampledTransfers]]:
             for access in (access for access in site.leaf.accesses if not program.in_l1(access)):
                 scopes = [scope for scope in site.scopes if not (isinstance(scope, Loop) and scope.is_rolled)]
                 phase = tuple(map(id, scopes)) or stretch, access is site.leaf.target
-                found[access.data] += _sampled(SiteAccess(site, access), phase)
-    return found
+                by_array[access.data] += _sampled(SiteAccess(site, access), phase)
+    return by_array
 
 
 def _iterations(site: Site) -> tuple[dict, float]:
@@ -129,7 +129,7 @@ def _cuts(
     shape: tuple[int, ...], transfers: list[SampledTransfers], touches: list[SiteAccess]
 ) -> Iterator[tuple[tuple[int, ...], ...]]:
     """Sizes and shifts of blocks that are one statement's tiles, or bands of them."""
-    for sampled in sorted(transfers, key=lambda found: -found.weight * found.elements.sum())[:3]:
+    for sampled in sorted(transfers, key=lambda sampled: -sampled.weight * sampled.elements.sum())[:3]:
         sizes, shifts = [], []
         for dimension, length in enumerate(shape):
             start = affine_parts(sampled.touch.access.index[dimension], [axis.variable for axis in sampled.touch.axes])[
@@ -184,9 +184,7 @@ class Spreading:
         beside = dict.fromkeys(other for phase in phases for other in self.arrays_in[phase])
         others = {other: chosen[other] for other in sorted(beside) if other in chosen}
         cycles = [self._cycles(others | {name: layout}, phases) for layout in layouts]
-        return next(
-            layout for layout, found in zip(layouts, cycles, strict=True) if found * _WORTH_A_CHANGE <= min(cycles)
-        )
+        return next(layout for layout, own in zip(layouts, cycles, strict=True) if own * _WORTH_A_CHANGE <= min(cycles))
 
     def _options(self, name: str, in_blocks: bool) -> Iterator[Layout]:
         """The simplest first."""
@@ -245,7 +243,7 @@ class Spreading:
         cycles: dict[Layout, float] = {}
         for layout in layouts:
             cycles[layout] = self._channel_cycles(name, layout) * len(layout.controllers)
-            if sum(found * _WORTH_A_CHANGE <= on_one for found in cycles.values()) == 2:
+            if sum(own * _WORTH_A_CHANGE <= on_one for own in cycles.values()) == 2:
                 break
         return sorted(cycles, key=cycles.__getitem__)[:2]
 
@@ -309,11 +307,11 @@ class Spreading:
         return sum(loads.max(axis=1).sum() + loads.sum() / loads.shape[1] for loads in totals.values())
 
 
-def _runs(found: SampledTransfers, layout: Layout) -> np.ndarray:
+def _runs(sampled: SampledTransfers, layout: Layout) -> np.ndarray:
     """Into how many contiguous pieces each transfer falls."""
-    runs, is_joined = np.ones(found.first.shape[1]), np.True_
+    runs, is_joined = np.ones(sampled.first.shape[1]), np.True_
     for first, extent, shift, size in reversed(
-        list(zip(found.first, found.extents, layout.shift, layout.block, strict=True))
+        list(zip(sampled.first, sampled.extents, layout.shift, layout.block, strict=True))
     ):
         runs = runs * np.where(is_joined, (first + shift + extent - 1) // size - (first + shift) // size + 1, extent)
         is_joined = is_joined & (extent == size) & ((first + shift) % size == 0)

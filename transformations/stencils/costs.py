@@ -130,34 +130,34 @@ class Candidates:
         return Candidates(*(column[chosen] for column in vars(self).values()))
 
 
-def _stage_cycles(machine: Machine, stencil: Stencil, stage: Stage, found: Candidates) -> Any:
+def _stage_cycles(machine: Machine, stencil: Stencil, stage: Stage, candidates: Candidates) -> Any:
     """With the halos that it reads, which it either waits for or computes around."""
-    lengths = np.minimum(found.tiles, list(map(len, stage.box)))
+    lengths = np.minimum(candidates.tiles, list(map(len, stage.box)))
     waiting = splitting = np.zeros(len(lengths))
     for name in {tap.field for tap in stage.taps.values()} & set(stencil.written):
         field = stencil.fields[name]
         for at, widths in enumerate(reach([tap for tap in stage.taps.values() if tap.field == name], stencil.rank)):
             sides: Any = sum(map(bool, widths))
             if sides and len(stage.box[at]) > max(widths):
-                sides = np.where(field.is_periodic(at), sides, np.minimum(sides, found.spans[:, at] - 1))
+                sides = np.where(field.is_periodic(at), sides, np.minimum(sides, candidates.spans[:, at] - 1))
                 slab = _with_length(lengths, at, max(widths))
-                messages = ceil_quotient(max(widths), found.tiles[:, at])
+                messages = ceil_quotient(max(widths), candidates.tiles[:, at])
                 waiting = waiting + sides * messages * message_cycles(machine, slab, field.element_bytes)
                 splitting = splitting + sides * slab_cycles(machine, stage.statement, lengths, slab)
     computing = best_job_cycles(machine, stage.statement, lengths)
     return np.minimum(computing + waiting, np.maximum(computing, waiting) + splitting)
 
 
-def estimate(program: Program, stencil: Stencil, found: Candidates) -> tuple[np.ndarray, np.ndarray]:
+def estimate(program: Program, stencil: Stencil, candidates: Candidates) -> tuple[np.ndarray, np.ndarray]:
     """The cycles and the HBM bytes."""
     machine, iterations = program.machine, stencil.iterations or 1
-    whole, windows = np.array(list(map(len, stencil.hull()))), found.spans * found.tiles
+    whole, windows = np.array(list(map(len, stencil.hull()))), candidates.spans * candidates.tiles
     is_cut = windows < whole
-    cores = np.minimum(whole, windows - found.margins)
+    cores = np.minimum(whole, windows - candidates.margins)
     counts = ceil_quotient(whole, cores)
-    rounds, visits = ceil_quotient(counts.prod(axis=1), found.teams), ceil_quotient(iterations, found.depths)
+    rounds, visits = ceil_quotient(counts.prod(axis=1), candidates.teams), ceil_quotient(iterations, candidates.depths)
     overlaps = {
-        name: ((found.margins + np.sum(halo, axis=1)) * is_cut).any(axis=1) for name, halo in stencil.halos.items()
+        name: ((candidates.margins + np.sum(halo, axis=1)) * is_cut).any(axis=1) for name, halo in stencil.halos.items()
     }
     carried = [name for name in stencil.results if not stencil.fields[name].is_fresh]
     visits = visits + visits % 2 * np.any([np.zeros_like(visits), *(overlaps[name] for name in carried)], axis=0)
@@ -165,9 +165,9 @@ def estimate(program: Program, stencil: Stencil, found: Candidates) -> tuple[np.
     hbm_bytes = in_accesses = own_cycles = np.zeros(len(rounds))
     for name, field in stencil.fields.items():
         halo = np.sum(stencil.halos[name], axis=1) * (overlaps[name][:, None] | (name not in stencil.written))
-        loaded = whole + (counts - 1) * found.margins + (counts * found.spans - 1) * halo
-        moves = [(visits * (not field.is_fresh), found.tiles + halo, loaded)]
-        moves += [(1 if field.is_fresh else visits, np.minimum(found.tiles, cores), whole)] * field.is_result
+        loaded = whole + (counts - 1) * candidates.margins + (counts * candidates.spans - 1) * halo
+        moves = [(visits * (not field.is_fresh), candidates.tiles + halo, loaded)]
+        moves += [(1 if field.is_fresh else visits, np.minimum(candidates.tiles, cores), whole)] * field.is_result
         for times, each, total in moves:
             size = times * total.prod(axis=-1, dtype=float) * field.element_bytes
             row = each[:, -1] * field.element_bytes
@@ -179,10 +179,12 @@ def estimate(program: Program, stencil: Stencil, found: Candidates) -> tuple[np.
     )
     shared_cycles = in_accesses / machine.hbm_bytes_per_cycle
     moving = np.maximum(shared_cycles, own_cycles) + visits * rounds * latency
-    computing = rounds * iterations * sum(_stage_cycles(machine, stencil, stage, found) for stage in stencil.stages)
-    sizes = field_bytes(stencil, found.tiles)
+    computing = (
+        rounds * iterations * sum(_stage_cycles(machine, stencil, stage, candidates) for stage in stencil.stages)
+    )
+    sizes = field_bytes(stencil, candidates.tiles)
     second_slots = sum(sizes[name] for name, field in stencil.fields.items() if field.is_result or not field.is_fresh)
-    has_room = sum(sizes.values()) + second_slots + 2 * other_bytes(program, stencil, found.tiles) <= free_bytes(
+    has_room = sum(sizes.values()) + second_slots + 2 * other_bytes(program, stencil, candidates.tiles) <= free_bytes(
         machine
     )
     prefetches = has_room & (visits == 1) & (stencil.loop is None)

@@ -44,29 +44,31 @@ class Directions:
     @property
     def shared(self) -> list[Symbol]:
         """The free ones that are parallel axes of every statement."""
-        found = [{axis.variable for axis in statement.parallel_axes} for statement in statements(self.blocks)]
-        return [name for name in self.free if all(name in parallel for parallel in found)]
+        of_each = [{axis.variable for axis in statement.parallel_axes} for statement in statements(self.blocks)]
+        return [name for name in self.free if all(name in parallel for parallel in of_each)]
 
     @property
     def are_related(self) -> bool:
         """Whether there is anything to share out: rows, or else the only axis of vectors."""
-        found = [statement for statement in statements(self.blocks) if statement.axes]
-        are_vectors = bool(found) and all(len(statement.parallel_axes) <= 1 for statement in found)
-        return bool(self.shared) or (are_vectors and any(all(name in s.variables for s in found) for name in self.free))
+        kernels = [statement for statement in statements(self.blocks) if statement.axes]
+        are_vectors = bool(kernels) and all(len(statement.parallel_axes) <= 1 for statement in kernels)
+        return bool(self.shared) or (
+            are_vectors and any(all(name in s.variables for s in kernels) for name in self.free)
+        )
 
 
 def directions_of(program: Program, blocks: Blocks, ranges: Ranges) -> Directions:
     blocks = _with_own_counters(blocks, [])
-    found, written = statements(blocks), written_arrays(blocks)
+    members, written = statements(blocks), written_arrays(blocks)
     uses: dict[tuple[str, int], list[tuple[int, Access]]] = defaultdict(list)
-    for number, statement in enumerate(found):
+    for number, statement in enumerate(members):
         for access in statement.accesses:
             for dimension in range(len(access.index)):
                 uses[access.data, dimension].append((number, access))
 
     same, bound = UnionFind(), set[_Node]()
     all_walks = {
-        key: [_walk(number, found[number], access, key[1]) for number, access in own] for key, own in uses.items()
+        key: [_walk(number, members[number], access, key[1]) for number, access in own] for key, own in uses.items()
     }
     for (name, dimension), touching in uses.items():
         walks = all_walks[name, dimension]
@@ -74,7 +76,7 @@ def directions_of(program: Program, blocks: Blocks, ranges: Ranges) -> Direction
             for nodes in zip(*(walk.nodes for walk in filter(None, walks)), strict=True):
                 same.union(*nodes)
         elif name in written:
-            bound |= {(n, own) for n, a in touching for own in found[n].variables if a.index[dimension].has(own)}
+            bound |= {(n, own) for n, a in touching for own in members[n].variables if a.index[dimension].has(own)}
     for nodes in list(same.to_sets()):
         bound |= nodes if nodes & bound or len({number for number, _ in nodes}) < len(nodes) else set()
     for (name, _), (first, *others) in all_walks.items():  # What is only read need not be fetched twice.
@@ -86,9 +88,9 @@ def directions_of(program: Program, blocks: Blocks, ranges: Ranges) -> Direction
                     same.union(*roots)
 
     names: dict[_Node, Symbol] = {}
-    originals: list[dict[Symbol, Symbol]] = [{} for _ in found]
+    originals: list[dict[Symbol, Symbol]] = [{} for _ in members]
     extents, free = {}, []
-    for number, statement in enumerate(found):
+    for number, statement in enumerate(members):
         for axis in statement.axes:
             node = number, axis.variable
             if node in bound and axis.extent == 1 and axis in statement.parallel_axes:

@@ -51,22 +51,22 @@ def epilogue_of(program: Program, head: Blocks, rest: Sequence[Block], ranges: R
     reduction = head[-1]
     if not isinstance(reduction, Statement) or not reduction.combine or not reduction.parallel_axes:
         raise NotApplicableError("it does not begin with a reduction")
-    written, found = {reduction.target.data: reduction.target}, []
+    written, finishing = {reduction.target.data: reduction.target}, []
     for block in rest:
-        found.append(_on_the_same_axes(block, reduction, written))
-        if written.setdefault(found[-1].target.data, found[-1].target) != found[-1].target:
-            raise NotApplicableError(f"{found[-1].target.data} is written at two places")
-    for access in (access for statement in found for access in statement.reads):
+        finishing.append(_on_the_same_axes(block, reduction, written))
+        if written.setdefault(finishing[-1].target.data, finishing[-1].target) != finishing[-1].target:
+            raise NotApplicableError(f"{finishing[-1].target.data} is written at two places")
+    for access in (access for statement in finishing for access in statement.reads):
         if written.get(access.data, access) != access:
             raise NotApplicableError(f"other tiles still read {access.data} when one is written")
     overwritten = written.keys() & {access.data for access in reduction.reads}
     if reduction.target.data in overwritten:
         raise NotApplicableError("the reduction reads its own target")
-    targets = {s.target.data: operands_of(s, [])[0] for s in (reduction, *found)}
+    targets = {s.target.data: operands_of(s, [])[0] for s in (reduction, *finishing)}
     stored = tuple(name for name in written if not is_local(program, name, (*head, *rest), ranges))
     layouts = {name: tuple(operand.variables) for name, operand in targets.items()}
-    places = shared_places(program, _without_loads([reduction, *found]), layouts, stored)
-    return Epilogue(tuple(found), targets, places, stored, bool(overwritten))
+    places = shared_places(program, _without_loads([reduction, *finishing]), layouts, stored)
+    return Epilogue(tuple(finishing), targets, places, stored, bool(overwritten))
 
 
 def _without_loads(statements: list[Statement]) -> list[Statement]:
