@@ -66,7 +66,7 @@ class Signature:
 
     def check_closed(self, sizes: Mapping[str, int]) -> None:
         for size in sorted(self.open_sizes - sizes.keys()):
-            users = (f"{name}{list(a.shape)}" for name, a in self.inputs.items() if size in map(str, a.free_symbols))
+            users = (f"{name}{list(a.shape)}" for name, a in self.inputs.items() if _gives(a, size))
             remedy = f"pass {array} as a NumPy array of that shape, or" if (array := next(users, None)) else "pass"
             raise ArgumentError(f"the size {size} does not follow from the arguments: {remedy} {size}=...")
 
@@ -115,6 +115,11 @@ class Signature:
                     else _random_values(random, dtype, shape, coarse)
                 )
         return {name: given[name] for name in self.inputs}
+
+
+def _gives(array: data.Data, size: str) -> bool:
+    """Whether one of its lengths depends on that size alone."""
+    return any(list(map(str, sympy.sympify(length).free_symbols)) == [size] for length in array.shape)
 
 
 def _solved(lengths: list[tuple[sympy.Expr, int]], known: Mapping[str, int]) -> dict[str, int]:

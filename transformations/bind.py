@@ -12,9 +12,9 @@ from softhier.errors import ArgumentError, suggestion
 from softhier.ir.target import Target
 from softhier.sdfg.descriptors import check_arguments_are_plain
 from softhier.sdfg.notes import notes_of
-from softhier.sdfg.preparing import raise_control_flow
 from softhier.sdfg.record import find_target, set_target
 from softhier.sdfg.sizes import constant_sizes, size_names
+from softhier.sdfg.structuring import structure_control_flow
 from softhier.transformations.memory.place_hbm import check_arguments_fit
 from softhier.transformations.step import Step
 
@@ -63,7 +63,7 @@ class Bind(Step):
 
 def bind(sdfg: dace.SDFG, machine: Machine, sizes: Mapping[str, int]) -> None:
     """What the step does once its checks have passed."""
-    raise_control_flow(sdfg)
+    structure_control_flow(sdfg)
     symbols = {
         name: str(value) for name, value in (constant_sizes(sdfg) | dict(sizes)).items() if name not in sdfg.arrays
     }

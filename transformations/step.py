@@ -21,6 +21,7 @@ from softhier.ir.program import Program
 from softhier.ir.settling import settle
 from softhier.ir.target import Phase
 from softhier.sdfg.converter import Converter
+from softhier.sdfg.glancing import Glance, glance
 from softhier.sdfg.reading import read_program
 from softhier.sdfg.record import find_target
 
@@ -111,9 +112,9 @@ class Step(SingleStateTransformation):
             return None
         if program.target.phase == Phase.ORIGINAL:
             program.target.phase = Phase.REWRITTEN
-        settle(trial)
         if not type(self).__module__.startswith(__package__):  # The tests hold our own steps to these rules.
             check_program(trial)
+        settle(trial)
         program.adopt(trial)
         return changes
 
@@ -218,6 +219,10 @@ class KernelStep(Step):
     def is_selected(self, *together: Statement) -> bool:
         return not self._anchor or any(statement.anchor == self._anchor for statement in together)
 
+    def rules_out(self, kernel: Glance) -> str | None:
+        """Why `transform` is sure to leave the kernel alone, if that is quick to see. It only saves time."""
+        return None
+
     @classmethod
     def expressions(cls) -> list[Any]:
         return [node_path_graph(cls.map_entry), node_path_graph(cls.node)]
@@ -233,6 +238,9 @@ class KernelStep(Step):
             self.matches_tile_levels and _steps_through_tiles(self._matched)
         ):
             self.declined.append("another map stands around it: name the outermost one")
+            return False
+        if reason := self.rules_out(glance(state, self._matched)):
+            self.declined.append(reason)
             return False
         return not isinstance(self._matched, nodes.AccessNode) or any(
             isinstance(following, nodes.AccessNode) for following in state.successors(self._matched)

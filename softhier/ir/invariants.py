@@ -1,7 +1,7 @@
 """The rules that every kernel tree keeps. They are checked for what users' passes and DaCe's transformations leave."""
 
 import itertools
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from softhier.errors import Source, UnsupportedError
 from softhier.ir.arrays import SLOT
@@ -11,6 +11,7 @@ from softhier.ir.blocks import (
     Binder,
     Block,
     Blocks,
+    Branch,
     Compound,
     Event,
     Grant,
@@ -25,9 +26,10 @@ from softhier.ir.blocks import (
     free_variables,
     head_variables,
 )
-from softhier.ir.indices import COL, ROW, Symbol
+from softhier.ir.indices import COL, ROW, Condition, Index, Symbol
 from softhier.ir.nests import used_variables
 from softhier.ir.program import Program
+from softhier.ir.values import REORDERABLE, Constant, Read, Value, parts
 from softhier.ir.walking import statements
 
 
@@ -37,6 +39,8 @@ def check_program(program: Program) -> None:
 
 
 def _check_blocks(program: Program, blocks: Blocks, known: frozenset[Symbol], task: Task | None) -> None:
+    for block in blocks:
+        _check_types(block)
     _check_control(blocks)
     _check_exchanges(blocks)
     for block in blocks:
@@ -64,6 +68,39 @@ def _check_blocks(program: Program, blocks: Blocks, known: frozenset[Symbol], ta
             _refuse(f"there is no stream {block.stream} to wait for", block)
 
 
+def _check_types(block: object) -> None:
+    """A pass that has put something else into the tree is told so before any of the graph is replaced."""
+    if not isinstance(block, Block):
+        _refuse(f"{block!r} is no block")
+    wanted: list[tuple[object, Any]] = []
+    if isinstance(block, Compound):
+        wanted += [(block.body, tuple)]
+    if isinstance(block, Binder):
+        wanted += [(block.variable, Symbol), (block.start, Index), (block.stop, Index)]
+    elif isinstance(block, Branch):
+        wanted += [(block.condition, Condition)]
+    elif isinstance(block, Statement | Message):
+        values = list(parts(block.value)) if isinstance(block, Statement) else []
+        wanted += [(block.when, Condition), (block.axes, tuple), *((value, Value) for value in values)]
+        wanted += [(end, Index) for axis in block.axes for end in (axis.start, axis.stop)]
+        wanted += [(index, Index) for access in block.accesses for index in access.index]
+        wanted += [(index, Index) for index in (block.peer if isinstance(block, Message) else ())]
+        if block.combine not in (None, *REORDERABLE):
+            _refuse(f"a reduction combines with {' or '.join(REORDERABLE)}, not with {block.combine}", block)
+    for given, kind in wanted:
+        if not isinstance(given, kind):
+            _refuse(f"{given!r} stands where the kernel tree needs a {getattr(kind, '__name__', 'value')}")
+
+
+def _check_unit(program: Program, statement: Statement) -> None:
+    unit, is_near = statement.unit, all(map(program.in_l1, statement.accesses))
+    is_move = isinstance(statement.value, Read | Constant) and not statement.combine
+    is_product = statement.combine == "add" and len(statement.axes) == 3 and len(statement.reads) in (1, 2)
+    suits = {"dma": is_move, "mover": is_move, "transposer": is_move, "mmu": is_product and is_near, "vector": is_near}
+    if unit != "scalar" and not (statement.grid and suits.get(unit)):
+        _refuse(f"the unit {unit} cannot run {statement.name}", statement)
+
+
 def _check_leaf(program: Program, leaf: Statement | Message, known: frozenset[Symbol]) -> None:
     own = {axis.variable for axis in leaf.axes}
     expressions = [leaf.when, *(index for access in leaf.accesses for index in access.index)]
@@ -79,6 +116,8 @@ def _check_leaf(program: Program, leaf: Statement | Message, known: frozenset[Sy
             _refuse(f"{access} lies in another cluster's memory, which only a message can reach", leaf)
     if isinstance(leaf, Message) and (leaf.stream not in program.streams or not program.in_l1(leaf.tile)):
         _refuse(f"a message needs a stream and a buffer of the program, not {leaf.stream} and {leaf.tile.data}", leaf)
+    if isinstance(leaf, Statement):
+        _check_unit(program, leaf)
     if leaf.grid and any(axis.start != 0 for axis in leaf.axes):
         _refuse("an axis on the mesh does not start at zero", leaf)
     if leaf.grid and not all(0 < n <= most for n, most in zip(leaf.grid, program.machine.mesh.shape, strict=True)):

@@ -59,6 +59,6 @@ class Converter:
 
 def write_program(sdfg: dace.SDFG, program: Program) -> None:
     """Makes the SDFG say what the program says. Nodes that say it already stay as they are."""
-    settle(program)
     check_program(program)
+    settle(program)
     write_graph(sdfg, program, read_with_pieces(sdfg)[1])

@@ -15,7 +15,10 @@ def size_names(sdfg: dace.SDFG) -> set[str]:
     """Its symbols, and those integer arguments that it uses as symbols."""
     load_nested_files(sdfg)
     symbols = {name for name in sdfg.used_symbols(all_symbols=True) if name not in sdfg.arrays}
-    symbols &= _mentioned(sdfg)  # DaCe also lists those that are only declared.
+    symbols &= _mentioned(sdfg)  # DaCe also lists those that are only declared,
+    maps = (node.map for node, _ in sdfg.all_nodes_recursive() if isinstance(node, nodes.MapEntry))
+    if leaked := symbols.intersection(name for own in maps for name in own.params):  # and some variables of maps.
+        symbols -= leaked - sdfg.used_symbols(all_symbols=False)
     symbols -= {name for name, dtype in sdfg.symbols.items() if isinstance(dtype, dace.callback) or _is_real(dtype)}
     symbols |= {str(symbol) for array in sdfg.arrays.values() if not array.transient for symbol in array.free_symbols}
     written = {node.data for state in sdfg.states() for node in state.data_nodes() if state.in_degree(node)}

@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+from dataclasses import replace
 
 import dace
 import numpy as np
@@ -11,8 +12,12 @@ from dace.transformation.dataflow import MapTiling
 from dace.transformation.optimizer import Optimizer
 
 import softhier
+from softhier.arguments import Signature
+from softhier.ir.rewriting import with_statements
 from softhier.pipeline import default_pipeline
-from softhier.transformations import Bind, Bsp, MemoryMoves, PlaceHbm, Tile, ToMmu
+from softhier.transformations import Bind, Bsp, DoubleBuffer, KernelStep, MemoryMoves, PlaceHbm, Tile, ToMmu
+from softhier.transformations.step import Step
+from softhier.transformations.units.to_vector import ToVector
 
 import programs
 from helpers import after, machine, original, run
@@ -62,6 +67,24 @@ def test_each_kernel_is_a_match_until_the_step_has_taken_it():
         assert len(matches(sdfg, step)) == 1
         assert sdfg.apply_transformations_repeated(step) == 1
     run(two_products, sdfg)
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("program", [programs.layer, programs.jacobi, programs.matmul_loops])
+def test_a_glance_rules_out_only_what_the_step_would_leave_alone(program, monkeypatch):
+    sdfg, ruled_out = (
+        after("canonicalize", program, ARCH, **dict.fromkeys(Signature(original(program)).open_sizes, 9)),
+        0,
+    )
+    for step in (Tile, Bsp, MemoryMoves, ToMmu, ToVector, DoubleBuffer):
+        quick = [(match.cfg_id, match.state_id) for match in matches(sdfg, step)]
+        with monkeypatch.context() as patch:
+            patch.setattr(step, "rules_out", KernelStep.rules_out)
+            assert [(match.cfg_id, match.state_id) for match in matches(sdfg, step)] == quick
+        ruled_out += len(maps(sdfg, outermost=True)) - len(quick)
+        sdfg.apply_transformations_repeated(step)
+    assert ruled_out
+    run(program, sdfg)
 
 
 def test_only_bind_matches_a_graph_without_a_machine():
@@ -145,3 +168,29 @@ after = functions()
 assert len(before) > 10000 and [key[1] for key, value in before.items() if after[key] is not value] == []
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"value": 2.0}, "2.0 stands where the kernel tree needs a value"),
+        ({"when": True}, "True stands where the kernel tree needs a Condition"),
+        ({"combine": "plus"}, "not with plus"),
+        ({"unit": "gpu"}, "the unit gpu cannot run"),
+        ({"unit": "mmu"}, "the unit mmu cannot run"),
+    ],
+)
+def test_a_users_pass_that_breaks_the_tree_leaves_the_graph_as_it_was(changes, message):
+    class Careless(Step):
+        name = "careless"
+
+        def transform(self, program):
+            program.body = with_statements(program.body, lambda statement: [replace(statement, **changes)])
+            return 1
+
+    sdfg = bound(two_products)
+    before = sdfg.hash_sdfg()
+    with pytest.raises(softhier.SoftHierError, match=message):
+        Careless().apply_pass(sdfg, {})
+    assert sdfg.hash_sdfg() == before
+    sdfg.validate()

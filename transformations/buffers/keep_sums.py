@@ -10,6 +10,7 @@ from softhier.ir.ranges import bounds
 from softhier.ir.rewriting import with_statements
 from softhier.ir.values import Access
 from softhier.ir.walking import Site, accesses, sites, statements
+from softhier.sdfg.glancing import Glance
 from softhier.transformations.analysis.footprint import footprint
 from softhier.transformations.analysis.lifetimes import lifetimes
 from softhier.transformations.buffers.sums import addition
@@ -33,6 +34,9 @@ class KeepSums(KernelStep):
 
     name = "keep-sums"
     looks_for = "sums to keep in an accumulator buffer"
+
+    def rules_out(self, kernel: Glance) -> str | None:
+        return "it is no product on the MMU" if kernel.is_off_mesh or kernel.unit not in (None, "mmu") else None
 
     def transform(self, program: Program) -> int:
         mmu, count = program.machine.mmu, 0

@@ -1,6 +1,5 @@
 """Finds stretches of a program that repeat, and makes loops of them."""
 
-import contextlib
 import itertools
 from collections.abc import Hashable
 from dataclasses import replace
@@ -57,7 +56,11 @@ class Roll(Step):
         loops: list[tuple[Turns, Loop]] = []
         while at < len(kinds):
             period, count = _longest_repeat(kinds, at)
-            layers = _as_turns(program, blocks, ranges, at, period, count) if count >= _FEWEST_LAYERS else None
+            try:
+                layers = _as_turns(program, blocks, ranges, at, period, count) if count >= _FEWEST_LAYERS else None
+            except NotApplicableError as reason:
+                layers, source = None, statements(blocks[at:])[0].source
+                self.declined.append(source.annotate(f"{count} equal layers stay as they are: {reason}"))
             if layers:
                 loops.append((layers, layers.loop()))
             at = layers.stop if layers else at + (period * (count - 1) if count >= _FEWEST_LAYERS else 1)
@@ -102,9 +105,9 @@ def _longest_repeat(kinds: list[int], start: int) -> tuple[int, int]:
     return best
 
 
-def _as_turns(program: Program, blocks: Blocks, ranges: Ranges, start: int, period: int, count: int) -> Turns | None:
+def _as_turns(program: Program, blocks: Blocks, ranges: Ranges, start: int, period: int, count: int) -> Turns:
     """The first and the last layers stay outside if they use an argument or a result where the others hand one on."""
-    stop = start + period * count
+    stop, reason = start + period * count, "they are too few for two turns of the parts that Fuse makes of them"
     cuts = _cuts(program, blocks[start : start + _FEWEST_LAYERS * period], ranges)
     if cuts and not _repeating(cuts, period) and count >= 4 * _FEWEST_LAYERS:
         cuts = _cuts(program, blocks[start : start + 2 * _FEWEST_LAYERS * period], ranges)
@@ -113,10 +116,12 @@ def _as_turns(program: Program, blocks: Blocks, ranges: Ranges, start: int, peri
     for cut, length in _repeating(cuts, period) if cuts else [(at, period) for at in range(period)]:
         for first, last in itertools.product((cut, cut + length), (0, period)):
             turns = (stop - last - start - first) // (2 * length)
-            with contextlib.suppress(NotApplicableError):
+            try:
                 if turns > 1:
                     return Turns(program, blocks, ranges, start + first, 2 * length, turns, are_apart=bool(cuts))
-    return None
+            except NotApplicableError as error:
+                reason = str(error)
+    raise NotApplicableError(reason)
 
 
 def _repeating(cuts: list[int], period: int) -> list[tuple[int, int]]:

@@ -9,6 +9,7 @@ from softhier.ir.program import Program
 from softhier.ir.rewriting import tidied, with_statements
 from softhier.ir.target import KernelMapping
 from softhier.ir.values import Constant
+from softhier.sdfg.glancing import Glance
 from softhier.transformations.bsp.chain_wiring import ChainWiring
 from softhier.transformations.bsp.checker import check_chain, check_kernel, check_machine, check_stencil
 from softhier.transformations.bsp.dataflows.rows import rows
@@ -28,6 +29,8 @@ from softhier.transformations.subgraphs.holdings import Holdings
 from softhier.transformations.subgraphs.kernels import Kernel, Subgraph, levels_of, part_name, replace_subgraphs
 from softhier.transformations.subgraphs.local import canonicalize_at
 from softhier.transformations.subgraphs.stencil import Stencil
+
+_NOT_TILED = "it is not tiled: apply Tile or DaCe's MapTiling first"
 
 
 class Bsp(KernelStep):
@@ -61,6 +64,11 @@ class Bsp(KernelStep):
     )
     description = Property(dtype=Description, default=None, allow_none=True, desc="A Description of your own")
     time_depth = Property(dtype=int, default=0, desc="A stencil's iterations for each visit to HBM; the fastest if 0")
+
+    def rules_out(self, kernel: Glance) -> str | None:
+        if kernel.is_start_value:
+            return "it only starts the reduction after it: name that"
+        return "it is on the mesh already" if kernel.is_on_mesh else _NOT_TILED if kernel.is_untiled else None
 
     def transform(self, program: Program) -> int:
         canonicalize_at(program, self.anchor)
@@ -100,7 +108,7 @@ class Bsp(KernelStep):
 
     def _on_the_mesh(self, program: Program, subgraph: Subgraph | Chains, choice: Choice) -> Blocks:
         if not all(statement.is_tiled for statement in subgraph.statements):
-            raise NotApplicableError("it is not tiled: apply Tile or DaCe's MapTiling first")
+            raise NotApplicableError(_NOT_TILED)
         if isinstance(subgraph, Chains):
             return _chained(program, subgraph, bool(self.dataflow or self.description))
         if len(levels := levels_of(subgraph)) == 1:

@@ -5,6 +5,7 @@ from dace.properties import ListProperty, Property
 from softhier.errors import ArgumentError, NotApplicableError
 from softhier.ir.blocks import Blocks
 from softhier.ir.program import Program
+from softhier.sdfg.glancing import Glance
 from softhier.transformations.mapping.chain_estimate import chosen_plan
 from softhier.transformations.mapping.choice import Choice
 from softhier.transformations.step import KernelStep
@@ -35,6 +36,11 @@ class Tile(KernelStep):
     sizes = ListProperty(element_type=int, default=[], desc="Positive tile sizes, for kernels with that many axes")
     dataflow = Property(dtype=object, default=None, allow_none=True, desc="The dataflow to size the tiles for")
     time_depth = Property(dtype=int, default=0, desc="The time depth to size a stencil's tiles for")
+
+    def rules_out(self, kernel: Glance) -> str | None:
+        if kernel.is_start_value:
+            return "it only starts the reduction after it: name that"
+        return "it is tiled already" if kernel.is_tiled or kernel.is_on_mesh else None
 
     def transform(self, program: Program) -> int:
         if any(size < 1 for size in self.sizes):

@@ -13,6 +13,7 @@ from softhier.ir.ranges import Ranges, bounds, narrowed
 from softhier.ir.rewriting import tidied
 from softhier.ir.values import Access, Read
 from softhier.ir.walking import inside, on_grid, statements, written_arrays
+from softhier.sdfg.glancing import Glance
 from softhier.transformations.analysis.windows import check_affine, operands_of
 from softhier.transformations.step import KernelStep
 
@@ -36,6 +37,12 @@ class MemoryMoves(KernelStep):
 
     name = "memory-moves"
     looks_for = "a kernel on the mesh that reaches into HBM"
+
+    def rules_out(self, kernel: Glance) -> str | None:
+        if kernel.is_off_mesh:
+            return "it is not on the mesh: apply tile and bsp first"
+        is_done = kernel.unit not in (None, "scalar") or kernel.needs_no_moves()
+        return "it is no kernel that lacks its moves" if is_done else None
 
     def transform(self, program: Program) -> int:
         before = sum(statement.unit == "dma" for statement in statements(program.body))

@@ -12,6 +12,7 @@ from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
 from softhier.ir.rewriting import tidied
 from softhier.ir.walking import inside, statements
+from softhier.sdfg.glancing import Glance
 from softhier.transformations.analysis.footprint import footprint, fullness
 from softhier.transformations.analysis.lifetimes import Lives, lifetimes
 from softhier.transformations.schedule.lookahead import useful_lead
@@ -54,6 +55,9 @@ class DoubleBuffer(KernelStep):
     name = "double-buffer"
     looks_for = "a loop whose transfers can overlap its work"
     depth = Property(dtype=int, default=0, desc="Tiles of an operand in L1 at a time, from 2 up; as many as help if 0")
+
+    def rules_out(self, kernel: Glance) -> str | None:
+        return "it is no computation on the mesh" if kernel.is_off_mesh or kernel.unit in ("dma", "control") else None
 
     def transform(self, program: Program) -> int:
         if self.depth < 0 or self.depth == 1:

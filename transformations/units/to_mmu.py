@@ -11,6 +11,7 @@ from softhier.ir.indices import ONE, ZERO, Add, Extreme, Index, Mul, Symbol, exp
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import NARROW_FLOATS, Access, Operation, Read, Value, cast, reads, size_of
+from softhier.sdfg.glancing import Glance
 from softhier.transformations.analysis.products import check_mmu_is_faster, mmu_product
 from softhier.transformations.units.unit_step import UnitStep, is_single
 
@@ -39,6 +40,9 @@ class ToMmu(UnitStep):
         # One product's result may be the next one's factor, so only the marks that were there bind.
         self._given = {name: array.purpose for name, array in program.arrays.items()}
         return super().transform(program)
+
+    def rules_out(self, kernel: Glance) -> str | None:
+        return "it is no reduction" if kernel.is_elementwise else super().rules_out(kernel)
 
     def take(self, program: Program, statement: Statement, ranges: Ranges) -> list[Statement]:
         machine = program.machine

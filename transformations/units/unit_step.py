@@ -10,10 +10,18 @@ from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.rewriting import rewrite
 from softhier.ir.walking import nested, statements
+from softhier.sdfg.glancing import Glance
 from softhier.transformations.step import KernelStep
+
+_IN_HBM = "its operands are in HBM: apply tile, bsp and memory-moves first"
 
 
 class UnitStep(KernelStep):
+    def rules_out(self, kernel: Glance) -> str | None:
+        if kernel.is_off_mesh:
+            return _IN_HBM
+        return "a unit has it already" if kernel.unit not in (None, "scalar") else None
+
     def transform(self, program: Program) -> int:
         taken = []
         self._in_tasks = set(statements(block for block in nested(program.body) if isinstance(block, Task)))
@@ -23,7 +31,7 @@ class UnitStep(KernelStep):
                 return [leaf]
             try:
                 if leaf.grid is None or not all(map(program.in_l1, leaf.accesses)):
-                    raise NotApplicableError("its operands are in HBM: apply tile, bsp and memory-moves first")
+                    raise NotApplicableError(_IN_HBM)
                 taken.append(self.take(program, leaf, ranges))
             except NotApplicableError as reason:
                 self.decline(program, leaf, reason)

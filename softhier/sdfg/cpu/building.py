@@ -21,7 +21,9 @@ _FLAGS = ["-std=c++20", "-O3", "-DNDEBUG", "-fPIC", "-fopenmp", "-fno-math-errno
 
 def generate_cpp(sdfg: dace.SDFG) -> str:
     sdfg.fill_scope_connectors()
-    code = next(item for item in codegen.generate_code(sdfg, validate=False) if item.title == "Frame").clean_code
+    # DaCe loses the bodies of some loops that it detects. Without that, it follows the edges with gotos.
+    with dace.config.set_temporary("optimizer", "detect_control_flow", value=False):
+        code = next(item for item in codegen.generate_code(sdfg, validate=False) if item.title == "Frame").clean_code
     code = code.replace('#include "../../include/hash.h"', "")
     return re.sub(r"\bipow\((\d+)\.0,", r"ipow(\1L,", code)  # In a view's strides, DaCe spells `2**k` with a float.
 

@@ -30,9 +30,9 @@ from softhier.ir.values import USER_PREFIX, Access, Operation, Value, identity, 
 from softhier.processes import quietly
 from softhier.sdfg.descriptors import dace_type, type_of
 from softhier.sdfg.linear_algebra import PROGRAMS, program_for
-from softhier.sdfg.preparing import raise_control_flow
 from softhier.sdfg.reading.regions import Region
 from softhier.sdfg.reading.scope import Scope
+from softhier.sdfg.structuring import structure_control_flow
 from softhier.sdfg.user_node import UserCall
 
 
@@ -312,6 +312,6 @@ def _read_expansion(
             copied.expand(own, "pure" if "pure" in copied.implementations else None)
     except Exception as error:  # An expansion is foreign code, which may raise anything.
         outer.refuse(f"the library node {node.label} in the state {state.label}, which DaCe cannot expand ({error}),")
-    raise_control_flow(sdfg)
+    structure_control_flow(sdfg)
     scope.declare_temporaries()
     return read_sdfg(scope)
