@@ -266,4 +266,9 @@ class _Writer(Writer):
         node = UserCall(name, inputs=dict.fromkeys(memlets), outputs={OUTPUT: None})
         node.definition = builder().operations[name].model_dump_json()
         node.debuginfo = dace.DebugInfo(statement.source.line, filename=statement.source.file)
-        self.connect(state, self._axis_scopes(state, statement), node, memlets | {OUTPUT: element(statement.target)})
+        self.connect(
+            state,
+            [scope for scope, _ in self._axis_scopes(state, statement)],
+            node,
+            memlets | {OUTPUT: element(statement.target)},
+        )

@@ -248,7 +248,13 @@ class Add(Index):
         return linear(terms, constant)
 
     def spelled(self, text_of: Callable[[Any], str]) -> str:
-        pairs = [(n, text_of(term) if abs(n) == 1 else f"{abs(n)}*{text_of(term)}") for term, n in self._terms.items()]
+        def scaled(term: Index, factor: int) -> str:
+            text = text_of(term)
+            if factor != 1 and isinstance(term, Mul) and text.startswith("("):
+                text = f"({text})"  # Else the factor would be read as part of the first sum.
+            return text if abs(factor) == 1 else f"{abs(factor)}*{text}"
+
+        pairs = [(n, scaled(term, n)) for term, n in self._terms.items()]
         if self.constant:
             pairs.append((self.constant, str(abs(self.constant))))
         (sign, first), *others = sorted(pairs, key=lambda pair: pair[0] < 0)

@@ -61,7 +61,7 @@ def bounds(index: Index, ranges: Ranges) -> tuple[int, int]:
     if isinstance(index, Extreme):
         return type(index).pick(lows), type(index).pick(highs)
     if isinstance(index, PowerOfTwo):
-        return 2 ** max(0, lows[0]), 2 ** max(0, highs[0])
+        return 2 ** max(0, min(lows[0], 64)), 2 ** max(0, min(highs[0], 64))  # No index has more bits.
     if isinstance(index, Mul):
         corners = [1]
         for low, high in zip(lows, highs, strict=True):

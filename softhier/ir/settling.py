@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from softhier.ir import values
 from softhier.ir.blocks import Axis, Binder, Block, Blocks, Compound, Message, Statement
-from softhier.ir.indices import Symbol, minimum
+from softhier.ir.indices import ALWAYS, Symbol, minimum
 from softhier.ir.operations import spelled_out
 from softhier.ir.program import Program, unused_variable
 from softhier.ir.rewriting import renamed_variables
@@ -44,7 +44,8 @@ def _settled(program: Program, blocks: Blocks, around: frozenset[Symbol]) -> Blo
         elif isinstance(block, Statement | Message):
             block = _with_own_names(program, block, [axis.variable for axis in block.axes], around)
             assert isinstance(block, Statement | Message)
-            if (axes := tuple(map(_with_least_terms, block.axes))) != block.axes:
+            is_map = isinstance(block, Statement) and block.unit == "scalar" and block.when == ALWAYS
+            if (axes := tuple(_with_least_terms(axis, is_map) for axis in block.axes)) != block.axes:
                 block = replace(block, axes=axes)
         if isinstance(block, Compound):
             body = _settled(program, block.body, around | {block.variable} if isinstance(block, Binder) else around)
@@ -55,9 +56,9 @@ def _settled(program: Program, blocks: Blocks, around: frozenset[Symbol]) -> Blo
     return blocks if all(map(operator.is_, result, blocks)) else tuple(result)
 
 
-def _with_least_terms(axis: Axis) -> Axis:
-    """`Min(8, a + 3) - a` is `Min(8 - a, 3)`."""
-    return replace(axis, stop=minimum(axis.stop)) if len(axis.stop.terms) > 1 else axis
+def _with_least_terms(axis: Axis, is_map: bool) -> Axis:
+    """`Min(8, a + 3) - a` is `Min(8 - a, 3)`. The end of a map takes a constant inside too."""
+    return replace(axis, stop=minimum(axis.stop)) if is_map or len(axis.stop.terms) > 1 else axis
 
 
 def _with_own_names(program: Program, block: Block, own: list[Symbol], around: frozenset[Symbol]) -> Block:

@@ -15,9 +15,10 @@ def size_names(sdfg: dace.SDFG) -> set[str]:
     """Its symbols, and those integer arguments that it uses as symbols."""
     load_nested_files(sdfg)
     symbols = {name for name in sdfg.used_symbols(all_symbols=True) if name not in sdfg.arrays}
-    symbols &= _mentioned(sdfg)  # DaCe also lists those that are only declared,
+    if any(state.number_of_nodes() for state in sdfg.states()):  # An empty graph only declares a function's sizes.
+        symbols &= _mentioned(sdfg)  # DaCe also lists those that are only declared.
     maps = (node.map for node, _ in sdfg.all_nodes_recursive() if isinstance(node, nodes.MapEntry))
-    if leaked := symbols.intersection(name for own in maps for name in own.params):  # and some variables of maps.
+    if leaked := symbols.intersection(name for own in maps for name in own.params):  # AccumulateTransient leaks them.
         symbols -= leaked - sdfg.used_symbols(all_symbols=False)
     symbols -= {name for name, dtype in sdfg.symbols.items() if isinstance(dtype, dace.callback) or _is_real(dtype)}
     symbols |= {str(symbol) for array in sdfg.arrays.values() if not array.transient for symbol in array.free_symbols}
@@ -44,7 +45,7 @@ def constant_sizes(sdfg: dace.SDFG) -> dict[str, int]:
 
 def _mentioned(sdfg: dace.SDFG) -> set[str]:
     names = {name for block in sdfg.nodes() for name in block.used_symbols(all_symbols=True)}
-    names |= {name for edge in sdfg.edges() for name in edge.data.read_symbols()}
+    names |= sdfg.used_symbols(all_symbols=False) | _names_in_control_flow(sdfg)
     return names | {str(symbol) for array in sdfg.arrays.values() for symbol in array.free_symbols}
 
 

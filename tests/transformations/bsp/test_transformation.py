@@ -105,7 +105,7 @@ def test_a_map_that_the_user_tiled(tilings):
     assert_works(programs.matmul_map, sdfg)
     report = run(programs.matmul_map, sdfg)
     assert (report.kernels[0].tile, report.mmu_macs) == (
-        tuple(map(min, tilings[-1]["tile_sizes"], (14, 15, 17))),
+        tuple(map(min, tilings[0]["tile_sizes"], (14, 15, 17))),
         14 * 15 * 17,
     )
 

@@ -71,7 +71,7 @@ def test_the_results_are_numpys(function, count):
     kernel = softhier.compile(function, ARCH)
     np.testing.assert_allclose(kernel(*ours), function(*numpys), atol=2e-4)
     np.testing.assert_allclose(ours[2], numpys[2], atol=2e-4)
-    assert " layer++" in kernel.code or function is with_a_skip
+    assert len(kernel.report.kernels) < 2 * count or function is with_a_skip
 
 
 @pytest.mark.thorough
