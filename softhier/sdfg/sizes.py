@@ -15,11 +15,8 @@ def size_names(sdfg: dace.SDFG) -> set[str]:
     """Its symbols, and those integer arguments that it uses as symbols."""
     load_nested_files(sdfg)
     symbols = {name for name in sdfg.used_symbols(all_symbols=True) if name not in sdfg.arrays}
-    if any(state.number_of_nodes() for state in sdfg.states()):  # An empty graph only declares a function's sizes.
-        symbols &= _mentioned(sdfg)  # DaCe also lists those that are only declared.
-    maps = (node.map for node, _ in sdfg.all_nodes_recursive() if isinstance(node, nodes.MapEntry))
-    if leaked := symbols.intersection(name for own in maps for name in own.params):  # AccumulateTransient leaks them.
-        symbols -= leaked - sdfg.used_symbols(all_symbols=False)
+    if not symbols <= (in_shapes := {str(symbol) for array in sdfg.arrays.values() for symbol in array.free_symbols}):
+        symbols -= _spare(sdfg, symbols - in_shapes)
     symbols -= {name for name, dtype in sdfg.symbols.items() if isinstance(dtype, dace.callback) or _is_real(dtype)}
     symbols |= {str(symbol) for array in sdfg.arrays.values() if not array.transient for symbol in array.free_symbols}
     written = {node.data for state in sdfg.states() for node in state.data_nodes() if state.in_degree(node)}
@@ -43,10 +40,14 @@ def constant_sizes(sdfg: dace.SDFG) -> dict[str, int]:
     return {name: int(value) for name, (_, value) in sdfg.constants_prop.items() if isinstance(value, numbers.Integral)}
 
 
-def _mentioned(sdfg: dace.SDFG) -> set[str]:
-    names = {name for block in sdfg.nodes() for name in block.used_symbols(all_symbols=True)}
-    names |= sdfg.used_symbols(all_symbols=False) | _names_in_control_flow(sdfg)
-    return names | {str(symbol) for array in sdfg.arrays.values() for symbol in array.free_symbols}
+def _spare(sdfg: dace.SDFG, symbols: set[str]) -> set[str]:
+    """DaCe also lists symbols that are only declared, and variables of maps that AccumulateTransient has leaked."""
+    if not any(state.number_of_nodes() for state in sdfg.states()):
+        return set()  # An empty graph only declares a function's sizes.
+    mentioned = {name for block in sdfg.nodes() for name in block.used_symbols(all_symbols=True)}
+    maps = (node.map for node, _ in sdfg.all_nodes_recursive() if isinstance(node, nodes.MapEntry))
+    mentioned -= {name for own in maps for name in own.params}
+    return symbols - mentioned - sdfg.used_symbols(all_symbols=False) - _names_in_control_flow(sdfg)
 
 
 def _is_real(dtype: dace.typeclass) -> bool:

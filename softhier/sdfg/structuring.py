@@ -1,7 +1,7 @@
 """Turns loops and branches that are built from states and conditional edges into regions.
 
-DaCe's ControlFlowRaising loses the bodies of some loops, so it is not used. Here, plain sequences, branches and loops are
-contracted one by one. What is left then runs in a loop that asks a counter which block comes next.
+DaCe's ControlFlowRaising loses the bodies of some loops, so it is not used. Here, plain sequences, branches and loops
+are contracted one by one. What is left then runs in a loop that asks a counter which block comes next.
 """
 
 import ast
