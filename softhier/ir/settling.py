@@ -58,7 +58,9 @@ def _settled(program: Program, blocks: Blocks, around: frozenset[Symbol]) -> Blo
 
 def _with_least_terms(axis: Axis, is_map: bool) -> Axis:
     """`Min(8, a + 3) - a` is `Min(8 - a, 3)`. The end of a map takes a constant inside too."""
-    return replace(axis, stop=minimum(axis.stop)) if is_map or len(axis.stop.terms) > 1 else axis
+    stop = minimum(axis.stop)
+    is_shorter = len(axis.stop.terms) > 1 and len(str(stop)) < len(str(axis.stop))
+    return replace(axis, stop=stop) if is_map or is_shorter else axis
 
 
 def _with_own_names(program: Program, block: Block, own: list[Symbol], around: frozenset[Symbol]) -> Block:
