@@ -24,6 +24,7 @@ _STEPS: dict[str, type[Step]] = {
         steps.Bsp,
         steps.MemoryMoves,
         steps.ToMmu,
+        steps.SpecializeMasks,
         steps.ToVector,
         steps.KeepOnChip,
         steps.KeepSums,

@@ -35,6 +35,7 @@ from softhier.transformations.schedule.double_buffer import DoubleBuffer
 from softhier.transformations.schedule.synchronize import Synchronize
 from softhier.transformations.step import KernelStep, Step
 from softhier.transformations.tasks.to_tasks import ToTasks
+from softhier.transformations.units.specialize_masks import SpecializeMasks
 from softhier.transformations.units.to_mmu import ToMmu
 from softhier.transformations.units.to_vector import ToVector
 
@@ -66,6 +67,7 @@ __all__ = [
     "Roll",
     "RunningForm",
     "Send",
+    "SpecializeMasks",
     "Step",
     "Synchronize",
     "Tile",

@@ -13,6 +13,7 @@ from softhier.ir.values import Access, Value
 
 Group = tuple[int, int]  # the clusters whose row and column have the own one's bits wherever these masks have a one
 Unit = Literal["scalar", "vector", "mmu", "transposer", "dma", "mover"]
+LoopRole = Literal["rolled", "running"]
 Change = Callable[[Any], Any]  # of an index or a condition
 # The one way from data to control flow: a register of each cluster, written right before a Let or a While reads it.
 CONTROL = Access("__control", (ZERO,))
@@ -177,7 +178,9 @@ class Loop:
     stop: Index
     body: "Blocks"
     step: int = 1  # positive
-    is_rolled: bool = False  # Its turns were layers in a row, and are mapped as those would be. It changes no result.
+    # A role changes no result. The turns of a rolled loop were layers in a row, and are mapped as those would be. In a
+    # running loop, a turn changes nothing for a row if its last maximum finds only minus infinity there.
+    role: LoopRole | None = None
 
 
 @dataclass(frozen=True)

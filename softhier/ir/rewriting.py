@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from softhier.ir.blocks import Binder, Block, Blocks, Branch, Compound, Event, Leaf, Message, Statement, only_if
-from softhier.ir.indices import ALWAYS, NEVER, Expression, Index, Symbol, substitute
+from softhier.ir.indices import ALWAYS, NEVER, Condition, Expression, Index, Symbol, substitute
 from softhier.ir.ranges import Ranges, bounds, narrowed, tighten
 from softhier.ir.values import Access
 from softhier.ir.walking import inside, on_grid
@@ -39,6 +39,14 @@ def with_statements(blocks: Iterable[Block], change: Callable[[Statement], Itera
 def with_accesses(blocks: Iterable[Block], change: Callable[[Access], Access]) -> Blocks:
     return with_leaves(
         blocks, lambda leaf: [leaf.with_accesses(change) if isinstance(leaf, Statement | Message) else leaf]
+    )
+
+
+def only_where(condition: Condition, blocks: Iterable[Block]) -> Blocks:
+    """For blocks on the mesh: only those clusters run their statements and messages for which the condition holds."""
+    return with_leaves(
+        blocks,
+        lambda leaf: [replace(leaf, when=leaf.when & condition) if isinstance(leaf, Statement | Message) else leaf],
     )
 
 

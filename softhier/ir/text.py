@@ -109,7 +109,7 @@ def _head(block: Compound) -> str:
     head = f"for {block.variable} in {span}" + (f":{block.step}" if block.step != 1 else "")
     if isinstance(block, While):
         return f"{head} while {CONTROL.data}"
-    return f"{head} rolled" if block.is_rolled else head
+    return f"{head} {block.role}" if block.role else head
 
 
 def _lines(program: Program, blocks: Iterable[Block], indent: str) -> Iterator[str]:

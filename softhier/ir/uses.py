@@ -12,6 +12,7 @@ class Uses:
 
     def __init__(self, body: Blocks) -> None:
         self.body = body
+        self.analyses: dict[type, object] = {}  # what others have found out about this body
 
     @functools.cached_property
     def leaves(self) -> list[Leaf]:

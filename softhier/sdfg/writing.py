@@ -50,7 +50,7 @@ from softhier.sdfg.reuse import Path, Piece, Reuse
 
 OUTPUT, TILE, STREAM = "__out", "__tile", "__stream"
 Reach = Mapping[tuple[bool, str], list[Span]]  # what a map touches, by whether it reads and by array
-FUSED, ROLLED = "__fused", "__rolled"  # how the labels of such regions start
+FUSED = "__fused"  # how the labels of such regions start; those of a loop with a role start with `__role`
 _COUNTER = dace.int32
 COMBINERS = {
     "add": "lambda a, b: a + b",
@@ -185,8 +185,8 @@ class Writer:
             is_let = isinstance(block, Let)
             start = str(CONTROL) if is_let else python_code(block.start)
             step = block.stop - block.start if isinstance(block, Let) else Integer(block.step)
-        is_rolled = isinstance(block, Loop) and block.is_rolled
-        label = self._label(FUSED if isinstance(block, Fused) else ROLLED if is_rolled else f"for_{name}")
+        role = block.role if isinstance(block, Loop) else None
+        label = self._label(FUSED if isinstance(block, Fused) else f"__{role}" if role else f"for_{name}")
         loop = LoopRegion(
             label, f"{name} < {stop}", name, f"{name} = {start}", f"{name} = {name} + ({python_code(step)})"
         )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from softhier.errors import Source
 from softhier.ir.blocks import Binder, Blocks
-from softhier.ir.indices import Symbol, variable
+from softhier.ir.indices import Condition, Symbol, substitute, variable
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
 from softhier.ir.rewriting import renamed_variables, with_accesses, with_statements
@@ -33,3 +33,8 @@ def anonymous(blocks: Blocks, around: Iterable[Symbol]) -> Blocks:
     variables = {name: variable(f"#{at}") for at, name in enumerate(dict.fromkeys([*around, *own]))}
     blocks = with_statements(blocks, lambda statement: [replace(statement, name="", source=Source())])
     return renamed_variables(with_accesses(blocks, lambda access: Access(arrays[access.data], access.index)), variables)
+
+
+def anonymous_condition(conditions: Iterable[Condition], variables: Iterable[Symbol]) -> tuple[Condition, ...]:
+    numbers = {name: variable(f"#{at}") for at, name in enumerate(variables)}
+    return tuple(substitute(condition, numbers) for condition in conditions)

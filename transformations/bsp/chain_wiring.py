@@ -1,6 +1,7 @@
 """Applies a description to a chain: its right operands are those that all rows need, its accumulators the sums over
 the column."""
 
+import functools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,17 +10,32 @@ from typing import Any
 from softhier.ir.affine import ceil_quotient, digits
 from softhier.ir.arrays import own
 from softhier.ir.blocks import Axis, Block, Blocks, Loop, Statement
-from softhier.ir.indices import ALWAYS, STEP, ZERO, Index, Symbol, any_of, maximum, minimum, modulo, substitute
+from softhier.ir.indices import (
+    ALWAYS,
+    ONE,
+    STEP,
+    ZERO,
+    Condition,
+    Index,
+    Symbol,
+    any_of,
+    maximum,
+    minimum,
+    modulo,
+    substitute,
+)
 from softhier.ir.nests import used_variables
 from softhier.ir.rewriting import substituted, with_statements
 from softhier.ir.values import Constant, identity
 from softhier.ir.walking import statements
 from softhier.transformations.analysis.axes import Role
 from softhier.transformations.analysis.windows import Window, window_variables
+from softhier.transformations.bsp.clipping import clipped, meets
 from softhier.transformations.bsp.collectives import Collective
 from softhier.transformations.bsp.description import Load, Multicast
 from softhier.transformations.bsp.schedule import Schedule
 from softhier.transformations.bsp.wiring import Payload, Wiring, on_tile
+from softhier.transformations.subgraphs.domain import column_domain, follows_rows, turn_domain, within_bounds
 from softhier.transformations.subgraphs.epilogue import tile_bytes
 from softhier.transformations.subgraphs.holdings import Holding, Holdings, Item, Move, Repeat
 
@@ -39,24 +55,29 @@ class ChainWiring(Wiring):
         self.sizes = holdings.chains.extents | dict(tile)
         self.tile = {name: (ZERO, maximum(0, extent)) for name, extent in extents.items()}
         self.rounds: list[Loop] = []
+        by_rows = (chain.row, *chain.stacked) if follows_rows(chain) else (*chain.stacked, chain.row)
         batch, rows, layer = schedule.indices(self.description.compute, 3)
         for names, number, span, label in (
             (chain.batch, batch, schedule.grid[0], "batch_round"),
-            ((*chain.stacked, chain.row), rows, schedule.grid[2], "row_round"),
+            (by_rows, rows, schedule.grid[2], "row_round"),
         ):
             counts = [ceil_quotient(chain.extent(name), tile.get(name, 1)) for name in names]
             if (rounds := ceil_quotient(math.prod(counts), span)) > 1:
                 self.rounds.append(Loop(program.new_variable(label), ZERO, ZERO + rounds, ()))
                 number += span * self.rounds[-1].variable
             for name, at in zip(names, digits(number, counts), strict=False):
-                self._cut(name, tile.get(name, 1) * at, ZERO + chain.extent(name))
+                self._cut(name, tile.get(name, 1) * at, extents.get(name, ONE))
         share = ceil_quotient(chain.extent(chain.column), schedule.grid[1])
         self.slices = Loop(
             program.new_variable("slice"), ZERO, ZERO + ceil_quotient(share, tile.get(chain.column, 1)), ()
         )
         self.slice = self.slices.variable if self.slices.stop > 1 else ZERO
-        end = minimum(chain.extent(chain.column), share * (layer + 1))
-        self._cut(chain.column, share * layer + tile.get(chain.column, 1) * self.slice, end)
+        width, end = tile.get(chain.column, 1), extents.get(chain.column, ONE)
+        self.columns = column_domain(chain) & within_bounds([Axis(chain.column, ZERO, end)])
+        if self.columns.has(chain.column):  # The layers take turns, so that each has its share of any stretch.
+            self._cut(chain.column, width * (schedule.grid[1] * self.slice + layer), end)
+        else:
+            self._cut(chain.column, share * layer + width * self.slice, minimum(end, share * (layer + 1)))
         self.buffers = {
             place: self.add_buffer(
                 place.operand.data,
@@ -107,14 +128,18 @@ class ChainWiring(Wiring):
             if isinstance(item, Repeat) and not item.loop and self.schedule.reduction:
                 wired = self._combined(item, wired, body, is_last=at == last)
             is_idle = at > last and not isinstance(item, Move)  # Only the root has the totals.
-            body += with_statements(wired, self._on_the_root) if is_idle else wired
-        for loop, before in reversed(list(zip(self.rounds, self.hoisted, strict=True))):
-            body = [*before, replace(loop, body=tuple(body))]
+            body += with_statements(wired, functools.partial(self._only_on, self.is_root)) if is_idle else wired
+        extents = self.holdings.chains.directions.extents
+        rows = within_bounds(Axis(name, ZERO, extents.get(name, ONE)) for name in (*self.chain.outer, self.chain.row))
+        for at, loop in reversed(list(enumerate(self.rounds))):
+            is_live = self.anywhere(self._meets(rows), self.rounds[at + 1 :])
+            body = [*self.hoisted[at], clipped(replace(loop, body=tuple(body)), is_live)]
         return self.folded(body)
 
-    def _on_the_root(self, statement: Statement) -> list[Statement]:
+    def _only_on(self, clusters: Condition, statement: Statement) -> list[Statement]:
+        """Loads stay as they are, since others may get their tiles."""
         is_load = any(not self.program.in_l1(access) for access in statement.reads)
-        return [statement if is_load else replace(statement, when=statement.when & self.is_root)]
+        return [statement if is_load else replace(statement, when=statement.when & clusters)]
 
     def _wired(self, items: Sequence[Item], clock: Index | None) -> Iterator[Block]:
         """`clock` is the variable of the innermost loop around the items."""
@@ -124,8 +149,7 @@ class ChainWiring(Wiring):
             elif isinstance(item, Repeat) and not item.loop and self.slices.stop == 1:
                 yield from self._wired(item.body, clock)
             elif isinstance(item, Repeat):
-                loop = item.loop or self.slices
-                yield replace(loop, body=tuple(self._wired(item.body, loop.variable)))
+                yield self._loop(item)
             elif item.is_store:
                 window, is_sliced = self._window(item.holding), self.chain.column in item.holding.moves_with
                 near = window.local(self._buffer(item.holding), slot=self._slot(item.holding))
@@ -133,6 +157,18 @@ class ChainWiring(Wiring):
                 yield store if is_sliced else replace(store, when=self.is_root)
             else:
                 yield from self._load(item.holding, clock)
+
+    def _meets(self, domain: Condition) -> Condition:
+        return meets(domain, self.tile, self.sizes)
+
+    def _loop(self, repeat: Repeat) -> Loop:
+        """It has a turn even for a row that is hidden altogether, whose softmax is NaN."""
+        loop = repeat.loop or self.slices
+        is_live = self._meets(turn_domain(self.holdings.chains, repeat.loop) if repeat.loop else self.columns)
+        body = tuple(self._wired(repeat.body, loop.variable))
+        if repeat.loop and is_live != self.anywhere(is_live):
+            body = with_statements(body, lambda statement: self._only_on(is_live, statement))
+        return clipped(replace(loop, body=body, role=None), self.anywhere(is_live), runs_once=True)
 
     def _compute(self, statement: Statement) -> Statement:
         placed = replace(statement, grid=self.grid)

@@ -4,19 +4,35 @@ import math
 from dataclasses import replace
 
 from softhier.ir import values
-from softhier.ir.affine import ceil_quotient, digits
+from softhier.ir.affine import ceil_quotient, digits, indicator
 from softhier.ir.arrays import own
 from softhier.ir.blocks import Axis, Block, Blocks, Loop, Statement, free_variables
-from softhier.ir.indices import ALWAYS, STEP, ZERO, Index, Symbol, any_of, below, maximum, minimum, modulo, substitute
+from softhier.ir.indices import (
+    ALWAYS,
+    STEP,
+    ZERO,
+    Index,
+    Symbol,
+    all_of,
+    any_of,
+    below,
+    maximum,
+    minimum,
+    modulo,
+    substitute,
+)
 from softhier.ir.program import Program
 from softhier.ir.rewriting import substituted
 from softhier.ir.values import Access
 from softhier.ir.walking import statements
+from softhier.transformations.analysis.axes import K
 from softhier.transformations.analysis.windows import Operand, Tile, Window, window_variables
+from softhier.transformations.bsp.clipping import clipped, meets
 from softhier.transformations.bsp.collectives import Collective
 from softhier.transformations.bsp.description import Send
 from softhier.transformations.bsp.supply import KernelSchedule, Supply
 from softhier.transformations.bsp.wiring import Payload, Transfer, Wiring, guarded, on_tile
+from softhier.transformations.subgraphs.domain import kernel_domain, within_bounds, worth_clipping
 
 
 class KernelWiring(Wiring):
@@ -28,7 +44,9 @@ class KernelWiring(Wiring):
         super().__init__(program, schedule)
         self.kernel = kernel = schedule.kernel
         self.statement = replace(kernel.statement, grid=self.grid)
+        self.domain = kernel_domain(program, kernel)
         self.rounds: list[Loop] = []
+        self.summing: Loop | None = None  # that of the rounds which goes through the reduced axes
         numbers: dict[Symbol, Index] = {}
         for group in schedule.round_order:
             names, number, span = schedule.axes[group], schedule.compute[group], schedule.spans[group]
@@ -36,6 +54,7 @@ class KernelWiring(Wiring):
             if (rounds := ceil_quotient(math.prod(counts), span)) > 1:
                 self.rounds.append(Loop(program.new_variable(f"{names[-1]}_round"), ZERO, ZERO + rounds, ()))
                 number += span * self.rounds[-1].variable
+                self.summing = self.rounds[-1] if group == K else None
             numbers |= zip(names, digits(number, counts), strict=False)
         self.tile: dict[Symbol, tuple[Index, Index]] = {}
         for axis in self.statement.axes:
@@ -66,17 +85,39 @@ class KernelWiring(Wiring):
 
         arriving = self._distribution(before[-1], STEP)
         shifts = [self._shift(send, supply, buffer) for supply, buffer in before[-1] for send in supply.sends]
-        compute = guarded(on_tile(self.statement, self.tile, near), self.schedule.condition(self.description.active))
+        has_work = self.schedule.condition(self.description.active) & meets(
+            self.domain.terms, self.tile, self.kernel.tile
+        )
+        compute = guarded(on_tile(self.statement, self.tile, near), has_work)
         body: Blocks = (*arriving, *compute, *self.exchange(shifts), *self.synchronization)
-        steps = self.schedule.steps
-        body = (Loop(STEP, ZERO, ZERO + steps, body),) if steps > 1 else substituted(body, {STEP: 0})
+        steps = Loop(STEP, ZERO, ZERO + self.schedule.steps, body)
+        # A tile that travels needs every superstep, also those in which nobody computes with it.
+        body = (steps if self.schedule.sends else self._clipped(steps, [], is_summing=True),)
+        body = body if steps.stop > 1 else substituted(steps.body, {STEP: 0})
         for depth in reversed(range(len(self.rounds) + 1)):
             reads = [(supply, buffer) for supply, buffer in before[depth] if not supply.operand.is_target]
             for supply, buffer in before[depth]:
                 body = self._around(body, supply, buffer) if supply.operand.is_target else body
             body = (*substituted(self._distribution(reads, 0), {STEP: 0}), *body)
-            body = (replace(self.rounds[depth - 1], body=body),) if depth else body
+            if depth:
+                loop = self.rounds[depth - 1]
+                body = (self._clipped(replace(loop, body=body), [*self.rounds[depth:], steps], loop is self.summing),)
         return self.folded(body)
+
+    def _clipped(self, loop: Loop, inner: list[Loop], is_summing: bool) -> Loop:
+        """A loop through the terms of a sum follows their domain, and any other that of the results."""
+        domain, statement = worth_clipping(self.domain, self.kernel), self.statement
+        terms = domain.terms & within_bounds(statement.axes if statement.reduced_axes else ())
+        results = domain.results & within_bounds(statement.parallel_axes)
+        is_live, is_stored = (self.anywhere(meets(own, self.tile, self.kernel.tile), inner) for own in (terms, results))
+        if not is_summing or not statement.reduced_axes:
+            return clipped(loop, is_stored)
+        # The results of a round may have to be stored even though it has no terms.
+        of_round = [
+            part for part in is_live.conjuncts if not part.has(loop.variable) and part not in is_stored.conjuncts
+        ]
+        loop = clipped(loop, is_live)
+        return replace(loop, stop=loop.stop * indicator(all_of(*of_round))) if self.rounds else loop
 
     def _capacity(self, supply: Supply) -> int:
         return math.prod(supply.operand.lengths(self.kernel.tile))

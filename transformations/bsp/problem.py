@@ -62,6 +62,9 @@ class Problem:
             for pieces in counts
             for ways in sorted(wanted, key=self._rough_cost(kernel, sizes, pieces))[: self._most_grids]
         ]
+        for shorter in kernel.shorter[-1:]:
+            few = shorter.tile_counts(dict.fromkeys(kernel.extents, 1))
+            best += sorted(wanted, key=self._rough_cost(kernel, few, few))[: self._most_grids // 2]
         # Where a row of the grid is a row of the mesh, no two multicasts share a link, and each edge of HBM is near.
         aligned = [ways for ways in wanted if self.mesh[1] in (ways[N], ways[M] * ways[N]) and ways[N] > 1]
         best += sorted(aligned, key=self._rough_cost(kernel, sizes, sizes))[: self._most_grids // 2]

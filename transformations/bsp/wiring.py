@@ -9,10 +9,11 @@ from dataclasses import replace
 from softhier.ir import values
 from softhier.ir.affine import split_condition
 from softhier.ir.arrays import Stream, new_buffer
-from softhier.ir.blocks import Axis, Barrier, Block, Blocks, Leaf, Message, Pop, Push, Statement, only_if
+from softhier.ir.blocks import Axis, Barrier, Block, Blocks, Loop, Pop, Push, Statement, only_if
 from softhier.ir.indices import STEP, ZERO, Condition, Index, all_of, substitute
 from softhier.ir.program import Program
-from softhier.ir.rewriting import substituted, with_leaves
+from softhier.ir.regions import may_hold
+from softhier.ir.rewriting import only_where, substituted
 from softhier.ir.values import Access
 from softhier.transformations.analysis.windows import Tile
 from softhier.transformations.bsp.description import Send
@@ -27,6 +28,12 @@ class Wiring:
     def __init__(self, program: Program, schedule: Schedule) -> None:
         self.program, self.schedule = program, schedule
         self.description, self.grid = schedule.description, schedule.folding.grid
+
+    def anywhere(self, condition: Condition, loops: Iterable[Loop] = ()) -> Condition:
+        """False only if the condition holds on no cluster, in no turn of these loops."""
+        places = zip(self.schedule.coordinates, self.schedule.grid, strict=True)
+        limits = {name: (ZERO, ZERO + length - 1) for name, length in places}
+        return may_hold(condition, limits | {loop.variable: (loop.start, loop.stop - 1) for loop in loops})
 
     def add_buffer(self, array: str, slot_shape: tuple[int, ...], slots: int = 1, suffix: str = "l1") -> str:
         mesh, held = self.program.machine.mesh.shape, self.program.arrays[array]
@@ -74,12 +81,7 @@ class Wiring:
     def folded(self, blocks: Iterable[Block]) -> Blocks:
         folding = self.schedule.folding
 
-        def on_grid(leaf: Leaf) -> list[Block]:
-            return [
-                replace(leaf, when=leaf.when & folding.takes_part) if isinstance(leaf, Statement | Message) else leaf
-            ]
-
-        return with_leaves(substituted(blocks, folding.position), on_grid)
+        return only_where(folding.takes_part, substituted(blocks, folding.position))
 
 
 def on_tile(statement: Statement, tile: Tile, near: Mapping[tuple[Access, bool], Access]) -> Statement:

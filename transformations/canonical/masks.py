@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from softhier.ir.arrays import Array
 from softhier.ir.blocks import CONTROL, Binder, Block, Blocks, Branch, Compound, Let, Loop, Statement, free_variables
-from softhier.ir.indices import ZERO, Comparison, Condition, Connective, substitute
-from softhier.ir.operations import operate, select, spelled_out, typed
+from softhier.ir.folding import spelled_condition
+from softhier.ir.indices import ZERO, Comparison, substitute
+from softhier.ir.operations import operate, select, typed
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
 from softhier.ir.spans import Dimensions, lies_within
-from softhier.ir.values import COMPARISON_NAMES, Access, Operation, Value, constant, identity, parts
+from softhier.ir.values import Access, Operation, Value, identity, parts
 from softhier.ir.walking import inside
 from softhier.transformations.analysis.dependences import is_local
 
@@ -50,7 +51,7 @@ class Masks:
                 ):  # Most of the work would be thrown away.
                     raise _UnsafeError
                 otherwise = getattr(rest.pop(0), "body", ()) if has_else else ()
-                result += self._masked(None, _as_value(block.condition), block.body, otherwise, around)
+                result += self._masked(None, spelled_condition(block.condition), block.body, otherwise, around)
             elif isinstance(block, Compound):
                 result.append(
                     replace(
@@ -124,12 +125,3 @@ def _taken(let: Let, value: int) -> Blocks:
 
 def _write_alike(a: Statement, b: Statement) -> bool:
     return (a.target, a.axes, a.combine) == (b.target, b.axes, b.combine)
-
-
-def _as_value(condition: Condition) -> Value:
-    if isinstance(condition, Comparison):
-        left, right = map(spelled_out, condition.args)
-        return operate(COMPARISON_NAMES[condition.relation], left, right)
-    if isinstance(condition, Connective):
-        return operate(condition.word, *map(_as_value, condition.args))
-    return constant(bool(condition), "bool")

@@ -15,6 +15,7 @@ from softhier.ir.spans import lie_apart
 from softhier.ir.values import Access, Operation, Read
 from softhier.ir.walking import accesses, inside, statements, written_arrays
 from softhier.transformations.analysis.dependences import is_temporary, value_at
+from softhier.transformations.analysis.masks import is_mask
 
 _CHEAP = frozenset({"add", "sub", "mul", "div", "neg", "cast"})
 _LARGEST_VALUE = 400  # nodes; a value that is used twice doubles with each step of inlining
@@ -97,6 +98,7 @@ def _is_no_more_work(producer: Statement, consumer: Statement, readers: int) -> 
     is_cheap = not producer.axes and all(
         getattr(part, "name", "add") in _CHEAP for part in values.parts(producer.value)
     )
+    is_cheap |= is_mask(producer.value)  # Most tiles then do without it.
     return (
         not isinstance(producer.value, Operation) or is_cheap or (computed_once and (readers == 1 or not producer.axes))
     )

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.registers import full_value
 from softhier.ir.values import Operation, Read, parts, reads, size_of
 from softhier.transformations.analysis.axes import reduces_rows, runs_along
+from softhier.transformations.analysis.masks import unmasked_case
 from softhier.transformations.analysis.vector_support import check_vector_operations
 from softhier.transformations.cost.reductions import reduction_cycles, unit_reduction_cycles
 from softhier.transformations.cost.vector_products import as_scaled_rows, block_cycles
@@ -86,7 +88,9 @@ def job_cycles(machine: Machine, job: Statement, ranges: Ranges) -> float:
 
 
 def statement_cycles(machine: Machine, statement: Statement, tile: Sizes) -> Any:
-    """Off the matrix unit."""
+    """Off the matrix unit. Few tiles pay for a mask."""
+    if case := unmasked_case(statement):
+        statement = replace(statement, value=case[1])
     value, points = full_value(statement), math.prod(tile.values(), start=1.0)
     instructions = 1 + len({part for part in parts(value) if isinstance(part, Read | Operation)})
     try:

@@ -83,7 +83,7 @@ class Options:
         return parts
 
     def _within(self, block: Compound, ranges: Ranges) -> Part:
-        is_rolled = isinstance(block, Loop) and block.is_rolled  # Roll has put two parts or more into a turn.
+        is_rolled = isinstance(block, Loop) and block.role == "rolled"  # Roll has put two parts or more into a turn.
         inner = self.best(block.body, inside(ranges, block), len(block.body) - 1 if is_rolled else math.inf)
         turns = max(1, bounds(block.stop - block.start, ranges)[1] // block.step) if isinstance(block, Loop) else 1
         return Part(

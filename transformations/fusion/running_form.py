@@ -7,7 +7,7 @@ from dace.properties import Property
 from softhier.errors import ArgumentError, NotApplicableError
 from softhier.ir.blocks import Block, Blocks, Compound, Loop, Statement
 from softhier.ir.program import Program
-from softhier.ir.ranges import Ranges
+from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.rewriting import tidied, with_statements
 from softhier.ir.walking import inside, statements
 from softhier.transformations.canonical.canonicalize import canonicalize
@@ -91,7 +91,7 @@ class RunningForm(Step):
 
     def _best(self, program: Program, old: Blocks, number: int, ranges: Ranges) -> tuple[Program, Blocks]:
         softmax = Softmax(program, old, number, ranges)
-        sizes = [size for size in ([self.block] if self.block else _BLOCKS) if size < softmax.length]
+        sizes = [size for size in ([self.block] if self.block else _BLOCKS) if size < bounds(softmax.length, ranges)[1]]
         trials = [_tried(program, old, softmax, size) for size in sizes]
         if not trials:
             raise NotApplicableError("its rows are no longer than one block")

@@ -4,10 +4,9 @@ from collections.abc import Generator, Iterator
 from dataclasses import replace
 
 from softhier.errors import NotApplicableError
-from softhier.ir.affine import ceil_quotient
 from softhier.ir.arrays import Array
 from softhier.ir.blocks import Axis, Blocks, Loop, Statement
-from softhier.ir.indices import ZERO, minimum, substitute
+from softhier.ir.indices import ZERO, maximum, minimum, quotient, substitute
 from softhier.ir.operations import operate
 from softhier.ir.program import Program
 from softhier.ir.values import Access, Operation, Read, Value, cast, constant, largest
@@ -97,9 +96,8 @@ class RunningLoop:
                 elif name in softmax.looped:
                     body += piece
                 (after if name in self.weights.late else early).extend(piece if name in softmax.whole else ())
-        loop = Loop(
-            self.turn, ZERO, ZERO + ceil_quotient(softmax.length, self.block), tuple(map(self._on_a_block, body))
-        )
+        turns = maximum(1, quotient(softmax.length + self.block - 1, self.block))
+        loop = Loop(self.turn, ZERO, turns, tuple(map(self._on_a_block, body)), role="running")
         return (*self.constants, *early, *self.before, loop, *after)
 
     def _summing(self, statement: Statement, term: Term, after: list[Statement]) -> Iterator[Statement]:

@@ -29,7 +29,7 @@ class Softmax:
         self.column = self.maximum.reduced_axes[0].variable
         if self.column not in directions.free:
             raise NotApplicableError("its rows are not gone through in the same way by all that use them")
-        self.length = int(directions.extents[self.column])
+        self.length = directions.extents[self.column]
         pieces = [statements(piece) for piece in pieces_of(directions.blocks)]
         self.pieces = {piece[-1].target.data: piece for piece in pieces}
         self.weights = Weights(self.maximum, self.column)

@@ -102,7 +102,11 @@ class Turns:
             return Access(stacks[access.data], (layer, *index)) if access.data in stacks else Access(access.data, index)
 
         return Loop(
-            layer, ZERO, ZERO + len(self.layers), with_accesses(self.layers[0], in_turn), is_rolled=self.are_apart
+            layer,
+            ZERO,
+            ZERO + len(self.layers),
+            with_accesses(self.layers[0], in_turn),
+            role="rolled" if self.are_apart else None,
         )
 
     def _add_stack(self, column: tuple[str, ...]) -> str:

@@ -1,8 +1,9 @@
 """What a chain would cost with a grid and a tile. It serves to choose, and is never reported."""
 
+import copy
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,23 +13,27 @@ from softhier.arch import Machine
 from softhier.errors import NotApplicableError, UnsupportedError
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.blocks import Statement, free_variables
-from softhier.ir.indices import Symbol
+from softhier.ir.indices import ALWAYS, Condition, Symbol
 from softhier.ir.layout import aligned
 from softhier.ir.target import KernelMapping
 from softhier.ir.values import Constant, size_of
 from softhier.ir.walking import sites, statements
 from softhier.transformations.analysis.axes import K, M, N, factorizations
+from softhier.transformations.analysis.domains import domains_of
 from softhier.transformations.analysis.footprint import free_bytes
-from softhier.transformations.analysis.structure import structure_of
+from softhier.transformations.analysis.masks import mask_bytes
+from softhier.transformations.analysis.structure import anonymous_condition, structure_of
 from softhier.transformations.analysis.uniform import uniform_parts
 from softhier.transformations.bsp.chain_wiring import is_worth_a_multicast
 from softhier.transformations.bsp.dataflows.rows import ROWS
 from softhier.transformations.bsp.folding import Folding
+from softhier.transformations.cost.domains import SHORTER, length_at, live_share, varies_much
 from softhier.transformations.cost.overheads import overlapped, start_cycles
 from softhier.transformations.cost.reductions import most_bytes
 from softhier.transformations.cost.units import elementwise_cycles, mmu_cycles, spill_cycles, statement_cycles
 from softhier.transformations.mapping.model import packings_of
 from softhier.transformations.subgraphs.chain import NO_AXIS, Chain, Chains
+from softhier.transformations.subgraphs.domain import column_domain, turn_domain
 from softhier.transformations.subgraphs.epilogue import tile_bytes
 from softhier.transformations.subgraphs.holdings import Holding, Holdings, Item, Move, Repeat
 from softhier.transformations.subgraphs.kernels import Kernel, part_name
@@ -61,7 +66,7 @@ def allowance(chains: Chains) -> float:
     program, sizes = chains.program, dict[str, int]()
     for site in sites(chains.directions.blocks, chains.ranges):
         for statement in statements([site.leaf]):
-            turns = [int(loop.stop) for loop in site.loops]
+            turns = [site.ranges[loop.variable][1] + 1 for loop in site.loops]
             for access in statement.accesses:
                 moving = [chains.extents[name] for name in free_variables(access.index) if name in chains.extents]
                 is_repeated = not statement.reads  # A fill begins its array anew in each turn.
@@ -123,12 +128,21 @@ def plan_tables(chains: Chains, pinned: KernelMapping | None = None) -> list[Tab
 
 def best_plan(chains: Chains, pinned: KernelMapping | None = None) -> ChainPlan | None:
     """None if nothing fits L1."""
-    key, known = (structure_of(chains.program, chains.blocks, chains.ranges), pinned), chains.program.estimates
+    key, known = (
+        (structure_of(chains.program, chains.blocks, chains.ranges), pinned, _masks_of(chains)),
+        chains.program.estimates,
+    )
     if key not in known:
         plans = (table.best(variant) for variant, table in enumerate(plan_tables(chains, pinned), 1) if table)
         best = min(plans, key=lambda plan: plan.cost, default=None)
         known[key] = best and (best.mapping, best.cost)
     return ChainPlan(list(chains)[known[key][0].variant - 1], *known[key]) if known[key] else None
+
+
+def _masks_of(chains: Chains) -> tuple[Condition, ...]:
+    domains = domains_of(chains.program)
+    own = (chains.in_directions(number, domains.of(statement)) for number, statement in enumerate(chains.statements))
+    return anonymous_condition(own, chains.inner_ranges) if domains.has_masks else ()
 
 
 def chosen_plan(chains: Chains, is_taken_apart: bool) -> ChainPlan | None:
@@ -180,7 +194,13 @@ def _table(chain: Chain, given: dict[Symbol, int], pinned: KernelMapping) -> Tab
     if not (fits := run.room >= 0).any():
         return None
     rows_that_fit = table.T[fits].astype(int)
-    cycles, hbm_bytes = (np.broadcast_to(total, fits.shape)[fits] for total in run.totals())
+    totals = [run.totals()]
+    if any(varies_much(length, chain.chains.ranges) for length in chain.chains.varying_lengths):
+        totals += [run.at(share).totals() for share in SHORTER]
+    # Being twice as slow counts the same at every length.
+    cycles, hbm_bytes = (
+        np.broadcast_to(math.prod(own) ** (1 / len(own)), fits.shape)[fits] for own in zip(*totals, strict=True)
+    )
     return Table(run.holdings, rows_that_fit[:, :3], rows_that_fit[:, 3:], cycles, hbm_bytes)
 
 
@@ -221,11 +241,8 @@ class _ChainEstimate:
         self.machine = machine = self.program.machine
         chain, self.layers, self.across, self.clusters = self.chain, layers, across, batch * layers * across
         self.tile = holdings.chains.extents | dict.fromkeys(chain.outer, 1) | {chain.row: height, chain.column: width}
-        self.slices = ceil_quotient(ceil_quotient(chain.extent(chain.column), layers), width)
-        self.batch_rounds = ceil_quotient(chain.count(chain.batch), batch)
-        self.row_rounds = ceil_quotient(
-            chain.count(chain.stacked) * ceil_quotient(chain.extent(chain.row), height), across
-        )
+        self.batch, self.share = batch, 1.0
+        self._count_turns(holdings.chains.extents)
         grids = np.stack([batch, layers, across], axis=1).astype(int)
         is_new = np.diff(grids, axis=0, prepend=0).any(axis=1)  # Equal grids stand together.
         hops = [_hops(machine.mesh.shape, tuple(grid), machine.noc.multicast) for grid in grids[is_new].tolist()]
@@ -244,10 +261,42 @@ class _ChainEstimate:
             needed = (
                 needed + sum(size for size, _ in self._packed(statement)) + aligned(1) * len(uniform_parts(statement))
             )
-            needed = needed + self._joined_bytes(statement) * (layers > 1)
+            needed = needed + mask_bytes(statement, self.tile) + self._joined_bytes(statement) * (layers > 1)
             is_folded = statement.combine and statement not in self.packings
             needed = needed + most_bytes(machine) * bool(is_folded)
         self.room = free_bytes(machine) - needed + 0 * height
+
+    def _count_turns(self, extents: Mapping[Symbol, int]) -> None:
+        chain = self.chain
+        height, width = (self.tile[name] for name in (chain.row, chain.column))
+        batch, stacked = (math.prod(extents[name] for name in names) for names in (chain.batch, chain.stacked))
+        self.slices = ceil_quotient(ceil_quotient(extents.get(chain.column, 1), self.layers), width)
+        self.batch_rounds = ceil_quotient(batch, self.batch)
+        self.row_rounds = ceil_quotient(stacked * ceil_quotient(extents.get(chain.row, 1), height), self.across)
+
+    def at(self, share: float) -> "_ChainEstimate":
+        """With the lengths that vary at that share of their greatest values."""
+        chains, shorter = self.holdings.chains, copy.copy(self)
+        lengths = {name: chains.directions.extents[name] for name in chains.directions.free}
+        extents = chains.extents | {name: length_at(share, length, chains.ranges) for name, length in lengths.items()}
+        shorter.share, shorter.tile = (
+            share,
+            {name: np.minimum(size, extents.get(name, 1)) for name, size in self.tile.items()},
+        )
+        shorter._count_turns(extents)
+        return shorter
+
+    def _turns(self, repeat: Repeat) -> Any:
+        """Without those in which no cluster's tile meets the domain."""
+        chain, chains = self.chain, self.holdings.chains
+        count = length_at(self.share, repeat.loop.stop, chains.ranges) if repeat.loop else self.slices
+        if (domain := turn_domain(chains, repeat.loop) if repeat.loop else column_domain(chain)) == ALWAYS:
+            return count
+        blocks = dict(chains.extents)
+        blocks[chain.row] = self.tile[chain.row] * ceil_quotient(self.across, chain.count(chain.stacked))
+        blocks[chain.column] = self.tile[chain.column] * self.layers
+        ranges = {name: (0, extent - 1) for name, extent in chains.extents.items()} | chains.inner_ranges
+        return np.maximum(1, count * live_share(domain, ranges, blocks))
 
     def _wide(self, groups: Sequence[tuple[Symbol, ...]]) -> list[tuple[Symbol, ...]]:
         return [
@@ -310,7 +359,7 @@ class _ChainEstimate:
         total = _Load()
         for item in items:
             if isinstance(item, Repeat):
-                total += self._repeated(self._load(item.body), int(item.loop.stop) if item.loop else self.slices)
+                total += self._repeated(self._load(item.body), self._turns(item))
             else:
                 total += self._move(item.holding) if isinstance(item, Move) else self._job(item)
         return total

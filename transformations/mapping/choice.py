@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from softhier.ir.program import Program
 from softhier.ir.target import KernelMapping
 from softhier.transformations.analysis.axes import Role
 from softhier.transformations.analysis.footprint import overflow
-from softhier.transformations.analysis.structure import structure_of
+from softhier.transformations.analysis.structure import anonymous_condition, structure_of
 from softhier.transformations.bsp.checker import check_kernel, check_machine
 from softhier.transformations.bsp.checker.kernels import check_axes_exist
 from softhier.transformations.bsp.dataflows import DATAFLOWS
@@ -28,6 +28,7 @@ from softhier.transformations.mapping.model import SAMPLE_K_TILES, Model
 from softhier.transformations.mapping.shapes import Tiles
 from softhier.transformations.mapping.stencil_model import StencilModel, preferred_schedule, stencil_model
 from softhier.transformations.mapping.surroundings import surroundings_of
+from softhier.transformations.subgraphs.domain import kernel_domain
 from softhier.transformations.subgraphs.kernels import Kernel, Subgraph, part_name
 from softhier.transformations.subgraphs.stencil import Stencil
 
@@ -207,7 +208,14 @@ class Choice:
         if self.request or self._pinned != KernelMapping():
             return self._estimated_best(kernel)
         surroundings = tuple(surroundings_of(self.program, kernel).values())
-        key = structure_of(self.program, kernel.blocks, kernel.ranges), surroundings, self._most_grids
+        key: tuple[Hashable, ...] = (
+            structure_of(self.program, kernel.blocks, kernel.ranges),
+            surroundings,
+            self._most_grids,
+        )
+        key += (
+            anonymous_condition(kernel_domain(self.program, kernel), [*kernel.ranges, *kernel.statement.variables]),
+        )
         if key not in self.program.estimates:
             self.program.estimates[key] = self._estimated_best(kernel)
         chosen: Chosen | None = self.program.estimates[key]

@@ -3,6 +3,7 @@
 Tile sizes are arrays of candidates, and so are the results.
 """
 
+import functools
 import itertools
 import math
 from dataclasses import dataclass
@@ -10,11 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from softhier.ir.affine import ceil_quotient
 from softhier.ir.layout import aligned
 from softhier.ir.program import unused_name
 from softhier.ir.values import size_of
+from softhier.ir.walking import inside
 from softhier.transformations.analysis.axes import K, M
+from softhier.transformations.analysis.masks import mask_bytes, masks_in
 from softhier.transformations.bsp.collectives import reduces_in_network
+from softhier.transformations.cost.domains import live_share
 from softhier.transformations.cost.overheads import overlapped, redistribution_overhead, start_cycles
 from softhier.transformations.cost.reductions import most_bytes
 from softhier.transformations.cost.units import (
@@ -29,6 +34,7 @@ from softhier.transformations.mapping.model import Model
 from softhier.transformations.mapping.shapes import Tiles
 from softhier.transformations.mapping.traffic import Flow, Traffic, most
 from softhier.transformations.schedule.strips import strip_gain
+from softhier.transformations.subgraphs.domain import within_bounds
 from softhier.transformations.subgraphs.epilogue import tile_bytes
 
 
@@ -51,7 +57,15 @@ def estimate(model: Model, tiles: Tiles) -> Estimate:
     fits = (run.room >= 0) & ((run.traffic.outputs == 1) | (not epilogue or not epilogue.overwrites_operand))
     steps = run.traffic.steps
     each = sum(flow.bytes * (2 * flow.fetches + steps) for flow in reads) + 2 * target.bytes * steps
-    columns = np.atleast_1d(run.cycles()), hbm_bytes, each * math.prod(model.spans), fits, keeps
+    lengths = [run.cycles()]
+    for kernel in model.kernel.shorter:
+        short = _KernelEstimate(
+            model.of(kernel), {name: np.minimum(tiles[name], n) for name, n in kernel.extents.items()}
+        )
+        short.room = run.room
+        lengths.append(short.cycles())
+    cycles = math.prod(lengths) ** (1 / len(lengths))  # Being twice as slow counts the same at every length.
+    columns = np.atleast_1d(cycles), hbm_bytes * run.live, each * math.prod(model.spans), fits, keeps
     cycles, hbm_bytes, chip_bytes, fits, keeps = np.broadcast_arrays(*columns)
     return Estimate(cycles, hbm_bytes, chip_bytes, fits, keeps, run.buffers)
 
@@ -81,6 +95,8 @@ class _KernelEstimate:
             self.finishing = sum(statement_cycles(self.machine, statement, own) for statement in epilogue.statements)
         needed += [("packed", size) for size in self.packed_bytes]
         needed += [("uniform", 1)] * model.uniform_count
+        masked = [statement for statement in model.kernel.statements if masks_in(statement.value)]
+        needed += [("mask", mask_bytes(statement, tiles)) for statement in masked]
         if self.statement.combine and not model.product:
             needed.append(("fold", most_bytes(self.machine)))
         reduction = model.schedule.reduction
@@ -89,6 +105,28 @@ class _KernelEstimate:
         for name, size in needed + [("part", traffic.target.bytes)] * self.joins_parts:
             self.buffers[unused_name(name, self.buffers)] = aligned(size)
         self.room = self.machine.l1.bytes - aligned(self.machine.l1.reserved_bytes) - sum(self.buffers.values())
+
+    @functools.cached_property
+    def live(self) -> Any:
+        """The share of the supersteps in which some cluster's tile meets the domain."""
+        model, blocks = self.model, dict(self.tiles)
+        for group, (names, span) in enumerate(zip(model.schedule.axes, model.spans, strict=True)):
+            for name in reversed(names):
+                is_whole = group == K and model.schedule.sends and model.runs_through_k
+                count = ceil_quotient(model.kernel.extents[name], self.tiles[name])
+                blocks[name], span = self.tiles[name] * (count if is_whole else span), ceil_quotient(span, count)
+        return live_share(model.domain.terms, inside(model.kernel.ranges, *self.statement.axes), blocks)
+
+    def _restarts(self) -> Any:
+        """How often the pipeline drains, because an inner loop's length changes."""
+        model, turns, restarts = self.model, 1, np.array(1)
+        varying = (model.domain.terms & within_bounds(self.statement.axes)).free_symbols
+        for group in model.schedule.round_order:
+            is_clipped = not varying.isdisjoint(model.schedule.axes[group])
+            is_clipped |= group == K and model.domain.terms != model.domain.results
+            restarts = np.where(is_clipped & (self.traffic.turns[group] > 1), turns, restarts)
+            turns = turns * self.traffic.turns[group]
+        return restarts - 1
 
     def cycles(self) -> Any:
         """As DoubleBuffer, it first finds room to fetch ahead, then to overlap stores, then to fetch further ahead."""
@@ -117,7 +155,8 @@ class _KernelEstimate:
         start_value = store if self.loads_target else self._clearing()
         results = (reducing + store + start_value) * np.where(overlaps_stores, 1, traffic.outputs)
         in_strips = self._strip_gain(last_job, store) * (self.room >= shallow)
-        total = first + skew + steady + results - in_strips
+        total = first + skew + steady * self.live + results - in_strips
+        total = total + self._restarts() * (first + (store + start_value) * overlaps_stores)
         return total - np.minimum(self._staying_gain(self.room - shallow), total / 2)
 
     def _staying_gain(self, room: Any) -> Any:

@@ -1,5 +1,6 @@
 """What is known of a kernel under one description before a tile is chosen."""
 
+import copy
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,6 +22,7 @@ from softhier.transformations.cost.units import statement_cycles
 from softhier.transformations.mapping.demand import can_be_near, demands
 from softhier.transformations.mapping.shapes import Tiles, candidate_tiles, dense_order, wide_axes
 from softhier.transformations.mapping.surroundings import Surroundings, surroundings_of
+from softhier.transformations.subgraphs.domain import Domain, kernel_domain, worth_clipping
 from softhier.transformations.subgraphs.kernels import Kernel
 
 SAMPLE_K_TILES = 8  # A description's supersteps are taken to be like those that it has for this many.
@@ -66,6 +68,16 @@ class Model:
         self.runs_through_k = K_TILES in getattr(description.supersteps, "free_symbols", ())
         # The tiles of each group of axes that one round takes, or for k, one superstep if it runs through all.
         self.spans = [*schedule.spans[:K], max(1, schedule.spans[K] // (self.busy_steps if self.runs_through_k else 1))]
+
+    @functools.cached_property
+    def domain(self) -> Domain:
+        return worth_clipping(kernel_domain(self.program, self.kernel), self.kernel)
+
+    def of(self, shorter: Kernel) -> "Model":
+        """For the same kernel at another length."""
+        model = copy.copy(self)
+        model.kernel, model.surroundings, model.packings = shorter, self.surroundings, self.packings
+        return model
 
     def candidates(self) -> Tiles:
         spans = [1, 1, 1, self.spans[K]] if self.description.flat else self.spans

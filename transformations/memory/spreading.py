@@ -61,7 +61,7 @@ def transfers_of(program: Program) -> dict[str, list[SampledTransfers]]:
         stretch += isinstance(site.leaf, Statement) and site.leaf.unit != "dma"
         if isinstance(site.leaf, Statement) and site.leaf.unit == "dma":
             for access in (access for access in site.leaf.accesses if not program.in_l1(access)):
-                scopes = [scope for scope in site.scopes if not (isinstance(scope, Loop) and scope.is_rolled)]
+                scopes = [scope for scope in site.scopes if not (isinstance(scope, Loop) and scope.role == "rolled")]
                 phase = tuple(map(id, scopes)) or stretch, access is site.leaf.target
                 by_array[access.data] += _sampled(SiteAccess(site, access), phase)
     return by_array

@@ -86,7 +86,8 @@ class DoubleBuffer(KernelStep):
                 result.append(block)
             elif isinstance(block, Loop) and (nest := self._nest_at(program, block, ranges)):
                 stages, time = self._stages(program, nest), program.new_variable("t")
-                whole, peeled = (tidied(stages.blocks(time, count), ranges) if stages else (block,) for count in (0, 1))
+                counts = 0, int(nest.turns.is_constant)
+                whole, peeled = (tidied(stages.blocks(time, count), ranges) if stages else (block,) for count in counts)
                 ends = ((*peeled[first:], *blocks[at + 1 :]) for first in range(len(peeled)))
                 result += peeled if any(interleaved(program, end, ranges) for end in ends) else whole
             elif isinstance(block, Compound):

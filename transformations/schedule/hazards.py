@@ -3,6 +3,7 @@
 import bisect
 import functools
 import itertools
+import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -81,6 +82,7 @@ class Hazards:
         self.waits: dict[Path, set[Wait]] = defaultdict(set)
         self.barriers: set[Path] = set()
         self._uses = {site.path: self._uses_at(site) for site in sites(program.body)}
+        self._ranges = {id(scope): site.ranges for site in sites(program.body) for scope in site.scopes}
         self._next_transfers = self._rows_of_transfers()
         self._queued = {Wait(unit) for unit in QUEUED_UNITS if program.machine.buffers}  # Events order their jobs.
         self._loops: set[Path] = set()
@@ -178,7 +180,8 @@ class Hazards:
         return self._run_leaf(path, state, values) if isinstance(block, Statement | Message) else state
 
     def _run_loop(self, loop: Loop | While, path: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
-        if (kinds := self._kinds(loop)) is None:
+        _, last = self._ranges[id(loop)][loop.variable] if id(loop) in self._ranges else (0, 0)
+        if (kinds := self._kinds(loop, loop.stop.constant if loop.stop.is_constant else last + 1)) is None:
             if loop.start.is_constant and loop.stop.is_constant and isinstance(loop, Loop):
                 state = self._run(loop.body, path, state, values)
             while (more := state | self._run(loop.body, path, state, values)) != state:
@@ -187,9 +190,11 @@ class Hazards:
         step = functools.cache(
             lambda value, before, barriers: self._run(loop.body, path, before, {**values, loop.variable: value})
         )
+        reached = {state}
         for value in kinds:
             state = step(value, state, len(self.barriers))
-        return state
+            reached.add(state)
+        return state if loop.stop.is_constant else functools.reduce(operator.or_, reached)  # It may end at any time.
 
     def _check_races(self, path: Path, state: _State, runs: Iterable[_SlotUse]) -> None:
         for run in runs:
@@ -342,15 +347,16 @@ def _deciding(blocks: Blocks) -> Iterator[Expression]:
             yield from (a.index[SLOT] for a in accesses([block]) if a.index[:SLOT] == (ROW, COL) and a.index[SLOT:])
 
 
-def _kinds_of_iterations(loop: Loop | While) -> list[int] | None:
-    """For each iteration, the first that has the same slots and takes the same branches."""
-    if not (loop.start.is_constant and loop.stop.is_constant) or loop.stop - loop.start > _LONGEST_FOLLOWED_LOOP:
+def _kinds_of_iterations(loop: Loop | While, stop: int) -> list[int] | None:
+    """For each iteration up to `stop`, the first that has the same slots and takes the same branches."""
+    if not isinstance(loop, Loop) or not loop.start.is_constant or stop - loop.start > _LONGEST_FOLLOWED_LOOP:
         return None
-    if not isinstance(loop, Loop):
+    deciding = {expression for expression in _deciding(loop.body) if expression.free_symbols == {loop.variable}}
+    if not deciding and not loop.stop.is_constant:
         return None
-    iterations = np.arange(int(loop.start), int(loop.stop), loop.step)
+    iterations = np.arange(int(loop.start), stop, loop.step)
     kinds = np.zeros_like(iterations)
-    for expression in {expression for expression in _deciding(loop.body) if expression.free_symbols == {loop.variable}}:
+    for expression in deciding:
         outcomes = evaluate(expression, {loop.variable: iterations}).astype(int)
         kinds = np.unique(kinds * (np.ptp(outcomes) + 1) + outcomes, return_inverse=True)[1]
     return iterations[np.unique(kinds, return_index=True)[1]][kinds].tolist()

@@ -16,6 +16,7 @@ from softhier.ir.indices import ALWAYS, Condition, Index
 from softhier.ir.ranges import bounds
 from softhier.ir.values import size_of
 from softhier.ir.walking import Site
+from softhier.transformations.cost.domains import live_share
 from softhier.transformations.cost.overheads import start_cycles
 from softhier.transformations.cost.units import job_cycles
 from softhier.transformations.schedule.nest import Nest, WorkItem
@@ -26,6 +27,7 @@ Times = dict[WorkItem, float]  # when each unit starts, counted from the beginni
 _MOST_SLOTS, _MOST_REPAIRS = 3, 24
 _GROWTH = 1.03  # of the period, until a schedule is found
 _SLACKS = (0.3, 0.1, 0)  # the share of a period by which a transfer may be late; the first is preferred
+_RARE = 0.25  # A job that runs in a smaller share of the turns, as one with a mask does, gets no time of its own.
 _SHORT = 200  # cycles, of a transfer that needs no slack
 _TRANSFER_MARGIN = 1.3  # for what others do on the links
 
@@ -118,7 +120,9 @@ class _Planner:
         elif leaf.unit in ("dma", "transposer"):
             cycles = sum(lengths) if leaf.unit == "transposer" else size / machine.l1.bytes_per_cycle
         else:
-            cycles = job_cycles(machine, leaf, site.ranges)
+            cycles = job_cycles(machine, leaf, site.ranges) * (
+                live_share(leaf.when, site.ranges) > _RARE or leaf.unit == "mmu"
+            )
         return turns * (cycles + start_cycles(machine))
 
     def schedule(self, slots: Slots, least_period: float, limit: float = math.inf) -> ModuloSchedule | None:

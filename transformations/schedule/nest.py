@@ -1,18 +1,22 @@
 """Loops around one kernel, seen as units of work that hand versions of L1 buffers to one another."""
 
+import functools
 import itertools
 import math
+import operator
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import networkx as nx
 import numpy as np
 
+from softhier.ir.affine import split_condition
 from softhier.ir.arrays import SLOT
 from softhier.ir.blocks import Blocks, Branch, Loop, Message, Pop, Push, Statement
-from softhier.ir.indices import COL, NEVER, ROW
+from softhier.ir.indices import ALWAYS, COL, MOST_POINTS, NEVER, ROW, Condition, all_of
 from softhier.ir.overlap import SiteAccess, overlap_between
 from softhier.ir.program import Program
-from softhier.ir.ranges import Ranges, evaluate, every_point
+from softhier.ir.ranges import Ranges, bounds, evaluate, every_point
 from softhier.ir.values import Access
 from softhier.ir.walking import Site, accesses, inside, nested, sites
 
@@ -53,6 +57,8 @@ class Nest:
 
     def __init__(self, program: Program, loops: tuple[Loop, ...], anchor: Site, ranges: Ranges) -> None:
         self.program, self.loops = program, loops
+        self.lengths = [bounds(loop.stop, ranges)[1] for loop in loops]  # at most; only the first may be less
+        self.turns = loops[0].stop * self.period(1)
         self.units = self._units(0, ranges)
         assert isinstance(anchor.leaf, Statement)
         self.kernel = anchor.leaf
@@ -71,12 +77,14 @@ class Nest:
 
     @classmethod
     def find(cls, program: Program, loop: Loop, ranges: Ranges) -> "Nest | None":
-        """If the loops have fixed lengths, hold one kernel, and share no HBM data between their iterations."""
+        """If the inner loops have fixed lengths, and all hold one kernel and share no HBM data between their iterations."""
         work = [site for site in sites([loop], ranges) if isinstance(site.leaf, Statement) and site.leaf.unit != "dma"]
         if not work or not all(isinstance(block, (Branch, Loop)) for block in nested([loop])):
             return None
         anchor = max(work, key=_points)
-        is_regular = all(inner.start == 0 and inner.stop.is_constant and inner.step == 1 for inner in anchor.loops)
+        is_regular = all(inner.start == 0 and inner.step == 1 for inner in anchor.loops)
+        is_regular &= all(inner.stop.is_constant for inner in anchor.loops[1:])
+        is_regular &= loop.stop.is_constant or 1 < bounds(loop.stop, ranges)[1] < MOST_POINTS
         is_chain = all(any(b is block for block in a.body) for a, b in itertools.pairwise(anchor.loops))
         if not is_regular or not is_chain or not all(program.in_l1(a) for site in work for a in accesses([site.leaf])):
             return None
@@ -127,8 +135,8 @@ class Nest:
         return any(site.loops for site in moves)
 
     def period(self, depth: int, inner: int | None = None) -> int:
-        """The iterations of the loops from `depth` in, down to `inner`."""
-        return math.prod(int(loop.stop) for loop in self.loops[depth:inner])
+        """The most iterations of the loops from `depth` in, down to `inner`."""
+        return math.prod(self.lengths[depth:inner])
 
     def _units(self, depth: int, outer: Ranges) -> list[WorkItem]:
         ranges = inside(outer, self.loops[depth])
@@ -175,12 +183,15 @@ class Nest:
     def _has_versions(self, name: str, buffer: Buffer) -> bool:
         """Whether each iteration reads only what has been written for it."""
         clock, slots = self.loops[buffer.depth - 1], self.program.arrays[name].shape[SLOT]
+        last = self.lengths[buffer.depth - 1]
+        unknown: dict[Use, Condition] = {}  # the part of each use's condition that outer variables decide
         for use in buffer.uses:
             assert isinstance(use.site.leaf, Statement | Message)
             condition, slot = use.site.condition & use.site.leaf.when, use.access.index[SLOT]
             inner = [loop.variable for loop in (*self.loops[buffer.depth : use.unit.depth], *use.site.loops)]
+            condition, unknown[use] = split_condition(condition, [clock.variable, ROW, COL, *inner])
             tested = condition.free_symbols | slot.free_symbols
-            if not tested <= {clock.variable, ROW, COL, *inner} or not slot.free_symbols <= {clock.variable}:
+            if not slot.free_symbols <= {clock.variable} or (slots > 1 and unknown[use] != ALWAYS):
                 return False
             names = [clock.variable, ROW, COL, *(name for name in inner if name in tested)]
             ranges = {name: use.site.ranges[name] if name in tested else (0, 0) for name in names}
@@ -193,15 +204,10 @@ class Nest:
             if slots > 1 and clock.variable not in tested:
                 return False
             offset, *others = np.unique((evaluate(slot, {clock.variable: times}) - times) % slots).tolist() or [0]
-            if others or (offset and (use.reads or buffer.depth < len(self.loops) or times[-1] + offset >= clock.stop)):
+            if others or (offset and (use.reads or buffer.depth < len(self.loops) or times[-1] + offset >= last)):
                 return False
             buffer.offsets[use], buffer.happens[use] = offset, np.roll(happens, offset, axis=0)
-        is_written = np.array(False)
-        for use in sorted(buffer.uses, key=lambda use: -buffer.offsets[use]):
-            if use.reads and (buffer.happens[use] & ~is_written).any():
-                return False
-            is_written = is_written | (buffer.happens[use] & use.writes)
-        return True
+        return _reads_follow_writes(buffer, unknown)
 
     def _add_edges(self, buffer: Buffer) -> None:
         for a, b in itertools.combinations(sorted(buffer.uses, key=lambda use: -buffer.offsets[use]), 2):
@@ -222,6 +228,21 @@ class Nest:
     def _add_back_edge(self, later: WorkItem, earlier: WorkItem) -> None:
         if not self.graph.has_edge(later, earlier):
             self.graph.add_edge(later, earlier, distance=1)
+
+
+def _reads_follow_writes(buffer: Buffer, unknown: Mapping[Use, Condition]) -> bool:
+    writes: list[Use] = []
+    for use in sorted(buffer.uses, key=lambda use: -buffer.offsets[use]):
+        # Under the read's own condition, a write is sure if it has no other, or if two writes are alternatives.
+        given = set(unknown[use].conjuncts)
+        rests = {write: all_of(*set(unknown[write].conjuncts) - given) for write in writes}
+        sure = [buffer.happens[write] for write in writes if rests[write] == ALWAYS]
+        pairs = itertools.combinations(writes, 2)
+        sure += [buffer.happens[a] & buffer.happens[b] for a, b in pairs if rests[a] == ~rests[b]]
+        if use.reads and (buffer.happens[use] & ~functools.reduce(operator.or_, sure, np.array(False))).any():
+            return False
+        writes += [use] if use.writes else []
+    return True
 
 
 def _points(site: Site) -> tuple[bool, int]:

@@ -8,9 +8,9 @@ import networkx as nx
 from softhier.ir.affine import ceil_quotient, digits
 from softhier.ir.arrays import SLOT
 from softhier.ir.blocks import Axis, Barrier, Blocks, Loop, Statement, only_if
-from softhier.ir.indices import ALWAYS, ZERO, Condition, Index, Symbol, below, equal, modulo, quotient, within
+from softhier.ir.indices import ALWAYS, ZERO, Condition, Index, Symbol, below, equal, modulo, quotient
 from softhier.ir.ranges import bounds
-from softhier.ir.rewriting import substituted, with_accesses
+from softhier.ir.rewriting import only_where, substituted, with_accesses
 from softhier.ir.values import Access
 from softhier.ir.walking import inside
 from softhier.transformations.schedule.nest import Buffer, Nest, WorkItem
@@ -117,13 +117,13 @@ class Stages:
             for guard, run in itertools.groupby(pieces, lambda piece: piece[0])
             for block in only_if(guard, [block for _, blocks in run for block in blocks])
         ]
-        end = self.nest.period(0)
+        end = self.nest.turns
         result = [
-            Loop(time, ZERO - max(self.leads.values()), ZERO + end - peeled, tuple(body)),
+            Loop(time, ZERO - max(self.leads.values()), end - peeled, tuple(body)),
             *substituted(body * peeled, {time: end - 1}),
         ]
         for late, unit in itertools.product(range(-min(self.leads.values())), self.order):
-            result += only_if(*self._staged(unit, ZERO + end + late, 1)) if self.leads[unit] < 0 else []
+            result += only_if(*self._staged(unit, end + late, 1)) if self.leads[unit] < 0 else []
         return tuple(result)
 
     def _staged(self, unit: WorkItem, time: Index, strips: int) -> tuple[Condition, Blocks]:
@@ -133,7 +133,7 @@ class Stages:
             return ALWAYS, unit.blocks
         own_time = time + self.leads[unit] - (period - 1) * unit.follows_loop
         number, phase = quotient(own_time, period), modulo(own_time, period)
-        guard = within(own_time, nest.period(0)) & (equal(phase, 0) if strips == 1 else below(phase, strips))
+        guard = (own_time >= 0) & (equal(phase, 0) if strips == 1 else below(phase, strips))
         offsets = {
             use.access: (buffer, offset)
             for buffer in nest.buffers.values()
@@ -154,5 +154,9 @@ class Stages:
         blocks = with_accesses(unit.blocks, in_its_slot)
         if strips > 1 and isinstance(store := blocks[0], Statement) and (cut := self._cut_axis(unit)):
             blocks = (strip_of(store, cut[0], ceil_quotient(cut[1], strips), phase),)
-        counters = digits(number, [int(loop.stop) for loop in loops])
-        return guard, substituted(blocks, {loop.variable: at for loop, at in zip(loops, counters, strict=True)})
+        counters = digits(number, nest.lengths[: unit.depth])
+        blocks = substituted(blocks, {loop.variable: at for loop, at in zip(loops, counters, strict=True)})
+        if nest.turns.is_constant:
+            return guard & (own_time < nest.turns), blocks
+        # Under a branch whose outcome is not known, a wait would not count, and others would be added.
+        return guard, only_where(own_time < nest.turns, blocks)

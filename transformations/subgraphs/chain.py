@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from softhier.errors import NotApplicableError
 from softhier.ir.blocks import Blocks, Loop, Statement
-from softhier.ir.indices import Symbol, variable
+from softhier.ir.indices import Condition, Index, Symbol, substitute, variable
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.rewriting import with_statements
@@ -22,14 +22,14 @@ NO_AXIS = variable("__no_axis")  # for a row or a column that a chain does not h
 
 
 def can_be_chained(blocks: Blocks) -> bool:
-    """Only loops of a fixed length may stand around the statements. Roll has found its turns to be faster apart."""
+    """Only running loops and those of a fixed length may stand around the statements. Roll has found its turns to be faster apart."""
     return all(isinstance(leaf, Statement) for leaf in leaves(blocks)) and all(
-        isinstance(loop, Loop) and not loop.is_rolled and _has_fixed_length(loop) for loop in nested(blocks)
+        isinstance(loop, Loop) and loop.role != "rolled" and _surely_runs(loop) for loop in nested(blocks)
     )
 
 
-def _has_fixed_length(loop: Loop) -> bool:
-    return loop.start.is_constant and loop.stop.is_constant and loop.start < loop.stop
+def _surely_runs(loop: Loop) -> bool:
+    return loop.role == "running" or loop.start.is_constant and loop.stop.is_constant and loop.start < loop.stop
 
 
 class Chains:
@@ -75,6 +75,25 @@ class Chains:
     @functools.cached_property
     def renamed(self) -> list[Statement]:
         return statements(self.directions.blocks)
+
+    @property
+    def varying_lengths(self) -> list[Index]:
+        """Those of its directions and loops that data or outer loops decide."""
+        lengths = [self.directions.extents[name] for name in self.directions.free]
+        lengths += [block.stop for block in self.directions.blocks if isinstance(block, Loop)]
+        return [length for length in lengths if not length.is_constant]
+
+    def in_directions(self, number: int, condition: Condition) -> Condition:
+        """Of a condition on the axes of the statement with that number, and on the loops around it."""
+        if not condition.free_symbols:
+            return condition
+        names = self.directions.originals[number]
+        point = {axis.variable: axis.start + names.get(axis.variable, 0) for axis in self.statements[number].axes}
+        given, renamed = (
+            list(sites(blocks, self.ranges))[number].loops for blocks in (self.blocks, self.directions.blocks)
+        )
+        point |= {old.variable: old.start + old.step * new.variable for old, new in zip(given, renamed, strict=True)}
+        return substitute(condition, point)
 
     @functools.cached_property
     def local_arrays(self) -> set[str]:

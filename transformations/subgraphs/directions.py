@@ -10,7 +10,7 @@ from networkx.utils import UnionFind
 
 from softhier.ir.affine import split_affine
 from softhier.ir.blocks import Axis, Block, Blocks, Loop, Statement, free_variables
-from softhier.ir.indices import ZERO, Index, Symbol, substitute, variable
+from softhier.ir.indices import ZERO, Index, Symbol, quotient, substitute, variable
 from softhier.ir.program import Program, unused_variable
 from softhier.ir.ranges import Ranges
 from softhier.ir.rewriting import substituted, with_statements
@@ -97,7 +97,7 @@ def directions_of(program: Program, blocks: Blocks, ranges: Ranges) -> Direction
                 continue
             direction = names.setdefault(node if node in bound else same[node], variable(f"__axis_{len(names)}"))
             originals[number][axis.variable], extents[direction] = direction, axis.extent
-            if node not in bound and axis.extent.is_constant and direction not in free:
+            if node not in bound and axis.extent.free_symbols <= ranges.keys() and direction not in free:
                 free.append(direction)
     return Directions(_renamed(blocks, iter(originals)), extents, free, originals)
 
@@ -108,7 +108,9 @@ def _with_own_counters(blocks: Blocks, taken: list[Symbol]) -> Blocks:
         if isinstance(block, Loop):
             taken.append(name := unused_variable(block.variable.name, list(map(str, taken))))
             body = _with_own_counters(substituted(block.body, {block.variable: block.start + block.step * name}), taken)
-            block = Loop(name, ZERO, ZERO + len(range(block.start, block.stop, block.step)), body)
+            block = Loop(
+                name, ZERO, quotient(block.stop - block.start + block.step - 1, block.step), body, role=block.role
+            )
         result.append(block)
     return tuple(result)
 

@@ -19,6 +19,7 @@ from softhier.transformations.analysis.axes import Groups, K, M, N, Role, groups
 from softhier.transformations.analysis.windows import Operand, check_affine, irregular_index, operands_of
 from softhier.transformations.canonical.lets import is_control
 from softhier.transformations.canonical.wraps import unwrapped
+from softhier.transformations.cost.domains import SHORTER, length_at, varies_much
 from softhier.transformations.subgraphs.chain import Chains
 from softhier.transformations.subgraphs.epilogue import Epilogue, epilogue_of
 from softhier.transformations.subgraphs.stencil import Stencil
@@ -33,6 +34,7 @@ class Kernel:
     fill: Statement | None
     ranges: Ranges
     epilogue: Epilogue | None = None
+    share: float = 1  # for estimates: of their greatest values, which the lengths that vary are taken to have
 
     @property
     def statements(self) -> tuple[Statement, ...]:
@@ -53,7 +55,13 @@ class Kernel:
     @functools.cached_property
     def extents(self) -> dict[Symbol, int]:
         """The greatest of each axis."""
-        return {axis.variable: max(1, bounds(axis.extent, self.ranges)[1]) for axis in self.statement.axes}
+        return {axis.variable: length_at(self.share, axis.extent, self.ranges) for axis in self.statement.axes}
+
+    @functools.cached_property
+    def shorter(self) -> list["Kernel"]:
+        """The kernel at other lengths that it is likely to have."""
+        varies = any(varies_much(axis.extent, self.ranges) for axis in self.statement.axes)
+        return [replace(self, share=share) for share in SHORTER] if varies else []
 
     @property
     def tile(self) -> dict[Symbol, int]:

@@ -7,11 +7,11 @@ from softhier.frontend.library.operands import shape_text
 from softhier.frontend.library.python_numbers import remainder
 from softhier.frontend.tensors.arrays import require
 from softhier.frontend.tensors.builder import NotStaticError, builder
-from softhier.frontend.tensors.facts import comes_from_type_limits
 from softhier.frontend.tensors.scalars import Scalar, condition_value, exact_index, index_value, integer_value, span_of
 from softhier.ir.affine import indicator
 from softhier.ir.indices import ALWAYS, NEVER, ZERO, Index, compare, maximum, minimum
 from softhier.ir.operations import operate, select
+from softhier.ir.proofs import comes_from_type_limits
 from softhier.ir.values import Value, cast
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from softhier.errors import UnsupportedError
 from softhier.frontend.tensors.builder import NotStaticError, Point, Region, axes_of, builder
-from softhier.frontend.tensors.facts import comes_from_type_limits
 from softhier.frontend.tensors.operators import UFUNCS, Traced
 from softhier.frontend.tensors.scalars import (
     Scalar,
@@ -21,6 +20,7 @@ from softhier.frontend.tensors.scalars import (
     type_name,
 )
 from softhier.ir.indices import ONE, ZERO, Condition, Index, compare, index_of, maximum, variable
+from softhier.ir.proofs import comes_from_type_limits
 from softhier.ir.ranges import evaluate
 from softhier.ir.values import Access, Constant, Position, Read, Value, cast, constant
 

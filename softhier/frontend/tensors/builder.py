@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from softhier.errors import ProgramError, Source, UnsupportedError
-from softhier.frontend.tensors.facts import extreme, proves
 from softhier.ir.arrays import FAILURE
 from softhier.ir.blocks import CONTROL, Axis, Branch, Let, Loop, Statement, While
 from softhier.ir.indices import ALWAYS, NEVER, ZERO, And, Comparison, Condition, Index, Symbol, compare, equal, variable
 from softhier.ir.operations import select
+from softhier.ir.proofs import extreme, proves
 from softhier.ir.target import UserOperation
 from softhier.ir.values import Access, Constant, Position, Read, Value, cast, reads
 from softhier.sdfg.notes import NO_FAILURE

@@ -9,10 +9,10 @@ import numpy as np
 
 from softhier.errors import UnsupportedError
 from softhier.frontend.tensors.builder import builder, is_settled
-from softhier.frontend.tensors.facts import extreme
 from softhier.frontend.tensors.operators import Traced
 from softhier.ir.indices import ALWAYS, MOST_POINTS, NEVER, ZERO, And, Comparison, Condition, Index, Integer, index_of
 from softhier.ir.operations import operate
+from softhier.ir.proofs import extreme
 from softhier.ir.values import (
     COMPARISON_NAMES,
     COMPLEX_TYPES,

@@ -3,6 +3,7 @@
 import ast
 import functools
 from dataclasses import replace
+from typing import get_args
 
 import dace
 from dace.sdfg import nodes
@@ -17,7 +18,7 @@ from dace.sdfg.state import (
 )
 
 from softhier.errors import UnsupportedError
-from softhier.ir.blocks import CONTROL, Block, Blocks, Fused, Let, Loop, While, only_if
+from softhier.ir.blocks import CONTROL, Block, Blocks, Fused, Let, Loop, LoopRole, While, only_if
 from softhier.ir.indices import ALWAYS, NEVER, ZERO, Index
 from softhier.ir.operations import Operand, operate, select
 from softhier.ir.ranges import narrowed
@@ -28,7 +29,7 @@ from softhier.sdfg.reading.scope import ChangingError, Scope
 from softhier.sdfg.reading.sources import source_of_block
 from softhier.sdfg.reading.symbols import assign_symbol, forget, hold_symbol, with_data_as_indices
 from softhier.sdfg.reading.zeroing import zeroing
-from softhier.sdfg.writing import FUSED, ROLLED
+from softhier.sdfg.writing import FUSED
 
 # While a jump is under way, a variable has its number, and the blocks that it passes do nothing.
 _CONTINUE, _BREAK, _RETURN = 1, 2, 3
@@ -173,7 +174,8 @@ def _read_for(region: LoopRegion, scope: Scope, limits: list[Index], changed: se
     inner = scope.child()
     if not inner.has_sign(limits[2]):
         return _read_while(region, inner, changed)
-    loop = replace(counted(inner, region.loop_variable, *limits), is_rolled=region.label.startswith(ROLLED))
+    role = next((role for role in get_args(LoopRole) if region.label.startswith(f"__{role}")), None)
+    loop = replace(counted(inner, region.loop_variable, *limits), role=role)
     try:
         return _with_jumps(region, inner, replace(loop, body=read_region(region, inner.child())), None)
     except ChangingError:

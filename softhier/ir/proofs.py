@@ -47,7 +47,7 @@ def extreme(index: Index, limits: Limits, sign: int) -> Index:
         return index.with_args([extreme(term, limits, sign) for term in index.args])
     if isinstance(index, Mod):
         return extreme(index.args[1] - 1, limits, sign) if sign > 0 else ZERO
-    if isinstance(index, Quotient):  # The front end divides only what is not negative, by what is positive.
+    if isinstance(index, Quotient):  # A divisor is positive, and one that varies divides nothing negative.
         dividend, divisor = index.args
         return quotient(extreme(dividend, limits, sign), maximum(extreme(divisor, limits, -sign), 1))
     first, rest = index.args[0], index.with_args(index.args[1:])

@@ -1,0 +1,75 @@
+"""What a condition does over a whole region of points, such as a tile: whether it may hold, and where."""
+
+from softhier.ir.indices import (
+    And,
+    Comparison,
+    Condition,
+    Connective,
+    Extreme,
+    Index,
+    Max,
+    Quotient,
+    Symbol,
+    all_of,
+    any_of,
+    compare,
+    maximum,
+    minimum,
+    quotient,
+)
+from softhier.ir.proofs import Limits, extreme
+
+
+def may_hold(condition: Condition, limits: Limits) -> Condition:
+    """Without the limited variables. Where it is false, the condition is false for all of their values."""
+    if condition.free_symbols.isdisjoint(limits):
+        return condition
+    if isinstance(condition := _as_inequalities(condition), Connective):
+        return condition.with_args([may_hold(part, limits) for part in condition.args])
+    if not isinstance(condition, Comparison):
+        return condition
+    return compare(extreme(condition.meaning[1], limits, 1), ">=", 0)
+
+
+def must_hold(condition: Condition, limits: Limits) -> Condition:
+    """Without the limited variables. Where it is true, the condition is true for all of their values."""
+    return ~may_hold(~condition, limits)
+
+
+def span_where(condition: Condition, name: Symbol, start: Index, stop: Index) -> tuple[Index, Index]:
+    """A start and a stop within the given ones, outside which the condition is false. They may have crossed."""
+    if not condition.has(name):
+        return start, stop
+    if isinstance(condition := _as_inequalities(condition), Connective):
+        starts, stops = zip(*(span_where(part, name, start, stop) for part in condition.args), strict=True)
+        if isinstance(condition, And):
+            return maximum(*starts), minimum(*stops)
+        return minimum(*starts), maximum(*stops)
+    if not isinstance(condition, Comparison):
+        return start, stop
+    gap = condition.meaning[1]
+    (term, factor), *others = ((term, factor) for term, factor in gap.terms.items() if term.has(name))
+    bound = quotient(
+        gap - factor * term, abs(factor)
+    )  # The term is at least its negative, or at most the bound itself.
+    if term is name and not others:
+        return (maximum(start, -bound), stop) if factor > 0 else (start, minimum(stop, bound + 1))
+    if others or not isinstance(term, Quotient) or not term.args[1].is_constant or term.args[1] <= 0:
+        return start, stop
+    dividend, divisor = term.args
+    inner = dividend >= -bound * divisor if factor > 0 else dividend < (bound + 1) * divisor
+    return span_where(inner, name, start, stop)
+
+
+def _as_inequalities(condition: Condition) -> Condition:
+    """The same condition. If that is a comparison, it is an inequality without a Min or Max among its terms."""
+    if not isinstance(condition, Comparison):
+        return condition
+    relation, gap = condition.meaning
+    if relation != ">=":
+        return (gap >= 0) & (gap <= 0) if relation == "==" else (gap > 0) | (gap < 0)
+    for term, factor in gap.terms.items():
+        if isinstance(term, Extreme):
+            cases = (_as_inequalities(gap + factor * (case - term) >= 0) for case in term.args)
+            return any_of(*cases) if isinstance(term, Max) == (factor > 0) else all_of(*cases)
+    return condition

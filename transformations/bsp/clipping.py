@@ -1,0 +1,29 @@
+"""Cuts the loops of a wired subgraph down to the turns in which some cluster's tile meets the domain."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from softhier.ir.blocks import Loop
+from softhier.ir.indices import Condition, Symbol, maximum, minimum
+from softhier.ir.regions import may_hold, span_where
+from softhier.ir.rewriting import substituted
+from softhier.transformations.analysis.windows import Tile
+
+
+def meets(domain: Condition, tile: Tile, sizes: Mapping[Symbol, int]) -> Condition:
+    """False only if the tile lies outside the domain."""
+    return may_hold(domain, {name: (start, start + sizes[name] - 1) for name, (start, _) in tile.items()})
+
+
+def clipped(loop: Loop, is_live: Condition, runs_once: bool = False) -> Loop:
+    """The loop from its first live turn to its last, counted from zero. With `runs_once`, it has at least one turn.
+
+    Parts of the condition that the loop does not change are left to the loops around it.
+    """
+    start, stop = span_where(is_live, loop.variable, loop.start, loop.stop)
+    if runs_once:
+        start = minimum(start, loop.stop - 1)
+    length = maximum(1, stop - start) if runs_once else stop - start
+    if start == loop.start:
+        return replace(loop, stop=length)
+    return replace(loop, stop=length, body=substituted(loop.body, {loop.variable: start + loop.variable}))

@@ -1,0 +1,50 @@
+"""How much of a box a domain leaves, if work is left out only in whole blocks. Sizes may be arrays of candidates."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from softhier.ir.indices import MOST_POINTS, Condition, Index, Symbol, variable
+from softhier.ir.ranges import Ranges, bounds, evaluate
+from softhier.ir.regions import may_hold
+
+SHORTER = 0.4, 0.15  # A length that varies is estimated at these shares of its greatest value too.
+_SAMPLES = 512
+_PRIMES = np.array([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37])
+
+
+def _sampled(names: Sequence[Symbol], ranges: Ranges) -> dict[Symbol, np.ndarray]:
+    """Points that cover the ranges evenly: the multiples of irrational steps."""
+    points = {}
+    for name, prime in zip(names, itertools.cycle(_PRIMES), strict=False):
+        low, high = ranges[name]
+        fractions = (np.arange(_SAMPLES) + 0.5) * np.sqrt(prime) % 1
+        points[name] = low + (fractions * min(high + 1 - low, MOST_POINTS)).astype(np.int64)
+    return points
+
+
+def live_share(domain: Condition, ranges: Ranges, blocks: Mapping[Symbol, Any] | None = None) -> Any:
+    """The share of the points whose block meets the domain. `ranges` are those of all its variables."""
+    if not domain.free_symbols:
+        return float(bool(domain))
+    points = _sampled([name for name in ranges if domain.has(name)], ranges)
+    limits = {}
+    for name in [name for name in blocks or () if domain.has(name)]:
+        assert blocks is not None
+        (low, high), size = ranges[name], np.asarray(blocks[name]).astype(np.int64)[..., None]
+        limits[name] = first, last = variable(f"__first_{name}"), variable(f"__last_{name}")
+        points[first] = low + (points[name] - low) // size * size
+        points[last] = np.minimum(points[first] + size - 1, high)
+    return np.mean(np.atleast_1d(evaluate(may_hold(domain, limits), points)), axis=-1)
+
+
+def varies_much(length: Index, ranges: Ranges) -> bool:
+    least, greatest = bounds(length, ranges)
+    return 2 * least < greatest
+
+
+def length_at(share: float, length: Index, ranges: Ranges) -> int:
+    least, greatest = bounds(length, ranges)
+    return max(1, least, round(share * greatest) if share < 1 else greatest)

@@ -1,0 +1,77 @@
+"""The domains of what goes on the mesh as one: where a kernel or a chain has work to do."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from softhier.ir.blocks import Axis, Loop
+from softhier.ir.indices import ALWAYS, Condition, all_of, any_of
+from softhier.ir.program import Program
+from softhier.ir.regions import may_hold
+from softhier.ir.walking import inside, nested, statements
+from softhier.transformations.analysis.domains import domains_of, limits_of
+from softhier.transformations.cost.domains import live_share
+from softhier.transformations.subgraphs.chain import NO_AXIS, Chain, Chains
+from softhier.transformations.subgraphs.kernels import Kernel
+
+_MOSTLY_FULL = 0.85
+
+
+class Domain(NamedTuple):
+    """Of a kernel, in terms of its axes. A tile that lies outside `results` is neither computed nor stored."""
+
+    terms: Condition
+    results: Condition
+
+
+def kernel_domain(program: Program, kernel: Kernel) -> Domain:
+    domains, statement = domains_of(program), kernel.statement
+    stored = kernel.epilogue.stored if kernel.epilogue else (statement.target.data,)
+    results = any_of(*(domains.changes(own) for own in statements(kernel.blocks) if own.target.data in stored))
+    results = may_hold(results, limits_of(statement.reduced_axes))
+    return Domain(domains.of(statement) & results, results)
+
+
+def worth_clipping(domain: Domain, kernel: Kernel) -> Domain:
+    """Loops of changing length overlap less, so a domain that hides little leaves them as they are."""
+    ranges = inside(kernel.ranges, *kernel.statement.axes)
+    return Domain(*(part if live_share(part, ranges) < _MOSTLY_FULL else ALWAYS for part in domain))
+
+
+def within_bounds(axes: Iterable[Axis]) -> Condition:
+    """The part of a domain that lengths from data or from outer loops decide."""
+    return all_of(*(axis.variable < axis.stop for axis in axes if not axis.extent.is_constant))
+
+
+def column_domain(chain: Chain) -> Condition:
+    """Outside it, no statement that goes along the chain's column has anything to do. It is in terms of directions."""
+    chains, domains = chain.chains, domains_of(chain.chains.program)
+    if chain.column == NO_AXIS or not domains.has_masks:
+        return ALWAYS
+    parts = []
+    for number, (given, renamed) in enumerate(zip(chains.statements, chains.renamed, strict=True)):
+        if chain.column in renamed.variables:
+            domain = domains.of(given) if given.target.data in chains.local_arrays else domains.changes(given)
+            uncut = [axis for axis in renamed.axes if axis.variable not in (*chain.outer, chain.row, chain.column)]
+            parts.append(may_hold(chains.in_directions(number, domain), limits_of(uncut)))
+    return any_of(*parts)
+
+
+def chain_domains(chain: Chain) -> list[Condition]:
+    """Those of its column and of its loops."""
+    loops = (block for block in nested(chain.chains.directions.blocks) if isinstance(block, Loop))
+    return [column_domain(chain), *(turn_domain(chain.chains, loop) for loop in loops)]
+
+
+def follows_rows(chain: Chain) -> bool:
+    """Whether rows differ in their work. The clusters of a round then get the same rows of several stacked matrices."""
+    return any(domain.has(chain.row) for domain in chain_domains(chain))
+
+
+def turn_domain(chains: Chains, loop: Loop) -> Condition:
+    """Outside it, a turn of one of the chain's loops changes nothing for the row."""
+    maxima = [statement for statement in statements(loop.body) if statement.combine == "max"]
+    if loop.role != "running" or not maxima:
+        return ALWAYS
+    number = next(at for at, statement in enumerate(chains.renamed) if statement is maxima[-1])
+    changes = chains.in_directions(number, domains_of(chains.program).changes(chains.statements[number]))
+    return may_hold(changes, limits_of(maxima[-1].reduced_axes))
