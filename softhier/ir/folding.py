@@ -61,7 +61,7 @@ def condition_in(value: Value) -> Condition | None:
         return truth(bool(value.number))
     if value.name in _SIGNS:
         left, right = map(index_in, value.operands)
-        return None if left is None or right is None else compare(left, _SIGNS[value.name], right)
+        return None if left is None or right is None else compare(left - right, _SIGNS[value.name], 0)
     parts: list[Any] = [condition_in(operand) for operand in value.operands]
     if any(part is None for part in parts) or value.name not in ("not", "and", "or"):
         return None

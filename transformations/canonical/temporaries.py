@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from softhier.ir import values
-from softhier.ir.blocks import CONTROL, Block, Blocks, Compound, Statement, free_variables
+from softhier.ir.blocks import CONTROL, Block, Blocks, Compound, Let, Statement, free_variables
 from softhier.ir.defining import covers_whole, overwrites
 from softhier.ir.indices import substitute
 from softhier.ir.program import Program
@@ -31,6 +31,8 @@ def is_private(program: Program, name: str, blocks: Sequence[Block], counts: Cou
     if _count_accesses(blocks)[name] != (counts or program.uses.counts)[name]:
         return False
     first = next(block for block in blocks if any(access.data == name for access in accesses([block])))
+    while isinstance(first, Let):
+        first = next(block for block in first.body if any(access.data == name for access in accesses([block])))
     return overwrites(program, first, name)
 
 

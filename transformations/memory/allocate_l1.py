@@ -1,8 +1,14 @@
+import itertools
+from collections.abc import Iterator
+
 from softhier.errors import CapacityError
 from softhier.ir.program import Program
+from softhier.ir.walking import accesses, sites
 from softhier.transformations.analysis.footprint import buffer_places, overflow
-from softhier.transformations.analysis.lifetimes import lifetimes
+from softhier.transformations.analysis.lifetimes import Lives, lifetimes
 from softhier.transformations.step import Step
+
+_SMALL_SHARE = 1 / 64  # of a memory
 
 
 class AllocateL1(Step):
@@ -21,7 +27,10 @@ class AllocateL1(Step):
     def transform(self, program: Program) -> int:
         lives, offsets = lifetimes(program), dict[str, int]()
         for memory, scratchpad in program.machine.scratchpads.items():
-            places = buffer_places(program, lives, memory)
+            for own in (*_roomy(program, lives, scratchpad.bytes), lives):
+                places = buffer_places(program, own, memory)
+                if all(end <= scratchpad.bytes for _, end in places.values()):
+                    break
             if any(end > scratchpad.bytes for _, end in places.values()):
                 first, last = lives[max(places, key=lambda name: places[name][1])]
                 together = [
@@ -33,3 +42,20 @@ class AllocateL1(Step):
         for name, offset in offsets.items():
             program.update_array(name, offset=offset)
         return len(offsets)
+
+
+def _roomy(program: Program, lives: Lives, size: int) -> Iterator[Lives]:
+    """Lives that last throughout a loop in which several engines work: for all buffers, and then for the small ones.
+
+    A job that takes over a buffer's bytes has to wait for the engine which last used them.
+    """
+    order = list(sites(program.body))
+    longer = dict(lives)
+    for _, run in itertools.groupby(enumerate(order), lambda pair: id(pair[1].scopes[-1]) if pair[1].scopes else 0):
+        positions, own = zip(*run, strict=True)
+        if own[0].scopes and {"mmu", "vector"} <= {getattr(site.leaf, "unit", None) for site in own}:
+            for name in {access.data for access in accesses(site.leaf for site in own)} & lives.keys():
+                longer[name] = min(longer[name][0], positions[0]), max(longer[name][1], positions[-1])
+    if longer != lives:
+        yield longer
+        yield {n: longer[n] if program.arrays[n].stored_bytes <= _SMALL_SHARE * size else lives[n] for n in lives}

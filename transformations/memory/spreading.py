@@ -11,12 +11,13 @@ import numpy as np
 
 from softhier.arch import Machine
 from softhier.ir.affine import affine_parts, ceil_quotient, split_condition
-from softhier.ir.blocks import Let, Loop, Statement
+from softhier.ir.blocks import Let, Loop, Statement, free_variables
 from softhier.ir.indices import COL, MOST_POINTS, ROW
 from softhier.ir.layout import Digit, Layout, Share
 from softhier.ir.overlap import SiteAccess
 from softhier.ir.program import Program
 from softhier.ir.ranges import evaluate
+from softhier.ir.spans import dimensions_at
 from softhier.ir.walking import Site, sites
 from softhier.transformations.analysis.links import link_loads
 
@@ -70,14 +71,19 @@ def transfers_of(program: Program) -> dict[str, list[SampledTransfers]]:
 def _iterations(site: Site) -> tuple[dict, float]:
     """The first few in which the statement runs, and how many there are in all."""
     points, total = {}, 1.0
+    lengths = free_variables(dimension.stop for dimension in dimensions_at(site))
     for loop in site.binders:
         step = 1 if isinstance(loop, Let) else loop.step
         low, high = site.ranges[loop.variable]
-        if not isinstance(loop, Loop) or high - low > MOST_POINTS:  # Data decides.
+        if isinstance(loop, Let) and high < MOST_POINTS and loop.variable in lengths:
+            low = high
+        elif not isinstance(loop, Loop) or high - low > MOST_POINTS:  # Data decides.
             low = min(max(0, low), high)
             high = low if isinstance(loop, Let) else min(high, low + _TYPICAL_TURNS)
-        elif loop.start.free_symbols or loop.stop.free_symbols:
+        elif loop.start.free_symbols:
             low = (low + high) // 2
+        elif loop.stop.free_symbols:
+            high = (low + high + 1) // 2
         values = np.arange(low, min(high + 1, low + 100_000), step)
         runs = values[
             np.broadcast_to(

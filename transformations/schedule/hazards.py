@@ -194,7 +194,13 @@ class Hazards:
         for value in kinds:
             state = step(value, state, len(self.barriers))
             reached.add(state)
-        return state if loop.stop.is_constant else functools.reduce(operator.or_, reached)  # It may end at any time.
+        if loop.stop.is_constant:
+            return state
+        # It may end at any time. What it leaves unfinished is awaited at once, or its next run would wait for any slot.
+        state = functools.reduce(operator.or_, reached)
+        own = [run for run in state.unfinished if run[0].touch.site.path[: len(path)] == path]
+        awaited = [run for run in own if isinstance(run[0].awaited_by, Wait) and run[0].awaited_by not in self._queued]
+        return self._finish((*path[:-1], path[-1] + 1), state, awaited)
 
     def _check_races(self, path: Path, state: _State, runs: Iterable[_SlotUse]) -> None:
         for run in runs:

@@ -19,6 +19,7 @@ from softhier.ir.walking import Site
 from softhier.transformations.cost.domains import live_share
 from softhier.transformations.cost.overheads import start_cycles
 from softhier.transformations.cost.units import job_cycles
+from softhier.transformations.schedule.issue_order import IssueOrder, Job
 from softhier.transformations.schedule.nest import Nest, WorkItem
 from softhier.transformations.schedule.stages import Stages
 
@@ -34,7 +35,7 @@ _TRANSFER_MARGIN = 1.3  # for what others do on the links
 
 class ModuloSchedule(Stages):
     def __init__(self, nest: Nest, period: float, times: Times, slots: Slots) -> None:
-        self.nest, self.period, self.slots = nest, period, slots
+        self.nest, self.period, self.times, self.slots = nest, period, times, slots
         last = max(time // period for time in times.values())
         self.leads = {unit: int(last - time // period) for unit, time in times.items()}
         self.order = sorted(nest.units, key=lambda unit: times[unit] % period)
@@ -55,7 +56,7 @@ def best_schedule(nest: Nest, most_slots: int, fits: Callable[[Slots], bool]) ->
         (schedule for schedule in schedules if schedule.period <= _GROWTH * min(other.period for other in schedules)),
         None,
     )
-    return best if best and fits(best.slots) else None
+    return _Planner(nest, 0, margin=1).reordered(best) if best and fits(best.slots) else None
 
 
 def _fitting(planner: "_Planner", most_slots: int, fits: Callable[[Slots], bool]) -> ModuloSchedule | None:
@@ -80,8 +81,8 @@ def _with_a_slot_less(planner: "_Planner", schedule: ModuloSchedule) -> ModuloSc
 
 
 class _Planner:
-    def __init__(self, nest: Nest, slack: float) -> None:
-        self.nest, self.arrays = nest, dict(nest.program.arrays)
+    def __init__(self, nest: Nest, slack: float, margin: float = _TRANSFER_MARGIN) -> None:
+        self.nest, self.arrays, self.margin = nest, dict(nest.program.arrays), margin
         self.lengths = {unit: sum(map(self._cycles, unit.sites)) for unit in nest.units}
         self.engines = {unit: _engine(unit) for unit in nest.units}
         self.slacks = {
@@ -112,11 +113,11 @@ class _Planner:
         lengths = [max(1, bounds(axis.stop, site.ranges)[1]) for axis in leaf.axes]
         size = math.prod(lengths) * size_of(program.type_of(leaf.accesses[0].data))
         if isinstance(leaf, Push):
-            cycles = _TRANSFER_MARGIN * size / machine.noc.link_bytes + 2 * machine.hbm_latency
+            cycles = self.margin * size / machine.noc.link_bytes + 2 * machine.hbm_latency
         elif leaf.unit == "dma" and not all(map(program.in_l1, leaf.accesses)):
             movers = math.prod(leaf.grid or ()) if leaf.when == ALWAYS else 1
             rate = min(machine.noc.link_bytes, machine.hbm_bytes_per_cycle / movers)
-            cycles = _TRANSFER_MARGIN * size / rate + machine.hbm_latency
+            cycles = self.margin * size / rate + machine.hbm_latency
         elif leaf.unit in ("dma", "transposer"):
             cycles = sum(lengths) if leaf.unit == "transposer" else size / machine.l1.bytes_per_cycle
         else:
@@ -136,6 +137,24 @@ class _Planner:
                 return ModuloSchedule(self.nest, period, times, {name: min(slots[name], spans[name]) for name in slots})
             period *= _GROWTH
         return None
+
+    def reordered(self, schedule: ModuloSchedule) -> ModuloSchedule:
+        """With the same slots, in the order in which the control thread waits least."""
+        units, machine = self.nest.units, self.nest.program.machine
+        jobs = []
+        for unit in units:
+            follows = {(units.index(other), 0) for other in self.needs[unit]}
+            follows |= {(units.index(b), schedule.slots.get(name, 1)) for a, b, name in self.reuses if a is unit}
+            starting = start_cycles(machine) * len(unit.sites)
+            streams = (site.leaf.stream for site in unit.sites if isinstance(site.leaf, Push))
+            engine, cycles = self.engines[unit], max(0, self.lengths[unit] - starting)
+            jobs.append(Job(engine, cycles, starting, next(streams, engine), tuple(sorted(follows))))
+        turns = self.nest.period(0) / (1 if self.nest.turns.is_constant else 2)
+        # Jobs of the same time keep their order.
+        times = [schedule.times[unit] / schedule.period + 1e-5 * (1 + at) for at, unit in enumerate(units)]
+        if not (order := IssueOrder(jobs, turns)).is_legal(times):
+            return schedule
+        return ModuloSchedule(self.nest, 1, dict(zip(units, order.improved(times), strict=True)), schedule.slots)
 
     def _times(self, slots: Slots, period: float) -> Times | None:
         """A unit that would overwrite what an earlier turn still needs starts later, and all are placed anew."""
