@@ -17,6 +17,7 @@ _STEPS: dict[str, type[Step]] = {
     for step in (
         steps.Canonicalize,
         steps.Roll,
+        steps.FuseSources,
         steps.ToTasks,
         steps.RunningForm,
         steps.Fuse,

@@ -21,6 +21,7 @@ from softhier.transformations.buffers.place_buffers import PlaceBuffers
 from softhier.transformations.buffers.transfers import Transfers
 from softhier.transformations.canonical.canonicalize import Canonicalize
 from softhier.transformations.fusion.fuse import Fuse
+from softhier.transformations.fusion.fuse_sources import FuseSources
 from softhier.transformations.fusion.running_form import RunningForm
 from softhier.transformations.layers.roll import Roll
 from softhier.transformations.mapping.bsp import Bsp
@@ -49,6 +50,7 @@ __all__ = [
     "Description",
     "DoubleBuffer",
     "Fuse",
+    "FuseSources",
     "Hold",
     "KeepOnChip",
     "KeepSums",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from softhier.ir.blocks import Binder, Block, Blocks, Branch, Compound, Event, Leaf, Message, Statement, only_if
+from softhier.ir.blocks import Binder, Block, Blocks, Branch, Compound, Event, Leaf, Message, Statement, Task, only_if
 from softhier.ir.indices import ALWAYS, NEVER, Condition, Expression, Index, Symbol, substitute
 from softhier.ir.ranges import Ranges, bounds, narrowed, tighten
 from softhier.ir.values import Access
@@ -44,10 +44,14 @@ def with_accesses(blocks: Iterable[Block], change: Callable[[Access], Access]) -
 
 def only_where(condition: Condition, blocks: Iterable[Block]) -> Blocks:
     """For blocks on the mesh: only those clusters run their statements and messages for which the condition holds."""
-    return with_leaves(
-        blocks,
-        lambda leaf: [replace(leaf, when=leaf.when & condition) if isinstance(leaf, Statement | Message) else leaf],
-    )
+    result: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Statement | Message):
+            block = replace(block, when=block.when & condition)
+        elif isinstance(block, Compound):  # In a task, loops and Lets must not run either.
+            block = replace(block, body=(only_if if isinstance(block, Task) else only_where)(condition, block.body))
+        result.append(block)
+    return tuple(result)
 
 
 def substituted(blocks: Iterable[Block], replacements: Mapping[Symbol, Index | int]) -> Blocks:

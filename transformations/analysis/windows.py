@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from softhier.errors import UnsupportedError
@@ -55,6 +55,8 @@ class Operand:
     accesses: tuple[Access, ...]
     dimensions: tuple[Dimension, ...]
     is_target: bool = False
+    # With these axes, the window has an element for each of their points, in that order, and is no box of the array.
+    order: tuple[Symbol, ...] | None = None
 
     @property
     def data(self) -> str:
@@ -67,18 +69,16 @@ class Operand:
 
     def lengths(self, extents: Mapping[Symbol, Any]) -> list[Any]:
         """The window's shape for a tile of these extents, which may be arrays of candidates."""
-        if self.is_target:
-            return [extents[name] for name in self.variables]
+        if self.order is not None:
+            return [extents[name] for name in self.order]
         return [dimension.length(extents) for dimension in self.dimensions if dimension.steps or dimension.spread]
 
     def window(self, program: Program, tile: Tile) -> Window:
-        if self.is_target:  # Exactly the elements that are written, so that storing them touches no others.
+        if self.order is not None:
             (access,) = self.accesses
-            point = {name: tile[name][0] + name for name in self.variables}
-            axes = tuple(Axis(name, ZERO, tile[name][1]) for name in self.variables)
-            return Window(
-                axes, access.with_index(lambda index: substitute(index, point)), {access: tuple(self.variables)}
-            )
+            point = {name: tile[name][0] + name for name in self.order}
+            axes = tuple(Axis(name, ZERO, tile[name][1]) for name in self.order)
+            return Window(axes, access.with_index(lambda index: substitute(index, point)), {access: self.order})
 
         extents = {name: extent for name, (_, extent) in tile.items()}
         point = {name: start + name for name, (start, _) in tile.items()}
@@ -163,4 +163,6 @@ def _operand(accesses: list[Access], statement: Statement, is_target: bool) -> O
         is_row = len(dimensions) == len(accesses[0].index) - 1
         pitch = 1 if is_row or spread or is_target else math.gcd(*map(int, steps.values())) or 1
         dimensions.append(Dimension({name: int(steps[name]) // pitch for name in moving}, first, spread, pitch))
-    return Operand(tuple(accesses), tuple(dimensions), is_target)
+    operand = Operand(tuple(accesses), tuple(dimensions), is_target)
+    # A target has exactly the elements that are written, so that storing them touches no others.
+    return replace(operand, order=tuple(operand.variables)) if is_target else operand

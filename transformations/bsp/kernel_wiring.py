@@ -27,9 +27,10 @@ from softhier.ir.values import Access
 from softhier.ir.walking import statements
 from softhier.transformations.analysis.axes import K
 from softhier.transformations.analysis.windows import Operand, Tile, Window, window_variables
+from softhier.transformations.bsp.assembly import Assembly
 from softhier.transformations.bsp.clipping import clipped, meets
 from softhier.transformations.bsp.collectives import Collective
-from softhier.transformations.bsp.description import Send
+from softhier.transformations.bsp.description import Load, Send
 from softhier.transformations.bsp.supply import KernelSchedule, Supply
 from softhier.transformations.bsp.wiring import Payload, Transfer, Wiring, guarded, on_tile
 from softhier.transformations.subgraphs.domain import kernel_domain, within_bounds, worth_clipping
@@ -45,6 +46,7 @@ class KernelWiring(Wiring):
         self.kernel = kernel = schedule.kernel
         self.statement = replace(kernel.statement, grid=self.grid)
         self.domain = kernel_domain(program, kernel)
+        self.assembly = Assembly(program, kernel.sources, self.statement, kernel.ranges)
         self.rounds: list[Loop] = []
         self.summing: Loop | None = None  # that of the rounds which goes through the reduced axes
         numbers: dict[Symbol, Index] = {}
@@ -73,7 +75,7 @@ class KernelWiring(Wiring):
         # What stands inside that many of the rounds' loops. The last entry is the superstep's own.
         before: list[list[tuple[Supply, str]]] = [[] for _ in range(len(self.rounds) + 2)]
         near: dict[tuple[Access, bool], Access] = {}
-        for supply in self.schedule.supplies:
+        for supply in (*self.schedule.supplies, *self._own_loads()):
             operand, stays = supply.operand, self.schedule.stays(supply)
             buffer = self.add_buffer(operand.data, (self._capacity(supply),), supply.slots)
             window = self._window(supply.operand, 0 if stays else STEP)
@@ -102,7 +104,7 @@ class KernelWiring(Wiring):
             if depth:
                 loop = self.rounds[depth - 1]
                 body = (self._clipped(replace(loop, body=body), [*self.rounds[depth:], steps], loop is self.summing),)
-        return self.folded(body)
+        return self.folded((*self.assembly.first, *body))
 
     def _clipped(self, loop: Loop, inner: list[Loop], is_summing: bool) -> Loop:
         """A loop through the terms of a sum follows their domain, and any other that of the results."""
@@ -118,6 +120,15 @@ class KernelWiring(Wiring):
         ]
         loop = clipped(loop, is_live)
         return replace(loop, stop=loop.stop * indicator(all_of(*of_round))) if self.rounds else loop
+
+    def _own_loads(self) -> list[Supply]:
+        """For the operands that the description leaves out, and that MemoryMoves would not load as they are wanted."""
+        supplied = [supply.operand for supply in self.schedule.supplies]
+        return [
+            Supply(operand, [], [Load(operand.data, (), self.description.active)])
+            for operand in self.kernel.operands[:-1]
+            if (operand.order is not None or self.kernel.source_of(operand)) and operand not in supplied
+        ]
 
     def _capacity(self, supply: Supply) -> int:
         return math.prod(supply.operand.lengths(self.kernel.tile))
@@ -139,7 +150,7 @@ class KernelWiring(Wiring):
             place = window.local(buffer, slot=modulo(step, supply.slots))
             if supply.loads:
                 when = any_of(*(self.schedule.condition(load.when) for load in supply.loads))
-                loads += guarded(self.program.copy(place, window.element, window.axes, self.statement), when)
+                loads += self.assembly.load(supply.operand, window, place, when, self.kernel.tile)
             for stage, action in zip(stages, supply.multicasts, strict=False):
                 groups = Collective(self, action, supply.operand.data, self._capacity(supply))
                 stage.append(groups.multicast(self._run_of(supply, buffer, step), self.schedule.condition(action.when)))

@@ -19,7 +19,7 @@ from softhier.transformations.canonical.lets import is_control, with_simple_lets
 from softhier.transformations.canonical.lifting import lift_loops
 from softhier.transformations.canonical.regularity import as_products, with_regular_indices
 from softhier.transformations.canonical.temporaries import inline_temporaries, write_through
-from softhier.transformations.canonical.unfolding import flatten_temporaries, unfolded
+from softhier.transformations.canonical.unfolding import flatten_temporaries, split_batches, unfolded
 from softhier.transformations.canonical.webs import split_lives
 from softhier.transformations.step import Step
 
@@ -67,6 +67,8 @@ def canonicalize(program: Program, ranges: Ranges | None = None, other_names: Co
         program.body = with_simple_lets(program, program.body, ranges)
         lift_loops(program, ranges)
         program.body = tidied(program.body, ranges)
+        if program.body == before:
+            split_batches(program, ranges)
     flatten_temporaries(program)
     program.body = with_statements(program.body, lambda statement: [_normalized(statement)])
     write_through(program)

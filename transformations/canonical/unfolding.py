@@ -1,10 +1,12 @@
 """Splits an axis that runs through several dimensions of an array, as those of a reshaped view do."""
 
+import functools
+from collections.abc import Container
 from dataclasses import replace
 
 from softhier.ir.affine import row_major
 from softhier.ir.arrays import Array
-from softhier.ir.blocks import Axis, Leaf, Statement
+from softhier.ir.blocks import Axis, Change, Leaf, Statement
 from softhier.ir.indices import (
     ZERO,
     Add,
@@ -22,7 +24,7 @@ from softhier.ir.indices import (
 )
 from softhier.ir.program import Program, unused_name
 from softhier.ir.ranges import Ranges, tighten
-from softhier.ir.rewriting import with_accesses
+from softhier.ir.rewriting import rewrite, with_accesses
 from softhier.ir.values import Access
 from softhier.ir.walking import inside, statements
 from softhier.transformations.analysis.dependences import is_temporary
@@ -37,13 +39,15 @@ def unfolded(program: Program, leaf: Leaf, ranges: Ranges) -> Leaf:
         leaf = leaf.with_indices(lambda index, known=known: _divided_out(index, known))  # type: ignore[misc]
         if not (cut := _cut(leaf)):
             return leaf
-        axis, length = cut
-        taken = {*program.arrays, *program.target.sizes, *map(str, known)}
-        inner = Axis(variable(unused_name(axis.variable.name, taken)), ZERO, ZERO + length)
-        both = {axis.variable: length * axis.variable + inner.variable}
-        at = leaf.axes.index(axis)
-        axes = (*leaf.axes[:at], Axis(axis.variable, ZERO, axis.stop // length), inner, *leaf.axes[at + 1 :])
-        leaf = replace(leaf.with_indices(lambda index, both=both: substitute(index, both)), axes=axes)  # type: ignore[misc]
+        leaf = _split(leaf, *cut, {*program.arrays, *program.target.sizes, *map(str, known)})
+
+
+def _split(statement: Statement, axis: Axis, length: int, taken: Container[str]) -> Statement:
+    inner = Axis(variable(unused_name(axis.variable.name, taken)), ZERO, ZERO + length)
+    both = {axis.variable: length * axis.variable + inner.variable}
+    at = statement.axes.index(axis)
+    axes = (*statement.axes[:at], Axis(axis.variable, ZERO, axis.stop // length), inner, *statement.axes[at + 1 :])
+    return replace(statement.with_indices(lambda index: substitute(index, both)), axes=axes)
 
 
 def _divided_out(index: Index, ranges: Ranges) -> Index:
@@ -98,3 +102,58 @@ def _flat(program: Program, access: Access) -> Access:
         (dividend, divisor), factor = rests[0].args, index.terms[rests[0]]
         index += factor * (dividend - divisor * quotient(dividend, divisor) - rests[0])
     return Access(access.data, (index,))
+
+
+def split_batches(program: Program, ranges: Ranges) -> None:
+    """A temporary that is written as `T[8 * g + h, ...]` becomes `T[g, h, ...]`, as when heads share their keys.
+
+    Its other users then go through g and h too, and can be fused with the writer.
+    """
+    for number in range(len(every := statements(program.body))):
+        name = every[number].target.data
+        for at in range(len(every[number].target.index) if is_temporary(program, name) else 0):
+            length = _inner_length(program, every[number], at)
+            if length and all(_can_follow(program, user, name, at, length) for user in program.uses.statements(name)):
+                shape = program.arrays[name].shape
+                program.update_array(name, shape=(*shape[:at], shape[at] // length, length, *shape[at + 1 :]))
+                change = functools.partial(_in_two_dimensions, name, at, length)
+
+                def split(leaf: Leaf, known: Ranges, name: str = name, change: Change = change) -> list[Leaf]:
+                    is_user = isinstance(leaf, Statement) and any(access.data == name for access in leaf.accesses)
+                    return [unfolded(program, leaf.with_accesses(change), known) if is_user else leaf]  # type: ignore[union-attr]
+
+                program.body = rewrite(program.body, split, ranges)
+                every = statements(program.body)
+                break
+
+
+def _inner_length(program: Program, statement: Statement, at: int) -> int | None:
+    """If two axes go through this dimension, and it is a batch of matrices, or follows one that has been split."""
+    index = statement.target.index[at]
+    axes = sorted(
+        (axis for axis in statement.axes if index.has(axis.variable)), key=lambda a: -index.terms.get(a.variable, 0)
+    )
+    if len(axes) != 2 or not axes[1].extent.is_constant or axes[1].extent < 2 or axes[1].start != 0:
+        return None
+    pair = tuple(axis.variable for axis in axes)
+    is_handed_on = any(is_temporary(program, a.data) and a.index[:2] == pair for a in statement.reads) and at == 0
+    is_batch = at < len(statement.target.index) - 2 or is_handed_on
+    return int(axes[1].extent) if is_batch and index == axes[1].extent * pair[0] + pair[1] else None
+
+
+def _can_follow(program: Program, user: Statement, name: str, at: int, length: int) -> bool:
+    whole = program.arrays[name].shape[at]
+    plain = {axis.variable for axis in user.axes if (axis.start, axis.stop) == (0, whole)}
+    inner = [axis.variable for axis in user.axes if (axis.start, axis.stop) == (0, length)]
+    paired = {length * outer + own for outer in user.variables for own in inner}
+    indices = {access.index[at] for access in user.accesses if access.data == name}
+    return (
+        whole % length == 0 and not user.grid and not any(axis.tile for axis in user.axes) and indices <= plain | paired
+    )
+
+
+def _in_two_dimensions(name: str, at: int, length: int, access: Access) -> Access:
+    if access.data != name:
+        return access
+    index = access.index[at]
+    return Access(name, (*access.index[:at], quotient(index, length), modulo(index, length), *access.index[at + 1 :]))

@@ -23,6 +23,7 @@ from softhier.transformations.mapping.choice import Choice
 from softhier.transformations.subgraphs.chain import can_be_chained
 from softhier.transformations.subgraphs.epilogue import tile_bytes
 from softhier.transformations.subgraphs.kernels import Kernel, fused_subgraph, kernels_of, stencil_at_start
+from softhier.transformations.subgraphs.sources import leading_sources
 
 # A stage is tried with up to this many before it, and with the part that those belong to. That keeps the time linear.
 _WINDOW = 5
@@ -70,7 +71,7 @@ class Options:
     def best(self, blocks: Blocks, ranges: Ranges, most_fused: float = math.inf) -> list[Part]:
         """A fused part has at most `most_fused` blocks."""
         parts: list[Part] = []
-        for is_open, run in runs_of(self.program, blocks, ranges):
+        for is_open, run in runs_of(self.program, self._with_epilogues(blocks, ranges), ranges):
             if is_open:
                 groups = groups_of(self.program, run, ranges, self.reasons)
                 parts += self._with_prologues(
@@ -81,6 +82,22 @@ class Options:
             else:
                 parts.append(Part(run, False, 0, lambda: 0.0))
         return parts
+
+    def _with_epilogues(self, blocks: Blocks, ranges: Ranges) -> Blocks:
+        """A kernel that has been fused with its sources takes in the element-wise statements after it, if that pays."""
+        result: list[Block] = []
+        for block in blocks:
+            region = result[-1] if result else None
+            if isinstance(region, Fused) and isinstance(block, Statement) and _is_open(block) and not block.combine:
+                pieces = [region.body], [region.body, (block,)]
+                has_sources = bool(leading_sources(self.program, region.body)[0])
+                without, whole = (self._fused(own, ranges, only_kernel=True) if has_sources else None for own in pieces)
+                if without and whole and whole.cost < without.cost + self._alone((block,), ranges).cost:
+                    result[-1] = Fused(whole.blocks)
+                    self.inlined += 1
+                    continue
+            result.append(block)
+        return tuple(result)
 
     def _within(self, block: Compound, ranges: Ranges) -> Part:
         is_rolled = isinstance(block, Loop) and block.role == "rolled"  # Roll has put two parts or more into a turn.

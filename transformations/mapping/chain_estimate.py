@@ -3,7 +3,7 @@
 import copy
 import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from softhier.arch import Machine
 from softhier.errors import NotApplicableError, UnsupportedError
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.blocks import Statement, free_variables
-from softhier.ir.indices import ALWAYS, Condition, Symbol
+from softhier.ir.indices import ALWAYS, ONE, Condition, Symbol
 from softhier.ir.layout import aligned
 from softhier.ir.target import KernelMapping
 from softhier.ir.values import Constant, size_of
@@ -24,6 +24,7 @@ from softhier.transformations.analysis.footprint import free_bytes
 from softhier.transformations.analysis.masks import mask_bytes
 from softhier.transformations.analysis.structure import anonymous_condition, structure_of
 from softhier.transformations.analysis.uniform import uniform_parts
+from softhier.transformations.analysis.windows import operands_of
 from softhier.transformations.bsp.chain_wiring import is_worth_a_multicast
 from softhier.transformations.bsp.dataflows.rows import ROWS
 from softhier.transformations.bsp.folding import Folding
@@ -31,12 +32,12 @@ from softhier.transformations.cost.domains import SHORTER, length_at, live_share
 from softhier.transformations.cost.overheads import overlapped, start_cycles
 from softhier.transformations.cost.reductions import most_bytes
 from softhier.transformations.cost.units import elementwise_cycles, mmu_cycles, spill_cycles, statement_cycles
-from softhier.transformations.mapping.model import packings_of
+from softhier.transformations.mapping.packing import Packing, packings_of
 from softhier.transformations.subgraphs.chain import NO_AXIS, Chain, Chains
 from softhier.transformations.subgraphs.domain import column_domain, turn_domain
 from softhier.transformations.subgraphs.epilogue import tile_bytes
 from softhier.transformations.subgraphs.holdings import Holding, Holdings, Item, Move, Repeat
-from softhier.transformations.subgraphs.kernels import Kernel, part_name
+from softhier.transformations.subgraphs.kernels import part_name
 
 _TURNS = np.unique(np.round(1.25 ** np.arange(60)))  # the numbers of rounds that are tried
 _WIDTHS = np.array([16, 32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 2048, 4096, 2**40])
@@ -197,10 +198,7 @@ def _table(chain: Chain, given: dict[Symbol, int], pinned: KernelMapping) -> Tab
     totals = [run.totals()]
     if any(varies_much(length, chain.chains.ranges) for length in chain.chains.varying_lengths):
         totals += [run.at(share).totals() for share in SHORTER]
-    # Being twice as slow counts the same at every length.
-    cycles, hbm_bytes = (
-        np.broadcast_to(math.prod(own) ** (1 / len(own)), fits.shape)[fits] for own in zip(*totals, strict=True)
-    )
+    cycles, hbm_bytes = (np.broadcast_to(sum(own) / len(own), fits.shape)[fits] for own in zip(*totals, strict=True))
     return Table(run.holdings, rows_that_fit[:, :3], rows_that_fit[:, 3:], cycles, hbm_bytes)
 
 
@@ -247,22 +245,18 @@ class _ChainEstimate:
         is_new = np.diff(grids, axis=0, prepend=0).any(axis=1)  # Equal grids stand together.
         hops = [_hops(machine.mesh.shape, tuple(grid), machine.noc.multicast) for grid in grids[is_new].tolist()]
         self.hops = np.array(hops)[is_new.cumsum() - 1]
-        self.packings = {
-            statement: packings_of(
-                machine, Kernel(statement, None, holdings.chains.inner_ranges), product, self._wide(product.groups)
-            )
-            for statement, product in holdings.chains.products.items()
-        }
         needed = sum(
-            self._bytes(place) * (self.slices if holdings.keeps_slices(place) else 1)
+            self._bytes(place) * (np.ceil(self.slices) if holdings.keeps_slices(place) else 1)
             for place in set(holdings.places.values())
         )
         for statement in holdings.chains.renamed:
             needed = (
-                needed + sum(size for size, _ in self._packed(statement)) + aligned(1) * len(uniform_parts(statement))
+                needed
+                + sum(aligned(packing.bytes) for packing in self._packings(statement))
+                + aligned(1) * len(uniform_parts(statement))
             )
             needed = needed + mask_bytes(statement, self.tile) + self._joined_bytes(statement) * (layers > 1)
-            is_folded = statement.combine and statement not in self.packings
+            is_folded = statement.combine and statement not in holdings.chains.products
             needed = needed + most_bytes(machine) * bool(is_folded)
         self.room = free_bytes(machine) - needed + 0 * height
 
@@ -271,6 +265,10 @@ class _ChainEstimate:
         height, width = (self.tile[name] for name in (chain.row, chain.column))
         batch, stacked = (math.prod(extents[name] for name in names) for names in (chain.batch, chain.stacked))
         self.slices = ceil_quotient(ceil_quotient(extents.get(chain.column, 1), self.layers), width)
+        if not self.holdings.chains.directions.extents.get(
+            chain.column, ONE
+        ).is_constant:  # The last is as a rule short.
+            self.slices = np.where(self.slices > 1, extents[chain.column] / (self.layers * width) + 0.25, 1)
         self.batch_rounds = ceil_quotient(batch, self.batch)
         self.row_rounds = ceil_quotient(stacked * ceil_quotient(extents.get(chain.row, 1), height), self.across)
 
@@ -311,14 +309,11 @@ class _ChainEstimate:
         groups = self.holdings.chains.products[statement].groups
         return [math.prod((self.tile[name] for name in group), start=1.0) for group in groups]
 
-    def _packed(self, statement: Statement) -> Iterator[tuple[Any, Any]]:
-        """The bytes of each factor that ToMmu will pack, and the cycles that the vector units take for it."""
-        for packing in self.packings.get(statement, ()):
-            rows, cols = (self._sides(statement)[group] for group in (packing.rows, packing.cols))
-            yield (
-                aligned(packing.element_bytes * rows * cols),
-                packing.cycles(rows, cols) * (not packing.by_transposer),
-            )
+    def _packings(self, statement: Statement) -> list[Packing]:
+        if not (product := self.holdings.chains.products.get(statement)):
+            return []
+        operands = operands_of(statement, statement.reads)
+        return packings_of(self.machine, operands, product, self.tile, self._wide(product.groups))
 
     def _joined_bytes(self, statement: Statement) -> Any:
         """Of a sum over the column."""
@@ -394,16 +389,18 @@ class _ChainEstimate:
         machine, start = self.machine, start_cycles(self.machine)
         tile = {name: self.tile[name] for name in statement.variables}
         if product := self.holdings.chains.products.get(statement):
-            sides, packed = self._sides(statement), list(self._packed(statement))
+            sides, packed = self._sides(statement), self._packings(statement)
             is_carried = (self.chain.column in product.groups.k) & (self.slices > 1) | self.holdings.is_carried(
                 statement
             )
+            transposed = (packing.bytes * packing.by_transposer for packing in packed)
+            standing_by = 2 * sum(transposed) / machine.l1.bytes_per_cycle  # The transposer has the L1 meanwhile.
             return _Load(
-                mmu=mmu_cycles(machine, product.left.dtype, sides[M], sides[N], sides[K]) + start,
-                vector=sum(cycles for _, cycles in packed)
+                mmu=mmu_cycles(machine, product.left.dtype, sides[M], sides[N], sides[K]) + start + standing_by,
+                vector=sum(packing.cycles * (1 - packing.by_transposer) for packing in packed)
                 + spill_cycles(machine, statement.value.dtype, sides[M] * sides[N], 2),
                 products=1,
-                for_moves=sum(size for size, _ in packed),
+                for_moves=sum(aligned(packing.bytes) for packing in packed),
                 for_jobs=aligned(sides[M] * sides[N] * size_of(statement.value.dtype)) * ~is_carried,
             )
         if isinstance(statement.value, Constant) and statement.value.number == 0:

@@ -36,6 +36,7 @@ from softhier.transformations.mapping.traffic import Flow, Traffic, most
 from softhier.transformations.schedule.strips import strip_gain
 from softhier.transformations.subgraphs.domain import within_bounds
 from softhier.transformations.subgraphs.epilogue import tile_bytes
+from softhier.transformations.subgraphs.sources import Gather
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,13 @@ def estimate(model: Model, tiles: Tiles) -> Estimate:
         )
         short.room = run.room
         lengths.append(short.cycles())
-    cycles = math.prod(lengths) ** (1 / len(lengths))  # Being twice as slow counts the same at every length.
-    columns = np.atleast_1d(cycles), hbm_bytes * run.live, each * math.prod(model.spans), fits, keeps
+    columns = (
+        np.atleast_1d(sum(lengths) / len(lengths)),
+        hbm_bytes * run.live,
+        each * math.prod(model.spans),
+        fits,
+        keeps,
+    )
     cycles, hbm_bytes, chip_bytes, fits, keeps = np.broadcast_arrays(*columns)
     return Estimate(cycles, hbm_bytes, chip_bytes, fits, keeps, run.buffers)
 
@@ -76,9 +82,8 @@ class _KernelEstimate:
         self.traffic = traffic = Traffic(model, tiles)
         self.job = [math.prod((tiles[name] for name in group), start=1.0) for group in model.kernel.groups]
         self.loads_target = bool(self.statement.combine and not model.kernel.fill)
-        self.packed_bytes = [
-            packing.element_bytes * self.job[packing.rows] * self.job[packing.cols] for packing in model.packings
-        ]
+        self.packings = model.packings(tiles)
+        self.packed_bytes = [packing.bytes for packing in self.packings]
         needed = [
             (flow.demand.operand.data, flow.bytes * flow.demand.slots) for flow in (*traffic.reads, traffic.target)
         ]
@@ -95,6 +100,8 @@ class _KernelEstimate:
             self.finishing = sum(statement_cycles(self.machine, statement, own) for statement in epilogue.statements)
         needed += [("packed", size) for size in self.packed_bytes]
         needed += [("uniform", 1)] * model.uniform_count
+        gathers = [source for source in model.kernel.sources if isinstance(source, Gather)]
+        needed += [("indices", 8 * count) for gather in gathers for count in gather.index_counts(model.kernel.ranges)]
         masked = [statement for statement in model.kernel.statements if masks_in(statement.value)]
         needed += [("mask", mask_bytes(statement, tiles)) for statement in masked]
         if self.statement.combine and not model.product:
@@ -172,7 +179,7 @@ class _KernelEstimate:
         return total
 
     def _spare_bytes(self, is_deep: bool) -> Any:
-        packs = bool(self.packed_bytes)
+        packs = sum(self.packed_bytes) > 0
 
         def slots(flow: Flow) -> Any:
             stages = bool(flow.demand.hops) + packs
@@ -208,9 +215,7 @@ class _KernelEstimate:
         if model.schedule.has_streams and not model.schedule.has_credits:
             between_jobs += 2 * machine.noc.barrier_cycles
         # The matrix unit stands by while other engines use the L1.
-        transposed = sum(
-            2 * size * packing.by_transposer for size, packing in zip(self.packed_bytes, model.packings, strict=True)
-        )
+        transposed = sum(2 * packing.bytes * packing.by_transposer for packing in self.packings)
         received = sum(flow.bytes * flow.fetches for flow in traffic.reads) * (
             machine.mmu.conflict_share if machine.mmu else 0
         )
@@ -222,7 +227,7 @@ class _KernelEstimate:
 
     def _packing(self) -> Any:
         """In each superstep."""
-        return sum(packing.cycles(self.job[packing.rows], self.job[packing.cols]) for packing in self.model.packings)
+        return sum(packing.cycles for packing in self.packings)
 
     def _reducing(self) -> Any:
         """For one round's results."""

@@ -2,59 +2,24 @@
 
 import copy
 import functools
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from softhier.arch import Machine
-from softhier.ir.blocks import Axis, Statement
-from softhier.ir.indices import ZERO
 from softhier.ir.program import Program
-from softhier.ir.values import Access, size_of
-from softhier.transformations.analysis.axes import AxisGroup, K, M, N
-from softhier.transformations.analysis.products import Product, suited_product
+from softhier.transformations.analysis.axes import K
+from softhier.transformations.analysis.products import suited_product
 from softhier.transformations.analysis.uniform import uniform_parts
 from softhier.transformations.bsp.description import K_TILES, Description
 from softhier.transformations.bsp.supply import KernelSchedule
-from softhier.transformations.cost.units import statement_cycles
 from softhier.transformations.mapping.demand import can_be_near, demands
-from softhier.transformations.mapping.shapes import Tiles, candidate_tiles, dense_order, wide_axes
+from softhier.transformations.mapping.packing import Packing, packings_of
+from softhier.transformations.mapping.shapes import Tiles, candidate_tiles, wide_axes
 from softhier.transformations.mapping.surroundings import Surroundings, surroundings_of
 from softhier.transformations.subgraphs.domain import Domain, kernel_domain, worth_clipping
 from softhier.transformations.subgraphs.kernels import Kernel
 
 SAMPLE_K_TILES = 8  # A description's supersteps are taken to be like those that it has for this many.
-_TYPICAL_SIDE = 128
-
-
-class Packing(NamedTuple):
-    """A factor that ToMmu will have to pack."""
-
-    element_bytes: int
-    by_transposer: bool
-    rows: int  # a group of axes
-    cols: int
-    each: float  # cycles for an element, if the transposer does not take it
-
-    def cycles(self, rows: Any, cols: Any) -> Any:
-        return rows + cols if self.by_transposer else rows * cols * self.each
-
-
-def packings_of(machine: Machine, kernel: Kernel, product: Product, wide: Sequence[AxisGroup]) -> list[Packing]:
-    engine, packings = machine.transposer, []
-    for side, rows, cols in ((product.left, M, K), (product.right, K, N)):
-        names, size = (*wide[rows], *wide[cols]), size_of(side.dtype)
-        if (order := dense_order(kernel, side, names)) != list(names):
-            has_engine = engine is not None and size <= engine.largest_element_bytes
-            axes = tuple(Axis(name, ZERO, ZERO + _TYPICAL_SIDE) for name in names[-2:])
-            packing = Statement("", Access("", names[-2:]), side, axes)
-            each = statement_cycles(machine, packing, dict.fromkeys(names[-2:], _TYPICAL_SIDE)) / _TYPICAL_SIDE ** len(
-                axes
-            )
-            packings.append(Packing(size, has_engine and order == [*wide[cols], *wide[rows]], rows, cols, each))
-    return packings
 
 
 class Model:
@@ -76,7 +41,7 @@ class Model:
     def of(self, shorter: Kernel) -> "Model":
         """For the same kernel at another length."""
         model = copy.copy(self)
-        model.kernel, model.surroundings, model.packings = shorter, self.surroundings, self.packings
+        model.kernel, model.surroundings = shorter, self.surroundings
         return model
 
     def candidates(self) -> Tiles:
@@ -101,10 +66,15 @@ class Model:
         kinds = np.unique(duties @ np.pi ** np.arange(len(tables) + 1), return_index=True)[1]
         return duties[kinds, :-1].reshape(len(kinds), len(self.demands) - 1, 2)
 
-    @functools.cached_property
-    def packings(self) -> list[Packing]:
-        product = self.product
-        return packings_of(self.machine, self.kernel, product, wide_axes(self.kernel, product)) if product else []
+    def packings(self, tiles: Tiles) -> list[Packing]:
+        if not (product := self.product):
+            return []
+        *_, widest = wide_axes(self.kernel, product)
+        wide = [
+            (*(name for name in group if name not in own), *own)
+            for group, own in zip(product.groups, widest, strict=True)
+        ]
+        return packings_of(self.machine, self.kernel.operands, product, tiles, wide)
 
     @functools.cached_property
     def uniform_count(self) -> int:

@@ -1,7 +1,7 @@
 """The tiles that are worth trying for a kernel."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -10,35 +10,46 @@ from softhier.ir.affine import ceil_quotient
 from softhier.ir.indices import Symbol
 from softhier.ir.values import Read, Value, size_of
 from softhier.transformations.analysis.axes import BATCH, AxisGroup, K, M, N, runs_along
+from softhier.transformations.analysis.factors import dense_order
 from softhier.transformations.analysis.products import Product
+from softhier.transformations.analysis.windows import Operand
 from softhier.transformations.subgraphs.kernels import Kernel
 
 Tiles = dict[Symbol, np.ndarray]  # each axis's size in each candidate
 _LARGEST_RATIO = 64  # between the largest tile that fits and the smallest that is tried
 
 
-def dense_order(kernel: Kernel, side: Value, wide: Sequence[Symbol]) -> list[Symbol] | None:
-    """The order of these axes in the side's tile, if that has no gaps when all others are tiled by 1."""
+def order_in_tile(operands: Sequence[Operand], side: Value, wide: Collection[Symbol]) -> list[Symbol] | None:
+    """As `dense_order`, for a factor that may be an expression."""
     if not isinstance(side, Read):
         return None
-    operand = next(operand for operand in kernel.operands if side.access in operand.accesses)
-    moving = [{name: step for name, step in d.steps.items() if name in wide} for d in operand.dimensions]
-    order = [name for steps in moving for name in steps]
-    has_gaps = any(list(steps.values()) not in ([], [1]) for steps in moving) or len(set(order)) < len(order)
-    return None if has_gaps or len(operand.accesses) > 1 else order
+    return dense_order(next(operand for operand in operands if side.access in operand.accesses), wide)
 
 
-def wide_axes(kernel: Kernel, product: Product | None) -> list[AxisGroup]:
-    """Of each group, the axes that a tile may extend along, the innermost last. The units take three dimensions."""
+def wide_axes(kernel: Kernel, product: Product | None) -> list[list[AxisGroup]]:
+    """The ways to extend a tile: for each group, the axes that it may extend along, the innermost last."""
+    if not product:
+        return [_last_axes(kernel, product)]
+    groups = kernel.groups
+    left, right = (
+        order_in_tile(kernel.operands, side, names) or []
+        for side, names in ((product.left, groups.m + groups.k), (product.right, groups.n + groups.k))
+    )
+    k = tuple(name for name in left or right or groups.k if name in groups.k)
+    # In the target's tile, all columns must lie within a row.
+    target = [axis.variable for axis in kernel.statement.parallel_axes]
+    n = tuple(name for name in groups.n if not set(groups.m).intersection(target[target.index(name) :]))
+    widest = [(), groups.m, n, k if len(k) == len(groups.k) else groups.k]
+    pairs = (left, groups.m, k), (right, k, groups.n)
+    if all(tuple(order) in (a + b, b + a) for order, a, b in pairs) and n == groups.n:
+        return [widest]
+    narrow = _last_axes(kernel, product)
+    return [narrow] if narrow == widest or not (groups.m and n) else [narrow, widest]
+
+
+def _last_axes(kernel: Kernel, product: Product | None) -> list[AxisGroup]:
+    """The units take three dimensions."""
     groups, statement = kernel.groups, kernel.statement
-    if product:
-        left = dense_order(kernel, product.left, groups.m + groups.k) or []
-        k = tuple(name for name in left if name in groups.k)
-        right = dense_order(kernel, product.right, groups.n + groups.k) or []
-        target = [axis.variable for axis in statement.parallel_axes if axis.variable not in groups.batch]
-        pairs = (left, groups.m, k), (right, k, groups.n)
-        if all(tuple(order) in (a + b, b + a) for order, a, b in pairs) and tuple(target) == groups.m + groups.n:
-            return [(), groups.m, groups.n, k]
     k = tuple(
         sorted(
             groups.k,
@@ -55,7 +66,13 @@ def wide_axes(kernel: Kernel, product: Product | None) -> list[AxisGroup]:
 
 def candidate_tiles(kernel: Kernel, machine: Machine, product: Product | None, spans: Sequence[int]) -> Tiles:
     """`spans` says how many tiles of each group are worked on at a time."""
-    wide = wide_axes(kernel, product)
+    ways = [_tiles_along(wide, kernel, machine, product, spans) for wide in wide_axes(kernel, product)]
+    return {name: np.concatenate([tiles[name] for tiles in ways]) for name in kernel.extents}
+
+
+def _tiles_along(
+    wide: list[AxisGroup], kernel: Kernel, machine: Machine, product: Product | None, spans: Sequence[int]
+) -> Tiles:
     multiples = {BATCH: 1, M: 1, N: 16, K: 16}
     if product and machine.mmu:
         multiples |= {M: machine.mmu.rows, N: machine.mmu.columns * (machine.mmu.pipeline + 1), K: machine.mmu.columns}

@@ -26,11 +26,16 @@ def surroundings_of(program: Program, kernel: Kernel) -> dict[int, Surroundings]
 
     def lies_tile_by_tile(operand: Operand) -> bool:
         is_dense = all(not d.spread and list(d.steps.values()) in ([], [1]) for d in operand.dimensions)
-        return is_dense and not any(statement.reads for statement in others(operand.data))
+        is_dense &= not kernel.source_of(operand)
+        return (
+            is_dense
+            and (operand.is_target or operand.order is None)
+            and not any(statement.reads for statement in others(operand.data))
+        )
 
     def changes_if_it_stays(operand: Operand) -> bool | None:
         is_repeated = bool(kernel.ranges)
-        if any(index.has(*kernel.ranges) for index in operand.accesses[0].index):
+        if kernel.source_of(operand) or any(index.has(*kernel.ranges) for index in operand.accesses[0].index):
             return None
         if operand.is_target:
             names = kernel.epilogue.stored if kernel.epilogue else (operand.data,)

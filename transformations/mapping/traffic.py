@@ -11,9 +11,12 @@ import numpy as np
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.values import size_of
 from softhier.transformations.analysis.axes import BATCH, K, N
+from softhier.transformations.analysis.windows import Operand
+from softhier.transformations.cost.overheads import start_cycles
 from softhier.transformations.mapping.demand import Demand
 from softhier.transformations.mapping.model import Model
 from softhier.transformations.mapping.shapes import Tiles
+from softhier.transformations.subgraphs.sources import Gather
 
 
 def most(*values: Any) -> Any:
@@ -68,9 +71,20 @@ class Traffic:
         at_controller = (
             fetched * self._readers(demand, moving) / (hbm.channels_per_controller * hbm.channel_bytes_per_cycle)
         )
-        alone = most(rows * machine.dma.row_cycles, size / link, at_controller)
+        alone = most(rows * machine.dma.row_cycles, size / link, at_controller, self._starting(operand))
         hbm_cycles = moved * fetched / model.bandwidths[0]
         return Flow(demand, size, fetches, moved * size, hbm_cycles, alone, size / link, loads.max() / mean_loads)
+
+    def _starting(self, operand: Operand) -> Any:
+        """The control thread's time for a window that takes several transfers."""
+        each = self.machine.control.transfer_cycles + self.machine.control.strided_cycles
+        if isinstance(source := self.model.kernel.source_of(operand), Gather):
+            pairs = zip(operand.dimensions, source.copy.target.index, strict=True)
+            rows = math.prod(own.length(self.tiles) for own, index in pairs if index not in source.copy.variables)
+            return rows * (each + start_cycles(self.machine) / 2)
+        is_arranged = operand.order is not None and not operand.is_target
+        outer = operand.lengths(self.tiles)[:-1]
+        return math.prod(outer) / most(1, *outer) * each if is_arranged or source else 0
 
     def _readers(self, demand: Demand, moving: list[int]) -> Any:
         """How many clusters read the same tile at a time, and so queue at one controller."""

@@ -18,6 +18,7 @@ from softhier.transformations.analysis.lifetimes import Lives, lifetimes
 from softhier.transformations.schedule.lookahead import useful_lead
 from softhier.transformations.schedule.modulo import best_schedule
 from softhier.transformations.schedule.nest import Nest
+from softhier.transformations.schedule.prefetch import with_early_start
 from softhier.transformations.schedule.stages import Stages, natural_leads
 from softhier.transformations.schedule.strips import interleaved
 from softhier.transformations.step import KernelStep
@@ -89,7 +90,8 @@ class DoubleBuffer(KernelStep):
                 counts = 0, int(nest.turns.is_constant)
                 whole, peeled = (tidied(stages.blocks(time, count), ranges) if stages else (block,) for count in counts)
                 ends = ((*peeled[first:], *blocks[at + 1 :]) for first in range(len(peeled)))
-                result += peeled if any(interleaved(program, end, ranges) for end in ends) else whole
+                chosen = peeled if any(interleaved(program, end, ranges) for end in ends) else whole
+                result[:] = with_early_start(program, tuple(result), chosen, ranges) if stages else (*result, *chosen)
             elif isinstance(block, Compound):
                 inner = inside(ranges, block)
                 result.append(replace(block, body=self._visit(program, block.body, inner)))

@@ -37,7 +37,8 @@ from softhier.ir.overlap import SiteAccess, overlap_between, overlap_on_a_cluste
 from softhier.ir.program import Program
 from softhier.ir.ranges import evaluate
 from softhier.ir.values import Access
-from softhier.ir.walking import Site, accesses, sites
+from softhier.ir.walking import Site, accesses, nested, sites
+from softhier.transformations.schedule.batches import is_batch
 
 Path = tuple[int, ...]
 _LONGEST_FOLLOWED_LOOP = 4_000_000  # In longer ones, slots count as unknown, and branches as both taken and not.
@@ -86,6 +87,8 @@ class Hazards:
         self._next_transfers = self._rows_of_transfers()
         self._queued = {Wait(unit) for unit in QUEUED_UNITS if program.machine.buffers}  # Events order their jobs.
         self._loops: set[Path] = set()
+        loops = (block for block in nested(program.body) if isinstance(block, Loop) and id(block) in self._ranges)
+        self._batches = {id(loop) for loop in loops if is_batch(program, loop, self._ranges[id(loop)])}
         self._kinds = functools.cache(_kinds_of_iterations)
         self._collide = functools.cache(self._collide_on_a_cluster)
         self._race = functools.cache(self._race_between_clusters)
@@ -166,8 +169,12 @@ class Hazards:
             self._check_races(path, state, [(use, None) for use in inner])
             state = self._finish(path, state, [])
             return state | self._run(block.body, path, state, values)
+        if isinstance(block, Wait):
+            return _State(frozenset(run for run in state.unfinished if run[0].awaited_by != block), state.since_barrier)
         if isinstance(block, Let | Fused):
             return self._run(block.body, path, state, values)
+        if id(block) in self._batches:
+            return self._run_leaf(path, state, values)
         if isinstance(block, Loop | While):
             self._loops.add(path)
             return self._run_loop(block, path, self._finish(path, state, []), values)
@@ -212,7 +219,8 @@ class Hazards:
                     self._add_barrier(max(use.touch.site.path for use, _ in racing), path)
 
     def _run_leaf(self, path: Path, state: _State, values: Mapping[Symbol, int]) -> _State:
-        runs = frozenset((use, self._slot(use, values)) for use in self._uses[path])
+        uses = self._uses.get(path) or [use for at in self._within(path, path) for use in self._uses.get(at, ())]
+        runs = frozenset((use, self._slot(use, values)) for use in uses)
         if not any(use.touch.site.is_in_task for use, _ in runs):
             self._check_races(path, state, runs)
         in_the_way = [

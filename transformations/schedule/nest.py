@@ -12,13 +12,15 @@ import numpy as np
 
 from softhier.ir.affine import split_condition
 from softhier.ir.arrays import SLOT
-from softhier.ir.blocks import Blocks, Branch, Loop, Message, Pop, Push, Statement
+from softhier.ir.blocks import Block, Blocks, Branch, Compound, Leaf, Loop, Message, Pop, Push, Statement, Task
 from softhier.ir.indices import ALWAYS, COL, MOST_POINTS, NEVER, ROW, Condition, all_of
 from softhier.ir.overlap import SiteAccess, overlap_between
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds, evaluate, every_point
 from softhier.ir.values import Access
-from softhier.ir.walking import Site, accesses, inside, nested, sites
+from softhier.ir.walking import Site, accesses, inside, sites, written_arrays
+from softhier.transformations.canonical.lets import is_control
+from softhier.transformations.schedule.batches import only_transfers
 
 _MOST_INSTANCES = 20_000_000
 
@@ -78,8 +80,12 @@ class Nest:
     @classmethod
     def find(cls, program: Program, loop: Loop, ranges: Ranges) -> "Nest | None":
         """If the inner loops have fixed lengths, and all hold one kernel and share no HBM data between their iterations."""
-        work = [site for site in sites([loop], ranges) if isinstance(site.leaf, Statement) and site.leaf.unit != "dma"]
-        if not work or not all(isinstance(block, (Branch, Loop)) for block in nested([loop])):
+        work = [
+            site
+            for site in sites([loop], ranges)
+            if not only_transfers([site.leaf]) and isinstance(site.leaf, Statement)
+        ]
+        if not work or not _has_plain_control(loop):
             return None
         anchor = max(work, key=_points)
         is_regular = all(inner.start == 0 and inner.step == 1 for inner in anchor.loops)
@@ -131,7 +137,10 @@ class Nest:
 
     def _has_other_loops(self) -> bool:
         """With transfers of their own, which would not overlap with anything."""
-        moves = (site for unit in self.units for site in unit.sites if getattr(site.leaf, "unit", None) == "dma")
+        working = (
+            unit for unit in self.units if not all(only_transfers([b]) for b in unit.blocks if isinstance(b, Compound))
+        )
+        moves = (site for unit in working for site in unit.sites if getattr(site.leaf, "unit", None) == "dma")
         return any(site.loops for site in moves)
 
     def period(self, depth: int, inner: int | None = None) -> int:
@@ -142,14 +151,12 @@ class Nest:
         ranges = inside(outer, self.loops[depth])
         units: list[WorkItem] = []
         follows_loop = False
-        for is_message, run in itertools.groupby(self.loops[depth].body, lambda block: isinstance(block, Message)):
-            together = tuple(run)
-            for blocks in [together] if is_message else [(block,) for block in together]:
-                if depth + 1 < len(self.loops) and blocks[0] is self.loops[depth + 1]:
-                    units += self._units(depth + 1, ranges)
-                    follows_loop = True
-                else:
-                    units.append(WorkItem(blocks, depth + 1, follows_loop, tuple(sites(blocks, ranges))))
+        for blocks in _moving_as_one(self.loops[depth].body):
+            if depth + 1 < len(self.loops) and blocks[0] is self.loops[depth + 1]:
+                units += self._units(depth + 1, ranges)
+                follows_loop = True
+            else:
+                units.append(WorkItem(blocks, depth + 1, follows_loop, tuple(sites(blocks, ranges))))
         return units
 
     @staticmethod
@@ -159,6 +166,7 @@ class Nest:
         for site in sorted(unit.sites, key=lambda site: not isinstance(site.leaf, Pop)):
             if isinstance(leaf := site.leaf, Statement):
                 uses += [Use(unit, site, access, True, False) for access in leaf.reads]
+            if isinstance(leaf, Statement) and not is_control(leaf):
                 uses.append(Use(unit, site, leaf.target, bool(leaf.combine) and leaf.overwrites == NEVER, True))
             elif isinstance(leaf, Message):
                 uses.append(
@@ -228,6 +236,27 @@ class Nest:
     def _add_back_edge(self, later: WorkItem, earlier: WorkItem) -> None:
         if not self.graph.has_edge(later, earlier):
             self.graph.add_edge(later, earlier, distance=1)
+
+
+def _has_plain_control(block: Block) -> bool:
+    """Data may only choose what a task loads."""
+    if isinstance(block, Task):
+        return only_transfers([block])
+    return isinstance(block, Leaf) or (isinstance(block, Branch | Loop) and all(map(_has_plain_control, block.body)))
+
+
+def _moving_as_one(blocks: Blocks) -> list[Blocks]:
+    """Single blocks, but the messages of an exchange stay together, and so do a tile's padding and its load."""
+    groups: list[Blocks] = []
+    for block in blocks:
+        last = groups[-1][-1] if groups else None
+        is_padded = isinstance(last, Statement) and not last.reads and only_transfers([block])
+        is_padded = is_padded and written_arrays([block]) == written_arrays(groups[-1])
+        if is_padded or (isinstance(last, Message) and isinstance(block, Message)):
+            groups[-1] += (block,)
+        else:
+            groups.append((block,))
+    return groups
 
 
 def _reads_follow_writes(buffer: Buffer, unknown: Mapping[Use, Condition]) -> bool:

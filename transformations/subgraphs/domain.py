@@ -28,7 +28,8 @@ def kernel_domain(program: Program, kernel: Kernel) -> Domain:
     stored = kernel.epilogue.stored if kernel.epilogue else (statement.target.data,)
     results = any_of(*(domains.changes(own) for own in statements(kernel.blocks) if own.target.data in stored))
     results = may_hold(results, limits_of(statement.reduced_axes))
-    return Domain(domains.of(statement) & results, results)
+    # An element-wise result is stored even where nothing needs it, since a later tile may take it in.
+    return Domain(domains.of(statement) & results if statement.combine else results, results)
 
 
 def worth_clipping(domain: Domain, kernel: Kernel) -> Domain:

@@ -16,12 +16,14 @@ from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import Constant
 from softhier.ir.walking import inside, statements
 from softhier.transformations.analysis.axes import Groups, K, M, N, Role, groups_of
+from softhier.transformations.analysis.factors import arranged
 from softhier.transformations.analysis.windows import Operand, check_affine, irregular_index, operands_of
 from softhier.transformations.canonical.lets import is_control
 from softhier.transformations.canonical.wraps import unwrapped
 from softhier.transformations.cost.domains import SHORTER, length_at, varies_much
 from softhier.transformations.subgraphs.chain import Chains
 from softhier.transformations.subgraphs.epilogue import Epilogue, epilogue_of
+from softhier.transformations.subgraphs.sources import OperandSource, check_sources, leading_sources
 from softhier.transformations.subgraphs.stencil import Stencil
 from softhier.transformations.subgraphs.stencil_matching import chain_at_start, time_loop
 
@@ -34,6 +36,7 @@ class Kernel:
     fill: Statement | None
     ranges: Ranges
     epilogue: Epilogue | None = None
+    sources: tuple[OperandSource, ...] = ()
     share: float = 1  # for estimates: of their greatest values, which the lengths that vary are taken to have
 
     @property
@@ -42,11 +45,12 @@ class Kernel:
 
     @property
     def blocks(self) -> Blocks:
-        return (self.fill, *self.statements) if self.fill else self.statements
+        making = (block for source in self.sources for block in source.blocks)
+        return (*making, *([self.fill] if self.fill else []), *self.statements)
 
     @functools.cached_property
     def operands(self) -> list[Operand]:
-        return operands_of(self.statement, self.statement.reads)
+        return arranged(self.statement, operands_of(self.statement, self.statement.reads), self.extents)
 
     @functools.cached_property
     def groups(self) -> Groups:
@@ -67,6 +71,9 @@ class Kernel:
     def tile(self) -> dict[Symbol, int]:
         extents = self.extents
         return {axis.variable: min(axis.tile or 2**62, extents[axis.variable]) for axis in self.statement.axes}
+
+    def source_of(self, operand: Operand) -> OperandSource | None:
+        return next((source for source in self.sources if source.copy.target.data == operand.data), None)
 
     def tiled(self, sizes: Sequence[int]) -> "Kernel":
         statement, epilogue = with_tile(self.statement, sizes), self.epilogue
@@ -140,15 +147,18 @@ Change = Callable[[Subgraph | Chains], Blocks | None]
 
 def fused_subgraph(program: Program, blocks: Blocks, ranges: Ranges) -> Kernel | Chains:
     """How these kernels can go on the mesh together. Raises NotApplicableError if they cannot."""
-    length = 2 if isinstance(blocks[0], Statement) and len(blocks) > 1 and fills(blocks[0], blocks[1]) else 1
-    if any(statement.grid or is_control(statement) or irregular_index(statement) for statement in statements(blocks)):
+    sources, rest = leading_sources(program, blocks)
+    if any(statement.grid or is_control(statement) or irregular_index(statement) for statement in statements(rest)):
         raise NotApplicableError("not all of its kernels can be tiled")
+    length = 2 if isinstance(rest[0], Statement) and len(rest) > 1 and fills(rest[0], rest[1]) else 1
     try:
-        epilogue = epilogue_of(program, blocks[:length], blocks[length:], ranges)
+        is_alone = bool(sources) and len(rest) == length and isinstance(rest[-1], Statement)
+        epilogue = None if is_alone else epilogue_of(program, rest[:length], rest[length:], ranges)
+        *fill, statement = statements(rest[:length])
+        check_sources(sources, statement, statements(rest[length:]))
     except NotApplicableError:
         return Chains(program, blocks, ranges)
-    *fill, statement = statements(blocks[:length])
-    return Kernel(statement, fill[0] if fill else None, ranges, epilogue)
+    return Kernel(statement, fill[0] if fill else None, ranges, epilogue, tuple(sources))
 
 
 def replace_subgraphs(program: Program, change: Change) -> None:

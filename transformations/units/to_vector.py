@@ -44,7 +44,10 @@ class ToVector(UnitStep):
             raise NotApplicableError("its points write the same element in order")
         statement = _with_runs_joined(statement, ranges)
         parallel, reduced = _wide_axes(statement, ranges)
-        if outer := [*reduced[:-1], *parallel[: -2 if reduced else -3]][:1]:
+        looped = parallel[: -2 if reduced else -3]
+        if looped and not reduced:  # The fewest jobs
+            looped = [min(parallel[:-1], key=lambda axis: bounds(axis.stop, ranges)[1])]
+        if outer := [*reduced[:-1], *looped][:1]:
             inner = replace(statement, axes=tuple(axis for axis in statement.axes if axis not in outer))
             counter, stop = outer[0].variable, outer[0].stop
             if stop.has(ROW, COL):  # All clusters run the same loops, so those with a shorter tile skip some turns.
