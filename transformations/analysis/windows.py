@@ -8,7 +8,7 @@ from typing import Any
 from softhier.errors import UnsupportedError
 from softhier.ir.affine import affine_parts, split_affine
 from softhier.ir.arrays import own
-from softhier.ir.blocks import Axis, Statement, free_variables
+from softhier.ir.blocks import Axis, Loop, Statement, free_variables
 from softhier.ir.indices import ONE, ZERO, Index, Symbol, minimum, substitute
 from softhier.ir.program import Program
 from softhier.ir.values import Access
@@ -166,3 +166,10 @@ def _operand(accesses: list[Access], statement: Statement, is_target: bool) -> O
     operand = Operand(tuple(accesses), tuple(dimensions), is_target)
     # A target has exactly the elements that are written, so that storing them touches no others.
     return replace(operand, order=tuple(operand.variables)) if is_target else operand
+
+
+def walks_its_target(statement: Statement, loops: Sequence[Loop] = ()) -> bool:
+    """Whether each dimension of the target has one axis or loop to itself, or else is fixed at zero."""
+    moving = [index for index in statement.target.index if index != 0]
+    names = [*(loop.variable for loop in loops), *statement.variables]
+    return not statement.combine and sorted(moving, key=str) == sorted(names, key=str)

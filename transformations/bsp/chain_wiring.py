@@ -25,6 +25,7 @@ from softhier.ir.indices import (
     substitute,
 )
 from softhier.ir.nests import used_variables
+from softhier.ir.regions import span_where
 from softhier.ir.rewriting import substituted, with_statements
 from softhier.ir.values import Constant, identity
 from softhier.ir.walking import statements
@@ -35,7 +36,13 @@ from softhier.transformations.bsp.collectives import Collective
 from softhier.transformations.bsp.description import Load, Multicast
 from softhier.transformations.bsp.schedule import Schedule
 from softhier.transformations.bsp.wiring import Payload, Wiring, on_tile
-from softhier.transformations.subgraphs.domain import column_domain, follows_rows, turn_domain, within_bounds
+from softhier.transformations.subgraphs.domain import (
+    direction_domain,
+    follows_rows,
+    shortened_directions,
+    turn_domain,
+    within_bounds,
+)
 from softhier.transformations.subgraphs.epilogue import tile_bytes
 from softhier.transformations.subgraphs.holdings import Holding, Holdings, Item, Move, Repeat
 
@@ -73,11 +80,16 @@ class ChainWiring(Wiring):
         )
         self.slice = self.slices.variable if self.slices.stop > 1 else ZERO
         width, end = tile.get(chain.column, 1), extents.get(chain.column, ONE)
-        self.columns = column_domain(chain) & within_bounds([Axis(chain.column, ZERO, end)])
+        self.columns = direction_domain(chain, chain.column) & within_bounds([Axis(chain.column, ZERO, end)])
         if self.columns.has(chain.column):  # The layers take turns, so that each has its share of any stretch.
             self._cut(chain.column, width * (schedule.grid[1] * self.slice + layer), end)
         else:
             self._cut(chain.column, share * layer + width * self.slice, minimum(end, share * (layer + 1)))
+        self.whole_tile, self.shortened = dict(self.tile), shortened_directions(holdings)
+        for name, domain in self.shortened.items():
+            others = {other: span for other, span in self.whole_tile.items() if other is not name}
+            stop = span_where(meets(domain, others, self.sizes), name, ZERO, extents[name])[1]
+            self.tile[name] = ZERO, maximum(minimum(1, self.whole_tile[name][1]), stop)
         self.buffers = {
             place: self.add_buffer(
                 place.operand.data,
@@ -104,7 +116,12 @@ class ChainWiring(Wiring):
         return math.prod(holding.operand.lengths(self.sizes))
 
     def _window(self, holding: Holding) -> Window:
-        return holding.operand.window(self.program, self.tile)
+        whole = [
+            name
+            for name, domain in self.shortened.items()
+            if not domain.free_symbols & self.tile.keys() <= holding.moves_with
+        ]
+        return holding.operand.window(self.program, self.tile | {name: self.whole_tile[name] for name in whole})
 
     def _buffer(self, holding: Holding) -> str:
         return self.buffers[self.holdings.places[holding]]

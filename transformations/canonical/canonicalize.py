@@ -1,3 +1,4 @@
+import math
 import re
 from collections.abc import Collection
 from dataclasses import replace
@@ -12,9 +13,11 @@ from softhier.ir.program import Program, unused_name
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.registers import full_value
 from softhier.ir.rewriting import rewrite, tidied, with_statements
+from softhier.ir.spans import reach_of
 from softhier.ir.values import NARROW_FLOATS, Access, Constant, cast
 from softhier.ir.walking import accesses, inside, sites, statements
 from softhier.transformations.analysis.products import suited_product
+from softhier.transformations.analysis.windows import irregular_index, walks_its_target
 from softhier.transformations.canonical.lets import is_control, with_simple_lets
 from softhier.transformations.canonical.lifting import lift_loops
 from softhier.transformations.canonical.regularity import as_products, with_regular_indices
@@ -167,7 +170,7 @@ def _with_late_fills(blocks: Blocks) -> Blocks:
     fills: list[Statement] = []
     for block in blocks:
         used = {access.data for access in accesses(fills if is_control(block) else [block])}
-        result += [fill for fill in fills if fill.target.data in used]
+        result += [_like_its_reduction(fill, block) for fill in fills if fill.target.data in used]
         fills = [fill for fill in fills if fill.target.data not in used]
         if is_control(block):
             result.append(block)
@@ -176,6 +179,20 @@ def _with_late_fills(blocks: Blocks) -> Blocks:
         else:
             result.append(replace(block, body=_with_late_fills(block.body)) if isinstance(block, Compound) else block)
     return (*result, *fills)
+
+
+def _like_its_reduction(fill: Statement, reduction: Block) -> Statement:
+    """With the reduction's own axes, if those go through the same elements in more steps, as `8 * g + h` does."""
+    if not isinstance(reduction, Statement) or not reduction.combine or reduction.target.data != fill.target.data:
+        return fill
+    if len(reduction.parallel_axes) <= len(fill.axes) or any(axis.tile for axis in (*fill.axes, *reduction.axes)):
+        return fill
+    other = replace(fill, target=reduction.target, axes=reduction.parallel_axes)
+    ours, theirs = (
+        (reach_of([own.target], own.axes), math.prod(axis.extent for axis in own.axes)) for own in (fill, other)
+    )
+    is_box = walks_its_target(fill) and not irregular_index(other)
+    return other if is_box and ours[0] and ours == theirs else fill
 
 
 def _check_bounds(program: Program) -> None:

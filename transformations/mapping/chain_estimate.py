@@ -13,8 +13,9 @@ from softhier.arch import Machine
 from softhier.errors import NotApplicableError, UnsupportedError
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.blocks import Statement, free_variables
-from softhier.ir.indices import ALWAYS, ONE, Condition, Symbol
+from softhier.ir.indices import ALWAYS, ONE, ZERO, Condition, Symbol
 from softhier.ir.layout import aligned
+from softhier.ir.regions import span_where
 from softhier.ir.target import KernelMapping
 from softhier.ir.values import Constant, size_of
 from softhier.ir.walking import sites, statements
@@ -34,7 +35,7 @@ from softhier.transformations.cost.reductions import most_bytes
 from softhier.transformations.cost.units import elementwise_cycles, mmu_cycles, spill_cycles, statement_cycles
 from softhier.transformations.mapping.packing import Packing, packings_of
 from softhier.transformations.subgraphs.chain import NO_AXIS, Chain, Chains
-from softhier.transformations.subgraphs.domain import column_domain, turn_domain
+from softhier.transformations.subgraphs.domain import direction_domain, shortened_directions, turn_domain
 from softhier.transformations.subgraphs.epilogue import tile_bytes
 from softhier.transformations.subgraphs.holdings import Holding, Holdings, Item, Move, Repeat
 from softhier.transformations.subgraphs.kernels import part_name
@@ -259,6 +260,8 @@ class _ChainEstimate:
             is_folded = statement.combine and statement not in holdings.chains.products
             needed = needed + most_bytes(machine) * bool(is_folded)
         self.room = free_bytes(machine) - needed + 0 * height
+        for name, domain in shortened_directions(holdings).items():
+            self.tile[name] = np.ceil(self.tile[name] * self._live_share(self._up_to(domain, name), name))
 
     def _count_turns(self, extents: Mapping[Symbol, int]) -> None:
         chain = self.chain
@@ -288,13 +291,24 @@ class _ChainEstimate:
         """Without those in which no cluster's tile meets the domain."""
         chain, chains = self.chain, self.holdings.chains
         count = length_at(self.share, repeat.loop.stop, chains.ranges) if repeat.loop else self.slices
-        if (domain := turn_domain(chains, repeat.loop) if repeat.loop else column_domain(chain)) == ALWAYS:
+        if (
+            domain := turn_domain(chains, repeat.loop) if repeat.loop else direction_domain(chain, chain.column)
+        ) == ALWAYS:
             return count
-        blocks = dict(chains.extents)
+        return np.maximum(1, count * self._live_share(domain))
+
+    def _up_to(self, domain: Condition, name: Symbol) -> Condition:
+        """A shortened direction still begins at zero."""
+        return name < span_where(domain, name, ZERO, ZERO + self.chain.extent(name))[1]
+
+    def _live_share(self, domain: Condition, *exact: Symbol) -> Any:
+        """A round takes as long as its busiest cluster."""
+        chain, chains = self.chain, self.holdings.chains
+        blocks = chains.extents | dict.fromkeys(exact, 1)
         blocks[chain.row] = self.tile[chain.row] * ceil_quotient(self.across, chain.count(chain.stacked))
         blocks[chain.column] = self.tile[chain.column] * self.layers
         ranges = {name: (0, extent - 1) for name, extent in chains.extents.items()} | chains.inner_ranges
-        return np.maximum(1, count * live_share(domain, ranges, blocks))
+        return live_share(domain, ranges, blocks)
 
     def _wide(self, groups: Sequence[tuple[Symbol, ...]]) -> list[tuple[Symbol, ...]]:
         return [

@@ -39,9 +39,12 @@ class Stages:
     def __init__(self, nest: Nest, ahead: int, behind: int, pinned: Collection[str]) -> None:
         self.nest = nest
         self.leads = leads = {unit: max(-behind, min(ahead, lead)) for unit, lead in natural_leads(nest).items()}
+        feeding = {nest.anchor, *nx.ancestors(nest.graph, nest.anchor)}
         for name, buffer in nest.buffers.items():
             users = {use.unit for use in buffer.uses}
-            leads |= dict.fromkeys(users if name in pinned or (not buffer.offsets and len(users) > 1) else (), 0)
+            # What only serves to finish the results can stay behind with them.
+            lead = min(leads[unit] for unit in users) if buffer.offsets and users.isdisjoint(feeding) else 0
+            leads |= dict.fromkeys(users if name in pinned or (not buffer.offsets and len(users) > 1) else (), lead)
         for _, (a, b, distance) in itertools.product(nest.units, nest.graph.edges(data="distance")):
             if leads[b] > 0:
                 leads[b] = max(0, min(leads[b], leads[a] + distance))
@@ -69,7 +72,7 @@ class Stages:
         lead = self.leads[unit]
         if isinstance(unit.blocks[0], Barrier):
             return 4, 0
-        if unit in self._results:
+        if unit in self._results or lead < 0:
             return 2, -lead
         shared = [buffer for buffer in self.nest.buffers.values() if any(use.unit is unit for use in buffer.uses)]
         awaits_results = any(use.unit in self._results and use.reads for buffer in shared for use in buffer.uses)
@@ -84,7 +87,11 @@ class Stages:
         period = self.nest.period(unit.depth)
         if others or not isinstance(store, Statement) or store.unit != "dma" or self.leads[unit] >= 0:
             return 1
-        if (axis := self._cut_axis(unit)) is None or self.nest.period(0, unit.depth) == 1:
+        if (
+            self.nest.program.in_l1(store.target)
+            or (axis := self._cut_axis(unit)) is None
+            or self.nest.period(0, unit.depth) == 1
+        ):
             return 1
         filled = self.nest.buffers[store.reads[0].data].uses[0].unit
         return max(1, min(_MOST_STRIPS, period + 1 + self.leads[unit] - max(1, self.leads[filled]), axis[1]))

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from softhier.ir.blocks import Axis, Loop
-from softhier.ir.indices import ALWAYS, Condition, all_of, any_of
+from softhier.ir.indices import ALWAYS, Condition, Symbol, all_of, any_of
 from softhier.ir.program import Program
 from softhier.ir.regions import may_hold
 from softhier.ir.walking import inside, nested, statements
 from softhier.transformations.analysis.domains import domains_of, limits_of
 from softhier.transformations.cost.domains import live_share
 from softhier.transformations.subgraphs.chain import NO_AXIS, Chain, Chains
+from softhier.transformations.subgraphs.holdings import Holdings
 from softhier.transformations.subgraphs.kernels import Kernel
 
 _MOSTLY_FULL = 0.85
@@ -43,24 +44,48 @@ def within_bounds(axes: Iterable[Axis]) -> Condition:
     return all_of(*(axis.variable < axis.stop for axis in axes if not axis.extent.is_constant))
 
 
-def column_domain(chain: Chain) -> Condition:
-    """Outside it, no statement that goes along the chain's column has anything to do. It is in terms of directions."""
+def direction_domain(chain: Chain, name: Symbol) -> Condition:
+    """Outside it, no statement that goes along that direction has anything to do. It is in terms of directions."""
     chains, domains = chain.chains, domains_of(chain.chains.program)
-    if chain.column == NO_AXIS or not domains.has_masks:
+    if name == NO_AXIS or not domains.has_masks:
         return ALWAYS
     parts = []
     for number, (given, renamed) in enumerate(zip(chains.statements, chains.renamed, strict=True)):
-        if chain.column in renamed.variables:
+        if name in renamed.variables:
             domain = domains.of(given) if given.target.data in chains.local_arrays else domains.changes(given)
-            uncut = [axis for axis in renamed.axes if axis.variable not in (*chain.outer, chain.row, chain.column)]
+            uncut = [
+                axis for axis in renamed.axes if axis.variable not in (*chain.outer, chain.row, chain.column, name)
+            ]
             parts.append(may_hold(chains.in_directions(number, domain), limits_of(uncut)))
     return any_of(*parts)
 
 
+def shortened_directions(holdings: Holdings) -> dict[Symbol, Condition]:
+    """Those that a tile holds whole, but need only go through as far as the domain reaches, with that domain.
+
+    An operand that several tiles share stays whole. It must lie so that its first part is a dense tile too.
+    """
+    chain, shortened = holdings.chain, {}
+    for name in chain.chains.directions.free:
+        if name not in (*chain.outer, chain.row, chain.column) and (domain := direction_domain(chain, name)).has(name):
+            deciding = domain.free_symbols.intersection(chain.chains.extents) - {name}
+            using = [holding for holding in holdings.all if name in holding.moves_with]
+            shared = [holding for holding in using if not deciding <= holding.moves_with]
+            leads = (
+                next(own for own in holding.operand.variables if own not in chain.outer) is name for holding in shared
+            )
+            if all(leads) and not any(holding.is_written for holding in shared):
+                shortened[name] = domain
+    return shortened
+
+
 def chain_domains(chain: Chain) -> list[Condition]:
-    """Those of its column and of its loops."""
+    """Those of its directions and of its loops."""
     loops = (block for block in nested(chain.chains.directions.blocks) if isinstance(block, Loop))
-    return [column_domain(chain), *(turn_domain(chain.chains, loop) for loop in loops)]
+    return [
+        *(direction_domain(chain, name) for name in chain.chains.directions.free if name != chain.row),
+        *(turn_domain(chain.chains, loop) for loop in loops),
+    ]
 
 
 def follows_rows(chain: Chain) -> bool:

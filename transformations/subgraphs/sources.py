@@ -13,7 +13,7 @@ from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import Constant, Operation, Read
 from softhier.ir.walking import accesses, leaves, nested, statements, written_arrays
 from softhier.transformations.analysis.dependences import is_temporary
-from softhier.transformations.analysis.windows import Operand, is_affine, operands_of
+from softhier.transformations.analysis.windows import Operand, is_affine, operands_of, walks_its_target
 from softhier.transformations.canonical.lets import is_control
 
 
@@ -64,13 +64,6 @@ class Gather:
 
 
 OperandSource = Padding | Gather
-
-
-def walks_its_target(statement: Statement, loops: Sequence[Loop] = ()) -> bool:
-    """Whether each dimension of the target has one axis or loop to itself, or else is fixed at zero."""
-    moving = [index for index in statement.target.index if index != 0]
-    names = [*(loop.variable for loop in loops), *statement.variables]
-    return not statement.combine and sorted(moving, key=str) == sorted(names, key=str)
 
 
 def _is_copy(statement: Block, loops: Sequence[Loop] = ()) -> bool:
