@@ -58,6 +58,21 @@ def listing(program: Program) -> tuple[str, list[Any]]:
     return emitter.text(), emitter.code.owners
 
 
+def _products_after_waits(blocks: Blocks) -> dict[int, Blocks]:
+    """By the position of the first wait. The matrix unit would stand idle while their indices are worked out."""
+    prepared, first = {}, 0
+    for at, block in enumerate(blocks):
+        if at > first and isinstance(block, Statement) and block.unit == "mmu":
+            prepared[first] = blocks[at : at + 1]
+        first = first if isinstance(block, Wait) else at + 1
+    return prepared
+
+
+def _needs_a_divider(division: Division, ranges: Ranges) -> bool:
+    divisor = division.args[1]
+    return division.free_symbols <= ranges.keys() and divisor.is_constant and int(divisor).bit_count() > 1
+
+
 class _Emitter:
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -156,14 +171,25 @@ class _Emitter:
 
     def _print_blocks(self, blocks: Blocks, ranges: Ranges) -> None:
         self._declare_shared(blocks, ranges)
-        for guard, run in itertools.groupby(blocks, lambda block: self._guard(block, ranges)):
+        prepared = _products_after_waits(blocks)
+        for guard, run in itertools.groupby(enumerate(blocks), lambda pair: self._guard(pair[1], ranges)):
             with self._only_if(guard, ranges):
-                for block in run:
+                for at, block in run:
+                    self._declare_invariants(prepared.get(at, ()), ranges, (Division, Extreme))
                     self._print_block(block, narrowed(ranges, guard))
 
     def _declare_shared(self, blocks: Blocks, ranges: Ranges) -> None:
-        """Names the slots, the peers and the lengths of messages that several of the blocks use."""
+        """Names the slots, the peers, the lengths of messages and the slow divisions that several of the blocks use."""
         wanted: list[tuple[Index, str]] = []
+        for leaf in (block for block in blocks if isinstance(block, Statement | Message)):
+            own = [
+                leaf.when,
+                *(axis.stop for axis in leaf.axes),
+                *(i for access in leaf.accesses for i in access.index),
+            ]
+            divisions = dict.fromkeys(part for expression in own for part in expression.find(Division))
+            slots = [access.index[SLOT] for access in leaf.accesses if self.program.in_l1(access)]
+            wanted += [(part, "position") for part in divisions if _needs_a_divider(part, ranges) and part not in slots]
         for block in blocks:
             if isinstance(block, Statement | Message):
                 wanted += [(access.index[SLOT], "slot") for access in block.accesses if self.program.in_l1(access)]

@@ -11,11 +11,12 @@ from softhier.codegen.text import Lines, comment, type_name
 from softhier.ir.affine import affine_parts
 from softhier.ir.arrays import SLOT
 from softhier.ir.blocks import CONTROL, Axis, Grant, Message, Push, Statement
-from softhier.ir.indices import ALWAYS, NEVER, ONE, ZERO, Index, expanded, substitute
+from softhier.ir.folding import index_in
+from softhier.ir.indices import ALWAYS, MOST_POINTS, NEVER, ONE, ZERO, Index, expanded, substitute
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.registers import full_value, reduces_strips, registers_of, types_used
-from softhier.ir.values import Access, Read, Value, repeated_parts, size_of
+from softhier.ir.values import Access, Operation, Read, Value, parts, repeated_parts, size_of
 from softhier.ir.walking import inside
 
 _End = tuple[Index, Callable[[Index, Index | None], str]]  # an element's index, and how to print a place with a stride
@@ -166,6 +167,16 @@ class Rules:
             self.code.add("/* buffer, first element, strides of planes, rows and columns */")
             self.code.wrapped(".operands = {", operands, "},")
 
+    def _as_index(self, value: Value) -> Index | None:
+        """If it is arithmetic on indices that stays within the 32 bits of the real control core."""
+        if not isinstance(value, Operation) or any(part.dtype != "int64" for part in parts(value)):
+            return None
+        indices = [index_in(part) for part in parts(value)]
+        is_small = all(
+            index is not None and max(map(abs, bounds(index, self.index.ranges))) < MOST_POINTS for index in indices
+        )
+        return indices[-1] if is_small else None
+
     def scalar(self, statement: Statement) -> None:
         self._quote(statement)
         with self._loops(self.axes):
@@ -175,7 +186,11 @@ class Rules:
             def text_of(part: Value) -> str:
                 return scalar(part, lambda access: f"sh_load({self._at(access)})", self.index, names)
 
-            for part in repeated_parts(whole):
+            # The control core works out an index faster than the general operations would.
+            indices = {part: index for part in parts(whole) if (index := self._as_index(part)) is not None}
+            largest = indices.keys() - {operand for part in indices for operand in getattr(part, "operands", ())}
+            names |= {part: f"sh_integer({self.index(index)})" for part, index in indices.items() if part in largest}
+            for part in (part for part in repeated_parts(whole) if part not in indices):
                 name = self.code.name(object(), "element" if isinstance(part, Read) else "shared")
                 self.code.add(f"const sh_value {name} = {text_of(part)};")
                 names[part] = name

@@ -14,10 +14,10 @@ from softhier.ir.ranges import Ranges, greatest
 from softhier.ir.target import Narrowed
 from softhier.ir.values import NARROW_FLOATS, Access, Value, cast, constant, is_float, largest, reads, size_of
 from softhier.ir.walking import inside
+from softhier.transformations.analysis.dependences import fills
 from softhier.transformations.analysis.products import Product, product_of
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.step import Step
-from softhier.transformations.subgraphs.kernels import fills
 
 FORMATS = {name: name for name in (*NARROW_FLOATS, "int8")}
 FORMATS |= {"fp16": "float16", "bf16": "bfloat16", "e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2"}

@@ -7,12 +7,13 @@ from softhier.ir.affine import split_affine
 from softhier.ir.arrays import Buffer
 from softhier.ir.blocks import CONTROL, Axis, Block, Blocks, Branch, Compound, Let, Loop, Statement, free_variables
 from softhier.ir.defining import overwrites
-from softhier.ir.indices import ALWAYS, Index, Symbol, equal, substitute
+from softhier.ir.indices import ALWAYS, ZERO, Index, Symbol, equal, substitute, variable
 from softhier.ir.program import Program
+from softhier.ir.proofs import proves
 from softhier.ir.ranges import Ranges
 from softhier.ir.spans import Dimensions, comes_from_data, dimensions_at, lie_apart, lies_within
-from softhier.ir.values import REORDERABLE, Access, Operation, Read, Value, constant, reads
-from softhier.ir.walking import accesses, inside, sites, statements
+from softhier.ir.values import REORDERABLE, Access, Constant, Operation, Read, Value, constant, reads
+from softhier.ir.walking import Site, accesses, inside, sites, statements
 from softhier.transformations.analysis.windows import irregular_index
 
 
@@ -54,6 +55,11 @@ def as_update(statement: Statement, may_read: bool = False) -> Statement:
     return statement
 
 
+def as_reduction(statement: Statement, variable: Symbol) -> Statement:
+    """Whether it reads what it adds to is for the test of dependences to find out."""
+    return statement if variable in free_variables(statement.target.index) else as_update(statement, may_read=True)
+
+
 def only_combination(body: Blocks, name: str) -> str | None:
     """The operation, if the array is only ever updated, and always with that."""
     writers = [statement for statement in statements(body) if statement.target.data == name]
@@ -72,22 +78,43 @@ def tell_apart(touched: list[Access], variable: Symbol, outer: Ranges) -> bool:
     return False
 
 
-def is_independent(loop: Loop, name: str, ranges: Ranges) -> bool:
-    """Whether the iterations share none of the elements that they write, or only add to the same."""
+def is_independent(loop: Loop, name: str, ranges: Ranges, by_proof: bool = False) -> bool:
+    """Whether the iterations share none of the elements that they write, or only add to the same.
+
+    With `by_proof`, bounds and guards count too, which takes longer.
+    """
     writes, others = [], []
     for site in sites([loop], ranges):
         if isinstance(leaf := site.leaf, Statement):
             if leaf.target.data == name:
-                writes.append((leaf.target, dimensions_at(site), leaf.combine))
-            others += [(access, dimensions_at(site), None) for access in leaf.reads if access.data == name]
+                writes.append((leaf.target, site, leaf.combine))
+            others += [(access, site, None) for access in leaf.reads if access.data == name]
     return all(
         (combine and combine == combine_too and loop.variable not in free_variables((*written.index, *other.index)))
         or tell_apart([written, other], loop.variable, ranges)
-        or (written is other and _is_one_to_one(written, around))
-        or lie_apart(written, around, other, around_other, ranges)
-        for written, around, combine in writes
-        for other, around_other, combine_too in (*writes, *others)
+        or (written is other and _is_one_to_one(written, dimensions_at(site)))
+        or lie_apart(written, dimensions_at(site), other, dimensions_at(other_site), ranges)
+        or (by_proof and _meet_only_within_an_iteration(written, site, other, other_site, ranges))
+        for written, site, combine in writes
+        for other, other_site, combine_too in (*writes, *others)
     )
+
+
+def limits_at(site: Site, outer: Ranges) -> dict[Symbol, tuple[Index, Index]]:
+    """Of the variables around a statement, and of its axes."""
+    limits = {name: (ZERO + low, ZERO + high) for name, (low, high) in outer.items()}
+    return limits | {own.variable: (own.start, own.stop - 1) for own in dimensions_at(site)}
+
+
+def _meet_only_within_an_iteration(a: Access, of_a: Site, b: Access, of_b: Site, outer: Ranges) -> bool:
+    """Of the outermost loop around both."""
+    twins = {own.variable: variable(f"__other_{own.variable}") for own in dimensions_at(of_b)}
+    limits = limits_at(of_a, outer)
+    for own in dimensions_at(of_b):
+        limits[twins[own.variable]] = substitute(own.start, twins), substitute(own.stop - 1, twins)
+    given = [equal(ours, substitute(theirs, twins)) for ours, theirs in zip(a.index, b.index, strict=True)]
+    counter = of_a.binders[0].variable
+    return proves(equal(counter, twins[counter]), [*given, of_a.condition, substitute(of_b.condition, twins)], limits)
 
 
 def _is_one_to_one(access: Access, around: Dimensions) -> bool:
@@ -152,3 +179,17 @@ def _as_map(loop: Loop, name: str, ranges: Ranges) -> Statement | None:
     axes = (*(Axis(binder.variable, binder.start, binder.stop) for binder in loops), *site.leaf.axes)
     ends = free_variables(end for axis in axes for end in (axis.start, axis.stop))
     return replace(site.leaf, axes=axes) if ends <= ranges.keys() else None
+
+
+def fills(fill: Statement, reduction: Block | None) -> bool:
+    """Whether it sets exactly the elements that the reduction then adds to."""
+    if not isinstance(reduction, Statement) or not reduction.combine or reduction.grid or fill.grid:
+        return False
+    kept = reduction.parallel_axes
+    if fill.combine or not isinstance(fill.value, Constant) or len(fill.axes) != len(kept):
+        return False
+    renamed = fill.target.with_index(
+        lambda index: substitute(index, {a.variable: b.variable for a, b in zip(fill.axes, kept, strict=True)})
+    )
+    same_ranges = all((a.start, a.stop) == (b.start, b.stop) for a, b in zip(fill.axes, kept, strict=True))
+    return same_ranges and renamed == reduction.target and all(a.data != fill.target.data for a in reduction.reads)

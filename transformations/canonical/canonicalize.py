@@ -1,3 +1,4 @@
+import functools
 import math
 import re
 from collections.abc import Collection
@@ -18,8 +19,10 @@ from softhier.ir.values import NARROW_FLOATS, Access, Constant, cast
 from softhier.ir.walking import accesses, inside, sites, statements
 from softhier.transformations.analysis.products import suited_product
 from softhier.transformations.analysis.windows import irregular_index, walks_its_target
+from softhier.transformations.canonical.boxing import box_nests
 from softhier.transformations.canonical.lets import is_control, with_simple_lets
 from softhier.transformations.canonical.lifting import lift_loops
+from softhier.transformations.canonical.masked_products import without_masked_terms
 from softhier.transformations.canonical.regularity import as_products, with_regular_indices
 from softhier.transformations.canonical.temporaries import inline_temporaries, write_through
 from softhier.transformations.canonical.unfolding import flatten_temporaries, split_batches, unfolded
@@ -72,6 +75,9 @@ def canonicalize(program: Program, ranges: Ranges | None = None, other_names: Co
         program.body = tidied(program.body, ranges)
         if program.body == before:
             split_batches(program, ranges)
+            box_nests(program, ranges)
+        if program.body == before:
+            program.body = rewrite(program.body, functools.partial(without_masked_terms, program), ranges)
     flatten_temporaries(program)
     program.body = with_statements(program.body, lambda statement: [_normalized(statement)])
     write_through(program)

@@ -4,7 +4,18 @@ import math
 from dataclasses import replace
 
 from softhier.ir.arrays import Array
-from softhier.ir.blocks import CONTROL, Block, Blocks, Compound, Loop, Statement, free_variables, head_variables
+from softhier.ir.blocks import (
+    CONTROL,
+    Block,
+    Blocks,
+    Branch,
+    Compound,
+    Let,
+    Loop,
+    Statement,
+    free_variables,
+    head_variables,
+)
 from softhier.ir.defining import first_values
 from softhier.ir.indices import MOST_POINTS, Index, Symbol
 from softhier.ir.nests import add_axis, join_tiles, with_unit_step
@@ -13,7 +24,9 @@ from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.rewriting import with_accesses, with_statements
 from softhier.ir.values import Access
 from softhier.ir.walking import accesses, inside, leaves, written_arrays
-from softhier.transformations.analysis.dependences import as_update, is_independent, is_local, tell_apart
+from softhier.transformations.analysis.dependences import as_reduction, is_independent, is_local, tell_apart
+from softhier.transformations.analysis.products import suited_product
+from softhier.transformations.canonical.lets import is_control
 from softhier.transformations.canonical.masks import Masks
 from softhier.transformations.canonical.tile_locals import joined_with_locals, without_partial_sum
 
@@ -58,8 +71,10 @@ def _lifted(
             return (replace(loop, body=(direct,)),)
         if apart := joined_with_locals(program, loop, ranges):
             return apart
+    if loop.step == 1 and (merged := _as_one_product(program, loop, loop.body, ranges)):
+        return (replace(loop, body=merged),)
     if len(loop.body) == 1 and isinstance(loop.body[0], Statement) and (joined := join_tiles(loop, loop.body[0])):
-        whole, axis = _as_reduction(joined[0], joined[1].variable), joined[1]
+        whole, axis = as_reduction(joined[0], joined[1].variable), joined[1]
         points = replace(whole, axes=tuple(other for other in whole.axes if other != axis))
         return (whole,) if not _carried(Loop(axis.variable, axis.start, axis.stop, (points,)), ranges) else None
 
@@ -67,7 +82,7 @@ def _lifted(
     if bounds(loop.stop - loop.start, ranges)[1] > MOST_POINTS and not _walks_an_array(loop):
         return None
     masks = Masks(program, loop, ranges)
-    body = masks.flattened(with_statements(loop.body, lambda statement: [_as_reduction(statement, loop.variable)]))
+    body = masks.flattened(with_statements(loop.body, lambda statement: [as_reduction(statement, loop.variable)]))
     if body is None or CONTROL.data in written_arrays(body):
         return None
     carried = _carried(replace(loop, body=body), ranges)
@@ -94,6 +109,21 @@ def _lifted(
         kept |= masks.kept
         program.arrays |= {n: Array(program.arrays[n].dtype, shape) for n, shape in expanded.items()}
     return lifted
+
+
+def _as_one_product(program: Program, loop: Loop, blocks: Blocks, ranges: Ranges) -> Blocks | None:
+    """If each iteration adds a product to the same elements, the product can add to them itself."""
+    match blocks:
+        case (Statement() as control, Let() as let) if is_control(control):
+            body = _as_one_product(program, loop, let.body, inside(ranges, loop, let))
+            return body and (control, replace(let, body=body))
+        case (Branch() as branch,):
+            return (body := _as_one_product(program, loop, branch.body, ranges)) and (replace(branch, body=body),)
+        case (_, Statement() as partial, Statement() as last) if suited_product(partial, program.machine):
+            is_fixed = loop.variable not in free_variables([*last.target.index, *(axis.start for axis in last.axes)])
+            direct = without_partial_sum(program, replace(loop, body=blocks), ranges) if is_fixed else None
+            return (direct,) if direct else None
+    return None
 
 
 def _reads_old_values(statement: Statement, variable: Symbol, ranges: Ranges) -> bool:
@@ -123,11 +153,6 @@ def _walks_an_array(loop: Loop) -> bool:
         index for block in loop.body if isinstance(block, Statement) for a in block.accesses for index in a.index
     )
     return any(loop.variable in index.terms for index in indices)
-
-
-def _as_reduction(statement: Statement, variable: Symbol) -> Statement:
-    """Whether it reads what it adds to is for the test of dependences to find out."""
-    return statement if variable in free_variables(statement.target.index) else as_update(statement, may_read=True)
 
 
 def _carried(loop: Loop, ranges: Ranges) -> list[str]:

@@ -12,8 +12,9 @@ from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
 from softhier.ir.spans import Dimensions, lies_within
 from softhier.ir.values import Access, Operation, Value, identity, parts
-from softhier.ir.walking import inside
+from softhier.ir.walking import inside, sites
 from softhier.transformations.analysis.dependences import is_local
+from softhier.transformations.canonical.masked_products import is_large_product
 
 
 class _UnsafeError(Exception):
@@ -38,6 +39,12 @@ class Masks:
         while rest:
             block = rest.pop(0)
             if isinstance(block, Let) and (block.start, block.stop) == (0, 2) and _is_choice(block):
+                if any(
+                    is_large_product(site.leaf, self.program.machine, site.ranges)
+                    for site in sites([block], inside(self.ranges, *around))
+                    if isinstance(site.leaf, Statement)
+                ):
+                    raise _UnsafeError  # It is sooner left out than computed and thrown away.
                 control = result.pop()
                 assert isinstance(control, Statement)
                 assert control.target == CONTROL
@@ -107,11 +114,15 @@ class Masks:
             for index, length in zip(access.index, self.program.arrays[access.data].shape, strict=True):
                 if not lies_within(index, ZERO, ZERO + length, [*around, *block.axes], self.ranges):
                     raise _UnsafeError
-        # The chip gives zero for a division by zero, but the CPU stops.
-        divisions = (p for p in parts(block.value) if isinstance(p, Operation) and p.name in ("floordiv", "mod"))
-        if any("int" in operation.dtype and not getattr(operation.operands[1], "number", 0) for operation in divisions):
+        if may_divide_by_zero(block):
             raise _UnsafeError
         return block
+
+
+def may_divide_by_zero(statement: Statement) -> bool:
+    """The chip then gives zero, but the CPU stops."""
+    divisions = (p for p in parts(statement.value) if isinstance(p, Operation) and p.name in ("floordiv", "mod"))
+    return any("int" in operation.dtype and not getattr(operation.operands[1], "number", 0) for operation in divisions)
 
 
 def _is_choice(let: Let) -> bool:

@@ -11,6 +11,7 @@ from softhier.ir.ranges import Ranges, bounds, evaluate
 from softhier.ir.regions import may_hold
 
 SHORTER = 0.4, 0.15  # A length that varies is estimated at these shares of its greatest value too.
+MOST_COALESCED = 8  # turns of a loop around one of changing length, up to which the two are pipelined as one
 _SAMPLES = 512
 _PRIMES = np.array([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37])
 

@@ -11,13 +11,13 @@ from softhier.ir.ranges import bounds
 from softhier.ir.rewriting import with_accesses
 from softhier.ir.values import Access
 from softhier.ir.walking import Site, statements, written_arrays
-from softhier.transformations.analysis.dependences import is_temporary
+from softhier.transformations.analysis.dependences import fills, is_temporary
 from softhier.transformations.analysis.footprint import free_bytes
 from softhier.transformations.analysis.products import suited_product
 from softhier.transformations.analysis.windows import irregular_index
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.step import Step
-from softhier.transformations.subgraphs.kernels import fills, stencil_at_start
+from softhier.transformations.subgraphs.kernels import stencil_at_start
 from softhier.transformations.subgraphs.sources import OperandSource, check_sources, gather_of, padding_of
 
 Path = tuple[int, ...]

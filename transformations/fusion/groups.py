@@ -9,9 +9,9 @@ from softhier.ir.blocks import Blocks, Statement
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
 from softhier.ir.walking import accesses, statements, written_arrays
+from softhier.transformations.analysis.dependences import fills
 from softhier.transformations.subgraphs.chain import UNRELATED
 from softhier.transformations.subgraphs.directions import directions_of
-from softhier.transformations.subgraphs.kernels import fills
 
 _MOST_PIECES = 32  # in a group, which bounds the time for choosing and the length of a loop's code
 

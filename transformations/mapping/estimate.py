@@ -19,7 +19,7 @@ from softhier.ir.walking import inside
 from softhier.transformations.analysis.axes import K, M
 from softhier.transformations.analysis.masks import mask_bytes, masks_in
 from softhier.transformations.bsp.collectives import reduces_in_network
-from softhier.transformations.cost.domains import live_share
+from softhier.transformations.cost.domains import MOST_COALESCED, live_share
 from softhier.transformations.cost.overheads import overlapped, redistribution_overhead, start_cycles
 from softhier.transformations.cost.reductions import most_bytes
 from softhier.transformations.cost.units import (
@@ -129,8 +129,10 @@ class _KernelEstimate:
         model, turns, restarts = self.model, 1, np.array(1)
         varying = (model.domain.terms & within_bounds(self.statement.axes)).free_symbols
         for group in model.schedule.round_order:
-            is_clipped = not varying.isdisjoint(model.schedule.axes[group])
+            is_clipped: Any = not varying.isdisjoint(model.schedule.axes[group])
             is_clipped |= group == K and model.domain.terms != model.domain.results
+            if group != K and not varying.intersection(model.kernel.ranges):
+                is_clipped &= (turns > MOST_COALESCED) | (self.traffic.turns[K] == 1)
             restarts = np.where(is_clipped & (self.traffic.turns[group] > 1), turns, restarts)
             turns = turns * self.traffic.turns[group]
         return restarts - 1

@@ -54,6 +54,7 @@ class Traffic:
         model, machine, operand = self.model, self.machine, demand.operand
         *outer, row = [1, *operand.lengths(self.tiles)]
         rows, row_bytes = math.prod(outer), row * size_of(model.program.type_of(operand.data))
+        rows, row_bytes = self._joined(operand, rows, row_bytes)
         size, moving = rows * row_bytes, model.schedule.axes.touched_by(operand.variables)
         if model.surroundings[id(operand)].lies_tile_by_tile:
             rows, row_bytes = 1, size
@@ -74,6 +75,27 @@ class Traffic:
         alone = most(rows * machine.dma.row_cycles, size / link, at_controller, self._starting(operand))
         hbm_cycles = moved * fetched / model.bandwidths[0]
         return Flow(demand, size, fetches, moved * size, hbm_cycles, alone, size / link, loads.max() / mean_loads)
+
+    def _joined(self, operand: Operand, rows: Any, row_bytes: Any) -> tuple[Any, Any]:
+        """Short rows that a tile takes whole, such as those of a filter's taps, run on into one another."""
+        shape, element = (
+            self.model.program.arrays[operand.data].shape,
+            size_of(self.model.program.type_of(operand.data)),
+        )
+        if not operand.is_target and operand.order is not None:
+            return rows, row_bytes
+        is_whole: Any = shape[-1] * element < self.machine.hbm.access_bytes
+        for at in reversed(range(1, len(shape))):
+            inner, outer = operand.dimensions[at], operand.dimensions[at - 1]
+            is_whole = (
+                is_whole
+                & (inner.length(self.tiles) == shape[at])
+                & (set(outer.steps.values()) <= {1})
+                & (outer.pitch == 1)
+            )
+            joined = np.where(is_whole, outer.length(self.tiles), 1)
+            rows, row_bytes = rows / joined, row_bytes * joined
+        return rows, row_bytes
 
     def _starting(self, operand: Operand) -> Any:
         """The control thread's time for a window that takes several transfers."""

@@ -149,7 +149,7 @@ def _cuts(
             sizes.append(size)
             shifts.append(-int(np.bincount(sampled.first[dimension] % size).argmax()) % size if size < length else 0)
         yield tuple(sizes), tuple(shifts)
-        if ((sampled.first[-1] + shifts[-1]) % sizes[-1] + sampled.extents[-1] > sizes[-1]).any() or len(touches) > 2:
+        if ((sampled.first[-1] + shifts[-1]) % sizes[-1] + sampled.extents[-1] > sizes[-1]).any() or len(touches) > 1:
             yield (*sizes[:-1], shape[-1]), (*shifts[:-1], 0)
 
 

@@ -4,22 +4,23 @@ import functools
 import itertools
 import math
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import networkx as nx
 import numpy as np
 
-from softhier.ir.affine import split_condition
+from softhier.ir.affine import digits, indicator, split_condition
 from softhier.ir.arrays import SLOT
 from softhier.ir.blocks import Block, Blocks, Branch, Compound, Leaf, Loop, Message, Pop, Push, Statement, Task
-from softhier.ir.indices import ALWAYS, COL, MOST_POINTS, NEVER, ROW, Condition, all_of
+from softhier.ir.indices import ALWAYS, COL, MOST_POINTS, NEVER, ROW, ZERO, Condition, Index, all_of, substitute, sum_of
 from softhier.ir.overlap import SiteAccess, overlap_between
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds, evaluate, every_point
 from softhier.ir.values import Access
 from softhier.ir.walking import Site, accesses, inside, sites, written_arrays
 from softhier.transformations.canonical.lets import is_control
+from softhier.transformations.cost.domains import MOST_COALESCED
 from softhier.transformations.schedule.batches import only_transfers
 
 _MOST_INSTANCES = 20_000_000
@@ -59,8 +60,9 @@ class Nest:
 
     def __init__(self, program: Program, loops: tuple[Loop, ...], anchor: Site, ranges: Ranges) -> None:
         self.program, self.loops = program, loops
-        self.lengths = [bounds(loop.stop, ranges)[1] for loop in loops]  # at most; only the first may be less
-        self.turns = loops[0].stop * self.period(1)
+        self.lengths = [bounds(loop.stop, inside(ranges, *loops))[1] for loop in loops]  # at most
+        self._rows = _row_lengths(loops)
+        self.turns = ZERO + sum(self._rows) * self.period(2) if self._rows else loops[0].stop * self.period(1)
         self.units = self._units(0, ranges)
         assert isinstance(anchor.leaf, Statement)
         self.kernel = anchor.leaf
@@ -89,7 +91,7 @@ class Nest:
             return None
         anchor = max(work, key=_points)
         is_regular = all(inner.start == 0 and inner.step == 1 for inner in anchor.loops)
-        is_regular &= all(inner.stop.is_constant for inner in anchor.loops[1:])
+        is_regular &= all(inner.stop.is_constant for inner in anchor.loops[2 if _row_lengths(anchor.loops) else 1 :])
         is_regular &= loop.stop.is_constant or 1 < bounds(loop.stop, ranges)[1] < MOST_POINTS
         is_chain = all(any(b is block for block in a.body) for a, b in itertools.pairwise(anchor.loops))
         if not is_regular or not is_chain or not all(program.in_l1(a) for site in work for a in accesses([site.leaf])):
@@ -146,6 +148,14 @@ class Nest:
     def period(self, depth: int, inner: int | None = None) -> int:
         """The most iterations of the loops from `depth` in, down to `inner`."""
         return math.prod(self.lengths[depth:inner])
+
+    def counters(self, number: Index, depth: int) -> list[Index]:
+        """Those of the outer `depth` loops, in their iteration with that number."""
+        if not self._rows:
+            return digits(number, self.lengths[:depth])
+        turn, *inner = digits(number, self.lengths[1:depth])
+        has_passed = [indicator(turn >= end) for end in itertools.accumulate(self._rows[:-1])]
+        return [sum_of(has_passed), turn - sum_of(map(operator.mul, has_passed, self._rows)), *inner]
 
     def _units(self, depth: int, outer: Ranges) -> list[WorkItem]:
         ranges = inside(outer, self.loops[depth])
@@ -236,6 +246,14 @@ class Nest:
     def _add_back_edge(self, later: WorkItem, earlier: WorkItem) -> None:
         if not self.graph.has_edge(later, earlier):
             self.graph.add_edge(later, earlier, distance=1)
+
+
+def _row_lengths(loops: Sequence[Loop]) -> list[int]:
+    """If a short loop holds nothing but one whose length it decides, as for a triangle: those lengths."""
+    if len(loops) < 2 or len(loops[0].body) > 1 or loops[1].stop.free_symbols != {loops[0].variable}:
+        return []
+    turns = range(loops[0].stop) if loops[0].stop.is_constant and loops[0].stop <= MOST_COALESCED else ()
+    return [max(0, int(substitute(loops[1].stop, {loops[0].variable: turn}))) for turn in turns]
 
 
 def _has_plain_control(block: Block) -> bool:

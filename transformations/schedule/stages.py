@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 import networkx as nx
 
-from softhier.ir.affine import ceil_quotient, digits
+from softhier.ir.affine import ceil_quotient
 from softhier.ir.arrays import SLOT
 from softhier.ir.blocks import Axis, Barrier, Blocks, Loop, Statement, only_if
 from softhier.ir.indices import ALWAYS, ZERO, Condition, Index, Symbol, below, equal, modulo, quotient
@@ -161,7 +161,7 @@ class Stages:
         blocks = with_accesses(unit.blocks, in_its_slot)
         if strips > 1 and isinstance(store := blocks[0], Statement) and (cut := self._cut_axis(unit)):
             blocks = (strip_of(store, cut[0], ceil_quotient(cut[1], strips), phase),)
-        counters = digits(number, nest.lengths[: unit.depth])
+        counters = nest.counters(number, unit.depth)
         blocks = substituted(blocks, {loop.variable: at for loop, at in zip(loops, counters, strict=True)})
         if nest.turns.is_constant:
             return guard & (own_time < nest.turns), blocks

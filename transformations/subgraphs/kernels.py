@@ -10,12 +10,13 @@ from typing import Any
 from softhier.errors import CapacityError, NotApplicableError, suggestion
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.blocks import Axis, Block, Blocks, Compound, Fused, Loop, Statement, Task
-from softhier.ir.indices import Symbol, substitute
+from softhier.ir.indices import Symbol
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import Constant
 from softhier.ir.walking import inside, statements
 from softhier.transformations.analysis.axes import Groups, K, M, N, Role, groups_of
+from softhier.transformations.analysis.dependences import fills
 from softhier.transformations.analysis.factors import arranged
 from softhier.transformations.analysis.windows import Operand, check_affine, irregular_index, operands_of
 from softhier.transformations.canonical.lets import is_control
@@ -220,17 +221,3 @@ def kernels_of(blocks: Blocks, ranges: Ranges) -> Iterator[Kernel]:
             yield Kernel(fill.pop(), None, ranges)
         name = f"{statement.name}_piece_{number}" if number else statement.name
         yield Kernel(replace(statement, name=name), fill[0] if fill else None, ranges)
-
-
-def fills(fill: Statement, reduction: Block | None) -> bool:
-    """Whether it sets exactly the elements that the reduction then adds to."""
-    if not isinstance(reduction, Statement) or not reduction.combine or reduction.grid or fill.grid:
-        return False
-    kept = reduction.parallel_axes
-    if fill.combine or not isinstance(fill.value, Constant) or len(fill.axes) != len(kept):
-        return False
-    renamed = fill.target.with_index(
-        lambda index: substitute(index, {a.variable: b.variable for a, b in zip(fill.axes, kept, strict=True)})
-    )
-    same_ranges = all((a.start, a.stop) == (b.start, b.stop) for a, b in zip(fill.axes, kept, strict=True))
-    return same_ranges and renamed == reduction.target and all(a.data != fill.target.data for a in reduction.reads)

@@ -6,11 +6,12 @@ from softhier.errors import NotApplicableError
 from softhier.ir.arrays import new_buffer, own
 from softhier.ir.blocks import Axis, Statement, free_variables
 from softhier.ir.folding import folded, index_tests, spelled_condition
-from softhier.ir.indices import ALWAYS, NEVER, ZERO, substitute
+from softhier.ir.indices import ALWAYS, NEVER, ZERO, Comparison, Condition, Connective, Symbol, substitute, sum_of
+from softhier.ir.operations import operate, spelled_out
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds, tighten
 from softhier.ir.regions import must_hold
-from softhier.ir.values import Value
+from softhier.ir.values import COMPARISON_NAMES, Value
 from softhier.ir.walking import inside
 from softhier.transformations.analysis.domains import limits_of
 from softhier.transformations.analysis.masks import masks_in, unmasked_case
@@ -78,7 +79,7 @@ def _with_tables(program: Program, statement: Statement, ranges: Ranges, points:
                 buffer = program.add_array(
                     "mask", new_buffer(program.machine.mesh.shape, mask.dtype, (high + 1 - low,))
                 )
-                value = folded(mask, {test: spelled_condition(condition) for test, condition in tests.items()})
+                value = folded(mask, {test: _spelled_for(entry, condition) for test, condition in tests.items()})
                 axes = (Axis(entry, ZERO, ZERO + high + 1 - low),)
                 tables.append(
                     replace(
@@ -93,3 +94,14 @@ def _with_tables(program: Program, statement: Statement, ranges: Ranges, points:
                 looked_up[mask] = program.read(own(buffer, (name + rest - low,)))
                 break
     return [*tables, replace(statement, value=folded(statement.value, looked_up))]
+
+
+def _spelled_for(entry: Symbol, condition: Condition) -> Value:
+    """With all that is the same for the whole table on one side, so that it is worked out once."""
+    if isinstance(condition, Connective):
+        return operate(condition.word, *(_spelled_for(entry, part) for part in condition.args))
+    if not isinstance(condition, Comparison):
+        return spelled_condition(condition)
+    gap = condition.left - condition.right
+    moving = sum_of(part for part in gap.summands if part.has(entry))
+    return operate(COMPARISON_NAMES[condition.relation], spelled_out(moving), spelled_out(moving - gap))

@@ -1,0 +1,140 @@
+"""Takes the mask off a product's terms, since the matrix unit cannot leave any of them out."""
+
+import math
+from dataclasses import replace
+
+from softhier.arch.machine import Machine
+from softhier.ir import values
+from softhier.ir.affine import split_condition
+from softhier.ir.arrays import CONTROL_ARRAY, Array
+from softhier.ir.blocks import CONTROL, Axis, Blocks, Branch, Leaf, Let, Statement, free_variables
+from softhier.ir.defining import overwrites
+from softhier.ir.folding import spelled_condition
+from softhier.ir.indices import ALWAYS, MOST_POINTS, ZERO, Condition, equal
+from softhier.ir.operations import operate
+from softhier.ir.program import Program
+from softhier.ir.proofs import proves
+from softhier.ir.ranges import Ranges, bounds
+from softhier.ir.spans import reach_of
+from softhier.ir.values import Access, Operation, Read, Value, cast, constant, is_float
+from softhier.transformations.analysis.dependences import is_temporary
+from softhier.transformations.analysis.domains import limits_of
+from softhier.transformations.analysis.masks import cases_of, does_nothing
+from softhier.transformations.analysis.products import product_of, suited_product
+
+_LEAST_SIDE, _LEAST_TERMS = 8, 2**17  # A smaller product is as fast on the vector units, mask and all.
+
+
+def is_large_product(statement: Statement, machine: Machine, ranges: Ranges) -> bool:
+    if not (product := suited_product(statement, machine)):
+        return False
+    extents = {axis.variable: bounds(axis.extent, ranges)[1] for axis in statement.axes}
+    _, m, n, _ = (math.prod(extents[name] for name in group) for group in product.groups)
+    return min(m, n) >= _LEAST_SIDE and _LEAST_TERMS <= math.prod(extents.values()) < MOST_POINTS**2
+
+
+def without_masked_terms(program: Program, leaf: Leaf, ranges: Ranges) -> Blocks:
+    """A condition on the result's indices moves behind the product, and any other into a factor, as zeros."""
+    if not isinstance(leaf, Statement) or leaf.combine != "add" or leaf.grid or leaf.is_tiled:
+        return (leaf,)
+    hidden = cases_of(leaf.value)
+    shown = [case for case in hidden if not does_nothing(leaf, case[1])]
+    if len(shown) != 1 or len(hidden) == 1 or any(access.data == leaf.target.data for access in leaf.reads):
+        return (leaf,)
+    ((mask, value),) = shown
+    plain = replace(leaf, value=value)
+    if not is_large_product(plain, program.machine, ranges):
+        return (leaf,)
+    on_results, on_terms = split_condition(mask, {*ranges, *(axis.variable for axis in leaf.parallel_axes)})
+    if on_results == ALWAYS:
+        return _with_zeros(program, plain, on_terms, ranges) or (leaf,)
+    total = Access(
+        program.add_array(f"{leaf.target.data}_product", Array(value.dtype, program.arrays[leaf.target.data].shape)),
+        leaf.target.index,
+    )
+    if not (summing := _with_zeros(program, replace(plain, target=total), on_terms, ranges)):
+        return (leaf,)
+    elementwise, old = replace(leaf, axes=leaf.parallel_axes, combine=None), program.read(leaf.target)
+    new = Operation("add", (old, program.read(total)), value.dtype)
+    update = replace(elementwise, value=Operation("select", (spelled_condition(on_results), new, old), value.dtype))
+    return replace(elementwise, target=total, value=constant(0, value.dtype)), *summing, update
+
+
+def _with_zeros(program: Program, plain: Statement, mask: Condition, ranges: Ranges) -> Blocks | None:
+    """Zero times infinity is no zero. So the other factor is tested, and the mask stays if that is not finite."""
+    if mask == ALWAYS:
+        return (plain,)
+    product, dtype = product_of(plain), plain.value.dtype
+    sides, before, tested, rest = [product.left, product.right], list[Statement](), list[Value](), mask
+    for at, side in enumerate(sides):
+        moving = free_variables(index for access in values.reads(side) for index in access.index)
+        own, rest = split_condition(rest, {*ranges, *moving})
+        if own == ALWAYS:
+            continue
+        tested.append((product.right, product.left)[at])
+        if not _is_padding(program, plain, side, own, ranges):
+            before.append(_zeroed(program, plain, side, own, ranges))
+            sides[at] = program.read(before[-1].target)
+    if rest != ALWAYS:
+        return None
+    fast = (*before, replace(plain, value=Operation("mul", tuple(cast(side, dtype) for side in sides), dtype)))
+    if not is_float(dtype):
+        return fast
+    holder = Access(program.add_array("not_finite", Array("float32", (1,))), (ZERO,))
+    tests = [Statement("fill", holder, constant(0, "float32"), source=plain.source)]
+    for side in tested:  # A finite number minus itself is zero, and any other gives NaN.
+        tests.append(
+            replace(plain, target=holder, value=cast(operate("sub", side, side), "float32"), axes=_axes_of(side, plain))
+        )
+    needs_mask = operate("ne", program.read(holder), 0)
+    exact = Operation(
+        "select",
+        (operate("and", spelled_condition(mask), needs_mask), plain.value, constant(0, dtype)),
+        dtype,
+    )
+    name = program.new_variable("needs_mask")
+    program.arrays[CONTROL.data] = CONTROL_ARRAY
+    paths = Branch(equal(name, 0), fast), Branch(equal(name, 1), (replace(plain, value=exact),))
+    return (
+        *tests,
+        Statement("decide", CONTROL, cast(needs_mask, "int64"), source=plain.source),
+        Let(name, ZERO, ZERO + 2, paths),
+    )
+
+
+def _axes_of(side: Value, plain: Statement) -> tuple[Axis, ...]:
+    """Those that the factor moves with, in the order of its memory."""
+    indices = (index for access in values.reads(side) for index in access.index)
+    return tuple(dict.fromkeys(axis for index in indices for axis in plain.axes if index.has(axis.variable)))
+
+
+def _zeroed(program: Program, plain: Statement, side: Value, mask: Condition, ranges: Ranges) -> Statement:
+    """Writes the factor to an array of its own, with zeros outside the mask."""
+    axes = _axes_of(side, plain)
+    shape = tuple(max(1, bounds(axis.extent, ranges)[1]) for axis in axes)
+    name = program.add_array(f"{values.reads(side)[-1].data}_masked", Array(side.dtype, shape))
+    value = Operation("select", (spelled_condition(mask), side, constant(0, side.dtype)), side.dtype)
+    return Statement(
+        "mask",
+        Access(name, tuple(axis.variable - axis.start for axis in axes)),
+        value,
+        axes,
+        source=plain.source,
+    )
+
+
+def _is_padding(program: Program, plain: Statement, side: Value, mask: Condition, ranges: Ranges) -> bool:
+    """Whether the factor is zero outside the mask already, because it has been padded with zeros there."""
+    if not isinstance(side, Read) or not is_temporary(program, name := side.access.data):
+        return False
+    writers = [statement for statement in program.uses.statements(name) if statement.target.data == name]
+    if len(writers) != 2 or writers[0].value != constant(0, side.dtype) or not overwrites(program, writers[0], name):
+        return False
+    spans = reach_of([writers[1].target], writers[1].axes)
+    if not spans or free_variables(end for span in spans for end in span):
+        return False
+    is_copied = [
+        (index >= first) & (index <= last) for index, (first, last) in zip(side.access.index, spans, strict=True)
+    ]
+    limits = {name: (ZERO + low, ZERO + high) for name, (low, high) in ranges.items()} | limits_of(plain.axes)
+    return proves(mask, is_copied, limits)
