@@ -80,12 +80,11 @@ def _with_zeros(program: Program, plain: Statement, mask: Condition, ranges: Ran
     fast = (*before, replace(plain, value=Operation("mul", tuple(cast(side, dtype) for side in sides), dtype)))
     if not is_float(dtype):
         return fast
-    holder = Access(program.add_array("not_finite", Array("float32", (1,))), (ZERO,))
-    tests = [Statement("fill", holder, constant(0, "float32"), source=plain.source)]
-    for side in tested:  # A finite number minus itself is zero, and any other gives NaN.
-        tests.append(
-            replace(plain, target=holder, value=cast(operate("sub", side, side), "float32"), axes=_axes_of(side, plain))
-        )
+    holder = Access(program.add_array("not_finite", Array("int16", (1,))), (ZERO,))
+    tests = [Statement("fill", holder, constant(0, "int16"), source=plain.source)]
+    for side in tested:  # The network can find the maximum of 16-bit numbers.
+        is_odd = cast(operate("ne", operate("sub", side, side), 0), "int16")
+        tests.append(replace(plain, target=holder, value=is_odd, axes=_axes_of(side, plain), combine="max"))
     needs_mask = operate("ne", program.read(holder), 0)
     exact = Operation(
         "select",

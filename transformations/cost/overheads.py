@@ -35,6 +35,11 @@ def fetch_overhead(machine: Machine) -> float:
     return 3 * machine.hbm_latency + machine.control.transfer_cycles + machine.control.strided_cycles
 
 
+def piece_overhead(machine: Machine) -> float:
+    """For each of the transfers into which a loop cuts one tile, with its addresses."""
+    return 2 * (machine.control.transfer_cycles + machine.control.strided_cycles)
+
+
 def kernel_overhead(machine: Machine) -> float:
     """For a kernel's first loads, its first job and its last store, and the barrier after it."""
     return 3 * fetch_overhead(machine) + 2 * job_overhead(machine) + machine.noc.barrier_cycles

@@ -12,7 +12,7 @@ from softhier.ir.affine import ceil_quotient
 from softhier.ir.values import size_of
 from softhier.transformations.analysis.axes import BATCH, K, N
 from softhier.transformations.analysis.windows import Operand
-from softhier.transformations.cost.overheads import start_cycles
+from softhier.transformations.cost.overheads import piece_overhead
 from softhier.transformations.mapping.demand import Demand
 from softhier.transformations.mapping.model import Model
 from softhier.transformations.mapping.shapes import Tiles
@@ -99,11 +99,11 @@ class Traffic:
 
     def _starting(self, operand: Operand) -> Any:
         """The control thread's time for a window that takes several transfers."""
-        each = self.machine.control.transfer_cycles + self.machine.control.strided_cycles
+        each = piece_overhead(self.machine)
         if isinstance(source := self.model.kernel.source_of(operand), Gather):
             pairs = zip(operand.dimensions, source.copy.target.index, strict=True)
             rows = math.prod(own.length(self.tiles) for own, index in pairs if index not in source.copy.variables)
-            return rows * (each + start_cycles(self.machine) / 2)
+            return rows * each
         is_arranged = operand.order is not None and not operand.is_target
         outer = operand.lengths(self.tiles)[:-1]
         return math.prod(outer) / most(1, *outer) * each if is_arranged or source else 0

@@ -20,6 +20,7 @@ from softhier.ir.ranges import evaluate
 from softhier.ir.spans import dimensions_at
 from softhier.ir.walking import Site, sites
 from softhier.transformations.analysis.links import link_loads
+from softhier.transformations.cost.overheads import piece_overhead
 
 _SAMPLES = 4  # iterations of each transfer
 _TYPICAL_TURNS = 16
@@ -294,7 +295,10 @@ class Spreading:
                     (
                         sampled.cluster[0] * mesh[1] + sampled.cluster[1],
                         mesh[0] * mesh[1],
-                        np.maximum(flits, runs * machine.dma.row_cycles),
+                        np.maximum(
+                            np.maximum(flits, runs * machine.dma.row_cycles),
+                            (_pieces(sampled, layout) - 1) * piece_overhead(machine),
+                        ),
                     ),
                 )
             )
@@ -311,6 +315,12 @@ class Spreading:
                 if phases is None or phase in phases:
                     totals[phase] = totals.get(phase, 0) + loads
         return sum(loads.max(axis=1).sum() + loads.sum() / loads.shape[1] for loads in totals.values())
+
+
+def _pieces(sampled: SampledTransfers, layout: Layout) -> np.ndarray:
+    """How many blocks each transfer touches. It takes a call for each."""
+    shift, size = (np.array(numbers)[:, None] for numbers in (layout.shift, layout.block))
+    return ((sampled.first + shift + sampled.extents - 1) // size - (sampled.first + shift) // size + 1).prod(axis=0)
 
 
 def _runs(sampled: SampledTransfers, layout: Layout) -> np.ndarray:

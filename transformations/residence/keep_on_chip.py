@@ -5,7 +5,7 @@ from dace.properties import Property
 
 from softhier.errors import NotApplicableError
 from softhier.ir.arrays import SLOT, Buffer
-from softhier.ir.blocks import Blocks, Statement, free_variables
+from softhier.ir.blocks import Blocks, Let, Statement, free_variables
 from softhier.ir.nests import used_variables
 from softhier.ir.program import Program
 from softhier.ir.rewriting import tidied
@@ -82,7 +82,7 @@ class KeepOnChip(Step):
 
 def _is_repeated(site: Site) -> bool:
     return isinstance(site.leaf, Statement) and any(
-        loop.variable not in used_variables(site.leaf) for loop in site.binders
+        not isinstance(loop, Let) and loop.variable not in used_variables(site.leaf) for loop in site.binders
     )
 
 

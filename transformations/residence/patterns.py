@@ -11,7 +11,7 @@ import numpy as np
 from softhier.errors import NotApplicableError
 from softhier.ir.affine import affine_parts, row_major, split_condition
 from softhier.ir.arrays import SLOT, own
-from softhier.ir.blocks import Binder, Loop, Statement, free_variables
+from softhier.ir.blocks import Binder, Let, Loop, Statement, free_variables
 from softhier.ir.indices import COL, ONE, ROW, Condition, Expression, Index, Symbol, below, quotient, substitute
 from softhier.ir.program import Program
 from softhier.ir.ranges import evaluate, every_point
@@ -104,7 +104,14 @@ class Pattern:
     def repeats(self) -> int:
         """How often the same boxes are moved."""
         others = [loop for loop in self.site.binders if all(loop is not other for other in self.loops)]
+        others = [loop for loop in others if not isinstance(loop, Let)]
         return math.prod(int(loop.stop - loop.start) if is_fixed(loop) else _TYPICAL_TURNS for loop in others)
+
+    @property
+    def is_optional(self) -> bool:
+        """Whether it runs at most once, and data decides if at all."""
+        tests = [binder.variable for binder in self.site.binders if isinstance(binder, Let)]
+        return self.repeats == 1 and self.other_conditions.has(*tests)
 
     def place(self, home: str, index: Iterable[Index], point: Mapping[Symbol, Index] | None = None) -> Access:
         """Of an element of a box, in such a buffer. The box is the current one, or that at another point."""

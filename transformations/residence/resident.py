@@ -28,6 +28,8 @@ class ResidentArray:
         self.patterns = [Pattern(program, site, a) for site in uses for a in accesses([site.leaf]) if a.data == name]
         self.writers = [pattern for pattern in self.patterns if pattern.is_store]
         self.loads = [pattern for pattern in self.patterns if not pattern.is_store]
+        if any(pattern.is_optional for pattern in self.loads):
+            raise NotApplicableError("data decides whether it is loaded")
         self.readers = {pattern.key: pattern for pattern in self.loads}
         self.is_wanted = program.arrays[name].origin != "temporary"  # in HBM
         self.updates = {

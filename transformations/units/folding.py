@@ -11,7 +11,7 @@ from softhier.ir.blocks import Axis, Statement
 from softhier.ir.indices import ZERO, Index, modulo, quotient, substitute
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds, tighten
-from softhier.ir.values import Access, identity
+from softhier.ir.values import Access, Operation, identity, parts
 from softhier.transformations.analysis.axes import runs_along
 from softhier.transformations.cost.reductions import (
     FOLD_RADIX,
@@ -29,7 +29,10 @@ def is_for_units(machine: Machine, statement: Statement, kept: int, length: int)
     if is_scattered and machine.vector and kept < machine.vector.units:
         return False
     dtype, reads = statement.value.dtype, len(statement.reads)
-    folding = reduction_cycles(machine, dtype, 2 + reads, kept, length, is_row=True).min()
+    operations = sum(isinstance(part, Operation) for part in set(parts(statement.value)))
+    # With fewer rows than units, only a fold shares the operations out.
+    reads += operations if machine.vector and kept < machine.vector.units else 0
+    folding = reduction_cycles(machine, dtype, 2 + len(statement.reads), kept, length, is_row=True).min()
     return bool(unit_reduction_cycles(machine, dtype, reads, kept, length) < folding)
 
 

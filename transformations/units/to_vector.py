@@ -100,6 +100,8 @@ def _with_runs_joined(statement: Statement, ranges: Ranges) -> Statement:
 def _as_job(program: Program, statement: Statement, ranges: Ranges) -> Statement:
     parallel, reduced = _wide_axes(statement, ranges)
     parallel = parallel or list(statement.parallel_axes[-1:])
+    if len(parallel) == 3 and bounds(parallel[1].stop, ranges)[1] < program.machine.vector.units:  # type: ignore[union-attr]
+        parallel[:2] = sorted(parallel[:2], key=lambda axis: bounds(axis.stop, ranges)[1])  # The units share the rows.
     lines = [Axis(program.new_variable(name), ZERO, ONE) for name in ("line", "lane")]
     return _job_over(program, statement, [*(reduced or parallel[:-2]), *[*lines, *parallel][-2:]])
 
