@@ -92,6 +92,11 @@ def check_mmu_is_faster(statement: Statement, product: Product, machine: Machine
         if product.left.dtype == statement.value.dtype in {*vector.formats} - {*NARROW_FLOATS}:
             raise NotApplicableError("only one of the MMU's elements would work on a dot product")
         return
+    matrix = max(
+        statement.reads, key=lambda access: len(free_variables(access.index).intersection(statement.variables))
+    )
+    if any(index.has(*groups.k) and index.has(*groups.m, *groups.n) for index in matrix.index) and groups.batch:
+        raise NotApplicableError("each channel has windows of its own, which take longer to pack than to multiply")
     on_mmu = (mmu.rows if groups.m else 1) * (mmu.columns if groups.n else 1 / (mmu.pipeline + 1))
     on_mmu *= mmu.rate(product.left.dtype)
     # For each product, a vector unit loads the sum and the factors that move, multiplies, adds and stores.

@@ -25,6 +25,9 @@ from softhier.transformations.cost.vector_products import as_scaled_rows, block_
 Sizes = Mapping[Symbol, Any]
 
 
+_FOR_TRANSPOSING = 1.4
+
+
 def mmu_cycles(machine: Machine, dtype: str, m: Any, n: Any, k: Any) -> Any:
     mmu = machine.mmu
     assert mmu is not None
@@ -134,3 +137,31 @@ def _plane_cycles(machine: Machine, statement: Statement, tile: Sizes, last: lis
         for access, symbols in zip(accesses, moves, strict=True)
     )
     return share / length * each
+
+
+def copy_cycles(machine: Machine, element: int, strip: Any, is_scattered: bool) -> Any:
+    """For each element that the vector units copy in strips of that length."""
+    if not (vector := machine.vector):
+        return machine.scalar.load_cycles + machine.scalar.store_cycles
+    dense = np.maximum(vector.access_cycles, strip * element / vector.bytes_per_cycle * vector.access_slowdown)
+    return (dense + np.maximum(dense, strip * is_scattered) + 2) / strip / vector.units
+
+
+def turned_copy_cycles(machine: Machine, element: int, channels: Any, strip: Any, is_scattered: bool) -> Any:
+    """For each element that the DMA engine copies within L1, between two transpositions that put the channels last."""
+    run = channels * (1 if is_scattered else strip)
+    return (
+        np.maximum(machine.dma.row_cycles / run, element / machine.noc.link_bytes)
+        + 6 * element / machine.l1.bytes_per_cycle
+    )
+
+
+def is_packed_transposed(machine: Machine, element: int, channels: Any, strip: Any, is_scattered: bool) -> Any:
+    """Whether that is clearly faster for overlapping windows than the vector units are."""
+    has_engines = (
+        machine.has_links and machine.transposer is not None and element <= machine.transposer.largest_element_bytes
+    )
+    turned = turned_copy_cycles(machine, element, channels, strip, is_scattered)
+    return (
+        has_engines & (channels > 1) & (_FOR_TRANSPOSING * turned < copy_cycles(machine, element, strip, is_scattered))
+    )

@@ -253,7 +253,7 @@ class _ChainEstimate:
         for statement in holdings.chains.renamed:
             needed = (
                 needed
-                + sum(aligned(packing.bytes) for packing in self._packings(statement))
+                + sum(aligned(packing.bytes) + packing.scratch_bytes for packing in self._packings(statement))
                 + aligned(1) * len(uniform_parts(statement))
             )
             needed = needed + mask_bytes(statement, self.tile) + self._joined_bytes(statement) * (layers > 1)

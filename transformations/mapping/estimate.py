@@ -99,6 +99,7 @@ class _KernelEstimate:
             own = {axis.variable: tiles[axis.variable] for axis in self.statement.parallel_axes}
             self.finishing = sum(statement_cycles(self.machine, statement, own) for statement in epilogue.statements)
         needed += [("packed", size) for size in self.packed_bytes]
+        needed += [("turned", packing.scratch_bytes) for packing in self.packings if np.any(packing.scratch_bytes)]
         needed += [("uniform", 1)] * model.uniform_count
         gathers = [source for source in model.kernel.sources if isinstance(source, Gather)]
         needed += [("indices", 8 * count) for gather in gathers for count in gather.index_counts(model.kernel.ranges)]
@@ -153,9 +154,10 @@ class _KernelEstimate:
         supply = np.where(is_deep, traffic.superstep_cycles(True, stores), near)
         supply = supply + traffic.starting_cycles(stores)
         moving = later * supply + reducing * overlaps_stores * (traffic.outputs - 1) + last_job * (later > 0)
-        working = most(work, traffic.steps * packing + (traffic.outputs - 1) * self.finishing) + traffic.stall_cycles(
-            work / traffic.steps
-        )
+        is_held = sum(own.holds_the_thread for own in self.packings) > 0
+        working = most(
+            work, traffic.steps * packing + is_held * most(*(flow.fetches * flow.load_cycles for flow in traffic.reads)) + (traffic.outputs - 1) * self.finishing
+        ) + traffic.stall_cycles(work / traffic.steps)
         together = overlapped(working, moving)
         steady = np.where(self.room >= shallow, together, work + later * (near + packing + traffic.latency))
 

@@ -12,12 +12,13 @@ import numpy as np
 from softhier.arch.machine import Machine
 from softhier.ir.blocks import Axis, Statement
 from softhier.ir.indices import ZERO, Symbol
-from softhier.ir.values import Access, Value, size_of
-from softhier.transformations.analysis.axes import AxisGroup, K, M, N
+from softhier.ir.layout import aligned
+from softhier.ir.values import Access, Read, Value, size_of
+from softhier.transformations.analysis.axes import AxisGroup, K, M, N, runs_along
 from softhier.transformations.analysis.products import Product
 from softhier.transformations.analysis.windows import Operand
-from softhier.transformations.cost.overheads import job_overhead
-from softhier.transformations.cost.units import statement_cycles
+from softhier.transformations.cost.overheads import job_overhead, piece_overhead
+from softhier.transformations.cost.units import copy_cycles, is_packed_transposed, statement_cycles, turned_copy_cycles
 from softhier.transformations.mapping.shapes import order_in_tile
 
 _TYPICAL_SIDE = 128
@@ -29,6 +30,8 @@ class Packing(NamedTuple):
     bytes: Any
     cycles: Any
     by_transposer: Any
+    holds_the_thread: Any = False  # It takes several jobs, so no transfer can start meanwhile.
+    scratch_bytes: Any = 0  # of the buffers that it passes through
 
 
 def packings_of(
@@ -75,11 +78,46 @@ def _packing(
             height * width * _cycles(machine, side, dict.fromkeys(names, _TYPICAL_SIDE)) / _TYPICAL_SIDE ** len(names),
             False,
         )
-    # The vector units take the last axis and the two longest others, and a loop goes through the rest.
-    lengths = np.sort(np.broadcast_arrays(*(tile[name] for name in names[:-1])), axis=0)
-    strips, jobs = lengths.prod(axis=0), lengths[:-2].prod(axis=0)
-    each = _cycles(machine, side, {names[-2]: _TYPICAL_SIDE, names[-1]: tile[names[-1]]}) / _TYPICAL_SIDE
-    return Packing(size, strips * each + jobs * job_overhead(machine), False)
+    return _of_windows(machine, operands, side, names, tile, size)
+
+
+def _of_windows(
+    machine: Machine,
+    operands: Sequence[Operand],
+    side: Value,
+    names: list[Symbol],
+    tile: Mapping[Symbol, Any],
+    size: Any,
+) -> Packing:
+    """With more than two axes. The vector units take the last and the two longest others, and a loop the rest."""
+    element, strip = size_of(side.dtype), tile[names[-1]]
+    jobs = np.sort(np.broadcast_arrays(*(tile[name] for name in names[:-1])), axis=0)[:-2].prod(axis=0)
+    starting = jobs * job_overhead(machine)
+    if not isinstance(side, Read):
+        each = _cycles(machine, side, {names[-2]: _TYPICAL_SIDE, names[-1]: strip}) / _TYPICAL_SIDE / strip
+        return Packing(size, size / element * each + starting, False, jobs > 1)
+    operand = next(operand for operand in operands if side.access in operand.accesses)
+    is_scattered = not runs_along(side.access, names[-1:])
+    moving = [set(own.steps).intersection(names) for own in operand.dimensions if set(own.steps).intersection(names)]
+    is_joined = moving[-1] == {names[-1]} and len(moving) > 1 and names[-2] in moving[-2] and not is_scattered
+    direct = (
+        size / element * copy_cycles(machine, element, strip * (tile[names[-2]] if is_joined else 1), is_scattered)
+        + starting
+    )
+    if moving[0] != {names[0]}:
+        return Packing(size, direct, False, jobs > 1)
+    channels, window = tile[names[0]], element * math.prod(operand.lengths(tile))
+    is_turned = is_packed_transposed(machine, element, channels, strip, is_scattered)
+    turned = size / element * turned_copy_cycles(machine, element, channels, strip, is_scattered)
+    calls = size / element / channels / (strip if is_scattered else strip * tile[names[-2]])
+    turned = turned + calls * piece_overhead(machine) / 2 + 3 * job_overhead(machine)
+    return Packing(
+        size,
+        np.where(is_turned, turned, direct),
+        False,
+        is_turned | (jobs > 1),
+        is_turned * (aligned(size) + aligned(window)),
+    )
 
 
 def _cycles(machine: Machine, side: Value, tile: Mapping[Symbol, Any]) -> Any:

@@ -258,7 +258,10 @@ class Hazards:
                     for n in range(1, len(path))
                     if path[:n] in self._loops and use.touch.site.path[:n] != path[:n]
                 )
-                waits = self.waits[next(loops, path)]
+                # A pipelined loop can fetch its first tiles while one that stays is still on its way.
+                waits = self.waits[
+                    path if use.awaited_by.stream and self._follows_a_prologue(path) else next(loops, path)
+                ]
                 self._changes += use.awaited_by not in waits
                 waits.add(use.awaited_by)
             else:
@@ -266,6 +269,10 @@ class Hazards:
         return _State(
             frozenset(run for run in state.unfinished if run[0].awaited_by not in awaited), state.since_barrier
         )
+
+    def _follows_a_prologue(self, path: Path) -> bool:
+        loops = self._uses[path][0].touch.site.loops if self._uses.get(path) else ()
+        return bool(loops) and loops[-1].start.is_constant and bool(loops[-1].start < 0)
 
     def _pass_barrier(self, path: Path, state: _State) -> _State:
         self._finish(path, state, [run for run in state.unfinished if isinstance(run[0].awaited_by, Wait)])

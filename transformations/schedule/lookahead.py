@@ -8,6 +8,7 @@ from softhier.ir.ranges import bounds
 from softhier.ir.values import size_of
 from softhier.ir.walking import inside
 from softhier.transformations.cost.units import job_cycles
+from softhier.transformations.schedule.batches import only_transfers
 from softhier.transformations.schedule.nest import Nest, Use, WorkItem
 from softhier.transformations.schedule.stages import natural_leads
 
@@ -52,6 +53,10 @@ def _bytes(nest: Nest, use: Use) -> int:
 
 
 def _work(nest: Nest, unit: WorkItem) -> float:
-    jobs = [(site.leaf, site.ranges) for site in unit.sites if isinstance(site.leaf, Statement)]
-    cycles = sum(job_cycles(nest.program.machine, job, ranges) for job, ranges in jobs if job.unit != "dma")
+    cycles = sum(
+        job_cycles(nest.program.machine, site.leaf, site.ranges)
+        * math.prod(site.ranges[own.variable][1] + 1 for own in site.loops)
+        for site in unit.sites
+        if isinstance(site.leaf, Statement) and not only_transfers([site.leaf])
+    )
     return cycles / nest.period(unit.depth)

@@ -8,12 +8,12 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 
 from softhier.ir.arrays import SLOT
 from softhier.ir.blocks import Blocks, Push, Statement
 from softhier.ir.indices import ALWAYS, Condition, Index
 from softhier.ir.ranges import bounds
+from softhier.ir.rewriting import only_where
 from softhier.ir.values import size_of
 from softhier.ir.walking import Site
 from softhier.transformations.cost.domains import live_share
@@ -44,9 +44,9 @@ class ModuloSchedule(Stages):
     def _staged(self, unit: WorkItem, time: Index, strips: int) -> tuple[Condition, Blocks]:
         """A job carries its own guard. The waits before it then stand in every turn, and later jobs need none."""
         guard, blocks = super()._staged(unit, time, strips)
-        if _engine(unit) == "dma" or not isinstance(job := blocks[0], Statement):
+        if _engine(unit) == "dma" or not isinstance(blocks[0], Statement):
             return guard, blocks
-        return ALWAYS, (replace(job, when=job.when & guard),)
+        return ALWAYS, only_where(guard, blocks)
 
 
 def best_schedule(nest: Nest, most_slots: int, fits: Callable[[Slots], bool]) -> ModuloSchedule | None:
@@ -146,6 +146,10 @@ class _Planner:
             follows = {(units.index(other), 0) for other in self.needs[unit]}
             follows |= {(units.index(b), schedule.slots.get(name, 1)) for a, b, name in self.reuses if a is unit}
             starting = start_cycles(machine) * len(unit.sites)
+            if unit.holds_the_thread:
+                starting = self.lengths[unit] - self._cycles(unit.sites[-1]) / math.prod(
+                    int(loop.stop) for loop in unit.sites[-1].loops if loop.stop.is_constant
+                )
             streams = (site.leaf.stream for site in unit.sites if isinstance(site.leaf, Push))
             engine, cycles = self.engines[unit], max(0, self.lengths[unit] - starting)
             jobs.append(Job(engine, cycles, starting, next(streams, engine), tuple(sorted(follows))))

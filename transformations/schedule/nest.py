@@ -18,7 +18,7 @@ from softhier.ir.overlap import SiteAccess, overlap_between
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds, evaluate, every_point
 from softhier.ir.values import Access
-from softhier.ir.walking import Site, accesses, inside, sites, written_arrays
+from softhier.ir.walking import Site, accesses, inside, sites, statements, written_arrays
 from softhier.transformations.canonical.lets import is_control
 from softhier.transformations.cost.domains import MOST_COALESCED
 from softhier.transformations.schedule.batches import only_transfers
@@ -34,6 +34,12 @@ class WorkItem:
     depth: int  # how many of the nest's loops stand around it
     follows_loop: bool  # whether it stands after the next of them
     sites: tuple[Site, ...]
+
+    @property
+    def holds_the_thread(self) -> bool:
+        """Whether it has several jobs, so that the control thread has to wait between them."""
+        jobs = [site for site in self.sites if isinstance(site.leaf, Statement) and not only_transfers([site.leaf])]
+        return len(jobs) > 1 or any(site.loops for site in jobs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +129,8 @@ class Nest:
         products = [job for job in jobs if job.unit == "mmu"]
         others = [job for job in jobs if job.unit == "vector"]
         factors = {access.data for job in products for access in job.reads}
+        if products and len(self.loops) == 1 and any(unit.holds_the_thread for unit in self.units):
+            return True
         return (
             bool(products)
             and len(products + others) > 2
@@ -264,9 +272,12 @@ def _has_plain_control(block: Block) -> bool:
 
 
 def _moving_as_one(blocks: Blocks) -> list[Blocks]:
-    """Single blocks, but the messages of an exchange stay together, and so do a tile's padding and its load."""
+    """Single blocks, but these stay together: an exchange, a tile's padding and load, and the steps of a packing."""
     groups: list[Blocks] = []
     for block in blocks:
+        if len(groups) > 1 and _is_one_packing(groups[-2][0], groups[-1][0], block):
+            groups[-2:] = [(*groups[-2], *groups[-1], block)]
+            continue
         last = groups[-1][-1] if groups else None
         is_padded = isinstance(last, Statement) and not last.reads and only_transfers([block])
         is_padded = is_padded and written_arrays([block]) == written_arrays(groups[-1])
@@ -275,6 +286,13 @@ def _moving_as_one(blocks: Blocks) -> list[Blocks]:
         else:
             groups.append((block,))
     return groups
+
+
+def _is_one_packing(*blocks: Block) -> bool:
+    first, *others = (statements([block]) for block in blocks)
+    if any(len(own) != 1 for own in (first, *others)) or {first[0].unit, others[-1][0].unit} != {"transposer"}:
+        return False
+    return all([a.data for a in b.reads] == [a.target.data] for a, b in itertools.pairwise(statements(blocks)))
 
 
 def _reads_follow_writes(buffer: Buffer, unknown: Mapping[Use, Condition]) -> bool:

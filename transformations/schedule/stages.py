@@ -13,6 +13,7 @@ from softhier.ir.ranges import bounds
 from softhier.ir.rewriting import only_where, substituted, with_accesses
 from softhier.ir.values import Access
 from softhier.ir.walking import inside
+from softhier.transformations.schedule.batches import only_transfers
 from softhier.transformations.schedule.nest import Buffer, Nest, WorkItem
 from softhier.transformations.schedule.strips import strip_of
 
@@ -79,6 +80,10 @@ class Stages:
         # Messages wait for the DMA to be idle, so a load that can follow them does.
         is_awaited = any(self.leads[other] == lead for other in self.nest.graph.successors(unit))
         can_wait = lead > 0 and not is_awaited and all(isinstance(site.leaf, Statement) for site in unit.sites)
+        # Transfers start before jobs that keep the control thread waiting, unless those would wait for them too.
+        has_transfers = any(only_transfers([site.leaf]) for site in unit.sites)
+        if lead > 0 and not is_awaited and unit.holds_the_thread and not has_transfers:
+            return 3, lead, True
         return 0 if lead == 0 else 3 if awaits_results else 1, lead, can_wait
 
     def _strips(self, unit: WorkItem) -> int:

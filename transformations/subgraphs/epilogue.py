@@ -83,6 +83,9 @@ def _without_loads(statements: list[Statement]) -> list[Statement]:
 def _on_the_same_axes(block: Block, reduction: Statement, written: Mapping[str, Access]) -> Statement:
     if not isinstance(block, Statement) or block.combine or block.reduced_axes or irregular_index(block):
         raise NotApplicableError("what follows the reduction is not element-wise")
+    # An axis of one point may be missing from the block.
+    ones = {axis.variable: axis.start for axis in reduction.parallel_axes if axis.extent == 1}
+    fixed = {name: access.with_index(lambda index: substitute(index, ones)) for name, access in written.items()}
     link = next((access for access in block.accesses[::-1] if access.data in written), None)
     names: dict[Symbol, Any] = {}
     for own, theirs in zip(link.index, written[link.data].index, strict=True) if link else ():
@@ -95,6 +98,17 @@ def _on_the_same_axes(block: Block, reduction: Statement, written: Mapping[str, 
         theirs = names.get(axis.variable, axis.variable)
         shift, name = theirs.constant, theirs.without_constant
         spans[name] = axis.start - shift, axis.stop - shift
-    if len(names) != len(block.axes) or spans != {name: (axis.start, axis.stop) for name, axis in axes.items()}:
+    wanted = {name: (axis.start, axis.stop) for name, axis in axes.items() if name in spans or name not in ones}
+    if len(names) != len(block.axes) or spans != wanted:
         raise NotApplicableError("what follows the reduction does not go through its elements one by one")
-    return replace(replace(block, axes=()).with_indices(lambda index: substitute(index, names)), axes=(*axes.values(),))
+    moved = replace(
+        replace(block, axes=()).with_indices(lambda index: substitute(index, names)), axes=(*axes.values(),)
+    )
+    target = moved.target
+    for name in [name for name in ones if name not in spans]:  # The target has to move with every axis.
+        at = next((at for at, index in enumerate(target.index) if index == ones[name]), None)
+        if at is None:
+            raise NotApplicableError("what follows the reduction has fewer dimensions")
+        target = Access(target.data, (*target.index[:at], name, *target.index[at + 1 :]))
+    whole = {fixed[name]: access for name, access in written.items()}
+    return moved.with_accesses(lambda access: whole.get(access, target if access == moved.target else access))

@@ -11,7 +11,7 @@ from softhier.ir.blocks import Axis, Statement
 from softhier.ir.indices import ZERO, Index, modulo, quotient, substitute
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds, tighten
-from softhier.ir.values import Access, Operation, identity, parts
+from softhier.ir.values import Access, Operation, identity, is_float, parts
 from softhier.transformations.analysis.axes import runs_along
 from softhier.transformations.cost.reductions import (
     FOLD_RADIX,
@@ -75,6 +75,9 @@ def folded(
         *([gathering(width * turns, [], rest)] if rest != 0 else []),
     ]
     joining = replace(steps[0], name=f"join_{buffer}", combine=statement.combine)
+    if count == 1 and "reduce" in program.machine.vector.operations(is_float(dtype)):  # type: ignore[union-attr]
+        whole = replace(joining, target=statement.target, value=program.read(part(lane)), axes=axes)
+        return [*steps, whole]
     for width_left in fold_levels(width):
         axes = (*statement.parallel_axes, Axis(lane, ZERO, ZERO + width_left), Axis(turn, ZERO, ZERO + FOLD_RADIX - 1))
         steps.append(replace(joining, value=program.read(part(width_left * (turn + 1) + lane)), axes=axes))

@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from softhier.errors import NotApplicableError
-from softhier.ir.affine import row_major, split_affine
+from softhier.ir.affine import affine_parts, row_major, split_affine
 from softhier.ir.arrays import SLOT, new_buffer, own
 from softhier.ir.blocks import Axis, Statement, free_variables
 from softhier.ir.indices import ONE, ZERO, Add, Extreme, Index, Mul, Symbol, expanded, substitute
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import NARROW_FLOATS, Access, Operation, Read, Value, cast, reads, size_of
+from softhier.ir.walking import inside
 from softhier.sdfg.glancing import Glance
 from softhier.transformations.analysis.products import check_mmu_is_faster, mmu_product
+from softhier.transformations.cost.units import is_packed_transposed
 from softhier.transformations.units.unit_step import UnitStep, is_single
 
 
@@ -145,6 +147,8 @@ class _Tiles:
         packing = replace(self.statement, name=f"pack_{buffer}", combine=None)
         engine = program.machine.transposer
         is_transposed = isinstance(side, Read) and order == self.wide([*cols, *rows])
+        if not is_transposed and (steps := self._by_way_of_channels_last(side, self.wide(point), packing, packed)):
+            return steps, packed
         if not (is_transposed and engine and size_of(side.dtype) <= engine.largest_element_bytes):
             return [replace(packing, target=packed, value=side, axes=tuple(map(self.axes.__getitem__, point)))], packed
         down, across = self.merged(cols, "rows"), self.merged(rows, "cols")
@@ -152,3 +156,62 @@ class _Tiles:
         target = _matrix(self.corner(packed), across, down)
         axes = replace(down, stop=down.stop * self.size(others)), across
         return [replace(packing, target=target, value=origin, axes=axes, unit="transposer")], packed
+
+    def _by_way_of_channels_last(
+        self, side: Value, wide: list[Symbol], like: Statement, packed: Access
+    ) -> list[Statement]:
+        """Packs overlapping windows whose rows are short or strided. Empty if that is not the case."""
+        if not isinstance(side, Read) or len(wide) < 3 or len(side.access.index) != SLOT + 2:
+            return []
+        program, (channel, *others), singles = self.program, wide, dict.fromkeys(self.axes.keys() - set(wide), 0)
+        steps, _ = affine_parts(flat := substitute(side.access.index[-1], singles), wide)
+        plane, count, ranges = (
+            steps.get(channel, ZERO),
+            self.axes[channel].stop,
+            inside(self.ranges, *self.axes.values()),
+        )
+        within_plane, most = flat - plane * channel, bounds(plane, ranges)[1]
+        channels, strip = (ranges[name][1] + 1 for name in (channel, wide[-1]))
+        first, last = bounds(within_plane, ranges)
+        is_outermost = first >= 0 and last < most and channels * most <= program.arrays[side.access.data].shape[-1]
+        if not is_outermost or not is_packed_transposed(
+            program.machine, size_of(side.dtype), channels, strip, steps[wide[-1]] != 1
+        ):
+            return []
+        sizes = {"turned": channels * most, "taps": program.arrays[packed.data].size}
+        mesh, stem = program.machine.mesh.shape, packed.data.removesuffix("_packed")
+        turned, taps = (
+            program.add_array(f"{stem}_{name}", new_buffer(mesh, side.dtype, (size,))) for name, size in sizes.items()
+        )
+        point = row_major(others, [self.axes[name].stop for name in others])
+        # A tile may be empty along an axis of one point, and then nothing is packed.
+        is_there = self.size([name for name in self.axes if name in singles and packed.index[-1].has(name)])
+        # One transfer takes the last two axes, and more where they follow one another without a gap.
+        order = others if steps[wide[-1]] == 1 else sorted(others, key=lambda name: ranges[name][1])
+        gather = replace(
+            like,
+            name=f"pack_{taps}",
+            target=own(taps, (point * count + channel,)),
+            value=program.read(own(turned, (expanded(within_plane) * count + channel,))),
+            axes=tuple(self.axes[name] for name in (*order, channel)),
+            unit="dma",
+            when=like.when & (is_there > 0),
+        )
+        window = Access(side.access.data, (*side.access.index[:-1], ZERO))
+        before = self._transposed(like, window, own(turned, (ZERO,)), count * is_there, plane)
+        after = self._transposed(like, own(taps, (ZERO,)), self.corner(packed), self.size(others) * is_there, count)
+        return [before, gather, after]
+
+    def _transposed(self, like: Statement, origin: Access, target: Access, rows: Index, cols: Index) -> Statement:
+        down, across = (
+            Axis(self.program.new_variable(name), ZERO, stop) for name, stop in (("rows", rows), ("cols", cols))
+        )
+        value = self.program.read(_matrix(origin, down, across))
+        return replace(
+            like,
+            name=f"pack_{target.data}",
+            target=_matrix(target, across, down),
+            value=value,
+            axes=(down, across),
+            unit="transposer",
+        )

@@ -67,7 +67,11 @@ class ToVector(UnitStep):
         blocks: list[Block] = [*first]
         for step in steps or [statement]:
             *uniform, job = with_uniform_parts_first(program, step) if steps else [step]  # Folding shifts positions.
-            blocks += [*uniform, _as_job(program, job, ranges)]
+            is_last_row = steps and step is steps[-1] and step.axes[-1].variable is reduced[0].variable and step.combine
+            blocks += [
+                *uniform,
+                _job_over(program, job, [job.axes[-1]]) if is_last_row else _as_job(program, job, ranges),
+            ]
         return blocks
 
 
@@ -82,18 +86,19 @@ def _by_blocks(program: Program, statement: Statement, parallel: list[Axis], ran
 
 
 def _with_runs_joined(statement: Statement, ranges: Ranges) -> Statement:
-    """Reduced axes that follow one another without a gap in every operand become one."""
-    reduced = _wide_axes(statement, ranges)[1]
-    if len(reduced) < 2 or any(isinstance(part, Position) for part in parts(statement.value)):
+    """Axes that follow one another without a gap in every operand become one, if a job could not take them all."""
+    parallel, reduced = _wide_axes(statement, ranges)
+    axes = reduced or (parallel if len(parallel) > 3 else [])
+    if len(axes) < 2 or any(isinstance(part, Position) for part in parts(statement.value)):
         return statement
-    outer, inner = reduced[-2:]
-    for access in statement.reads:
+    outer, inner = axes[-2:]
+    for access in statement.accesses:
         steps = affine_parts(access.index[-1], [outer.variable, inner.variable])[0]
         gap = expanded(steps.get(outer.variable, 0) - steps.get(inner.variable, 0) * inner.stop)
         if gap != 0 or len(access.index) > SLOT + 2:
             return statement
-    axes = (replace(a, stop=outer.stop * inner.stop) if a == inner else a for a in statement.axes if a != outer)
-    joined = replace(statement, axes=tuple(axes)).with_indices(lambda index: substitute(index, {outer.variable: 0}))
+    kept = (replace(a, stop=outer.stop * inner.stop) if a == inner else a for a in statement.axes if a != outer)
+    joined = replace(statement, axes=tuple(kept)).with_indices(lambda index: substitute(index, {outer.variable: 0}))
     return _with_runs_joined(joined, ranges)
 
 

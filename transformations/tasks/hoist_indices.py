@@ -1,0 +1,70 @@
+from softhier.ir import values
+
+_MOST_ELEMENTS = 2**20  # of all the arrays that get a copy for each iteration
+
+
+class HoistIndices(Step):
+    """Works out the indices and counts that a loop's kernels need for all of its iterations at once.
+
+    Before, and after::
+
+        for e in range(8):                      for e in range(8):  rows[e] = nonzero(choice == e)
+            rows = nonzero(choice == e)         for e in range(8):
+            y[rows] = x[rows] @ w[e]                y[rows[e]] = x[rows[e]] @ w[e]
+
+    The clusters can then share the first loop, while they would take each of its iterations together.
+    """
+
+    name = "hoist-indices"
+    looks_for = "a loop around products that first works out indices"
+
+    def transform(self, program: Program) -> int:
+        canonicalize(program)
+        self._count = 0
+        program.body = self._visit(program, program.body, {})
+        return self._count
+
+    def _visit(self, program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
+        result: list[Block] = []
+        for block in blocks:
+            if isinstance(block, Loop) and (parts := _split(program, block, ranges)):
+                self._count += 1
+                result += parts
+            elif isinstance(block, Binder | Branch):
+                result.append(replace(block, body=self._visit(program, block.body, inside(ranges, block))))
+            else:
+                result.append(block)
+        return tuple(result)
+
+
+def _split(program: Program, loop: Loop, ranges: Ranges) -> Blocks | None:
+    """The first part is all that comes before a Let with products in it, if that has a loop which lists indices."""
+    inner = inside(ranges, loop)
+    has_products = [any(_is_product(program, site) for site in sites([block], inner)) for block in loop.body]
+    if loop.step != 1 or not any(has_products) or not isinstance(loop.body[at := has_products.index(True)], Let):
+        return None
+    first, rest = loop.body[: at - 1], loop.body[at - 1 :]
+    if not any(isinstance(block, Loop) for block in first) or any(statement.grid for statement in statements(first)):
+        return None
+    first, rest = _with_small_gathers(program, first, rest)
+    made = written_arrays(first) - {CONTROL.data}
+    used = {access.data for access in accesses(first)}
+    count = inner[loop.variable][1] + 1 - inner[loop.variable][0]
+    if used & written_arrays(rest) or count < 2 or count * sum(program.arrays[name].size for name in made) > _MOST_ELEMENTS:
+        return None
+    # What an iteration reads of such an array, it has as a rule written. Else it would rely on an earlier one.
+    if not all(is_local(program, name, loop.body, inner) or _is_a_list(program, name, loop) for name in made):
+        return None
+    handed_on = made & {access.data for access in accesses(rest)}
+    for name in handed_on:
+        program.update_array(name, shape=(count, *program.arrays[name].shape))
+
+    def own(access: Access) -> Access:
+        turn = loop.variable - inner[loop.variable][0]
+        return Access(access.data, (turn, *access.index)) if access.data in handed_on else access
+
+    return tuple(replace(loop, body=with_accesses(part, own)) for part in (first, rest))
+
+
+def _is_product(program: Program, site: Site) -> bool:
+    return isinstance(site.leaf, Statement) and is_large_product(site.leaf, program.machine, site.ranges)
