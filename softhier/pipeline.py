@@ -18,6 +18,7 @@ _STEPS: dict[str, type[Step]] = {
         steps.Canonicalize,
         steps.Roll,
         steps.FuseSources,
+        steps.HoistIndices,
         steps.ToTasks,
         steps.RunningForm,
         steps.Fuse,

@@ -35,6 +35,7 @@ from softhier.transformations.residence.keep_on_chip import KeepOnChip
 from softhier.transformations.schedule.double_buffer import DoubleBuffer
 from softhier.transformations.schedule.synchronize import Synchronize
 from softhier.transformations.step import KernelStep, Step
+from softhier.transformations.tasks.hoist_indices import HoistIndices
 from softhier.transformations.tasks.to_tasks import ToTasks
 from softhier.transformations.units.specialize_masks import SpecializeMasks
 from softhier.transformations.units.to_mmu import ToMmu
@@ -51,6 +52,7 @@ __all__ = [
     "DoubleBuffer",
     "Fuse",
     "FuseSources",
+    "HoistIndices",
     "Hold",
     "KeepOnChip",
     "KeepSums",

@@ -1,6 +1,6 @@
 """Gets rid of the temporary arrays and scalars that the front end puts between operations."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -44,11 +44,16 @@ def inline_temporaries(program: Program, sizes: Ranges | None = None) -> None:
 
 
 def drop_unread_temporaries(program: Program) -> None:
-    while True:
-        read = {access.data for statement in statements(program.body) for access in statement.reads}
-        dead = {name for name in written_arrays(program.body) - read if is_temporary(program, name)}
-        if not dead:
-            return
+    """Also those that are only read for one another."""
+    sources: dict[str, set[str]] = defaultdict(set)
+    for statement in statements(program.body):
+        sources[statement.target.data].update(access.data for access in statement.reads)
+    pending = [name for name in sources if not is_temporary(program, name)]
+    needed = set(pending)
+    while pending:
+        pending += (new := sources.get(pending.pop(), set()) - needed)
+        needed |= new
+    if dead := sources.keys() - needed:
         program.body = _without_writes_to(dead, program.body)
 
 

@@ -1,6 +1,22 @@
 """Turns a loop that adds up the products which data chooses into one product of gathered factors."""
 
+from dataclasses import replace
+
 from softhier.ir import values
+from softhier.ir.arrays import Array
+from softhier.ir.blocks import Axis, Binder, Block, Blocks, Branch, Let, Loop, Statement, free_variables
+from softhier.ir.indices import ZERO, substitute
+from softhier.ir.nests import shifted, used_variables
+from softhier.ir.operations import operate
+from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges, bounds
+from softhier.ir.rewriting import substituted
+from softhier.ir.values import Access, Position, constant
+from softhier.ir.walking import inside
+from softhier.transformations.analysis.products import suited_product
+from softhier.transformations.analysis.windows import irregular_index
+from softhier.transformations.canonical.masked_products import is_large_product
+from softhier.transformations.subgraphs.sources import Gather, gather_of, most_index_bytes
 
 
 def with_products_gathered(program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
@@ -20,12 +36,22 @@ def _as_one_product(program: Program, loop: Loop, ranges: Ranges) -> Blocks | No
     match loop.body:
         case (Statement() as control, Let(body=(Branch(body=(Statement() as product,)) as branch,)) as let):
             is_test = (let.start, let.stop) == (0, 2) and branch.condition.free_symbols == {let.variable}
-            if not is_test or not _adds_up(program, loop, let, control, product, ranges) or let.variable in used_variables(product):
+            if (
+                not is_test
+                or not _adds_up(program, loop, let, control, product, ranges)
+                or let.variable in used_variables(product)
+            ):
                 return None
-            is_present = control.value if substitute(branch.condition, {let.variable: 1}) else operate("sub", 1, control.value)
+            is_present = (
+                control.value if substitute(branch.condition, {let.variable: 1}) else operate("sub", 1, control.value)
+            )
             return _listed(program, loop, replace(control, value=is_present), product, ranges)
         case (Statement() as control, Let(body=(Statement() as product,)) as let):
-            return _gathered(program, loop, control, let, product, ranges) if _adds_up(program, loop, let, control, product, ranges) else None
+            return (
+                _gathered(program, loop, control, let, product, ranges)
+                if _adds_up(program, loop, let, control, product, ranges)
+                else None
+            )
     return None
 
 
@@ -36,7 +62,13 @@ def _adds_up(program: Program, loop: Loop, let: Let, control: Statement, product
     is_apart = all(access.data != product.target.data for access in (*control.reads, *product.reads))
     is_open = not (product.grid or product.is_tiled or irregular_index(product))
     has_room = 0 < 8 * bounds(loop.stop - loop.start, ranges)[1] <= most_index_bytes(program.machine)
-    return is_fixed and is_apart and is_open and has_room and is_large_product(product, program.machine, inside(ranges, loop, let))
+    return (
+        is_fixed
+        and is_apart
+        and is_open
+        and has_room
+        and is_large_product(product, program.machine, inside(ranges, loop, let))
+    )
 
 
 def _listed(program: Program, loop: Loop, test: Statement, product: Statement, ranges: Ranges) -> Blocks | None:
@@ -56,10 +88,13 @@ def _listed(program: Program, loop: Loop, test: Statement, product: Statement, r
     if not (gathered := _gathered(program, turns, choosing, let, product, {**ranges, length: (0, most)})):
         return None
     start = replace(test, target=count, value=constant(0, "int64"))
-    return start, listing, counted, Let(length, ZERO, ZERO + most + 1, gathered)
+    clear = replace(start, target=Access(chosen, (place,)), axes=(Axis(place, ZERO, ZERO + most + 1),))
+    return start, clear, listing, counted, Let(length, ZERO, ZERO + most + 1, gathered)
 
 
-def _gathered(program: Program, loop: Loop, control: Statement, let: Let, product: Statement, ranges: Ranges) -> Blocks | None:
+def _gathered(
+    program: Program, loop: Loop, control: Statement, let: Let, product: Statement, ranges: Ranges
+) -> Blocks | None:
     turns = Axis(loop.variable, loop.start, loop.stop)
     inner, gathers = inside(ranges, loop), list[Gather | None]()
 
@@ -69,7 +104,13 @@ def _gathered(program: Program, loop: Loop, control: Statement, let: Let, produc
         axes = tuple(dict.fromkeys(axis for index in access.index for axis in product.axes if index.has(axis.variable)))
         lengths = [max(1, bounds(axis.extent, inner)[1]) for axis in (turns, *axes)]
         name = program.add_array(f"{access.data}_chosen", Array(program.type_of(access.data), tuple(lengths)))
-        copy = replace(product, target=Access(name, tuple(a.variable - a.start for a in (turns, *axes))), value=program.read(access), axes=axes, combine=None)
+        copy = replace(
+            product,
+            target=Access(name, tuple(a.variable - a.start for a in (turns, *axes))),
+            value=program.read(access),
+            axes=axes,
+            combine=None,
+        )
         element = copy.target
         for axis in axes:
             copy = shifted(copy, axis, -axis.start)
@@ -78,7 +119,11 @@ def _gathered(program: Program, loop: Loop, control: Statement, let: Let, produc
         return element
 
     known = {access: gathered(access) for access in product.reads}
-    whole = replace(product, value=values.with_accesses(product.value, known.__getitem__), axes=(*product.parallel_axes, turns, *product.reduced_axes))
+    whole = replace(
+        product,
+        value=values.with_accesses(product.value, known.__getitem__),
+        axes=(*product.parallel_axes, turns, *product.reduced_axes),
+    )
     if None in gathers or not suited_product(whole, program.machine):
         return None
     return *(gather.loop for gather in gathers if gather), whole

@@ -9,21 +9,30 @@ from softhier.ir.blocks import CONTROL, Block, Blocks, Compound, Fused, Loop, St
 from softhier.ir.program import Program
 from softhier.ir.ranges import bounds
 from softhier.ir.rewriting import with_accesses
-from softhier.ir.values import Access
+from softhier.ir.values import Access, size_of
 from softhier.ir.walking import Site, statements, written_arrays
 from softhier.transformations.analysis.dependences import fills, is_temporary
-from softhier.transformations.analysis.footprint import free_bytes
 from softhier.transformations.analysis.products import suited_product
 from softhier.transformations.analysis.windows import irregular_index
 from softhier.transformations.canonical.canonicalize import canonicalize
+from softhier.transformations.cost.domains import SHORTER, length_at
+from softhier.transformations.cost.overheads import kernel_overhead, piece_overhead
+from softhier.transformations.fusion.chosen_products import with_products_gathered
+from softhier.transformations.mapping.choice import Choice
 from softhier.transformations.step import Step
-from softhier.transformations.subgraphs.kernels import stencil_at_start
-from softhier.transformations.subgraphs.sources import OperandSource, check_sources, gather_of, padding_of
+from softhier.transformations.subgraphs.kernels import Kernel, stencil_at_start
+from softhier.transformations.subgraphs.sources import (
+    Gather,
+    OperandSource,
+    check_sources,
+    gather_of,
+    most_index_bytes,
+    padding_of,
+)
 
 Path = tuple[int, ...]
 _MOST_READERS = 4  # of a padded array, each of which pads its own tiles
 _LEAST_POINTS = 2**14
-_INDEX_SHARE = 1 / 16  # of L1, at most, for the indices of a gather
 
 
 class FuseSources(Step):
@@ -46,6 +55,7 @@ class FuseSources(Step):
 
     def transform(self, program: Program) -> int:
         canonicalize(program)
+        program.body = with_products_gathered(program, program.body, {})
         changes = _Changes(program)
         for name, uses in list(program.uses.sites.items()):
             if is_temporary(program, name) and not any(
@@ -141,10 +151,30 @@ class _Changes:
         if not product or not self._is_open(reader) or not (gather := gather_of(self._block_at(path)[-1])):
             return
         origins = {access.data for statement in statements(gather.blocks) for access in statement.reads}
-        fits = 8 * sum(gather.index_counts(reader.ranges)) <= _INDEX_SHARE * free_bytes(program.machine)
-        if fits and self._is_steady(origins, path, reader.path) and self._suits(gather, reader):
+        fits = 8 * sum(gather.index_counts(reader.ranges)) <= most_index_bytes(program.machine)
+        if (
+            fits
+            and self._is_steady(origins, path, reader.path)
+            and self._suits(gather, reader)
+            and self._pays(gather, reader)
+        ):
             self.sources[reader.path].append(gather)
             self.dropped.add(path)
+
+    def _pays(self, gather: Gather, reader: Site) -> bool:
+        """Each cluster that loads a tile starts a transfer for each of its rows, while a task shares the rows out."""
+        program, machine, statement = self.program, self.program.machine, reader.leaf
+        assert isinstance(statement, Statement)
+        apart, choice = Kernel(statement, None, reader.ranges), Choice(program, None)
+        lengths = [length_at(SHORTER[0], axis.extent, reader.ranges) for axis in gather.choosing.axes]
+        size = math.prod(length_at(1, axis.extent, reader.ranges) for axis in gather.copy.axes) * size_of(
+            gather.copy.value.dtype
+        )
+        each = max(2 * size / machine.hbm_bytes_per_cycle, 2 * piece_overhead(machine) / machine.mesh.clusters)
+        with contextlib.suppress(NotApplicableError):
+            if (fused := choice.best(replace(apart, sources=(gather,)))) and (plain := choice.best(apart)):
+                return bool(fused.cycles < plain.cycles + kernel_overhead(machine) + math.prod(lengths) * each)
+        return False
 
     def _suits(self, source: OperandSource, reader: Site) -> bool:
         """A source must not be made of what another one does away with."""

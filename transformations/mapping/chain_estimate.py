@@ -65,6 +65,8 @@ def allowance(chains: Chains) -> float:
         < 2
     ):
         return 1
+    if any(varies_much(chains.directions.extents[name], chains.ranges) for name in chains.directions.shared):
+        return 1  # Few rows would leave most clusters idle.
     program, sizes = chains.program, dict[str, int]()
     for site in sites(chains.directions.blocks, chains.ranges):
         for statement in statements([site.leaf]):

@@ -156,7 +156,10 @@ class _KernelEstimate:
         moving = later * supply + reducing * overlaps_stores * (traffic.outputs - 1) + last_job * (later > 0)
         is_held = sum(own.holds_the_thread for own in self.packings) > 0
         working = most(
-            work, traffic.steps * packing + is_held * most(*(flow.fetches * flow.load_cycles for flow in traffic.reads)) + (traffic.outputs - 1) * self.finishing
+            work,
+            traffic.steps * packing
+            + is_held * most(*(flow.fetches * flow.load_cycles for flow in traffic.reads))
+            + (traffic.outputs - 1) * self.finishing,
         ) + traffic.stall_cycles(work / traffic.steps)
         together = overlapped(working, moving)
         steady = np.where(self.room >= shallow, together, work + later * (near + packing + traffic.latency))

@@ -4,16 +4,17 @@ from dataclasses import replace
 import networkx as nx
 
 from softhier.ir import values
-from softhier.ir.arrays import new_buffer
-from softhier.ir.blocks import CONTROL, Block, Blocks, Branch, Compound, Loop, Statement, free_variables
+from softhier.ir.arrays import new_buffer, own
+from softhier.ir.blocks import CONTROL, Block, Blocks, Branch, Compound, Loop, Statement, Task, free_variables
 from softhier.ir.indices import ROW, ZERO
 from softhier.ir.nests import used_variables
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds, narrowed
 from softhier.ir.rewriting import tidied
 from softhier.ir.values import Access, Read
-from softhier.ir.walking import inside, on_grid, statements, written_arrays
+from softhier.ir.walking import inside, nested, on_grid, statements, written_arrays
 from softhier.sdfg.glancing import Glance
+from softhier.transformations.analysis.axes import runs_along
 from softhier.transformations.analysis.windows import check_affine, operands_of
 from softhier.transformations.step import KernelStep
 
@@ -47,6 +48,7 @@ class MemoryMoves(KernelStep):
     def transform(self, program: Program) -> int:
         before = sum(statement.unit == "dma" for statement in statements(program.body))
         self._staged_loads: set[str] = set()
+        self._in_tasks = set(map(id, statements(block for block in nested(program.body) if isinstance(block, Task))))
         self._selected = set(map(id, _working_with(program, self.anchor)))
         program.body = self._moved(program, program.body, {})
         if not self.anchor:
@@ -73,6 +75,8 @@ class MemoryMoves(KernelStep):
     def _staged(self, program: Program, statement: Statement, ranges: Ranges) -> list[Block]:
         if _is_move(program, statement):
             return [replace(statement, unit="dma")]
+        if id(statement) in self._in_tasks and _is_copy_of_a_row(program, statement):
+            return _through_one_buffer(program, statement, ranges)
         far = [access for access in statement.reads if not program.in_l1(access)]
         is_target_far = statement.target != CONTROL and not program.in_l1(statement.target)
         check_affine(statement, [*far, statement.target] if is_target_far else far)
@@ -132,6 +136,23 @@ def _working_with(program: Program, anchor: int) -> list[Statement]:
     ]
     joined = {node for kernel in kernels for node in nx.node_connected_component(graph, id(kernel))}
     return [statement for statement in every if id(statement) in joined]
+
+
+def _is_copy_of_a_row(program: Program, statement: Statement) -> bool:
+    """From one array in HBM to another."""
+    if not isinstance(statement.value, Read) or statement.combine or len(statement.axes) != 1:
+        return False
+    return all(not program.in_l1(access) and runs_along(access, statement.variables) for access in statement.accesses)
+
+
+def _through_one_buffer(program: Program, copy: Statement, ranges: Ranges) -> list[Block]:
+    (axis,), (origin,) = copy.axes, copy.reads
+    buffer = new_buffer(program.machine.mesh.shape, copy.value.dtype, (max(1, bounds(axis.stop, ranges)[1]),))
+    near = own(program.add_array(f"{origin.data.strip('_')}_l1", buffer), (axis.variable,))
+    return [
+        replace(copy, name=f"load_{near.data}", target=near, unit="dma"),
+        replace(copy, value=program.read(near), unit="dma"),
+    ]
 
 
 def _is_move(program: Program, statement: Statement) -> bool:

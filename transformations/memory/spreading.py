@@ -20,6 +20,7 @@ from softhier.ir.ranges import evaluate
 from softhier.ir.spans import dimensions_at
 from softhier.ir.walking import Site, sites
 from softhier.transformations.analysis.links import link_loads
+from softhier.transformations.cost.domains import SHORTER, length_at
 from softhier.transformations.cost.overheads import piece_overhead
 
 _SAMPLES = 4  # iterations of each transfer
@@ -77,7 +78,7 @@ def _iterations(site: Site) -> tuple[dict, float]:
         step = 1 if isinstance(loop, Let) else loop.step
         low, high = site.ranges[loop.variable]
         if isinstance(loop, Let) and high < MOST_POINTS and loop.variable in lengths:
-            low = high
+            low = high = length_at(SHORTER[0], loop.variable, site.ranges)
         elif not isinstance(loop, Loop) or high - low > MOST_POINTS:  # Data decides.
             low = min(max(0, low), high)
             high = low if isinstance(loop, Let) else min(high, low + _TYPICAL_TURNS)
@@ -295,10 +296,8 @@ class Spreading:
                     (
                         sampled.cluster[0] * mesh[1] + sampled.cluster[1],
                         mesh[0] * mesh[1],
-                        np.maximum(
-                            np.maximum(flits, runs * machine.dma.row_cycles),
-                            (_pieces(sampled, layout) - 1) * piece_overhead(machine),
-                        ),
+                        np.maximum(flits, runs * machine.dma.row_cycles)
+                        + (_pieces(sampled, layout) - 1) * piece_overhead(machine),
                     ),
                 )
             )

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from softhier.arch.machine import Machine
 from softhier.errors import NotApplicableError
 from softhier.ir.blocks import CONTROL, Axis, Binder, Block, Blocks, Loop, Statement, free_variables
 from softhier.ir.defining import overwrites
@@ -13,6 +14,7 @@ from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import Constant, Operation, Read
 from softhier.ir.walking import accesses, leaves, nested, statements, written_arrays
 from softhier.transformations.analysis.dependences import is_temporary
+from softhier.transformations.analysis.footprint import free_bytes
 from softhier.transformations.analysis.windows import Operand, is_affine, operands_of, walks_its_target
 from softhier.transformations.canonical.lets import is_control
 
@@ -64,6 +66,11 @@ class Gather:
 
 
 OperandSource = Padding | Gather
+
+
+def most_index_bytes(machine: Machine) -> int:
+    """For the indices of a gather, which stay in L1 while its kernel runs."""
+    return free_bytes(machine) // 16
 
 
 def _is_copy(statement: Block, loops: Sequence[Loop] = ()) -> bool:

@@ -1,4 +1,15 @@
-from softhier.ir import values
+from dataclasses import replace
+
+from softhier.ir.blocks import CONTROL, Binder, Block, Blocks, Branch, Let, Loop, Statement
+from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges
+from softhier.ir.rewriting import with_accesses
+from softhier.ir.values import Access
+from softhier.ir.walking import Site, accesses, inside, sites, statements, written_arrays
+from softhier.transformations.analysis.dependences import is_local
+from softhier.transformations.canonical.canonicalize import canonicalize
+from softhier.transformations.canonical.masked_products import is_large_product
+from softhier.transformations.step import Step
 
 _MOST_ELEMENTS = 2**20  # of all the arrays that get a copy for each iteration
 
@@ -46,14 +57,16 @@ def _split(program: Program, loop: Loop, ranges: Ranges) -> Blocks | None:
     first, rest = loop.body[: at - 1], loop.body[at - 1 :]
     if not any(isinstance(block, Loop) for block in first) or any(statement.grid for statement in statements(first)):
         return None
-    first, rest = _with_small_gathers(program, first, rest)
     made = written_arrays(first) - {CONTROL.data}
     used = {access.data for access in accesses(first)}
     count = inner[loop.variable][1] + 1 - inner[loop.variable][0]
-    if used & written_arrays(rest) or count < 2 or count * sum(program.arrays[name].size for name in made) > _MOST_ELEMENTS:
+    if (
+        used & written_arrays(rest)
+        or count < 2
+        or count * sum(program.arrays[name].size for name in made) > _MOST_ELEMENTS
+    ):
         return None
-    # What an iteration reads of such an array, it has as a rule written. Else it would rely on an earlier one.
-    if not all(is_local(program, name, loop.body, inner) or _is_a_list(program, name, loop) for name in made):
+    if not all(is_local(program, name, loop.body, inner) for name in made):
         return None
     handed_on = made & {access.data for access in accesses(rest)}
     for name in handed_on:

@@ -18,12 +18,14 @@ from softhier.ir.values import Access, identity, size_of
 from softhier.ir.walking import accesses, inside, nested, on_grid, statements, written_arrays
 from softhier.transformations.analysis.footprint import free_bytes
 from softhier.transformations.analysis.windows import operands_of, window_variables
+from softhier.transformations.cost.domains import varies_much
 from softhier.transformations.cost.overheads import fetch_overhead, kernel_overhead
 from softhier.transformations.tasks.costs import Typical, length_of, total, work
 from softhier.transformations.tasks.sharing import Sharing
 from softhier.transformations.tasks.staging import Box, Staging
 
 _STAGED_SHARE, _WINDOWS_SHARE = 0.6, 0.2  # of L1. The rest is for what the units' passes add.
+_UNLUCKY = 2  # The busiest owner of scattered rows has so many times its share.
 _UNEVEN_ROUNDS = 4  # Iterations of unequal length are dealt out in so many rounds.
 
 
@@ -37,18 +39,21 @@ class TaskPlan:
         self.ranges = on_grid(ranges, self.grid)
         self.free = free_bytes(self.machine)
         self.room = int(_STAGED_SHARE * self.free)
-        self.staging = Staging(program, self.grid, sharing.local)
+        self.staging = Staging(program, self.grid, sharing.local, sharing.fetched)
         self.round = program.new_variable("chunk")
 
     def _chunk(self, size: int) -> tuple[Loop, Index, Blocks]:
         """The loop of rounds, where a chunk begins, and its blocks."""
         length, stride = self.sharing.length, size * self.clusters
         rounds = Loop(self.round, ZERO, ZERO + 1 if self.most <= stride else quotient(length + stride - 1, stride), ())
-        first = size * self.number + (0 if rounds.stop == 1 else stride * self.round)
+        # A length that varies is shared out anew each time.
+        is_open = rounds.stop == 1 and self.clusters > 1 and size > 1 and varies_much(length, self.ranges)
+        share = quotient(maximum(0, length) + self.clusters - 1, self.clusters) if is_open else ZERO + size
+        first = share * self.number + (0 if rounds.stop == 1 else stride * self.round)
         return (
             rounds,
             first,
-            self.sharing.part(first, tighten(minimum(size, length - first), inside(self.ranges, rounds))),
+            self.sharing.part(first, tighten(minimum(share, length - first), inside(self.ranges, rounds))),
         )
 
     def _staged(self, size: int) -> dict[str, Box]:
@@ -81,7 +86,8 @@ class TaskPlan:
 
         def of_statement(statement: Statement, at: Typical) -> float:
             far = {access.data for access in statement.accesses} - staged.keys()
-            return work(machine, statement, at) * (1 + bool(far)) + fetch_overhead(machine) * len(far)
+            cycles = work(machine, statement, at) * (1 + bool(far)) + fetch_overhead(machine) * len(far)
+            return cycles * (_UNLUCKY / self.clusters if statement.target.data in sharing.fetched else 1)
 
         length = length_of(Axis(self.round, ZERO, sharing.length), typical)
         size = min(self.size, ceil_quotient(length, self.clusters))
@@ -118,7 +124,7 @@ class TaskPlan:
     def _within_rounds(self, blocks: Blocks, room: int) -> Blocks:
         """What a cluster has to itself is only a chunk, so nothing more is staged around the loop of rounds."""
         result: list[Block] = []
-        staging = Staging(self.program, self.grid, local=())
+        staging = Staging(self.program, self.grid, (), self.sharing.fetched)
         for block in blocks:
             if isinstance(block, Binder) and block.variable == self.round:
                 result.append(replace(block, body=staging.inner_loops(block.body, inside(self.ranges, block), room)))

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from softhier.ir.blocks import CONTROL, Axis, Blocks, Loop, Statement, While, free_variables
-from softhier.ir.indices import ZERO, Index, Symbol, substitute
+from softhier.ir.blocks import CONTROL, Axis, Blocks, Branch, Let, Loop, Statement, While, free_variables
+from softhier.ir.indices import ZERO, Index, Symbol, equal, substitute
 from softhier.ir.nests import with_unit_step
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
@@ -24,6 +24,7 @@ class Sharing:
     is_parallel: bool = False
     local: frozenset[str] = frozenset()  # temporaries that need never leave L1
     combined: dict[str, str] = field(default_factory=dict)  # arrays that each cluster updates a copy of, and how
+    fetched: frozenset[str] = frozenset()  # arrays that stay in HBM, since each cluster touches rows all over them
     reason: str = ""  # why it is not parallel
 
     @property
@@ -38,6 +39,9 @@ class Sharing:
         if self.is_loop:
             assert isinstance(loop, Loop)
             return (Loop(self.variable, ZERO, count, substituted(loop.body, moved)),)
+
+        if self.fetched:  # The variable numbers the owners, of which each cluster is one.
+            return substituted(self.blocks, {self.variable: first})
 
         def cut(statement: Statement) -> list[Statement]:
             axes = (Axis(a.variable, ZERO, count) if a.variable == self.variable else a for a in statement.axes)
@@ -64,8 +68,25 @@ def sharings(program: Program, blocks: Blocks, ranges: Ranges) -> Iterator[Shari
     combined = {name: combine for name in carried if (combine := only_combination(updates, name))}
     if len(combined) == len(carried):
         yield replace(alone, blocks=(replace(loop, body=updates),), is_parallel=True, combined=combined)
+    yield from _by_owners(program, loop, ranges)
     culprit = next((name for name in carried if name not in combined), None)
     yield replace(alone, reason=f"its iterations may depend on one another through {culprit}" if culprit else "")
+
+
+def _by_owners(program: Program, loop: Loop, ranges: Ranges) -> Iterator[Sharing]:
+    """For a scatter of rows. Every cluster goes through all indices in order, and takes the rows that it owns."""
+    match loop.body:
+        case (Statement() as control, Let(body=(Statement(axes=(_, *_)) as update,)) as let):
+            name, owner, count = update.target.data, program.new_variable("owner"), program.machine.mesh.clusters
+            touched = [access for access in update.accesses if access.data == name]
+            if count > 1 and tell_apart(touched, let.variable, ranges) and all(a.data != name for a in control.reads):
+                own = replace(let, body=(Branch(equal(let.variable % count, owner), (update,)),))
+                fetched = frozenset(
+                    access.data for access in update.accesses if free_variables(access.index) & set(update.variables)
+                )
+                yield Sharing(
+                    (replace(loop, body=(control, own)),), owner, ZERO, ZERO + count, is_parallel=True, fetched=fetched
+                )
 
 
 def _is_sliced(blocks: Blocks, name: str, variable: Symbol, ranges: Ranges) -> bool:

@@ -48,13 +48,13 @@ def box_around(program: Program, name: str, uses: list[tuple[Site, Access]], ran
 
 
 class Staging:
-    def __init__(self, program: Program, grid: Grid, local: Collection[str]) -> None:
-        self.program, self.grid, self.local = program, grid, local
+    def __init__(self, program: Program, grid: Grid, local: Collection[str], fetched: Collection[str]) -> None:
+        self.program, self.grid, self.local, self.fetched = program, grid, local, fetched
 
     def boxes(self, blocks: Blocks, ranges: Ranges, names: Collection[str] | None = None) -> dict[str, Box]:
         """Of the arrays that are still in HBM: the local ones first, and then the smallest."""
         far = dict.fromkeys(access.data for access in accesses(blocks) if not self.program.in_l1(access))
-        wanted = [name for name in far if names is None or name in names]
+        wanted = [name for name in far if (names is None or name in names) and name not in self.fetched]
         found = {name: box_around(self.program, name, _uses(blocks, name, ranges), ranges) for name in wanted}
         return dict(sorted(found.items(), key=lambda item: (item[0] not in self.local, item[1].bytes)))
 

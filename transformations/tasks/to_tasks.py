@@ -6,17 +6,20 @@ from typing import NamedTuple
 from dace.properties import Property
 
 from softhier.errors import NotApplicableError
-from softhier.ir.blocks import Binder, Block, Blocks, Compound, Fused, Loop, Statement, Task, While
+from softhier.ir.blocks import Binder, Block, Blocks, Compound, Fused, Let, Loop, Statement, Task, While
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
-from softhier.ir.rewriting import tidied
+from softhier.ir.rewriting import substituted, tidied
 from softhier.ir.target import KernelMapping
-from softhier.ir.values import NARROW_FLOATS
+from softhier.ir.uses import Uses
+from softhier.ir.values import NARROW_FLOATS, Read
 from softhier.ir.walking import inside, leaves, nested, statements
 from softhier.transformations.analysis.products import suited_product
 from softhier.transformations.analysis.windows import irregular_index
 from softhier.transformations.canonical.canonicalize import canonicalize
+from softhier.transformations.canonical.lets import is_control
 from softhier.transformations.step import Step
+from softhier.transformations.subgraphs.chain import conflicts
 from softhier.transformations.subgraphs.stencil_matching import time_loop
 from softhier.transformations.tasks.costs import Typical, length_of, on_the_mesh, within
 from softhier.transformations.tasks.plan import TaskPlan
@@ -58,6 +61,7 @@ class ToTasks(Step):
 
     def _best(self, program: Program, blocks: Blocks, ranges: Ranges, typical: Typical) -> _Option:
         options: list[_Option] = []
+        blocks = _with_gathers_joined(blocks)
         for at, block in enumerate(blocks):
             option = self._as_it_is(program, block, ranges, typical)
             if isinstance(block, Loop | While) and self._may_take(program, block, ranges):
@@ -96,6 +100,31 @@ class ToTasks(Step):
         with contextlib.suppress(NotApplicableError):
             return not (kernels and isinstance(loop, Loop) and time_loop(program, loop, ranges))
         return True
+
+
+def _with_gathers_joined(blocks: Blocks) -> Blocks:
+    """Loops over indices from data that have the same bounds, and nothing to do with one another, become one task."""
+    result: list[Block] = []
+    for block in blocks:
+        last = result[-1] if result else None
+        if isinstance(block, Loop) and isinstance(last, Loop) and _is_gather(last) and _is_gather(block):
+            are_alike = (last.start, last.stop, last.step) == (block.start, block.stop, block.step)
+            is_free = block.variable == last.variable or last.variable.name not in Uses((block,)).variables
+            if are_alike and is_free and not conflicts((last,), (block,)):
+                result[-1] = replace(last, body=(*last.body, *substituted(block.body, {block.variable: last.variable})))
+                continue
+        result.append(block)
+    return tuple(result)
+
+
+def _is_gather(loop: Loop) -> bool:
+    copies = [statement for statement in statements(loop.body) if not is_control(statement)]
+    has_indices = all(isinstance(scope, Let) for scope in nested(loop.body)) and len(copies) < len(
+        statements(loop.body)
+    )
+    return has_indices and all(
+        isinstance(own.value, Read) and loop.variable in own.target.index and not own.grid for own in copies
+    )
 
 
 def _best_task(program: Program, blocks: Blocks, ranges: Ranges, typical: Typical) -> _Option:

@@ -10,9 +10,11 @@ from softhier.frontend.library import (  # noqa: F401  (Importing them registers
     products,
     python_numbers,
     reductions,
+    scans,
     searching,
     shapes,
     signals,
+    sorting,
     statistics,
     ufuncs,
 )

@@ -24,7 +24,7 @@ from softhier.frontend.library.operands import (
     require_equal,
     result_type,
 )
-from softhier.frontend.library.origins import Product, as_rounded_product
+from softhier.frontend.library.origins import Product, as_end_of_sort, as_rounded_product
 from softhier.frontend.library.positions import place_of, places_of
 from softhier.frontend.library.registry import Operand, call, implements, unsupported_option
 from softhier.frontend.library.shapes import along, broadcast_to, flat, moveaxis
@@ -179,10 +179,12 @@ def _getitem_by_arrays(array: Array, key: Any) -> Any:
 def _gathered(array: Array, entries: list[Any]) -> Any:
     selection = _selection(array, entries)
     if not selection.indices:
-        return selection.view if any(entry is ... for entry in entries) else finished(selection.view)
+        part = as_end_of_sort(selection.view)
+        view = selection.view if part is None else part
+        return view if any(entry is ... for entry in entries) else finished(view)
     result = Array.empty("gathered", array.dtype, selection.lengths)
-    with selection.each(result) as (picked, part):
-        part.store(picked.at)
+    with selection.each(result) as (picked, row):
+        row.store(picked.at)
     if result.ndim > len(selection.chosen) and (selection.place or not array.is_dense):
         result.steps = None
     return result

@@ -6,7 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from softhier.frontend.tensors.arrays import Array
-from softhier.frontend.tensors.builder import builder
+from softhier.frontend.tensors.builder import axes_of, builder
+from softhier.ir.indices import ZERO
+from softhier.ir.proofs import extreme
+
+_MOST_SELECTED = 64  # Each takes about as long as a pass of the sort, which has some hundred.
 
 
 @dataclass
@@ -42,3 +46,32 @@ def as_rounded_product(array: Array, dtype: np.dtype) -> Array | None:
     is_named = builder().storage[array.buffer.name].is_named
     are_alike = all(operand.dtype == dtype for operand in origin.operands)
     return origin.repeat(dtype) if are_alike and origin.can_be_repeated and not is_named else None
+
+
+@dataclass
+class Sorted(Origin):
+    """The result's rows are in order, or have the places of an order."""
+
+    end: Callable[[int, bool], Array] | None = None  # computes only that many of the first columns, or of the last
+
+
+def as_end_of_sort(view: Array) -> Array | None:
+    """If the view shows only a few columns at one end of a long sort, as for the top k, they are found directly."""
+    origin = view.buffer.origin
+    if not isinstance(origin, Sorted) or not origin.end or builder().storage[view.buffer.name].is_named:
+        return None
+    axes, point = axes_of(view.lengths)
+    column, length = view.access(point).index[-1], origin.result.lengths[-1]
+    first, last = (extreme(column, {axis.variable: (ZERO, axis.stop - 1) for axis in axes}, sign) for sign in (-1, 1))
+    if not origin.can_be_repeated or not all(end.is_constant for end in (first, last, length)) or first > last:
+        return None
+    count, is_top = min((int(last) + 1, False), (int(length - first), True))
+    if count > _MOST_SELECTED:
+        return None
+    part, start = origin.end(count, is_top), length - count if is_top else ZERO
+    return Array(
+        part.buffer,
+        view.lengths,
+        lambda at: part.locate([*view.locate(at)[:-1], view.locate(at)[-1] - start]),
+        view.steps,
+    )

@@ -10,20 +10,16 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from softhier.frontend.library import ufuncs
-from softhier.frontend.library.creation import full
 from softhier.frontend.library.elementwise import isclose
-from softhier.frontend.library.joining import concatenate
 from softhier.frontend.library.operands import (
     as_array,
     as_operand,
-    axis_of,
     finished,
     is_in_c_order,
     reader,
-    with_entry,
 )
 from softhier.frontend.library.registry import Operand, call, implements, unsupported_option
-from softhier.frontend.library.shapes import along, broadcast_to, expand_dims, flat
+from softhier.frontend.library.shapes import along, broadcast_to, expand_dims
 from softhier.frontend.tensors.arrays import Array, require
 from softhier.frontend.tensors.builder import Point, builder
 from softhier.frontend.tensors.scalars import index_value, type_name
@@ -103,7 +99,7 @@ def reduce(
             raise unsupported_option(
                 f"np.{ufunc.__name__}.reduce", "several axes, `where` or `initial`", "write a loop"
             )
-        return with_kept_axes(along(accumulate(ufunc, given, axes[0], kind), axes[0], -1), axes, keepdims)
+        return with_kept_axes(along(call(ufunc.accumulate, given, axes[0], kind), axes[0], -1), axes, keepdims)
     mask, combine = None if where is True else broadcast_to(where, given.lengths), _COMBINERS[ufunc]
 
     def term(point: Point) -> Value:
@@ -115,28 +111,13 @@ def reduce(
     return with_kept_axes(combined(label, combine, kind, given, axes, term, start), axes, keepdims)
 
 
-def accumulate(ufunc: np.ufunc, array: Operand, axis: int = 0, dtype: Any = None) -> Array:
-    given = as_array(array)
-    axis, kind = axis_of(given, axis), ufunc.accumulate(np.ones(1, given.dtype), dtype=dtype).dtype
-    result, length = Array.empty("running", kind, given.lengths), given.lengths[axis]
-
-    def plane(whole: Array, at: Index) -> Array:
-        return whole.view([n for d, n in enumerate(whole.lengths) if d != axis], lambda p: [*p[:axis], at, *p[axis:]])
-
-    along(result, axis, slice(1)).store(given.at)
-    with builder().loop(1, length) as at:
-        before, new = plane(result, at - 1), plane(given, at)
-        plane(result, at).store(lambda point: ufuncs.FORMULAS[ufunc](before.at(point), cast(new.at(point), kind.name)))
-    return result
-
-
 def outer(ufunc: np.ufunc, a: Operand, b: Operand, *, dtype: Any = None) -> Any:
     left, right = as_array(a), as_array(b)
     return ufuncs.apply(ufunc, left[(..., *[None] * right.ndim)], right, dtype=dtype)
 
 
 for _ufunc in (ufunc for ufunc in ufuncs.FORMULAS if ufunc.nin == 2):
-    for _method in (reduce, accumulate, outer):
+    for _method in (reduce, outer):
         implements(getattr(_ufunc, _method.__name__))(functools.partial(_method, _ufunc))
 
 
@@ -210,28 +191,6 @@ def _place_of_extreme(combine: str, a: Operand, axis: int | None = None, *, keep
 
 implements(np.argmin)(functools.partial(_place_of_extreme, "min"))
 implements(np.argmax)(functools.partial(_place_of_extreme, "max"))
-
-
-def _running(ufunc: np.ufunc, a: Operand, axis: int | None = None, dtype: Any = None) -> Array:
-    return accumulate(ufunc, flat(a) if axis is None else a, axis or 0, dtype)
-
-
-def _running_from_start(
-    ufunc: np.ufunc, x: Operand, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
-) -> Array:
-    if axis is None and as_array(x).ndim > 1:
-        raise ValueError("For arrays which have more than one dimension `axis` argument is required.")
-    result = _running(ufunc, x, axis, dtype)
-    if not include_initial:
-        return result
-    axis = axis_of(result, axis or 0)
-    return concatenate([full(with_entry(result.lengths, axis, ONE), ufunc.identity, result.dtype), result], axis)
-
-
-implements(np.cumsum)(functools.partial(_running, np.add))
-implements(np.cumprod)(functools.partial(_running, np.multiply))
-implements(np.cumulative_sum)(functools.partial(_running_from_start, np.add))
-implements(np.cumulative_prod)(functools.partial(_running_from_start, np.multiply))
 
 
 @implements(np.trace)

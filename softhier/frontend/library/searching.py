@@ -1,46 +1,35 @@
-"""Sorting and searching. Sorts are stable, and put NaN last."""
+"""Finding elements: those that are not zero, those in a sorted table, and the distinct ones."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from softhier.frontend.library.creation import full, zeros
 from softhier.frontend.library.elementwise import astype, where
-from softhier.frontend.library.indexing import take_along_axis
 from softhier.frontend.library.joining import concatenate, stack
-from softhier.frontend.library.operands import as_array, as_type, axis_of, finished, result_type
-from softhier.frontend.library.positions import place_of
+from softhier.frontend.library.operands import as_array, as_type, finished, result_type
 from softhier.frontend.library.reductions import any_, combined
-from softhier.frontend.library.registry import Operand, call, implements, unsupported_option
-from softhier.frontend.library.shapes import broadcast_to, flat, moveaxis, reshape
-from softhier.frontend.tensors.arrays import Array
+from softhier.frontend.library.registry import Operand, call, implements
+from softhier.frontend.library.shapes import broadcast_to, flat, reshape
+from softhier.frontend.library.sorting import argsort, is_short, precedes
+from softhier.frontend.tensors.arrays import Array, Lengths, tabulate
 from softhier.frontend.tensors.builder import Point, builder
 from softhier.frontend.tensors.scalars import (
     Scalar,
-    condition_value,
     from_index,
     index_value,
-    snapshot,
     truth_value,
     value_of,
 )
-from softhier.ir.indices import ZERO, Index, below
-from softhier.ir.operations import operate, select
-from softhier.ir.values import Constant, Value, cast, is_float
+from softhier.ir.affine import ceil_quotient
+from softhier.ir.indices import ZERO, Index, maximum
+from softhier.ir.operations import operate
+from softhier.ir.values import Value, constant
 
-_MOST_COMPARED = 1024  # Up to this length, comparing all pairs on the vector units beats a scalar search.
-
-
-def _precedes(x: Value, y: Value) -> Value:
-    is_less = operate("lt", x, y)
-    if not is_float(x.dtype):
-        return is_less
-    return operate("or", is_less, operate("and", operate("isnan", y), operate("eq", x, x)))
-
-
-def _is_short(length: Index) -> bool:
-    most = builder().greatest(length)
-    return bool(most.is_constant and most <= _MOST_COMPARED)
+_MOST_IN_ONE_CHUNK = 2048
+_CHUNKS = 16, 64  # for a vector of up to `_LONG` elements, and for a longer one
+_LONG = 2**18
 
 
 def _cell(label: str, start: Any) -> Array:
@@ -56,104 +45,62 @@ def _element(vector: Array, place: Any) -> Any:
     return vector.load([builder().let(value, ZERO, builder().greatest(vector.lengths[0]) - 1)])
 
 
-def _order_by_ranks(rows: Array) -> Array:
-    """Each element's rank is the number of those that come before it."""
-    pairs = broadcast_to(rows[..., None], (*rows.lengths, rows.lengths[-1]))
-    last = (rows.ndim,)
-
-    def comes_before(point: Point) -> Value:
-        own, other = rows.at(point[:-1]), rows.at([*point[:-2], point[-1]])
-        is_earlier = condition_value(below(point[-1], point[-2]))
-        return select(is_earlier, operate("not", _precedes(own, other)), _precedes(other, own))
-
-    ranks = combined("rank", "add", np.int32, pairs, last, comes_before)
-
-    def place_if_ranked(point: Point) -> Value:
-        has_rank = operate("eq", ranks.at([*point[:-2], point[-1]]), cast(index_value(point[-2]), "int32"))
-        return select(has_rank, cast(index_value(point[-1]), "int32"), Constant(0, "int32"))
-
-    return astype(combined("order", "add", np.int32, pairs, last, place_if_ranked), np.intp)
+def _listed(holds: Callable[[Point], Value], lengths: Lengths, room: Index) -> tuple[list[Array], Array]:
+    """The coordinates of the points at which the test holds, in order, and their count."""
+    count, places = _cell("count", 0), [Array.empty("places", np.intp, [maximum(1, room)]) for _ in lengths]
+    for vector in places:
+        vector.store(lambda point: constant(0, "int64"))
+    with builder().loops(lengths) as point, builder().at(builder().add_branches(holds(point))[0]):
+        at = builder().let(value_of(count[()]), ZERO, maximum(1, room) - 1)
+        for vector, coordinate in zip(places, point, strict=True):
+            vector.view((), lambda _: [at])[...] = from_index(coordinate)
+        count += 1
+    return places, count
 
 
-def _order_by_merging(rows: Array) -> Array:
-    """Merges neighbouring runs, whose width doubles from pass to pass."""
-    order, merged = (Array.empty(label, np.intp, rows.lengths) for label in ("order", "merged"))
-    order.store(lambda point: index_value(point[-1]))
-    length, most = from_index(rows.lengths[-1]), builder().greatest(rows.lengths[-1])
-    with builder().loops(rows.lengths[:-1]) as outer:
-        keys, old, new = (array.view(rows.lengths[-1:], lambda at: [*outer, *at]) for array in (rows, order, merged))
-        with builder().loop(0, (int(most) - 1).bit_length() if most.is_constant else 31) as level:
-            width = Scalar(snapshot(operate("shl", Constant(1, "int64"), index_value(level)), "width"))
-            left, right = _cell("left", 0), _cell("right", 0)
-            with builder().loop(0, rows.lengths[-1]) as at:
-                start = from_index(at) // (2 * width) * (2 * width)
-                middle, end = (call(np.minimum, start + runs * width, length).stored("end") for runs in (1, 2))
-                left[...] = where(start == from_index(at), start, left)
-                right[...] = where(start == from_index(at), middle, right)
-                ours, theirs = (_element(old, call(np.minimum, side, length - 1)) for side in (left, right))
-                is_later = Scalar(_precedes(_element(keys, theirs).value, _element(keys, ours).value))
-                takes_left = (left < middle) & ((right >= end) | ~is_later)
-                new[from_index(at)] = where(takes_left, ours, theirs)
-                left += takes_left
-                right += ~takes_left
-            old.store(new.at)
-    return order
-
-
-@implements(np.argsort)
-def argsort(a: Operand, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
-    array = flat(a) if axis is None else as_array(a)
-    if array.dtype.kind == "c":
-        raise unsupported_option("sorting", "complex numbers", "sort by np.abs or by the real part")
-    axis = axis_of(array, axis or 0)
-    rows = moveaxis(array, axis, -1)
-    order = _order_by_ranks(rows) if _is_short(rows.lengths[-1]) else _order_by_merging(rows)
-    return order if axis == array.ndim - 1 else call(np.copy, moveaxis(order, -1, axis), "C")
-
-
-@implements(np.sort)
-def sort(a: Operand, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
-    return take_along_axis(as_array(a), argsort(a, axis), axis)
-
-
-@implements(np.partition)
-def partition(a: Operand, kth: Any, axis: int | None = -1) -> Array:
-    """NumPy leaves the order on both sides of `kth` open, so the sorted array is one of its results."""
-    return take_along_axis(as_array(a), argpartition(a, kth, axis), axis)
-
-
-@implements(np.argpartition)
-def argpartition(a: Operand, kth: Any, axis: int | None = -1) -> Array:
-    order = argsort(a, axis)
-    for place in kth if isinstance(kth, tuple | list) else [kth]:
-        place_of(value_of(place), order.lengths[axis or 0])
-    return order
-
-
-@implements(np.lexsort)
-def lexsort(keys: Operand) -> Array:
-    first, *others = keys
-    order = argsort(first)
-    for key in others:
-        order = take_along_axis(order, argsort(take_along_axis(key, order)))
-    return order
+def _listed_in_chunks(array: Array, room: int) -> tuple[list[Array], Array]:
+    """The clusters share the chunks out. Their lists are then joined."""
+    chunks = _CHUNKS[room > _LONG]
+    size = ceil_quotient(room, chunks)
+    whole = flat(tabulate("is_chosen", bool, array.lengths, lambda point: truth_value(Scalar(array.at(point)))))
+    is_chosen = Array.empty("is_chosen", bool, [chunks * size])
+    is_chosen.store(lambda point: constant(False, "bool"))
+    is_chosen.view(whole.lengths, lambda point: point).store(whole.at)
+    parts, counts = Array.empty("parts", np.intp, [chunks, size]), Array.empty("counts", np.intp, [chunks])
+    with builder().loop(0, chunks) as chunk:
+        (own,), count = _listed(lambda point: is_chosen.at([size * chunk + point[0]]), (ZERO + size,), ZERO + size)
+        parts.view([size], lambda point: [chunk, *point]).store(
+            lambda point: operate("add", own.at(point), index_value(size * chunk))
+        )
+        counts.view((), lambda _: [chunk]).store(count.at)
+    total, numbers = _cell("count", 0), Array.empty("places", np.intp, [chunks * size])
+    numbers.store(lambda point: constant(0, "int64"))
+    with builder().loop(0, chunks) as chunk:
+        start = builder().let(value_of(total[()]), ZERO, ZERO + (chunks - 1) * size)
+        length = builder().let(counts.at([chunk]), ZERO, ZERO + size, "count")
+        numbers.view([length], lambda point: [start + point[0]]).store(lambda point: parts.at([chunk, *point]))
+        total += from_index(length)
+    return [numbers], total
 
 
 @implements(np.nonzero)
 def nonzero(a: Operand) -> tuple[Array, ...]:
-    """The results' length is data. They have room for one more element, which each step may write to."""
+    """The results' length is data."""
     array = as_array(a)
     if not array.ndim:
         raise ValueError("Calling nonzero on 0d arrays is not allowed")
-    room, count = builder().greatest(array.count), _cell("count", 0)
-    places = [Array.empty("places", np.intp, [room + 1]) for _ in array.lengths]
-    with builder().loops(array.lengths) as point:
-        at = builder().let(value_of(count[()]), ZERO, room)
-        for vector, coordinate in zip(places, point, strict=True):
-            vector.view((), lambda _: [at])[...] = from_index(coordinate)
-        count += Scalar(truth_value(array.load(point)))
+    room = builder().greatest(array.count)
+    is_long = room.is_constant and room > _MOST_IN_ONE_CHUNK and (array.ndim == 1 or array.count.is_constant)
+    if is_long:
+        places, count = _listed_in_chunks(array, int(room))
+    else:
+        places, count = _listed(lambda point: truth_value(Scalar(array.at(point))), array.lengths, room)
     length = ZERO if room == 0 else builder().let(value_of(count[()]), ZERO, room, "count")
-    return tuple(vector.view([length], lambda point: point) for vector in places)
+    vectors = [vector.view([length], lambda point: point) for vector in places]
+    if is_long:
+        for extent in reversed(array.shape[1:]):
+            vectors[:1] = divmod(vectors[0], extent)
+    return tuple(vectors)
 
 
 @implements(np.flatnonzero)
@@ -174,9 +121,9 @@ def searchsorted(a: Operand, v: Operand, side: str = "left") -> Any:
     table, wanted = as_type(as_array(a), kind), as_type(as_array(v), kind)
 
     def is_passed(entry: Value, value: Value) -> Value:
-        return _precedes(entry, value) if side == "left" else operate("not", _precedes(value, entry))
+        return precedes(entry, value) if side == "left" else operate("not", precedes(value, entry))
 
-    if _is_short(table.count):
+    if is_short(table.count):
         pairs = broadcast_to(wanted[..., None], (*wanted.lengths, table.count))
         counts = combined(
             "place", "add", np.int32, pairs, (wanted.ndim,), lambda at: is_passed(table.at(at[-1:]), pairs.at(at))
@@ -214,7 +161,7 @@ def unique(ar: Operand, return_index: bool = False, return_inverse: bool = False
     order = argsort(values)
     ordered, is_new = values[order], full(values.lengths, True)
     later, earlier = ordered[1:], ordered[:-1]
-    is_new[1:].store(lambda at: _precedes(earlier.at(at), later.at(at)))
+    is_new[1:].store(lambda at: precedes(earlier.at(at), later.at(at)))
     (starts,) = nonzero(is_new)
     results = [ordered[starts], *([order[starts]] if return_index else [])]
     if return_inverse:

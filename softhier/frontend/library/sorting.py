@@ -1,0 +1,205 @@
+"""Sorting. Sorts are stable, and put NaN last."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from softhier.frontend.library.elementwise import astype
+from softhier.frontend.library.indexing import take_along_axis
+from softhier.frontend.library.operands import as_array, axis_of
+from softhier.frontend.library.origins import Sorted
+from softhier.frontend.library.positions import place_of
+from softhier.frontend.library.reductions import combined
+from softhier.frontend.library.registry import Operand, call, implements, unsupported_option
+from softhier.frontend.library.shapes import broadcast_to, flat, moveaxis, reshape
+from softhier.frontend.tensors.arrays import Array, tabulate
+from softhier.frontend.tensors.builder import Point, builder
+from softhier.frontend.tensors.scalars import (
+    condition_value,
+    from_index,
+    index_value,
+    snapshot,
+    value_of,
+)
+from softhier.ir.indices import ZERO, Index, below, equal, maximum
+from softhier.ir.operations import operate, select
+from softhier.ir.values import Constant, Value, cast, constant, identity, is_float
+
+_BEHIND_NUMBERS = 2**30  # is added to the place of a NaN
+_MOST_COMPARED = 1024  # Up to this length, comparing all pairs takes fewer cycles than the passes of a network.
+
+
+def precedes(x: Value, y: Value) -> Value:
+    is_less = operate("lt", x, y)
+    if not is_float(x.dtype):
+        return is_less
+    return operate("or", is_less, operate("and", operate("isnan", y), operate("eq", x, x)))
+
+
+def is_short(length: Index) -> bool:
+    most = builder().greatest(length)
+    return bool(most.is_constant and most <= _MOST_COMPARED)
+
+
+def _order_by_ranks(rows: Array) -> Array:
+    """Each element's rank is the number of those that come before it."""
+    pairs = broadcast_to(rows[..., None], (*rows.lengths, rows.lengths[-1]))
+    last = (rows.ndim,)
+
+    def comes_before(point: Point) -> Value:
+        own, other = rows.at(point[:-1]), rows.at([*point[:-2], point[-1]])
+        is_earlier = condition_value(below(point[-1], point[-2]))
+        return select(is_earlier, operate("not", precedes(own, other)), precedes(other, own))
+
+    ranks = combined("rank", "add", np.int32, pairs, last, comes_before)
+
+    def place_if_ranked(point: Point) -> Value:
+        has_rank = operate("eq", ranks.at([*point[:-2], point[-1]]), cast(index_value(point[-2]), "int32"))
+        return select(has_rank, cast(index_value(point[-1]), "int32"), Constant(0, "int32"))
+
+    return astype(combined("order", "add", np.int32, pairs, last, place_if_ranked), np.intp)
+
+
+def _comes_first(key: Value, place: Value, other_key: Value, other_place: Value) -> Value:
+    is_earlier = operate("lt", place, other_place)
+    return select(is_earlier, operate("not", precedes(other_key, key)), precedes(key, other_key))
+
+
+def _order_by_network(rows: Array) -> Array:
+    """Batcher's bitonic sort in Stone's form: every pass compares the two halves of a row, and interleaves them."""
+    *outer, length = rows.lengths
+    bits = (from_index(builder().greatest(length)).__index__() - 1).bit_length()
+    half = ZERO + 2 ** (bits - 1)
+    last = constant(math.nan, rows.type) if is_float(rows.type) else identity("min", rows.type)
+    keys, places = (
+        Array.empty(label, dtype, [*outer, 2 * half]) for label, dtype in (("keys", rows.type), ("order", "int32"))
+    )
+    keys.store(lambda point: last)
+    keys.view(rows.lengths, lambda point: point).store(rows.at)
+    places.store(lambda point: index_value(point[-1]))
+    with builder().loop(1, bits + 1) as phase, builder().loop(0, bits) as step:
+        # A phase merges runs of 2**phase elements. Its first passes only rotate their positions' bits.
+        bit = phase + step - bits
+        has_turn = condition_value(bit >= 0)
+        mask = select(condition_value((bit >= 0) & (phase < bits)), operate("shl", 1, index_value(maximum(bit, 0))), 0)
+        mask = snapshot(cast(mask, "int32"), "bit")
+
+        def is_swapped(point: Point) -> Value:
+            low, high = ([array.at([*point[:-1], point[-1] + at]) for array in (keys, places)] for at in (0, half))
+            descends = operate("ne", operate("and", cast(index_value(point[-1]), "int32"), mask), 0)
+            return operate("and", has_turn, operate("xor", _comes_first(high[0], high[1], low[0], low[1]), descends))
+
+        swaps = tabulate("swaps", bool, [*outer, half], is_swapped)
+        for array in (keys, places):
+            array.store(_interleaved(array, swaps).at)
+    return astype(places.view(rows.lengths, lambda point: point), np.intp)
+
+
+def _interleaved(array: Array, swaps: Array) -> Array:
+    """Each element of a row's first half, and then that of the second, unless the two are swapped."""
+    pairs, half = Array.empty("pairs", array.dtype, [*swaps.lengths, 2]), swaps.lengths[-1]
+    for side in (0, 1):
+
+        def chosen(point: Point, side: int = side) -> Value:
+            own, other = (array.at([*point[:-1], point[-1] + half * at]) for at in (side, 1 - side))
+            return select(swaps.at(point), other, own)
+
+        pairs[..., side].store(chosen)
+    return reshape(pairs, array.lengths)
+
+
+def _end_of_order(rows: Array, count: int, is_top: bool) -> Array:
+    """The first or the last places of the order. Each pass finds the extreme among the elements that are left."""
+    *outer, length = rows.lengths
+    found, axis = Array.empty("order", np.intp, [*outer, count]), (rows.ndim - 1,)
+    key, place = Array.empty("key", rows.dtype, outer), Array.empty("place", np.int32, outer)
+    key.store(lambda point: constant(0, rows.type))
+    place.store(lambda point: constant(0, "int32"))
+    combine = "max" if is_top else "min"
+    with builder().loop(0, count) as turn:
+
+        def is_left(point: Point) -> Value:
+            pair = [rows.at(point), cast(index_value(point[-1]), "int32")], [key.at(point[:-1]), place.at(point[:-1])]
+            first, second = pair if is_top else pair[::-1]
+            return operate("or", condition_value(equal(turn, 0)), _comes_first(*first, *second))
+
+        def candidate(point: Point) -> Value:
+            """NaN wins a maximum, as it should. A minimum finds infinity if only NaN is left."""
+            counts = (
+                is_left(point)
+                if is_top
+                else operate("and", is_left(point), operate("eq", rows.at(point), rows.at(point)))
+            )
+            return select(counts, rows.at(point), identity(combine, rows.type))
+
+        best = combined("best", combine, rows.dtype, rows, axis, candidate)
+
+        def candidate_place(point: Point) -> Value:
+            own, wanted, at = rows.at(point), best.at(point[:-1]), cast(index_value(point[-1]), "int32")
+            is_odd, none = operate("ne", own, own), identity(combine, "int32")
+            # Without a number that is left, the first NaN is next.
+            otherwise = select(is_odd, at if is_top else operate("add", at, _BEHIND_NUMBERS), none)
+            return select(is_left(point), select(operate("eq", own, wanted), at, otherwise), none)
+
+        chosen = combined("chosen", combine, np.int32, rows, axis, candidate_place)
+        is_number = tabulate("is_number", bool, outer, lambda point: operate("lt", chosen.at(point), _BEHIND_NUMBERS))
+        nothing = constant(math.nan if is_float(rows.type) else 0, rows.type)
+        key.store(lambda point: select(is_number.at(point), best.at(point), nothing))
+        place.store(lambda point: operate("and", chosen.at(point), _BEHIND_NUMBERS - 1))
+        found.view(outer, lambda point: [*point, count - 1 - turn if is_top else turn]).store(place.at)
+    return found
+
+
+@implements(np.argsort)
+def argsort(a: Operand, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
+    array = flat(a) if axis is None else as_array(a)
+    if array.dtype.kind == "c":
+        raise unsupported_option("sorting", "complex numbers", "sort by np.abs or by the real part")
+    axis = axis_of(array, axis or 0)
+    rows = moveaxis(array, axis, -1)
+    if is_short(rows.lengths[-1]):
+        order = _order_by_ranks(rows)
+    else:
+        order = _order_by_network(rows)
+        order.buffer.origin = Sorted(order, [rows], end=functools.partial(_end_of_order, rows))
+    return order if axis == array.ndim - 1 else call(np.copy, moveaxis(order, -1, axis), "C")
+
+
+def _arranged(array: Array, order: Array, axis: int | None) -> Array:
+    origin, result = order.buffer.origin, take_along_axis(array, order, axis)
+    if isinstance(origin, Sorted) and (end := origin.end):
+        (rows,) = origin.operands
+        result.buffer.origin = Sorted(
+            result, [rows], end=lambda count, is_top: take_along_axis(rows, end(count, is_top))
+        )
+    return result
+
+
+@implements(np.sort)
+def sort(a: Operand, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
+    return _arranged(as_array(a), argsort(a, axis), axis)
+
+
+@implements(np.partition)
+def partition(a: Operand, kth: Any, axis: int | None = -1) -> Array:
+    """NumPy leaves the order on both sides of `kth` open, so the sorted array is one of its results."""
+    return _arranged(as_array(a), argpartition(a, kth, axis), axis)
+
+
+@implements(np.argpartition)
+def argpartition(a: Operand, kth: Any, axis: int | None = -1) -> Array:
+    order = argsort(a, axis)
+    for place in kth if isinstance(kth, tuple | list) else [kth]:
+        place_of(value_of(place), order.lengths[axis or 0])
+    return order
+
+
+@implements(np.lexsort)
+def lexsort(keys: Operand) -> Array:
+    first, *others = keys
+    order = argsort(first)
+    for key in others:
+        order = take_along_axis(order, argsort(take_along_axis(key, order)))
+    return order
