@@ -8,6 +8,7 @@ from softhier.arch import Machine, load_machine
 from softhier.codegen import generate_c
 from softhier.errors import MismatchError, SoftHierError
 from softhier.execution import Report
+from softhier.frontend.limits import up_to
 from softhier.kernel.compiling import Kernel, compile
 from softhier.kernel.parsing import to_sdfg
 from softhier.kernel.user_operations import vector_operation
@@ -33,6 +34,7 @@ __all__ = [
     "tile_tasks",
     "to_sdfg",
     "transformations",
+    "up_to",
     "vector_operation",
     "verify",
     "write_report",

@@ -58,7 +58,7 @@ class Signature:
             if isinstance(value, np.ndarray) and name in self.inputs and value.ndim == len(self.inputs[name].shape)
             for wanted, actual in zip(self.inputs[name].shape, value.shape, strict=True)
         ]
-        return sizes | _solved(lengths, sizes) if names - sizes.keys() else sizes
+        return sizes | solved_sizes(lengths, sizes) if names - sizes.keys() else sizes
 
     def _is_spare(self, name: str, value: object) -> bool:
         """Whether it is a size that the graph declares, but has no use for."""
@@ -122,7 +122,7 @@ def _gives(array: data.Data, size: str) -> bool:
     return any(list(map(str, sympy.sympify(length).free_symbols)) == [size] for length in array.shape)
 
 
-def _solved(lengths: list[tuple[sympy.Expr, int]], known: Mapping[str, int]) -> dict[str, int]:
+def solved_sizes(lengths: list[tuple[sympy.Expr, int]], known: Mapping[str, int]) -> dict[str, int]:
     """The sizes that follow from these lengths: one after the other where they can, and else together."""
     sizes = dict(known)
     while True:

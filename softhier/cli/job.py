@@ -17,10 +17,12 @@ from softhier.export import application_files
 from softhier.export.application import application_names
 from softhier.export.limits import check_exportable
 from softhier.export.record import INPUTS
+from softhier.frontend.limits import corner
 from softhier.ir.identifiers import usable_in_c
 from softhier.ir.text import title_of
 from softhier.kernel.compiling import machine_for, without_narrowing
 from softhier.kernel.narrowing import with_narrowing
+from softhier.kernel.parsing import Typed
 from softhier.kernel.verifying import Verifier
 from softhier.pipeline import format_pipeline
 from softhier.report import saving
@@ -95,6 +97,7 @@ class Job:
         destinations = self._destinations(stem, read)
         signature = Signature(original)
         defined, suggested = map(program.by_graph_names, (loading.parse_definitions(self.definitions), loaded.sizes))
+        program, defined = loading.with_limited_sizes(program, defined, suggested)
         sizes = loading.chosen_sizes(signature, program.arguments, defined, program.defaults | suggested)
         given = program.given(sizes)
         signature.checked(given, sizes)
@@ -150,7 +153,7 @@ class Job:
         comparison = verifier.compare(sdfg, settings, outputs) if verifier else None
 
         if not (comparison and comparison.mismatch):
-            writers = self._writers(stem, sdfg, executable, program.by_users_names(outputs))
+            writers = self._writers(stem, sdfg, executable, program.by_users_names(_cut(outputs, program)))
             if self.export and executable and report:
                 files = application_files(original, sdfg, executable, values, report.cycles)
                 files[INPUTS] = lambda path: saving.write_arrays(path, values)
@@ -177,3 +180,10 @@ class Job:
         if self.folder and executable:
             writers[self.folder / f"{stem}.c"] = saving.text_writer(executable.code)
         return writers
+
+
+def _cut(outputs: Arrays, program: Typed) -> Arrays:
+    """Arguments get the shapes that they were given in."""
+    return outputs | {
+        name: outputs[name][corner(own.shape)] for name, own in program.short_arrays.items() if name in outputs
+    }

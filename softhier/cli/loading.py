@@ -5,7 +5,7 @@ import io
 import tomllib
 import zipfile
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,6 +17,7 @@ from softhier.arguments import Signature
 from softhier.cli.failing import note
 from softhier.errors import ArgumentError, SoftHierError, suggestion
 from softhier.frontend import is_python_program
+from softhier.frontend.limits import check_limit
 from softhier.frontend.program import UntypedError
 from softhier.ir.values import ML_FLOATS, size_of
 from softhier.kernel.parsing import Program, Typed, typed
@@ -133,6 +134,19 @@ def parse_value(text: str) -> object:
 
 def parse_changes(texts: Iterable[str]) -> dict[str, object]:
     return {key: parse_value(value) for key, value in _pairs("--set", texts, "mesh.x=8")}
+
+
+def with_limited_sizes(
+    program: Typed, defined: Mapping[str, int], suggested: Mapping[str, object]
+) -> tuple[Typed, dict[str, int]]:
+    """Sizes that are left to run time are arguments, and have their limit unless a value is given. Gives the others too."""
+    limits, arguments = program.function.limits if program.function else {}, dict(program.arguments)
+    for name, most in limits.items():
+        value = arguments.setdefault(name, defined.get(name, suggested.get(name, program.defaults.get(name, most))))
+        if defined.get(name, value) != value:
+            raise ArgumentError(f"{name} is given as {defined[name]}, but the inputs have {value}")
+        check_limit(name, value, most)
+    return replace(program, arguments=arguments), {name: size for name, size in defined.items() if name not in limits}
 
 
 def chosen_sizes(

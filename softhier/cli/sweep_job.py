@@ -134,6 +134,8 @@ class _Planner:
         sdfg, self.signature = self.program.declaration, Signature(self.program.declaration)
         if find_target(sdfg):
             raise ArgumentError(f"{job.program} is bound to one machine and its sizes: sweep the original program")
+        if self.program.function and self.program.function.limits:
+            raise ArgumentError(f"a sweep compiles {job.program} for each size: sweep it without up_to")
         self.changes = loading.parse_changes(job.changes)
         self._graphs: dict[object, str] = {}
         self._sources_of = functools.cache(sources_of)

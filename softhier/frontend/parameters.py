@@ -26,6 +26,7 @@ class Slot:
     descriptor: data.Data | None
     is_python: bool = False
     is_from_call: bool = False  # It has no annotation.
+    declared_shape: tuple[Any, ...] = ()  # if it holds a size that is left to run time; the descriptor is its room
     has_dimensions: bool = True  # A NumPy array may have none, but the SDFG's then has one element.
 
 

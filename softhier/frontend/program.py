@@ -10,12 +10,14 @@ from dataclasses import replace
 from typing import Any
 
 import dace
+import numpy as np
 import sympy
 from dace import data
 
-from softhier.errors import ArgumentError, ProgramError, SoftHierError, Source, UnsupportedError
+from softhier.errors import ArgumentError, ProgramError, SoftHierError, Source, UnsupportedError, suggestion
 from softhier.frontend.graph import graph_of
 from softhier.frontend.library.operands import as_lengths
+from softhier.frontend.limits import limits_on, padded_arguments, with_room
 from softhier.frontend.parameters import Flattening, Slot, ascii_spellings, declared_slot, rebuilt
 from softhier.frontend.python.dace_names import annotations_of, as_dace_program, value_of_symbols
 from softhier.frontend.python.functions import closure_of
@@ -26,10 +28,10 @@ from softhier.frontend.python.statements import Interpreter
 from softhier.frontend.results import stored_result
 from softhier.frontend.tensors.arrays import Array, Buffer, UnlimitedLengthError
 from softhier.frontend.tensors.builder import Builder, NotStaticError, Storage, builder
-from softhier.frontend.tensors.scalars import Scalar, from_index
+from softhier.frontend.tensors.scalars import Scalar, from_index, value_of
 from softhier.ir.identifiers import usable_in_c
 from softhier.ir.indices import ONE, ZERO, variable
-from softhier.ir.values import Access, Read
+from softhier.ir.values import Access, Position, Read, cast
 from softhier.processes import COMPILING
 from softhier.sdfg.descriptors import type_of
 
@@ -78,6 +80,7 @@ class PythonProgram:
         annotations, sizes = annotations_of(self.program), size_parameters(self.program)
         self._flat = Flattening({*self.signature.parameters, *users_names, *others})
         self.defaults: dict[str, Any] = {}
+        self.limits = {self.spellings.get(name, name): most for name, most in limits_on(self.program).items()}
         try:
             self._template = {
                 name: self._typed(parameter, annotations.get(name), given, name in sizes)
@@ -93,6 +96,32 @@ class PythonProgram:
         self.size_names |= {
             str(n) for slot in self._flat.slots if slot.descriptor for n in slot.descriptor.free_symbols
         }
+        self.short_arrays: dict[str, np.ndarray] = {}  # the caller's own, where the arguments have them in their rooms
+        if self.limits:
+            self._leave_to_run_time()
+
+    def _leave_to_run_time(self) -> None:
+        slots = self._flat.slots
+        in_shapes = {
+            str(n) for slot in slots for length in slot.declared_shape for n in sympy.sympify(length).free_symbols
+        }
+        arguments = {
+            slot.name
+            for slot in slots
+            if isinstance(slot.descriptor, data.Scalar) and "int" in type_of(slot.descriptor)
+        }
+        known = self.size_names | in_shapes | arguments
+        for name in sorted(self.limits.keys() - known):
+            raise ArgumentError(
+                f"{name} has a limit, but is no size and no integer argument; {suggestion(name, known)}"
+            )
+        slots += [
+            Slot(name, data.Scalar(dace.int64), is_python=True) for name in sorted(self.limits.keys() - arguments)
+        ]
+        self.size_names -= self.limits.keys()
+        padded = padded_arguments(slots, self._values, self.limits)
+        self.short_arrays = {name: self._values[name] for name in padded.keys() - self.limits.keys()}
+        self._values |= padded
 
     def take_arguments(self) -> dict[str, Any]:
         """The given ones, by the SDFG's names. They are handed over, so that keeping the program keeps no arrays."""
@@ -124,6 +153,14 @@ class PythonProgram:
         is_hint = not self.is_dace_program and isinstance(annotation, type) and value is not parameter.empty
         own = self.spellings.get(name, name)
         slot = None if is_hint or value is None else declared_slot(own, annotation, is_size)
+        if own in self.limits and (slot is None or slot.descriptor is None):
+            slot = Slot(own, data.Scalar(dace.int64), is_python=not isinstance(value, np.integer))
+        elif (
+            slot
+            and isinstance(array := slot.descriptor, data.Array)
+            and self.limits.keys() & set(map(str, array.free_symbols))
+        ):
+            slot = replace(slot, descriptor=with_room(array, self.limits), declared_shape=tuple(array.shape))
         if slot:
             if name in given:
                 self._flat.give(own, value)
@@ -218,6 +255,11 @@ class PythonProgram:
             numbers = {
                 name: int(sizes[name]) if name in sizes else from_index(variable(name)) for name in self.size_names
             }
+            numbers |= {
+                slot.name: _limited(slot, self.limits[slot.name])
+                for slot in self._flat.slots
+                if slot.name in self.limits
+            }
             interpreter = Interpreter(numbers)
             arguments = self.call_arguments(functools.partial(_traced, numbers, self._flat.steps))
             for value in arguments.arguments.values():
@@ -241,8 +283,13 @@ class PythonProgram:
             return graph_of(self.name, names, sorted(self.size_names - sizes.keys()), result)
 
 
+def _limited(slot: Slot, most: int) -> Any:
+    given = value_of(_traced({}, {}, slot))
+    return Scalar(cast(Position(builder().let(given, ZERO, ZERO + most, slot.name)), given.dtype), slot.is_python)
+
+
 def _traced(sizes: Mapping[str, Any], steps: Mapping[str, tuple[int, ...]], slot: Slot) -> Any:
-    if slot.descriptor is None:
+    if slot.descriptor is None or slot.name in sizes:
         return sizes[slot.name]
     dtype = type_of(slot.descriptor)
     if isinstance(slot.descriptor, data.Scalar):
@@ -256,6 +303,12 @@ def _traced(sizes: Mapping[str, Any], steps: Mapping[str, tuple[int, ...]], slot
     builder().storage[slot.name] = Storage(dtype, lengths, slot.name, is_named=True)
     buffer = Buffer(slot.name)
     buffer.is_outside = True
+    if slot.declared_shape:
+        rooms, lengths = lengths, as_lengths([value_of_symbols(sympy.sympify(n), sizes) for n in slot.declared_shape])
+        if not all(builder().holds(length <= room) for length, room in zip(lengths, rooms, strict=True)):
+            raise UnsupportedError(
+                f"a length of {slot.name} shrinks as a size with a limit grows: give it a size of its own"
+            )
     array = Array(buffer, lengths if slot.has_dimensions else ())
     if len(steps.get(slot.name, ())) == array.ndim > 0:
         array.steps = tuple(ZERO + step for step in steps[slot.name])

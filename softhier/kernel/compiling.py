@@ -13,6 +13,7 @@ from softhier.arguments import Arrays, Signature, check_separate
 from softhier.errors import ArgumentError
 from softhier.execution import Executable, Report
 from softhier.execution.display import kernel_picture
+from softhier.frontend.limits import corner
 from softhier.frontend.program import UntypedError
 from softhier.ir.arrays import FAILURE
 from softhier.kernel.launching import Launch, Returned, Run
@@ -182,7 +183,7 @@ class Kernel:
             given = program.original(machine, sizes), machine, sizes, self._pipeline
             result = converted(*given)
             self._variants[key] = Variant(
-                replace(program, arguments={}),
+                replace(program, arguments={}, short_arrays={}),
                 given[0],
                 self._pipeline,
                 result.sdfg,
@@ -204,9 +205,12 @@ class Kernel:
         arguments, variant = program.defaults | program.arguments, self.variant_for(program)
         executable, signature = variant.executable, variant.executable.signature
         inputs = signature.complete(arguments, signature.bound_sizes)
-        check_separate(inputs, executable.written)
+        callers = inputs | program.short_arrays
+        check_separate(callers, executable.written)
 
         def prepare() -> Run:
+            for name, array in program.short_arrays.items():  # An earlier launch may have written to it by now.
+                inputs[name][corner(array.shape)] = array
             are_kept = executable.needs_values or FAILURE in executable.arrays
             own = copy.deepcopy(inputs) if are_kept or in_background else inputs
             self.latest_inputs = own if are_kept else None
@@ -214,14 +218,14 @@ class Kernel:
                 own, replace(settings, progress=progress) if in_background else settings
             )
 
-        launch = Launch(inputs, executable.written, functools.partial(self._finish, variant, inputs))
+        launch = Launch(callers, executable.written, functools.partial(self._finish, variant, callers))
         launch.start(prepare, in_background)
         return launch
 
     def _finish(self, variant: Variant, inputs: Arrays, outputs: Arrays, report: Report) -> Returned:
         executable, self._report, self._latest = variant.executable, report, variant
         for name in executable.written & inputs.keys() & outputs.keys():
-            inputs[name][...] = outputs[name]
+            inputs[name][...] = outputs[name][corner(inputs[name].shape)]
         return returned_by(variant.sdfg, outputs)
 
 

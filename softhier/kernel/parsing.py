@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import dace
+import numpy as np
 
 from softhier.arch import Machine
 from softhier.arguments import Signature
@@ -25,6 +26,7 @@ class Typed:
     declaration: dace.SDFG  # It has at least the arguments and the sizes.
     arguments: dict[str, object]  # those that were given, by the graph's names
     defaults: dict[str, object] = field(default_factory=dict)
+    short_arrays: dict[str, np.ndarray] = field(default_factory=dict)  # given for `arguments` that have more room
     key: Hashable = ()  # equal for calls that differ only in their data and their sizes
 
     @property
@@ -69,7 +71,10 @@ def typed(program: Program, positional: Sequence[object] = (), named: Mapping[st
         if not is_python_program(program):
             raise ArgumentError(f"expected a Python function of your own or an SDFG, not {type(program).__name__}")
         function = PythonProgram(program, positional, named)
-        return Typed(function, function.declaration(), function.take_arguments(), function.defaults, function.key)
+        short, function.short_arrays = function.short_arrays, {}
+        return Typed(
+            function, function.declaration(), function.take_arguments(), function.defaults, short, function.key
+        )
     names = program.arg_names if isinstance(program, dace.SDFG) else program.argnames
     if len(positional) > len(names):
         raise ArgumentError(f"the program takes {len(names)} positional arguments, not {len(positional)}")

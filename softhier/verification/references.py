@@ -11,6 +11,7 @@ from dace import data
 
 from softhier.arguments import Arrays, Signature
 from softhier.frontend import PythonProgram
+from softhier.frontend.limits import corner, lengths_at
 from softhier.frontend.parameters import Slot
 from softhier.ir.values import is_inexact
 from softhier.sdfg.cpu import CpuProgram
@@ -98,22 +99,24 @@ class FunctionReference:
         self._has_run, self._outputs = False, Signature(program.declaration()).outputs
 
     def __call__(self, inputs: Arrays, wide: bool = False) -> Results:
+        sizes = {**self._sizes, **{name: int(inputs[name]) for name in self._program.limits}}
+
         def call(function: Any) -> Results:
             values = {name: _widened(array) if wide else np.array(array, order="C") for name, array in inputs.items()}
-            arguments = self._program.call_arguments(lambda slot: self._argument(slot, values))
+            arguments = self._program.call_arguments(lambda slot: self._argument(slot, values, sizes))
             return results_of(
                 function(*arguments.args, **arguments.kwargs), {name: values[name] for name in self._outputs}
             )
 
-        results = run_in_python(
-            self._program.program, call, self._sizes, self._seconds * (_PATIENCE if self._has_run else 1)
-        )
+        results = run_in_python(self._program.program, call, sizes, self._seconds * (_PATIENCE if self._has_run else 1))
         self._has_run = True
         return results
 
-    def _argument(self, slot: Slot, values: Arrays) -> Any:
+    def _argument(self, slot: Slot, values: Arrays, sizes: Mapping[str, int]) -> Any:
         if slot.descriptor is None:
-            return self._sizes[slot.name]
+            return sizes[slot.name]
+        if slot.declared_shape:
+            return values[slot.name][corner(lengths_at(slot.declared_shape, sizes))]
         if isinstance(slot.descriptor, data.Scalar):
             return values[slot.name].item() if slot.is_python else values[slot.name][()]
         return values[slot.name] if slot.has_dimensions else values[slot.name].reshape(())
