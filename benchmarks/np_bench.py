@@ -31,10 +31,15 @@ class Outcome:
     verdict: str
     sizes: str = ""
     cycles: int = 0
+    floor: float = 0
     fast_share: float = 0  # of the arithmetic, on the MMU and the vector units
     clusters: int = 0
     compile_seconds: float = 0
     run_seconds: float = 0
+
+    def figures(self) -> list[str]:
+        counts = f"{self.cycles:,}", f"{self.cycles / self.floor:,.1f}", f"{self.fast_share:.0%}", str(self.clusters)
+        return [*counts, f"{self.compile_seconds:.1f}", f"{self.run_seconds:.1f}"]
 
 
 class Benchmark:
@@ -102,6 +107,13 @@ def compiled_dace_version(benchmark: Benchmark) -> Compiled:
     return kernel, lambda *values: kernel(**arguments(*values)), names, remark
 
 
+def floor_of(kernel: softhier.Kernel, arrays: list[object]) -> float:
+    """The cycles that the counted arithmetic takes at the units' peak, or one pass over the arrays at the HBM's."""
+    units = [sum(part.bounds[unit] for part in kernel.report.rooflines) for unit in ("mmu", "vector")]
+    size = sum(np.asarray(array).nbytes for array in arrays)
+    return max(*units, size / kernel.latest.executable.program.machine.hbm_bytes_per_cycle)
+
+
 def outcome_of(checkout: Path, name: str, changes: dict[str, int], plain: bool, verbose: bool) -> Outcome:
     sys.path.insert(0, str(checkout))
     benchmark = Benchmark(checkout, name, changes)
@@ -125,6 +137,7 @@ def outcome_of(checkout: Path, name: str, changes: dict[str, int], plain: bool, 
         f"matches{remark}" if is_right else "WRONG",
         ", ".join(f"{key}={value}" for key, value in changes.items()),
         report.cycles,
+        floor_of(kernel, [*found[0], *found[1]]),
         fast / max(1, fast + report.scalar_ops),
         report.clusters_used,
         compiled - start,
@@ -158,16 +171,16 @@ def main() -> None:
     suffix = "numpy" if options.plain else "dace"
     names = [n for n, i in infos.items() if (folder / i["relative_path"] / f"{i['module_name']}_{suffix}.py").exists()]
 
-    print("| Program | Result | Scaled down | Cycles | On MMU or vector units | Clusters | Compile (s) | Run (s) |")
-    print("| --- " * 8 + "|")
+    columns = ["Cycles", "Over floor", "On MMU or vector units", "Clusters", "Compile (s)", "Run (s)"]
+    print(f"| Program | Result | Scaled down | {' | '.join(columns)} |")
+    print("| --- " * (3 + len(columns)) + "|")
     matching = []
     for name in options.names or names:
         pairs = (change.partition(":")[2].split("=") for change in options.changes if change.startswith(f"{name}:"))
         changes = {size: int(value) for size, value in pairs}
         found = in_own_process(options.seconds, options.checkout, name, changes, options.plain, options.verbose)
-        counts = f"{found.cycles:,}", f"{found.fast_share:.0%}", found.clusters
-        figures = (*counts, f"{found.compile_seconds:.1f}", f"{found.run_seconds:.1f}") if found.cycles else [""] * 5
-        print(f"| {name} | {found.verdict} | {found.sizes} | {' | '.join(map(str, figures))} |", flush=True)
+        figures = found.figures() if found.cycles else [""] * len(columns)
+        print(f"| {name} | {found.verdict} | {found.sizes} | {' | '.join(figures)} |", flush=True)
         matching += [found] * found.verdict.startswith("matches")
     fast = sum(found.fast_share >= FAST_SHARE and found.clusters >= MANY_CLUSTERS for found in matching)
     median = statistics.median([found.compile_seconds for found in matching] or [0])

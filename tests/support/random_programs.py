@@ -1,6 +1,7 @@
 """Draws whole programs and machines, and compares the simulator with NumPy.
 
-`python tests/support/random_programs.py FIRST LAST` tries a range of seeds. Those from 10000 up draw layers.
+`python tests/support/random_programs.py FIRST LAST` tries a range of seeds. Those from 10000 up draw layers,
+and those from 20000 up irregular ones.
 """
 
 import random
@@ -16,10 +17,11 @@ from softhier.pipeline import default_pipeline
 from softhier.scripts import run_script
 
 from helpers import machine, reloaded
+from random_irregular import Irregular
 from random_layers import Layers
 from random_machines import drawn_machine
 
-FIRST_WITH_LAYERS = 10000
+FIRST_WITH_LAYERS, FIRST_IRREGULAR = 10000, 20000
 
 HEAD = """import dace
 import numpy as np
@@ -318,6 +320,8 @@ def _as_numpy(source):
 
 
 def draw(seed):
+    if seed >= FIRST_IRREGULAR:
+        return Irregular(seed)
     return Layers(seed) if seed >= FIRST_WITH_LAYERS else Drawn(seed)
 
 
@@ -339,11 +343,12 @@ def check(seed, folder, preset=None):
     wanted, found = drawn.inputs(), drawn.inputs()
     for values, function in ((wanted, _as_numpy(drawn.source)), (found, kernel)):
         results = function(**values)
-        values |= dict(enumerate([results] if isinstance(results, np.ndarray) else results or ()))
+        values |= dict(enumerate([results] if isinstance(results, np.ndarray | np.generic) else results or ()))
     reloaded(kernel.sdfg).validate()
     assert wanted.keys() == found.keys()
     for name, values in wanted.items():
-        np.testing.assert_allclose(found[name], values, drawn.tolerance, drawn.tolerance, err_msg=str(name))
+        tolerance = drawn.tolerance if np.asarray(values).dtype.kind in "fc" else 0
+        np.testing.assert_allclose(found[name], values, tolerance, tolerance, err_msg=str(name), strict=True)
     return kernel.report
 
 

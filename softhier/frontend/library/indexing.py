@@ -179,8 +179,9 @@ def _getitem_by_arrays(array: Array, key: Any) -> Any:
 def _gathered(array: Array, entries: list[Any]) -> Any:
     selection = _selection(array, entries)
     if not selection.indices:
-        part = as_end_of_sort(selection.view)
-        view = selection.view if part is None else part
+        view = selection.view
+        if view.stand_in is None:
+            view.stand_in = as_end_of_sort(view)
         return view if any(entry is ... for entry in entries) else finished(view)
     result = Array.empty("gathered", array.dtype, selection.lengths)
     with selection.each(result) as (picked, row):

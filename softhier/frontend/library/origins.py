@@ -10,7 +10,6 @@ from softhier.frontend.tensors.builder import axes_of, builder
 from softhier.ir.indices import ZERO
 from softhier.ir.proofs import extreme
 
-_MOST_SELECTED = 64  # Each takes about as long as a pass of the sort, which has some hundred.
 
 
 @dataclass
@@ -52,13 +51,14 @@ def as_rounded_product(array: Array, dtype: np.dtype) -> Array | None:
 class Sorted(Origin):
     """The result's rows are in order, or have the places of an order."""
 
-    end: Callable[[int, bool], Array] | None = None  # computes only that many of the first columns, or of the last
+    # Computes only that many of the first columns, or of the last, unless the whole sort is faster.
+    end: Callable[[int, bool], Array | None] | None = None
 
 
 def as_end_of_sort(view: Array) -> Array | None:
-    """If the view shows only a few columns at one end of a long sort, as for the top k, they are found directly."""
+    """If the view shows only a few columns at one end of a sort, as for the top k, they are found directly."""
     origin = view.buffer.origin
-    if not isinstance(origin, Sorted) or not origin.end or builder().storage[view.buffer.name].is_named:
+    if not isinstance(origin, Sorted) or not origin.end:
         return None
     axes, point = axes_of(view.lengths)
     column, length = view.access(point).index[-1], origin.result.lengths[-1]
@@ -66,12 +66,7 @@ def as_end_of_sort(view: Array) -> Array | None:
     if not origin.can_be_repeated or not all(end.is_constant for end in (first, last, length)) or first > last:
         return None
     count, is_top = min((int(last) + 1, False), (int(length - first), True))
-    if count > _MOST_SELECTED:
+    if (part := origin.end(count, is_top)) is None:
         return None
-    part, start = origin.end(count, is_top), length - count if is_top else ZERO
-    return Array(
-        part.buffer,
-        view.lengths,
-        lambda at: part.locate([*view.locate(at)[:-1], view.locate(at)[-1] - start]),
-        view.steps,
-    )
+    start = length - count if is_top else ZERO
+    return Array(part.buffer, view.lengths, lambda at: part.locate([*view.locate(at)[:-1], view.locate(at)[-1] - start]))

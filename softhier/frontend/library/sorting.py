@@ -29,6 +29,7 @@ from softhier.ir.values import Constant, Value, cast, constant, identity, is_flo
 
 _BEHIND_NUMBERS = 2**30  # is added to the place of a NaN
 _MOST_COMPARED = 1024  # Up to this length, comparing all pairs takes fewer cycles than the passes of a network.
+_PASS_OVERHEAD = 2**16  # comparisons that the mesh could make while it starts the kernels of one pass
 
 
 def precedes(x: Value, y: Value) -> Value:
@@ -67,8 +68,11 @@ def _comes_first(key: Value, place: Value, other_key: Value, other_place: Value)
     return select(is_earlier, operate("not", precedes(other_key, key)), precedes(key, other_key))
 
 
-def _order_by_network(rows: Array) -> Array:
-    """Batcher's bitonic sort in Stone's form: every pass compares the two halves of a row, and interleaves them."""
+def _sorted_by_network(rows: Array) -> tuple[Array, Array]:
+    """The values and their places, by Batcher's bitonic sort in Stone's form.
+
+    Every pass compares the two halves of a row, and interleaves them.
+    """
     *outer, length = rows.lengths
     bits = (from_index(builder().greatest(length)).__index__() - 1).bit_length()
     half = ZERO + 2 ** (bits - 1)
@@ -94,7 +98,7 @@ def _order_by_network(rows: Array) -> Array:
         swaps = tabulate("swaps", bool, [*outer, half], is_swapped)
         for array in (keys, places):
             array.store(_interleaved(array, swaps).at)
-    return astype(places.view(rows.lengths, lambda point: point), np.intp)
+    return tabulate("sorted", rows.dtype, rows.lengths, keys.at), tabulate("order", np.intp, rows.lengths, places.at)
 
 
 def _interleaved(array: Array, swaps: Array) -> Array:
@@ -110,9 +114,12 @@ def _interleaved(array: Array, swaps: Array) -> Array:
     return reshape(pairs, array.lengths)
 
 
-def _end_of_order(rows: Array, count: int, is_top: bool) -> Array:
+def _end_of_order(rows: Array, count: int, is_top: bool) -> Array | None:
     """The first or the last places of the order. Each pass finds the extreme among the elements that are left."""
     *outer, length = rows.lengths
+    size = builder().greatest(rows.count)
+    if not size.is_constant or count * (_PASS_OVERHEAD + 2 * size) >= size * min(int(length), 2 * _MOST_COMPARED):
+        return None
     found, axis = Array.empty("order", np.intp, [*outer, count]), (rows.ndim - 1,)
     key, place = Array.empty("key", rows.dtype, outer), Array.empty("place", np.int32, outer)
     key.store(lambda point: constant(0, rows.type))
@@ -152,48 +159,60 @@ def _end_of_order(rows: Array, count: int, is_top: bool) -> Array:
     return found
 
 
-@implements(np.argsort)
-def argsort(a: Operand, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
+def _picked(rows: Array, order: Array) -> Array:
+    """As take_along_axis, without a check of the places, which would keep a sort alive that nothing else needs."""
+    result, last = Array.empty("sorted", rows.dtype, order.lengths), builder().greatest(rows.lengths[-1]) - 1
+    with builder().loops(order.lengths) as point:
+        place = builder().let(order.at(point), ZERO, maximum(0, last))
+        result.view((), lambda _: point).store(lambda _: rows.at([*point[:-1], place]))
+    return result
+
+
+def _end_of_values(rows: Array, count: int, is_top: bool) -> Array | None:
+    order = _end_of_order(rows, count, is_top)
+    return None if order is None else _picked(rows, order)
+
+
+def _sorted_along(a: Operand, axis: int | None, gives_places: bool) -> Array:
     array = flat(a) if axis is None else as_array(a)
     if array.dtype.kind == "c":
         raise unsupported_option("sorting", "complex numbers", "sort by np.abs or by the real part")
     axis = axis_of(array, axis or 0)
     rows = moveaxis(array, axis, -1)
     if is_short(rows.lengths[-1]):
-        order = _order_by_ranks(rows)
+        result = _order_by_ranks(rows) if gives_places else _picked(rows, _order_by_ranks(rows))
     else:
-        order = _order_by_network(rows)
-        order.buffer.origin = Sorted(order, [rows], end=functools.partial(_end_of_order, rows))
-    return order if axis == array.ndim - 1 else call(np.copy, moveaxis(order, -1, axis), "C")
+        result = _sorted_by_network(rows)[gives_places]
+    end = functools.partial(_end_of_order if gives_places else _end_of_values, rows)
+    result.buffer.origin = Sorted(result, [rows], end=end)
+    return result if axis == array.ndim - 1 else call(np.copy, moveaxis(result, -1, axis), "C")
 
 
-def _arranged(array: Array, order: Array, axis: int | None) -> Array:
-    origin, result = order.buffer.origin, take_along_axis(array, order, axis)
-    if isinstance(origin, Sorted) and (end := origin.end):
-        (rows,) = origin.operands
-        result.buffer.origin = Sorted(
-            result, [rows], end=lambda count, is_top: take_along_axis(rows, end(count, is_top))
-        )
-    return result
+@implements(np.argsort)
+def argsort(a: Operand, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
+    return _sorted_along(a, axis, gives_places=True)
 
 
 @implements(np.sort)
 def sort(a: Operand, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
-    return _arranged(as_array(a), argsort(a, axis), axis)
+    return _sorted_along(a, axis, gives_places=False)
+
+
+def _partitioned(result: Array, kth: Any, axis: int | None) -> Array:
+    """NumPy leaves the order on both sides of `kth` open, so the sorted array is one of its results."""
+    for place in kth if isinstance(kth, tuple | list) else [kth]:
+        place_of(value_of(place), result.lengths[axis or 0])
+    return result
 
 
 @implements(np.partition)
 def partition(a: Operand, kth: Any, axis: int | None = -1) -> Array:
-    """NumPy leaves the order on both sides of `kth` open, so the sorted array is one of its results."""
-    return _arranged(as_array(a), argpartition(a, kth, axis), axis)
+    return _partitioned(sort(a, axis), kth, axis)
 
 
 @implements(np.argpartition)
 def argpartition(a: Operand, kth: Any, axis: int | None = -1) -> Array:
-    order = argsort(a, axis)
-    for place in kth if isinstance(kth, tuple | list) else [kth]:
-        place_of(value_of(place), order.lengths[axis or 0])
-    return order
+    return _partitioned(argsort(a, axis), kth, axis)
 
 
 @implements(np.lexsort)

@@ -152,7 +152,7 @@ def _each_part(function: Callable[..., Any], outer: Any, parts: Callable[[Any], 
     """The function's results for each point of the outer shape, in one array."""
     for buffer in builder().buffers:  # The function may write to what it can see.
         if not buffer.is_outside:
-            buffer.formula = buffer.contents = None
+            buffer.formula = buffer.contents = buffer.origin = None
     with builder().loops(outer) as point:
         part = as_array(function(*parts(point)))
         result = Array.empty("applied", part.dtype, [*outer, *part.lengths])

@@ -141,6 +141,7 @@ class Array(Traced):
         self.locate = locate or (lambda point: point or [ZERO])
         self.steps = steps if locate else dense_strides(self.lengths)
         self.type = builder().storage[buffer.name].dtype
+        self.stand_in: Array | None = None  # has the same values for less work, while the buffer has its `origin`
 
     @classmethod
     def empty(cls, label: str, dtype: Any, lengths: Sequence[Index | int]) -> "Array":
@@ -179,6 +180,9 @@ class Array(Traced):
         if buffer.formula and buffer.is_at_hand:
             buffer.trusted_at = builder().now()
             return buffer.formula(access.index)
+        if self.stand_in is not None and buffer.origin and self.stand_in.buffer.is_at_hand:
+            buffer.trusted_at = builder().now()
+            return self.stand_in.at(point)
         return Read(access, self.type)
 
     def load(self, point: Point) -> Any:
@@ -205,7 +209,9 @@ class Array(Traced):
             steps = tuple(
                 sum(((b - a) * s for a, b, s in zip(origin, p, self.steps, strict=True)), ZERO) for p in moved
             )
-        return Array(self.buffer, lengths, lambda at: self.locate(source(at)), steps, self.is_writable and is_writable)
+        view = Array(self.buffer, lengths, lambda at: self.locate(source(at)), steps, self.is_writable and is_writable)
+        view.stand_in = None if self.stand_in is None else self.stand_in.view(lengths, source)
+        return view
 
     def shows_the_same(self, other: "Array") -> bool:
         point = axes_of(self.lengths)[1]
