@@ -1,6 +1,7 @@
 """Each step leaves a graph that works, also after DaCe's simplify()."""
 
 import copy
+import itertools
 
 import pytest
 
@@ -65,7 +66,8 @@ def test_every_step_applies_as_a_dace_transformation():
     assert sdfg.apply_transformations(Tile) == 0
     assert sdfg.apply_transformations(Bind, {"sizes": sizes}) == 1
     assert sdfg.apply_transformations(Tile, {"sizes": [4, 4, 4]}) == 1
-    applied = {step.name: sdfg.apply_transformations_repeated(type(step)) for step in default_pipeline()[6:]}
-    idle = "to-vector", "keep-sums", "place-buffers", "transfers"
+    later = itertools.dropwhile(lambda step: step.name != "bsp", default_pipeline())
+    applied = {step.name: sdfg.apply_transformations_repeated(type(step)) for step in later}
+    idle = "specialize-masks", "to-vector", "keep-sums", "place-buffers", "transfers"
     assert applied == dict.fromkeys(applied, 1) | dict.fromkeys(idle, 0)
     assert simulate(programs.matmul, sdfg).kernels[0].tile == (4, 4, 4)

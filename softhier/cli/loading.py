@@ -139,7 +139,7 @@ def parse_changes(texts: Iterable[str]) -> dict[str, object]:
 def with_limited_sizes(
     program: Typed, defined: Mapping[str, int], suggested: Mapping[str, object]
 ) -> tuple[Typed, dict[str, int]]:
-    """Sizes that are left to run time are arguments, and have their limit unless a value is given. Gives the others too."""
+    """Makes arguments of the sizes left to run time, at their limit unless they are given. Also gives the others."""
     limits, arguments = program.function.limits if program.function else {}, dict(program.arguments)
     for name, most in limits.items():
         value = arguments.setdefault(name, defined.get(name, suggested.get(name, program.defaults.get(name, most))))

@@ -88,7 +88,9 @@ def padded_arguments(slots: Sequence[Slot], given: Mapping[str, Any], limits: Ma
         for name, array in arrays.items()
         for wanted, n in zip(declared[name], array.shape, strict=True)
     ]
-    sizes = solved_sizes(pairs, {name: int(value) for name, value in given.items() if isinstance(value, int | np.integer)})
+    sizes = solved_sizes(
+        pairs, {name: int(value) for name, value in given.items() if isinstance(value, int | np.integer)}
+    )
     result: dict[str, Any] = {name: sizes[name] for name in limits if name in sizes}
     for name, value in result.items():
         check_limit(name, value, limits[name])

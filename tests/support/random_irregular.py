@@ -245,7 +245,11 @@ class Irregular:
         self._integers("inner", self.values.integers(0, depth, min(count, depth)))
         self.arrays["chosen"] = self.values.random(room) < rng.choice([0, 0.1, 0.5, 1])
         uses = [f"return {self._epilogue('(x[at] @ w)')}", "return x[at].T @ y[at] / 16", "return x[chosen] @ w"]
-        uses += ["y[distinct] = x[distinct] @ w", "y[distinct] += np.tanh(x[distinct] @ w)", "y[chosen] = x[chosen] @ w"]
+        uses += [
+            "y[distinct] = x[distinct] @ w",
+            "y[distinct] += np.tanh(x[distinct] @ w)",
+            "y[chosen] = x[chosen] @ w",
+        ]
         uses += ["np.add.at(y, at, x[at] @ w)", "return x[:, inner] @ w[inner]", "return x @ x[at].T / 16"]
         return [rng.choice(uses)]
 

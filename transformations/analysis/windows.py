@@ -1,5 +1,6 @@
 """Which part of an array a tile of a statement needs, and where that part lies in an L1 buffer."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from softhier.ir.program import Program
 from softhier.ir.values import Access
 
 Tile = Mapping[Symbol, tuple[Index, Index]]  # where each axis starts, and its exact extent
+_WIDEST_GAP_IN_A_ROW, _WIDEST_GAP_BETWEEN_ROWS = 256, 16
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Dimension:
 
 @dataclass(frozen=True)
 class Operand:
-    """The target, or reads of one array that lie a constant distance apart and so share a window."""
+    """The target, or reads of one array that lie a short, constant distance apart and so share a window."""
 
     accesses: tuple[Access, ...]
     dimensions: tuple[Dimension, ...]
@@ -148,8 +150,19 @@ def operands_of(statement: Statement, reads: Sequence[Access], with_target: bool
     groups: dict[tuple[object, ...], list[Access]] = {}
     for access in reads:
         groups.setdefault((access.data, *(index.without_constant for index in access.index)), []).append(access)
-    operands = [_operand(group, statement, is_target=False) for group in groups.values()]
+    operands = [_operand(near, statement, is_target=False) for group in groups.values() for near in _neighbours(group)]
     return [*operands, _operand([statement.target], statement, is_target=True)] if with_target else operands
+
+
+def _neighbours(accesses: list[Access]) -> list[list[Access]]:
+    """Splits them at wide gaps, such as that between the halves of a long row, which a window would have to span."""
+    rank = len(accesses[0].index)
+    for at in range(rank if len(accesses) > 1 else 0):
+        for low, high in itertools.pairwise(sorted(access.index[at].constant for access in accesses)):
+            if high - low > (_WIDEST_GAP_IN_A_ROW if at == rank - 1 else _WIDEST_GAP_BETWEEN_ROWS):
+                before = [access for access in accesses if access.index[at].constant <= low]
+                return [*_neighbours(before), *_neighbours([access for access in accesses if access not in before])]
+    return [accesses]
 
 
 def _operand(accesses: list[Access], statement: Statement, is_target: bool) -> Operand:

@@ -103,7 +103,7 @@ class _Changes:
         return not (is_stencil or is_small or any(isinstance(block, Fused) for block in around))
 
     def _is_steady(self, names: Iterable[str], first: Path, reader: Path) -> bool:
-        """Whether the reader follows in the same body, and nothing writes these arrays from there to the reader's end."""
+        """Whether the reader follows in the same body, and nothing writes these arrays until it has ended."""
         last = reader[: len(first)]
         writers = (
             s.path

@@ -87,7 +87,7 @@ class Nest:
 
     @classmethod
     def find(cls, program: Program, loop: Loop, ranges: Ranges) -> "Nest | None":
-        """If the inner loops have fixed lengths, and all hold one kernel and share no HBM data between their iterations."""
+        """None unless the inner loops have fixed lengths, hold one kernel, and share no HBM data between turns."""
         work = [
             site
             for site in sites([loop], ranges)

@@ -22,14 +22,17 @@ NO_AXIS = variable("__no_axis")  # for a row or a column that a chain does not h
 
 
 def can_be_chained(blocks: Blocks) -> bool:
-    """Only running loops and those of a fixed length may stand around the statements. Roll has found its turns to be faster apart."""
+    """Only running loops and those of a fixed length may stand around the statements.
+
+    A loop that Roll has made may not, since Roll has found its turns to be faster apart.
+    """
     return all(isinstance(leaf, Statement) for leaf in leaves(blocks)) and all(
         isinstance(loop, Loop) and loop.role != "rolled" and _surely_runs(loop) for loop in nested(blocks)
     )
 
 
 def _surely_runs(loop: Loop) -> bool:
-    return loop.role == "running" or loop.start.is_constant and loop.stop.is_constant and loop.start < loop.stop
+    return loop.role == "running" or (loop.start.is_constant and loop.stop.is_constant and loop.start < loop.stop)
 
 
 class Chains:

@@ -1,4 +1,4 @@
-"""Operands that exist only in L1, because a kernel's loads put each of their tiles together: padded and gathered ones."""
+"""Padded and gathered operands, which exist only in L1 because a kernel's loads put each tile together."""
 
 import functools
 import math

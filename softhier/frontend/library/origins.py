@@ -11,7 +11,6 @@ from softhier.ir.indices import ZERO
 from softhier.ir.proofs import extreme
 
 
-
 @dataclass
 class Origin:
     result: Array
@@ -69,4 +68,6 @@ def as_end_of_sort(view: Array) -> Array | None:
     if (part := origin.end(count, is_top)) is None:
         return None
     start = length - count if is_top else ZERO
-    return Array(part.buffer, view.lengths, lambda at: part.locate([*view.locate(at)[:-1], view.locate(at)[-1] - start]))
+    return Array(
+        part.buffer, view.lengths, lambda at: part.locate([*view.locate(at)[:-1], view.locate(at)[-1] - start])
+    )

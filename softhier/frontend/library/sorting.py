@@ -13,22 +13,22 @@ from softhier.frontend.library.origins import Sorted
 from softhier.frontend.library.positions import place_of
 from softhier.frontend.library.reductions import combined
 from softhier.frontend.library.registry import Operand, call, implements, unsupported_option
-from softhier.frontend.library.shapes import broadcast_to, flat, moveaxis, reshape
-from softhier.frontend.tensors.arrays import Array, tabulate
+from softhier.frontend.library.shapes import broadcast_to, flat, moveaxis
+from softhier.frontend.tensors.arrays import Array, Lengths, copied, tabulate
 from softhier.frontend.tensors.builder import Point, builder
 from softhier.frontend.tensors.scalars import (
     condition_value,
-    from_index,
     index_value,
     snapshot,
     value_of,
 )
-from softhier.ir.indices import ZERO, Index, below, equal, maximum
+from softhier.ir.indices import ONE, ZERO, Index, below, equal, maximum
 from softhier.ir.operations import operate, select
 from softhier.ir.values import Constant, Value, cast, constant, identity, is_float
 
 _BEHIND_NUMBERS = 2**30  # is added to the place of a NaN
 _MOST_COMPARED = 1024  # Up to this length, comparing all pairs takes fewer cycles than the passes of a network.
+_MOST_BITS = 31  # Places are int32.
 _PASS_OVERHEAD = 2**16  # comparisons that the mesh could make while it starts the kernels of one pass
 
 
@@ -68,50 +68,58 @@ def _comes_first(key: Value, place: Value, other_key: Value, other_place: Value)
     return select(is_earlier, operate("not", precedes(other_key, key)), precedes(key, other_key))
 
 
-def _sorted_by_network(rows: Array) -> tuple[Array, Array]:
-    """The values and their places, by Batcher's bitonic sort in Stone's form.
+def _bits_for(length: Index) -> Index:
+    """How many a position in the row has."""
+    if length.is_constant:
+        return ZERO + (int(length) - 1).bit_length()
+    count = tabulate("bits", np.int64, (), lambda _: constant(0, "int64"))
+    count.store(lambda bit: operate("gt", index_value(length), _power_of_two(bit[0])), "add", [ZERO + _MOST_BITS])
+    return builder().let(count.at(()), ZERO, ZERO + _MOST_BITS, "bits")
 
-    Every pass compares the two halves of a row, and interleaves them.
-    """
-    *outer, length = rows.lengths
-    bits = (from_index(builder().greatest(length)).__index__() - 1).bit_length()
-    half = ZERO + 2 ** (bits - 1)
-    last = constant(math.nan, rows.type) if is_float(rows.type) else identity("min", rows.type)
-    keys, places = (
-        Array.empty(label, dtype, [*outer, 2 * half]) for label, dtype in (("keys", rows.type), ("order", "int32"))
-    )
-    keys.store(lambda point: last)
-    keys.view(rows.lengths, lambda point: point).store(rows.at)
-    places.store(lambda point: index_value(point[-1]))
-    with builder().loop(1, bits + 1) as phase, builder().loop(0, bits) as step:
-        # A phase merges runs of 2**phase elements. Its first passes only rotate their positions' bits.
-        bit = phase + step - bits
-        has_turn = condition_value(bit >= 0)
-        mask = select(condition_value((bit >= 0) & (phase < bits)), operate("shl", 1, index_value(maximum(bit, 0))), 0)
-        mask = snapshot(cast(mask, "int32"), "bit")
+
+def _power_of_two(exponent: Index) -> Value:
+    return operate("shl", constant(1, "int64"), index_value(exponent))
+
+
+class _Margined:
+    """Rows with room on both sides, so that they can be read at any shift up to their length."""
+
+    def __init__(self, label: str, dtype: Any, lengths: Lengths) -> None:
+        self.lengths, self.whole = lengths, Array.empty(label, dtype, [*lengths[:-1], 3 * lengths[-1]])
+        self.whole.store(lambda point: constant(0, self.whole.type))
+
+    def shifted(self, by: Index = ZERO) -> Array:
+        return self.whole.view(self.lengths, lambda point: [*point[:-1], self.lengths[-1] + point[-1] + by])
+
+
+def _sorted_by_network(rows: Array) -> tuple[Array, Array]:
+    """The values and their places, by Batcher's merge exchange. A pass compares elements that are a distance apart."""
+    length, bits = rows.lengths[-1], _bits_for(rows.lengths[-1])
+    keys, places = _Margined("keys", rows.dtype, rows.lengths), _Margined("order", np.int32, rows.lengths)
+    swaps = _Margined("swaps", bool, rows.lengths)
+    keys.shifted().store(rows.at)
+    places.shifted().store(lambda point: index_value(point[-1]))
+    with builder().loop(0, bits) as phase, builder().loop(0, phase + 1) as step:
+        bit, is_first = _power_of_two(bits - 1 - phase), condition_value(equal(step, 0))
+        distance = select(is_first, bit, operate("sub", _power_of_two(bits - step), bit))
+        gap = builder().let(distance, ONE, maximum(1, builder().greatest(length) - 1), "distance")
+        mask = snapshot(cast(bit, "int32"), "bit")
 
         def is_swapped(point: Point) -> Value:
-            low, high = ([array.at([*point[:-1], point[-1] + at]) for array in (keys, places)] for at in (0, half))
-            descends = operate("ne", operate("and", cast(index_value(point[-1]), "int32"), mask), 0)
-            return operate("and", has_turn, operate("xor", _comes_first(high[0], high[1], low[0], low[1]), descends))
+            low, high = ([array.shifted(by).at(point) for array in (keys, places)] for by in (ZERO, gap))
+            lacks_bit = operate("eq", operate("and", cast(index_value(point[-1]), "int32"), mask), 0)
+            is_paired = operate("and", operate("eq", lacks_bit, is_first), condition_value(point[-1] + gap < length))
+            return operate("and", is_paired, _comes_first(high[0], high[1], low[0], low[1]))
 
-        swaps = tabulate("swaps", bool, [*outer, half], is_swapped)
-        for array in (keys, places):
-            array.store(_interleaved(array, swaps).at)
-    return tabulate("sorted", rows.dtype, rows.lengths, keys.at), tabulate("order", np.intp, rows.lengths, places.at)
+        def exchanged(array: _Margined, point: Point) -> Value:
+            stays = select(swaps.shifted(-gap).at(point), array.shifted(-gap).at(point), array.shifted().at(point))
+            return select(swaps.shifted().at(point), array.shifted(gap).at(point), stays)
 
-
-def _interleaved(array: Array, swaps: Array) -> Array:
-    """Each element of a row's first half, and then that of the second, unless the two are swapped."""
-    pairs, half = Array.empty("pairs", array.dtype, [*swaps.lengths, 2]), swaps.lengths[-1]
-    for side in (0, 1):
-
-        def chosen(point: Point, side: int = side) -> Value:
-            own, other = (array.at([*point[:-1], point[-1] + half * at]) for at in (side, 1 - side))
-            return select(swaps.at(point), other, own)
-
-        pairs[..., side].store(chosen)
-    return reshape(pairs, array.lengths)
+        swaps.shifted().store(is_swapped)
+        new = [tabulate("next", a.whole.dtype, rows.lengths, functools.partial(exchanged, a)) for a in (keys, places)]
+        for array, values in zip((keys, places), new, strict=True):
+            array.shifted().store(values.at)
+    return copied(keys.shifted(), "sorted"), tabulate("order", np.intp, rows.lengths, places.shifted().at)
 
 
 def _end_of_order(rows: Array, count: int, is_top: bool) -> Array | None:
