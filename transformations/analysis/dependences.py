@@ -7,7 +7,7 @@ from softhier.ir.affine import split_affine
 from softhier.ir.arrays import Buffer
 from softhier.ir.blocks import CONTROL, Axis, Block, Blocks, Branch, Compound, Let, Loop, Statement, free_variables
 from softhier.ir.defining import overwrites
-from softhier.ir.indices import ALWAYS, ZERO, Index, Symbol, equal, substitute, variable
+from softhier.ir.indices import ALWAYS, ZERO, Index, Symbol, compare, equal, substitute, variable
 from softhier.ir.program import Program
 from softhier.ir.proofs import proves
 from softhier.ir.ranges import Ranges
@@ -78,10 +78,11 @@ def tell_apart(touched: list[Access], variable: Symbol, outer: Ranges) -> bool:
     return False
 
 
-def is_independent(loop: Loop, name: str, ranges: Ranges, by_proof: bool = False) -> bool:
+def is_independent(loop: Loop, name: str, ranges: Ranges, one_by_one: bool = False) -> bool:
     """Whether the iterations share none of the elements that they write, or only add to the same.
 
-    With `by_proof`, bounds and guards count too, which takes longer.
+    With `one_by_one`, each statement is to run for all iterations before the next begins, so it may depend on what
+    an earlier statement did in an earlier iteration. Bounds and guards then count too, which takes longer.
     """
     writes, others = [], []
     for site in sites([loop], ranges):
@@ -94,7 +95,7 @@ def is_independent(loop: Loop, name: str, ranges: Ranges, by_proof: bool = False
         or tell_apart([written, other], loop.variable, ranges)
         or (written is other and _is_one_to_one(written, dimensions_at(site)))
         or lie_apart(written, dimensions_at(site), other, dimensions_at(other_site), ranges)
-        or (by_proof and _meet_only_within_an_iteration(written, site, other, other_site, ranges))
+        or (one_by_one and _meet_in_order(written, site, other, other_site, ranges))
         for written, site, combine in writes
         for other, other_site, combine_too in (*writes, *others)
     )
@@ -106,15 +107,17 @@ def limits_at(site: Site, outer: Ranges) -> dict[Symbol, tuple[Index, Index]]:
     return limits | {own.variable: (own.start, own.stop - 1) for own in dimensions_at(site)}
 
 
-def _meet_only_within_an_iteration(a: Access, of_a: Site, b: Access, of_b: Site, outer: Ranges) -> bool:
-    """Of the outermost loop around both."""
+def _meet_in_order(a: Access, of_a: Site, b: Access, of_b: Site, outer: Ranges) -> bool:
+    """Whether the later statement touches a shared element in no earlier iteration of the outermost loop."""
     twins = {own.variable: variable(f"__other_{own.variable}") for own in dimensions_at(of_b)}
     limits = limits_at(of_a, outer)
     for own in dimensions_at(of_b):
         limits[twins[own.variable]] = substitute(own.start, twins), substitute(own.stop - 1, twins)
     given = [equal(ours, substitute(theirs, twins)) for ours, theirs in zip(a.index, b.index, strict=True)]
     counter = of_a.binders[0].variable
-    return proves(equal(counter, twins[counter]), [*given, of_a.condition, substitute(of_b.condition, twins)], limits)
+    relation = "==" if of_a.path == of_b.path else "<=" if of_a.path < of_b.path else ">="
+    claim = compare(counter, relation, twins[counter])
+    return proves(claim, [*given, of_a.condition, substitute(of_b.condition, twins)], limits)
 
 
 def _is_one_to_one(access: Access, around: Dimensions) -> bool:

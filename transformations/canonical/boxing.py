@@ -44,6 +44,7 @@ from softhier.transformations.analysis.dependences import (
 )
 from softhier.transformations.analysis.domains import limits_of
 from softhier.transformations.analysis.windows import irregular_index, window_variables
+from softhier.transformations.canonical.alignment import aligned_nest
 from softhier.transformations.canonical.masked_products import is_large_product
 from softhier.transformations.canonical.masks import may_divide_by_zero
 
@@ -98,7 +99,7 @@ class _Nest:
         self.program, self.ranges = program, ranges
         self.unwritten: dict[str, Statement] = {}
         self.own_loops: dict[str, list[Loop]] = defaultdict(list)  # of a temporary that each iteration begins anew
-        self.loop = self._with_sums(loop)
+        self.loop = self._with_sums(aligned_nest(program, loop, ranges))
         self.sites = list(sites([self.loop], ranges))
 
     def _with_sums(self, loop: Loop) -> Loop:
@@ -136,7 +137,7 @@ class _Nest:
             assert isinstance(block, Loop)
             if is_local(self.program, name, block.body, inner):
                 self.own_loops[name].append(block)
-            elif is_proven and not is_independent(block, name, ranges, by_proof=True):
+            elif is_proven and not is_independent(block, name, ranges, one_by_one=True):
                 raise _NoBoxError
         for child in block.body:
             self._find_own_loops(child, inner, is_proven)
