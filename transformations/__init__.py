@@ -36,6 +36,7 @@ from softhier.transformations.schedule.double_buffer import DoubleBuffer
 from softhier.transformations.schedule.synchronize import Synchronize
 from softhier.transformations.step import KernelStep, Step
 from softhier.transformations.tasks.hoist_indices import HoistIndices
+from softhier.transformations.tasks.split_compactions import SplitCompactions
 from softhier.transformations.tasks.to_tasks import ToTasks
 from softhier.transformations.units.specialize_masks import SpecializeMasks
 from softhier.transformations.units.to_mmu import ToMmu
@@ -72,6 +73,7 @@ __all__ = [
     "RunningForm",
     "Send",
     "SpecializeMasks",
+    "SplitCompactions",
     "Step",
     "Synchronize",
     "Tile",

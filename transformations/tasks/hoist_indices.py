@@ -10,6 +10,7 @@ from softhier.transformations.analysis.dependences import is_local
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.canonical.masked_products import is_large_product
 from softhier.transformations.step import Step
+from softhier.transformations.tasks.long_loops import with_kernels_first
 
 _MOST_ELEMENTS = 2**20  # of all the arrays that get a copy for each iteration
 
@@ -24,10 +25,11 @@ class HoistIndices(Step):
             y[rows] = x[rows] @ w[e]                y[rows[e]] = x[rows[e]] @ w[e]
 
     The clusters can then share the first loop, while they would take each of its iterations together.
+    In a long loop over single elements, costly indices and the checks become kernels for the vector units.
     """
 
     name = "hoist-indices"
-    looks_for = "a loop around products that first works out indices"
+    looks_for = "a loop that first works out indices"
 
     def transform(self, program: Program) -> int:
         canonicalize(program)
@@ -38,7 +40,9 @@ class HoistIndices(Step):
     def _visit(self, program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
         result: list[Block] = []
         for block in blocks:
-            if isinstance(block, Loop) and (parts := _split(program, block, ranges)):
+            if isinstance(block, Loop) and (
+                parts := _split(program, block, ranges) or with_kernels_first(program, block, ranges)
+            ):
                 self._count += 1
                 result += parts
             elif isinstance(block, Binder | Branch):

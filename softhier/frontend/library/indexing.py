@@ -24,9 +24,10 @@ from softhier.frontend.library.operands import (
     require_equal,
     result_type,
 )
-from softhier.frontend.library.origins import Product, as_end_of_sort, as_rounded_product
+from softhier.frontend.library.origins import Product, Selected, as_end_of_sort, as_rounded_product
 from softhier.frontend.library.positions import place_of, places_of
 from softhier.frontend.library.registry import Operand, call, implements, unsupported_option
+from softhier.frontend.library.searching import length_from, listed_where
 from softhier.frontend.library.shapes import along, broadcast_to, flat, moveaxis
 from softhier.frontend.tensors.arrays import Array, Lengths, copied
 from softhier.frontend.tensors.builder import Point, axes_of, builder
@@ -151,13 +152,29 @@ def _check_mask(mask: Array, lengths: Lengths) -> None:
         require_equal(own, wanted, lambda: "boolean index did not match indexed array")
 
 
-def _chosen_by(mask: Array, lengths: Lengths) -> tuple[Array, ...]:
-    """A mask that is used again gives the same arrays, so that the lengths of what it selects are known to be equal."""
+def _once_for(mask: Array, purpose: str, make: Callable[[], Any]) -> Any:
+    """A mask that is used again gives the same length, so that what it selects is known to be equally long."""
+    key = purpose, mask.lengths, mask.access(axes_of(mask.lengths)[1]), mask.buffer.written_at
+    if (known := builder().cached(key, across_loops=False)) is None:
+        known = builder().region.cache[key] = make()
+    return known
+
+
+def _chosen_by(mask: Array, lengths: Lengths) -> list[Array]:
     _check_mask(mask, lengths)
-    key = "mask", mask.lengths, mask.access(axes_of(mask.lengths)[1]), mask.buffer.written_at
-    if (indices := builder().cached(key, across_loops=False)) is None:
-        indices = builder().region.cache[key] = call(np.nonzero, mask)
-    return indices
+    indices = _once_for(mask, "places", lambda: call(np.nonzero, mask))
+    length = _once_for(mask, "count", lambda: indices[0].lengths[0])
+    return [index if index.lengths == (length,) else index.view([length], lambda at: at) for index in indices]
+
+
+def _elements_where(array: Array, mask: Array) -> Array:
+    """They need no list of their places."""
+    _check_mask(mask, array.lengths)
+    length = _once_for(mask, "count", lambda: length_from(call(np.count_nonzero, mask), mask))
+    room, _ = listed_where(mask, [array.dtype], lambda point: [array.at(point)])
+    result = room.view([length], lambda at: at)
+    result.buffer.origin = Selected(result, [array, mask])
+    return result
 
 
 @implements(operator.getitem, folds=False)
@@ -177,6 +194,9 @@ def _getitem_by_arrays(array: Array, key: Any) -> Any:
 
 
 def _gathered(array: Array, entries: list[Any]) -> Any:
+    first = entries[0] if entries else None
+    if len(entries) == 1 and isinstance(first, Array) and _is_mask(first) and not first.is_known:
+        return _elements_where(array, first)
     selection = _selection(array, entries)
     if not selection.indices:
         view = selection.view

@@ -14,6 +14,8 @@ from softhier.frontend.tensors.builder import Point, builder
 from softhier.frontend.tensors.scalars import from_index, truth_value, value_of
 from softhier.ir.indices import ZERO
 
+_PANEL = 32  # columns
+
 
 def _square(given: Any) -> tuple[Array, np.dtype]:
     """The matrices, and the type of NumPy's results for them."""
@@ -105,10 +107,42 @@ def cholesky(a: Operand, *, upper: bool = False) -> Array:
         return cholesky(matrices.mT).mT
     factors = zeros(matrices.lengths, kind)
     factors.buffer.note_write()
-    with builder().loops(matrices.lengths[:-2]) as point, builder().loop(0, matrices.lengths[-1]) as step:
-        matrix, factor, at = _one_of(matrices, point), _one_of(factors, point), from_index(step)
+    order = matrices.lengths[-1]
+    factorize = _factorize_by_panels if order.is_constant and order > 2 * _PANEL else _factorize
+    with builder().loops(matrices.lengths[:-2]) as point:
+        factorize(_one_of(matrices, point), _one_of(factors, point))
+    return factors
+
+
+def _factorize(matrix: Array, factor: Array) -> None:
+    """Column by column. It reads and writes only the lower triangles."""
+    with builder().loop(0, matrix.lengths[0]) as step:
+        at = from_index(step)
         column = matrix[at:, at] - factor[at:, :at] @ call(np.conjugate, factor[at, :at])
         diagonal = real(column[0])
         builder().check(truth_value(diagonal > 0), "LinAlgError: Matrix is not positive definite")
         factor[at:, at] = column / call(np.sqrt, diagonal)
-    return factors
+
+
+def _factorize_by_panels(matrix: Array, factor: Array) -> None:
+    """Most of the work is then a matrix product for each panel of columns. The first panel takes the odd columns."""
+    order = len(matrix)
+    odd = (order - 1) % _PANEL + 1
+    _factorize_panel(matrix[:, :odd].T.astype(factor.dtype), factor[:, :odd])
+    with builder().loop(0, (order - odd) // _PANEL) as number:
+        start = from_index(odd + _PANEL * number)
+        end = start + _PANEL
+        earlier = call(np.conjugate, factor[start:end, :start]) @ factor[start:, :start].T
+        _factorize_panel(matrix[start:, start:end].T - earlier, factor[start:, start:end])
+
+
+def _factorize_panel(columns: Array, factor: Array) -> None:
+    """`columns` has a row for each of the panel's columns, so that the vector units can run along it."""
+    width = len(columns)
+    corner, below = zeros((width, width), factor.dtype), copied(columns[:, width:])
+    corner.buffer.note_write()
+    _factorize(columns[:, :width].T, corner)
+    with builder().loop(0, width) as step:
+        at = from_index(step)
+        below[at] = (below[at] - call(np.conjugate, corner[at, :at]) @ below[:at]) / corner[at, at]
+    factor[:width], factor[width:] = corner, below.T

@@ -28,6 +28,10 @@ class Cast(Origin):
     """The result is its operand in another type."""
 
 
+class Selected(Origin):
+    """The result has those elements of its first operand where the second is true."""
+
+
 @dataclass
 class Product(Origin):
     """The result is a sum of products whose type NumPy has chosen."""

@@ -1,4 +1,4 @@
-"""Reductions and running totals along axes."""
+"""Reductions along axes."""
 
 import functools
 import math
@@ -18,6 +18,7 @@ from softhier.frontend.library.operands import (
     is_in_c_order,
     reader,
 )
+from softhier.frontend.library.origins import Selected
 from softhier.frontend.library.registry import Operand, call, implements, unsupported_option
 from softhier.frontend.library.shapes import along, broadcast_to, expand_dims
 from softhier.frontend.tensors.arrays import Array, require
@@ -101,6 +102,11 @@ def reduce(
             )
         return with_kept_axes(along(call(ufunc.accumulate, given, axes[0], kind), axes[0], -1), axes, keepdims)
     mask, combine = None if where is True else broadcast_to(where, given.lengths), _COMBINERS[ufunc]
+    origin = given.buffer.origin
+    is_selection = isinstance(origin, Selected) and origin.result is given and origin.can_be_repeated
+    if is_selection and mask is None and axes and not keepdims:  # The elements then need not be gathered.
+        given, mask = origin.operands
+        axes = axes_in(given, None)
 
     def term(point: Point) -> Value:
         value = cast(given.at(point), kind.name)

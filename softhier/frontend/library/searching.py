@@ -1,6 +1,6 @@
 """Finding elements: those that are not zero, those in a sorted table, and the distinct ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,23 +13,17 @@ from softhier.frontend.library.reductions import any_, combined
 from softhier.frontend.library.registry import Operand, call, implements
 from softhier.frontend.library.shapes import broadcast_to, flat, reshape
 from softhier.frontend.library.sorting import argsort, is_short, precedes
-from softhier.frontend.tensors.arrays import Array, Lengths, tabulate
+from softhier.frontend.tensors.arrays import Array, tabulate
 from softhier.frontend.tensors.builder import Point, builder
 from softhier.frontend.tensors.scalars import (
     Scalar,
-    from_index,
     index_value,
     truth_value,
     value_of,
 )
-from softhier.ir.affine import ceil_quotient
 from softhier.ir.indices import ZERO, Index, maximum
 from softhier.ir.operations import operate
 from softhier.ir.values import Value, constant
-
-_MOST_IN_ONE_CHUNK = 2048
-_CHUNKS = 16, 64  # for a vector of up to `_LONG` elements, and for a longer one
-_LONG = 2**18
 
 
 def _cell(label: str, start: Any) -> Array:
@@ -45,42 +39,26 @@ def _element(vector: Array, place: Any) -> Any:
     return vector.load([builder().let(value, ZERO, builder().greatest(vector.lengths[0]) - 1)])
 
 
-def _listed(holds: Callable[[Point], Value], lengths: Lengths, room: Index) -> tuple[list[Array], Array]:
-    """The coordinates of the points at which the test holds, in order, and their count."""
-    count, places = _cell("count", 0), [Array.empty("places", np.intp, [maximum(1, room)]) for _ in lengths]
-    for vector in places:
-        vector.store(lambda point: constant(0, "int64"))
-    with builder().loops(lengths) as point, builder().at(builder().add_branches(holds(point))[0]):
-        at = builder().let(value_of(count[()]), ZERO, maximum(1, room) - 1)
-        for vector, coordinate in zip(places, point, strict=True):
-            vector.view((), lambda _: [at])[...] = from_index(coordinate)
+def listed_where(array: Array, dtypes: Sequence[Any], entries: Callable[[Point], Sequence[Value]]) -> list[Array]:
+    """Vectors with an entry for each element that is not zero, and after them the count of those elements."""
+    room = maximum(1, builder().greatest(array.count))
+    vectors = [tabulate("chosen", dtype, [room], lambda _: constant(0, "int64")) for dtype in dtypes]
+    count = _cell("count", 0)
+    with (
+        builder().loops(array.lengths) as point,
+        builder().at(builder().add_branches(truth_value(Scalar(array.at(point))))[0]),
+    ):
+        at = builder().let(count.at(()), ZERO, room - 1)
+        for vector, entry in zip(vectors, entries(point), strict=True):
+            builder().emit(vector.access([at]), entry)
         count += 1
-    return places, count
+    return [*vectors, count]
 
 
-def _listed_in_chunks(array: Array, room: int) -> tuple[list[Array], Array]:
-    """The clusters share the chunks out. Their lists are then joined."""
-    chunks = _CHUNKS[room > _LONG]
-    size = ceil_quotient(room, chunks)
-    whole = flat(tabulate("is_chosen", bool, array.lengths, lambda point: truth_value(Scalar(array.at(point)))))
-    is_chosen = Array.empty("is_chosen", bool, [chunks * size])
-    is_chosen.store(lambda point: constant(False, "bool"))
-    is_chosen.view(whole.lengths, lambda point: point).store(whole.at)
-    parts, counts = Array.empty("parts", np.intp, [chunks, size]), Array.empty("counts", np.intp, [chunks])
-    with builder().loop(0, chunks) as chunk:
-        (own,), count = _listed(lambda point: is_chosen.at([size * chunk + point[0]]), (ZERO + size,), ZERO + size)
-        parts.view([size], lambda point: [chunk, *point]).store(
-            lambda point: operate("add", own.at(point), index_value(size * chunk))
-        )
-        counts.view((), lambda _: [chunk]).store(count.at)
-    total, numbers = _cell("count", 0), Array.empty("places", np.intp, [chunks * size])
-    numbers.store(lambda point: constant(0, "int64"))
-    with builder().loop(0, chunks) as chunk:
-        start = builder().let(value_of(total[()]), ZERO, ZERO + (chunks - 1) * size)
-        length = builder().let(counts.at([chunk]), ZERO, ZERO + size, "count")
-        numbers.view([length], lambda point: [start + point[0]]).store(lambda point: parts.at([chunk, *point]))
-        total += from_index(length)
-    return [numbers], total
+def length_from(count: Any, array: Array) -> Index:
+    """Of a count of some of the array's elements."""
+    room = builder().greatest(array.count)
+    return ZERO if room == 0 else builder().let(value_of(count), ZERO, room, "count")
 
 
 @implements(np.nonzero)
@@ -89,18 +67,9 @@ def nonzero(a: Operand) -> tuple[Array, ...]:
     array = as_array(a)
     if not array.ndim:
         raise ValueError("Calling nonzero on 0d arrays is not allowed")
-    room = builder().greatest(array.count)
-    is_long = room.is_constant and room > _MOST_IN_ONE_CHUNK and (array.ndim == 1 or array.count.is_constant)
-    if is_long:
-        places, count = _listed_in_chunks(array, int(room))
-    else:
-        places, count = _listed(lambda point: truth_value(Scalar(array.at(point))), array.lengths, room)
-    length = ZERO if room == 0 else builder().let(value_of(count[()]), ZERO, room, "count")
-    vectors = [vector.view([length], lambda point: point) for vector in places]
-    if is_long:
-        for extent in reversed(array.shape[1:]):
-            vectors[:1] = divmod(vectors[0], extent)
-    return tuple(vectors)
+    *places, count = listed_where(array, [np.intp] * array.ndim, lambda point: list(map(index_value, point)))
+    length = length_from(count[()], array)
+    return tuple(vector.view([length], lambda point: point) for vector in places)
 
 
 @implements(np.flatnonzero)

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from softhier.frontend.library.elementwise import astype
-from softhier.frontend.library.indexing import take_along_axis
-from softhier.frontend.library.operands import as_array, axis_of
+from softhier.frontend.library.operands import as_array, axis_of, require_equal
 from softhier.frontend.library.origins import Sorted
 from softhier.frontend.library.positions import place_of
 from softhier.frontend.library.reductions import combined
@@ -28,6 +27,7 @@ from softhier.ir.values import Constant, Value, cast, constant, identity, is_flo
 
 _BEHIND_NUMBERS = 2**30  # is added to the place of a NaN
 _MOST_COMPARED = 1024  # Up to this length, comparing all pairs takes fewer cycles than the passes of a network.
+_UNEQUAL_KEYS = "all keys need to be the same shape"
 _MOST_BITS = 31  # Places are int32.
 _PASS_OVERHEAD = 2**16  # comparisons that the mesh could make while it starts the kernels of one pass
 
@@ -227,6 +227,10 @@ def argpartition(a: Operand, kth: Any, axis: int | None = -1) -> Array:
 def lexsort(keys: Operand) -> Array:
     first, *others = keys
     order = argsort(first)
-    for key in others:
-        order = take_along_axis(order, argsort(take_along_axis(key, order)))
+    for key in map(as_array, others):
+        if key.ndim != order.ndim:
+            raise ValueError(_UNEQUAL_KEYS)
+        for own, wanted in zip(key.lengths, order.lengths, strict=True):
+            require_equal(own, wanted, lambda: _UNEQUAL_KEYS)
+        order = _picked(order, argsort(_picked(key, order)))
     return order
