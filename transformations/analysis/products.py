@@ -118,3 +118,10 @@ def suited_product(statement: Statement, machine: Machine) -> Product | None:
     except NotApplicableError:
         return None
     return product
+
+
+def needs_the_mmu(statement: Statement, machine: Machine) -> Product | None:
+    """If no other unit will do: both factors are matrices, or other units would sum in a narrow format."""
+    product = suited_product(statement, machine) if statement.combine == "add" and statement.axes else None
+    is_needed = product and ((product.groups.m and product.groups.n) or statement.value.dtype in NARROW_FLOATS)
+    return product if is_needed else None

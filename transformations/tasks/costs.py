@@ -1,14 +1,17 @@
 """Rough cycles of blocks, on the mesh kernel by kernel or inside a task."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
-from softhier.arch import Machine
-from softhier.ir.blocks import Axis, Binder, Blocks, Branch, Let, Loop, Statement, While
+from softhier.ir.blocks import Axis, Binder, Blocks, Branch, Let, Loop, Statement, While, free_variables
 from softhier.ir.indices import Symbol
+from softhier.ir.program import Program
 from softhier.ir.ranges import evaluate
+from softhier.ir.values import Access, size_of
+from softhier.transformations.analysis.products import Product, needs_the_mmu
+from softhier.transformations.cost.domains import SHORTER
 from softhier.transformations.cost.overheads import job_overhead, kernel_overhead
-from softhier.transformations.cost.units import statement_cycles
+from softhier.transformations.cost.units import mmu_cycles, statement_cycles
 
 Typical = Mapping[Symbol, int | None]  # a value for each variable; None if it comes from data
 _TYPICAL_TURNS = 32
@@ -42,12 +45,47 @@ def total(blocks: Blocks, typical: Typical, of_statement: Callable[[Statement, T
     return cycles
 
 
-def work(machine: Machine, statement: Statement, typical: Typical) -> float:
+def _lengths(program: Program, statement: Statement, typical: Typical) -> dict[Symbol, int]:
+    """A product's length from data is taken to be a good part of the arrays that it goes through."""
+    lengths = {axis.variable: length_of(axis, typical) for axis in statement.axes}
+    for axis in statement.axes if needs_the_mmu(statement, program.machine) else ():
+        if any(typical[name] is None for name in axis.extent.free_symbols):
+            room = min(
+                length
+                for access in statement.accesses
+                for index, length in zip(access.index, program.arrays[access.data].shape, strict=True)
+                if index.has(axis.variable)
+            )
+            lengths[axis.variable] = math.ceil(SHORTER[0] * room)
+    return lengths
+
+
+def touched_bytes(program: Program, statement: Statement, accesses: Iterable[Access], typical: Typical) -> int:
+    lengths = _lengths(program, statement, typical)
+    return sum(
+        size_of(program.type_of(access.data)) * math.prod(lengths.get(name, 1) for name in free_variables(access.index))
+        for access in accesses
+    )
+
+
+def _on_the_mmu(program: Program, product: Product, lengths: Mapping[Symbol, int]) -> float:
+    batch, m, n, k = (math.prod(lengths[name] for name in group) for group in product.groups)
+    return batch * float(mmu_cycles(program.machine, product.left.dtype, m, n, k))
+
+
+def work(program: Program, statement: Statement, typical: Typical) -> float:
     """For one cluster, with its operands in L1."""
-    lengths = {axis.variable: float(length_of(axis, typical)) for axis in statement.axes}
-    return float(statement_cycles(machine, statement, lengths)) + (job_overhead(machine) if lengths else 0)
+    machine, lengths = program.machine, _lengths(program, statement, typical)
+    if product := needs_the_mmu(statement, machine):  # A factor may have to be packed first.
+        packing = touched_bytes(program, statement, statement.reads, typical) / machine.l1.bytes_per_cycle
+        return _on_the_mmu(program, product, lengths) + packing + 2 * job_overhead(machine)
+    tile = {name: float(length) for name, length in lengths.items()}
+    return float(statement_cycles(machine, statement, tile)) + (job_overhead(machine) if lengths else 0)
 
 
-def on_the_mesh(machine: Machine, statement: Statement, typical: Typical) -> float:
-    points = math.prod(length_of(axis, typical) for axis in statement.axes)
-    return kernel_overhead(machine) + work(machine, statement, typical) / min(points, machine.mesh.clusters)
+def on_the_mesh(program: Program, statement: Statement, typical: Typical) -> float:
+    machine, points = program.machine, math.prod(_lengths(program, statement, typical).values())
+    cycles = work(program, statement, typical) / min(points, machine.mesh.clusters)
+    if needs_the_mmu(statement, machine):
+        cycles = max(cycles, touched_bytes(program, statement, statement.reads, typical) / machine.hbm_bytes_per_cycle)
+    return kernel_overhead(machine) + cycles

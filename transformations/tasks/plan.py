@@ -2,12 +2,25 @@
 
 import functools
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.arrays import Array
 from softhier.ir.blocks import Axis, Binder, Block, Blocks, Leaf, Loop, Statement, Task, free_variables, only_if
-from softhier.ir.indices import COL, MOST_POINTS, ROW, ZERO, Index, below, maximum, minimum, quotient, substitute
+from softhier.ir.indices import (
+    COL,
+    MOST_POINTS,
+    ROW,
+    ZERO,
+    Index,
+    Symbol,
+    below,
+    maximum,
+    minimum,
+    quotient,
+    substitute,
+)
 from softhier.ir.layout import aligned
 from softhier.ir.nests import shifted
 from softhier.ir.program import Program
@@ -17,20 +30,31 @@ from softhier.ir.rewriting import rewrite, with_accesses
 from softhier.ir.values import Access, identity, size_of
 from softhier.ir.walking import accesses, inside, nested, on_grid, statements, written_arrays
 from softhier.transformations.analysis.footprint import free_bytes
+from softhier.transformations.analysis.products import needs_the_mmu
 from softhier.transformations.analysis.windows import operands_of, window_variables
 from softhier.transformations.cost.domains import varies_much
 from softhier.transformations.cost.overheads import fetch_overhead, kernel_overhead
-from softhier.transformations.tasks.costs import Typical, length_of, total, work
+from softhier.transformations.tasks.costs import Typical, length_of, total, touched_bytes, work
 from softhier.transformations.tasks.sharing import Sharing
 from softhier.transformations.tasks.staging import Box, Staging
 
 _STAGED_SHARE, _WINDOWS_SHARE = 0.6, 0.2  # of L1. The rest is for what the units' passes add.
+_PRODUCT_SHARE = 0.7  # of what the staged arrays leave
 _UNLUCKY = 2  # The busiest owner of scattered rows has so many times its share.
 _UNEVEN_ROUNDS = 4  # Iterations of unequal length are dealt out in so many rounds.
 
 
+def plans_for(program: Program, sharing: Sharing, ranges: Ranges) -> list["TaskPlan"]:
+    """A factor that differs from one iteration to the next may stay in L1 for all of them, or be fetched for each."""
+    products = [own for own in statements(sharing.blocks) if needs_the_mmu(own, program.machine)]
+    counters = {scope.variable for scope in nested(sharing.blocks) if isinstance(scope, Binder)}
+    changing = {a.data for own in products for a in own.reads if not counters.isdisjoint(free_variables(a.index))}
+    choices = dict.fromkeys([frozenset[str](), frozenset(changing - written_arrays(sharing.blocks))])
+    return [TaskPlan(program, sharing, ranges, fetched) for fetched in choices]
+
+
 class TaskPlan:
-    def __init__(self, program: Program, sharing: Sharing, ranges: Ranges) -> None:
+    def __init__(self, program: Program, sharing: Sharing, ranges: Ranges, fetched: frozenset[str]) -> None:
         self.program, self.sharing, self.machine = program, sharing, program.machine
         self.most = max(1, bounds(sharing.length, ranges)[1])
         rows, cols = self.machine.mesh.shape if sharing.is_parallel else (1, 1)
@@ -39,7 +63,9 @@ class TaskPlan:
         self.ranges = on_grid(ranges, self.grid)
         self.free = free_bytes(self.machine)
         self.room = int(_STAGED_SHARE * self.free)
-        self.staging = Staging(program, self.grid, sharing.local, sharing.fetched)
+        self.products = [own for own in statements(sharing.blocks) if needs_the_mmu(own, self.machine)]
+        self.fetched, self.flat = sharing.fetched | fetched, {a.data for own in self.products for a in own.accesses}
+        self.staging = Staging(program, self.grid, sharing.local, self.fetched, self.flat)
         self.round = program.new_variable("chunk")
 
     def _chunk(self, size: int) -> tuple[Loop, Index, Blocks]:
@@ -83,16 +109,23 @@ class TaskPlan:
         sharing, machine, staged = self.sharing, self.machine, self._staged(self.size)
         if sharing.is_parallel and not sharing.local <= staged.keys():
             return math.inf
+        rate = min(machine.noc.link_bytes, machine.hbm_bytes_per_cycle / self.clusters)
 
         def of_statement(statement: Statement, at: Typical) -> float:
             far = {access.data for access in statement.accesses} - staged.keys()
-            cycles = work(machine, statement, at) * (1 + bool(far)) + fetch_overhead(machine) * len(far)
+            if needs_the_mmu(statement, machine):
+                moved = [access for access in statement.accesses if access.data in far]
+                loading = touched_bytes(self.program, statement, moved, at) / rate + fetch_overhead(machine) * len(far)
+                return work(self.program, statement, at) + loading
+            cycles = work(self.program, statement, at) * (1 + bool(far)) + fetch_overhead(machine) * len(far)
             return cycles * (_UNLUCKY / self.clusters if statement.target.data in sharing.fetched else 1)
 
         length = length_of(Axis(self.round, ZERO, sharing.length), typical)
         size = min(self.size, ceil_quotient(length, self.clusters))
         rounds = ceil_quotient(length, size * self.clusters)
         moving = 2 * sum(box.bytes for box in staged.values()) / machine.noc.link_bytes + kernel_overhead(machine)
+        if self.products:  # Whole matrices are then moved, for which the clusters compete.
+            moving = max(moving, sum(box.bytes for box in staged.values()) / rate)
         joining = sum(kernel_overhead(machine) + self.program.arrays[name].size for name in sharing.combined)
         return (
             rounds * (moving + total(sharing.part(ZERO + (length - size) // 2, ZERO + size), typical, of_statement))
@@ -118,13 +151,14 @@ class TaskPlan:
         kept = self.staging.fitting(self.staging.boxes(body, self.ranges, steady), room)
         loads, body, stores = self.staging.around(body, self.ranges, kept)
         room -= sum(box.bytes for box in kept.values())
-        body = self._within_rounds(body, room)
+        self._staged_bytes = self.room - room
+        body = self._within_rounds(body, 0 if self.products else room)
         return Task(self.grid, rewrite((*loads, *body, *stores), self._on_the_cluster, self.ranges)), *joins
 
     def _within_rounds(self, blocks: Blocks, room: int) -> Blocks:
         """What a cluster has to itself is only a chunk, so nothing more is staged around the loop of rounds."""
         result: list[Block] = []
-        staging = Staging(self.program, self.grid, (), self.sharing.fetched)
+        staging = Staging(self.program, self.grid, (), self.fetched, self.flat)
         for block in blocks:
             if isinstance(block, Binder) and block.variable == self.round:
                 result.append(replace(block, body=staging.inner_loops(block.body, inside(self.ranges, block), room)))
@@ -171,6 +205,22 @@ class TaskPlan:
 
         return fills, with_accesses(body, own), joins
 
+    def _fits(self, statement: Statement, sizes: Mapping[Symbol, int], is_product: bool) -> bool:
+        """Whether the windows of its operands in HBM do. Each operand of a product may also have to be packed."""
+        program = self.program
+        far = operands_of(
+            statement,
+            [access for access in statement.reads if not program.in_l1(access)],
+            statement.target in statement.accesses and not program.in_l1(statement.target),
+        )
+        size = sum(aligned(math.prod(own.lengths(sizes)) * size_of(program.type_of(own.data))) for own in far)
+        if not is_product:
+            return size <= _WINDOWS_SHARE * self.free
+        for access in statement.accesses:
+            moving = free_variables(access.index).intersection(sizes)
+            size += aligned(math.prod(sizes[name] for name in moving) * size_of(statement.value.dtype))
+        return size <= _PRODUCT_SHARE * (self.free - self._staged_bytes)
+
     def _on_the_cluster(self, leaf: Leaf, ranges: Ranges) -> list[Block]:
         """With its axes counted from zero, and in pieces if its operands in HBM would not fit L1."""
         assert isinstance(leaf, Statement)
@@ -181,15 +231,10 @@ class TaskPlan:
         if leaf.combine and not leaf.reduced_axes:
             leaf = replace(leaf, value=full_value(leaf), combine=None)
         sizes = {axis.variable: max(1, bounds(axis.stop, ranges)[1]) for axis in leaf.axes}
-        far = operands_of(
-            leaf,
-            [a for a in leaf.reads if not self.program.in_l1(a)],
-            leaf.target in leaf.accesses and not self.program.in_l1(leaf.target),
-        )
         whole = dict(sizes)
-        while any(size > 1 for size in sizes.values()) and _WINDOWS_SHARE * self.free < sum(
-            aligned(math.prod(operand.lengths(sizes)) * size_of(self.program.type_of(operand.data))) for operand in far
-        ):
+        if product := needs_the_mmu(leaf, self.machine):
+            sizes |= dict.fromkeys(product.groups.batch, 1)
+        while any(size > 1 for size in sizes.values()) and not self._fits(leaf, sizes, product is not None):
             longest = max(sizes, key=sizes.__getitem__)
             sizes[longest] = ceil_quotient(sizes[longest], 2)
         loops, axes = [], []

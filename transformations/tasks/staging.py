@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from softhier.ir.affine import split_affine
+from softhier.ir.affine import row_major, split_affine
 from softhier.ir.arrays import Grid, new_buffer, own
 from softhier.ir.blocks import Axis, Block, Blocks, Compound, Let, Loop, Statement, While, free_variables
 from softhier.ir.indices import ALWAYS, ZERO, Index, maximum, minimum
@@ -47,9 +47,13 @@ def box_around(program: Program, name: str, uses: list[tuple[Site, Access]], ran
     return Box(tuple(starts), tuple(stops), tuple(lengths), size, is_scattered)
 
 
+@dataclass(frozen=True)
 class Staging:
-    def __init__(self, program: Program, grid: Grid, local: Collection[str], fetched: Collection[str]) -> None:
-        self.program, self.grid, self.local, self.fetched = program, grid, local, fetched
+    program: Program
+    grid: Grid
+    local: Collection[str]  # arrays that are neither loaded nor stored
+    fetched: Collection[str]  # arrays that stay in HBM
+    flat: Collection[str]  # arrays whose buffers have one dimension, as the MMU's operands must
 
     def boxes(self, blocks: Blocks, ranges: Ranges, names: Collection[str] | None = None) -> dict[str, Box]:
         """Of the arrays that are still in HBM: the local ones first, and then the smallest."""
@@ -70,14 +74,16 @@ class Staging:
         """The loads, the blocks as they work on L1, and the stores."""
         program, loads, stores, buffers = self.program, list[Statement](), list[Statement](), {}
         for name, box in boxes.items():
-            buffer = new_buffer(program.machine.mesh.shape, program.type_of(name), box.lengths)
+            lengths = (math.prod(box.lengths),) if name in self.flat else box.lengths
+            buffer = new_buffer(program.machine.mesh.shape, program.type_of(name), lengths)
             buffers[name] = program.add_array(f"{name.strip('_')}_l1", buffer)
 
         def near(access: Access) -> Access:
             if access.data not in boxes:
                 return access
-            places = zip(access.index, boxes[access.data].starts, strict=True)
-            return own(buffers[access.data], tuple(index - start for index, start in places))
+            box = boxes[access.data]
+            point = tuple(index - start for index, start in zip(access.index, box.starts, strict=True))
+            return own(buffers[access.data], (row_major(point, box.lengths),) if access.data in self.flat else point)
 
         for name in (name for name in boxes if name not in self.local):
             uses = _uses(blocks, name, ranges)

@@ -12,9 +12,9 @@ from softhier.ir.ranges import Ranges
 from softhier.ir.rewriting import substituted, tidied
 from softhier.ir.target import KernelMapping
 from softhier.ir.uses import Uses
-from softhier.ir.values import NARROW_FLOATS, Read
+from softhier.ir.values import Read
 from softhier.ir.walking import inside, leaves, nested, statements
-from softhier.transformations.analysis.products import suited_product
+from softhier.transformations.analysis.products import needs_the_mmu
 from softhier.transformations.analysis.windows import irregular_index
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.canonical.lets import is_control
@@ -22,8 +22,10 @@ from softhier.transformations.step import Step
 from softhier.transformations.subgraphs.chain import conflicts
 from softhier.transformations.subgraphs.stencil_matching import time_loop
 from softhier.transformations.tasks.costs import Typical, length_of, on_the_mesh, within
-from softhier.transformations.tasks.plan import TaskPlan
+from softhier.transformations.tasks.plan import plans_for
 from softhier.transformations.tasks.sharing import sharings
+
+_FUSED_SHARE = 0.35  # of their cycles one by one, which kernels around a product may take once they are fused
 
 
 class _Option(NamedTuple):
@@ -46,7 +48,7 @@ class ToTasks(Step):
         for b, c in map(0:bins, 0:16):  hist[b] += parts[c, b]
 
     The clusters share out independent iterations, or else an axis that all of the loop's kernels have. A loop that
-    allows neither runs on one cluster. Stencils and loops with matrix products are left to Tile and Bsp.
+    allows neither runs on one cluster. Stencils are left to Tile and Bsp.
     """
 
     name = "to-tasks"
@@ -67,7 +69,8 @@ class ToTasks(Step):
             if isinstance(block, Loop | While) and self._may_take(program, block, ranges):
                 first = at - isinstance(block, While)  # with the test before it
                 task = _best_task(program, blocks[first : at + 1], ranges, typical)
-                if task.cycles < option.cycles:
+                has_products = any(needs_the_mmu(own, program.machine) for own in statements([block]))
+                if task.cycles < option.cycles * (_FUSED_SHARE if has_products else 1):
                     option, options = task, options[:first]
                     options += [_Option(0, tuple)] * (at - first)
             options.append(option)
@@ -76,9 +79,7 @@ class ToTasks(Step):
     def _as_it_is(self, program: Program, block: Block, ranges: Ranges, typical: Typical) -> _Option:
         if isinstance(block, Task | Fused) or not isinstance(block, Compound):
             kernels = [block] if isinstance(block, Statement) and block.grid is None else []
-            return _Option(
-                sum(on_the_mesh(program.machine, statement, typical) for statement in kernels), lambda: (block,)
-            )
+            return _Option(sum(on_the_mesh(program, statement, typical) for statement in kernels), lambda: (block,))
         count = length_of(block, typical) if isinstance(block, Binder) else 1
         if isinstance(block, Binder):
             ranges, typical = inside(ranges, block), within(typical, block)
@@ -92,10 +93,9 @@ class ToTasks(Step):
             return False
         kernels = [statement for statement in statements(loop.body) if statement.axes]
         for kernel in kernels:
-            product = suited_product(kernel, program.machine)
             if self.keep_kernels or kernel.is_tiled or irregular_index(kernel):
                 return False
-            if product and ((product.groups.m and product.groups.n) or kernel.value.dtype in NARROW_FLOATS):
+            if needs_the_mmu(kernel, program.machine) and (program.machine.buffers or getattr(loop, "role", None)):
                 return False
         with contextlib.suppress(NotApplicableError):
             return not (kernels and isinstance(loop, Loop) and time_loop(program, loop, ranges))
@@ -128,7 +128,7 @@ def _is_gather(loop: Loop) -> bool:
 
 
 def _best_task(program: Program, blocks: Blocks, ranges: Ranges, typical: Typical) -> _Option:
-    plans = [TaskPlan(program, sharing, ranges) for sharing in sharings(program, blocks, ranges)]
+    plans = [plan for sharing in sharings(program, blocks, ranges) for plan in plans_for(program, sharing, ranges)]
     costs = [plan.cycles(typical) for plan in plans]
     best = plans[costs.index(min(costs))]
 

@@ -13,7 +13,7 @@ from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import NARROW_FLOATS, Access, Operation, Read, Value, cast, reads, size_of
 from softhier.ir.walking import inside
 from softhier.sdfg.glancing import Glance
-from softhier.transformations.analysis.products import check_mmu_is_faster, mmu_product
+from softhier.transformations.analysis.products import check_mmu_is_faster, mmu_product, needs_the_mmu
 from softhier.transformations.cost.units import is_packed_transposed
 from softhier.transformations.units.unit_step import UnitStep, is_single
 
@@ -49,14 +49,17 @@ class ToMmu(UnitStep):
     def take(self, program: Program, statement: Statement, ranges: Ranges) -> list[Statement]:
         machine = program.machine
         product = mmu_product(statement, machine)
-        if statement in self._in_tasks:
-            raise NotApplicableError("it is part of a task, whose operands are not packed for the MMU")
+        if statement in self._in_tasks and not needs_the_mmu(statement, machine):
+            raise NotApplicableError("in a task, a product with a vector is left to the vector units")
         if statement.value.dtype not in NARROW_FLOATS:  # Other units would sum them that narrowly.
             check_mmu_is_faster(statement, product, machine)
         tiles, groups = _Tiles(program, statement, ranges), product.groups
         if tiles.wide(groups.batch):
             raise NotApplicableError("its tile holds several products: tile the batch's axes by 1")
         if tiles.order(program.read(statement.target)) != tiles.wide(groups.m + groups.n):
+            if statement in self._in_tasks:
+                loading, sums, storing = tiles.with_dense_target([*groups.batch, *groups.m, *groups.n])
+                return [loading, *self.take(program, sums, ranges), storing]
             raise NotApplicableError(f"the rows and columns of {statement.target.data} are mixed or have gaps")
         sides = {"left": product.left, "right": product.right, "accumulator": program.read(statement.target)}
         for purpose, side in sides.items():
@@ -156,6 +159,19 @@ class _Tiles:
         target = _matrix(self.corner(packed), across, down)
         axes = replace(down, stop=down.stop * self.size(others)), across
         return [replace(packing, target=target, value=origin, axes=axes, unit="transposer")], packed
+
+    def with_dense_target(self, point: Sequence[Symbol]) -> tuple[Statement, Statement, Statement]:
+        """The statement on a copy of its target that has no gaps, between what makes that copy and puts it back."""
+        program, statement, axes = self.program, self.statement, tuple(self.axes[name] for name in point)
+        capacity = math.prod(bounds(axis.stop, self.ranges)[1] for axis in axes)
+        buffer = program.add_array("sums", new_buffer(program.machine.mesh.shape, statement.value.dtype, (capacity,)))
+        dense = own(buffer, (row_major(point, [axis.stop for axis in axes]),))
+        copy = replace(statement, axes=axes, combine=None)
+        return (
+            replace(copy, name=f"pack_{buffer}", target=dense, value=program.read(statement.target)),
+            replace(statement, target=dense),
+            replace(copy, name=f"unpack_{buffer}", value=program.read(dense)),
+        )
 
     def _by_way_of_channels_last(
         self, side: Value, wide: list[Symbol], like: Statement, packed: Access
