@@ -27,6 +27,7 @@ class Irregular:
         self.arrays = {}
         kinds = [self._attention, self._triangle, self._masked_elements, self._convolution, self._guarded_convolution]
         kinds += [self._pooling, self._length_from_data, self._gathered, self._experts, self._sparse, self._ordered]
+        kinds += [self._small_products, self._compaction]
         self.body = kinds[seed % len(kinds)]()
         self.changes = {"mesh__x": rng.randint(1, 5), "mesh__y": rng.randint(1, 5)}
         self.changes |= {"noc__flow_control": rng.random() < 0.7, "noc__multicast": rng.random() < 0.7}
@@ -299,6 +300,38 @@ class Irregular:
         update = f"c[{band('i')}] += blocks[p] @ b[{band('columns[p]')}]"
         return [each, "    for p in range(starts[i], starts[i + 1]):", f"        {update}"]
 
+    def _small_products(self):
+        rng = self.rng
+        count, rows, depth, cols = (self._length(least, most) for least, most in ((5, 70), (1, 40), (2, 90), (2, 90)))
+        self._floats("x", count, rows, depth)
+        self._floats("w", 7, depth, cols, depth=depth)
+        self._floats("y", count, rows, cols)
+        self._integers("at", self.values.integers(-7, 7, count))
+        self._integers("n", self.values.integers(0, min(depth, cols) + 1, count))
+        uses = ["y[i] += x[i] @ w[at[i]]", "y[i, 0] = np.tanh(x[i, 0] @ w[at[i]])", "x[i] = y[i] @ w[at[i]].T / 4"]
+        uses += ["y[i] = x[i, :, :n[i]] @ w[at[i], :n[i]]", "y[i, :, :n[i]] = x[i] @ w[0, :, :n[i]]"]
+        uses += ["x[i] = np.tanh(x[i] @ w[at[i]]) @ w[at[i - 1]].T / 4", "y[at[i] % 3] += x[i] @ w[at[i]] / 8"]
+        uses += ["y[i] = softmax(x[i] @ w[at[i], :, :n[i] + 1]) @ w[1, :, :n[i] + 1].T @ w[2]"]
+        body = rng.choice([[rng.choice(uses)]] * 3 + [["if at[i] > -3:", f"    {rng.choice(uses)}"]])
+        return [f"for i in range({count}):", *(f"    {line}" for line in body)]
+
+    def _compaction(self):
+        rng, length = self.rng, self._length(2048, 6000)
+        self._floats("x", length)
+        self._floats("y", length)
+        self._floats("rows", length, 3)
+        self._integers("k", self.values.integers(0, 20, length))
+        self._integers("end", [rng.choice([0, 1, length, rng.randint(0, length)])])
+        stores = ["y[n] = x[i]", "x[n] = 0.5 * x[i]", "k[n] = i", "rows[n] = rows[i]", "y[n] = x[i - 1]", "y[n] += 1"]
+        return [
+            f"n = {rng.choice([0, 0, 2])}",
+            f"for i in range({rng.choice([0, 1, 2])}, {rng.choice([length, 'end[0]'])}):",
+            f"    if k[i] > {rng.randint(0, 20)}:",
+            *(f"        {line}" for line in rng.sample(stores, rng.randint(1, 3))),
+            "        n += 1",
+            "return x[:n] * 1",
+        ]
+
     def _ordered(self):
         rng = self.rng
         rows, length = rng.choice([(1, self._length(1025, 3000)), (3, self._length(257, 1500)), (60, 130)])
@@ -318,5 +351,6 @@ class Irregular:
                 [f"return np.cumsum(k, axis={rng.choice([1, None])}), np.maximum.accumulate(x, axis=1)"],
                 [f"return np.nonzero(k > {rng.randint(-21, 21)})"],
                 [f"return x[k > {rng.randint(-21, 21)}]"],
+                [f"chosen = x[k > {rng.randint(-21, 19)}]", "return chosen.max(), len(chosen), k[x > 0].sum()"],
             ]
         )

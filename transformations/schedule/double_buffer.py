@@ -21,6 +21,7 @@ from softhier.transformations.schedule.nest import Nest
 from softhier.transformations.schedule.prefetch import with_early_start
 from softhier.transformations.schedule.stages import Stages, natural_leads
 from softhier.transformations.schedule.strips import interleaved
+from softhier.transformations.schedule.task_loops import TaskLoop
 from softhier.transformations.step import KernelStep
 
 
@@ -51,6 +52,7 @@ class DoubleBuffer(KernelStep):
     come first.
     The last product and its store are cut into strips, so that even these overlap.
     Where the matrix and the vector units alternate, their jobs are ordered so that each works on another tile.
+    A loop in a task fetches one iteration ahead.
     """
 
     name = "double-buffer"
@@ -84,7 +86,7 @@ class DoubleBuffer(KernelStep):
         result: list[Block] = []
         for at, block in enumerate(blocks):
             if isinstance(block, Task):
-                result.append(block)
+                result.append(replace(block, body=self._in_task(program, block.body, inside(ranges, block))))
             elif isinstance(block, Loop) and (nest := self._nest_at(program, block, ranges)):
                 stages, time = self._stages(program, nest), program.new_variable("t")
                 counts = 0, int(nest.turns.is_constant)
@@ -105,6 +107,27 @@ class DoubleBuffer(KernelStep):
                 self._staged += 1
         return tuple(result)
 
+    def _in_task(self, program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
+        result: list[Block] = []
+        for block in blocks:
+            if isinstance(block, Compound):
+                inner = replace(block, body=self._in_task(program, block.body, inside(ranges, block)))
+                is_open = inner == block and self.is_selected(*statements([block])) and not program.machine.buffers
+                result += (
+                    self._fetching_ahead(program, block, ranges) if is_open and isinstance(block, Loop) else [inner]
+                )
+            else:
+                result.append(block)
+        return tuple(result)
+
+    def _fetching_ahead(self, program: Program, loop: Loop, ranges: Ranges) -> Blocks:
+        found, before = TaskLoop(program, loop, ranges), dict(program.arrays)
+        for count in range(len(found.buffers), 0, -1):
+            if self._take_slots(program, before, dict.fromkeys(found.buffers[:count], 2)):
+                self._staged += count
+                return found.blocks(found.buffers[:count])
+        return (loop,)
+
     def _nest_at(self, program: Program, loop: Loop, ranges: Ranges) -> Nest | None:
         nest = Nest.find(program, loop, ranges) if self.is_selected(*statements([loop])) else None
         return nest if nest and self.is_selected(nest.kernel) else None
@@ -120,7 +143,7 @@ class DoubleBuffer(KernelStep):
 
     def _stages(self, program: Program, nest: Nest) -> Stages | None:
         """The first plan that fits. Its buffers get their slots."""
-        fits = functools.partial(self._take_slots, program, nest, dict(program.arrays))
+        fits = functools.partial(self._take_slots, program, dict(program.arrays))
         if nest.alternates and not any(
             offset for buffer in nest.buffers.values() for offset in buffer.offsets.values()
         ):
@@ -141,7 +164,7 @@ class DoubleBuffer(KernelStep):
             self.decline(program, nest.kernel, "L1 has no room for a second slot of any buffer")
         return None
 
-    def _take_slots(self, program: Program, nest: Nest, before: dict[str, Array], slots: dict[str, int]) -> bool:
+    def _take_slots(self, program: Program, before: dict[str, Array], slots: dict[str, int]) -> bool:
         """Gives the buffers these slots, unless L1 has no room for them. Says whether it has."""
         for name, count in slots.items():
             program.arrays[name] = replace(program.buffer(name).with_slots(count), is_versioned=True)

@@ -27,10 +27,11 @@ from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds, tighten
 from softhier.ir.registers import full_value
 from softhier.ir.rewriting import rewrite, with_accesses
-from softhier.ir.values import Access, identity, size_of
+from softhier.ir.values import Access, Read, identity, size_of
 from softhier.ir.walking import accesses, inside, nested, on_grid, statements, written_arrays
+from softhier.transformations.analysis.axes import runs_along
 from softhier.transformations.analysis.footprint import free_bytes
-from softhier.transformations.analysis.products import needs_the_mmu
+from softhier.transformations.analysis.products import Product, needs_the_mmu
 from softhier.transformations.analysis.windows import operands_of, window_variables
 from softhier.transformations.cost.domains import varies_much
 from softhier.transformations.cost.overheads import fetch_overhead, kernel_overhead
@@ -205,8 +206,8 @@ class TaskPlan:
 
         return fills, with_accesses(body, own), joins
 
-    def _fits(self, statement: Statement, sizes: Mapping[Symbol, int], is_product: bool) -> bool:
-        """Whether the windows of its operands in HBM do. Each operand of a product may also have to be packed."""
+    def _fits(self, statement: Statement, sizes: Mapping[Symbol, int], product: Product | None) -> bool:
+        """Whether the windows of its operands in HBM do. A product's other operands may have to be packed."""
         program = self.program
         far = operands_of(
             statement,
@@ -214,11 +215,14 @@ class TaskPlan:
             statement.target in statement.accesses and not program.in_l1(statement.target),
         )
         size = sum(aligned(math.prod(own.lengths(sizes)) * size_of(program.type_of(own.data))) for own in far)
-        if not is_product:
+        if not product:
             return size <= _WINDOWS_SHARE * self.free
+        groups = product.groups
         for access in statement.accesses:
-            moving = free_variables(access.index).intersection(sizes)
-            size += aligned(math.prod(sizes[name] for name in moving) * size_of(statement.value.dtype))
+            moving = [name for name in (*groups.m, *groups.k, *groups.n) if name in free_variables(access.index)]
+            is_dense = not program.in_l1(access) and len(moving) == 2 and runs_along(access, moving[-1:])
+            if not is_dense or not all(isinstance(side, Read) for side in (product.left, product.right)):
+                size += aligned(math.prod(sizes[name] for name in moving) * size_of(statement.value.dtype))
         return size <= _PRODUCT_SHARE * (self.free - self._staged_bytes)
 
     def _on_the_cluster(self, leaf: Leaf, ranges: Ranges) -> list[Block]:
@@ -234,7 +238,7 @@ class TaskPlan:
         whole = dict(sizes)
         if product := needs_the_mmu(leaf, self.machine):
             sizes |= dict.fromkeys(product.groups.batch, 1)
-        while any(size > 1 for size in sizes.values()) and not self._fits(leaf, sizes, product is not None):
+        while any(size > 1 for size in sizes.values()) and not self._fits(leaf, sizes, product):
             longest = max(sizes, key=sizes.__getitem__)
             sizes[longest] = ceil_quotient(sizes[longest], 2)
         loops, axes = [], []
