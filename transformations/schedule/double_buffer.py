@@ -112,10 +112,10 @@ class DoubleBuffer(KernelStep):
         for block in blocks:
             if isinstance(block, Compound):
                 inner = replace(block, body=self._in_task(program, block.body, inside(ranges, block)))
-                is_open = inner == block and self.is_selected(*statements([block])) and not program.machine.buffers
-                result += (
-                    self._fetching_ahead(program, block, ranges) if is_open and isinstance(block, Loop) else [inner]
-                )
+                if isinstance(block, Loop) and inner == block and self.is_selected(*statements([block])):
+                    result += self._fetching_ahead(program, block, ranges)
+                else:
+                    result.append(inner)
             else:
                 result.append(block)
         return tuple(result)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from softhier.ir.blocks import CONTROL, Axis, Blocks, Branch, Let, Loop, Statement, While, free_variables
+from softhier.ir.blocks import CONTROL, Axis, Binder, Blocks, Branch, Let, Loop, Statement, While, free_variables
 from softhier.ir.indices import ZERO, Index, Symbol, equal, substitute
 from softhier.ir.nests import with_unit_step
 from softhier.ir.program import Program
@@ -98,7 +98,7 @@ def _along_axes(
 ) -> Iterator[Sharing]:
     """An axis that all kernels have, and along which no value moves. Kernels of local values may lack it."""
     kernels = [statement for statement in statements(loop.body) if statement.axes]
-    inner = {found.variable for found in nested([loop]) if isinstance(found, Loop)}
+    inner = {found.variable for found in nested([loop]) if isinstance(found, Binder)}
     name = program.new_variable("own")
     for place, axis in enumerate(kernels[0].parallel_axes if kernels else ()):
         if not inner.isdisjoint(free_variables([axis.start, axis.stop])):
