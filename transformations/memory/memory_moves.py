@@ -4,7 +4,7 @@ from dataclasses import replace
 import networkx as nx
 
 from softhier.ir import values
-from softhier.ir.arrays import new_buffer, own
+from softhier.ir.arrays import SLOT, new_buffer, own
 from softhier.ir.blocks import CONTROL, Block, Blocks, Branch, Compound, Loop, Statement, Task, free_variables
 from softhier.ir.indices import ROW, ZERO
 from softhier.ir.nests import used_variables
@@ -165,4 +165,7 @@ def _is_move(program: Program, statement: Statement) -> bool:
     is_zero = statement.value == values.constant(0, statement.value.dtype)
     is_one_run = len(statement.axes) == 1 and statement.target.index[-1] == statement.variables[0]
     is_one_run &= free_variables(statement.target.index[:-1]).isdisjoint(statement.variables)
-    return is_zero and is_one_run and program.in_l1(statement.target)
+    if not is_zero or not is_one_run or not program.in_l1(statement.target):
+        return False
+    # A slice that stays cannot be cleared ahead, and a wait for the engine would also be for the next tile's load.
+    return statement.target.index[SLOT].is_constant or not program.machine.vector
