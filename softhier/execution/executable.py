@@ -8,7 +8,7 @@ import numpy as np
 
 from softhier.arguments import Arrays, Signature
 from softhier.codegen.emitter import listing
-from softhier.errors import BadIndexError, ProgramError, SimulationError
+from softhier.errors import BadIndexError, ProgramError, SimulationError, SoftHierError
 from softhier.execution.energy import energy_by_component
 from softhier.execution.limits import check_cycles
 from softhier.execution.profile import kernels_of_lines, parts_of_kernels
@@ -75,8 +75,10 @@ class Executable:
             self._notes.raise_failure(cast(int, error.cells.get(FAILURE, NO_FAILURE)))
             line = re.search(r", line (\d+):", str(error))
             source = line and getattr(self.owners[int(line[1]) - 1], "source", None)
-            is_index = isinstance(error, BadIndexError)
-            kind, message = (ProgramError, f"IndexError: {error}") if is_index else (type(error), str(error))
+            kind: type[SoftHierError] = type(error)
+            message = str(error)
+            if isinstance(error, BadIndexError):  # The user's line says more than the cluster and the line of C.
+                kind, message = ProgramError, f"IndexError: {message[line.end() :].strip() if line else message}"
             raise kind(source.annotate(message) if source else message) from None
         if FAILURE in stored:
             self._notes.raise_failure(run.arrays[FAILURE].item())

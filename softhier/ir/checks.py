@@ -21,7 +21,8 @@ def missing_step(program: Program, until_synchronized: bool = False) -> str | No
             return statement.source.annotate("a kernel is not on the mesh: apply tile and bsp")
         if statement.unit != "dma" and not all(map(program.in_l1, statement.accesses)):
             return statement.source.annotate("a kernel reaches into HBM: apply memory-moves")
-        if statement.unit != "mmu" and statement.combine == "add" and statement.value.dtype in NARROW_FLOATS:
+        is_sum = statement.combine == "add" and any(axis.extent != 1 for axis in statement.reduced_axes)
+        if is_sum and statement.unit != "mmu" and statement.value.dtype in NARROW_FLOATS:
             return statement.source.annotate(
                 f"a product would be summed in {statement.value.dtype} off the MMU: apply to-mmu"
             )

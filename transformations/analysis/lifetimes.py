@@ -9,7 +9,7 @@ import networkx as nx
 
 from softhier.ir.affine import split_condition
 from softhier.ir.arrays import SLOT
-from softhier.ir.blocks import Binder, Let, Message, Statement, Task, While, free_variables
+from softhier.ir.blocks import CONTROL, Binder, Let, Message, Statement, Task, While, free_variables
 from softhier.ir.indices import ALWAYS, COL, NEVER, ROW, Expression
 from softhier.ir.overlap import SiteAccess, overlap_between
 from softhier.ir.program import Program
@@ -34,8 +34,10 @@ def lifetimes(program: Program) -> Lives:
     @functools.cache
     def is_divided(loop: int) -> bool:
         own = order[spans[loop][0] : spans[loop][1] + 1]
-        joined = nx.Graph((a.data, id(site)) for site in own for a in accesses([site.leaf]) if program.in_l1(a))
-        return not nx.is_connected(joined) and not any(isinstance(block, Task) for block in _around(own, loop))
+        jobs = (site for site in own if getattr(site.leaf, "target", None) != CONTROL)  # Indices only serve loads.
+        joined = nx.Graph((a.data, id(site)) for site in jobs for a in accesses([site.leaf]) if program.in_l1(a))
+        is_in_task = any(isinstance(block, Task) for block in _around(own, loop))
+        return nx.number_connected_components(joined) > 1 and not is_in_task
 
     lives = {}
     for name, positions in uses.items():

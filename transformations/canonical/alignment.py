@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from softhier.ir.blocks import Loop, Statement
-from softhier.ir.indices import ZERO, Index, Symbol
+from softhier.ir.indices import ZERO, Extreme, Index, Symbol
 from softhier.ir.nests import shifted
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
@@ -45,8 +45,18 @@ def _aligned(statement: Statement, counters: Collection[Symbol], ignored: Collec
         indices = [index for access in statement.accesses if access.data not in ignored for index in access.index]
         offsets = {_offset(statement, index, counters) for index in indices if index.has(axis.variable)}
         if len(offsets) == 1:
-            statement = shifted(statement, axis, *offsets)
+            (offset,) = offsets
+            moved = shifted(statement, axis, offset)
+            own = replace(axis, start=axis.start + offset, stop=_plus(axis.stop, offset))
+            statement = replace(moved, axes=tuple(own if a.variable == axis.variable else a for a in moved.axes))
     return statement
+
+
+def _plus(index: Index, offset: Index) -> Index:
+    """Within a minimum or a maximum, where the offset may cancel."""
+    if isinstance(index, Extreme):
+        return index.with_args([_plus(part, offset) for part in index.args])
+    return index + offset
 
 
 def _moved(program: Program, loop: Loop, name: str, offsets: list[Index], ranges: Ranges) -> Loop:

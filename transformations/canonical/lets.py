@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from softhier.ir.arrays import FAILURE
 from softhier.ir.blocks import (
     CONTROL,
     Binder,
@@ -23,7 +24,7 @@ from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.rewriting import substituted
 from softhier.ir.spans import span_of
 from softhier.ir.values import Constant, Operation, parts
-from softhier.ir.walking import inside, written_arrays
+from softhier.ir.walking import inside, statements, written_arrays
 
 
 def is_control(block: Block | None) -> bool:
@@ -93,6 +94,8 @@ def _narrowed(program: Program, let: Let, ranges: Ranges) -> Let:
     """To the values with which the statements that surely run stay inside their arrays."""
     start, stop, body = int(let.start), int(let.stop), list(let.body)
     inner = inside(ranges, let)
+    if any(own.target.data == FAILURE and let.variable in used_variables(own) for own in statements(body)):
+        return let  # A check says better what is wrong than the Let would.
     while body:
         block = body.pop()
         if isinstance(block, Let) or (isinstance(block, Loop) and _is_fixed(block)):

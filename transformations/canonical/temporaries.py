@@ -7,6 +7,7 @@ from dataclasses import replace
 from softhier.ir import values
 from softhier.ir.blocks import CONTROL, Block, Blocks, Compound, Let, Statement, free_variables
 from softhier.ir.defining import covers_whole, overwrites
+from softhier.ir.folding import index_in
 from softhier.ir.indices import substitute
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
@@ -105,7 +106,8 @@ def _is_no_more_work(producer: Statement, consumer: Statement, readers: int) -> 
     is_cheap = not producer.axes and all(
         getattr(part, "name", "add") in _CHEAP for part in values.parts(producer.value)
     )
-    is_cheap |= is_mask(producer.value)  # Most tiles then do without it.
+    # Most tiles do without a mask, which may be made of such an index.
+    is_cheap |= is_mask(producer.value) or (len(producer.axes) > 1 and index_in(producer.value) is not None)
     return (
         not isinstance(producer.value, Operation) or is_cheap or (computed_once and (readers == 1 or not producer.axes))
     )

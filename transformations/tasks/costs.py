@@ -8,6 +8,7 @@ from softhier.ir.indices import Symbol
 from softhier.ir.program import Program
 from softhier.ir.ranges import evaluate
 from softhier.ir.values import Access, size_of
+from softhier.transformations.analysis.axes import runs_along
 from softhier.transformations.analysis.products import Product, needs_the_mmu
 from softhier.transformations.cost.domains import SHORTER
 from softhier.transformations.cost.overheads import job_overhead, kernel_overhead
@@ -62,10 +63,11 @@ def _lengths(program: Program, statement: Statement, typical: Typical) -> dict[S
 
 def touched_bytes(program: Program, statement: Statement, accesses: Iterable[Access], typical: Typical) -> int:
     lengths = _lengths(program, statement, typical)
-    return sum(
-        size_of(program.type_of(access.data)) * math.prod(lengths.get(name, 1) for name in free_variables(access.index))
-        for access in accesses
-    )
+    return sum(size_of(program.type_of(access.data)) * _elements(access, lengths) for access in accesses)
+
+
+def _elements(access: Access, lengths: Mapping[Symbol, int]) -> int:
+    return math.prod(lengths.get(name, 1) for name in free_variables(access.index))
 
 
 def _on_the_mmu(program: Program, product: Product, lengths: Mapping[Symbol, int]) -> float:
@@ -88,4 +90,8 @@ def on_the_mesh(program: Program, statement: Statement, typical: Typical) -> flo
     cycles = work(program, statement, typical) / min(points, machine.mesh.clusters)
     if needs_the_mmu(statement, machine):
         cycles = max(cycles, touched_bytes(program, statement, statement.reads, typical) / machine.hbm_bytes_per_cycle)
+    # Elements that lie apart are each a row for the DMA engine, and take a whole flit from the HBM.
+    apart = [a for a in statement.accesses if not runs_along(a, statement.variables)]
+    each = max(machine.dma.row_cycles / machine.mesh.clusters, machine.noc.link_bytes / machine.hbm_bytes_per_cycle)
+    cycles += each * sum(_elements(access, _lengths(program, statement, typical)) for access in apart)
     return kernel_overhead(machine) + cycles

@@ -16,7 +16,7 @@ from softhier.transformations.analysis.windows import irregular_index
 from softhier.transformations.canonical.lets import is_control
 
 LEAST_TURNS = 2048  # A shorter loop gains less than further kernels cost.
-_LEAST_OPERATIONS = 8  # Counting a negative index from the end takes five.
+_LEAST_OPERATIONS = 2**14  # for the indices of all iterations
 
 
 def most_turns(program: Program, loop: Loop, ranges: Ranges) -> int:
@@ -43,7 +43,7 @@ def with_kernels_first(program: Program, loop: Loop, ranges: Ranges) -> Blocks |
         kernel = _for_all_turns(block, axis, written)
         if kernel and kernel.target.data == FAILURE and kernel.combine:
             kernels.append(kernel)
-        elif kernel and is_control(kernel) and _is_costly(kernel.value):
+        elif kernel and is_control(kernel) and most * _operations_in(kernel.value) >= _LEAST_OPERATIONS:
             index = Access(program.add_array("indices", Array("int64", (most,))), (loop.variable - loop.start,))
             kernels.append(replace(kernel, target=index))
             body.append(replace(kernel, axes=(), value=program.read(index)))
@@ -61,5 +61,5 @@ def _for_all_turns(block: Block, axis: Axis, written: set[str]) -> Statement | N
     return kernel if is_steady and not irregular_index(kernel, kernel.reads) else None
 
 
-def _is_costly(value: Value) -> bool:
-    return len({part for part in values.parts(value) if isinstance(part, Operation)}) >= _LEAST_OPERATIONS
+def _operations_in(value: Value) -> int:
+    return len({part for part in values.parts(value) if isinstance(part, Operation)})

@@ -9,7 +9,8 @@ from softhier.ir.nests import with_unit_step
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
 from softhier.ir.rewriting import substituted, with_statements
-from softhier.ir.walking import accesses, inside, nested, statements, written_arrays
+from softhier.ir.spans import dimensions_at, span_of
+from softhier.ir.walking import accesses, inside, nested, sites, statements, written_arrays
 from softhier.transformations.analysis.dependences import as_update, is_local, only_combination, tell_apart
 
 
@@ -63,7 +64,7 @@ def sharings(program: Program, blocks: Blocks, ranges: Ranges) -> Iterator[Shari
     yield from _along_axes(program, loop, local, shared, ranges)
     loop = with_unit_step(loop)
     alone = Sharing((loop,), loop.variable, loop.start, loop.stop - loop.start, local=local)
-    carried = [name for name in shared if not _is_sliced(loop.body, name, loop.variable, ranges)]
+    carried = [name for name in shared if not _is_sliced(loop.body, name, loop.variable, inside(ranges, loop))]
     updates = with_statements(loop.body, lambda found: [as_update(found) if found.target.data in carried else found])
     combined = {name: combine for name in carried if (combine := only_combination(updates, name))}
     if len(combined) == len(carried):
@@ -90,7 +91,17 @@ def _by_owners(program: Program, loop: Loop, ranges: Ranges) -> Iterator[Sharing
 
 
 def _is_sliced(blocks: Blocks, name: str, variable: Symbol, ranges: Ranges) -> bool:
-    return tell_apart([access for access in accesses(blocks) if access.data == name], variable, ranges)
+    """Whether each value of the variable has one index of a dimension to itself, or a band of them."""
+    uses = [(site, access) for site in sites(blocks, ranges) for access in accesses([site.leaf]) if access.data == name]
+    if tell_apart([access for _, access in uses], variable, ranges):
+        return True
+    for at in range(len(uses[0][1].index)):
+        ends = [end for site, access in uses for end in span_of(access.index[at], dimensions_at(site), ranges)]
+        width = ends[0].terms.get(variable, 0)
+        rests = [end - width * variable for end in ends]
+        if all(rest.is_constant for rest in rests) and max(map(int, rests)) - min(map(int, rests)) < width:
+            return True
+    return False
 
 
 def _along_axes(

@@ -1,6 +1,7 @@
 """Reading and writing through indices: basic ones give views, and arrays of integers or bools gather and scatter."""
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -31,6 +32,7 @@ from softhier.frontend.library.searching import length_from, listed_where
 from softhier.frontend.library.shapes import along, broadcast_to, flat, moveaxis
 from softhier.frontend.tensors.arrays import Array, Lengths, copied
 from softhier.frontend.tensors.builder import Point, axes_of, builder
+from softhier.frontend.tensors.constants import constant_array
 from softhier.frontend.tensors.scalars import (
     Scalar,
     integer_value,
@@ -38,11 +40,13 @@ from softhier.frontend.tensors.scalars import (
     is_python_number,
     value_of,
 )
+from softhier.ir.blocks import free_variables
 from softhier.ir.indices import ONE, ZERO, Index
 from softhier.ir.operations import select
 from softhier.ir.values import Value, cast
 
 _INVALID = "only integers, slices, `...`, None and integer or boolean arrays are valid indices"
+_MOST_PASSED_OVER = 64  # elements that the vector units go through while a scalar core writes one
 
 
 @dataclass
@@ -228,9 +232,24 @@ def setitem(array: Any, key: Any, value: Operand) -> None:
             raise ValueError("setting an array element with a sequence.")
         assign(selection.view, given)
         return
+    if is_number(given) and (mask := _as_mask(selection)) is not None:
+        assign(selection.view, given, mask[(..., *[None] * (selection.view.ndim - mask.ndim))])
+        return
     source = _stored_as(given, array) if is_number(given) else given
     with _scattering(selection, source) as (picked, part):
         picked.store(part.at)
+
+
+def _as_mask(selection: _Selection) -> Array | None:
+    """For many places that are known, such as those of np.triu_indices."""
+    lengths = selection.view.lengths[: len(selection.indices)]
+    if not all(index.is_known for index in selection.indices) or free_variables(lengths):
+        return None
+    if math.prod(selection.chosen) * _MOST_PASSED_OVER < math.prod(lengths):
+        return None
+    mask = np.zeros(tuple(map(int, lengths)), bool)
+    mask[tuple(index.static() for index in selection.indices)] = True
+    return constant_array(mask, "mask")
 
 
 @contextmanager

@@ -103,7 +103,9 @@ def require_equal(first: Index, second: Index, problem: Callable[[], str]) -> No
 
 def broadcast_lengths(*shapes: Sequence[Index]) -> Lengths:
     def problem() -> str:
-        return f"operands could not be broadcast together with shapes {' '.join(map(shape_text, shapes))}"
+        text = f"operands could not be broadcast together with shapes {' '.join(map(shape_text, shapes))}"
+        is_open = any(length.has(*builder().limits) for shape in shapes for length in shape)
+        return f"{text}; a length that is left to run time is not broadcast, even if it is 1" if is_open else text
 
     result = []
     for lengths in itertools.zip_longest(*map(reversed, shapes), fillvalue=ONE):

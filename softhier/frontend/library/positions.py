@@ -43,11 +43,14 @@ def _place_from_data(value: Value, length: Index) -> Index:
     if room == 0:
         builder().check(condition_value(NEVER), "IndexError: an empty dimension has no element to index")
         return ZERO
+    if room != length:  # The Let could only name the room in its message.
+        value = cast(value, "int64")
+        is_within = operate("and", operate("ge", value, 0), operate("lt", value, index_value(length)))
+        builder().check(is_within, "IndexError: an index from data is out of bounds")
+        return builder().let(operate("min", operate("max", value, 0), index_value(room - 1)), ZERO, room - 1)
     place = builder().let(value, ZERO, room - 1)
     if span_of(value)[0] < 0 or compare(span_of(value)[1], "<", room) != ALWAYS:
         builder().subscripts.add(place)
-    if room != length:
-        require(compare(place, "<", length), "IndexError: an index from data is out of bounds")
     return place
 
 

@@ -1,15 +1,19 @@
 """Gives the chip the arrays whose values are known when compiling."""
 
+import itertools
+from collections.abc import Callable
+
 import numpy as np
 
 from softhier.frontend.tensors.arrays import Array, Formula, generate
 from softhier.frontend.tensors.builder import Point, builder
-from softhier.frontend.tensors.scalars import index_value, type_name
-from softhier.ir.indices import ZERO
+from softhier.frontend.tensors.scalars import condition_value, index_value, type_name
+from softhier.ir.indices import ZERO, Index, all_of, modulo, quotient
 from softhier.ir.operations import operate, select
 from softhier.ir.values import NARROW_FLOATS, Access, Operation, Read, Value, cast, constant, is_complex
 
 _SMALL = 2**20  # Indices up to this size cannot overflow in a formula.
+_LEAST_MASKED = 256  # elements, below which a pattern is not worth looking for
 
 
 def constant_array(values: np.ndarray, label: str = "constant") -> Array:
@@ -32,7 +36,51 @@ def _formula(values: np.ndarray, label: str) -> Formula:
         grid: tuple[np.ndarray, ...] = np.indices(values.shape, sparse=True)
         if np.array_equal(values, int(first) + sum(step * at for step, at in zip(steps, grid, strict=True))):
             return lambda point: index_value(sum((s * at for s, at in zip(steps, point, strict=True)), ZERO + first))
+        if values.ndim == 1 and (position := _stepwise(values)):
+            return lambda point: index_value(position(point[0]))
+    if values.size >= _LEAST_MASKED and values.dtype.kind != "c" and (band := _band(values)):
+        return band
     return _table(values, label)
+
+
+def _stepwise(values: np.ndarray) -> Callable[[Index], Index] | None:
+    """For the numbers of blocks, and for the places within them."""
+    first, changes = int(values[0]), np.flatnonzero(np.diff(values) != values[1] - values[0])
+    size, places = int(changes[0]) + 1, np.arange(len(values))
+    if len(values) >= _LEAST_MASKED and np.array_equal(values, first + places // size):
+        return lambda at: first + quotient(at, size)
+    if len(values) >= _LEAST_MASKED and np.array_equal(values, first + places % size):
+        return lambda at: first + modulo(at, size)
+    return None
+
+
+def _band(values: np.ndarray) -> Formula | None:
+    """If all its matrices have one number between two diagonals, of elements or of blocks, and another elsewhere."""
+    matrix = np.atleast_2d(values)[(0,) * (values.ndim - 2)]
+    bits = matrix.view(f"u{values.itemsize}")
+    is_first = bits == bits[0, 0]
+    other = matrix.flat[np.argmin(is_first)]
+    if np.where(is_first, matrix[0, 0], other).tobytes() * (values.size // matrix.size) != values.tobytes():
+        return None
+    edges = (np.flatnonzero(np.diff(is_first, axis=axis).any(axis=1 - axis)) + 1 for axis in (0, 1))
+    block = tuple(max(1, int(np.gcd.reduce(own))) for own in edges)
+    for (rows, cols), is_inside in itertools.product([(1, 1), block], [is_first, ~is_first]):
+        diagonals = np.arange(matrix.shape[1]) // cols - np.arange(matrix.shape[0])[:, None] // rows
+        low, high = int(diagonals[is_inside].min()), int(diagonals[is_inside].max())
+        if np.array_equal(is_inside, (diagonals >= low) & (diagonals <= high)):
+            break
+    else:
+        return None
+    numbers = [constant(n, values.dtype.name) for n in (matrix[is_inside][0], matrix[~is_inside][0])]
+    has_low, has_high = low > diagonals.min(), high < diagonals.max()
+
+    def element(point: Point) -> Value:
+        *_, row, col = ZERO, *point
+        diagonal = quotient(col, cols) - quotient(row, rows)
+        is_within = all_of(not has_low or diagonal >= low, not has_high or diagonal <= high)
+        return select(condition_value(is_within), *numbers)
+
+    return element
 
 
 def _table(values: np.ndarray, label: str) -> Formula:
