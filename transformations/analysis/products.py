@@ -30,7 +30,7 @@ def product_of(statement: Statement) -> Product:
     left: list[Value] = []
     right: list[Value] = []
     either: list[Value] = []
-    for factor in _factors(value):
+    for factor in factors_of(value):
         with_m, with_n = (_moves_with(factor, group) for group in (groups.m, groups.n))
         if with_m and with_n:
             raise NotApplicableError("it does not add up products of a row's element and a column's")
@@ -49,12 +49,12 @@ def _moves_with(value: Value, group: tuple[object, ...]) -> bool:
     return any(free_variables(access.index).intersection(group) for access in reads(value))
 
 
-def _factors(value: Value) -> Iterator[Value]:
+def factors_of(value: Value) -> Iterator[Value]:
     if isinstance(value, Operation) and value.name == "mul":
         for operand in value.operands:
-            yield from _factors(operand)
+            yield from factors_of(operand)
     elif isinstance(value, Operation) and value.name == "neg":
-        first, *others = _factors(value.operands[0])
+        first, *others = factors_of(value.operands[0])
         yield from (Operation("neg", (first,), value.dtype), *others)
     else:
         yield value

@@ -20,6 +20,7 @@ from softhier.ir.walking import accesses, inside, sites, statements
 from softhier.transformations.analysis.products import suited_product
 from softhier.transformations.analysis.windows import irregular_index, walks_its_target
 from softhier.transformations.canonical.boxing import box_nests
+from softhier.transformations.canonical.data_masks import with_masks_from_data
 from softhier.transformations.canonical.lets import is_control, with_simple_lets
 from softhier.transformations.canonical.lifting import lift_loops
 from softhier.transformations.canonical.masked_products import without_masked_terms
@@ -75,6 +76,7 @@ def canonicalize(program: Program, ranges: Ranges | None = None, other_names: Co
         lift_loops(program, ranges)
         program.body = tidied(program.body, ranges)
         if program.body == before:
+            program.body = with_masks_from_data(program, program.body, ranges)
             split_batches(program, ranges)
             box_nests(program, ranges)
         if program.body == before:

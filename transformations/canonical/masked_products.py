@@ -9,34 +9,36 @@ from softhier.ir.affine import split_condition
 from softhier.ir.arrays import CONTROL_ARRAY, Array
 from softhier.ir.blocks import CONTROL, Axis, Blocks, Branch, Leaf, Let, Statement, free_variables
 from softhier.ir.defining import overwrites
-from softhier.ir.folding import spelled_condition
+from softhier.ir.folding import folded, spelled_condition
 from softhier.ir.indices import ALWAYS, MOST_POINTS, ZERO, Condition, equal
 from softhier.ir.operations import operate
 from softhier.ir.program import Program
 from softhier.ir.proofs import proves
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.spans import reach_of
-from softhier.ir.values import Access, Operation, Read, Value, cast, constant, is_float
+from softhier.ir.values import Access, Operation, Position, Read, Value, cast, constant, is_float
 from softhier.transformations.analysis.dependences import is_temporary
 from softhier.transformations.analysis.domains import limits_of
 from softhier.transformations.analysis.masks import cases_of, does_nothing
-from softhier.transformations.analysis.products import product_of, suited_product
+from softhier.transformations.analysis.products import factors_of, needs_the_mmu, product_of, suited_product
 
 _LEAST_SIDE, _LEAST_TERMS = 8, 2**17  # A smaller product is as fast on the vector units, mask and all.
 
 
-def is_large_product(statement: Statement, machine: Machine, ranges: Ranges) -> bool:
+def is_large_product(statement: Statement, machine: Machine, ranges: Ranges, least_side: int = _LEAST_SIDE) -> bool:
     if not (product := suited_product(statement, machine)):
         return False
     extents = {axis.variable: bounds(axis.extent, ranges)[1] for axis in statement.axes}
     _, m, n, _ = (math.prod(extents[name] for name in group) for group in product.groups)
-    return min(m, n) >= _LEAST_SIDE and _LEAST_TERMS <= math.prod(extents.values()) < MOST_POINTS**2
+    return min(m, n) >= least_side and _LEAST_TERMS <= math.prod(extents.values()) < MOST_POINTS**2
 
 
 def without_masked_terms(program: Program, leaf: Leaf, ranges: Ranges) -> Blocks:
     """A condition on the result's indices moves behind the product, and any other into a factor, as zeros."""
     if not isinstance(leaf, Statement) or leaf.combine != "add" or leaf.grid or leaf.is_tiled:
         return (leaf,)
+    if stored := _with_factors_stored(program, leaf, ranges):
+        return stored
     hidden = cases_of(leaf.value)
     shown = [case for case in hidden if not does_nothing(leaf, case[1])]
     if len(shown) != 1 or len(hidden) == 1 or any(access.data == leaf.target.data for access in leaf.reads):
@@ -58,6 +60,24 @@ def without_masked_terms(program: Program, leaf: Leaf, ranges: Ranges) -> Blocks
     new = Operation("add", (old, program.read(total)), value.dtype)
     update = replace(elementwise, value=Operation("select", (spelled_condition(on_results), new, old), value.dtype))
     return replace(elementwise, target=total, value=constant(0, value.dtype)), *summing, update
+
+
+def _with_factors_stored(program: Program, leaf: Statement, ranges: Ranges) -> Blocks | None:
+    """A factor that is a formula of indices, such as a triangle of ones, has to lie in memory for the matrix unit."""
+    formulas = [
+        factor
+        for factor in dict.fromkeys(factors_of(leaf.value))
+        if not values.reads(factor) and any(isinstance(part, Position) for part in values.parts(factor))
+    ]
+    if not formulas or len(leaf.axes) < 3:
+        return None
+    trial = program.trial()
+    tables = {factor: _stored(trial, leaf, factor, "factor", ranges) for factor in formulas}
+    product = replace(leaf, value=folded(leaf.value, {old: trial.read(new.target) for old, new in tables.items()}))
+    if not needs_the_mmu(product, program.machine):
+        return None
+    program.arrays = trial.arrays
+    return *tables.values(), product
 
 
 def _with_zeros(program: Program, plain: Statement, mask: Condition, ranges: Ranges) -> Blocks | None:
@@ -103,23 +123,24 @@ def _with_zeros(program: Program, plain: Statement, mask: Condition, ranges: Ran
 
 def _axes_of(side: Value, plain: Statement) -> tuple[Axis, ...]:
     """Those that the factor moves with, in the order of its memory."""
-    indices = (index for access in values.reads(side) for index in access.index)
+    indices = [index for access in values.reads(side) for index in access.index]
+    if not indices:
+        used = free_variables(part.index for part in values.parts(side) if isinstance(part, Position))
+        return tuple(axis for axis in plain.axes if axis.variable in used)
     return tuple(dict.fromkeys(axis for index in indices for axis in plain.axes if index.has(axis.variable)))
 
 
 def _zeroed(program: Program, plain: Statement, side: Value, mask: Condition, ranges: Ranges) -> Statement:
     """Writes the factor to an array of its own, with zeros outside the mask."""
-    axes = _axes_of(side, plain)
-    shape = tuple(max(1, bounds(axis.extent, ranges)[1]) for axis in axes)
-    name = program.add_array(f"{values.reads(side)[-1].data}_masked", Array(side.dtype, shape))
     value = Operation("select", (spelled_condition(mask), side, constant(0, side.dtype)), side.dtype)
-    return Statement(
-        "mask",
-        Access(name, tuple(axis.variable - axis.start for axis in axes)),
-        value,
-        axes,
-        source=plain.source,
-    )
+    return _stored(program, plain, value, f"{values.reads(side)[-1].data}_masked", ranges)
+
+
+def _stored(program: Program, plain: Statement, factor: Value, name: str, ranges: Ranges) -> Statement:
+    axes = _axes_of(factor, plain)
+    shape = tuple(max(1, bounds(axis.extent, ranges)[1]) for axis in axes)
+    target = Access(program.add_array(name, Array(factor.dtype, shape)), tuple(a.variable - a.start for a in axes))
+    return Statement("compute", target, factor, axes, source=plain.source)
 
 
 def _is_padding(program: Program, plain: Statement, side: Value, mask: Condition, ranges: Ranges) -> bool:

@@ -17,6 +17,8 @@ from softhier.ir.values import Access, Operation, Read
 from softhier.ir.walking import accesses, inside, statements, written_arrays
 from softhier.transformations.analysis.dependences import is_temporary, value_at
 from softhier.transformations.analysis.masks import is_mask
+from softhier.transformations.analysis.products import factors_of
+from softhier.transformations.canonical.data_masks import is_made_of_indices
 
 _CHEAP = frozenset({"add", "sub", "mul", "div", "neg", "cast"})
 _LARGEST_VALUE = 400  # nodes; a value that is used twice doubles with each step of inlining
@@ -107,10 +109,19 @@ def _is_no_more_work(producer: Statement, consumer: Statement, readers: int) -> 
         getattr(part, "name", "add") in _CHEAP for part in values.parts(producer.value)
     )
     # Most tiles do without a mask, which may be made of such an index.
-    is_cheap |= is_mask(producer.value) or (len(producer.axes) > 1 and index_in(producer.value) is not None)
+    is_index = len(producer.axes) > 1 and index_in(producer.value) is not None
+    is_cheap |= (is_mask(producer.value) or is_index or is_made_of_indices(producer)) and not _is_a_factor(
+        uses, consumer
+    )
     return (
         not isinstance(producer.value, Operation) or is_cheap or (computed_once and (readers == 1 or not producer.axes))
     )
+
+
+def _is_a_factor(uses: list[Access], consumer: Statement) -> bool:
+    """Of what may be a matrix product."""
+    factors = factors_of(consumer.value) if consumer.combine == "add" and len(consumer.axes) > 2 else ()
+    return any(isinstance(factor, Read) and factor.access in uses for factor in factors)
 
 
 def with_inlined(producer: Statement, consumer: Statement, ranges: Ranges) -> Statement | None:

@@ -49,3 +49,9 @@ def varies_much(length: Index, ranges: Ranges) -> bool:
 def length_at(share: float, length: Index, ranges: Ranges) -> int:
     least, greatest = bounds(length, ranges)
     return max(1, least, round(share * greatest) if share < 1 else greatest)
+
+
+def over_lengths(estimates: Sequence[Any]) -> Any:
+    """The mean of those at the greatest length and, if it varies, at the shorter ones. Each counts per element."""
+    weights = [1 / share for share in (1, *SHORTER)][: len(estimates)]
+    return sum(weight * estimate for weight, estimate in zip(weights, estimates, strict=True)) / sum(weights)

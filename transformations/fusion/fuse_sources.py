@@ -18,6 +18,7 @@ from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.cost.domains import SHORTER, length_at
 from softhier.transformations.cost.overheads import kernel_overhead, piece_overhead
 from softhier.transformations.fusion.chosen_products import with_products_gathered
+from softhier.transformations.fusion.grouped_products import with_products_grouped
 from softhier.transformations.mapping.choice import Choice
 from softhier.transformations.step import Step
 from softhier.transformations.subgraphs.kernels import Kernel, stencil_at_start
@@ -55,6 +56,10 @@ class FuseSources(Step):
 
     def transform(self, program: Program) -> int:
         canonicalize(program)
+        grouped = with_products_grouped(program, program.body, {})
+        if is_grouped := grouped != program.body:
+            program.body = grouped
+            canonicalize(program)
         program.body = with_products_gathered(program, program.body, {})
         changes = _Changes(program)
         for name, uses in list(program.uses.sites.items()):
@@ -68,7 +73,7 @@ class FuseSources(Step):
                 elif len(writers) == len(readers) == 1 and writers[0].binders:
                     changes.gather(writers[0], readers[0])
         program.body = changes.applied(program.body, ())
-        return len(changes.sources)
+        return len(changes.sources) + is_grouped
 
 
 class _Changes:

@@ -29,7 +29,7 @@ from softhier.transformations.analysis.windows import operands_of
 from softhier.transformations.bsp.chain_wiring import is_worth_a_multicast
 from softhier.transformations.bsp.dataflows.rows import ROWS
 from softhier.transformations.bsp.folding import Folding
-from softhier.transformations.cost.domains import SHORTER, length_at, live_share, varies_much
+from softhier.transformations.cost.domains import SHORTER, length_at, live_share, over_lengths, varies_much
 from softhier.transformations.cost.overheads import overlapped, start_cycles
 from softhier.transformations.cost.reductions import most_bytes
 from softhier.transformations.cost.units import elementwise_cycles, mmu_cycles, spill_cycles, statement_cycles
@@ -201,7 +201,7 @@ def _table(chain: Chain, given: dict[Symbol, int], pinned: KernelMapping) -> Tab
     totals = [run.totals()]
     if any(varies_much(length, chain.chains.ranges) for length in chain.chains.varying_lengths):
         totals += [run.at(share).totals() for share in SHORTER]
-    cycles, hbm_bytes = (np.broadcast_to(sum(own) / len(own), fits.shape)[fits] for own in zip(*totals, strict=True))
+    cycles, hbm_bytes = (np.broadcast_to(over_lengths(own), fits.shape)[fits] for own in zip(*totals, strict=True))
     return Table(run.holdings, rows_that_fit[:, :3], rows_that_fit[:, 3:], cycles, hbm_bytes)
 
 

@@ -19,7 +19,7 @@ from softhier.ir.walking import inside
 from softhier.transformations.analysis.axes import K, M
 from softhier.transformations.analysis.masks import mask_bytes, masks_in
 from softhier.transformations.bsp.collectives import reduces_in_network
-from softhier.transformations.cost.domains import MOST_COALESCED, live_share
+from softhier.transformations.cost.domains import MOST_COALESCED, live_share, over_lengths
 from softhier.transformations.cost.overheads import overlapped, redistribution_overhead, start_cycles
 from softhier.transformations.cost.reductions import most_bytes
 from softhier.transformations.cost.units import (
@@ -66,7 +66,7 @@ def estimate(model: Model, tiles: Tiles) -> Estimate:
         short.room = run.room
         lengths.append(short.cycles())
     columns = (
-        np.atleast_1d(sum(lengths) / len(lengths)),
+        np.atleast_1d(over_lengths(lengths)),
         hbm_bytes * run.live,
         each * math.prod(model.spans),
         fits,

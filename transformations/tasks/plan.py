@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.arrays import Array
-from softhier.ir.blocks import Axis, Binder, Block, Blocks, Leaf, Loop, Statement, Task, free_variables, only_if
+from softhier.ir.blocks import Axis, Binder, Block, Blocks, Leaf, Let, Loop, Statement, Task, free_variables, only_if
 from softhier.ir.indices import (
     COL,
     MOST_POINTS,
@@ -46,10 +46,17 @@ _UNEVEN_ROUNDS = 4  # Iterations of unequal length are dealt out in so many roun
 
 
 def plans_for(program: Program, sharing: Sharing, ranges: Ranges) -> list["TaskPlan"]:
-    """A factor that differs from one iteration to the next may stay in L1 for all of them, or be fetched for each."""
-    products = [own for own in statements(sharing.blocks) if needs_the_mmu(own, program.machine)]
+    """Factors and gathered rows may stay in L1 for all iterations, or be fetched for each."""
+    kernels = [own for own in statements(sharing.blocks) if own.axes]
     counters = {scope.variable for scope in nested(sharing.blocks) if isinstance(scope, Binder)}
-    changing = {a.data for own in products for a in own.reads if not counters.isdisjoint(free_variables(a.index))}
+    chosen = {scope.variable for scope in nested(sharing.blocks) if isinstance(scope, Let)}
+    changing = {
+        access.data
+        for own in kernels
+        for access in own.reads
+        if free_variables(access.index) & (counters if needs_the_mmu(own, program.machine) else chosen)
+        and free_variables(access.index).intersection(own.variables)
+    }
     choices = dict.fromkeys([frozenset[str](), frozenset(changing - written_arrays(sharing.blocks))])
     return [TaskPlan(program, sharing, ranges, fetched) for fetched in choices]
 
@@ -125,8 +132,7 @@ class TaskPlan:
         size = min(self.size, ceil_quotient(length, self.clusters))
         rounds = ceil_quotient(length, size * self.clusters)
         moving = 2 * sum(box.bytes for box in staged.values()) / machine.noc.link_bytes + kernel_overhead(machine)
-        if self.products:  # Whole matrices are then moved, for which the clusters compete.
-            moving = max(moving, sum(box.bytes for box in staged.values()) / rate)
+        moving = max(moving, sum(box.bytes for box in staged.values()) / rate)  # The clusters compete for the HBM.
         joining = sum(kernel_overhead(machine) + self.program.arrays[name].size for name in sharing.combined)
         return (
             rounds * (moving + total(sharing.part(ZERO + (length - size) // 2, ZERO + size), typical, of_statement))

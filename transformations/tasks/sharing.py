@@ -79,9 +79,13 @@ def _by_owners(program: Program, loop: Loop, ranges: Ranges) -> Iterator[Sharing
     match loop.body:
         case (Statement() as control, Let(body=(Statement(axes=(_, *_)) as update,)) as let):
             name, owner, count = update.target.data, program.new_variable("owner"), program.machine.mesh.clusters
-            touched = [access for access in update.accesses if access.data == name]
-            if count > 1 and tell_apart(touched, let.variable, ranges) and all(a.data != name for a in control.reads):
-                own = replace(let, body=(Branch(equal(let.variable % count, owner), (update,)),))
+            rows = [
+                index
+                for index, *others in zip(*(a.index for a in update.accesses if a.data == name), strict=True)
+                if index.has(let.variable) and index.free_symbols <= {let.variable, *ranges} and {*others} <= {index}
+            ]
+            if count > 1 and rows and all(access.data != name for access in control.reads):
+                own = replace(let, body=(Branch(equal(rows[0] % count, owner), (update,)),))
                 fetched = frozenset(
                     access.data for access in update.accesses if free_variables(access.index) & set(update.variables)
                 )

@@ -1,0 +1,229 @@
+"""Groups the iterations of a loop by the matrix that data chooses for each, so that every matrix is read once.
+
+`for t: y[t] = x[t] @ w[route[t]]` becomes one product for each matrix of w, with the rows that have chosen it.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+from softhier.ir import values
+from softhier.ir.affine import digits, row_major
+from softhier.ir.arrays import Array
+from softhier.ir.blocks import Axis, Binder, Block, Blocks, Branch, Let, Loop, Statement, free_variables
+from softhier.ir.indices import ZERO, Index, Symbol, substitute
+from softhier.ir.operations import operate
+from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges
+from softhier.ir.rewriting import substituted
+from softhier.ir.values import Access, Position, cast, constant, identity, size_of
+from softhier.ir.walking import accesses, inside, statements, written_arrays
+from softhier.transformations.analysis.dependences import as_update, is_local, is_temporary, tell_apart
+from softhier.transformations.analysis.windows import irregular_index, window_variables
+from softhier.transformations.canonical.lets import is_control
+from softhier.transformations.cost.overheads import kernel_overhead
+from softhier.transformations.subgraphs.sources import gather_of
+
+_KERNELS_OF_A_GROUP = 6  # roughly, with its gather and its scatter
+
+
+@dataclass(frozen=True)
+class _Nest:
+    """Loops around a Let, whose variable chooses the matrix. `body` stands for that of the Let."""
+
+    loops: list[Loop]
+    control: Statement
+    let: Let
+    body: list[Statement]
+
+    @property
+    def counters(self) -> list[Symbol]:
+        return [loop.variable for loop in self.loops]
+
+    @property
+    def lengths(self) -> list[int]:
+        return [int(loop.stop) for loop in self.loops]
+
+
+def with_products_grouped(program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
+    result: list[Block] = []
+    for block in blocks:
+        if isinstance(block, Loop) and (nest := _nest_of(block)) and _can_be_grouped(program, nest, ranges):
+            result += _Grouping(program, nest, ranges).blocks()
+        elif isinstance(block, Statement) and (found := _with_its_gather(program, result, block, ranges)):
+            del result[found[0]]
+            result += _Grouping(program, found[1], ranges).blocks()
+        elif isinstance(block, Binder | Branch):
+            result.append(replace(block, body=with_products_grouped(program, block.body, inside(ranges, block))))
+        else:
+            result.append(block)
+    return tuple(result)
+
+
+def _nest_of(loop: Loop) -> _Nest | None:
+    loops = [loop]
+    while len(loops[-1].body) == 1 and isinstance(inner := loops[-1].body[0], Loop):
+        loops.append(inner)
+    if not all(own.start == 0 and own.step == 1 and own.stop.is_constant for own in loops):
+        return None
+    match loops[-1].body:
+        case (*before, Statement() as control, Let() as let) if is_control(control) and let.start == 0:
+            body = [block for block in (*before, *let.body) if isinstance(block, Statement) and not block.grid]
+            return _Nest(loops, control, let, body) if len(body) == len(before) + len(let.body) else None
+    return None
+
+
+def _with_its_gather(
+    program: Program, before: list[Block], product: Statement, ranges: Ranges
+) -> tuple[int, _Nest] | None:
+    """For a product with a stack of gathered matrices: where their gather stands, and the loop that both amount to."""
+    for factor in product.reads if product.combine == "add" and not product.grid else ():
+        if not is_temporary(program, factor.data) or program.uses.counts[factor.data] != 2:
+            continue
+        at = next((at for at, block in enumerate(before) if factor.data in written_arrays([block])), None)
+        if at is None or not (gather := gather_of(before[at])) or not (nest := _nest_of(gather.loop)):
+            continue
+        point = dict(zip(gather.copy.target.index, factor.index, strict=True))
+        stacked: dict[Index, Axis] = {axis.variable: axis for axis in product.axes}
+        axes = [stacked.pop(point[name], None) for name in nest.counters]
+        is_whole = [axis and (axis.start, axis.stop) for axis in axes] == [(0, length) for length in nest.lengths]
+        origins = {access.data for statement in statements(gather.blocks) for access in statement.reads}
+        if not is_whole or len(nest.body) > 1 or origins & written_arrays([*before[at:], product]):
+            continue
+        chosen = gather.copy.reads[0].with_index(lambda index, point=point: substitute(index, point))  # type: ignore[misc]
+        one = product.with_accesses(lambda access, factor=factor, chosen=chosen: chosen if access == factor else access)  # type: ignore[misc]
+        loops = [replace(loop, variable=axis.variable) for loop, axis in zip(nest.loops, axes, strict=True) if axis]
+        (control,) = statements(substituted([nest.control], {name: point[name] for name in nest.counters}))
+        nest = _Nest(loops, control, nest.let, [replace(one, axes=tuple(stacked.values()))])
+        if _can_be_grouped(program, nest, ranges, passes=3):
+            return at, nest
+    return None
+
+
+def _locals_of(program: Program, nest: _Nest, ranges: Ranges) -> set[str]:
+    inner = inside(ranges, *nest.loops, nest.let)
+    return {name for name in written_arrays(nest.body) if is_local(program, name, tuple(nest.body), inner)}
+
+
+def _can_be_grouped(program: Program, nest: _Nest, ranges: Ranges, passes: int = 1) -> bool:
+    """Whether the iterations may run in any order, and groups are faster than so many passes over each one's matrix."""
+    machine, counters, turns, groups = program.machine, set(nest.counters), math.prod(nest.lengths), int(nest.let.stop)
+    size = sum(
+        size_of(program.type_of(access.data)) * math.prod(program.arrays[access.data].shape) // groups
+        for statement in nest.body
+        for access in statement.reads
+        if nest.let.variable in access.index and counters.isdisjoint(free_variables(access.index))
+        if statement.combine == "add"
+    )
+    if (passes * turns - groups) * size / machine.hbm_bytes_per_cycle < groups * _KERNELS_OF_A_GROUP * kernel_overhead(
+        machine
+    ):
+        return False
+    local, written = _locals_of(program, nest, ranges), written_arrays(nest.body)
+    if not written.isdisjoint(access.data for access in nest.control.reads):
+        return False
+    for statement in map(as_update, nest.body):
+        name = statement.target.data
+        ends = [end for axis in statement.axes for end in (axis.start, axis.stop)]
+        positions = [part.index for part in values.parts(statement.value) if isinstance(part, Position)]
+        if not counters.isdisjoint(free_variables(positions)) or not all(end.is_constant for end in ends):
+            return False
+        for access in statement.accesses:
+            moving = [index for index in access.index if index.has(*counters)]
+            if any(index.has(*statement.variables) for index in moving) or (moving and access.data in local):
+                return False
+        is_apart = all(tell_apart([statement.target], counter, ranges) for counter in counters)
+        is_only_use = sum(access.data == name for access in accesses(map(as_update, nest.body))) == 1
+        if irregular_index(statement) or not (
+            name in local or (is_only_use and (statement.combine == "add" or is_apart))
+        ):
+            return False
+    return True
+
+
+class _Grouping:
+    """A group's iterations work on rows of temporaries, so that Canonicalize can make kernels of their loop."""
+
+    def __init__(self, program: Program, nest: _Nest, ranges: Ranges) -> None:
+        self.program, self.nest, self.room = program, nest, math.prod(nest.lengths)
+        self.local = _locals_of(program, nest, ranges)
+        self.group = program.new_variable(f"{nest.let.variable}_group")
+        self.count, self.row = (program.new_variable(f"{self.group}_{name}") for name in ("count", "row"))
+        self.counts = program.add_array("counts", Array("int64", (int(nest.let.stop),)))
+        self.members = program.add_array("members", Array("int32", (int(nest.let.stop), self.room)))
+        self.gathers: dict[Access, tuple[str, Block]] = {}
+        self.scatters: list[Block] = []
+
+    def blocks(self) -> Blocks:
+        nest, program = self.nest, self.program
+        body = statements(substituted(nest.body, {nest.let.variable: self.group}))
+        rows = Loop(self.row, ZERO, self.count, tuple(own for statement in body for own in self._on_rows(statement)))
+        work = (*(loop for _, loop in self.gathers.values()), rows, *self.scatters)
+        counting = replace(nest.control, value=program.read(Access(self.counts, (self.group,))))
+        group = (counting, Let(self.count, ZERO, ZERO + self.room + 1, work))
+        return *self._listing(), Loop(self.group, ZERO, nest.let.stop, group)
+
+    def _listing(self) -> Blocks:
+        nest, program, place = self.nest, self.program, self.program.new_variable(f"{self.group}_place")
+        count, member = Access(self.counts, (nest.let.variable,)), Access(self.members, (nest.let.variable, place))
+        number = cast(Position(row_major(nest.counters, nest.lengths) + ZERO), "int32")
+        noting = (
+            replace(nest.control, value=program.read(count)),
+            Let(place, ZERO, ZERO + self.room, (replace(nest.control, target=member, value=number),)),
+            replace(nest.control, target=count, value=operate("add", program.read(count), 1)),
+        )
+        blocks: Blocks = nest.control, replace(nest.let, body=noting)
+        for loop in reversed(nest.loops):
+            blocks = (replace(loop, body=blocks),)
+        for name in (self.counts, self.members):
+            axes = self._axes(program.arrays[name].shape)
+            target = Access(name, tuple(axis.variable for axis in axes))
+            blocks = replace(nest.control, target=target, value=constant(0, program.type_of(name)), axes=axes), *blocks
+        return blocks
+
+    def _axes(self, lengths: tuple[int, ...]) -> tuple[Axis, ...]:
+        names = window_variables(self.program, len(lengths))
+        return tuple(Axis(name, ZERO, ZERO + length) for name, length in zip(names, lengths, strict=True))
+
+    def _for_each_member(self, statement: Statement) -> Loop:
+        """The statement with the loops' counters as they were in the iteration of each row."""
+        member = self.program.new_variable(f"{self.group}_member_{len(self.gathers) + len(self.scatters)}")
+        read = self.program.read(Access(self.members, (self.group, self.row)))
+        counters = dict(zip(self.nest.counters, digits(member, self.nest.lengths), strict=True))
+        let = Let(member, ZERO, ZERO + self.room, substituted([statement], counters))
+        return Loop(self.row, ZERO, self.count, (replace(self.nest.control, value=cast(read, "int64")), let))
+
+    def _gathered(self, access: Access, like: Statement) -> Access:
+        """Takes all of those dimensions that the counters do not index."""
+        program, shape = self.program, self.program.arrays[access.data].shape
+        kept = [at for at, index in enumerate(access.index) if not index.has(*self.nest.counters)]
+        if len(kept) == len(shape):
+            return access
+        axes = self._axes(tuple(shape[at] for at in kept))
+        point: dict[int, Index] = {at: axis.variable for at, axis in zip(kept, axes, strict=True)}
+        origin = Access(access.data, tuple(point.get(at, index) for at, index in enumerate(access.index)))
+        if origin not in self.gathers:
+            array = Array(program.type_of(access.data), (self.room, *(shape[at] for at in kept)))
+            name = program.add_array(f"{access.data.strip('_')}_rows", array)
+            copy = Statement(
+                "gather", Access(name, (self.row, *point.values())), program.read(origin), axes, source=like.source
+            )
+            self.gathers[origin] = name, self._for_each_member(copy)
+        return Access(self.gathers[origin][0], (self.row, *(access.index[at] for at in kept)))
+
+    def _on_rows(self, statement: Statement) -> list[Statement]:
+        program, is_local = self.program, statement.target.data in self.local
+        statement = statement if is_local else as_update(statement)
+        value = values.with_accesses(statement.value, lambda access: self._gathered(access, statement))
+        if is_local:
+            return [replace(statement, value=value)]
+        axes = statement.parallel_axes
+        array = Array(value.dtype, (self.room, *(int(axis.extent) for axis in axes)))
+        name = program.add_array(f"{statement.target.data.strip('_')}_rows", array)
+        result = Access(name, (self.row, *(axis.variable - axis.start for axis in axes)))
+        self.scatters.append(self._for_each_member(replace(statement, value=program.read(result), axes=axes)))
+        if not statement.reduced_axes:
+            return [replace(statement, target=result, value=value, combine=None)]
+        start = replace(
+            statement, target=result, value=identity(statement.combine or "add", value.dtype), axes=axes, combine=None
+        )
+        return [start, replace(statement, target=result, value=value)]
