@@ -1,11 +1,12 @@
 """How much of a box a domain leaves, if work is left out only in whole blocks. Sizes may be arrays of candidates."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from softhier.ir.blocks import free_variables
 from softhier.ir.indices import MOST_POINTS, Condition, Index, Symbol, variable
 from softhier.ir.ranges import Ranges, bounds, evaluate
 from softhier.ir.regions import may_hold
@@ -51,7 +52,12 @@ def length_at(share: float, length: Index, ranges: Ranges) -> int:
     return max(1, least, round(share * greatest) if share < 1 else greatest)
 
 
-def over_lengths(estimates: Sequence[Any]) -> Any:
-    """The mean of those at the greatest length and, if it varies, at the shorter ones. Each counts per element."""
-    weights = [1 / share for share in (1, *SHORTER)][: len(estimates)]
+def over_lengths(estimates: Sequence[Any], lengths: Iterable[Index], ranges: Ranges) -> Any:
+    """The mean of those at the greatest lengths and, if they vary, at the shorter ones.
+
+    In a loop, lengths from data often share one total, as the groups of a batch do. Most of them are then short.
+    """
+    deciding = free_variables(lengths)
+    is_in_a_loop = any(high - low > 1 for name, (low, high) in ranges.items() if name not in deciding)
+    weights = [1 / share if is_in_a_loop else 1 for share in (1, *SHORTER)][: len(estimates)]
     return sum(weight * estimate for weight, estimate in zip(weights, estimates, strict=True)) / sum(weights)

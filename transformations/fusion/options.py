@@ -154,7 +154,7 @@ class Options:
 
     def _floor(self, kernel: Kernel) -> float:
         """Each operand moves once, and the matrix units are never idle."""
-        machine = self.program.machine
+        machine, kernel = self.program.machine, [kernel, *kernel.shorter][-1]
         traffic = sum(tile_bytes(self.program, operand, kernel.extents) for operand in kernel.operands)
         cycles = traffic / machine.hbm_bytes_per_cycle
         if machine.mmu and (product := suited_product(kernel.statement, machine)):

@@ -198,10 +198,11 @@ def _table(chain: Chain, given: dict[Symbol, int], pinned: KernelMapping) -> Tab
     if not (fits := run.room >= 0).any():
         return None
     rows_that_fit = table.T[fits].astype(int)
-    totals = [run.totals()]
-    if any(varies_much(length, chain.chains.ranges) for length in chain.chains.varying_lengths):
+    totals, lengths, ranges = [run.totals()], chain.chains.varying_lengths, chain.chains.ranges
+    if any(varies_much(length, ranges) for length in lengths):
         totals += [run.at(share).totals() for share in SHORTER]
-    cycles, hbm_bytes = (np.broadcast_to(over_lengths(own), fits.shape)[fits] for own in zip(*totals, strict=True))
+    means = (over_lengths(own, lengths, ranges) for own in zip(*totals, strict=True))
+    cycles, hbm_bytes = (np.broadcast_to(mean, fits.shape)[fits] for mean in means)
     return Table(run.holdings, rows_that_fit[:, :3], rows_that_fit[:, 3:], cycles, hbm_bytes)
 
 

@@ -66,7 +66,9 @@ def estimate(model: Model, tiles: Tiles) -> Estimate:
         short.room = run.room
         lengths.append(short.cycles())
     columns = (
-        np.atleast_1d(over_lengths(lengths)),
+        np.atleast_1d(
+            over_lengths(lengths, (axis.extent for axis in model.kernel.statement.axes), model.kernel.ranges)
+        ),
         hbm_bytes * run.live,
         each * math.prod(model.spans),
         fits,
