@@ -52,29 +52,24 @@ class Estimate:
 def estimate(model: Model, tiles: Tiles) -> Estimate:
     run = _KernelEstimate(model, tiles)
     reads, target = run.traffic.reads, run.traffic.target
-    hbm_bytes = sum(flow.hbm_bytes for flow in reads) + (run.loads_target + run.results) * target.hbm_bytes
     keeps = (run.traffic.turns[K] == 1) | (model.description.stationary is None)
     epilogue = model.kernel.epilogue
     fits = (run.room >= 0) & ((run.traffic.outputs == 1) | (not epilogue or not epilogue.overwrites_operand))
     steps = run.traffic.steps
     each = sum(flow.bytes * (2 * flow.fetches + steps) for flow in reads) + 2 * target.bytes * steps
-    lengths = [run.cycles()]
+    runs = [run]
     for kernel in model.kernel.shorter:
-        short = _KernelEstimate(
-            model.of(kernel), {name: np.minimum(tiles[name], n) for name, n in kernel.extents.items()}
-        )
-        short.room = run.room
-        lengths.append(short.cycles())
-    columns = (
-        np.atleast_1d(
-            over_lengths(lengths, (axis.extent for axis in model.kernel.statement.axes), model.kernel.ranges)
-        ),
-        hbm_bytes * run.live,
+        cut = {name: np.minimum(tiles[name], length) for name, length in kernel.extents.items()}
+        runs.append(_KernelEstimate(model.of(kernel), cut))
+        runs[-1].room = run.room
+    lengths, ranges = [axis.extent for axis in model.kernel.statement.axes], model.kernel.ranges
+    cycles, hbm_bytes, chip_bytes, fits, keeps = np.broadcast_arrays(
+        np.atleast_1d(over_lengths([own.cycles() for own in runs], lengths, ranges)),
+        over_lengths([own.hbm_bytes() for own in runs], lengths, ranges),
         each * math.prod(model.spans),
         fits,
         keeps,
     )
-    cycles, hbm_bytes, chip_bytes, fits, keeps = np.broadcast_arrays(*columns)
     return Estimate(cycles, hbm_bytes, chip_bytes, fits, keeps, run.buffers)
 
 
@@ -126,6 +121,11 @@ class _KernelEstimate:
                 count = ceil_quotient(model.kernel.extents[name], self.tiles[name])
                 blocks[name], span = self.tiles[name] * (count if is_whole else span), ceil_quotient(span, count)
         return live_share(model.domain.terms, inside(model.kernel.ranges, *self.statement.axes), blocks)
+
+    def hbm_bytes(self) -> Any:
+        reads, target = self.traffic.reads, self.traffic.target
+        of_results = (self.loads_target + self.results) * target.hbm_bytes
+        return (sum(flow.hbm_bytes for flow in reads) + of_results) * self.live
 
     def _restarts(self) -> Any:
         """How often the pipeline drains, because an inner loop's length changes."""
