@@ -3,7 +3,7 @@ import collections
 import dace
 import pytest
 
-pytest.register_assert_rewrite("helpers")
+pytest.register_assert_rewrite("helpers", "irregular")
 
 
 def pytest_addoption(parser):

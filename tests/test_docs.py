@@ -30,6 +30,7 @@ def blocks(page, language):
             "python",
             "programs",
             "fusion",
+            "irregular",
             "formats",
             "search",
             "tile-tasks",

@@ -1,14 +1,21 @@
 """Which tiles a description computes."""
 
+import itertools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from softhier.transformations.bsp.schedule import Schedule, first, show
 
+Tile = tuple[int, ...]
+_MOST_LEFT_OUT = 2**16
 
-def check_coverage(schedule: Schedule, compute: np.ndarray, active: np.ndarray) -> list[int]:
-    """Each tile of a box is computed once. Gives the box."""
+
+def check_coverage(
+    schedule: Schedule, compute: np.ndarray, active: np.ndarray, is_empty: Callable[[Tile], bool] = lambda tile: False
+) -> list[int]:
+    """Each tile of a box is computed once, unless it is empty. Gives the box."""
     if not active.any():
         raise schedule.error("no cluster is ever active")
     if place := first(active & (compute < 0).any(axis=-1)):
@@ -21,7 +28,10 @@ def check_coverage(schedule: Schedule, compute: np.ndarray, active: np.ndarray) 
     is_repeated.flat[np.flatnonzero(active)[firsts]] = False
     if place := first(is_repeated):
         raise schedule.error(f"tile {show(compute[place])} is computed a second time", place)
-    if len(numbers) < math.prod(spans):
-        missing = np.count_nonzero(numbers == np.arange(len(numbers)))
-        raise schedule.error(f"nobody computes tile {show(np.unravel_index(missing, spans))}")
+    ends = np.array([-1, *numbers, math.prod(spans)]) if len(numbers) < math.prod(spans) else np.zeros(0, int)
+    gaps = (range(ends[at] + 1, ends[at + 1]) for at in np.flatnonzero(np.diff(ends) > 1))
+    for count, missing in enumerate(itertools.chain.from_iterable(gaps)):
+        tile = tuple(map(int, np.unravel_index(missing, spans)))
+        if count > _MOST_LEFT_OUT or not is_empty(tile):
+            raise schedule.error(f"nobody computes tile {show(tile)}")
     return spans

@@ -25,6 +25,7 @@ from softhier.transformations.mapping.choice import Choice, check_epilogue, chec
 from softhier.transformations.mapping.stencil_model import stencil_model
 from softhier.transformations.step import KernelStep
 from softhier.transformations.subgraphs.chain import Chains
+from softhier.transformations.subgraphs.domain import kernel_domain
 from softhier.transformations.subgraphs.holdings import Holdings
 from softhier.transformations.subgraphs.kernels import Kernel, Subgraph, levels_of, part_name, replace_subgraphs
 from softhier.transformations.subgraphs.local import canonicalize_at
@@ -206,7 +207,7 @@ def _wired(program: Program, kernel: Kernel, description: Description) -> Blocks
     schedule = KernelSchedule(description, program.machine, kernel)
     check_epilogue(kernel, description)
     check_machine(schedule)
-    check_kernel(schedule)
+    check_kernel(schedule, kernel_domain(program, kernel))
     check_fits(program, kernel, description)
     blocks = KernelWiring(program, schedule).blocks()
     if not kernel.fill or description.collection:

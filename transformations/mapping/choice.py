@@ -173,7 +173,8 @@ class Choice:
         else:
             if not is_trusted:
                 k_tiles = None if subgraph.statement.is_tiled else SAMPLE_K_TILES
-                check_kernel(KernelSchedule(description, machine, subgraph, k_tiles))
+                schedule = KernelSchedule(description, machine, subgraph, k_tiles)
+                check_kernel(schedule, kernel_domain(self.program, subgraph))
             for operand in filter(None, [description.stationary, *(part.operand for part in description.distribution)]):
                 subgraph.find(operand)
             check_epilogue(subgraph, description)

@@ -1,18 +1,26 @@
 """Follows the tiles of one kernel through the supersteps."""
 
+import itertools
+import math
+
 import numpy as np
 
 from softhier.errors import NotApplicableError
+from softhier.ir.affine import ceil_quotient
+from softhier.ir.indices import ALWAYS, NEVER, ZERO
+from softhier.ir.ranges import tighten
 from softhier.transformations.analysis.axes import K, Role
 from softhier.transformations.bsp.checker.common import check_roots
 from softhier.transformations.bsp.checker.streams import check_streams
-from softhier.transformations.bsp.coverage import check_coverage
+from softhier.transformations.bsp.clipping import meets
+from softhier.transformations.bsp.coverage import Tile, check_coverage
 from softhier.transformations.bsp.description import Hold, Load, Reduce
 from softhier.transformations.bsp.schedule import Place, first, show
 from softhier.transformations.bsp.supply import KernelSchedule, Supply
+from softhier.transformations.subgraphs.domain import Domain
 
 
-def check_kernel(schedule: KernelSchedule) -> None:
+def check_kernel(schedule: KernelSchedule, domain: Domain) -> None:
     description = schedule.description
     if any(
         getattr(part, option, None)
@@ -23,7 +31,12 @@ def check_kernel(schedule: KernelSchedule) -> None:
     shown = slice(
         max(0, (4 if schedule.kernel.groups.k else 3) - len(description.compute)), 4 if schedule.kernel.groups.k else 3
     )
-    check_coverage(schedule, schedule.tiles[..., shown], schedule.active)
+    check_coverage(
+        schedule,
+        schedule.tiles[..., shown],
+        schedule.active,
+        lambda tile: _is_empty(schedule, domain, (*[0] * shown.start, *tile, 0)[:4]),
+    )
     check_axes_exist(schedule)
     _check_target(schedule)
     check_streams(schedule)
@@ -31,6 +44,26 @@ def check_kernel(schedule: KernelSchedule) -> None:
     if problems := [problem for track in tracks for problem in track.problems]:
         place, problem = min(problems, key=lambda found: found[0])
         raise schedule.error(_clash(schedule, tracks, place) + problem, place)
+
+
+def _is_empty(schedule: KernelSchedule, domain: Domain, tile: Tile) -> bool:
+    """In every round. A tile of the target that nobody works on is not stored either, so it must have no results."""
+    kernel, is_worked_on = schedule.kernel, (schedule.tiles[schedule.active][:, :K] == tile[:K]).all(axis=1).any()
+    needed = domain.terms if is_worked_on else domain.results
+    if needed == ALWAYS or not kernel.statement.is_tiled:  # The check is made again once there is a tile.
+        return needed != ALWAYS
+    counts = {name: ceil_quotient(extent, kernel.tile[name]) for name, extent in kernel.extents.items()}
+    rounds = []
+    for names, number, span in zip(schedule.axes, tile, schedule.spans, strict=True):
+        own = [counts[name] for name in names]
+        rounds.append([np.unravel_index(at, own) if own else () for at in range(number, math.prod(own), span)])
+    starts = {axis.variable: axis.start for axis in kernel.statement.axes}
+    for point in itertools.product(*rounds):
+        numbers = zip(itertools.chain(*schedule.axes), itertools.chain(*point), strict=True)
+        box = {name: (starts[name] + kernel.tile[name] * int(at), ZERO) for name, at in numbers}
+        if tighten(meets(needed, box, kernel.tile), kernel.ranges) != NEVER:
+            return False
+    return True
 
 
 def check_axes_exist(schedule: KernelSchedule) -> None:
