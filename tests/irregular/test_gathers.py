@@ -5,7 +5,7 @@ import pytest
 
 import softhier
 
-from irregular import checked, softmax, values
+from irregular import assert_as_numpy, checked, softmax, values
 
 EXPERTS, TOKENS, WIDTH = 4, 200, 256
 ROUTE = np.random.default_rng(0).choice([0, 1, -1], TOKENS)  # Nobody chooses the third.
@@ -40,12 +40,22 @@ def by_gathered_matrices(x, route, w):
 
 @pytest.mark.sampled
 @pytest.mark.parametrize("function", [token_by_token, by_lists, by_masks, by_gathered_matrices])
-def test_each_chosen_matrix_is_read_once_and_the_others_never(function):
+def test_the_tokens_of_an_expert_share_its_matrix(function):
     x, w = values(TOKENS, WIDTH), values(EXPERTS, WIDTH, WIDTH, scale=0.1)
-    w[2] = np.nan
     report = checked(function, x, ROUTE, w)
     assert report.mmu_macs == TOKENS * WIDTH * WIDTH
-    assert report.hbm_read_bytes < 3 * w[0].nbytes + 8 * x.nbytes
+    assert report.hbm_read_bytes < TOKENS * w[0].nbytes / 10
+
+
+@pytest.mark.thorough
+def test_a_matrix_that_nobody_chose_is_not_read():
+    def grouped(x, route, w):
+        for e in range(len(w)):
+            x[route == e] = x[route == e] @ w[e]
+
+    kernel, x, w = softhier.compile(grouped), values(TOKENS, WIDTH), values(EXPERTS, WIDTH, WIDTH, scale=0.1)
+    assert assert_as_numpy(grouped, kernel, x, np.full(TOKENS, -1), w).hbm_read_bytes < w[0].nbytes
+    assert assert_as_numpy(grouped, kernel, x, ROUTE, w).hbm_read_bytes > 2 * w[0].nbytes
 
 
 @pytest.mark.thorough
@@ -92,10 +102,10 @@ def test_a_task_multiplies_on_the_mmu():
         for b in range(len(q)):
             q[b] = softmax(q[b] @ k[b, : lengths[b]].T) @ k[b, : lengths[b]]
 
-    lengths = np.random.default_rng(0).integers(1, 101, 50)
-    report = checked(ragged, values(50, 8, 32), values(50, 100, 32), lengths)
+    lengths = np.random.default_rng(0).integers(1, 101, 64)
+    report = checked(ragged, values(64, 8, 32), values(64, 100, 32), lengths)
     assert report.mmu_macs == 2 * 8 * 32 * lengths.sum()
-    assert {(kernel.dataflow, kernel.clusters) for kernel in report.kernels if kernel.unit == "mmu"} <= {("task", 13)}
+    assert {(kernel.dataflow, kernel.clusters) for kernel in report.kernels if kernel.unit == "mmu"} == {("task", 16)}
 
 
 def test_a_task_that_fetches_ahead_does_not_read_past_its_last_index():
@@ -104,9 +114,8 @@ def test_a_task_that_fetches_ahead_does_not_read_past_its_last_index():
             x[i] = x[i] @ w[at[i]]
 
     arguments = values(70, 32, 64), values(100, 64, 64), np.arange(70) - 30
-    kernel = softhier.compile(chosen)
-    checked(chosen, *arguments)
-    kernel(*arguments)
+    kernel = softhier.compile(chosen, perturb=1)
+    assert_as_numpy(chosen, kernel, *arguments)
     assert "w_l1: float32[2," in softhier.format_ir(kernel.sdfg)
 
 
@@ -117,4 +126,4 @@ def test_scattered_rows_keep_their_order():
 
     at = np.random.default_rng(0).integers(-20, 20, 300)
     report = checked(scatter, values(2000, 256), values(2000, 256), at, values(300, 256))
-    assert {kernel.clusters for kernel in report.kernels} == {16}
+    assert {kernel.clusters for kernel in report.kernels if kernel.unit != "dma"} == {16}

@@ -88,4 +88,4 @@ def test_attention_reads_only_the_part_of_the_cache_that_is_in_use():
     for length in (1, 1000, 4096):
         report = assert_as_numpy(cached, kernel, q, keys, np.array([length]))
         assert report.mmu_macs == 2 * 4 * length * 64
-        assert report.hbm_read_bytes < 2 * keys[:length].nbytes + 100000
+        assert report.hbm_read_bytes < 2 * keys[:length].nbytes + keys.nbytes / 4

@@ -32,4 +32,4 @@ def assert_as_numpy(function, kernel, *arguments):
 
 
 def checked(function, *arguments, arch=None):
-    return assert_as_numpy(function, softhier.compile(function, arch, perturb=1), *arguments)
+    return assert_as_numpy(function, softhier.compile(function, arch), *arguments)

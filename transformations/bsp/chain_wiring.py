@@ -239,6 +239,8 @@ class ChainWiring(Wiring):
             if not writers or (writers[-1].value, writers[-1].axes, writers[-1].combine) != (neutral, run[1], None):
                 clear = Statement(f"clear_{run[0].data}", run[0], neutral, run[1], None, found.source, self.grid)
                 wired = (replace(clear, when=~self.is_root), *wired)
+                if any(dimension.spread for dimension in holding.operand.dimensions):
+                    before.insert(0, replace(clear, when=self.is_root))  # The sums may leave gaps in what is sent.
             groups = Collective(self, self.schedule.reduction, holding.operand.data, self._capacity(holding))
             wired += substituted(
                 (*groups.reduction(run, placed), *(() if is_last else self._multicast(back, holding))), {STEP: 0}
