@@ -166,6 +166,8 @@ def _begins_by_overwriting(program: Program, blocks: Blocks, name: str) -> bool:
     first = next((block for block in blocks if any(access.data == name for access in accesses([block]))), None)
     if first and (sides := _alternatives(first)):
         return all(_begins_by_overwriting(program, side, name) for side in sides)
+    if isinstance(first, Let):
+        return _begins_by_overwriting(program, first.body, name)
     return first is not None and overwrites(program, first, name)
 
 

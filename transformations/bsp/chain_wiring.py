@@ -31,7 +31,7 @@ from softhier.ir.values import Constant, identity
 from softhier.ir.walking import statements
 from softhier.transformations.analysis.axes import Role
 from softhier.transformations.analysis.windows import Window, window_variables
-from softhier.transformations.bsp.clipping import clipped, meets
+from softhier.transformations.bsp.clipping import clipped, meets, unless_empty
 from softhier.transformations.bsp.collectives import Collective
 from softhier.transformations.bsp.description import Load, Multicast
 from softhier.transformations.bsp.schedule import Schedule
@@ -151,7 +151,8 @@ class ChainWiring(Wiring):
         for at, loop in reversed(list(enumerate(self.rounds))):
             is_live = self.anywhere(self._meets(rows), self.rounds[at + 1 :])
             body = [*self.hoisted[at], clipped(replace(loop, body=tuple(body)), is_live)]
-        return self.folded(body)
+        cut = (extents.get(name, ONE) for name in (*self.chain.outer, self.chain.row))
+        return unless_empty(cut, self.folded(body), self.holdings.chains.ranges)
 
     def _only_on(self, clusters: Condition, statement: Statement) -> list[Statement]:
         """Loads stay as they are, since others may get their tiles."""

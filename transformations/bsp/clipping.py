@@ -1,10 +1,11 @@
 """Cuts the loops of a wired subgraph down to the turns in which some cluster's tile meets the domain."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from softhier.ir.blocks import Loop
-from softhier.ir.indices import Condition, Symbol, maximum, minimum
+from softhier.ir.blocks import Blocks, Loop, only_if
+from softhier.ir.indices import Condition, Index, Symbol, all_of, maximum, minimum
+from softhier.ir.ranges import Ranges, tighten
 from softhier.ir.regions import may_hold, span_where
 from softhier.ir.rewriting import substituted
 from softhier.transformations.analysis.windows import Tile
@@ -27,3 +28,8 @@ def clipped(loop: Loop, is_live: Condition, runs_once: bool = False) -> Loop:
     if start == loop.start:
         return replace(loop, stop=length)
     return replace(loop, stop=length, body=substituted(loop.body, {loop.variable: start + loop.variable}))
+
+
+def unless_empty(extents: Iterable[Index], blocks: Blocks, ranges: Ranges) -> Blocks:
+    """Operands that do not move with an empty axis, such as the weights for no rows, would still be loaded."""
+    return only_if(tighten(all_of(*(extent > 0 for extent in extents)), ranges), blocks)

@@ -28,7 +28,7 @@ from softhier.ir.walking import statements
 from softhier.transformations.analysis.axes import K
 from softhier.transformations.analysis.windows import Operand, Tile, Window, window_variables
 from softhier.transformations.bsp.assembly import Assembly
-from softhier.transformations.bsp.clipping import clipped, meets
+from softhier.transformations.bsp.clipping import clipped, meets, unless_empty
 from softhier.transformations.bsp.collectives import Collective
 from softhier.transformations.bsp.description import Load, Send
 from softhier.transformations.bsp.supply import KernelSchedule, Supply
@@ -104,7 +104,8 @@ class KernelWiring(Wiring):
             if depth:
                 loop = self.rounds[depth - 1]
                 body = (self._clipped(replace(loop, body=body), [*self.rounds[depth:], steps], loop is self.summing),)
-        return self.folded((*self.assembly.first, *body))
+        extents = (axis.extent for axis in self.statement.parallel_axes)
+        return unless_empty(extents, self.folded((*self.assembly.first, *body)), self.kernel.ranges)
 
     def _clipped(self, loop: Loop, inner: list[Loop], is_summing: bool) -> Loop:
         """A loop through the terms of a sum follows their domain, and any other that of the results."""

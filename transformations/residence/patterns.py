@@ -109,9 +109,13 @@ class Pattern:
 
     @property
     def is_optional(self) -> bool:
-        """Whether it runs at most once, and data decides if at all."""
-        tests = [binder.variable for binder in self.site.binders if isinstance(binder, Let)]
-        return self.repeats == 1 and self.other_conditions.has(*tests)
+        """Whether data decides if it runs at all, and no loop around that decision moves the same boxes again."""
+        binders = self.site.binders
+        tests = [
+            at for at, own in enumerate(binders) if isinstance(own, Let) and self.other_conditions.has(own.variable)
+        ]
+        around = (own for own in binders[: min(tests, default=0)] if not isinstance(own, Let))
+        return bool(tests) and all(any(own is loop for loop in self.loops) for own in around)
 
     def place(self, home: str, index: Iterable[Index], point: Mapping[Symbol, Index] | None = None) -> Access:
         """Of an element of a box, in such a buffer. The box is the current one, or that at another point."""

@@ -15,7 +15,7 @@ def with_early_start(program: Program, before: Blocks, pipelined: Blocks, ranges
     if not isinstance(loop, Loop) or bounds(loop.stop - loop.start, ranges)[0] < 1:
         return (*before, *pipelined)
     loads = tidied(substituted(loop.body, {loop.variable: loop.start}), ranges)
-    if not loads or not all(_is_load(program, load) for load in loads):
+    if not loads or not all(is_load(program, load) for load in loads):
         return (*before, *pipelined)
     filled = written_arrays(loads)
     for at, block in reversed(list(enumerate(before))):
@@ -28,6 +28,6 @@ def with_early_start(program: Program, before: Blocks, pipelined: Blocks, ranges
     return (*before, *pipelined)
 
 
-def _is_load(program: Program, block: Block) -> bool:
+def is_load(program: Program, block: Block) -> bool:
     is_move = isinstance(block, Statement) and block.unit == "dma"
     return is_move and list(map(program.in_l1, accesses([block]))) == [True, False]

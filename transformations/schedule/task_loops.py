@@ -10,11 +10,12 @@ from softhier.ir.indices import Index
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.rewriting import renamed_variables, substituted, with_accesses, with_statements
-from softhier.ir.values import Access, Read
+from softhier.ir.values import Access
 from softhier.ir.walking import Site, accesses, nested, sites, written_arrays
 from softhier.transformations.canonical.lets import is_control
 from softhier.transformations.cost.overheads import fetch_overhead
 from softhier.transformations.cost.units import job_cycles
+from softhier.transformations.schedule.prefetch import is_load
 
 
 class TaskLoop:
@@ -30,7 +31,9 @@ class TaskLoop:
         has_turns = loop.step == 1 and bounds(loop.stop - loop.start, ranges)[1] > 1
         loads = self._steady_loads(loop.body) if is_worth_it and has_turns and not program.machine.buffers else []
         self._loads = {load.target.data: load for load in loads if self._is_refilled(load, own)}
-        self.buffers = sorted(self._loads, key=lambda name: -program.arrays[name].size)
+        # The wait for any other load of an iteration would be for these too.
+        are_all = len(self._loads) == sum(is_load(program, site.leaf) for site in own)
+        self.buffers = sorted(self._loads if are_all else (), key=lambda name: -program.arrays[name].size)
 
     def _cycles(self, site: Site) -> float:
         assert isinstance(site.leaf, Statement)
@@ -42,9 +45,8 @@ class TaskLoop:
         for before, block in itertools.pairwise((None, *blocks)):
             if isinstance(block, Branch) or (isinstance(block, Let) and self._is_steady(before)):
                 loads += self._steady_loads(block.body)
-            elif isinstance(block, Statement) and block.unit == "dma" and isinstance(block.value, Read):
-                is_load = self.program.in_l1(block.target) and not self.program.in_l1(block.value.access)
-                loads += [block] if is_load and self._is_steady(block) else []
+            elif isinstance(block, Statement) and is_load(self.program, block) and self._is_steady(block):
+                loads.append(block)
         return loads
 
     def _is_steady(self, block: Block | None) -> bool:
