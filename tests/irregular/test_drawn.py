@@ -18,9 +18,9 @@ def test_random_irregular_programs(seed, tmp_path):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*SEEDS, 22061])
 def test_random_irregular_programs_with_buffers(seed, tmp_path):
-    random_programs.check(seed + 26, tmp_path, "cube-8")
+    random_programs.check(seed, tmp_path, "cube-8")
 
 
 @pytest.mark.thorough

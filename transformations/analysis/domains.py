@@ -55,6 +55,7 @@ class Domains:
         self.has_masks = any(index_tests(statement.value) for statement in statements(program.body))
         self._constant_parts = functools.cache(self._find_constant_parts)
         self._needed = functools.cache(self._find_needed)
+        self._cases = functools.cache(self._find_cases)
 
     def of(self, statement: Statement, reach: int = _REACH) -> Condition:
         """Outside it, the statement changes nothing that is needed, so a sum may leave those terms out."""
@@ -68,7 +69,7 @@ class Domains:
             return ALWAYS
         return _where_not(self._cases(statement.value), lambda value: does_nothing(statement, value))
 
-    def _cases(self, value: Value, reach: int = _REACH) -> list[Case]:
+    def _find_cases(self, value: Value, reach: int = _REACH) -> list[Case]:
         def with_mask(leaf: Value) -> Value:
             if not isinstance(leaf, Read):
                 return leaf

@@ -28,7 +28,9 @@ def steps_of(program: Program, job: Statement, access: Access, ranges: Ranges) -
     """The axes that an operand moves with, the longest step first."""
     steps = affine_parts(program.arrays[access.data].flat_index(access), job.variables)[0]
     ranges = inside(ranges, *job.axes)
-    moving = {axis: max(bounds(steps[axis.variable], ranges), key=abs) for axis in job.axes if axis.variable in steps}
+    spans = {axis: bounds(steps[axis.variable], ranges) for axis in job.axes if axis.variable in steps}
+    # The length of a row may seem to go below zero, in turns in which the job does not run.
+    moving = {axis: high if high > 0 else low for axis, (low, high) in spans.items()}
     return dict(sorted(moving.items(), key=lambda item: -abs(item[1])))
 
 

@@ -32,14 +32,18 @@ def live_share(domain: Condition, ranges: Ranges, blocks: Mapping[Symbol, Any] |
     if not domain.free_symbols:
         return float(bool(domain))
     points = _sampled([name for name in ranges if domain.has(name)], ranges)
+    sizes = {name: size for name, size in (blocks or {}).items() if domain.has(name)}
+    candidates = np.stack(np.broadcast_arrays(1, *sizes.values()), axis=-1).astype(np.int64)
+    # Thousands of candidates have only a few different sizes along the axes that matter.
+    distinct, numbers = np.unique(candidates.reshape(-1, len(sizes) + 1), axis=0, return_inverse=True)
     limits = {}
-    for name in [name for name in blocks or () if domain.has(name)]:
-        assert blocks is not None
-        (low, high), size = ranges[name], np.asarray(blocks[name]).astype(np.int64)[..., None]
+    for name, size in zip(sizes, distinct.T[1:, :, None], strict=True):
+        low, high = ranges[name]
         limits[name] = first, last = variable(f"__first_{name}"), variable(f"__last_{name}")
         points[first] = low + (points[name] - low) // size * size
         points[last] = np.minimum(points[first] + size - 1, high)
-    return np.mean(np.atleast_1d(evaluate(may_hold(domain, limits), points)), axis=-1)
+    is_live = np.broadcast_to(evaluate(may_hold(domain, limits), points), (len(distinct), _SAMPLES))
+    return is_live.mean(axis=-1)[numbers].reshape(candidates.shape[:-1])[()]
 
 
 def varies_much(length: Index, ranges: Ranges) -> bool:

@@ -110,10 +110,8 @@ class Pattern:
     @property
     def is_optional(self) -> bool:
         """Whether data decides if it runs at all, and no loop around that decision moves the same boxes again."""
-        binders = self.site.binders
-        tests = [
-            at for at, own in enumerate(binders) if isinstance(own, Let) and self.other_conditions.has(own.variable)
-        ]
+        binders, tested = self.site.binders, self.other_conditions.free_symbols
+        tests = [at for at, own in enumerate(binders) if isinstance(own, Let) and own.variable in tested]
         around = (own for own in binders[: min(tests, default=0)] if not isinstance(own, Let))
         return bool(tests) and all(any(own is loop for loop in self.loops) for own in around)
 
