@@ -8,7 +8,7 @@ import numpy as np
 
 from softhier.arguments import Arrays, Signature
 from softhier.codegen.emitter import listing
-from softhier.errors import BadIndexError, ProgramError, SimulationError, SoftHierError
+from softhier.errors import BadIndexError, ProgramError, SimulationError, SoftHierError, Source
 from softhier.execution.energy import energy_by_component
 from softhier.execution.limits import check_cycles
 from softhier.execution.profile import kernels_of_lines, parts_of_kernels
@@ -75,14 +75,19 @@ class Executable:
             self._notes.raise_failure(cast(int, error.cells.get(FAILURE, NO_FAILURE)))
             line = re.search(r", line (\d+):", str(error))
             source = line and getattr(self.owners[int(line[1]) - 1], "source", None)
-            kind: type[SoftHierError] = type(error)
-            message = str(error)
-            if isinstance(error, BadIndexError):  # The user's line says more than the cluster and the line of C.
-                kind, message = ProgramError, f"IndexError: {message[line.end() :].strip() if line else message}"
-            raise kind(source.annotate(message) if source else message) from None
+            raise self._explained(error, source or Source(), line.end() if line else 0) from None
         if FAILURE in stored:
             self._notes.raise_failure(run.arrays[FAILURE].item())
         return replace(run, arrays={name: self.collected(name, run.arrays) for name in wanted})
+
+    def _explained(self, error: SimulationError, source: Source, place_length: int) -> SoftHierError:
+        """The error's text begins with its cluster and its line of C, which say less than the user's line."""
+        if isinstance(error, BadIndexError):
+            return ProgramError(source.annotate(f"IndexError: {str(error)[place_length:].strip()}"))
+        # A cluster may get to a bad access before the check that has failed is known in HBM.
+        if re.search("out of bounds|never written", str(error)) and (checks := self._notes.checks_at(source)):
+            return ProgramError("\n".join([*dict.fromkeys(checks), f"That is the likely reason why {error}"]))
+        return type(error)(source.annotate(str(error)))
 
     @property
     def needs_values(self) -> bool:

@@ -48,6 +48,8 @@ def index_in(value: Value) -> Index | None:
     terms: list[Any] = [index_in(operand) for operand in value.operands]
     if any(term is None for term in terms) or (value.dtype == "int32" and value.name == "mul"):
         return None
+    if value.name != "cast" and any(abs(term.constant) > np.iinfo(value.dtype).max // 2 for term in terms):
+        return None
     if value.name in ("floordiv", "mod") and not (terms[1].is_constant and terms[1] > 0):
         return None
     return terms[0] if value.name == "cast" else _ON_INDICES[value.name](*terms) if value.name in _ON_INDICES else None

@@ -9,7 +9,7 @@ from dace import data, symbolic
 from dace.properties import CodeBlock
 from pydantic import BaseModel, ValidationError
 
-from softhier.errors import ArgumentError, ProgramError
+from softhier.errors import ArgumentError, ProgramError, Source
 
 NO_FAILURE = 2**31 - 1
 _KEY = "softhier_notes"  # of the SDFG's global code, where DaCe keeps text for each back end
@@ -65,6 +65,10 @@ class Notes(BaseModel):
     def raise_failure(self, number: int) -> None:
         if number != NO_FAILURE:
             raise ProgramError(self.failures[number])
+
+    def checks_at(self, source: Source) -> list[str]:
+        """The messages of those that a line of the program has."""
+        return [message for message in self.failures if message.startswith(f"{source}: ")]
 
     def check_sizes(self, sizes: Mapping[str, int]) -> None:
         for requirement in self.requirements:

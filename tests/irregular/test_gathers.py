@@ -34,12 +34,19 @@ def token_by_token(x, route, w):
     return y
 
 
+def straight_into_y(x, route, w):
+    y = np.ones_like(x)
+    for t in range(TOKENS):
+        y[t] = x[t] @ w[route[t]]
+    return y
+
+
 def by_gathered_matrices(x, route, w):
     return np.einsum("td,tdf->tf", x, w[route])
 
 
 @pytest.mark.sampled
-@pytest.mark.parametrize("function", [token_by_token, by_lists, by_masks, by_gathered_matrices])
+@pytest.mark.parametrize("function", [token_by_token, by_lists, by_masks, straight_into_y, by_gathered_matrices])
 def test_the_tokens_of_an_expert_share_its_matrix(function):
     x, w = values(TOKENS, WIDTH), values(EXPERTS, WIDTH, WIDTH, scale=0.1)
     report = checked(function, x, ROUTE, w)

@@ -47,6 +47,18 @@ def test_an_integer_argument_is_left_to_run_time_and_its_errors_have_their_line(
     np.testing.assert_array_equal(cache, values(40, 8))
 
 
+def test_a_loop_that_runs_past_its_array_names_pythons_error():
+    @softhier.up_to(count=200)
+    def marked(x, count):
+        for at in range(count):
+            x[2, at] += 1
+
+    kernel = softhier.compile(marked)
+    for count in (51, 64, 200):
+        with pytest.raises(softhier.SoftHierError, match=r"(?s)IndexError.*x\[2, at\] \+= 1"):
+            kernel(values(64, 50), count)
+
+
 @pytest.mark.parametrize("index", [-11, 10])
 def test_an_index_is_checked_against_the_length_and_not_the_limit(index):
     @softhier.up_to(S=100)

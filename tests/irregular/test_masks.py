@@ -142,6 +142,21 @@ def test_a_mask_follows_a_length_from_data():
     assert work[300] < work[2048] / 3
 
 
+@pytest.mark.sampled
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_a_sum_of_a_position_and_data_that_wraps_around_gives_no_wrong_mask(dtype):
+    def windowed(a, reach):
+        at = np.arange(128, dtype=dtype)
+        return np.where(at <= at[:, None] + reach[0], a, 0) @ a
+
+    kernel, most = softhier.compile(windowed), np.iinfo(dtype).max
+    for reach in (-most, 5, most - 127, *[most] * (dtype == np.int32)):
+        assert_as_numpy(windowed, kernel, values(128, 128), np.array([reach], dtype))
+    if dtype == np.int64:
+        with pytest.raises(softhier.SoftHierError, match=rf"is {most - 126}, but must be"):
+            kernel(values(128, 128), np.array([most - 126]))
+
+
 def test_attention_over_a_single_key_in_float16():
     def attention(q, k):
         return softmax(q @ k.T) @ k

@@ -263,6 +263,8 @@ class Irregular:
         self._floats("down", experts, hidden, width, depth=hidden)
         self._floats("logits", tokens, experts)
         self.arrays["logits"][:, 0] -= rng.choice([0, 9])  # Then nobody chooses the first.
+        if rng.random() < 0.3:
+            return self._token_by_token(width)
         layer = "(np.maximum(x[rows] @ up[e], 0) @ down[e])"
         body = rng.choice(
             [
@@ -279,6 +281,19 @@ class Irregular:
             *(f"    {line}" for line in body),
             "return y",
         ]
+
+    def _token_by_token(self, width):
+        """With enough tokens and large enough matrices for groups to pay."""
+        rng, tokens, cols = self.rng, self._length(150, 300), self._length(500, 700)
+        self._floats("x", tokens, width)
+        self._floats("w", 3, width, cols, depth=width)
+        self._floats("y", tokens, cols)
+        self._integers("route", self.values.integers(-3, rng.choice([-1, 3]), (tokens, 2)))
+        product = "x[t] @ w[route[t, k]]"
+        uses = [f"y[t] = {product}", f"y[t] += logits[0, k] * np.tanh({product})", f"y[t // 2] += {product} / 4"]
+        uses += [f"y[t] = 0.5 * y[t - 1] + {product}", f"x[t] = ({product})[:{width}]", f"y[t, k:] = ({product})[k:]"]
+        loops = [f"for t in range({tokens}):", f"    for k in range({rng.randint(1, 2)}):", 8 * " " + rng.choice(uses)]
+        return rng.choice([loops, loops, ["return np.einsum('td,tkdf->tf', x, w[route])"]])
 
     def _sparse(self):
         rng = self.rng

@@ -1,21 +1,25 @@
 """Makes an index of a number from data that a mask compares positions with, as in `np.arange(S) < length[0]`."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+
+import numpy as np
 
 from softhier.ir import values
 from softhier.ir.arrays import CONTROL_ARRAY
 from softhier.ir.blocks import CONTROL, Binder, Block, Blocks, Branch, Let, Statement, While, free_variables
 from softhier.ir.folding import condition_in, folded, index_in
 from softhier.ir.indices import ZERO, Comparison, Symbol, variable
-from softhier.ir.operations import operate
+from softhier.ir.operations import operate, select
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
-from softhier.ir.values import Position, Read, Value, cast
+from softhier.ir.values import Operation, Position, Read, Value, cast, constant
 from softhier.ir.walking import inside, sites
 from softhier.transformations.canonical.lets import is_control
 from softhier.transformations.canonical.masked_products import is_large_product
 
 _NUMBER = variable("__number")
+_INT64 = np.iinfo(np.int64)
 
 
 def with_masks_from_data(program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
@@ -72,6 +76,7 @@ def _with_an_index(program: Program, statement: Statement, ranges: Ranges) -> tu
         return None
     number, name = numbers[0], program.new_variable("limit")
     tests, ends = dict[Value, Value](), list[int]()
+    inner = inside(ranges, *statement.axes)
     for part in values.parts(statement.value):
         test = folded(part, {number: _as_index(number, name)}) if part.dtype == "bool" else part
         if test != part and isinstance(condition := condition_in(test), Comparison):
@@ -79,12 +84,26 @@ def _with_an_index(program: Program, statement: Statement, ranges: Ranges) -> tu
             sign = gap.terms.get(name, 0)
             if abs(sign) == 1 and not (rest := name - sign * gap).has(name) and rest.has(*statement.variables):
                 tests[part] = test
-                ends += bounds(rest, inside(ranges, *statement.axes))
-    if not tests:
+                ends += bounds(rest, inner)
+    sums = _arithmetic_on(number, tests)
+    if not tests or any(part.dtype != "int64" for part in sums):  # A narrower sum may well wrap around.
         return None
-    low, high = min(ends) - 1, max(ends) + 1
-    held = operate("min", operate("max", cast(number, "int64"), low), high)
+    low, high, wide = min(ends) - 1, max(ends) + 1, cast(number, "int64")
+    held = operate("min", operate("max", wide, low), high)
+    for part in sums if number.dtype == "int64" else ():  # If one wraps around, the Let stops the run.
+        rest = index_in(folded(part, {number: constant(0, "int64")}))
+        whole = index_in(folded(part, {number: Position(name)}))
+        if rest is None or whole is None or abs(sign := whole.terms.get(name, 0)) != 1:
+            return None
+        least, greatest = bounds(rest, inner)
+        first, last = sorted(sign * end for end in (_INT64.min - least, _INT64.max - greatest))
+        fits = operate("and", operate("ge", wide, max(first, _INT64.min)), operate("le", wide, min(last, _INT64.max)))
+        held = select(fits, held, wide)
     masked = replace(statement, value=folded(statement.value, tests))
-    return Statement("decide", CONTROL, held, source=statement.source), Let(
-        name, ZERO + low, ZERO + high + 1, (masked,)
-    )
+    control = Statement("decide", CONTROL, held, source=statement.source)
+    return control, Let(name, ZERO + low, ZERO + high + 1, (masked,))
+
+
+def _arithmetic_on(number: Read, tests: Iterable[Value]) -> list[Operation]:
+    parts = (part for test in tests for part in values.parts(test) if isinstance(part, Operation))
+    return [part for part in parts if part.name in ("add", "sub", "mul", "neg", "abs") and number in values.parts(part)]

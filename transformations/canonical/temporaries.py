@@ -110,9 +110,8 @@ def _is_no_more_work(producer: Statement, consumer: Statement, readers: int) -> 
     )
     # Most tiles do without a mask, which may be made of such an index.
     is_index = len(producer.axes) > 1 and index_in(producer.value) is not None
-    is_cheap |= (is_mask(producer.value) or is_index or is_made_of_indices(producer)) and not _is_a_factor(
-        uses, consumer
-    )
+    if is_index or is_mask(producer.value) or is_made_of_indices(producer):
+        is_cheap |= not _is_a_factor(uses, consumer)
     return (
         not isinstance(producer.value, Operation) or is_cheap or (computed_once and (readers == 1 or not producer.axes))
     )

@@ -48,7 +48,8 @@ class FuseSources(Step):
         z = g @ w                                   for i in range(n):  g[i] = x[at[i]]
                                                     z = g @ w
 
-    Bsp turns the first statements of such a region into the loads of each tile.
+    Bsp turns the first statements of such a region into the loads of each tile. Before that, a loop in which data
+    chooses each iteration's matrices is rewritten as a few large products of gathered factors.
     """
 
     name = "fuse-sources"

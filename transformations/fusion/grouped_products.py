@@ -3,6 +3,8 @@
 `for t: y[t] = x[t] @ w[route[t]]` becomes one product for each matrix of w, with the rows that have chosen it.
 """
 
+import functools
+import itertools
 import math
 from dataclasses import dataclass, replace
 
@@ -17,7 +19,7 @@ from softhier.ir.ranges import Ranges
 from softhier.ir.rewriting import substituted
 from softhier.ir.values import Access, Position, cast, constant, identity, size_of
 from softhier.ir.walking import accesses, inside, statements, written_arrays
-from softhier.transformations.analysis.dependences import as_update, is_local, is_temporary, tell_apart
+from softhier.transformations.analysis.dependences import as_update, fills, is_local, is_temporary, tell_apart
 from softhier.transformations.analysis.windows import irregular_index, window_variables
 from softhier.transformations.canonical.lets import is_control
 from softhier.transformations.cost.overheads import kernel_overhead
@@ -38,6 +40,11 @@ class _Nest:
     @property
     def counters(self) -> list[Symbol]:
         return [loop.variable for loop in self.loops]
+
+    @functools.cached_property
+    def fills(self) -> dict[Statement, Statement]:
+        """By the reductions that start from them."""
+        return {later: fill for fill, later in itertools.pairwise(self.body) if fills(fill, later)}
 
     @property
     def lengths(self) -> list[int]:
@@ -94,7 +101,7 @@ def _with_its_gather(
         loops = [replace(loop, variable=axis.variable) for loop, axis in zip(nest.loops, axes, strict=True) if axis]
         (control,) = statements(substituted([nest.control], {name: point[name] for name in nest.counters}))
         nest = _Nest(loops, control, nest.let, [replace(one, axes=tuple(stacked.values()))])
-        if _can_be_grouped(program, nest, ranges, passes=3):
+        if _can_be_grouped(program, nest, ranges, passes=3):  # The stack is read, written and read again.
             return at, nest
     return None
 
@@ -104,24 +111,30 @@ def _locals_of(program: Program, nest: _Nest, ranges: Ranges) -> set[str]:
     return {name for name in written_arrays(nest.body) if is_local(program, name, tuple(nest.body), inner)}
 
 
-def _can_be_grouped(program: Program, nest: _Nest, ranges: Ranges, passes: int = 1) -> bool:
-    """Whether the iterations may run in any order, and groups are faster than so many passes over each one's matrix."""
-    machine, counters, turns, groups = program.machine, set(nest.counters), math.prod(nest.lengths), int(nest.let.stop)
+def _pays(program: Program, nest: _Nest, passes: int) -> bool:
+    """Whether the groups' kernels take less time than so many passes over each iteration's matrices."""
+    machine, turns, groups = program.machine, math.prod(nest.lengths), int(nest.let.stop)
     size = sum(
-        size_of(program.type_of(access.data)) * math.prod(program.arrays[access.data].shape) // groups
+        size_of(program.type_of(access.data)) * program.arrays[access.data].size // groups
         for statement in nest.body
         for access in statement.reads
-        if nest.let.variable in access.index and counters.isdisjoint(free_variables(access.index))
-        if statement.combine == "add"
+        if statement.combine == "add" and nest.let.variable in access.index
+        if free_variables(access.index).isdisjoint(nest.counters)
     )
-    if (passes * turns - groups) * size / machine.hbm_bytes_per_cycle < groups * _KERNELS_OF_A_GROUP * kernel_overhead(
-        machine
-    ):
+    saved = (passes * turns - groups) * size / machine.hbm_bytes_per_cycle
+    return saved > groups * _KERNELS_OF_A_GROUP * kernel_overhead(machine)
+
+
+def _can_be_grouped(program: Program, nest: _Nest, ranges: Ranges, passes: int = 1) -> bool:
+    """Whether that pays, and the iterations may run in any order."""
+    if not _pays(program, nest, passes):
         return False
+    counters = set(nest.counters)
     local, written = _locals_of(program, nest, ranges), written_arrays(nest.body)
     if not written.isdisjoint(access.data for access in nest.control.reads):
         return False
-    for statement in map(as_update, nest.body):
+    body = [as_update(statement) for statement in nest.body if statement not in nest.fills.values()]
+    for statement in body:
         name = statement.target.data
         ends = [end for axis in statement.axes for end in (axis.start, axis.stop)]
         positions = [part.index for part in values.parts(statement.value) if isinstance(part, Position)]
@@ -132,10 +145,10 @@ def _can_be_grouped(program: Program, nest: _Nest, ranges: Ranges, passes: int =
             if any(index.has(*statement.variables) for index in moving) or (moving and access.data in local):
                 return False
         is_apart = all(tell_apart([statement.target], counter, ranges) for counter in counters)
-        is_only_use = sum(access.data == name for access in accesses(map(as_update, nest.body))) == 1
-        if irregular_index(statement) or not (
-            name in local or (is_only_use and (statement.combine == "add" or is_apart))
-        ):
+        is_only_use = sum(access.data == name for access in accesses(body)) == 1
+        only_adds = statement.combine == "add" and statement not in nest.fills
+        is_free = name in local or (is_only_use and (only_adds or is_apart))
+        if irregular_index(statement) or not is_free:
             return False
     return True
 
@@ -155,9 +168,9 @@ class _Grouping:
 
     def blocks(self) -> Blocks:
         nest, program = self.nest, self.program
-        body = statements(substituted(nest.body, {nest.let.variable: self.group}))
-        rows = Loop(self.row, ZERO, self.count, tuple(own for statement in body for own in self._on_rows(statement)))
-        work = (*(loop for _, loop in self.gathers.values()), rows, *self.scatters)
+        rows = Loop(self.row, ZERO, self.count, tuple(own for given in nest.body for own in self._on_rows(given)))
+        gathers = (loop for _, loop in self.gathers.values())
+        work = substituted((*gathers, rows, *self.scatters), {nest.let.variable: self.group})
         counting = replace(nest.control, value=program.read(Access(self.counts, (self.group,))))
         group = (counting, Let(self.count, ZERO, ZERO + self.room + 1, work))
         return *self._listing(), Loop(self.group, ZERO, nest.let.stop, group)
@@ -212,7 +225,9 @@ class _Grouping:
 
     def _on_rows(self, statement: Statement) -> list[Statement]:
         program, is_local = self.program, statement.target.data in self.local
-        statement = statement if is_local else as_update(statement)
+        if not is_local and statement in self.nest.fills.values():
+            return []
+        fill, statement = self.nest.fills.get(statement), statement if is_local else as_update(statement)
         value = values.with_accesses(statement.value, lambda access: self._gathered(access, statement))
         if is_local:
             return [replace(statement, value=value)]
@@ -220,10 +235,10 @@ class _Grouping:
         array = Array(value.dtype, (self.room, *(int(axis.extent) for axis in axes)))
         name = program.add_array(f"{statement.target.data.strip('_')}_rows", array)
         result = Access(name, (self.row, *(axis.variable - axis.start for axis in axes)))
-        self.scatters.append(self._for_each_member(replace(statement, value=program.read(result), axes=axes)))
-        if not statement.reduced_axes:
+        scatter = replace(statement, value=program.read(result), axes=axes, combine=None if fill else statement.combine)
+        self.scatters.append(self._for_each_member(scatter))
+        if not statement.combine or not statement.reduced_axes:
             return [replace(statement, target=result, value=value, combine=None)]
-        start = replace(
-            statement, target=result, value=identity(statement.combine or "add", value.dtype), axes=axes, combine=None
-        )
+        first = fill.value if fill else identity(statement.combine, value.dtype)
+        start = replace(statement, target=result, value=first, axes=axes, combine=None)
         return [start, replace(statement, target=result, value=value)]

@@ -105,7 +105,8 @@ class MemoryMoves(KernelStep):
 
     def _with_loads_hoisted(self, program: Program, loop: Loop, ranges: Ranges) -> list[Block]:
         written = written_arrays(loop.body)
-        kernels = sum(statement.unit != "dma" for statement in statements(loop.body))
+        jobs = [own for own in statements(loop.body) if own.unit != "dma" and own.target != CONTROL]
+        kernels = nx.number_connected_components(nx.Graph((id(job), a.data) for job in jobs for a in job.accesses))
         # Tiles are sized for one kernel at a time, so a buffer must not stay while another kernel has its turn.
         is_alone = kernels == 1 or all(program.in_l1(statement.target) for statement in statements(loop.body))
         if not is_alone or ROW in ranges or bounds(loop.stop - loop.start, ranges)[0] < 1:

@@ -16,7 +16,8 @@ from softhier.ir.blocks import (
     Statement,
     head_variables,
 )
-from softhier.ir.indices import ZERO, Index, maximum, minimum, quotient
+from softhier.ir.defining import covers_whole
+from softhier.ir.indices import ZERO, Symbol, maximum, minimum, quotient
 from softhier.ir.nests import used_variables
 from softhier.ir.operations import operate
 from softhier.ir.program import Program
@@ -137,7 +138,7 @@ def _only_appends(program: Program, found: _Compaction, before: list[Block], ran
         if statement is found.control or statement is found.increment:
             continue
         if name in lists:
-            is_own = lists[name] is statement and not statement.combine and _fills_an_entry(program, statement)
+            is_own = lists[name] is statement and not statement.combine and _fills_an_entry(program, statement, place)
             statement = replace(statement, target=Access(name, statement.target.index[1:]))
         else:
             is_own = is_control(statement) or is_local(program, name, loop.body, inside(ranges, loop))
@@ -159,10 +160,10 @@ def _value_after(blocks: list[Block], cell: Access) -> int | None:
     return None
 
 
-def _fills_an_entry(program: Program, store: Statement) -> bool:
-    spans: dict[Index, tuple[Index, Index]] = {axis.variable: (axis.start, axis.stop) for axis in store.axes}
-    covered = [spans.pop(index, (index, index + 1)) for index in store.target.index[1:]]
-    return covered == [(0, length) for length in program.arrays[store.target.data].shape[1:]]
+def _fills_an_entry(program: Program, store: Statement, place: Symbol) -> bool:
+    """Whether it would write the whole array, if it ran at every place."""
+    every = Axis(place, ZERO, ZERO + program.arrays[store.target.data].shape[0])
+    return covers_whole(program, replace(store, axes=(every, *store.axes)), store.target)
 
 
 def _in_chunks(program: Program, found: _Compaction, ranges: Ranges) -> Blocks:
