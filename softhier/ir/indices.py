@@ -531,8 +531,11 @@ def quotient(dividend: Index | int, divisor: Index | int) -> Index:
     if by := divisor.constant if divisor.is_constant else 0:
         if isinstance(dividend, Quotient) and dividend.args[1].is_constant and min(by, dividend.args[1].constant) > 0:
             return quotient(dividend.args[0], dividend.args[1] * by)
-        if dividend.is_constant or all(n % by == 0 for n in (dividend.constant, *dividend.terms.values())):
+        if all(n % by == 0 for n in dividend.terms.values()):
             return linear({term: n // by for term, n in dividend.terms.items()}, dividend.constant // by)
+    for term, factor in dividend.terms.items():  # Taking the remainder off first changes nothing.
+        if isinstance(term, Mod) and factor == -1 and modulo(dividend + term, divisor) == term:
+            return quotient(dividend + term, divisor)
     return Quotient.interned(dividend, divisor)
 
 

@@ -33,9 +33,9 @@ def unused_variable(wanted: str, taken: Container[str]) -> Symbol:
 
 @functools.cache
 def _is_symbol(name: str) -> bool:
-    """DaCe parses some names, such as `round`, as functions."""
+    """DaCe parses some names, such as `round` and `limit`, as functions."""
     with contextlib.suppress(Exception):
-        return symbolic.pystr_to_symbolic(name).is_Symbol is True
+        return (symbolic.pystr_to_symbolic(f"{name} + 1") - 1).is_Symbol is True
     return False
 
 

@@ -170,11 +170,21 @@ class _Reader:
         return operand is None or bounds(parts[operand], self.ranges)[0] >= 0
 
 
+def _for_c(expression: Expression) -> Expression:
+    """DaCe's C++ rounds a quotient towards zero, so a dividend with a minus sign first loses its remainder."""
+    if not isinstance(expression, Quotient):
+        return expression
+    dividend, divisor = expression.args
+    may_be_negative = min(dividend.constant, *dividend.terms.values(), 0) < 0
+    return Quotient.interned(dividend - modulo(dividend, divisor), divisor) if may_be_negative else expression
+
+
 def python_code(expression: Expression, in_remainder: bool = False) -> str:
     """As `str`, but safe for DaCe to parse."""
     is_remainder = isinstance(expression, Mod)
-    if not in_remainder and "Mod(" not in str(expression):
+    if not in_remainder and "Mod(" not in str(expression) and Quotient.name not in str(expression):
         return str(expression)
+    expression = _for_c(expression)
     code = expression.spelled(lambda part: python_code(part, in_remainder or is_remainder))
     # sympy 1.14 squares the inner remainder of `(3 * (x % 7)) % 4`, unless a cast hides it.
     return f"int64({code})" if in_remainder and is_remainder else code
@@ -189,6 +199,7 @@ def to_sympy(expression: Expression | int, in_remainder: bool = False) -> Any:
         return dace.symbol(expression.name)
     if isinstance(expression, Truth):
         return sympy.sympify(bool(expression))
+    expression = _for_c(expression)
     parts = [to_sympy(argument, in_remainder or isinstance(expression, Mod)) for argument in expression.args]
     if isinstance(expression, Add):
         return sympy.Add(expression.constant, *map(operator.mul, expression.terms.values(), parts))

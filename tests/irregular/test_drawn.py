@@ -24,7 +24,7 @@ def test_random_irregular_programs_with_buffers(seed, tmp_path):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [*SEEDS, 20026])
 def test_the_graph_works_between_the_steps(seed, tmp_path):
     drawn = random_programs.draw(seed)
     (path := tmp_path / "drawn.py").write_text(drawn.source)

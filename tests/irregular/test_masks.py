@@ -153,7 +153,7 @@ def test_a_sum_of_a_position_and_data_that_wraps_around_gives_no_wrong_mask(dtyp
     for reach in (-most, 5, most - 127, *[most] * (dtype == np.int32)):
         assert_as_numpy(windowed, kernel, values(128, 128), np.array([reach], dtype))
     if dtype == np.int64:
-        with pytest.raises(softhier.SoftHierError, match=rf"is {most - 126}, but must be"):
+        with pytest.raises(softhier.SoftHierError, match=r"(?s)an index from data is .*at <= at"):
             kernel(values(128, 128), np.array([most - 126]))
 
 

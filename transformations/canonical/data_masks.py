@@ -13,6 +13,7 @@ from softhier.ir.indices import ZERO, Comparison, Symbol, variable
 from softhier.ir.operations import operate, select
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
+from softhier.ir.rewriting import substituted
 from softhier.ir.values import Operation, Position, Read, Value, cast, constant
 from softhier.ir.walking import inside, sites
 from softhier.transformations.canonical.lets import is_control
@@ -99,9 +100,9 @@ def _with_an_index(program: Program, statement: Statement, ranges: Ranges) -> tu
         first, last = sorted(sign * end for end in (_INT64.min - least, _INT64.max - greatest))
         fits = operate("and", operate("ge", wide, max(first, _INT64.min)), operate("le", wide, min(last, _INT64.max)))
         held = select(fits, held, wide)
-    masked = replace(statement, value=folded(statement.value, tests))
-    control = Statement("decide", CONTROL, held, source=statement.source)
-    return control, Let(name, ZERO + low, ZERO + high + 1, (masked,))
+    masked = substituted([replace(statement, value=folded(statement.value, tests))], {name: name + low})
+    control = Statement("decide", CONTROL, operate("sub", held, low), source=statement.source)
+    return control, Let(name, ZERO, ZERO + high + 1 - low, masked)
 
 
 def _arithmetic_on(number: Read, tests: Iterable[Value]) -> list[Operation]:
