@@ -25,7 +25,7 @@ from softhier.ir.identifiers import is_usable_in_c
 from softhier.ir.indices import MOST_POINTS, ONE, Index, Symbol, variable
 from softhier.ir.nests import add_axis, depends_on_order, used_variables
 from softhier.ir.operations import operate
-from softhier.ir.program import Program, unused_variable
+from softhier.ir.program import Program, unused_array_name, unused_variable
 from softhier.ir.rewriting import renamed_variables, with_accesses, with_statements
 from softhier.ir.symbolic import python_code
 from softhier.ir.target import Target
@@ -218,7 +218,7 @@ def _with_names(sdfg: dace.SDFG, program: Program, arguments: Sequence[str]) -> 
     for name in sorted(temporaries, key=lambda name: not storage[name].is_named):
         label = re.sub(r"\W", "_", storage[name].label, flags=re.ASCII).strip("_") or "value"
         is_usable = is_usable_in_c(label) and label not in FUNCTION_NAMES  # It would hide that function in DaCe's C++.
-        names[name] = unused_variable(label if is_usable else f"the_{label}", taken).name
+        names[name] = unused_array_name(label if is_usable else f"the_{label}", taken)
         taken.add(names[name])
     for old, new in names.items():
         sdfg.arrays[new] = array_descriptor(new, program.arrays[old])

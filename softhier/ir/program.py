@@ -27,15 +27,20 @@ def unused_name(wanted: str, taken: Container[str]) -> str:
     return next(name for name in candidates if name not in taken and name not in RESERVED_NAMES)
 
 
+def unused_array_name(wanted: str, taken: Container[str]) -> str:
+    return unused_name(wanted if _has_a_symbol(wanted) else f"{wanted}_", taken)
+
+
 def unused_variable(wanted: str, taken: Container[str]) -> Symbol:
-    return variable(unused_name(wanted if _is_symbol(wanted) else f"{wanted}_", taken))
+    """Unlike an array, a variable also stands within expressions, where DaCe knows more names."""
+    return variable(unused_name(wanted if _has_a_symbol(f"{wanted} + 1") else f"{wanted}_", taken))
 
 
 @functools.cache
-def _is_symbol(name: str) -> bool:
+def _has_a_symbol(code: str) -> bool:
     """DaCe parses some names, such as `round` and `limit`, as functions."""
     with contextlib.suppress(Exception):
-        return (symbolic.pystr_to_symbolic(f"{name} + 1") - 1).is_Symbol is True
+        return len(symbolic.pystr_to_symbolic(code).free_symbols) == 1
     return False
 
 

@@ -14,7 +14,7 @@ from softhier.arch import Machine, load_machine
 from softhier.errors import ArgumentError, SoftHierError, Source, TileTaskError
 from softhier.ir.arrays import Array
 from softhier.ir.indices import NEVER, ONE, ZERO, variable
-from softhier.ir.program import Program, unused_variable
+from softhier.ir.program import Program, unused_array_name
 from softhier.ir.rewriting import tidied, with_accesses
 from softhier.ir.settling import settle
 from softhier.ir.values import NARROW_FLOATS, TYPES
@@ -140,9 +140,7 @@ def _name_buffers(recording: Recording) -> None:
     recording.holders.clear()
     taken = {*recording.arrays, *recording.sizes, *recording.variables}
     for buffer in (name for name, array in recording.arrays.items() if array.origin == "temporary"):
-        recording.names[buffer] = str(
-            unused_variable(wanted.get(buffer, "buffer"), {*taken, *recording.names.values()})
-        )
+        recording.names[buffer] = unused_array_name(wanted.get(buffer, "buffer"), {*taken, *recording.names.values()})
 
 
 def _rename(program: Program, names: Mapping[str, str]) -> None:
