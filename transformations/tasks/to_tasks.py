@@ -92,10 +92,13 @@ class ToTasks(Step):
         if any(isinstance(block, Fused) for block in nested(loop.body)):
             return False
         kernels = [statement for statement in statements(loop.body) if statement.axes]
+        # Unless data decides something in it, a loop of products is better off as a batch or a chain.
+        is_irregular = any(isinstance(block, Let | While) for block in nested([loop]))
+        may_multiply = is_irregular and not program.machine.buffers and not getattr(loop, "role", None)
         for kernel in kernels:
             if self.keep_kernels or kernel.is_tiled or irregular_index(kernel):
                 return False
-            if needs_the_mmu(kernel, program.machine) and (program.machine.buffers or getattr(loop, "role", None)):
+            if needs_the_mmu(kernel, program.machine) and not may_multiply:
                 return False
         with contextlib.suppress(NotApplicableError):
             return not (kernels and isinstance(loop, Loop) and time_loop(program, loop, ranges))
