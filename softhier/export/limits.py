@@ -8,26 +8,21 @@ from softhier.arch import Machine, load_machine
 from softhier.arch.flex import EDGES, attributes_of, table_of
 from softhier.errors import MachineError, NotApplicableError, UnsupportedError
 from softhier.export.addresses import SPARED_BYTES
-from softhier.ir.blocks import Push, Statement
+from softhier.export.units import REAL, check_unit
+from softhier.ir.blocks import Push
 from softhier.ir.program import Program
 from softhier.ir.ranges import bounds
-from softhier.ir.registers import reduces_strips
-from softhier.ir.values import ML_FLOATS, REAL_FUNCTIONS, Operation, is_float, parts, size_of
 from softhier.ir.walking import inside, sites, statements
 from softhier.sim import HbmArray
-from softhier.transformations.analysis.vector_support import check_vector_operations
 
-REAL = "softhier-4x4"
 FLAGS_START = 1024  # in L1, clear of the SDK's allocator
 CODE_BYTES = 65536
 _RUNTIME_BYTES = 1200
 _BYTES_FOR_EACH = {r"\w+": 0.3, r"sh_(?:copy|push\w*|grant|clear)\(": 224, r"for \(": 59, r"sh_m(?:in|ax)\(": 100}
-_LARGEST_MMU_SIDE = 65535
-_LIBRARY_FUNCTIONS = (REAL_FUNCTIONS | {"pow", "mod", "floordiv", "gcd"}) - {"sqrt", "floor", "ceil"}
 # What is only a limit on the program is checked on the program. The rest of these can be left unused.
 _FREE_KEYS = re.compile(
     r"name|description|(pipelines|flex|energy)\..*|routes|l1\.reserved_bytes|hbm\.bytes|noc\.(multicast|reduction|flow_control)|mmu\.(formats\..*|truncates|conflict_share)"
-    r"|vector\.(formats|routines.*|\w+_operations)|transposer\.largest_element_bytes"
+    r"|vector\.(formats|untimed|routines.*|\w+_operations)|transposer\.largest_element_bytes"
 )
 
 
@@ -38,9 +33,6 @@ def check_exportable(program: Program, code: str, arrays: Mapping[str, HbmArray]
         raise UnsupportedError(f"cannot export: SoftHier has no {min(program.target.operations)}. Use its reference")
     if any(array.part for array in program.arrays.values()):
         raise UnsupportedError("cannot export complex arguments: pass their real and imaginary parts as arrays")
-    used = {part.dtype for statement in statements(program.body) for part in parts(statement.value)}
-    if narrow := used.intersection(ML_FLOATS):
-        raise UnsupportedError(f"cannot export: the GVSoC back end has no {min(narrow)}. Use float16")
     for site in sites(program.body):
         if isinstance(site.leaf, Push) and site.leaf.combine:
             raise UnsupportedError(
@@ -49,7 +41,7 @@ def check_exportable(program: Program, code: str, arrays: Mapping[str, HbmArray]
         for statement in statements([site.leaf]):
             try:
                 lengths = [bounds(axis.stop, inside(site.ranges, *statement.axes))[1] for axis in statement.axes]
-                _check_unit(program, statement, lengths, real)
+                check_unit(program, statement, lengths, real)
             except NotApplicableError as reason:
                 raise UnsupportedError(statement.source.annotate(f"cannot export: {reason}")) from None
     room = min(machine.controllers[0].bytes, 2**31) - SPARED_BYTES
@@ -82,50 +74,6 @@ def estimated_code_bytes(code: str) -> int:
     """Within about 20% of what GCC 12 makes of our kernels. The linker checks the true size."""
     text = re.sub(r"/\*.*?\*/|static const sh_(buffer|stream) .*", "", code)
     return _RUNTIME_BYTES + round(sum(size * len(re.findall(mark, text)) for mark, size in _BYTES_FOR_EACH.items()))
-
-
-def _check_unit(program: Program, statement: Statement, lengths: list[int], real: Machine) -> None:
-    assert real.mmu is not None
-    assert real.transposer is not None
-    dtype = program.type_of(statement.accesses[-1].data) if statement.accesses else statement.value.dtype
-    if statement.unit == "mmu" and not real.mmu.takes(dtype, statement.value.dtype):
-        raise NotApplicableError(
-            f"RedMulE cannot add products of {dtype} to {statement.value.dtype}. "
-            f"It takes {', '.join(real.mmu.formats)}, each with sums of the same type. "
-            f"Use one of those, or --arch {REAL}, which gives the product to other units"
-        )
-    if statement.unit == "mmu" and max(lengths) > _LARGEST_MMU_SIDE:
-        raise NotApplicableError(
-            f"RedMulE takes sizes up to {_LARGEST_MMU_SIDE}, not {max(lengths)}. Choose a smaller --tile"
-        )
-    if statement.unit == "transposer" and size_of(dtype) > real.transposer.largest_element_bytes:
-        raise NotApplicableError(
-            f"the transpose engine does not take {dtype}. Use --arch {REAL}, which does without it"
-        )
-    operations = (part for part in parts(statement.value) if isinstance(part, Operation))
-    operations = (part for part in operations if is_float(part.dtype) or part.name == "gcd")
-    if statement.unit == "scalar" and (called := {part.name for part in operations} & _LIBRARY_FUNCTIONS):
-        raise NotApplicableError(
-            f"{min(called)} would need the C library, whose floating-point functions go wrong on GVSoC's cores. "
-            "The vector units have exp for float16 and float32, in statements of plain arithmetic: "
-            "use that, or pass the values in"
-        )
-    if statement.unit == "vector" and reduces_strips(statement):
-        raise NotApplicableError(f"the GVSoC back end has no reduce. Use --arch {REAL}, which folds rows instead")
-    if statement.block_rows:
-        raise NotApplicableError(f"the GVSoC back end has no fma. Use --arch {REAL}, which multiplies and adds instead")
-    if statement.unit == "vector":
-        attributes: dict[str, Any] = attributes_of(program.machine)
-        if (last := attributes["num_core_per_cluster"] - 1) in attributes["spatz_attaced_core_list"]:
-            raise NotApplicableError(
-                f"core {last} is busy with the DMA, and cannot run a vector unit too. Raise num_core_per_cluster"
-            )
-        try:
-            check_vector_operations(statement, real)
-        except NotApplicableError as reason:
-            raise NotApplicableError(
-                f"on SoftHier, {reason}. Use --arch {REAL}, which gives that to the scalar cores"
-            ) from None
 
 
 def _configured(machine: Machine) -> Machine:
