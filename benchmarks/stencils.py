@@ -5,7 +5,7 @@ import math
 from common import print_head, print_row, sample, timed
 
 import softhier
-from softhier.ir.registers import full_value, varies_along_strip
+from softhier.ir.strips import full_value, varies_along_strip
 from softhier.ir.values import Operation, Read, parts, size_of
 from softhier.ir.walking import sites
 from softhier.kernel.compiling import converted

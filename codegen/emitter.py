@@ -133,10 +133,10 @@ class _Emitter:
         known: dict[tuple[str, ...], str] = {}  # A node may stand in a loop and again after it.
         for statement in (statement for statement in statements(self.program.body) if statement.unit == "vector"):
             function = Lines()
-            print_strip_function(function, statement.name, statement, buffers)
+            print_strip_function(function, statement.name, statement, self.program.machine, buffers)
             if (text := tuple(function.lines)) not in known:
                 known[text], function = code.name(statement, statement.name), Lines()
-                print_strip_function(function, known[text], statement, buffers)
+                print_strip_function(function, known[text], statement, self.program.machine, buffers)
                 code.extend(["", *([comment(statement.source.text)] if statement.source.text else []), *function.lines])
             code.names[statement] = known[text]
 

@@ -15,9 +15,10 @@ from softhier.ir.folding import index_in
 from softhier.ir.indices import ALWAYS, MOST_POINTS, NEVER, ONE, ZERO, Index, expanded, substitute
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
-from softhier.ir.registers import full_value, reduces_strips, registers_of, types_used
-from softhier.ir.values import Access, Operation, Read, Value, parts, repeated_parts, size_of
+from softhier.ir.strips import full_value, reduces_strips
+from softhier.ir.values import Access, Operation, Read, Value, parts, repeated_parts
 from softhier.ir.walking import inside
+from softhier.vector.jobs import strip_function
 
 _End = tuple[Index, Callable[[Index, Index | None], str]]  # an element's index, and how to print a place with a stride
 
@@ -157,15 +158,18 @@ class Rules:
         for access in operands_of(statement):
             first, strides = self._layout(access, self.axes)
             operands.append(f"{{&{self._start(access, first)}, {', '.join(map(self.index, strides))}}}")
-        widest = type_name(max(sorted(types_used(statement)), key=size_of))
+        machine = self.program.machine
+        strip = strip_function(statement, machine)
         function = self.code.names[statement]
         start = f"sh_vector_by_rows({function}" if reduces_strips(statement) else f"sh_vector({function}"
         start = f"sh_vector_by_blocks({function}, {statement.block_rows}" if statement.block_rows else start
         with self.code.block(f"{start}, &(sh_vector_job){{", "});"):
-            self.code.add(f".registers = {registers_of(statement)}, .widest = {widest},")
+            self.code.add(f".registers = {strip.registers}, .widest = {type_name(strip.widest)},")
             self.code.add(f".planes = {planes}, .rows = {rows}, .cols = {cols},")
             self.code.add("/* buffer, first element, strides of planes, rows and columns */")
             self.code.wrapped(".operands = {", operands, "},")
+            if strip.packs:
+                self.code.add(f".packing_start = {machine.packing_start}, .packing_bytes = {machine.packing_bytes},")
 
     def _as_index(self, value: Value) -> Index | None:
         """If it is arithmetic on indices that stays within the 32 bits of the real control core."""

@@ -1,90 +1,84 @@
 """The function that a vector node runs on each strip."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from softhier.arch import Machine
 from softhier.codegen.expressions import scalar
 from softhier.codegen.text import Lines, type_name
 from softhier.ir.arrays import SLOT
 from softhier.ir.blocks import Statement
-from softhier.ir.indices import Index
-from softhier.ir.registers import (
-    FACTOR_SETS,
-    Instruction,
-    factor_of,
-    instructions,
-    reduces_strips,
-    registers_of,
-    varies_along_strip,
-)
-from softhier.ir.values import USER_PREFIX, Access, Operation, Position, Read, Value
+from softhier.ir.values import USER_PREFIX, Access, Operation, Value
+from softhier.vector.allocation import Allocated, register_count
+from softhier.vector.jobs import FACTOR_SETS, strip_function
 
 
 def operands_of(statement: Statement) -> list[Access]:
     return list(dict.fromkeys([*statement.reads, statement.target]))
 
 
-def print_strip_function(code: Lines, name: str, statement: Statement, buffers: Mapping[str, str]) -> None:
+def print_strip_function(code: Lines, name: str, job: Statement, machine: Machine, buffers: Mapping[str, str]) -> None:
     with code.block(f"static void {name}(SH_STRIP)\n{{"):
-        count = 0 if statement.block_rows else registers_of(statement)
-        registers = [code.name(number, f"v{number}") for number in range(count)]
+        function = strip_function(job, machine)
+        registers = [code.name(number, f"v{number}") for number in range(0 if job.block_rows else function.registers)]
         operands = {
-            access: code.name(access, buffers[access.data] + _suffix(access, statement))
-            for access in operands_of(statement)
+            access: code.name(access, buffers[access.data] + _suffix(access, job)) for access in operands_of(job)
         }
         code.wrapped("enum { ", list(operands.values()), " };")
-        if statement.block_rows:
-            _print_block(code, statement, operands)
-        else:
-            _print_strip(code, statement, registers, operands)
+        if job.block_rows:
+            _print_block(code, job, machine, operands)
+            return
+        code.wrapped("enum { ", [*registers, "sh_registers"], " };")
+        for step in function.steps:
+            _print_instruction(code, step, registers, operands)
 
 
-def _print_strip(code: Lines, statement: Statement, registers: list[str], operands: Mapping[Access, str]) -> None:
-    program = instructions(statement)
-    code.wrapped("enum { ", [*registers, "sh_registers"], " };")
-    for instruction in program:
-        _print_instruction(code, instruction, statement, registers, operands)
-    result = operands[statement.target], registers[program[-1].register]
-    if statement.combine and reduces_strips(statement):
-        code.call("sh_vreduce_into", f"SH_{statement.combine.upper()}", type_name(statement.value.dtype), *result)
-    else:
-        code.call("sh_vstore", *result)
-
-
-def _print_block(code: Lines, job: Statement, operands: Mapping[Access, str]) -> None:
+def _print_block(code: Lines, job: Statement, machine: Machine, operands: Mapping[Access, str]) -> None:
     """The next plane's factor is loaded, into another set of registers, while this one's is multiplied."""
     assert isinstance(job.value, Operation)
-    factor, count = factor_of(job), registers_of(factor_of(job))
-    program, (plane, row, sums) = instructions(factor), (code.name(name, name) for name in ("plane", "row", "sums"))
+    function, dtype = strip_function(job, machine), type_name(job.value.dtype)
+    steps, count, scale = function.steps, register_count(function.steps), _once(job.value.operands[0], operands)
+    first, turn, plane, row, sums = (code.name(name, name) for name in ("first", "turn", "plane", "row", "sums"))
     this, following = (
         [f"{at} % {FACTOR_SETS}" + f" + {FACTOR_SETS * n}" * bool(n) for n in range(count)]
-        for at in (plane, f"({plane} + 1)")
+        for at in (f"({turn} + {FACTOR_SETS - 1})", turn)
     )
-    rows = f"for (sh_int {row} = 0; {row} < sh_vrows(); {row}++) {{"
 
-    def work_ahead(steps: list[Instruction]) -> None:
+    @contextlib.contextmanager
+    def for_each_row(at: str | int) -> Iterator[None]:
+        with (
+            code.block(f"SH_UNROLLED for (int {row} = 0; {row} < {job.block_rows}; {row}++) {{"),
+            code.block(f"if ({row} < sh_vrows()) {{"),
+        ):
+            code.call("sh_vseek", at, row)
+            yield
+
+    def work_ahead(ahead: Sequence[Allocated]) -> None:
         with code.block(f"if ({plane} + 1 < sh_vplanes()) {{"):
             code.call("sh_vseek", f"{plane} + 1", 0)
-            for instruction in steps:
-                _print_instruction(code, instruction, factor, following, operands)
+            for step in ahead:
+                _print_instruction(code, step, following, operands)
 
-    code.add(f"enum {{ {sums} = {FACTOR_SETS * count}, sh_registers = {sums} + {job.block_rows} }};")
-    with code.block(rows):
-        code.call("sh_vseek", 0, row)
+    code.add(f"enum {{ {sums} = {FACTOR_SETS * count}, sh_registers = {function.registers} }};")
+    with for_each_row(0):
         code.call("sh_vload", f"{sums} + {row}", operands[job.target])
-    with code.block(f"for (sh_int {plane} = -1; {plane} < sh_vplanes(); {plane}++) {{"):
-        work_ahead(program[:1])
-        with code.block(f"for (sh_int {row} = 0; {plane} >= 0 && {row} < sh_vrows(); {row}++) {{"):
-            code.call("sh_vseek", plane, row)
-            scale = _once(job.value.operands[0], operands)
-            code.call(
-                "sh_vfma_scalar", type_name(job.value.dtype), f"{sums} + {row}", this[program[-1].register], scale
-            )
-        if program[1:]:
-            work_ahead(program[1:])
-    with code.block(rows):
-        code.call("sh_vseek", 0, row)
+    with (
+        code.block(f"for (sh_int {first} = -1; {first} < sh_vplanes(); {first} += {FACTOR_SETS}) {{"),
+        code.block(f"SH_UNROLLED for (int {turn} = 0; {turn} < {FACTOR_SETS}; {turn}++) {{"),
+    ):
+        code.add(f"const sh_int {plane} = {first} + {turn};")
+        work_ahead(steps[:1])
+        with code.block(f"if ({plane} >= 0 && {plane} < sh_vplanes()) {{"), for_each_row(plane):
+            if machine.vector and machine.vector.gvsoc_quirks:  # where a scalar operand is slower than a fill
+                code.call("sh_vfill", dtype, "sh_registers - 1", scale)
+                code.call("sh_vfma", dtype, f"{sums} + {row}", this[steps[-1].register], "sh_registers - 1")
+            else:
+                code.call("sh_vfma_scalar", dtype, f"{sums} + {row}", this[steps[-1].register], scale)
+        if steps[1:]:
+            work_ahead(steps[1:])
+    with for_each_row(0):
         code.call("sh_vstore", operands[job.target], f"{sums} + {row}")
 
 
@@ -103,26 +97,28 @@ def _suffix(access: Access, statement: Statement) -> str:
     return "".join(f"_{distance}" for distance in distances) if len(siblings) > 1 else ""
 
 
-def _print_instruction(
-    code: Lines, instruction: Instruction, statement: Statement, registers: list[str], operands: Mapping[Access, str]
-) -> None:
-    value, result = instruction.value, registers[instruction.register]
-    sources = [registers[source] for source in instruction.sources]
-    if isinstance(value, Read) and varies_along_strip(value, statement):
-        code.call("sh_vload", result, operands[value.access])
-    elif isinstance(value, Position):
-        code.call("sh_vindex", result, list[Index](statement.variables).index(value.index))
-    elif not isinstance(value, Operation) or not sources:
-        code.call("sh_vfill", type_name(value.dtype), result, _once(value, operands))
-    elif value.name == "cast":
-        code.call("sh_vcast", type_name(value.dtype), type_name(value.operands[0].dtype), result, *sources)
-    elif value.name.startswith(USER_PREFIX):
-        code.call("sh_vapply", f"&sh_{value.name}", type_name(value.dtype), result, *(sources * 3)[:3])
-    elif value.name == "select":
-        code.call("sh_vselect", type_name(value.dtype), result, *sources)
+def _print_instruction(code: Lines, step: Allocated, registers: list[str], operands: Mapping[Access, str]) -> None:
+    instruction, result = step.instruction, registers[step.register]
+    name, dtype, sources = instruction.name, type_name(instruction.dtype), [registers[n] for n in step.sources]
+    given = [_once(instruction.scalar, operands)] if instruction.scalar else []
+    if instruction.access:
+        place = operands[instruction.access], *([] if instruction.word is None else [instruction.word])
+        call = f"sh_v{name}" + ("" if instruction.word is None else "_word")
+        code.call(call, *((result, *place) if name == "load" else (*place, result)))
+    elif name == "shorten":
+        code.call("sh_vshorten")
+    elif name in ("fill", "copy", "select"):
+        code.call(f"sh_v{name}", dtype, result, *sources, *given)
+    elif name == "index":
+        code.call("sh_vindex", dtype, result, instruction.detail)
+    elif name == "cast":
+        code.call("sh_vcast", type_name(str(instruction.detail)), dtype, result, *sources)
+    elif name == "fma":
+        code.call("sh_vfma_scalar" if given else "sh_vfma", dtype, result, *sources[:-1], *given)
+    elif name == "reduce":
+        code.call("sh_vreduce", f"SH_{str(instruction.detail).upper()}", dtype, result, *sources, *given)
+    elif name.startswith(USER_PREFIX):
+        code.call("sh_vapply", f"&sh_{name}", dtype, result, *(sources * 3)[:3])
     else:
-        operation = f"SH_{value.name.upper()}", type_name(value.operands[0].dtype), result, *sources
-        if instruction.scalar:
-            code.call("sh_vscalar", *operation, _once(instruction.scalar, operands))
-        else:
-            code.call("sh_vunary" if len(sources) == 1 else "sh_vbinary", *operation)
+        call = "sh_vscalar" if given else "sh_vunary" if len(sources) == 1 else "sh_vbinary"
+        code.call(call, f"SH_{name.upper()}", dtype, result, *sources, *given)

@@ -70,8 +70,8 @@ _STRIPS = {
     "fma": f"{_TWO_LOADS} sh_vload(2, 2); sh_vfma(TYPE, 2, 0, 1); sh_vstore(2, 2);",
     "exp": "sh_vload(0, 0); sh_vunary(SH_EXP, TYPE, 0, 0); sh_vstore(2, 0);",
     "add_chain4": f"{_TWO_LOADS} {'sh_vbinary(SH_ADD, TYPE, 0, 0, 1);' * 4} sh_vstore(2, 0);",
-    "reduce_sum": "sh_vload(0, 0); running = sh_vreduce(SH_ADD, TYPE, running, 0);",
-    "reduce_max": "sh_vload(0, 0); running = sh_vreduce(SH_MAX, TYPE, running, 0);",
+    "reduce_sum": "sh_vload(0, 0); sh_vreduce(SH_ADD, TYPE, 1, 0, sh_real(0));",
+    "reduce_max": "sh_vload(0, 0); sh_vreduce(SH_FMAX, TYPE, 1, 0, sh_real(0));",
 }
 
 
@@ -84,7 +84,7 @@ def vector(row: Row) -> Experiment:
     element, size = _TYPES[row["dtype"]]
     machine = with_all_of_l1(machine, l1__bytes=max(machine.l1.bytes, 3 * count * size))
     buffers, clears = l1_buffers(machine, element, size, a=count, b=count, c=count)
-    strip = f"#define TYPE {element}\nsh_value running;\nstatic void strip(void) {{ {_STRIPS[row['op']]} }}"
+    strip = f"#define TYPE {element}\nstatic void strip(void) {{ {_STRIPS[row['op']]} }}"
     operands = ", ".join(f"{{&{name}, 0, 0, 0, 1}}" for name in "abc")
     job = f"sh_vector(strip, &(sh_vector_job){{3, TYPE, 1, 1, {count}, {{{operands}}}}}); sh_wait_vector();"
     return Experiment(

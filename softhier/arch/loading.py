@@ -95,8 +95,10 @@ def _read(path: Path, extended_by: tuple[Path, ...]) -> list[Layer]:
         raise MachineError(f"{path} cannot be read as TOML in UTF-8: {error}") from None
     if type(table.get("format", FORMAT_VERSION)) is not int:
         raise MachineError(f"{path}: format must be a whole number without quotes, as in `format = {FORMAT_VERSION}`")
-    if table.get("format", FORMAT_VERSION) != FORMAT_VERSION:
-        raise MachineError(f"{path} has format {table['format']!r}, but this softhier reads format {FORMAT_VERSION}")
+    if table.get("format", FORMAT_VERSION) not in range(1, FORMAT_VERSION + 1):
+        raise MachineError(
+            f"{path} has format {table['format']!r}, but this softhier reads formats 1 to {FORMAT_VERSION}"
+        )
     layer = path.stem if path.parent == _PRESETS else str(path), {"name": path.stem, "description": ""} | table
     if "extends" not in table:
         return [layer]

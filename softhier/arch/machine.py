@@ -9,7 +9,7 @@ from softhier.arch.routes import shortest_route
 from softhier.arch.sizes import parse_bytes
 from softhier.errors import UnsupportedError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # It has all keys of format 1, and further ones with defaults.
 LARGEST_MESH_SIDE = 64
 MOST_BUFFERS = 8  # as the simulator has it
 
@@ -29,6 +29,7 @@ Format = Literal[
 VectorOperation = Literal[
     "add", "sub", "mul", "div", "min", "max", "neg", "abs", "sqrt", "exp",
     "and", "or", "xor", "not", "shl", "shr", "compare", "select", "cast", "index", "reduce", "fma",
+    "fmin", "fmax", "copysign", "mulh", "quot", "widen", "pack",
 ]  # fmt: skip
 Routine = Literal[
     "floordiv", "mod", "pow", "gcd", "atan2", "hypot", "copysign", "fmod", "floor", "ceil", "rint", "trunc", "cbrt",
@@ -172,14 +173,20 @@ class Vector(Section):
     queue_cycles: Amount
     access_slowdown: Ratio
     sharing_slowdown: Share
+    port_bytes: Spare = 0
+    strip_cycles: Amount = 0
+    address_cycles: Amount = 0
+    gvsoc_quirks: Switch = False
     formats: list[Format | Literal["bool"]]
     float_operations: list[VectorOperation]
     integer_operations: list[VectorOperation]
     routines: dict[Routine, Count] = {}  # the plain instructions that each takes
     memory: str = "l1"
 
-    def operations(self, are_floats: bool) -> list[VectorOperation]:
-        return self.float_operations if are_floats else self.integer_operations
+    @property
+    def ports(self) -> int:
+        """To its memory. Each serves one scattered element in a cycle."""
+        return max(1, self.bytes_per_cycle // self.port_bytes) if self.port_bytes else 1
 
 
 class Transposer(Section):
@@ -253,7 +260,7 @@ class Controller:
 class Machine(Section):
     """A validated machine description. `softhier.load_machine` makes one from a preset or a TOML file."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     name: str
     description: str = ""
     mesh: Mesh
@@ -285,6 +292,16 @@ class Machine(Section):
     def vector_memory(self) -> str:
         """The scalar core reaches it too."""
         return self.vector.memory if self.vector else "l1"
+
+    @property
+    def packing_start(self) -> int:
+        """Vector units that pack their lanes by way of L1 share the second half of its reserved bytes."""
+        return self.l1.reserved_bytes // 128 * 64
+
+    @property
+    def packing_bytes(self) -> int:
+        """For each of them."""
+        return self.packing_start // self.vector.units // 64 * 64 if self.vector and self.vector_memory == "l1" else 0
 
     def route(self, source: str, destination: str) -> tuple[str, ...]:
         """The memories on the shortest way from one to the other, both included. None leads through HBM."""

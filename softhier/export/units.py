@@ -7,13 +7,12 @@ from softhier.arch.flex import attributes_of
 from softhier.errors import NotApplicableError
 from softhier.ir.blocks import Statement
 from softhier.ir.program import Program
-from softhier.ir.registers import reduces_strips
-from softhier.ir.values import ML_FLOATS, REAL_FUNCTIONS, Operation, is_float, parts, size_of
-from softhier.transformations.analysis.vector_support import check_vector_operations
+from softhier.ir.values import ML_FLOATS, Operation, calls_library, parts, size_of
+from softhier.vector.jobs import strip_function, types_of
+from softhier.vector.lanes import Abilities, Instruction
 
 REAL = "softhier-4x4"
 _LARGEST_MMU_SIDE = 65535
-_LIBRARY_FUNCTIONS = (REAL_FUNCTIONS | {"pow", "mod", "floordiv", "gcd"}) - {"sqrt", "floor", "ceil"}
 
 
 def check_unit(program: Program, statement: Statement, lengths: list[int], real: Machine) -> None:
@@ -36,27 +35,40 @@ def check_unit(program: Program, statement: Statement, lengths: list[int], real:
         raise NotApplicableError(
             f"the transpose engine does not take {dtype}. Use --arch {REAL}, which does without it"
         )
-    operations = (part for part in parts(statement.value) if isinstance(part, Operation))
-    operations = (part for part in operations if is_float(part.dtype) or part.name == "gcd")
-    if statement.unit == "scalar" and (called := {part.name for part in operations} & _LIBRARY_FUNCTIONS):
+    if statement.unit == "scalar" and (calls_library(statement.value) or "gcd" in _names(statement)):
         raise NotApplicableError(
-            f"{min(called)} would need the C library, whose floating-point functions go wrong on GVSoC's cores. "
-            "The vector units have exp for float16 and float32, in statements of plain arithmetic: "
-            "use that, or pass the values in"
+            "it would need the C library, whose floating-point functions go wrong on GVSoC's cores. "
+            f"With --arch {REAL}, the vector units have all but the remainders and gcd, for float16 and float32"
         )
-    if statement.unit == "vector" and reduces_strips(statement):
-        raise NotApplicableError(f"the GVSoC back end has no reduce. Use --arch {REAL}, which folds rows instead")
-    if statement.block_rows:
-        raise NotApplicableError(f"the GVSoC back end has no fma. Use --arch {REAL}, which multiplies and adds instead")
     if statement.unit == "vector":
         attributes: dict[str, Any] = attributes_of(program.machine)
         if (last := attributes["num_core_per_cluster"] - 1) in attributes["spatz_attaced_core_list"]:
             raise NotApplicableError(
                 f"core {last} is busy with the DMA, and cannot run a vector unit too. Raise num_core_per_cluster"
             )
-        try:
-            check_vector_operations(statement, real)
-        except NotApplicableError as reason:
-            raise NotApplicableError(
-                f"on SoftHier, {reason}. Use --arch {REAL}, which gives that to the scalar cores"
-            ) from None
+        units = Abilities.of(real)
+        if Abilities.of(program.machine) == units:
+            return
+        for step in strip_function(statement, program.machine).steps:
+            if lacking := _lacking(step.instruction, units):
+                raise NotApplicableError(
+                    f"SoftHier's vector units have no {lacking}. Use --arch {REAL}, which makes do with what they have"
+                )
+
+
+def _names(statement: Statement) -> set[str]:
+    return {part.name for part in parts(statement.value) if isinstance(part, Operation)}
+
+
+def _lacking(instruction: Instruction, units: Abilities) -> str | None:
+    name, dtype = instruction.name, instruction.dtype
+    if formats := set(types_of(instruction)) - units.formats:
+        return formats.pop()
+    if name == "reduce":
+        name = (
+            f"{instruction.detail}"
+            if units.can_reduce(str(instruction.detail), dtype)
+            else f"reducing {instruction.detail}"
+        )
+    is_plain = name in ("load", "store", "fill", "copy", "shorten")
+    return None if is_plain or units.has(name, dtype) else f"{name} for {dtype}"

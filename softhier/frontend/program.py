@@ -182,6 +182,11 @@ class PythonProgram:
         )
 
     @property
+    def is_variadic(self) -> bool:
+        """Whether only a call tells which arguments it has."""
+        return any(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in self.signature.parameters.values())
+
+    @property
     def description(self) -> list[Any]:
         """The shapes and the integers in its arguments."""
         parts: list[Any] = []

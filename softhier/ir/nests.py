@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from softhier.ir.blocks import Axis, Block, Loop, Statement, free_variables
 from softhier.ir.indices import ALWAYS, ZERO, Index, Min, Symbol, compare, extreme_terms, minimum, quotient, substitute
-from softhier.ir.registers import full_value
 from softhier.ir.rewriting import substituted
+from softhier.ir.strips import full_value
 from softhier.ir.values import Position, parts
 
 

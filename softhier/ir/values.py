@@ -25,6 +25,7 @@ REAL_FUNCTIONS = BINARY_FUNCTIONS | {
     *("sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "erf", "floor", "ceil", "rint", "trunc"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
 }
+_ON_ANY_CORE = {"sqrt", "floor", "ceil", "rint", "trunc", "copysign"}
 USER_PREFIX = "user_"  # of the operations that users have registered
 REORDERABLE = ("add", "mul", "min", "max", "and", "or", "xor")
 COMMUTATIVE = frozenset({"add", "mul", "min", "max", "and", "or", "xor", "eq", "ne"})
@@ -151,6 +152,12 @@ def parts(value: Value) -> Iterator[Value]:
         for operand in value.operands:
             yield from parts(operand)
     yield value
+
+
+def calls_library(value: Value) -> bool:
+    """Whether a core would need a function of the C library for it."""
+    names = {part.name for part in parts(value) if isinstance(part, Operation) and is_float(part.dtype)}
+    return not names.isdisjoint((REAL_FUNCTIONS | {"pow", "mod", "floordiv"}) - _ON_ANY_CORE)
 
 
 def repeated_parts(value: Value) -> list[Value]:

@@ -133,6 +133,8 @@ class Kernel:
         with contextlib.suppress(UntypedError):  # The first call brings the types.
             program_as_declared = typed(self.program)
             signature = Signature(program_as_declared.declaration)
+            if program_as_declared.function and program_as_declared.function.is_variadic:
+                return
             if signature.open_sizes <= signature.sizes({}, program_as_declared.by_graph_names(self._sizes)).keys():
                 self.variant_for(program_as_declared)
 

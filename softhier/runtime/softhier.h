@@ -42,6 +42,8 @@ typedef enum {
 typedef enum {
     SH_ADD, SH_SUB, SH_MUL, SH_DIV, SH_FLOORDIV, SH_MOD, SH_POW, SH_MIN, SH_MAX,
     SH_AND, SH_OR, SH_XOR, SH_SHL, SH_SHR,
+    SH_FMIN, SH_FMAX, /* ignore NaN */
+    SH_MULH, SH_QUOT, /* a product's upper half; a quotient that rounds towards zero, by a divisor that is not 0 */
     SH_LT, SH_LE, SH_GT, SH_GE, SH_EQ, SH_NE, /* these give SH_BOOL */
     SH_NEG, SH_NOT, SH_ABS, SH_SQRT, SH_EXP, SH_FLOOR, SH_CEIL, SH_RINT, SH_TRUNC, SH_COPYSIGN,
     SH_GCD, SH_FMOD, SH_HYPOT, SH_ATAN2, SH_CBRT, SH_EXP2, SH_EXPM1, SH_LOG, SH_LOG2, SH_LOG10, SH_LOG1P, SH_ERF,
@@ -149,10 +151,10 @@ void sh_await(int pipeline, sh_int event);
 
 /* ---- Scalar core ---- */
 
-typedef union {
-    double real; /* for the floating-point types */
-    int64_t integer;
-} sh_value;
+#ifndef SH_VALUE /* A back end may keep more. */
+#define SH_VALUE union { double real; int64_t integer; }
+#endif
+typedef SH_VALUE sh_value;
 
 #define sh_real(x) ((sh_value){.real = (x)})
 #define sh_integer(x) ((sh_value){.integer = (x)})
@@ -175,7 +177,7 @@ sh_int sh_index(sh_value integer, int64_t start, int64_t stop);
 /* ---- Vector units: one job at a time ----
  *
  * A job covers rows x cols elements. The units share them out and call the function for each strip, a piece
- * of one row that fits a register. A unit goes through its share once for each plane, in order. */
+ * of one row that fits a register. Each strip goes through the planes in order. */
 
 enum { SH_VECTOR_REGISTERS = 32, SH_VECTOR_OPERANDS = 32 };
 
@@ -194,33 +196,52 @@ typedef struct {
     sh_type widest;
     sh_int planes, rows, cols;
     sh_operand operands[SH_VECTOR_OPERANDS];
+    sh_int packing_start, packing_bytes; /* if casts narrow by way of L1: where, and how much each unit has there */
 } sh_vector_job;
+
+typedef struct {
+    sh_int row, end_row, col, end_col;
+} sh_share;
+
+/* Units share the rows, or the columns in whole words if that is faster. A strip costs about as much as 128 bytes. */
+static inline sh_share sh_share_of(sh_int unit, sh_int units, sh_int rows, sh_int cols, sh_int size, int splits_rows)
+{
+    sh_int height = (rows + units - 1) / units, width = ((cols + units - 1) / units * size + 3) / 4 * 4 / size;
+    if (splits_rows && rows * (width * size + 128) < height * (cols * size + 128))
+        return (sh_share){0, rows, unit * width, sh_min(cols, (unit + 1) * width)};
+    return (sh_share){unit * height, sh_min(rows, (unit + 1) * height), 0, cols};
+}
 
 void sh_vector(void (*strip)(SH_STRIP), const sh_vector_job *job);
 void sh_vector_by_rows(void (*strip)(SH_STRIP), const sh_vector_job *job); /* no row is shared between two units */
 void sh_wait_vector(void);
 
 /* The function is called for a strip of up to `rows` rows at once, and goes through those and the planes itself,
- * so that sums can stay in registers. Its loops have constant bounds or bodies, and are meant to be unrolled. */
+ * so that sums can stay in registers. Loops that choose registers have constant bounds, and SH_UNROLLED before them. */
+#define SH_UNROLLED _Pragma("GCC unroll 32")
 void sh_vector_by_blocks(void (*strip)(SH_STRIP), sh_int rows, const sh_vector_job *job);
 sh_int sh_vplanes(void);
 sh_int sh_vrows(void);                   /* of this block */
 void sh_vseek(sh_int plane, sh_int row); /* where the next accesses are, with the row counted within the block */
 
-/* For strip functions. Operands are named by their position in the job, registers by their number. */
+/* For strip functions. Operands are named by their position in the job, registers by their number.
+ * A register holds bits: an instruction may take them as another type of the same size. */
 sh_value sh_vfirst(int operand); /* the operand's element at the start of the strip */
 void sh_vload(int to, int operand);
 void sh_vstore(int operand, int from);
+void sh_vload_word(int to, int operand, int word); /* the lower (0) or upper (1) 32 bits of each 64-bit integer */
+void sh_vstore_word(int operand, int word, int from);
+void sh_vcopy(sh_type type, int to, int a);
 void sh_vfill(sh_type type, int to, sh_value value);
-void sh_vindex(int to, int dimension); /* as SH_I64: each element's plane (0), row (1) or column (2) */
+void sh_vindex(sh_type type, int to, int dimension); /* each element's plane (0), row (1) or column (2) */
 void sh_vapply(const sh_function *function, sh_type type, int to, int a, int b, int c);
 void sh_vunary(sh_op op, sh_type type, int to, int a);
 void sh_vbinary(sh_op op, sh_type type, int to, int a, int b);
 void sh_vscalar(sh_op op, sh_type type, int to, int a, sh_value b);
-void sh_vfma(sh_type type, int sum, int a, int b); /* sum += a * b, rounded after each of the two */
+void sh_vfma(sh_type type, int sum, int a, int b); /* sum += a * b, rounded once */
 void sh_vfma_scalar(sh_type type, int sum, int a, sh_value b);
-sh_value sh_vreduce(sh_op op, sh_type type, sh_value start, int a); /* in order, in the type itself */
-void sh_vreduce_into(sh_op op, sh_type type, int operand, int a); /* from and to sh_vfirst(operand), by rows only */
+void sh_vreduce(sh_op op, sh_type type, int to, int a, sh_value start); /* in order, into the first element of `to` */
+void sh_vshorten(void); /* The rest of the function works on the first element alone. For jobs by rows. */
 void sh_vselect(sh_type type, int to, int condition, int a, int b);
 void sh_vcast(sh_type to_type, sh_type from_type, int to, int a);
 

@@ -54,7 +54,7 @@ def test_a_wrong_key_or_value_is_named(changes, message):
     ("text", "message"),
     [
         ("[mesh", "cannot be read as TOML"),
-        ("format = 2", "has format 2"),
+        ("format = 3", "has format 3"),
         ('extends = "m.toml"', "extends itself"),
         ('extends = "generic4x4"', "did you mean generic-4x4?"),
         ("[mesh]\nx = 2\ny = 2", "l1 is missing"),

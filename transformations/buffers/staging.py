@@ -93,7 +93,7 @@ class Staging:
             value=values.with_leaves(piece.value, lambda leaf: self._counted(leaf)),
         )
         try:
-            check_registers(piece)
+            check_registers(piece, self.program.machine)
         except NotApplicableError as reason:
             raise UnsupportedError(piece.source.annotate(f"in pieces, {reason}: split the statement")) from None
         return piece

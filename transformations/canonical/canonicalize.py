@@ -12,9 +12,9 @@ from softhier.ir.indices import ALWAYS, ZERO, substitute
 from softhier.ir.nests import shifted
 from softhier.ir.program import Program, unused_name
 from softhier.ir.ranges import Ranges, bounds
-from softhier.ir.registers import full_value
 from softhier.ir.rewriting import rewrite, tidied, with_statements
 from softhier.ir.spans import reach_of
+from softhier.ir.strips import full_value
 from softhier.ir.values import NARROW_FLOATS, Access, Constant, cast
 from softhier.ir.walking import accesses, inside, sites, statements
 from softhier.transformations.analysis.products import suited_product

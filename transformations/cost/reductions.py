@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from softhier.arch.machine import Machine
+from softhier.ir.blocks import Statement
 from softhier.ir.layout import ALIGNMENT
-from softhier.ir.values import is_float, size_of
+from softhier.ir.values import size_of
 from softhier.transformations.cost.overheads import start_cycles
+from softhier.vector.lanes import Abilities
 
 FOLD_WIDTHS, FOLD_RADIX = (8, 32, 128, 512, 2048), 4
 
@@ -50,11 +52,11 @@ def reduction_cycles(machine: Machine, dtype: str, accesses: int, kept: Any, len
     return np.array(np.broadcast_arrays(*cycles))
 
 
-def unit_reduction_cycles(machine: Machine, dtype: str, instructions: int, kept: Any, length: Any) -> Any:
+def unit_reduction_cycles(machine: Machine, statement: Statement, instructions: float, kept: Any, length: Any) -> Any:
     """If each unit reduces whole rows itself, after that many loads and operations."""
-    vector = machine.vector
+    vector, dtype = machine.vector, statement.value.dtype
     assert vector is not None
-    if "reduce" not in vector.operations(is_float(dtype)):
+    if not statement.combine or not Abilities.of(machine).can_reduce(statement.combine, dtype):
         return np.inf
     beats = np.ceil(length * size_of(dtype) / vector.bytes_per_cycle)
     each = np.maximum(vector.access_cycles, beats * vector.access_slowdown) + instructions * beats

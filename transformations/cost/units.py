@@ -14,7 +14,7 @@ from softhier.ir.affine import ceil_quotient
 from softhier.ir.blocks import Statement, free_variables
 from softhier.ir.indices import Symbol
 from softhier.ir.ranges import Ranges, bounds
-from softhier.ir.registers import full_value
+from softhier.ir.strips import full_value
 from softhier.ir.values import Operation, Read, parts, reads, size_of
 from softhier.transformations.analysis.axes import reduces_rows, runs_along
 from softhier.transformations.analysis.masks import unmasked_case
@@ -108,7 +108,7 @@ def statement_cycles(machine: Machine, statement: Statement, tile: Sizes) -> Any
     if statement.reduced_axes and (reduces_rows(statement) or not last):
         instructions += operations - len(names)
         folding = reduction_cycles(machine, value.dtype, instructions, kept, points / kept, is_row=True).min(axis=0)
-        cycles = np.minimum(folding, unit_reduction_cycles(machine, value.dtype, instructions - 4, kept, points / kept))
+        cycles = np.minimum(folding, unit_reduction_cycles(machine, statement, instructions - 4, kept, points / kept))
     else:
         cycles = (
             points / kept * _plane_cycles(machine, statement, tile, last, operations) + machine.vector.startup_cycles

@@ -10,9 +10,10 @@ from softhier.errors import NotApplicableError
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.blocks import Statement, free_variables
 from softhier.ir.indices import Symbol
-from softhier.ir.values import Operation, Value, cast, is_float, parts, reads, size_of
+from softhier.ir.values import Operation, Value, cast, parts, reads, size_of
 from softhier.transformations.analysis.axes import runs_along
 from softhier.transformations.analysis.products import product_of
+from softhier.vector.lanes import Abilities
 
 _MOST_ROWS = 16
 _PLANE_CYCLES = 3  # of a plane's test and its first load's issue
@@ -21,7 +22,7 @@ _PLANE_CYCLES = 3  # of a plane's test and its first load's issue
 def as_scaled_rows(statement: Statement, machine: Machine, row: Symbol, column: Symbol) -> Statement | None:
     """As the sum of a value that is the same along the columns, times one that is the same in all rows."""
     dtype = statement.value.dtype
-    if not machine.vector or "fma" not in machine.vector.operations(is_float(dtype)):
+    if not machine.vector or not Abilities.of(machine).has("fma", dtype):
         return None
     try:
         product = product_of(statement)

@@ -10,7 +10,7 @@ from softhier.ir.affine import ceil_quotient
 from softhier.ir.blocks import Statement
 from softhier.ir.layout import ALIGNMENT, aligned
 from softhier.ir.program import Program
-from softhier.ir.registers import full_value
+from softhier.ir.strips import full_value
 from softhier.ir.values import Operation, Read, parts, size_of
 from softhier.transformations.analysis.footprint import free_bytes
 from softhier.transformations.analysis.uniform import uniform_parts

@@ -25,8 +25,8 @@ from softhier.ir.layout import aligned
 from softhier.ir.nests import shifted
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds, tighten
-from softhier.ir.registers import full_value
 from softhier.ir.rewriting import rewrite, with_accesses
+from softhier.ir.strips import full_value
 from softhier.ir.values import Access, Read, identity, size_of
 from softhier.ir.walking import accesses, inside, nested, on_grid, statements, written_arrays
 from softhier.transformations.analysis.axes import runs_along

@@ -11,7 +11,7 @@ from softhier.ir.blocks import Axis, Statement
 from softhier.ir.indices import ZERO, Index, modulo, quotient, substitute
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds, tighten
-from softhier.ir.values import Access, Operation, identity, is_float, parts
+from softhier.ir.values import Access, Operation, identity, parts
 from softhier.transformations.analysis.axes import runs_along
 from softhier.transformations.cost.reductions import (
     FOLD_RADIX,
@@ -20,6 +20,7 @@ from softhier.transformations.cost.reductions import (
     reduction_cycles,
     unit_reduction_cycles,
 )
+from softhier.vector.lanes import Abilities
 
 
 def is_for_units(machine: Machine, statement: Statement, kept: int, length: int) -> bool:
@@ -33,7 +34,7 @@ def is_for_units(machine: Machine, statement: Statement, kept: int, length: int)
     # With fewer rows than units, only a fold shares the operations out.
     reads += operations if machine.vector and kept < machine.vector.units else 0
     folding = reduction_cycles(machine, dtype, 2 + len(statement.reads), kept, length, is_row=True).min()
-    return bool(unit_reduction_cycles(machine, dtype, reads, kept, length) < folding)
+    return bool(unit_reduction_cycles(machine, statement, reads, kept, length) < folding)
 
 
 def folded(
@@ -75,7 +76,7 @@ def folded(
         *([gathering(width * turns, [], rest)] if rest != 0 else []),
     ]
     joining = replace(steps[0], name=f"join_{buffer}", combine=statement.combine)
-    if count == 1 and "reduce" in program.machine.vector.operations(is_float(dtype)):  # type: ignore[union-attr]
+    if count == 1 and Abilities.of(program.machine).can_reduce(statement.combine, dtype):
         whole = replace(joining, target=statement.target, value=program.read(part(lane)), axes=axes)
         return [*steps, whole]
     for width_left in fold_levels(width):

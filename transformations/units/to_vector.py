@@ -1,11 +1,11 @@
 import math
 from dataclasses import replace
 
+from softhier.arch import Machine
 from softhier.errors import NotApplicableError
-from softhier.ir import registers
 from softhier.ir.affine import affine_parts
 from softhier.ir.arrays import SLOT
-from softhier.ir.blocks import Axis, Block, Loop, Statement
+from softhier.ir.blocks import CONTROL, Axis, Block, Loop, Statement
 from softhier.ir.indices import COL, ONE, ROW, ZERO, below, expanded, substitute
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
@@ -16,7 +16,9 @@ from softhier.transformations.analysis.uniform import with_uniform_parts_first
 from softhier.transformations.analysis.vector_support import check_vector_operations
 from softhier.transformations.cost.vector_products import as_scaled_rows, block_rows
 from softhier.transformations.units.folding import folded, is_for_units
+from softhier.transformations.units.positions import with_narrow_positions
 from softhier.transformations.units.unit_step import UnitStep, is_single, with_only
+from softhier.vector.jobs import OPERANDS, REGISTERS, strip_function
 
 
 class ToVector(UnitStep):
@@ -39,7 +41,12 @@ class ToVector(UnitStep):
     looks_for = "a map that is on no unit yet"
 
     def take(self, program: Program, statement: Statement, ranges: Ranges) -> list[Block]:
+        if statement.target == CONTROL:
+            raise NotApplicableError("it gives a single value")
+        statement = with_narrow_positions(statement, ranges)
         check_vector_operations(statement, program.machine)
+        if not statement.axes:
+            return [_as_job(program, statement, ranges)]
         if statement.reduced_axes and not statement.combine:
             raise NotApplicableError("its points write the same element in order")
         statement = _with_runs_joined(statement, ranges)
@@ -54,6 +61,7 @@ class ToVector(UnitStep):
                 inner, stop = replace(inner, when=inner.when & below(counter, stop)), ZERO + bounds(stop, ranges)[1]
             return [Loop(counter, ZERO, stop, tuple(self.take(program, inner, inside(ranges, *outer))))]
         *first, statement = with_uniform_parts_first(program, statement)
+        first = [_on_vector_unit_if_needed(program, part, ranges) for part in first]
         if reduced and len(parallel) == 2 and (product := _by_blocks(program, statement, parallel, ranges)):
             return [*first, _job_over(program, product, [*reduced, *parallel])]
         steps = None
@@ -73,6 +81,14 @@ class ToVector(UnitStep):
                 _job_over(program, job, [job.axes[-1]]) if is_last_row else _as_job(program, job, ranges),
             ]
         return blocks
+
+
+def _on_vector_unit_if_needed(program: Program, single: Statement, ranges: Ranges) -> Statement:
+    try:
+        check_vector_operations(single, program.machine)
+    except NotApplicableError:
+        return single
+    return _as_job(program, single, ranges)
 
 
 def _wide_axes(statement: Statement, ranges: Ranges) -> list[list[Axis]]:
@@ -114,10 +130,10 @@ def _as_job(program: Program, statement: Statement, ranges: Ranges) -> Statement
 def _job_over(program: Program, statement: Statement, axes: list[Axis]) -> Statement:
     spare = [Axis(program.new_variable(name), ZERO, ONE) for name in ("plane", "line")]
     job = with_only(replace(statement, unit="vector"), (*spare[: 3 - len(axes)], *axes))
-    check_registers(job)
+    check_registers(job, program.machine)
     return job
 
 
-def check_registers(job: Statement) -> None:
-    if registers.registers_of(job) > registers.REGISTERS or len(set(job.accesses)) > registers.OPERANDS:
-        raise NotApplicableError(f"it needs more than {registers.REGISTERS} registers or operands")
+def check_registers(job: Statement, machine: Machine) -> None:
+    if len(set(job.accesses)) > OPERANDS or strip_function(job, machine).registers > REGISTERS:
+        raise NotApplicableError(f"it needs more than {REGISTERS} registers or operands")

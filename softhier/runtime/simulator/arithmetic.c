@@ -42,6 +42,8 @@ static bool apply_to_reals(sh_op op, sh_value *result, const sh_value *a, const 
     case SH_POW: REALS(pow(x, y));
     case SH_MIN: REALS(x < y || x != x ? x : y);
     case SH_MAX: REALS(x > y || x != x ? x : y);
+    case SH_FMIN: REALS(x < y || y != y || (x == y && signbit(x)) ? x : y);
+    case SH_FMAX: REALS(x > y || y != y || (x == y && !signbit(x)) ? x : y);
     case SH_LT: REAL_TEST(x < y);
     case SH_LE: REAL_TEST(x <= y);
     case SH_GT: REAL_TEST(x > y);
@@ -115,6 +117,8 @@ static bool apply_to_integers(sh_op op, sh_type type, sh_value *result, const sh
     case SH_ADD: INTEGERS(U(x) + U(y));
     case SH_SUB: INTEGERS(U(x) - U(y));
     case SH_MUL: INTEGERS(U(x) * U(y));
+    case SH_MULH: INTEGERS((is_unsigned ? (__int128)((unsigned __int128)U(x) * U(y) >> 1) >> 63 : (__int128)x * y >> 8 * type_bytes(type)));
+    case SH_QUOT: INTEGERS(!y ? -U(1) : is_unsigned ? U(x) / U(y) : y == -1 ? -U(x) : U(x / y));
     case SH_FLOORDIV: INTEGERS(floor_quotient(x, y, is_unsigned));
     case SH_MOD: INTEGERS(y ? U(x) - floor_quotient(x, y, is_unsigned) * U(y) : 0);
     case SH_POW: INTEGERS(integer_power(x, y));
@@ -145,6 +149,16 @@ void apply_operation(sh_op op, sh_type type, sh_value *result, const sh_value *a
         fault("operation %d does not exist for %s", op, type_name(type));
     if (op < SH_LT || op > SH_NE)
         narrow_values(result, type, count);
+}
+
+void multiply_and_add(sh_type type, sh_value *sum, const sh_value *a, const sh_value *b, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++)
+        if (is_float(type))
+            sum[i].real = fma(a[i].real, b[i].real, sum[i].real);
+        else
+            sum[i].integer = (int64_t)(U(a[i].integer) * U(b[i].integer) + U(sum[i].integer));
+    narrow_values(sum, type, count);
 }
 
 const char *routine_name(sh_op op)

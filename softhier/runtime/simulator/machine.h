@@ -18,7 +18,8 @@
     X(dma_outstanding_bursts) X(dma_mixes_routes) \
     X(mmu_rows) X(mmu_columns) X(mmu_pipeline) X(mmu_startup_cycles) X(mmu_truncates) \
     X(vector_units) X(vector_bytes_per_cycle) X(vector_register_bytes) X(vector_startup_cycles) \
-    X(vector_access_cycles) X(vector_queue_cycles) \
+    X(vector_access_cycles) X(vector_queue_cycles) X(vector_port_bytes) X(vector_strip_cycles) \
+    X(vector_address_cycles) X(vector_gvsoc_quirks) \
     X(transposer_startup_cycles) X(transposer_largest_element_bytes) \
     X(scalar_call_cycles) X(scalar_load_cycles) X(scalar_store_cycles) X(scalar_integer_cycles) \
     X(scalar_float_cycles) X(scalar_divide_cycles) X(scalar_integer_divide_cycles) X(scalar_function_cycles) \

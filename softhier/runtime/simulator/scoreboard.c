@@ -6,9 +6,10 @@
 
 static struct {
     double issued; /* the latest instruction */
-    double access_pipe, operation_pipe, l1_ports;
+    double access_pipe, operation_pipe, ports[2]; /* Reads and writes queue apart. */
     double written[NO_REGISTER + 1], read[NO_REGISTER + 1];
-    double cycles_per_beat; /* of an access */
+    double slowdown; /* of an access */
+    double unpaid;   /* the time of strided accesses that GVSoC leaves to the next dense one */
 } board;
 
 static double later(double a, double b) { return a > b ? a : b; }
@@ -17,25 +18,59 @@ void reset_scoreboard(int64_t active_units)
 {
     memset(&board, 0, sizeof board);
     /* The units of a cluster meet in its L1's banks. */
-    board.cycles_per_beat = machine.vector_access_slowdown + machine.vector_sharing_slowdown * (active_units - 1);
+    board.slowdown = machine.vector_access_slowdown + machine.vector_sharing_slowdown * (active_units - 1);
 }
 
-Cycle scoreboard_cycles(void) { return ceil(later(board.issued, later(board.access_pipe, board.operation_pipe))); }
+Cycle scoreboard_cycles(void)
+{
+    double accessed = later(board.issued, board.access_pipe) + board.unpaid;
+    return ceil(later(accessed, board.operation_pipe));
+}
 
 void issue_scalar(Cycle cycles) { board.issued += cycles; }
 
-/* A load asks the L1 as soon as it is decoded. The time that it waits there behind other loads, beyond what the
- * ports' queues hide, is added to its own time in the pipe; so the first loads after a pause take longest. */
-void issue_access(int data, int64_t beats, Use use)
+/* An access asks the L1 as soon as it is decoded. The time that it waits there behind others, beyond what the ports'
+ * queues hide, is added to its own time in the pipe; so the first loads after a pause take longest. */
+static double ask_ports(double busy, double in_banks, Use use)
 {
-    double asked = board.issued + 1, cycles = beats * board.cycles_per_beat, queued = 0;
-    if (use == READS) {
-        queued = later(0, board.l1_ports - asked - machine.vector_queue_cycles);
-        board.l1_ports = later(board.l1_ports, asked) + cycles;
-    }
-    board.issued = later(later(asked, board.access_pipe), use == READS ? board.read[data] : board.written[data]);
-    board.access_pipe = board.issued + later(machine.vector_access_cycles, queued + cycles);
+    board.issued += 1 + machine.vector_address_cycles;
+    double queued = later(0, board.ports[use] - board.issued - machine.vector_queue_cycles);
+    board.ports[use] = later(board.ports[use], board.issued) + busy;
+    return queued + busy + in_banks;
+}
+
+static void enter_access_pipe(int data, double cycles, Use use)
+{
+    board.issued = later(later(board.issued, board.access_pipe), use == READS ? board.read[data] : board.written[data]);
+    board.access_pipe = board.issued + later(machine.vector_access_cycles, later(cycles, board.unpaid));
+    board.unpaid = 0;
     (use == READS ? board.written : board.read)[data] = board.access_pipe;
+}
+
+void issue_dense_access(int data, int64_t bytes, Use use)
+{
+    double beats = ceil_div(bytes, machine.vector_bytes_per_cycle);
+    enter_access_pipe(data, ask_ports(beats, beats * (board.slowdown - 1), use), use);
+}
+
+static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
+
+/* Each port takes one element, or one word of it, in a cycle. A step of a power of two reaches only some of the banks. */
+void issue_strided_access(int data, int64_t count, int64_t size, int64_t step, Use use)
+{
+    double busy = count * board.slowdown, in_banks = 0;
+    if (machine.vector_port_bytes) {
+        int64_t word = machine.vector_port_bytes, row = machine.memories.items[machine.vector_memory].bytes_per_cycle;
+        int64_t ports = sh_max(1, machine.vector_bytes_per_cycle / word), words = ceil_div(size, word);
+        int64_t banks = sh_max(1, row / sh_max(word, common_divisor(row, llabs(step))));
+        busy = ceil_div(count * words, ports);
+        in_banks = (double)(count - 1) / banks;
+    }
+    double cycles = ask_ports(busy, in_banks, use);
+    if (machine.vector_gvsoc_quirks)
+        board.unpaid = later(board.unpaid, cycles);
+    else
+        enter_access_pipe(data, cycles, use);
 }
 
 void issue_operation(int64_t beats, int to, int a, int b, int c)
@@ -47,9 +82,13 @@ void issue_operation(int64_t beats, int to, int a, int b, int c)
     board.read[NO_REGISTER] = board.written[NO_REGISTER] = 0;
 }
 
-/* A store follows a multiply-add element by element. */
+/* GVSoC does not wait for the sum. Elsewhere, a store follows a multiply-add element by element. */
 void issue_accumulation(int64_t beats, int sum, int a, int b)
 {
-    issue_operation(beats, NO_REGISTER, a, b, sum);
-    board.written[sum] = board.issued;
+    if (machine.vector_gvsoc_quirks) {
+        issue_operation(beats, sum, a, b, NO_REGISTER);
+    } else {
+        issue_operation(beats, NO_REGISTER, a, b, sum);
+        board.written[sum] = board.issued;
+    }
 }

@@ -34,6 +34,7 @@ SH_INLINE sh_int sh_gv_mod(sh_int a, sh_int b) { return b & (b - 1) ? a - sh_gv_
 #define sh_barrier sh_gv_barrier
 
 #include "softhier_scalar.h"
+#include "softhier_instructions.h"
 #include "softhier_vector.h"
 
 #if SH_ON_CONTROL_CORE

@@ -19,9 +19,23 @@ SH_INLINE float sh_gv_from_half(uint16_t bits)
     return value;
 }
 
+/* For constants, since the compiler cannot work out what an instruction gives. */
+SH_INLINE uint16_t sh_gv_constant_half(float value)
+{
+    union { float real; uint32_t bits; } single = {value};
+    uint32_t size = single.bits & 0x7fffffff, rounded = size + 0xfff + (size >> 13 & 1);
+    uint32_t half = size > 0x7f800000    ? 0x7e00
+                    : size >= 0x477ff000 ? 0x7c00
+                    : size >= 0x38800000 ? (rounded - 0x38000000) >> 13
+                                         : (uint32_t)(__builtin_fabsf(value) * 0x1p24f + 0x1p23f) - 0x800000;
+    return (single.bits >> 16 & 0x8000) | half;
+}
+
 SH_INLINE uint16_t sh_gv_to_half(float value)
 {
     uint32_t bits;
+    if (__builtin_constant_p(value))
+        return sh_gv_constant_half(value);
     __asm__("fcvt.h.s %1, %1\n fmv.x.h %0, %1" : "=r"(bits), "+f"(value));
     return sh_gv_settled(bits);
 }
@@ -43,9 +57,17 @@ SH_INLINE void sh_gv_store_double(uint32_t *words, double value)
     words[1] = sh_gv_settled(held.words[1]);
 }
 
+SH_INLINE sh_value sh_gv_of_bits(sh_type type, uint32_t bits)
+{
+    union { uint32_t bits; float real; } single = {bits};
+    return (sh_value){.real = type == SH_F16 ? sh_gv_from_half(bits) : single.real, .bits = bits, .type_of_bits = type};
+}
+
 /* The nearest value that the type holds; integers wrap. */
 SH_INLINE sh_value sh_gv_narrowed(sh_type type, sh_value value)
 {
+    if (type >= SH_F16 && value.type_of_bits == (int)type)
+        return value;
     switch (type) {
     case SH_BOOL: return sh_integer(value.integer != 0);
     case SH_I8: return sh_integer((int8_t)value.integer);
@@ -54,7 +76,7 @@ SH_INLINE sh_value sh_gv_narrowed(sh_type type, sh_value value)
     case SH_U16: return sh_integer((uint16_t)value.integer);
     case SH_I32: return sh_integer((int32_t)value.integer);
     case SH_U32: return sh_integer((uint32_t)value.integer);
-    case SH_F16: return sh_real(sh_gv_from_half(sh_gv_to_half(value.real)));
+    case SH_F16: return sh_gv_of_bits(type, sh_gv_to_half(value.real));
     case SH_F32: return sh_real((float)value.real);
     default: return value;
     }
@@ -64,6 +86,8 @@ SH_INLINE sh_value sh_gv_narrowed(sh_type type, sh_value value)
 SH_INLINE uint32_t sh_gv_bits(sh_type type, sh_value value)
 {
     union { float real; uint32_t bits; } single = {.real = value.real};
+    if (type >= SH_F16 && value.type_of_bits == (int)type)
+        return value.bits;
     return type == SH_F16 ? sh_gv_to_half(value.real) : type == SH_F32 ? sh_gv_settled(single.bits) : (uint32_t)value.integer;
 }
 
@@ -71,10 +95,10 @@ SH_INLINE sh_value sh_gv_load(sh_place from)
 {
     const void *at = (const void *)sh_gv_offset(from);
     sh_type type = from.buffer->type;
-    if (type >= SH_F16)
-        return sh_real(type == SH_F16   ? sh_gv_from_half(*(const uint16_t *)at)
-                       : type == SH_F32 ? *(const float *)at
-                                        : sh_gv_load_double(at));
+    if (type == SH_F16)
+        return sh_gv_of_bits(type, *(const uint16_t *)at);
+    if (type > SH_F16)
+        return sh_real(type == SH_F32 ? *(const float *)at : sh_gv_load_double(at));
     uint32_t size = sh_gv_bytes(type);
     int64_t bits = size == 1 ? *(const uint8_t *)at : size == 2 ? *(const uint16_t *)at : size == 4 ? *(const uint32_t *)at : *(const int64_t *)at;
     return sh_gv_narrowed(type, sh_integer(bits));
@@ -116,6 +140,9 @@ SH_INLINE void sh_gv_store(sh_place to, sh_value value)
         case SH_ABS: return size; \
         case SH_SQRT: __asm__("fsqrt." letter " %0, %0" : "+f"(a)); return a; \
         case SH_FLOOR: return near > a ? near - 1 : near; \
+        case SH_RINT: return near; \
+        case SH_TRUNC: return __builtin_copysign##f(__builtin_fabs##f(near) > size ? __builtin_fabs##f(near) - 1 : near, a); \
+        case SH_COPYSIGN: return __builtin_copysign##f(a, b); \
         case SH_CEIL: return near < a ? __builtin_copysign##f(near + 1, a) : near; \
         default: return sh_gv_has_no_such_operation(); \
         } \

@@ -1,0 +1,29 @@
+"""How a vector node's expression relates to its strips, the pieces of rows that fit a register."""
+
+from softhier.ir.blocks import Statement, free_variables
+from softhier.ir.values import Operation, Position, Read, Value, parts, reads
+
+
+def full_value(statement: Statement) -> Value:
+    """What the statement stores, with the target's old value in it if it is combined."""
+    if statement.combine is None:
+        return statement.value
+    dtype = statement.value.dtype
+    return Operation(statement.combine, (Read(statement.target, dtype), statement.value), dtype)
+
+
+def varies_along_strip(value: Value, statement: Statement) -> bool:
+    """A strip may run through several rows, so any axis does as data."""
+    counts = any(isinstance(part, Position) and part.index.has(*statement.variables) for part in parts(value))
+    return counts or any(statement.axes[-1].variable in free_variables(access.index) for access in reads(value))
+
+
+def reduces_strips(job: Statement) -> bool:
+    """Whether a vector node combines the elements of each row into one."""
+    return bool(job.combine) and job.axes[-1].stop != 1 and job.axes[-1] in job.reduced_axes
+
+
+def factor_of(job: Statement) -> Value:
+    """Of a product by blocks: what is worked out once in each plane, for all rows."""
+    assert isinstance(job.value, Operation)
+    return job.value.operands[1]
