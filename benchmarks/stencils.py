@@ -5,13 +5,14 @@ import math
 from common import print_head, print_row, sample, timed
 
 import softhier
-from softhier.ir.strips import full_value, varies_along_strip
-from softhier.ir.values import Operation, Read, parts, size_of
+from softhier.ir.values import size_of
 from softhier.ir.walking import sites
 from softhier.kernel.compiling import converted
 from softhier.pipeline import default_pipeline
 from softhier.transformations import Canonicalize
 from softhier.transformations.subgraphs.stencil_matching import time_loop
+from softhier.vector.jobs import instructions_along
+from softhier.vector.lanes import Abilities
 
 # One cluster's block, and the boundary around all blocks. The mesh shares out the first two sizes.
 BLOCKS = {
@@ -35,8 +36,9 @@ def vector_bound(name: str) -> int:
     program = converted(sdfg, softhier.load_machine(), sizes, [Canonicalize()]).program
     stencil, machine, moved = time_loop(program, program.body[-1], {}), program.machine, 0
     for statement in (site.leaf for site in sites(stencil.blocks) if site.leaf.axes):
-        varying = {part for part in parts(full_value(statement)) if varies_along_strip(part, statement)}
-        reads, operations = (sum(isinstance(part, kind) for part in varying) for kind in (Read, Operation))
+        steps = instructions_along(statement, statement.variables[-1], False, Abilities.of(machine))
+        reads = sum(step.name == "load" for step in steps)
+        operations = sum(step.name not in ("load", "store", "fill") for step in steps)
         points = math.prod(int(axis.extent) for axis in statement.axes)
         moved += points * max(1 + reads, operations) * size_of(statement.value.dtype)
     return moved * stencil.iterations // (machine.mesh.clusters * machine.vector.units * machine.vector.bytes_per_cycle)

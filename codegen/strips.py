@@ -107,6 +107,8 @@ def _print_instruction(code: Lines, step: Allocated, registers: list[str], opera
         code.call(call, *((result, *place) if name == "load" else (*place, result)))
     elif name == "shorten":
         code.call("sh_vshorten")
+    elif name == "first":
+        code.call("sh_vset_first", dtype, result, *given)
     elif name in ("fill", "copy", "select"):
         code.call(f"sh_v{name}", dtype, result, *sources, *given)
     elif name == "index":

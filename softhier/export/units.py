@@ -70,5 +70,5 @@ def _lacking(instruction: Instruction, units: Abilities) -> str | None:
             if units.can_reduce(str(instruction.detail), dtype)
             else f"reducing {instruction.detail}"
         )
-    is_plain = name in ("load", "store", "fill", "copy", "shorten")
+    is_plain = name in ("load", "store", "fill", "first", "copy", "shorten")
     return None if is_plain or units.has(name, dtype) else f"{name} for {dtype}"

@@ -1,7 +1,7 @@
 """How a vector node's expression relates to its strips, the pieces of rows that fit a register."""
 
-from softhier.ir.blocks import Statement, free_variables
-from softhier.ir.values import Operation, Position, Read, Value, parts, reads
+from softhier.ir.blocks import Statement
+from softhier.ir.values import Operation, Read, Value
 
 
 def full_value(statement: Statement) -> Value:
@@ -10,12 +10,6 @@ def full_value(statement: Statement) -> Value:
         return statement.value
     dtype = statement.value.dtype
     return Operation(statement.combine, (Read(statement.target, dtype), statement.value), dtype)
-
-
-def varies_along_strip(value: Value, statement: Statement) -> bool:
-    """A strip may run through several rows, so any axis does as data."""
-    counts = any(isinstance(part, Position) and part.index.has(*statement.variables) for part in parts(value))
-    return counts or any(statement.axes[-1].variable in free_variables(access.index) for access in reads(value))
 
 
 def reduces_strips(job: Statement) -> bool:

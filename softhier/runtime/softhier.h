@@ -43,6 +43,7 @@ typedef enum {
     SH_ADD, SH_SUB, SH_MUL, SH_DIV, SH_FLOORDIV, SH_MOD, SH_POW, SH_MIN, SH_MAX,
     SH_AND, SH_OR, SH_XOR, SH_SHL, SH_SHR,
     SH_FMIN, SH_FMAX, /* ignore NaN */
+    SH_RSUB, /* b - a, with a scalar b */
     SH_MULH, SH_QUOT, /* a product's upper half; a quotient that rounds towards zero, by a divisor that is not 0 */
     SH_LT, SH_LE, SH_GT, SH_GE, SH_EQ, SH_NE, /* these give SH_BOOL */
     SH_NEG, SH_NOT, SH_ABS, SH_SQRT, SH_EXP, SH_FLOOR, SH_CEIL, SH_RINT, SH_TRUNC, SH_COPYSIGN,
@@ -233,6 +234,7 @@ void sh_vload_word(int to, int operand, int word); /* the lower (0) or upper (1)
 void sh_vstore_word(int operand, int word, int from);
 void sh_vcopy(sh_type type, int to, int a);
 void sh_vfill(sh_type type, int to, sh_value value);
+void sh_vset_first(sh_type type, int to, sh_value value); /* The other elements are undefined. */
 void sh_vindex(sh_type type, int to, int dimension); /* each element's plane (0), row (1) or column (2) */
 void sh_vapply(const sh_function *function, sh_type type, int to, int a, int b, int c);
 void sh_vunary(sh_op op, sh_type type, int to, int a);
@@ -240,7 +242,7 @@ void sh_vbinary(sh_op op, sh_type type, int to, int a, int b);
 void sh_vscalar(sh_op op, sh_type type, int to, int a, sh_value b);
 void sh_vfma(sh_type type, int sum, int a, int b); /* sum += a * b, rounded once */
 void sh_vfma_scalar(sh_type type, int sum, int a, sh_value b);
-void sh_vreduce(sh_op op, sh_type type, int to, int a, sh_value start); /* in order, into the first element of `to` */
+void sh_vreduce(sh_op op, sh_type type, int to, int a, int start); /* in order, from and to first elements */
 void sh_vshorten(void); /* The rest of the function works on the first element alone. For jobs by rows. */
 void sh_vselect(sh_type type, int to, int condition, int a, int b);
 void sh_vcast(sh_type to_type, sh_type from_type, int to, int a);

@@ -28,8 +28,7 @@ def register_count(program: Sequence[Allocated]) -> int:
 
 def _overwrites_early(instruction: Instruction) -> bool:
     """Whether it writes elements of its result before it has read those of its source."""
-    is_widening = instruction.name == "cast" and size_of(str(instruction.detail)) > size_of(instruction.dtype)
-    return is_widening or instruction.name == "reduce"
+    return instruction.name == "cast" and size_of(str(instruction.detail)) > size_of(instruction.dtype)
 
 
 def _assigned(instructions: Sequence[Instruction], spare: int) -> list[Allocated]:

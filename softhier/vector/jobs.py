@@ -1,14 +1,15 @@
 """The instructions and the registers of a statement that is a vector job."""
 
 import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from softhier.arch import Machine
 from softhier.errors import NotApplicableError
-from softhier.ir.blocks import Statement
-from softhier.ir.indices import Index
-from softhier.ir.strips import factor_of, full_value, reduces_strips, varies_along_strip
-from softhier.ir.values import Access, Operation, Position, Value, calls_library, size_of
+from softhier.ir.blocks import Statement, free_variables
+from softhier.ir.indices import Symbol
+from softhier.ir.strips import factor_of, full_value, reduces_strips
+from softhier.ir.values import Access, Position, Value, parts, reads, size_of
 from softhier.vector.allocation import Allocated, allocated, register_count
 from softhier.vector.lanes import Abilities, Instruction
 from softhier.vector.selection import Selection
@@ -33,18 +34,11 @@ def strip_function(job: Statement, machine: Machine) -> StripFunction:
 
 @functools.lru_cache(maxsize=256)
 def _strip_function(job: Statement, units: Abilities) -> StripFunction:
-    def is_scalar(value: Value) -> bool:
-        is_for_lanes = units.has_quirks and isinstance(value, Operation) and calls_library(value)
-        return not varies_along_strip(value, job) and not is_for_lanes
-
-    selection = Selection(units, job.variables, is_scalar)
+    selection = Selection(units, job.variables, _scalar_test(job.variables, job.variables[-1]))
     if job.block_rows:
-        results = [selection.lanes(factor_of(job)).in_register()]
-    elif job.combine and reduces_strips(job):
-        results = selection.reduce(job.target, job.combine, job.value)
+        instructions = selection.needed_for(selection.lanes(factor_of(job)).in_register())
     else:
-        results = selection.store(job.target, full_value(job))
-    instructions = selection.needed_for(*results)
+        instructions = _stored(selection, job, reduces_strips(job))
     steps = allocated(instructions)
     registers = register_count(steps)
     if job.block_rows:  # With GVSoC's quirks, one more holds the scale.
@@ -54,19 +48,46 @@ def _strip_function(job: Statement, units: Abilities) -> StripFunction:
     return StripFunction(steps, registers, max(types, key=size_of), packs)
 
 
+def _scalar_test(variables: Sequence[Symbol], along: Symbol | None) -> Callable[[Value], bool]:
+    """Without `along`, any axis may be the strips'. A strip may run through several rows, so any does as data."""
+    moving = {along} if along else set(variables)
+
+    def is_scalar(value: Value) -> bool:
+        counts = any(isinstance(part, Position) and part.index.has(*variables) for part in parts(value))
+        return not counts and not any(moving & free_variables(access.index) for access in reads(value))
+
+    return is_scalar
+
+
+def _stored(selection: Selection, statement: Statement, reduces: bool) -> list[Instruction]:
+    if statement.combine and reduces:
+        return selection.needed_for(*selection.reduce(statement.target, statement.combine, statement.value))
+    return selection.needed_for(*selection.store(statement.target, full_value(statement)))
+
+
+def instructions_along(
+    statement: Statement, along: Symbol | None, reduces: bool, units: Abilities
+) -> tuple[Instruction, ...]:
+    """For a statement that is no job yet. Raises NotApplicableError if the units cannot do it."""
+    own = statement.target, statement.value, statement.combine, tuple(statement.variables)
+    if isinstance(found := _instructions_or_reason(*own, along, reduces, units), str):
+        raise NotApplicableError(found)
+    return found
+
+
 @functools.lru_cache(maxsize=4096)
-def instructions_for(
-    value: Value, variables: tuple[Index, ...], units: Abilities, uniform: frozenset[Value]
+def _instructions_or_reason(
+    target: Access,
+    value: Value,
+    combine: str | None,
+    variables: tuple[Symbol, ...],
+    along: Symbol | None,
+    reduces: bool,
+    units: Abilities,
 ) -> tuple[Instruction, ...] | str:
-    """What computing and storing the value takes before it is known where the strips run, or why the units cannot."""
-
-    def is_scalar(part: Value) -> bool:
-        is_outside = isinstance(part, Position) and not part.index.has(*variables)
-        return part in uniform or is_outside
-
-    selection = Selection(units, variables, is_scalar)
+    selection = Selection(units, variables, _scalar_test(variables, along))
     try:
-        return tuple(selection.needed_for(*selection.store(Access("", ()), value)))
+        return tuple(_stored(selection, Statement("", target, value, (), combine), reduces))
     except NotApplicableError as reason:
         return str(reason)
 

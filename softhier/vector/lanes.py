@@ -42,6 +42,7 @@ class Abilities:
         return cls(frozenset(vector.formats), of_floats, frozenset(of_integers), vector.gvsoc_quirks)
 
     def has(self, name: str, dtype: str) -> bool:
+        name = "sub" if name == "rsub" else name  # with its operands the other way round
         known = self.of_floats if is_float(dtype) else self.of_integers
         is_known = ("compare" if name in COMPARISONS else name) in known or name.startswith(USER_PREFIX)
         return is_known and dtype in self.formats
@@ -66,7 +67,7 @@ class Abilities:
 class Instruction:
     """It takes its sources' bits as `dtype`, whatever type they were computed in."""
 
-    name: str  # an operation, or load, store, fill, copy, index, cast, select, fma, reduce or shorten
+    name: str  # an operation, or load, store, fill, first, copy, index, cast, select, fma, reduce or shorten
     dtype: str
     sources: tuple["Instruction", ...] = ()
     scalar: Value | None = None  # an operand that is the same all along the strip, and needs no register
@@ -186,7 +187,7 @@ class Lanes:
         return self.apply("sub", other)
 
     def __rsub__(self, other: float) -> "Lanes":
-        return self.like(other) - self if is_float(self.dtype) else -self + other
+        return self.like(other) - self if is_float(self.dtype) else self.apply("rsub", other)
 
     def __mul__(self, other: "Lanes | float") -> "Lanes":
         return self.apply("mul", other)

@@ -78,9 +78,12 @@ def _sqrt(x: Lanes) -> Lanes:
 
 
 def _tanh(x: Lanes) -> Lanes:
-    """Near zero, the quotient would lose its digits."""
+    """Near zero, the quotient loses digits. For float16, enough of them are left."""
     size = absolute(x)
-    near_zero = odd_series(size, np.tanh, 0.7, 1 if x.dtype == "float16" else 5)
+    if x.dtype == "float16":
+        falling = call("exp", convert(size * -2, "float32"))
+        return with_sign(convert((1 - falling) / (falling + 1), x.dtype), x)
+    near_zero = odd_series(size, np.tanh, 0.7, 5)
     return with_sign(choose(is_smaller(x, 0.7), near_zero, 1 - 2 / (call("exp", size + size) + 1)), x)
 
 

@@ -1,5 +1,6 @@
 """Chooses the instructions for an expression."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 
@@ -17,6 +18,7 @@ from softhier.ir.values import (
     Position,
     Read,
     Value,
+    calls_library,
     cast,
     constant,
     is_float,
@@ -65,18 +67,17 @@ class Selection:
         """Combines the strip's elements with the target's one."""
         if not self.units.can_reduce(combine, value.dtype):
             raise NotApplicableError(f"the vector unit cannot reduce {value.dtype} with {combine}")
-        terms, start = self._as_in_memory(self.lanes(value), value.dtype), Read(target, value.dtype)
+        terms = self._as_in_memory(self.lanes(value), value.dtype)
+        start = self.strip.lanes(Instruction("first", terms.dtype, scalar=Read(target, value.dtype)))
 
-        def reduced(name: str, x: Lanes, first: Value) -> Lanes:
-            return self.strip.lanes(Instruction("reduce", x.dtype, (x.in_register(),), first, detail=name))
+        def reduced(name: str, x: Lanes, first: Lanes) -> Lanes:
+            return self.strip.lanes(Instruction("reduce", x.dtype, (x.in_register(), first.in_register()), detail=name))
 
         passes_nan = terms.has(combine)
         total = reduced(combine if passes_nan else f"f{combine}", terms, start)
-        largest = None if passes_nan else reduced("max", logic.size_bits(terms), constant(0, terms.bits.dtype))
+        largest = None if passes_nan else reduced("max", logic.size_bits(terms), logic.size_bits(start))
         self.strip.add(Instruction("shorten", total.dtype))
-        if largest:
-            total = logic.with_nan(total, largest.apply("max", logic.size_bits(self.strip.uniform(start))))
-        return [self._stored(target, total)]
+        return [self._stored(target, logic.with_nan(total, largest) if largest else total)]
 
     def _stored(self, target: Access, x: Lanes) -> Instruction:
         return self.strip.add(Instruction("store", x.dtype, (x.in_register(),), access=target))
@@ -101,12 +102,19 @@ class Selection:
         return self._done[value]
 
     def _selected(self, value: Value) -> Lanes | Words:
-        if isinstance(value, Constant) or self._is_scalar(value):
-            return self._scalar(value)
+        if not isinstance(value, Constant) and not self._is_scalar(value):
+            return self._in_lanes(value)
+        if self.units.has_quirks and calls_library(value):  # The C library's functions go wrong on GVSoC's cores.
+            with contextlib.suppress(NotApplicableError):
+                return self._in_lanes(value)
+        return self._scalar(value)
+
+    def _in_lanes(self, value: Value) -> Lanes | Words:
         if isinstance(value, Position):
             return self._position(value, value.dtype)
         if isinstance(value, Operation):
             return self._cast(value.operands[0], value.dtype) if value.name == "cast" else self._operation(value)
+        assert isinstance(value, Read)
         if self._is_split(value.dtype):
             low, high = (self.strip.lanes(Instruction("load", "uint32", access=value.access, word=n)) for n in (0, 1))
             return Words.of(value.dtype, low, high)

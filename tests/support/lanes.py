@@ -11,7 +11,7 @@ REAL = "softhier-4x4"
 def hard_values(dtype, count=4096, seed=0):
     """The type's special values, random bits, and moderate numbers, in a random order."""
     rng, kind = np.random.default_rng(seed), np.dtype(dtype)
-    if kind == bool:
+    if kind.kind == "b":
         return rng.random(count) < 0.5
     if kind.kind == "f":
         info = np.finfo(kind)

@@ -27,14 +27,12 @@ def errors_of(function, *arguments):
     return last_places(found, exact)
 
 
-@pytest.mark.parametrize(
-    ("name", "bound"), [(name, bound) for bound, names in BOUNDS.items() for name in names.split()]
-)
+@pytest.mark.parametrize(("name", "bound"), [(name, most) for most in BOUNDS for name in BOUNDS[most].split()])
 @pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.float16, marks=pytest.mark.sampled)])
 def test_a_function_is_within_its_bound(name, bound, dtype):
     function = getattr(np, name)
     if dtype == np.float16:
-        bound = 1.5 if name == "tanh" else min(bound, 0.51)
+        bound = 0.8 if name == "tanh" else min(bound, 0.51)
     assert errors_of(function, *(hard_values(dtype, seed=n) for n in range(function.nin))).max() <= bound
 
 

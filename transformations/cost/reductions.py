@@ -1,14 +1,24 @@
 """How long the vector units take to reduce rows: on their own, or by folding strips."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from softhier.arch.machine import Machine
 from softhier.ir.blocks import Statement
+from softhier.ir.indices import Symbol
 from softhier.ir.layout import ALIGNMENT
-from softhier.ir.values import size_of
+from softhier.ir.values import Access, size_of
+from softhier.transformations.analysis.axes import runs_along
 from softhier.transformations.cost.overheads import start_cycles
+from softhier.transformations.cost.strips import (
+    Sizes,
+    dense_cycles,
+    least_access_cycles,
+    scattered_cycles,
+    strip_cycles,
+)
 from softhier.vector.lanes import Abilities
 
 FOLD_WIDTHS, FOLD_RADIX = (8, 32, 128, 512, 2048), 4
@@ -25,42 +35,53 @@ def _overhead(machine: Machine) -> float:
     return machine.vector.startup_cycles + 2 * start_cycles(machine)
 
 
-def _job_cycles(machine: Machine, planes: Any, rows: Any, cols: Any, beats_each: float, accesses: int) -> Any:
+def _joining_cycles(machine: Machine, planes: Any, rows: Any, cols: Any, each: float) -> Any:
+    """Of a job that adds loaded elements to those of its target. `each` is for one element of an access."""
     vector = machine.vector
     assert vector is not None
     share = np.ceil(rows * cols / vector.units)
     length = np.minimum(share, cols)
-    return planes * share / length * accesses * np.maximum(vector.access_cycles, length * beats_each) + _overhead(
-        machine
+    return planes * share / length * 3 * np.maximum(least_access_cycles(vector), length * each) + _overhead(machine)
+
+
+def folding_cycles(machine: Machine, statement: Statement, tile: Sizes, kept: Any, length: Any) -> Any:
+    """By candidate width, the first being no folding."""
+    vector, size = machine.vector, size_of(statement.value.dtype)
+    assert vector is not None
+    dense, scattered = dense_cycles(vector, size), scattered_cycles(machine, size)
+    across = [axis.variable for axis in statement.parallel_axes if np.max(tile[axis.variable]) > 1]
+    along = _row_of(statement, tile)
+    lanes = replace(statement, target=Access("", (along,)))  # Each lane has a total of its own.
+    unfolded = strip_cycles(
+        machine, statement if across else lanes, [along, *across][-1], np.ceil(kept / vector.units), tile
     )
-
-
-def reduction_cycles(machine: Machine, dtype: str, accesses: int, kept: Any, length: Any, is_row: bool) -> Any:
-    """By candidate width, the first being no folding. `is_row` says whether the reduced elements lie side by side."""
-    assert machine.vector is not None
-    dense = size_of(dtype) / machine.vector.bytes_per_cycle
-    cycles = [_job_cycles(machine, length, 1, kept, 1 if is_row else dense, accesses)]
+    cycles = [length * unfolded + _overhead(machine)]
     for width in FOLD_WIDTHS:
-        total = _job_cycles(machine, length / width, kept, width, dense if is_row else 1, accesses) + 2 * _overhead(
+        share = np.ceil(kept * width / vector.units)
+        strip = np.minimum(share, width)
+        total = length / width * share / strip * strip_cycles(machine, lanes, along, strip, tile) + 3 * _overhead(
             machine
         )
-        total += sum(_job_cycles(machine, FOLD_RADIX - 1, kept, part, dense, 3) for part in fold_levels(width))
-        total += _job_cycles(machine, [width, *fold_levels(width)][-1], 1, kept, 1, 3)
-        cycles.append(
-            np.where((kept * width * size_of(dtype) <= most_bytes(machine)) & (width <= length), total, np.inf)
-        )
+        total += sum(_joining_cycles(machine, FOLD_RADIX - 1, kept, part, dense) for part in fold_levels(width))
+        total += _joining_cycles(machine, [width, *fold_levels(width)][-1], 1, kept, scattered)
+        cycles.append(np.where((kept * width * size <= most_bytes(machine)) & (width <= length), total, np.inf))
     return np.array(np.broadcast_arrays(*cycles))
 
 
-def unit_reduction_cycles(machine: Machine, statement: Statement, instructions: float, kept: Any, length: Any) -> Any:
-    """If each unit reduces whole rows itself, after that many loads and operations."""
-    vector, dtype = machine.vector, statement.value.dtype
+def unit_reduction_cycles(machine: Machine, statement: Statement, tile: Sizes, kept: Any, length: Any) -> Any:
+    """If each unit reduces whole rows itself."""
+    vector = machine.vector
     assert vector is not None
-    if not statement.combine or not Abilities.of(machine).can_reduce(statement.combine, dtype):
+    if not statement.combine or not Abilities.of(machine).can_reduce(statement.combine, statement.value.dtype):
         return np.inf
-    beats = np.ceil(length * size_of(dtype) / vector.bytes_per_cycle)
-    each = np.maximum(vector.access_cycles, beats * vector.access_slowdown) + instructions * beats
-    return np.ceil(kept / vector.units) * (each + vector.access_cycles) + _overhead(machine)
+    each = strip_cycles(machine, statement, _row_of(statement, tile), length, tile)
+    return np.ceil(kept / vector.units) * each + _overhead(machine)
+
+
+def _row_of(statement: Statement, tile: Sizes) -> Symbol:
+    """The reduced axis that strips would follow."""
+    reduced = [axis.variable for axis in reversed(statement.reduced_axes)]
+    return max(reduced, key=lambda name: (np.max(tile[name]) > 1, any(runs_along(a, [name]) for a in statement.reads)))
 
 
 def fold_levels(width: int) -> list[int]:

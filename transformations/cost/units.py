@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,19 +10,22 @@ import numpy as np
 from softhier.arch import Machine
 from softhier.errors import NotApplicableError
 from softhier.ir.affine import ceil_quotient
-from softhier.ir.blocks import Statement, free_variables
-from softhier.ir.indices import Symbol
+from softhier.ir.blocks import Statement
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.strips import full_value
-from softhier.ir.values import Operation, Read, parts, reads, size_of
-from softhier.transformations.analysis.axes import reduces_rows, runs_along
+from softhier.ir.values import Operation, Read, parts, size_of
+from softhier.transformations.analysis.axes import reduces_rows
 from softhier.transformations.analysis.masks import unmasked_case
 from softhier.transformations.analysis.vector_support import check_vector_operations
-from softhier.transformations.cost.reductions import reduction_cycles, unit_reduction_cycles
+from softhier.transformations.cost.reductions import folding_cycles, unit_reduction_cycles
+from softhier.transformations.cost.strips import (
+    Sizes,
+    dense_cycles,
+    least_access_cycles,
+    plane_cycles,
+    scattered_cycles,
+)
 from softhier.transformations.cost.vector_products import as_scaled_rows, block_cycles
-
-Sizes = Mapping[Symbol, Any]
-
 
 _FOR_TRANSPOSING = 1.4
 
@@ -94,25 +96,23 @@ def statement_cycles(machine: Machine, statement: Statement, tile: Sizes) -> Any
     """Off the matrix unit. Few tiles pay for a mask."""
     if case := unmasked_case(statement):
         statement = replace(statement, value=case[1])
-    value, points = full_value(statement), math.prod(tile.values(), start=1.0)
-    instructions = 1 + len({part for part in parts(value) if isinstance(part, Read | Operation)})
+    points = math.prod(tile.values(), start=1.0)
     try:
         check_vector_operations(statement, machine)
     except NotApplicableError:
-        return points * instructions * machine.scalar.load_cycles
+        work = {part for part in parts(full_value(statement)) if isinstance(part, Read | Operation)}
+        return points * (1 + len(work)) * machine.scalar.load_cycles
     assert machine.vector is not None
-    names = [part.name for part in set(parts(value)) if isinstance(part, Operation)]
-    operations = len(names) + sum((count - 1) * names.count(name) for name, count in machine.vector.routines.items())
     kept = math.prod((tile[axis.variable] for axis in statement.parallel_axes), start=1.0)
     last = [axis.variable for axis in statement.parallel_axes if np.max(tile[axis.variable]) > 1][-2:]
     if statement.reduced_axes and (reduces_rows(statement) or not last):
-        instructions += operations - len(names)
-        folding = reduction_cycles(machine, value.dtype, instructions, kept, points / kept, is_row=True).min(axis=0)
-        cycles = np.minimum(folding, unit_reduction_cycles(machine, statement, instructions - 4, kept, points / kept))
+        folding = folding_cycles(machine, statement, tile, kept, points / kept).min(axis=0)
+        cycles = np.minimum(folding, unit_reduction_cycles(machine, statement, tile, kept, points / kept))
+    elif last := last or [axis.variable for axis in statement.axes[-1:]]:
+        planes = points / math.prod(tile[name] for name in last)
+        cycles = planes * plane_cycles(machine, statement, last, tile) + machine.vector.startup_cycles
     else:
-        cycles = (
-            points / kept * _plane_cycles(machine, statement, tile, last, operations) + machine.vector.startup_cycles
-        )
+        cycles = 2 * machine.vector.startup_cycles
     if len(last) < 2 or not (product := as_scaled_rows(statement, machine, *last)):
         return cycles
     rows, cols = (tile[name] for name in last)
@@ -120,31 +120,12 @@ def statement_cycles(machine: Machine, statement: Statement, tile: Sizes) -> Any
     return np.where((rows > 1) & (cols > 1) & (points > kept), by_blocks, cycles)
 
 
-def _plane_cycles(machine: Machine, statement: Statement, tile: Sizes, last: list[Symbol], operations: int) -> Any:
-    """A unit takes one strip after the other. Rows are one strip if all operands move with both of the `last` axes."""
-    vector, value = machine.vector, full_value(statement)
-    assert vector is not None
-    accesses = [statement.target, *reads(value)]
-    moves = [free_variables(access.index).intersection(last) for access in accesses]
-    share = np.ceil(math.prod(tile[axis.variable] for axis in statement.parallel_axes) / vector.units)
-    length = share if all(len(symbols) in (0, len(last)) for symbols in moves) else np.minimum(share, tile[last[-1]])
-    beats = np.ceil(length * max(size_of(part.dtype) for part in parts(value)) / vector.bytes_per_cycle)
-    dense = beats * (vector.access_slowdown + vector.sharing_slowdown * (vector.units - 1))
-    each = operations * beats + sum(
-        np.maximum(vector.access_cycles, dense if runs_along(access, last[-1:]) else length)
-        if symbols.intersection(last[-1:])
-        else machine.scalar.load_cycles
-        for access, symbols in zip(accesses, moves, strict=True)
-    )
-    return share / length * each
-
-
 def copy_cycles(machine: Machine, element: int, strip: Any, is_scattered: bool) -> Any:
     """For each element that the vector units copy in strips of that length."""
     if not (vector := machine.vector):
         return machine.scalar.load_cycles + machine.scalar.store_cycles
-    dense = np.maximum(vector.access_cycles, strip * element / vector.bytes_per_cycle * vector.access_slowdown)
-    return (dense + np.maximum(dense, strip * is_scattered) + 2) / strip / vector.units
+    dense = np.maximum(least_access_cycles(vector), strip * dense_cycles(vector, element))
+    return (dense + np.maximum(dense, strip * is_scattered * scattered_cycles(machine, element))) / strip / vector.units
 
 
 def turned_copy_cycles(machine: Machine, element: int, channels: Any, strip: Any, is_scattered: bool) -> Any:

@@ -13,6 +13,7 @@ from softhier.ir.indices import Symbol
 from softhier.ir.values import Operation, Value, cast, parts, reads, size_of
 from softhier.transformations.analysis.axes import runs_along
 from softhier.transformations.analysis.products import product_of
+from softhier.transformations.cost.strips import dense_cycles, least_access_cycles, scattered_cycles
 from softhier.vector.lanes import Abilities
 
 _MOST_ROWS = 16
@@ -53,10 +54,12 @@ def block_cycles(machine: Machine, product: Statement, column: Symbol, planes: A
         return sum(isinstance(part, Operation) for part in parts(value))
 
     beats = np.ceil(cols * size_of(product.value.dtype) / vector.bytes_per_cycle)
-    slowdown = vector.access_slowdown + vector.sharing_slowdown * (vector.units - 1)
-    dense, scattered = (np.maximum(vector.access_cycles, slowdown * length) for length in (beats, cols))
+    size = size_of(product.value.dtype)
+    each = dense_cycles(vector, size), scattered_cycles(machine, size)
+    dense, scattered = (np.maximum(least_access_cycles(vector), cols * cycles) for cycles in each)
     loading = sum(dense if runs_along(access, [column]) else scattered for access in reads(factor))
-    issue = 1 + len(reads(scale)) * scalar.load_cycles + operations(scale) * scalar.float_cycles
+    issue = 1 + vector.gvsoc_quirks + operations(scale) * scalar.float_cycles
+    issue += len(reads(scale)) * (scalar.load_cycles + vector.address_cycles)
     height, share = block_rows(machine, rows), ceil_quotient(rows, vector.units)
     working = height * np.maximum(beats, issue) + operations(factor) * beats + _PLANE_CYCLES * (beats < issue + 3)
     return share / height * (planes * np.maximum(working, loading) + 2 * height * dense) + vector.startup_cycles

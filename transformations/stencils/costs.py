@@ -16,6 +16,7 @@ from softhier.transformations.analysis.footprint import free_bytes
 from softhier.transformations.analysis.uniform import uniform_parts
 from softhier.transformations.analysis.windows import operands_of
 from softhier.transformations.cost.overheads import job_overhead, kernel_overhead, message_overhead, start_cycles
+from softhier.transformations.cost.strips import dense_cycles, least_access_cycles, scattered_cycles
 from softhier.transformations.subgraphs.stencil import Stage, Stencil, reach
 
 _HIDDEN_SHARE = 0.4  # of a strip's operations, behind its loads
@@ -34,8 +35,9 @@ def job_cycles(machine: Machine, statement: Statement, lengths: np.ndarray, alon
     share = np.ceil(points / planes / vector.units)
     length = np.minimum(share, lengths[..., along])
     beats = np.ceil(length * size_of(value.dtype) / vector.bytes_per_cycle)
-    slowdown = vector.access_slowdown + vector.sharing_slowdown * (vector.units - 1)
-    access = np.maximum(vector.access_cycles, slowdown * (beats if along == lengths.shape[-1] - 1 else length))
+    size = size_of(value.dtype)
+    each = dense_cycles(vector, size) if along == lengths.shape[-1] - 1 else scattered_cycles(machine, size)
+    access = np.maximum(least_access_cycles(vector), length * each)
     strip = accesses * access + operations * beats * (1 - _HIDDEN_SHARE)
     return planes * share / length * strip + vector.startup_cycles + job_overhead(machine)
 
@@ -59,7 +61,11 @@ def needs_packing(lengths: np.ndarray) -> Any:
 def message_cycles(machine: Machine, lengths: np.ndarray, element_bytes: int) -> Any:
     points, vector = lengths.prod(axis=-1), machine.vector
     strips = points / lengths.max(axis=-1)
-    copying = (points + strips * vector.access_cycles) / vector.units if vector else points * machine.scalar.load_cycles
+    copying = (
+        (points + strips * least_access_cycles(vector)) / vector.units
+        if vector
+        else points * machine.scalar.load_cycles
+    )
     packed = 2 * (2 * copying + 2 * start_cycles(machine)) + points * element_bytes / machine.noc.link_bytes
     moving = np.where(needs_packing(lengths), packed, transfer_cycles(machine, lengths, element_bytes))
     return moving + machine.control.grant_cycles + message_overhead(machine)

@@ -11,41 +11,38 @@ from softhier.ir.blocks import Axis, Statement
 from softhier.ir.indices import ZERO, Index, modulo, quotient, substitute
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds, tighten
-from softhier.ir.values import Access, Operation, identity, parts
-from softhier.transformations.analysis.axes import runs_along
+from softhier.ir.values import Access, identity
 from softhier.transformations.cost.reductions import (
     FOLD_RADIX,
     FOLD_WIDTHS,
     fold_levels,
-    reduction_cycles,
+    folding_cycles,
     unit_reduction_cycles,
 )
+from softhier.transformations.cost.strips import Sizes
 from softhier.vector.lanes import Abilities
 
 
-def is_for_units(machine: Machine, statement: Statement, kept: int, length: int) -> bool:
-    """Whether they reduce its rows faster than any folding does. Scattered loads are better shared by all units."""
-    row = statement.reduced_axes[-1].variable
-    is_scattered = any(a.index[-1].has(row) and not runs_along(a, [row]) for a in statement.reads)
-    if is_scattered and machine.vector and kept < machine.vector.units:
-        return False
-    dtype, reads = statement.value.dtype, len(statement.reads)
-    operations = sum(isinstance(part, Operation) for part in set(parts(statement.value)))
-    # With fewer rows than units, only a fold shares the operations out.
-    reads += operations if machine.vector and kept < machine.vector.units else 0
-    folding = reduction_cycles(machine, dtype, 2 + len(statement.reads), kept, length, is_row=True).min()
-    return bool(unit_reduction_cycles(machine, statement, reads, kept, length) < folding)
+def _sizes(statement: Statement, ranges: Ranges) -> tuple[Sizes, float, float]:
+    """The largest tile, its points that are kept, and those that are combined into each."""
+    tile = {axis.variable: max(1, bounds(axis.stop, ranges)[1]) for axis in statement.axes}
+    kept = math.prod(tile[axis.variable] for axis in statement.parallel_axes)
+    return tile, kept, math.prod(tile.values()) / kept
+
+
+def is_for_units(machine: Machine, statement: Statement, ranges: Ranges) -> bool:
+    """Whether they reduce its rows faster than any folding does."""
+    sizes = _sizes(statement, ranges)
+    return bool(unit_reduction_cycles(machine, statement, *sizes) < folding_cycles(machine, statement, *sizes).min())
 
 
 def folded(
-    program: Program, statement: Statement, ranges: Ranges, kept: list[Axis], row: Axis, is_row: bool
+    program: Program, statement: Statement, ranges: Ranges, kept: list[Axis], row: Axis
 ) -> list[Statement] | None:
     """If it is faster. `kept` has the one other axis with several points, or none."""
     dtype, count = statement.value.dtype, math.prod(bounds(axis.stop, ranges)[1] for axis in kept)
     assert statement.combine
-    cycles = reduction_cycles(
-        program.machine, dtype, 2 + len(statement.reads), count, bounds(row.stop, ranges)[1], is_row
-    )
+    cycles = folding_cycles(program.machine, statement, *_sizes(statement, ranges))
     if not (best := int(np.argmin(cycles))):
         return None
     width = FOLD_WIDTHS[best - 1]

@@ -1,4 +1,3 @@
-import math
 from dataclasses import replace
 
 from softhier.arch import Machine
@@ -66,12 +65,10 @@ class ToVector(UnitStep):
             return [*first, _job_over(program, product, [*reduced, *parallel])]
         steps = None
         is_row = bool(reduced) and reduces_rows(replace(statement, axes=(*parallel, *reduced)))
-        if is_row:
-            *kept, length = (bounds(axis.stop, ranges)[1] for axis in (*parallel, *reduced))
-            if is_for_units(program.machine, statement, math.prod(kept), length):
-                return [*first, _job_over(program, statement, [*parallel, *reduced])]
+        if is_row and is_for_units(program.machine, statement, ranges):
+            return [*first, _job_over(program, statement, [*parallel, *reduced])]
         if reduced and len(parallel) <= 1:
-            steps = folded(program, statement, ranges, parallel, reduced[0], is_row)
+            steps = folded(program, statement, ranges, parallel, reduced[0])
         blocks: list[Block] = [*first]
         for step in steps or [statement]:
             *uniform, job = with_uniform_parts_first(program, step) if steps else [step]  # Folding shifts positions.

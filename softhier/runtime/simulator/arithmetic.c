@@ -117,6 +117,7 @@ static bool apply_to_integers(sh_op op, sh_type type, sh_value *result, const sh
     case SH_ADD: INTEGERS(U(x) + U(y));
     case SH_SUB: INTEGERS(U(x) - U(y));
     case SH_MUL: INTEGERS(U(x) * U(y));
+    case SH_RSUB: INTEGERS(U(y) - U(x));
     case SH_MULH: INTEGERS((is_unsigned ? (__int128)((unsigned __int128)U(x) * U(y) >> 1) >> 63 : (__int128)x * y >> 8 * type_bytes(type)));
     case SH_QUOT: INTEGERS(!y ? -U(1) : is_unsigned ? U(x) / U(y) : y == -1 ? -U(x) : U(x / y));
     case SH_FLOORDIV: INTEGERS(floor_quotient(x, y, is_unsigned));

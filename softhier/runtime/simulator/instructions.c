@@ -225,6 +225,14 @@ void sh_vfill(sh_type type, int to, sh_value value)
     issue_light(beats(type), to, NO_REGISTER, NO_REGISTER);
 }
 
+void sh_vset_first(sh_type type, int to, sh_value value)
+{
+    begin_instruction(type);
+    narrow_values(&value, type, 1);
+    *destination(to, type) = value;
+    issue_light(1, to, NO_REGISTER, NO_REGISTER);
+}
+
 void sh_vcopy(sh_type type, int to, int a)
 {
     begin_instruction(type);
@@ -315,21 +323,17 @@ void sh_vfma_scalar(sh_type type, int sum, int a, sh_value b)
     accumulate(type, sum, a, NO_REGISTER, filled(spare_register(SECOND), type, b));
 }
 
-/* On SoftHier, the start is moved in first, and the lanes' own totals meet in a tree. */
-void sh_vreduce(sh_op op, sh_type type, int to, int a, sh_value start)
+/* On SoftHier, the lanes' own totals meet in a tree. */
+void sh_vreduce(sh_op op, sh_type type, int to, int a, int start)
 {
     begin_instruction(type);
     const sh_value *values = source(a, type, FIRST);
-    narrow_values(&start, type, 1);
+    sh_value total = *source(start, type, SECOND);
     for (int64_t i = 0; i < strip.length && !machine.timing_only; i++)
-        apply_operation(op, type, &start, &start, &values[i], 1);
-    *destination(to, type) = start;
-    int64_t beats = booked_beats(type, 1);
-    if (machine.vector_gvsoc_quirks) {
-        issue_scalar(1);
-        beats += 61 - __builtin_clzll(sh_max(4, machine.vector_bytes_per_cycle / type_bytes(type)));
-    }
-    issue_operation(beats, to, a, machine.vector_gvsoc_quirks ? to : NO_REGISTER, NO_REGISTER);
+        apply_operation(op, type, &total, &total, &values[i], 1);
+    *destination(to, type) = total;
+    int64_t levels = 61 - __builtin_clzll(sh_max(4, machine.vector_bytes_per_cycle / type_bytes(type)));
+    issue_operation(booked_beats(type, 1) + levels * machine.vector_gvsoc_quirks, to, a, start, NO_REGISTER);
 }
 
 void sh_vshorten(void)

@@ -150,7 +150,9 @@ void sh_gv_has_no_such_instruction(void); /* has no body, so that the linker ref
 
 #define sh_vbinary(op, type, ...) SH_GV_AS(type, SH_GV_OPERATE(SH_GV_WITH_VECTOR, SH_GV_WITH_VECTOR, op, type, __VA_ARGS__))
 #define sh_vscalar(op, type, to, a, value) \
-    SH_GV_AS(type, uint32_t sh_bits = sh_gv_bits(type, value); SH_GV_OPERATE(SH_GV_WITH_REAL, SH_GV_WITH_INTEGER, op, type, to, a, sh_bits))
+    SH_GV_AS(type, uint32_t sh_bits = sh_gv_bits(type, value); \
+             if ((op) == SH_RSUB) SH_GV_WITH_INTEGER("vrsub", to, a, sh_bits); \
+             else SH_GV_OPERATE(SH_GV_WITH_REAL, SH_GV_WITH_INTEGER, op, type, to, a, sh_bits))
 #define sh_vfill(type, to, value) SH_GV_AS(type, SH_GV_FILL(to, sh_gv_bits(type, value)))
 #define sh_vcopy(type, to, a) SH_GV_AS(type, __asm__ volatile("vmv.v.v v%0, v%1" ::SH_GV_REGISTER(to), SH_GV_REGISTER(a)))
 
@@ -169,7 +171,7 @@ void sh_gv_has_no_such_instruction(void); /* has no body, so that the linker ref
              if (!SH_GV_IS_REAL(type)) SH_GV_EMIT("vmacc.vx v%0, %2, v%1", sum, a, "r"(sh_bits)); \
              else SH_GV_WITH_FT0("vfmacc.vf v%0, ft0, v%1", sum, a, sh_bits))
 
-#define SH_GV_REDUCE(name, to, a, bits) SH_GV_EMIT("vmv.s.x v%0, %2\n" name ".vs v%0, v%1, v%0", to, a, "r"(bits))
+#define SH_GV_REDUCE(name, to, a, start) SH_GV_EMIT(name ".vs v%0, v%1, v%2", to, a, SH_GV_REGISTER(start))
 #define SH_GV_ANY_REDUCE(op, type, ...) \
     switch (op) { \
     case SH_ADD: if (SH_GV_IS_REAL(type)) SH_GV_REDUCE("vfredosum", __VA_ARGS__); else SH_GV_REDUCE("vredsum", __VA_ARGS__); break; \
@@ -182,8 +184,9 @@ void sh_gv_has_no_such_instruction(void); /* has no body, so that the linker ref
     case SH_XOR: SH_GV_REDUCE("vredxor", __VA_ARGS__); break; \
     default: sh_gv_has_no_such_instruction(); \
     }
-#define sh_vreduce(op, type, to, a, start) \
-    SH_GV_AS(type, uint32_t sh_bits = sh_gv_bits(type, start); SH_GV_ANY_REDUCE(op, type, to, a, sh_bits))
+#define sh_vreduce(op, type, ...) SH_GV_AS(type, SH_GV_ANY_REDUCE(op, type, __VA_ARGS__))
+#define sh_vset_first(type, to, value) \
+    SH_GV_AS(type, __asm__ volatile("vmv.s.x v%0, %1" ::SH_GV_REGISTER(to), "r"(sh_gv_bits(type, value))))
 
 /* Counted from the row in which the strip starts, joined rows' positions stay small enough for narrow lanes. */
 #define sh_vindex(type, to, dimension) \
