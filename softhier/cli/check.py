@@ -7,8 +7,7 @@ from softhier.cli import loading
 from softhier.cli.failing import fail, failing_cleanly
 from softhier.execution import Executable
 from softhier.export import Record, read_measurement, record
-from softhier.kernel.parsing import typed
-from softhier.kernel.verifying import Verifier
+from softhier.export.judging import judge_of
 from softhier.report.outcome import FORMAT_VERSION, print_table, verdict_fields, verdict_rows
 
 
@@ -29,9 +28,7 @@ def run(folder: Path, log: Path, dump: Path, as_json: bool) -> None:
             for name in executable.signature.outputs
             if name not in measured.outputs and name in inputs
         }
-        comparison = Verifier(typed(original, (), inputs), original, sdfg, sizes).compare(
-            sdfg, outputs=unchanged | measured.outputs
-        )
+        comparison = judge_of(original, sdfg, executable, inputs)(unchanged | measured.outputs)
     error = kept.predicted_cycles / max(1, measured.cycles) - 1
     if as_json:
         cycles = {

@@ -15,6 +15,8 @@ from softhier.execution.executable import Executable, why_not_executable
 from softhier.execution.limits import check_memory
 from softhier.export import application_files
 from softhier.export.application import application_names
+from softhier.export.faults import RELEASED, warning_of
+from softhier.export.judging import faults_to_mend, judge_of
 from softhier.export.limits import check_exportable
 from softhier.export.record import INPUTS
 from softhier.frontend.limits import corner
@@ -142,11 +144,6 @@ class Job:
             outputs, report = run.arrays, executable.report(run)
             if wide := without_narrowing(original, machine, sizes, steps):
                 report = with_narrowing(report, executable, wide, inputs, outputs, settings)
-            if self.export and run.subnormal_sums:
-                note(
-                    f"with these inputs, {run.subnormal_sums} float16 sums are subnormal, which GVSoC's RedMulE "
-                    "turns into wrong numbers. Round the factors to multiples of 1/128 to avoid that"
-                )
         else:
             note(f"the graph runs on the host's CPU, because it cannot be simulated yet: {unfinished}")
             outputs, report = CpuProgram(sdfg, sizes)(inputs or {}), None
@@ -155,7 +152,11 @@ class Job:
         if not (comparison and comparison.mismatch):
             writers = self._writers(stem, sdfg, executable, program.by_users_names(_cut(outputs, program)))
             if self.export and executable and report:
-                files = application_files(original, sdfg, executable, values, report.cycles)
+                judge = judge_of(original, sdfg, executable, values)
+                to_mend = faults_to_mend(executable, values, report, outputs if verifier else None, judge)
+                if to_mend[RELEASED]:
+                    note(warning_of(to_mend[RELEASED]))
+                files = application_files(original, sdfg, executable, values, report.cycles, to_mend)
                 files[INPUTS] = lambda path: saving.write_arrays(path, values)
                 writers |= {self.export / name: write for name, write in files.items()}
             if executable and report:

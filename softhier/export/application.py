@@ -1,9 +1,11 @@
 """An application folder in the form that SoftHier's own build takes."""
 
+import functools
 import hashlib
+import json
+import operator
 import shutil
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import dace
@@ -14,6 +16,7 @@ from softhier.arguments import Arrays
 from softhier.execution import Executable
 from softhier.export import record
 from softhier.export.addresses import controller_starts, parts_of
+from softhier.export.faults import FAULTS
 from softhier.export.limits import FLAGS_START, stream_count
 from softhier.export.preload import write_preload
 from softhier.sim.build import RUNTIME
@@ -37,9 +40,17 @@ def application_names() -> list[str]:
 
 
 def application_files(
-    original: dace.SDFG, sdfg: dace.SDFG, executable: Executable, inputs: Arrays, predicted_cycles: int
+    original: dace.SDFG,
+    sdfg: dace.SDFG,
+    executable: Executable,
+    inputs: Arrays,
+    predicted_cycles: int,
+    to_mend: Sequence[int],
 ) -> dict[str, Callable[[Path], object]]:
-    """For each file's name, a function that writes it. The inputs' own file is left to the caller."""
+    """For each file's name, a function that writes it. The inputs' own file is left to the caller.
+
+    `to_mend` is that of `faults_to_mend`.
+    """
     architecture = print_attributes(attributes_of(executable.program.machine))
     digest = hashlib.sha256((executable.code + architecture).encode())
     for _, values in sorted((executable.constants | inputs).items()):
@@ -48,13 +59,13 @@ def application_files(
     texts = {
         _KERNEL: executable.code,
         _ARCHITECTURE: architecture,
-        _HEADER: _header(executable, kept.id),
+        _HEADER: _header(executable, kept.id) + _self_test(to_mend),
         record.RECORD: kept.model_dump_json(indent=2) + "\n",
     }
     return {
-        **{name: partial(Path.write_text, data=text) for name, text in texts.items()},
-        **{name: partial(shutil.copyfile, path) for name, path in _copies().items()},
-        _PRELOAD: partial(_write_inputs, executable, inputs),
+        **{name: functools.partial(Path.write_text, data=text) for name, text in texts.items()},
+        **{name: functools.partial(shutil.copyfile, path) for name, path in _copies().items()},
+        _PRELOAD: functools.partial(_write_inputs, executable, inputs),
         record.ORIGINAL: lambda path: original.save(str(path), compress=True),
         record.TRANSFORMED: lambda path: sdfg.save(str(path), compress=True),
     }
@@ -93,6 +104,24 @@ def _header(executable: Executable, identity: str) -> str:
 #if {" || ".join(f"ARCH_{name.upper()} != {attributes[name]}" for name in checked)}
 #error "SoftHier is configured for another machine: use this folder's flex_cluster_arch.py"
 #endif
+"""
+
+
+def _self_test(to_mend: Sequence[int]) -> str:
+    """What softhier_self_test.h works from."""
+    if not any(to_mend):
+        return ""
+    probes = "".join(
+        f"{{{1 << at}, {np.dtype(fault.dtype).itemsize}, {', '.join(map(hex, probe))}}}, "
+        for at, fault in enumerate(FAULTS)
+        for probe in fault.probes
+    )
+    needed = functools.reduce(operator.or_, to_mend)
+    messages = (json.dumps(f"{fault}\n" if needed >> at & 1 else "") for at, fault in enumerate(FAULTS))
+    return f"""
+#define SH_PROBES {probes}
+#define SH_TO_MEND {", ".join(map(str, to_mend))}
+#define SH_FAULTS {", ".join(messages)}
 """
 
 

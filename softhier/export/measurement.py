@@ -49,11 +49,14 @@ def _text(path: Path) -> str:
 def _read_cycles(log: Path, identity: str) -> int:
     """The program times an empty stretch first, which is the cost of the barrier that ends the timing."""
     text = _text(log)
-    ends = list(re.finditer(r"softhier export (\w+) has finished", text))
+    ends = list(re.finditer(r"softhier export (\w+) has (?:finished|stopped: (.*))", text))
     if not ends:
         raise ArgumentError(f"{log} does not say that an exported program has finished: save all that GVSoC prints")
     if ends[-1][1] != identity:
         raise ArgumentError(f"{log} is from the export {ends[-1][1]}, not from {identity}: build and run this one")
+    if ends[-1][2]:
+        causes = [line for line in text[ends[-1].end() :].splitlines() if line.startswith("- ")]
+        raise ArgumentError("\n".join([f"the program has stopped: {ends[-1][2].strip()}", *causes]))
     periods = re.findall(r"Execution period is (\d+) ns", text[: ends[-1].start()])
     if len(periods) < 2:
         raise ArgumentError(f"{log} lacks the lines of the performance counter: save all that GVSoC prints")

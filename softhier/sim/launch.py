@@ -65,7 +65,7 @@ class Run:
     counters: Counters
     timer_cycles: int  # from sh_start_timer() to sh_stop_timer()
     events: int
-    subnormal_sums: int  # that an MMU has truncated to float16
+    met_faults: int  # those of RedMulE that have changed a number, one bit for each, if the C has asked for any
     host_kib: int  # the simulator's peak memory
     profile: list[tuple[int, int]]  # each kernel's cycles and clusters
     ledgers: list[Ledger]  # of each part, after one for what belongs to none
@@ -121,9 +121,7 @@ def simulate(
             fault.cells = {name: image.read(arrays[name]).item() for name in wanted if arrays[name].shape == (1,)}
             raise
         timeline = Timeline.read(recorded, settings.timeline, machine.mesh.clusters) if settings.timeline else None
-        of_run = {
-            name: counts.pop(name) for name in ("timer_cycles", "events", "subnormal_sums", "host_kib", "profile")
-        }
+        of_run = {name: counts.pop(name) for name in ("timer_cycles", "events", "met_faults", "host_kib", "profile")}
         ledgers = list(map(Ledger.of, counts.pop("ledgers")))
         results = {name: image.read(arrays[name]) for name in wanted}
         return Run(results, _counters(machine, counts, ledgers), ledgers=ledgers, timeline=timeline, **of_run)

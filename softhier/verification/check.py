@@ -10,8 +10,12 @@ import numpy as np
 
 from softhier.arguments import Arrays, Draw, Signature
 from softhier.errors import ArgumentError, CycleLimitError, ProgramError, SimulationError, TooSlowError
+from softhier.ir.target import Phase
 from softhier.ir.values import is_inexact, largest
+from softhier.ir.walking import statements
 from softhier.sdfg.notes import notes_of
+from softhier.sdfg.reading import read_program
+from softhier.sdfg.record import find_target
 from softhier.verification import inputs as families
 from softhier.verification.comparison import Comparison, Trial, have_same_bits
 from softhier.verification.references import Reference, results_of_graph
@@ -22,6 +26,11 @@ _MOSTLY = 0.9
 _OCTAVES = 10, 5, 3
 _DENSITIES = 1, 1 / 4, 1 / 16, 1 / 64, 1 / 256, 1 / 1024
 _HEADROOM = 16  # A sum that is taken in another order may pass through larger values than its result.
+_E5M2 = "float8_e5m2"
+_E5M2_ADVICE = (
+    f". This MMU rounds its sums to {_E5M2} after each job and each block of terms: "
+    "choose a --tile that spans a whole sum, or use float16"
+)
 
 
 class UnsuitedError(ArgumentError):
@@ -107,7 +116,7 @@ class Check:
                         yield trial
                         return
 
-    def _exact_trials(self) -> Iterator[Trial]:
+    def _exact_trials(self, has_open_ties: bool) -> Iterator[Trial]:
         """Without zeros, every term of a sum shows. Zeros are mixed in only to keep the sums exact."""
         wanted = {name for name in self._written if self._first.rounding_of(name).terms > 1}
         for density in _DENSITIES if wanted else ():
@@ -115,7 +124,8 @@ class Check:
                 trial = self._trial("small integers", families.sparse(density))
             except (ProgramError, SimulationError, TooSlowError):
                 return
-            outcomes = {name: trial.quantum_of(name) for name in sorted(wanted & trial.expected.arrays.keys())}
+            names = sorted(wanted & trial.expected.arrays.keys())
+            outcomes = {name: trial.quantum_of(name, has_open_ties) for name in names}
             trial.quanta = {name: quantum for name, (quantum, _) in outcomes.items() if quantum is not None}
             if trial.quanta:
                 yield trial
@@ -132,15 +142,16 @@ class Check:
             trial.checks_special_values = False
             yield trial
 
-    def _further_trials(self) -> Iterator[Trial]:
-        return itertools.chain(self._spare, self._wide_trials(), self._exact_trials(), self._tied_trials())
+    def _further_trials(self, has_open_ties: bool) -> Iterator[Trial]:
+        return itertools.chain(self._spare, self._wide_trials(), self._exact_trials(has_open_ties), self._tied_trials())
 
     def compare(self, sdfg: dace.SDFG, run: Run, outputs: Arrays | None = None) -> Comparison:
         """`run` runs the graph. `outputs` are what it has given for `self.inputs`, if it has run already."""
         first, is_ours = self._first, notes_of(sdfg).result is not None
         mismatch = first.mismatch(results_of_graph(sdfg, run(first.inputs) if outputs is None else outputs), is_ours)
         names, informative = [first.name], set(first.informative)
-        for trial in () if mismatch or self._is_all_given else self._further_trials():
+        sums_in_e5m2 = self._sums_in_e5m2(sdfg)
+        for trial in () if mismatch or self._is_all_given else self._further_trials(sums_in_e5m2):
             # Such inputs may be past one of the limits that a kernel checks.
             with contextlib.suppress(ProgramError, CycleLimitError):
                 mismatch = trial.mismatch(results_of_graph(sdfg, run(trial.inputs)), is_ours)
@@ -152,9 +163,19 @@ class Check:
             del trial  # Its arrays need not stay while the next one's are made.
         tolerance = max((first.rounding_of(name).tolerance for name in first.expected.arrays), default=0.0)
         scope = "on " + listed(list(dict.fromkeys(names)))
-        return Comparison(
-            first.max_error, tolerance, mismatch or self._blindness(informative), self.reference.name, scope
-        )
+        if (mismatch := mismatch or self._blindness(informative)) and sums_in_e5m2:
+            mismatch += _E5M2_ADVICE
+        return Comparison(first.max_error, tolerance, mismatch, self.reference.name, scope)
+
+    def _sums_in_e5m2(self, sdfg: dace.SDFG) -> bool:
+        """Whether an MMU like RedMulE adds in that type. It rounds ties away from zero, and NumPy to even."""
+        if not any(_E5M2 in rounding.types for rounding in self._roundings.values()):
+            return False
+        target = find_target(sdfg)
+        if not target or target.phase == Phase.EXPANDED or not (target.machine.mmu and target.machine.mmu.truncates):
+            return False
+        work = statements(read_program(sdfg).body)
+        return any(statement.unit == "mmu" and statement.value.dtype == _E5M2 for statement in work)
 
     def _blindness(self, informative: set[str]) -> str | None:
         """An output may be infinite by design, but not all of them, and none may be only NaN or only noise."""

@@ -161,10 +161,11 @@ class Trial:
             )
         return np.nan_to_num(differences(self.precise[name], runs[size, seed].get(name, self.precise[name])), posinf=0)
 
-    def quantum_of(self, name: str) -> tuple[np.ndarray | None, bool]:
+    def quantum_of(self, name: str, has_open_ties: bool = False) -> tuple[np.ndarray | None, bool]:
         """A power of two that divides the results, for each element that no order of its sums can change, else zero.
 
-        Also says whether some elements are merely too large for that.
+        Also says whether some elements are merely too large for that. With `has_open_ties`, a sum that lies halfway
+        between two numbers of its type may go to either.
         """
         expected, rounding = self.expected.arrays[name], self.rounding_of(name)
         if not is_inexact(expected.dtype.name) or not rounding.tolerance:
@@ -177,6 +178,9 @@ class Trial:
                 return None, False
             is_small = np.abs(values) <= quantum * rounding.largest_exact
             is_exact = is_small & (differences(values.astype(expected.dtype), expected) == 0)
+            if has_open_ties:
+                below, above = ((values * (1 + side * _TINY)).astype(expected.dtype) for side in (-1, 1))
+                is_exact &= (below == above) | (expected.dtype != ml_dtypes.float8_e5m2)
             if is_exact.mean() < 0.5:
                 return None, True
             # A result that jumps, as where equal keys are sorted, has more than one right value.

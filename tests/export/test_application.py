@@ -116,7 +116,6 @@ def test_an_export_replaces_only_an_earlier_export(export):
     assert Path("app/CMakeLists.txt").read_text() == "mine"
 
 
-def test_inputs_that_give_subnormal_sums_get_a_warning(export):
+def test_made_up_inputs_meet_none_of_redmules_faults(export):
     assert export("matmul_half", "-DM=300", "-DN=300", "-DK=8").stderr == ""
-    np.savez("in.npz", A=np.full((2, 1), 2**-8, np.float16), B=np.full((1, 3), 2**-8, np.float16))
-    assert "6 float16 sums are subnormal" in export("matmul_half", "--inputs", "in.npz").stderr
+    assert "SH_PROBES" not in Path("app/include/softhier_export.h").read_text()

@@ -10,6 +10,8 @@
 #define SH_ON_CONTROL_CORE 1
 #include "kernel.c"
 
+#include "softhier_self_test.h"
+
 volatile uint32_t sh_gv_decision;
 
 void sh_gv_barrier(void) { flex_global_barrier(); }
@@ -43,6 +45,8 @@ int main(void)
 {
     sh_gv_cluster = flex_get_cluster_id();
     sh_gv_route = sh_gv_bursts = 0;
+    if (sh_gv_cluster == 0 && flex_is_dm_core())
+        sh_gv_test_redmule();
     if (flex_is_dm_core())
         sh_gv_open_streams();
     flex_barrier_init();

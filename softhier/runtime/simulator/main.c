@@ -57,7 +57,7 @@ static void print_counters(void)
     printf("{\"cycles\": %" PRId64 ", \"clusters_used\": %d", cycles, clusters_used);
 #define PRINT(name) printf(", \"" #name "\": %" PRId64, counters.name)
     PRINT(vector_ops), PRINT(barriers), PRINT(l1_peak_bytes);
-    PRINT(hbm_read_bytes), PRINT(hbm_write_bytes), PRINT(stream_bytes), PRINT(events), PRINT(subnormal_sums);
+    PRINT(hbm_read_bytes), PRINT(hbm_write_bytes), PRINT(stream_bytes), PRINT(events), PRINT(met_faults);
     printf(", \"profile\": ");
     print_profile();
     printf(", \"host_kib\": %ld", peak_host_kib());

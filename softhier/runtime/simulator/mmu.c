@@ -3,6 +3,7 @@
 #include "formats.h"
 #include "machine.h"
 #include "profile.h"
+#include "redmule.h"
 
 #include <math.h>
 
@@ -98,7 +99,7 @@ static void start_product(sh_mode mode, sh_place c, sh_place a, sh_place b, sh_i
     for (int purpose = LEFT; purpose <= ACCUMULATOR; purpose++)
         line = sh_min(line, machine.memories.items[memory_for(purpose)].bytes_per_cycle);
     int64_t block = sh_max(1, line / type_bytes(type));
-    Product product = {type, accumulator, m, n, k, block, c.stride, a.stride, b.stride, machine.mmu_truncates};
+    Product product = {type, accumulator, m, n, k, block, c.stride, a.stride, b.stride, machine.mmu_truncates || imitates_redmule()};
     for (int64_t row = 0; row < sum.rows && mode == SH_OVERWRITE && !machine.timing_only; row++)
         memset(contents(self, &sum) + row * sum.stride, 0, sum.row_bytes);
     if (!machine.timing_only && k)

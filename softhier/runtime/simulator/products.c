@@ -1,5 +1,6 @@
 /* The matrix unit's arithmetic. Each element's terms are added in order, whatever the host's vector width. */
 #include "halves.h"
+#include "redmule.h"
 #include "units.h"
 
 #if defined(__AVX512F__)
@@ -34,6 +35,9 @@ static void widen(void *to, sh_type wide, const void *from, sh_type type, int64_
 {
     if (type == wide) {
         memcpy(to, from, count * type_bytes(type));
+    } else if (type == SH_F16 && wide == SH_F32 && imitates_redmule()) {
+        for (int64_t i = 0; i < count; i++)
+            ((float *)to)[i] = read_half(((const uint16_t *)from)[i]);
     } else if (type == SH_F16 && wide == SH_F32) {
         widen_halves(to, from, count);
     } else if (wide == SH_F32) {
@@ -48,27 +52,23 @@ static void widen(void *to, sh_type wide, const void *from, sh_type type, int64_
     }
 }
 
-static int64_t count_subnormal(const uint16_t *halves, int64_t count)
-{
-    int found = 0;
-    for (int64_t i = 0; i < count; i++)
-        found += (uint16_t)((halves[i] & 0x7fff) - 1) < 0x3ff;
-    return found;
-}
-
 static void narrow(void *to, sh_type type, const void *from, sh_type wide, int64_t count, bool truncates)
 {
     if (type == wide)
         memcpy(to, from, count * type_bytes(type));
+    else if (type == SH_F16 && wide == SH_F32 && imitates_redmule())
+        for (int64_t i = 0; i < count; i++)
+            ((uint16_t *)to)[i] = written_half(((const float *)from)[i]);
     else if (type == SH_F16 && wide == SH_F32)
         narrow_floats(to, from, count, truncates);
+    else if (type == SH_F8_E5M2 && wide == SH_F32 && truncates)
+        for (int64_t i = 0; i < count; i++)
+            ((uint8_t *)to)[i] = written_e5m2(((const float *)from)[i]);
     else if (wide == SH_F32)
         for (int64_t i = 0; i < count; i++)
             store_values((char *)to + i * type_bytes(type), &sh_real(((const float *)from)[i]), type, 1, 1);
     else
         store_values(to, from, type, count, 1);
-    if (truncates && type == SH_F16)
-        counters.subnormal_sums += count_subnormal(to, count);
 }
 
 static sh_type type_of_sums(const Product *p)

@@ -23,7 +23,8 @@ typedef struct {
     int64_t hbm_read_bytes, hbm_write_bytes, stream_bytes;
     int64_t barriers, l1_peak_bytes;
     Cycle timer_started, timer_stopped;
-    int64_t events, subnormal_sums;
+    int64_t events;
+    int64_t met_faults; /* of redmule.h */
 } Counters;
 
 extern Counters counters;

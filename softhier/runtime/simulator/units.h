@@ -18,7 +18,7 @@ typedef struct {
     sh_type operand, accumulator;
     int64_t m, n, k, block;
     int64_t c_stride, a_stride, b_stride;
-    bool truncates;
+    bool truncates; /* as RedMulE does with float16. It rounds ties of float8_e5m2 away from zero. */
 } Product;
 
 void multiply(const Product *product, void *c, const void *a, const void *b);

@@ -10,6 +10,7 @@
         flex_redmule_trigger(a, b, c, format); \
     }
 SH_PRODUCT_OF(REDMULE_FP_16)
+SH_PRODUCT_OF(REDMULE_FP_8)
 SH_PRODUCT_OF(REDMULE_INT_16)
 SH_PRODUCT_OF(REDMULE_UINT_16)
 SH_PRODUCT_OF(REDMULE_INT_8)
@@ -20,11 +21,12 @@ SH_INLINE void sh_gv_matmul(sh_place c, sh_place a, sh_place b, sh_int m, sh_int
     sh_type type = a.buffer->type;
     sh_gv_fence();
     if (m > 0 && n > 0 && k > 0)
-        (type == SH_F16   ? sh_gv_REDMULE_FP_16
-         : type == SH_I16 ? sh_gv_REDMULE_INT_16
-         : type == SH_U16 ? sh_gv_REDMULE_UINT_16
-         : type == SH_I8  ? sh_gv_REDMULE_INT_8
-                          : sh_gv_REDMULE_UINT_8)(sh_gv_offset(c), sh_gv_offset(a), sh_gv_offset(b), m, n, k);
+        (type == SH_F16       ? sh_gv_REDMULE_FP_16
+         : type == SH_F8_E5M2 ? sh_gv_REDMULE_FP_8
+         : type == SH_I16     ? sh_gv_REDMULE_INT_16
+         : type == SH_U16     ? sh_gv_REDMULE_UINT_16
+         : type == SH_I8      ? sh_gv_REDMULE_INT_8
+                              : sh_gv_REDMULE_UINT_8)(sh_gv_offset(c), sh_gv_offset(a), sh_gv_offset(b), m, n, k);
 }
 
 /* A load does not stall the core until its value is used. */
