@@ -1,80 +1,31 @@
 """SoftHier's own architecture file, `flex_cluster_arch.py`: from its attributes to a machine's keys, and back."""
 
-import ast
+import functools
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from softhier.arch.flex_files import read_attributes
+from softhier.arch.flex_keys import DEFAULTS, IMPLIED, check_keys
 from softhier.arch.machine import Attribute, Machine
 from softhier.errors import MachineError
 
+__all__ = ["EDGES", "attributes_of", "read_attributes", "table_of"]
+
 EDGES = ("west", "north", "east", "south")
-# Those that a machine does not decide, with the values of SoftHier's default file.
-_FIXED: dict[str, Attribute] = {
-    "cluster_tcdm_bank_width": 32,
-    "cluster_tcdm_base": 0x0,
-    "cluster_tcdm_remote": 0x30000000,
-    "cluster_stack_base": 0x10000000,
-    "cluster_stack_size": 0x20000,
-    "cluster_zomem_base": 0x18000000,
-    "cluster_zomem_size": 0x20000,
-    "cluster_reg_base": 0x20000000,
-    "cluster_reg_size": 0x200,
-    "redmule_elem_size": 2,
-    "redmule_queue_depth": 1,
-    "redmule_reg_base": 0x20020000,
-    "redmule_reg_size": 0x200,
-    "hbm_start_base": 0xC0000000,
-    "instruction_mem_base": 0x80000000,
-    "instruction_mem_size": 0x10000,
-    "soc_register_base": 0x90000000,
-    "soc_register_size": 0x10000,
-    "soc_register_eoc": 0x90000000,
-    "soc_register_wakeup": 0x90000004,
-    "sync_base": 0x40000000,
-    "sync_interleave": 0x80,
-    "sync_special_mem": 0x40,
-}
 _FPU_BYTES = 8
 # The share of a transfer's time that the MMU loses was measured for arrays of 512 and of 4096 elements.
 _CONFLICT_SHARES = {512: 0.08, 4096: 0.22}
-
-
-def read_attributes(path: Path) -> dict[str, Attribute]:
-    """The file is parsed, and none of it runs."""
-    try:
-        tree = ast.parse(path.read_bytes())
-    except (OSError, SyntaxError, ValueError) as error:
-        raise MachineError(f"{path} cannot be read as Python: {error}") from None
-    classes = [node for node in tree.body if isinstance(node, ast.ClassDef) and node.name == "FlexClusterArch"]
-    bodies = [node.body for found in classes for node in found.body if getattr(node, "name", "") == "__init__"]  # type: ignore[attr-defined]
-    if not bodies:
-        raise MachineError(f"{path} has no class FlexClusterArch with an __init__")
-    attributes = {}
-    for line in bodies[-1]:
-        match line:
-            case ast.Expr(ast.Constant()) | ast.Pass():
-                pass
-            case ast.Assign([ast.Attribute(ast.Name("self"), name)], value) if (found := _literal(value)) is not None:
-                attributes[name] = found
-            case _:
-                raise MachineError(
-                    f"{path}:{line.lineno}: softhier does not run this file, so write `self.name = literal`"
-                )
-    return attributes
-
-
-def _literal(node: ast.expr) -> Attribute | None:
-    try:
-        value = ast.literal_eval(node)
-    except (ValueError, TypeError):
-        return None
-    is_list = isinstance(value, list) and all(type(item) is int for item in value)
-    return value if is_list or type(value) in (int, str) else None
+# GVSoC's figures at each node's higher voltage: pJ for a multiply-add, pJ for a byte of SRAM, and pW that a byte leaks.
+_ENERGIES = {"5nm": (1.2, 0.2, 400), "7nm": (1.6, 0.32, 500), "12nm": (2.4, 0.48, 800), "22nm": (4.0, 0.8, 1200)}
+_MOST_UNSCRAMBLED_CHANNELS = 2  # as on softhier-noc1024, where that was measured
+_CHANNEL_BYTES_PER_CYCLE = 64
 
 
 def table_of(attributes: Mapping[str, Attribute], origin: str) -> dict[str, Any]:
-    """The keys in which the machine may differ from softhier-4x4."""
+    """The keys in which the machine may differ from softhier-4x4. Each attribute is honoured or refused."""
+    check_keys(attributes, origin)
 
     def number(name: str, default: int | None = None) -> int:
         if not isinstance(value := attributes.get(name, default), int) or value < 1:
@@ -89,8 +40,11 @@ def table_of(attributes: Mapping[str, Attribute], origin: str) -> dict[str, Any]
         raise MachineError(f"{origin}: hbm_chan_placement must list the channels of {', '.join(EDGES)}")
     if not any(placement):
         raise MachineError(f"{origin}: hbm_chan_placement has no channel, but a program's arrays lie in HBM")
-    if not isinstance(cores, list):
-        raise MachineError(f"{origin}: spatz_attaced_core_list must be a list of cores")
+    core_count = number("num_core_per_cluster")
+    if not isinstance(cores, list) or len(set(cores) & set(range(min(core_count, 4096)))) < len(cores):
+        raise MachineError(f"{origin}: spatz_attaced_core_list must list different cores from 0 to {core_count - 1}")
+    if (bank_width := number("cluster_tcdm_bank_width")) < 32 or bank_width.bit_count() > 1:
+        raise MachineError(f"{origin}: cluster_tcdm_bank_width must be a power of two from 32 up, not {bank_width}")
     x, y, nodes, link = (
         number("num_cluster_x"),
         number("num_cluster_y"),
@@ -101,7 +55,20 @@ def table_of(attributes: Mapping[str, Attribute], origin: str) -> dict[str, Any]
     each = {count / max(1, among) for count, among in zip(filter(None, placement), controllers, strict=True)}
     if x % nodes or y % nodes or len(each) > 1 or not (channels := each.pop()).is_integer():
         raise MachineError(
-            f"{origin}: the controllers, one for every {nodes} nodes of an edge, must have equally many channels"
+            f"{origin}: the controllers, one for every {nodes} nodes of an edge, must have equally many channels. "
+            "Give each edge channels in proportion to its length"
+        )
+    # The simulator enters a controller at all its nodes, and scrambles its channels.
+    aliased = number("hbm_node_aliase", 1)
+    if aliased != nodes and (nodes % aliased or aliased * link < channels * _CHANNEL_BYTES_PER_CYCLE):
+        raise MachineError(
+            f"{origin}: hbm_node_aliase must be {nodes}, not {aliased}, so that an array can be reached through "
+            "all the nodes of its controller"
+        )
+    if channels > _MOST_UNSCRAMBLED_CHANNELS and not attributes.get("hbm_ctrl_xor_scrambling"):
+        raise MachineError(
+            f"{origin}: hbm_ctrl_xor_scrambling must be 1 for controllers of {channels:.0f} channels: "
+            "the simulator does not follow how unscrambled strides meet in one of them"
         )
     rows, columns = number("redmule_ce_height"), number("redmule_ce_width")
     nearest = min(_CONFLICT_SHARES, key=lambda size: max(size / rows / columns, rows * columns / size))
@@ -110,10 +77,10 @@ def table_of(attributes: Mapping[str, Attribute], origin: str) -> dict[str, Any]
         "mesh": {"x": x, "y": y},
         "l1": {
             "bytes": number("cluster_tcdm_size"),
-            "bytes_per_cycle": number("cluster_tcdm_bank_width") * number("cluster_tcdm_bank_nb") // 8,
+            "bytes_per_cycle": bank_width * number("cluster_tcdm_bank_nb") // 8,
         },
         "hbm": {
-            "bytes": sum(controllers) * number("hbm_node_addr_space") * number("hbm_node_aliase", 1),
+            "bytes": sum(controllers) * number("hbm_node_addr_space") * aliased,
             "channels": dict(zip(EDGES, placement, strict=True)),
             "channels_per_controller": int(channels),
             "interleave_bytes": link,
@@ -128,8 +95,29 @@ def table_of(attributes: Mapping[str, Attribute], origin: str) -> dict[str, Any]
         },
         "vector": bool(cores)
         and {"units": len(cores), "bytes_per_cycle": min(ports, _FPU_BYTES * number("spatz_num_function_unit"))},
+        "energy": _energy_at(str(attributes.get("tech_node", IMPLIED["tech_node"])), origin),
         "flex": {"hbm_node_aliase": 1, "hbm_ctrl_xor_scrambling": 0, **attributes},
     }
+
+
+def _energy_at(node: str, origin: str) -> dict[str, Any]:
+    """The preset's figures, scaled as GVSoC's own are."""
+    if node not in _ENERGIES:
+        raise MachineError(f"{origin}: tech_node must be one of {', '.join(_ENERGIES)}, not {node!r}")
+    logic, sram, leakage = (own / usual for own, usual in zip(_ENERGIES[node], _ENERGIES["5nm"], strict=True))
+    energy = _energy_of_preset()
+    return {
+        **{key: {name: pj * logic for name, pj in energy[key].items()} for key in ("mac_pj", "vector_op_pj")},
+        "scalar_op_pj": energy["scalar_op_pj"] * logic,
+        "sram_byte_pj": energy["sram_byte_pj"] * sram,
+        **{key: pj * leakage for key, pj in energy.items() if key.startswith("static_")},
+    }
+
+
+@functools.cache
+def _energy_of_preset() -> dict[str, Any]:
+    preset = Path(__file__).with_name("presets") / "softhier-4x4.toml"
+    return dict(tomllib.loads(preset.read_text("utf-8"))["energy"])
 
 
 def attributes_of(machine: Machine) -> dict[str, Attribute]:
@@ -140,7 +128,7 @@ def attributes_of(machine: Machine) -> dict[str, Attribute]:
     if len(cores) != (vector.units if vector else 0):
         cores = list(range(vector.units if vector else 0))
     aliased = min(nodes, given.get("hbm_node_aliase", nodes))
-    width = given.get("cluster_tcdm_bank_width", _FIXED["cluster_tcdm_bank_width"])
+    width = given.get("cluster_tcdm_bank_width", DEFAULTS["cluster_tcdm_bank_width"])
     rate, port = vector.bytes_per_cycle if vector else 32, given.get("spatz_vlsu_port_width", 32) // 8
     spatz = {"spatz_num_vlsu_port": port, "spatz_num_function_unit": _FPU_BYTES}
     keeps_spatz = not vector or min(given.get(name, 0) * size for name, size in spatz.items()) == rate
@@ -152,7 +140,7 @@ def attributes_of(machine: Machine) -> dict[str, Attribute]:
     )
     return {
         **first,
-        **_FIXED,
+        **DEFAULTS,
         "hbm_ctrl_xor_scrambling": 1,
         **given,
         **first,
@@ -172,17 +160,3 @@ def attributes_of(machine: Machine) -> dict[str, Attribute]:
         "noc_outstanding": machine.noc.outstanding_flits,
         "noc_link_width": 8 * machine.noc.link_bytes,
     }
-
-
-def print_attributes(attributes: Mapping[str, Attribute]) -> str:
-    """SoftHier also reads the lines as text, and wants its stack size in hexadecimal."""
-
-    def spelled(name: str, value: Attribute) -> str:
-        return (
-            hex(value)
-            if isinstance(value, int) and (value > 4096 or (name.endswith(("_base", "_size")) and value != 2))
-            else repr(value)
-        )
-
-    lines = (f"        self.{name} = {spelled(name, value)}\n" for name, value in attributes.items())
-    return "class FlexClusterArch:\n    def __init__(self):\n" + "".join(lines)

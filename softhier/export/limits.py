@@ -7,6 +7,7 @@ from typing import Any
 from softhier.arch import Machine, load_machine
 from softhier.arch.flex import EDGES, attributes_of, table_of
 from softhier.errors import MachineError, NotApplicableError, UnsupportedError
+from softhier.export.address_map import check_address_map
 from softhier.export.addresses import SPARED_BYTES
 from softhier.export.units import REAL, check_unit
 from softhier.ir.blocks import Push
@@ -16,7 +17,7 @@ from softhier.ir.walking import inside, sites, statements
 from softhier.sim import HbmArray
 
 FLAGS_START = 1024  # in L1, clear of the SDK's allocator
-CODE_BYTES = 65536
+_CHANNEL_BYTES = 2**31  # in GVSoC
 _RUNTIME_BYTES = 1200
 _BYTES_FOR_EACH = {r"\w+": 0.3, r"sh_(?:copy|push\w*|grant|clear)\(": 224, r"for \(": 59, r"sh_m(?:in|ax)\(": 100}
 # What is only a limit on the program is checked on the program. The rest of these can be left unused.
@@ -29,6 +30,7 @@ _FREE_KEYS = re.compile(
 def check_exportable(program: Program, code: str, arrays: Mapping[str, HbmArray]) -> None:
     machine = program.machine
     real = _configured(machine)
+    check_address_map(machine)
     if program.target.operations:
         raise UnsupportedError(f"cannot export: SoftHier has no {min(program.target.operations)}. Use its reference")
     if any(array.part for array in program.arrays.values()):
@@ -44,21 +46,40 @@ def check_exportable(program: Program, code: str, arrays: Mapping[str, HbmArray]
                 check_unit(program, statement, lengths, real)
             except NotApplicableError as reason:
                 raise UnsupportedError(statement.source.annotate(f"cannot export: {reason}")) from None
-    room = min(machine.controllers[0].bytes, 2**31) - SPARED_BYTES
-    if too_far := [name for name, array in arrays.items() if array.end > room]:
-        raise UnsupportedError(
-            f"cannot export: {too_far[0]} ends {arrays[too_far[0]].end} bytes into its controller, but the SDK's data "
-            f"and the cores' 32-bit offsets leave {max(0, room)}. Choose smaller sizes, or more or larger controllers"
-        )
+    check_arrays(machine, arrays)
     if (needed := flag_bytes(program)) > machine.l1.reserved_bytes:
         raise UnsupportedError(
             f"cannot export: the streams' flags need more of L1. Use --set l1.reserved_bytes={needed}"
         )
-    if (size := estimated_code_bytes(code)) > CODE_BYTES:
+    room = attributes_of(machine)["instruction_mem_size"]
+    assert isinstance(room, int)
+    if (size := estimated_code_bytes(code)) > room:
         raise UnsupportedError(
-            f"cannot export: the code would take about {size // 1024} KiB, but a cluster has {CODE_BYTES // 1024} KiB "
-            "of program memory. Split the program into several, or leave double-buffer out of the pipeline"
+            f"cannot export: the code would take about {size // 1024} KiB, but a cluster has {room // 1024} KiB "
+            f"of program memory. Use --set flex.instruction_mem_size={1 << (size * 5 // 4).bit_length()}, "
+            "split the program into several, or leave double-buffer out of the pipeline"
         )
+
+
+def check_arrays(machine: Machine, arrays: Mapping[str, HbmArray]) -> None:
+    """The cores compute an offset without a sign, and an index into an array with one."""
+    limits = {
+        "the SDK's data leaves": machine.controllers[0].bytes - SPARED_BYTES,
+        "GVSoC's channels hold": machine.hbm.channels_per_controller * _CHANNEL_BYTES - SPARED_BYTES,
+        "the cores' 32-bit offsets reach": 2**32,
+    }
+    cause, room = min(limits.items(), key=lambda limit: limit[1])
+    for name, array in arrays.items():
+        if array.end > room:
+            raise UnsupportedError(
+                f"cannot export: {name} ends {array.end} bytes into its controller, but {cause} {max(0, room)}. "
+                "Choose smaller sizes, or more or larger controllers"
+            )
+        if array.end - array.offset >= 2**31:
+            raise UnsupportedError(
+                f"cannot export: {name} has {array.end - array.offset} bytes behind one controller, but the cores' "
+                "indices reach 2 GiB. Split it, or spread it over more controllers"
+            )
 
 
 def stream_count(program: Program) -> int:
@@ -89,7 +110,7 @@ def _configured(machine: Machine) -> Machine:
     try:
         real = load_machine(REAL, table_of(attributes_of(machine), "SoftHier's architecture file"))
     except MachineError as error:
-        raise UnsupportedError(f"cannot export: {error}. Give each edge channels in proportion to its length") from None
+        raise UnsupportedError(f"cannot export: {error}") from None
     theirs = dict(_flattened(real.model_dump()))
     for key, value in _flattened(machine.model_dump()):
         if value is not None and value != theirs.get(key) and not _FREE_KEYS.fullmatch(key):

@@ -1,11 +1,18 @@
+import contextlib
 import re
 import struct
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from softhier import load_machine
+from softhier import SoftHierError, load_machine
+from softhier.arch.flex import read_attributes
+from softhier.export.address_map import check_address_map
+from softhier.export.limits import check_arrays
+from softhier.sim import HbmArray
+from softhier.toolchain import find_compiler
 
 GEMM = ["-DM=100", "-DN=90", "-DK=80"]
 HEADER = "import dace\nimport numpy as np\n\n@dace.program\n"
@@ -70,6 +77,11 @@ def test_blocks_of_an_input_are_each_stored_once(export):
         ("matmul_half", [*GEMM, "--set=l1.reserved_bytes=0"], "softhier-4x4", ["--set l1.reserved_bytes="]),
         ("matmul_half", ["-DM=8", "-DN=8", "-DK=4096", "--dataflow=split-k"], "generic-4x4", ["noc.reduction=false"]),
         ("matmul_half", [*GEMM, "--perturb=1"], "softhier-4x4", ["--perturb"]),
+        ("axpy", ["-DN=64", "--set=flex.cluster_tcdm_base=4096"], "softhier-4x4", ["cluster_tcdm_base must be 0x0"]),
+        ("axpy", ["-DN=64", "--set=flex.stack_size=4096"], "softhier-4x4", ["unknown attribute stack_size"]),
+        ("axpy", ["-DN=64", "--set=flex.cluster_stack_size=4096"], "softhier-4x4", ["power of two from 0x8000 up"]),
+        ("axpy", ["-DN=64", "--set=flex.cluster_stack_base=4096"], "softhier-4x4", ["past cluster_stack_base"]),
+        ("axpy", ["-DN=64", "--set=flex.hbm_node_aliase_start_bit=32"], "softhier-4x4", ["must be from 36 to 56"]),
         (
             "axpy",
             ["-DN=64", "--set=flex.num_core_per_cluster=4", "--set=flex.spatz_attaced_core_list=[0,1,2,3]"],
@@ -103,9 +115,54 @@ def test_a_loop_whose_test_reads_no_array_is_exported(export):
     assert "sh_test" in Path("app/kernel.c").read_text()
 
 
-def test_too_much_code_is_refused(export, monkeypatch):
-    monkeypatch.setattr("softhier.export.limits.CODE_BYTES", 2048)
-    assert "program memory" in export("matmul_half", *GEMM).stderr
+def test_too_much_code_is_refused_with_a_size_that_holds_it(export):
+    message = export("matmul_half", *GEMM, "--set=flex.instruction_mem_size=2048").stderr
+    assert "has 2 KiB of program memory" in message
+    assert export("matmul_half", *GEMM, *re.search(r"--set \S+\d", message)[0].split()).exit_code == 0
+
+
+def test_remote_l1_must_end_below_the_hbm():
+    changes = {"mesh.x": 64, "mesh.y": 64, "hbm.channels.west": 64, "hbm.channels.south": 64}
+    check_address_map(load_machine("softhier-4x4", changes))
+    with pytest.raises(SoftHierError, match="cluster_tcdm_remote runs from 0x30000000 to 0x130000000, past hbm_start"):
+        check_address_map(load_machine("softhier-4x4", changes | {"l1.bytes": "1 MiB"}))
+
+
+@pytest.mark.parametrize(
+    ("offset", "size", "changes", "message"),
+    [
+        (2**31, 2**29, {}, None),
+        (2**31, 2**30, {}, "the SDK's data leaves"),
+        (0, 2**31, {}, "indices reach 2 GiB"),
+        (2**32, 64, {"hbm.bytes": "16 GiB"}, "32-bit offsets reach"),
+        (2**31, 64, {"hbm.bytes": "32 GiB", "hbm.channels_per_controller": 1}, "GVSoC's channels hold"),
+    ],
+)
+def test_an_array_must_be_within_reach(offset, size, changes, message):
+    with pytest.raises(SoftHierError, match=message) if message else contextlib.nullcontext():
+        check_arrays(load_machine("softhier-4x4", changes), {"x": HbmArray(0, offset, (size,), "uint8")})
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        (None, None),
+        ("HBM_CHAN_PLACEMENT", "[4,0,0,0]"),
+        ("HBM_CHAN_PLACEMENT", "[4,4,0,4]"),
+        ("SPATZ_ATTACED_CHECK_LIST", "{0, 1, 1, 1, 1}"),
+        ("REDMULE_CE_HEIGHT", 64),
+        ("NOC_LINK_WIDTH", 512),
+        ("HBM_CTRL_RED_SCRAMBLING", 1),
+    ],
+)
+def test_the_code_compiles_for_its_own_machine_only(small_product, name, value):
+    macros = {key.upper(): given for key, given in read_attributes(Path("app/flex_cluster_arch.py")).items()}
+    macros |= {"SPATZ_ATTACED_CHECK_LIST": "{1, 1, 1, 1, 0}"} | ({name: value} if name else {})
+    flags = [f"-DARCH_{key}={given}" for key, given in macros.items()]
+    command = [*find_compiler("C").command, "-fsyntax-only", "-xc", *flags, "app/include/softhier_export.h"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert bool(result.returncode) == bool(name)
+    assert ("configured for another machine" in result.stderr) == bool(name)
 
 
 def test_an_export_replaces_only_an_earlier_export(export):

@@ -12,6 +12,8 @@
 
 #include "softhier_self_test.h"
 
+__asm__(".globl sh_gv_code_bytes\n.set sh_gv_code_bytes, " SH_TEXT(ARCH_INSTRUCTION_MEM_SIZE)); /* for code_limit.ld */
+
 volatile uint32_t sh_gv_decision;
 
 void sh_gv_barrier(void) { flex_global_barrier(); }
