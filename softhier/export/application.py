@@ -2,24 +2,24 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
 import dace
 import numpy as np
 
-from softhier.arch.flex import attributes_of, print_attributes
+from softhier.arch.flex import attributes_of
+from softhier.arch.flex_files import print_attributes
 from softhier.arguments import Arrays
 from softhier.execution import Executable
 from softhier.export import record
 from softhier.export.addresses import controller_starts, parts_of
-from softhier.export.limits import FLAGS_START, stream_count
+from softhier.export.header import header_of
 from softhier.export.preload import write_preload
 from softhier.sim.build import RUNTIME
 from softhier.sim.image import Image
 
-DUMP_BYTES = 65536  # for each call; no more than an L1 has
 _BACK_END = RUNTIME / "gvsoc"
 _KERNEL, _ARCHITECTURE, _PRELOAD = "kernel.c", "flex_cluster_arch.py", "preload.elf"
 _HEADER = "include/softhier_export.h"
@@ -37,9 +37,17 @@ def application_names() -> list[str]:
 
 
 def application_files(
-    original: dace.SDFG, sdfg: dace.SDFG, executable: Executable, inputs: Arrays, predicted_cycles: int
+    original: dace.SDFG,
+    sdfg: dace.SDFG,
+    executable: Executable,
+    inputs: Arrays,
+    predicted_cycles: int,
+    to_mend: Sequence[int],
 ) -> dict[str, Callable[[Path], object]]:
-    """For each file's name, a function that writes it. The inputs' own file is left to the caller."""
+    """For each file's name, a function that writes it. The inputs' own file is left to the caller.
+
+    `to_mend` is that of `faults_to_mend`.
+    """
     architecture = print_attributes(attributes_of(executable.program.machine))
     digest = hashlib.sha256((executable.code + architecture).encode())
     for _, values in sorted((executable.constants | inputs).items()):
@@ -48,7 +56,7 @@ def application_files(
     texts = {
         _KERNEL: executable.code,
         _ARCHITECTURE: architecture,
-        _HEADER: _header(executable, kept.id),
+        _HEADER: header_of(executable.program, kept.id, dumped_parts(executable), to_mend),
         record.RECORD: kept.model_dump_json(indent=2) + "\n",
     }
     return {
@@ -75,34 +83,3 @@ def _write_inputs(executable: Executable, inputs: Arrays, path: Path) -> None:
     assert isinstance(base, int)
     parts = parts_of(executable.arrays[name] for name in inputs)
     write_preload(path, [(base + starts[at] + offset, image.part(at, offset, size)) for at, offset, size in parts])
-
-
-def _header(executable: Executable, identity: str) -> str:
-    machine = executable.program.machine
-    starts, attributes = controller_starts(machine), attributes_of(machine)
-    outputs = "".join(f"{{{starts[at] + offset:#x}, {size}}}, " for at, offset, size in dumped_parts(executable))
-    checked = [name for name in attributes if name.startswith(("num_", "hbm_node_a", "cluster_tcdm_size"))]
-    return f"""/* What the back end needs to know of this program and its machine. */
-#define SH_EXPORT_ID "{identity}"
-#define SH_STREAM_COUNT {stream_count(executable.program)}
-#define SH_FLAGS_START {FLAGS_START}
-#define SH_DUMP_BYTES {min(DUMP_BYTES, machine.l1.bytes // 64 * 64)}
-#define SH_OUTPUTS {outputs}
-#define SH_CONTROLLER_START(c) ({_start_formula(executable, starts)})
-
-#if {" || ".join(f"ARCH_{name.upper()} != {attributes[name]}" for name in checked)}
-#error "SoftHier is configured for another machine: use this folder's flex_cluster_arch.py"
-#endif
-"""
-
-
-def _start_formula(executable: Executable, starts: list[int]) -> str:
-    """An edge's controllers lie evenly apart. A table would be slower to read."""
-    controllers, text = executable.program.machine.controllers, ""
-    for edge in dict.fromkeys(controller.edge for controller in controllers):
-        first, *others = (at for at, controller in enumerate(controllers) if controller.edge == edge)
-        start = f"{starts[first]:#x}ull" + (
-            f" + (uint64_t)((c) - {first}) * {starts[others[0]] - starts[first]:#x}" if others else ""
-        )
-        text = f"(c) >= {first} ? {start} : {text}" if text else start
-    return text
