@@ -23,6 +23,7 @@ from softhier.transformations.canonical.canonicalize import Canonicalize
 from softhier.transformations.fusion.fuse import Fuse
 from softhier.transformations.fusion.fuse_sources import FuseSources
 from softhier.transformations.fusion.running_form import RunningForm
+from softhier.transformations.fusion.stack import Stack
 from softhier.transformations.layers.roll import Roll
 from softhier.transformations.mapping.bsp import Bsp
 from softhier.transformations.mapping.pin import Pin
@@ -34,6 +35,7 @@ from softhier.transformations.narrow import Narrow
 from softhier.transformations.residence.keep_on_chip import KeepOnChip
 from softhier.transformations.schedule.double_buffer import DoubleBuffer
 from softhier.transformations.schedule.synchronize import Synchronize
+from softhier.transformations.split_sums import SplitSums
 from softhier.transformations.step import KernelStep, Step
 from softhier.transformations.tasks.hoist_indices import HoistIndices
 from softhier.transformations.tasks.split_compactions import SplitCompactions
@@ -74,6 +76,8 @@ __all__ = [
     "Send",
     "SpecializeMasks",
     "SplitCompactions",
+    "SplitSums",
+    "Stack",
     "Step",
     "Synchronize",
     "Tile",

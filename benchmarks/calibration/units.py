@@ -70,8 +70,8 @@ _STRIPS = {
     "fma": f"{_TWO_LOADS} sh_vload(2, 2); sh_vfma(TYPE, 2, 0, 1); sh_vstore(2, 2);",
     "exp": "sh_vload(0, 0); sh_vunary(SH_EXP, TYPE, 0, 0); sh_vstore(2, 0);",
     "add_chain4": f"{_TWO_LOADS} {'sh_vbinary(SH_ADD, TYPE, 0, 0, 1);' * 4} sh_vstore(2, 0);",
-    "reduce_sum": "sh_vload(0, 0); sh_vreduce(SH_ADD, TYPE, 1, 0, sh_real(0));",
-    "reduce_max": "sh_vload(0, 0); sh_vreduce(SH_FMAX, TYPE, 1, 0, sh_real(0));",
+    "reduce_sum": "sh_vload(0, 0); sh_vset_first(TYPE, 1, sh_real(0)); sh_vreduce(SH_ADD, TYPE, 1, 0, 1);",
+    "reduce_max": "sh_vload(0, 0); sh_vset_first(TYPE, 1, sh_real(0)); sh_vreduce(SH_FMAX, TYPE, 1, 0, 1);",
 }
 
 

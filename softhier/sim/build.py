@@ -10,7 +10,7 @@ from softhier.toolchain import Compiler, find_compiler
 RUNTIME = Path(__file__).parents[1] / "runtime"
 _SIMULATOR = RUNTIME / "simulator"
 _INCLUDES = ["-iquote", str(RUNTIME), "-iquote", str(_SIMULATOR)]
-_KERNEL_FLAGS = ["-std=c99", "-O1", "-Wall", "-Wextra", "-Werror"]
+_KERNEL_FLAGS = ["-std=c99", "-O1", "-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Werror"]
 _SIMULATOR_FLAGS = ["-std=gnu11", "-O3", "-fno-math-errno", "-fno-strict-aliasing"]
 
 

@@ -105,21 +105,24 @@ def test_put_and_get_move_tiles_between_clusters():
     np.testing.assert_equal(far[:6], [2, 5, 6, 9, 10, 5])
 
 
+REDUCE = "sh_vset_first(SH_F32, 2, sh_vfirst(1)); sh_vreduce(SH_ADD, SH_F32, 2, 0, 2); sh_vshorten(); sh_vstore(1, 2);"
+
+
 def test_vector_multiply_add_and_reduction():
-    strip = """sh_value total; static void squares(void) {
-        sh_vload(0, 0); sh_vload(1, 0); sh_vfma(SH_F32, 1, 0, 0); total = sh_vreduce(SH_ADD, SH_F32, total, 1); }"""
+    strip = f"static void squares(void) {{ sh_vload(0, 0); sh_vload(1, 0); sh_vfma(SH_F32, 0, 1, 1); {REDUCE} }}"
+    job = "3, SH_F32, 1, 1, 101, {{&a, 0, 0, 0, 1}, {&b, 0, 0, 0, 0}}"
     far, _ = run_c(
-        f"""ON(0, 0) {{ {LOAD} sh_wait_dma();
-        sh_vector(squares, &(sh_vector_job){{2, SH_F32, 1, 1, 101, {{{{&a, 0, 0, 0, 1}}}}}}); sh_wait_vector();
-        sh_store(sh_at(b, 0), total); sh_copy(sh_at(far, 0), sh_at(b, 0), 1, 1); sh_wait_dma(); }}""",
+        f"""ON(0, 0) {{ {LOAD} sh_clear(sh_at(b, 0), 1); sh_wait_dma();
+        sh_vector_by_rows(squares, &(sh_vector_job){{{job}}}); sh_wait_vector();
+        sh_copy(sh_at(far, 0), sh_at(b, 0), 1, 1); sh_wait_dma(); }}""",
         before=strip,
     )
     assert far[0] == sum(x + x * x for x in range(101))
 
 
 def test_units_reduce_into_an_operand_only_if_they_have_whole_rows():
-    strip = "static void add_up(void) { sh_vload(0, 0); sh_vreduce_into(SH_ADD, SH_F32, 1, 0); }"
-    job = "1, SH_F32, 1, 5, 20, {{&a, 0, 0, 20, 1}, {&b, 0, 0, 1, 0}}"
+    strip = f"static void add_up(void) {{ sh_vload(0, 0); {REDUCE} }}"
+    job = "3, SH_F32, 1, 5, 20, {{&a, 0, 0, 20, 1}, {&b, 0, 0, 1, 0}}"
     code = f"""ON(0, 0) {{ {LOAD} sh_clear(sh_at(b, 0), 5); sh_wait_dma();
         START(add_up, &(sh_vector_job){{{job}}}); sh_wait_vector();
         sh_copy(sh_at(far, 0), sh_at(b, 0), 1, 5); sh_wait_dma(); }}"""

@@ -89,7 +89,7 @@ def check_mmu_is_faster(statement: Statement, product: Product, machine: Machine
     if (groups.m and groups.n) or not mmu or not vector:
         return
     if not statement.parallel_axes:
-        if product.left.dtype == statement.value.dtype in {*vector.formats} - {*NARROW_FLOATS}:
+        if {product.left.dtype, statement.value.dtype} <= {*vector.formats}:
             raise NotApplicableError("only one of the MMU's elements would work on a dot product")
         return
     matrix = max(

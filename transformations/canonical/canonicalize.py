@@ -125,11 +125,16 @@ def _stem(statement: Statement) -> str:
 
 
 def _without_slices_of_one(statement: Statement) -> Statement:
-    """The front end writes `A[i, :]` as a map over `i:i + 1` and the row."""
+    """The front end writes `A[i, :]` as a map over `i:i + 1` and the row.
+
+    A batch of one goes too, since the kernels around it may not have it. A matrix with one row stays a matrix.
+    """
     indices = [index for access in statement.accesses for index in access.index]
     shifted_along = free_variables(index for index in indices if len(index.free_symbols) > 1)
     ones = [axis for axis in statement.axes if axis.extent == 1 and not statement.grid]
     single = {axis.variable: axis.start for axis in ones if axis.start.free_symbols or axis.variable in shifted_along}
+    batch = [*statement.parallel_axes[:-2], *statement.reduced_axes[:-1]]
+    single |= {axis.variable: axis.start for axis in ones if axis in batch and not axis.tile}
     kept = tuple(axis for axis in statement.axes if axis.variable not in single)
     return replace(statement, axes=kept).with_indices(lambda index: substitute(index, single)) if single else statement
 

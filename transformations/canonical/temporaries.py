@@ -145,20 +145,20 @@ def with_inlined(producer: Statement, consumer: Statement, ranges: Ranges) -> St
 
 def write_through(program: Program) -> None:
     """A temporary that ends up copied to an array is computed in that array's place."""
-    program.body = _written_through(program, program.body, _count_accesses(program.body))
+    program.body = _written_through(program, program.body, _count_accesses(program.body), runs_once=True)
 
 
 def _count_accesses(blocks: Sequence[Block]) -> Counter[str]:
     return Counter(access.data for access in accesses(blocks))
 
 
-def _written_through(program: Program, blocks: Blocks, counts: Counter[str]) -> Blocks:
+def _written_through(program: Program, blocks: Blocks, counts: Counter[str], runs_once: bool = False) -> Blocks:
     """`counts` has each array's accesses in the whole program, and is kept up to date."""
     result: list[Block] = []
     for block in blocks:
         if isinstance(block, Compound):
             block = replace(block, body=_written_through(program, block.body, counts))
-        elif isinstance(block, Statement) and (direct := _without_copy(program, result, block, counts)) is not None:
+        elif isinstance(block, Statement) and (direct := _without_copy(program, result, block, counts, runs_once)):
             counts.subtract(_count_accesses([*result, block]))
             counts.update(_count_accesses(direct))
             result = direct
@@ -167,13 +167,19 @@ def _written_through(program: Program, blocks: Blocks, counts: Counter[str]) -> 
     return tuple(result)
 
 
-def _without_copy(program: Program, before: list[Block], copy: Statement, counts: Counter[str]) -> list[Block] | None:
+def _without_copy(
+    program: Program, before: list[Block], copy: Statement, counts: Counter[str], runs_once: bool
+) -> list[Block] | None:
+    """Outside of all loops, a temporary holds no earlier values, so it may be written in pieces."""
     if copy.combine or copy.grid or copy.target == CONTROL or copy.reduced_axes or not isinstance(copy.value, Read):
         return None
     origin = copy.value.access
     if not covers_whole(program, copy, origin) or free_variables(origin.index) != set(copy.variables):
         return None
-    if not is_private(program, origin.data, [*before, copy], counts):
+    is_own = (
+        is_temporary(program, origin.data) and 1 < counts[origin.data] == _count_accesses([*before, copy])[origin.data]
+    )
+    if not is_own or not (runs_once or is_private(program, origin.data, [*before, copy], counts)):
         return None
     first = next(at for at, block in enumerate(before) if any(a.data == origin.data for a in accesses([block])))
     if any(access.data == copy.target.data for access in accesses(before[first:])):

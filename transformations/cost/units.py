@@ -16,6 +16,7 @@ from softhier.ir.strips import full_value
 from softhier.ir.values import Operation, Read, parts, size_of
 from softhier.transformations.analysis.axes import reduces_rows
 from softhier.transformations.analysis.masks import unmasked_case
+from softhier.transformations.analysis.stacks import pieces_along
 from softhier.transformations.analysis.vector_support import check_vector_operations
 from softhier.transformations.cost.reductions import folding_cycles, unit_reduction_cycles
 from softhier.transformations.cost.strips import (
@@ -93,7 +94,18 @@ def job_cycles(machine: Machine, job: Statement, ranges: Ranges) -> float:
 
 
 def statement_cycles(machine: Machine, statement: Statement, tile: Sizes) -> Any:
-    """Off the matrix unit. Few tiles pay for a mask."""
+    """Off the matrix unit."""
+    if not (stack := pieces_along(statement)):
+        return _one_job_cycles(machine, statement, tile)
+    axis, pieces = stack
+    others = {name: size for name, size in tile.items() if name != axis.variable}
+    apart = sum(_one_job_cycles(machine, piece, others) for piece in pieces)
+    together = _one_job_cycles(machine, replace(statement, axes=pieces[0].axes), others) * tile[axis.variable]
+    return np.where(tile[axis.variable] == len(pieces), apart, together)
+
+
+def _one_job_cycles(machine: Machine, statement: Statement, tile: Sizes) -> Any:
+    """Few tiles pay for a mask."""
     if case := unmasked_case(statement):
         statement = replace(statement, value=case[1])
     points = math.prod(tile.values(), start=1.0)

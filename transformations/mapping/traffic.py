@@ -52,8 +52,9 @@ class Traffic:
 
     def _flow(self, demand: Demand) -> Flow:
         model, machine, operand = self.model, self.machine, demand.operand
-        *outer, row = [1, *operand.lengths(self.tiles)]
-        rows, row_bytes = math.prod(outer), row * size_of(model.program.type_of(operand.data))
+        lengths = operand.lengths(self.tiles)
+        row = self._written_run(operand) if operand.is_target else [1, *lengths][-1]
+        rows, row_bytes = math.prod(lengths) / row, row * size_of(model.program.type_of(operand.data))
         rows, row_bytes = self._joined(operand, rows, row_bytes)
         size, moving = rows * row_bytes, model.schedule.axes.touched_by(operand.variables)
         if model.surroundings[id(operand)].lies_tile_by_tile:
@@ -75,6 +76,14 @@ class Traffic:
         alone = most(rows * machine.dma.row_cycles, size / link, at_controller, self._starting(operand))
         hbm_cycles = moved * fetched / model.bandwidths[0]
         return Flow(demand, size, fetches, moved * size, hbm_cycles, alone, size / link, loads.max() / mean_loads)
+
+    def _written_run(self, target: Operand) -> Any:
+        """A store leaves out what lies between its steps, so its rows end at the first gap."""
+        steps = target.dimensions[-1].steps if target.dimensions else {}
+        run: Any = 1
+        for name in sorted(steps, key=lambda name: abs(steps[name])):
+            run = np.where(run == abs(steps[name]), run * self.tiles[name], run)
+        return run
 
     def _joined(self, operand: Operand, rows: Any, row_bytes: Any) -> tuple[Any, Any]:
         """Short rows that a tile takes whole, such as those of a filter's taps, run on into one another."""

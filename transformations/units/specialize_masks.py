@@ -15,6 +15,7 @@ from softhier.ir.values import COMPARISON_NAMES, Value
 from softhier.ir.walking import inside
 from softhier.transformations.analysis.domains import limits_of
 from softhier.transformations.analysis.masks import masks_in, unmasked_case
+from softhier.transformations.analysis.stacks import pieces_along
 from softhier.transformations.units.unit_step import UnitStep
 
 _LEAST_POINTS = 256  # A smaller tile gains less than a further job costs.
@@ -35,7 +36,8 @@ class SpecializeMasks(UnitStep):
         if row >= col + n - 1:
             for i, j in map(0:m, 0:n):  s[i, j] = x[i, j]
 
-    A table needs a mask that depends on one axis, or on the sum or the difference of two.
+    A table needs a mask that depends on one axis, or on the sum or the difference of two. Where a short axis decides
+    the conditions, each of its points gets a job without them.
     """
 
     name = "specialize-masks"
@@ -45,6 +47,8 @@ class SpecializeMasks(UnitStep):
         """Most kernels have no mask, which is nothing to report."""
 
     def take(self, program: Program, statement: Statement, ranges: Ranges) -> list[Statement]:
+        if stack := pieces_along(statement):
+            return list(stack[1])
         inner = inside(ranges, *statement.axes)
         points = math.prod(inner[name][1] + 1 for name in statement.variables)
         if points < _LEAST_POINTS or not masks_in(statement.value):

@@ -1,0 +1,98 @@
+import math
+from dataclasses import replace
+
+from softhier.ir.affine import ceil_quotient
+from softhier.ir.arrays import Array
+from softhier.ir.blocks import Block, Blocks, Compound, Fused, Loop, Statement, Task, free_variables
+from softhier.ir.indices import ZERO, minimum, substitute
+from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges, bounds
+from softhier.ir.rewriting import tidied
+from softhier.ir.values import Access, Operation, Value, cast, constant
+from softhier.ir.walking import inside
+from softhier.transformations.analysis.dependences import fills
+from softhier.transformations.analysis.products import suited_product
+from softhier.transformations.canonical.canonicalize import canonicalize
+from softhier.transformations.step import Step
+
+# A sum of terms with one sign loses 0.02% each time it is truncated, which is after every 100 to 256 terms.
+_LONGEST_SUM, _LONGEST_PART = 8192, 4096
+_ALIGNMENT = 64  # of a part's length
+
+
+class SplitSums(Step):
+    """Cuts long float16 products into parts, where the matrix unit truncates its sums, and adds those in float32.
+
+    Before::
+
+        C += A @ B
+
+    After::
+
+        total = float32(C)
+        for part in range(K // 4096):
+            C = A[:, 4096*part:4096*(part + 1)] @ B[4096*part:4096*(part + 1)]
+            total += float32(C)
+        C = float16(total)
+    """
+
+    name = "split-sums"
+    looks_for = f"a float16 product of more than {_LONGEST_SUM} terms on a matrix unit that truncates"
+
+    def transform(self, program: Program) -> int:
+        self._count = 0
+        if program.machine.mmu and program.machine.mmu.truncates:
+            canonicalize(program)
+            program.body = self._visit(program, program.body, {})
+            canonicalize(program)
+        return self._count
+
+    def _visit(self, program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
+        result: list[Block] = []
+        for block in blocks:
+            if isinstance(block, Compound) and not isinstance(block, Fused | Task):
+                result.append(replace(block, body=self._visit(program, block.body, inside(ranges, block))))
+            elif isinstance(block, Statement) and _is_long(program, block, ranges):
+                start: Value = program.read(block.target)
+                if result and isinstance(fill := result[-1], Statement) and fills(fill, block):
+                    start = fill.value
+                    result.pop()
+                result += tidied(_in_parts(program, block, start, ranges), ranges)
+                self._count += 1
+            else:
+                result.append(block)
+        return tuple(result)
+
+
+def _is_long(program: Program, product: Statement, ranges: Ranges) -> bool:
+    if product.grid or product.is_tiled or product.combine != "add" or product.value.dtype != "float16":
+        return False
+    ends = (end for axis in product.axes for end in (axis.start, axis.stop))
+    if not free_variables(ends).isdisjoint(product.variables):
+        return False
+    terms = math.prod(bounds(axis.extent, ranges)[1] for axis in product.reduced_axes)
+    reads_itself = any(access.data == product.target.data for access in product.reads)
+    return terms > _LONGEST_SUM and not reads_itself and suited_product(product, program.machine) is not None
+
+
+def _in_parts(program: Program, product: Statement, start: Value, ranges: Ranges) -> Blocks:
+    lengths = {axis: bounds(axis.extent, ranges)[1] for axis in product.reduced_axes}
+    cut = max(lengths, key=lambda axis: lengths[axis])
+    length = ceil_quotient(lengths[cut], ceil_quotient(math.prod(lengths.values()), _LONGEST_PART))
+    length = ceil_quotient(length, _ALIGNMENT) * _ALIGNMENT if length > 8 * _ALIGNMENT else length
+    number = program.new_variable("part")
+    own = replace(cut, start=ZERO, stop=minimum(length, cut.extent - length * number))
+    moved = {cut.variable: cut.start + length * number + cut.variable}
+    part = product.with_indices(lambda index: substitute(index, moved))
+    part = replace(part, axes=tuple(own if axis == cut else axis for axis in product.axes))
+
+    wide = Array("float32", program.arrays[product.target.data].shape)
+    total = Access(program.add_array(f"{product.target.data}_sum", wide), product.target.index)
+    each = replace(product, name="sum_parts", axes=product.parallel_axes, combine=None, anchor=0)
+    added = Operation("add", (program.read(total), cast(program.read(product.target), "float32")), "float32")
+    body = replace(each, value=constant(0, "float16")), part, replace(each, target=total, value=added)
+    return (
+        replace(each, target=total, value=cast(start, "float32")),
+        Loop(number, ZERO, ZERO + ceil_quotient(cut.extent, length), body),
+        replace(each, value=cast(program.read(total), "float16")),
+    )
