@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -117,6 +118,7 @@ class Trial:
         elif rounding.tolerance and (errors > margins).any():
             # NumPy rounds too, and its sums of narrow floats may be far worse than the chip's.
             errors = np.minimum(errors, differences(self.precise[name], actual))
+            margins = allowed = allowed + 2 * _last_place_errors(expected, self.precise[name])
             changes = self._changes(name, rounding)
             while (errors > margins).any() and (change := next(changes, None)) is not None:
                 margins = np.maximum(margins, allowed + change)
@@ -209,6 +211,15 @@ def _allowance(expected: np.ndarray, tolerance: float) -> np.ndarray:
     sample = _sample(magnitude)
     small = np.quantile(sample[sample > 0], 0.25) if sample.any() else 0.0
     return tolerance * np.maximum(magnitude, max(small, float(ml_dtypes.finfo(expected.dtype).smallest_normal)))
+
+
+def _last_place_errors(expected: np.ndarray, precise: np.ndarray) -> Any:
+    """The reference's own, up to one rounding of the largest element. As in `1 + tanh(x)`, no input may move them."""
+    if not is_inexact(expected.dtype.name):
+        return 0
+    largest = np.abs(expected[np.isfinite(expected)]).astype(np.float64).max(initial=0)
+    errors = np.nan_to_num(np.abs(precise.astype(np.result_type(precise, np.float64)) - expected), posinf=0)
+    return np.minimum(errors, float(ml_dtypes.finfo(expected.dtype).eps) / 2 * largest)
 
 
 def differences(expected: np.ndarray, actual: np.ndarray) -> np.ndarray:

@@ -237,4 +237,4 @@ def test_arguments_may_have_any_letters():
 
 def test_a_format_in_quotes_is_explained():
     Path("m.toml").write_text('format = "1"\nextends = "generic-4x4"')
-    assert "without quotes, as in `format = 1`" in invoke(*GEMM, "--arch", "m.toml").stderr
+    assert "without quotes, as in `format = 2`" in invoke(*GEMM, "--arch", "m.toml").stderr

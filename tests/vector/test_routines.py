@@ -1,9 +1,12 @@
 """The functions that SoftHier's vector units lack, against NumPy in float64."""
 
+import dace
 import numpy as np
 import pytest
 import scipy.special
 from lanes import hard_values, last_places, on_vector_units
+
+import softhier
 
 # In float32, as docs/vector-units.md has them.
 BOUNDS = {
@@ -51,3 +54,10 @@ def test_exact_results_are_exact():
 
     x = np.arange(1, 251, dtype=np.float32)
     assert np.array_equal(on_vector_units(program, x), [x, x - 150, x, 5 * x])
+
+
+def test_verify_accepts_a_last_digit_that_cancellation_lays_bare():
+    def gelu(x: dace.float32[64, 256]):
+        return 0.5 * x * (1 + np.tanh(0.79788456 * (x + 0.044715 * x**3)))
+
+    assert softhier.verify(gelu, softhier.compile(gelu, "softhier-4x4")).max_error < 1e-6
