@@ -60,4 +60,4 @@ def test_verify_accepts_a_last_digit_that_cancellation_lays_bare():
     def gelu(x: dace.float32[64, 256]):
         return 0.5 * x * (1 + np.tanh(0.79788456 * (x + 0.044715 * x**3)))
 
-    assert softhier.verify(gelu, softhier.compile(gelu, "softhier-4x4")).max_error < 1e-6
+    assert softhier.verify(gelu, softhier.compile(gelu, "softhier-4x4")) < 1e-6
