@@ -14,6 +14,7 @@ from softhier.arch.flex_keys import IMPLIED, UNUSED
 from softhier.export.addresses import controller_starts
 from softhier.export.faults import FAULTS
 from softhier.export.limits import FLAGS_START, stream_count
+from softhier.export.units import vector_jobs
 from softhier.ir.program import Program
 
 DUMP_BYTES = 65536  # for each call; no more than an L1 has
@@ -29,7 +30,7 @@ def header_of(program: Program, identity: str, dumped: Iterable[tuple[int, int, 
 #define SH_DUMP_BYTES {min(DUMP_BYTES, machine.l1.bytes // 64 * 64)}
 #define SH_OUTPUTS {outputs}
 #define SH_CONTROLLER_START(c) ({_start_formula(machine, starts)})
-{_self_test(to_mend)}
+{_vector_test(program)}{_redmule_test(to_mend)}
 #define SH_NEEDS(condition, line) \\
     _Static_assert(condition, "SoftHier is configured for another machine. The code needs " line \\
                               ": use the flex_cluster_arch.py of its folder");
@@ -61,8 +62,17 @@ def _assertions(machine: Machine) -> Iterator[str]:
             yield f"SH_NEEDS({macro} == {spelled(name, value)}, {line})\n"
 
 
-def _self_test(to_mend: Sequence[int]) -> str:
-    """What softhier_self_test.h works from."""
+def _vector_test(program: Program) -> str:
+    """For softhier_self_test.h. A program that leaves the vector units alone runs with any."""
+    if not vector_jobs(program):
+        return ""
+    cores = attributes_of(program.machine)["spatz_attaced_core_list"]
+    assert isinstance(cores, list)
+    return f"#define SH_TESTING_CORE {cores[0]}\n"
+
+
+def _redmule_test(to_mend: Sequence[int]) -> str:
+    """For softhier_self_test.h."""
     if not (needed := functools.reduce(operator.or_, to_mend)):
         return ""
     probes = "".join(

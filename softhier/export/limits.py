@@ -9,12 +9,14 @@ from softhier.arch.flex import EDGES, attributes_of, table_of
 from softhier.errors import MachineError, NotApplicableError, UnsupportedError
 from softhier.export.address_map import check_address_map
 from softhier.export.addresses import SPARED_BYTES
-from softhier.export.units import REAL, check_unit
+from softhier.export.units import REAL, check_unit, vector_jobs
 from softhier.ir.blocks import Push
+from softhier.ir.layout import aligned
 from softhier.ir.program import Program
 from softhier.ir.ranges import bounds
 from softhier.ir.walking import inside, sites, statements
 from softhier.sim import HbmArray
+from softhier.vector.jobs import strip_function
 
 FLAGS_START = 1024  # in L1, clear of the SDK's allocator
 _CHANNEL_BYTES = 2**31  # in GVSoC
@@ -23,7 +25,7 @@ _BYTES_FOR_EACH = {r"\w+": 0.3, r"sh_(?:copy|push\w*|grant|clear)\(": 224, r"for
 # What is only a limit on the program is checked on the program. The rest of these can be left unused.
 _FREE_KEYS = re.compile(
     r"name|description|(pipelines|flex|energy)\..*|routes|l1\.reserved_bytes|hbm\.bytes|noc\.(multicast|reduction|flow_control)|mmu\.(formats\..*|truncates|conflict_share)"
-    r"|vector\.(formats|untimed|routines.*|\w+_operations)|transposer\.largest_element_bytes"
+    r"|vector\.(formats|gvsoc_quirks|routines.*|\w+_operations)|transposer\.largest_element_bytes"
 )
 
 
@@ -47,10 +49,7 @@ def check_exportable(program: Program, code: str, arrays: Mapping[str, HbmArray]
             except NotApplicableError as reason:
                 raise UnsupportedError(statement.source.annotate(f"cannot export: {reason}")) from None
     check_arrays(machine, arrays)
-    if (needed := flag_bytes(program)) > machine.l1.reserved_bytes:
-        raise UnsupportedError(
-            f"cannot export: the streams' flags need more of L1. Use --set l1.reserved_bytes={needed}"
-        )
+    _check_flags(program)
     room = attributes_of(machine)["instruction_mem_size"]
     assert isinstance(room, int)
     if (size := estimated_code_bytes(code)) > room:
@@ -80,6 +79,19 @@ def check_arrays(machine: Machine, arrays: Mapping[str, HbmArray]) -> None:
                 f"cannot export: {name} has {array.end - array.offset} bytes behind one controller, but the cores' "
                 "indices reach 2 GiB. Split it, or spread it over more controllers"
             )
+
+
+def _check_flags(program: Program) -> None:
+    """Vector jobs that pack their lanes take the upper half of the reserved bytes."""
+    machine, jobs, needed = program.machine, vector_jobs(program), flag_bytes(program)
+    packs = any(strip_function(job, machine).packs for job in jobs)
+    if needed > (room := machine.packing_start if packs else machine.l1.reserved_bytes):
+        # With more room, a job that does not pack yet may do so.
+        enough = 2 * aligned(needed) if machine.vector else needed
+        raise UnsupportedError(
+            f"cannot export: the streams' flags need {needed} bytes of L1, but have {room}"
+            f"{' below those in which the vector units pack' * packs}. Use --set l1.reserved_bytes={enough}"
+        )
 
 
 def stream_count(program: Program) -> int:

@@ -7,19 +7,23 @@ from softhier.arch.flex import attributes_of
 from softhier.errors import NotApplicableError
 from softhier.ir.blocks import Statement
 from softhier.ir.program import Program
-from softhier.ir.values import ML_FLOATS, Operation, calls_library, parts, size_of
+from softhier.ir.values import Operation, Value, calls_library, parts, size_of
+from softhier.ir.walking import statements
 from softhier.vector.jobs import strip_function, types_of
 from softhier.vector.lanes import Abilities, Instruction
 
 REAL = "softhier-4x4"
 _LARGEST_MMU_SIDE = 65535
+_QUIRKY = ("shl", "mulh", "quot")  # for large counts, or with a scalar operand
+
+
+def vector_jobs(program: Program) -> list[Statement]:
+    return [statement for statement in statements(program.body) if statement.unit == "vector"]
 
 
 def check_unit(program: Program, statement: Statement, lengths: list[int], real: Machine) -> None:
     assert real.mmu is not None
     assert real.transposer is not None
-    if narrow := {part.dtype for part in parts(statement.value)}.intersection(ML_FLOATS):
-        raise NotApplicableError(f"the GVSoC back end has no {min(narrow)}. Use float16")
     dtype = program.type_of(statement.accesses[-1].data) if statement.accesses else statement.value.dtype
     if statement.unit == "mmu" and not real.mmu.takes(dtype, statement.value.dtype):
         raise NotApplicableError(
@@ -35,29 +39,39 @@ def check_unit(program: Program, statement: Statement, lengths: list[int], real:
         raise NotApplicableError(
             f"the transpose engine does not take {dtype}. Use --arch {REAL}, which does without it"
         )
-    if statement.unit == "scalar" and (calls_library(statement.value) or "gcd" in _names(statement)):
-        raise NotApplicableError(
-            "it would need the C library, whose floating-point functions go wrong on GVSoC's cores. "
-            f"With --arch {REAL}, the vector units have all but the remainders and gcd, for float16 and float32"
-        )
+    if statement.unit == "scalar":
+        _check_scalar(statement.value)
     if statement.unit == "vector":
-        attributes: dict[str, Any] = attributes_of(program.machine)
-        if (last := attributes["num_core_per_cluster"] - 1) in attributes["spatz_attaced_core_list"]:
+        _check_vector_job(statement, program.machine, Abilities.of(real))
+
+
+def _check_scalar(value: Value) -> None:
+    for part in parts(value):
+        if isinstance(part, Operation) and (calls_library(part) or part.name == "gcd"):
             raise NotApplicableError(
-                f"core {last} is busy with the DMA, and cannot run a vector unit too. Raise num_core_per_cluster"
+                f"{part.name} of {part.dtype} would need the C library, whose functions go wrong on GVSoC's cores. "
+                f"With --arch {REAL}, the vector units have all but the remainders and gcd, for float16 and float32"
             )
-        units = Abilities.of(real)
-        if Abilities.of(program.machine) == units:
-            return
-        for step in strip_function(statement, program.machine).steps:
-            if lacking := _lacking(step.instruction, units):
-                raise NotApplicableError(
-                    f"SoftHier's vector units have no {lacking}. Use --arch {REAL}, which makes do with what they have"
-                )
 
 
-def _names(statement: Statement) -> set[str]:
-    return {part.name for part in parts(statement.value) if isinstance(part, Operation)}
+def _check_vector_job(job: Statement, machine: Machine, real: Abilities) -> None:
+    attributes: dict[str, Any] = attributes_of(machine)
+    if (last := attributes["num_core_per_cluster"] - 1) in attributes["spatz_attaced_core_list"]:
+        raise NotApplicableError(
+            f"core {last} is busy with the DMA, and cannot run a vector unit too. Raise num_core_per_cluster"
+        )
+    own = Abilities.of(machine)
+    for instruction in (step.instruction for step in strip_function(job, machine).steps):
+        if instruction.scalar:
+            _check_scalar(instruction.scalar)
+        if own != real and (lacking := _lacking(instruction, real)):
+            raise NotApplicableError(
+                f"SoftHier's vector units have no {lacking}. Use --arch {REAL}, which makes do with what they have"
+            )
+        if not own.has_quirks and instruction.name in _QUIRKY:
+            raise NotApplicableError(
+                f"SoftHier's vector units get some {instruction.name} wrong. Use --arch {REAL}, which allows for that"
+            )
 
 
 def _lacking(instruction: Instruction, units: Abilities) -> str | None:

@@ -16,12 +16,9 @@ def saved(preset="softhier-4x4", more="", **changes):
 
 @pytest.mark.parametrize("preset", ["softhier-4x4", "softhier-noc512", "softhier-noc1024", "softhier-32x32"])
 def test_a_preset_survives_softhiers_own_format(preset):
-    free = {"name": True, "description": True, "flex": True, "hbm": {"bytes"}, "noc": {"reduction"}}
+    free = {"name": True, "description": True, "flex": True, "hbm": {"bytes"}}
+    free |= {"noc": {"reduction"}, "l1": {"reserved_bytes"}}  # These are the software's choices.
     found, wanted = (load_machine(arch).model_dump(exclude=free) for arch in (saved(preset), preset))
-    if wanted["vector"]:  # As with the network's, the file does not say whether the units' reductions are used.
-        wanted["vector"]["float_operations"] = [
-            name for name in wanted["vector"]["float_operations"] if name != "reduce"
-        ]
     assert found == wanted
 
 

@@ -97,15 +97,56 @@ def test_what_the_real_machine_cannot_do_is_refused(export, function, arguments,
     assert not Path("app").exists()
 
 
+def export_value(export, value, *flags, dtype="float32", arch="softhier-4x4"):
+    Path("mine.py").write_text(f"{HEADER}def f(x: dace.{dtype}[64], y: dace.{dtype}[64]):\n    return {value}\n")
+    return export("f", *flags, file="mine.py", arch=arch)
+
+
 @pytest.mark.parametrize(
-    ("value", "arch", "words"),
-    [("np.tanh(x)", "softhier-4x4", "tanh would need the C library"), ("np.sqrt(x)", "generic-4x4", "scalar cores")],
+    ("value", "dtype", "arch", "words"),
+    [
+        ("np.tanh(x)", "float64", "softhier-4x4", "tanh of float64 would need the C library"),
+        ("x % y", "float32", "softhier-4x4", "mod of float32 would need the C library"),
+        ("x * (y[0] % y[1])", "float32", "softhier-4x4", "mod of float32 would need the C library"),
+        ("np.gcd(x, y)", "int32", "softhier-4x4", "gcd of int32 would need the C library"),
+        ("np.sqrt(x)", "float32", "generic-4x4", "vector units have no sqrt for float32"),
+        ("x << 3", "int32", "generic-4x4", "vector units get some shl wrong"),
+    ],
 )
-def test_an_operation_that_the_real_units_lack_is_refused(export, value, arch, words):
-    Path("mine.py").write_text(f"{HEADER}def f(x: dace.float32[64]):\n    return {value}\n")
-    message = export("f", file="mine.py", arch=arch).stderr
+def test_an_operation_that_the_real_units_lack_is_refused(export, value, dtype, arch, words):
+    message = export_value(export, value, dtype=dtype, arch=arch).stderr
     assert "mine.py:6" in message
     assert words in message
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype", "arch", "uses_vector_units"),
+    [
+        ("np.tanh(x) * np.log(np.abs(y[0]))", "float32", "softhier-4x4", True),
+        ("x + y", "float32", "generic-4x4", True),
+        ("x * y", "bfloat16", "softhier-4x4", False),
+    ],
+)
+def test_a_program_tests_the_vector_units_if_it_uses_them(export, value, dtype, arch, uses_vector_units):
+    assert export_value(export, value, dtype=dtype, arch=arch).exit_code == 0
+    assert ("SH_TESTING_CORE 0" in Path("app/include/softhier_export.h").read_text()) == uses_vector_units
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "float8_e5m2"])
+def test_an_8_bit_product_is_exported(export, dtype):
+    arrays = f"A: dace.{dtype}[40, 32], B: dace.{dtype}[32, 50], C: dace.{dtype}[40, 50]"
+    Path("mine.py").write_text(f"{HEADER}def f({arrays}):\n    C[:] = A @ B\n")
+    assert export("f", file="mine.py").exit_code == 0
+    assert "sh_matmul(" in Path("app/kernel.c").read_text()
+
+
+def test_the_flags_must_lie_below_the_bytes_for_packing(export):
+    few = "--set=l1.reserved_bytes=2048"
+    assert export_value(export, "x + y", few).exit_code == 0
+    message = export_value(export, "x.astype(np.int8)", few, dtype="int32").stderr
+    assert "need 1028 bytes of L1, but have 1024 below those in which the vector units pack" in message
+    remedy = re.search(r"--set \S+\d", message)[0].split()
+    assert export_value(export, "x.astype(np.int8)", *remedy, dtype="int32").exit_code == 0
 
 
 def test_a_loop_whose_test_reads_no_array_is_exported(export):

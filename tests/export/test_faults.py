@@ -69,9 +69,8 @@ def test_a_probe_fails_for_its_own_fault_alone(at):
 
 
 @pytest.fixture
-def exported(export, monkeypatch):
+def exported(export):
     """Gives what the export of a product says, and the faults that its application stops for."""
-    monkeypatch.setattr("softhier.export.limits.check_unit", lambda *arguments: None)
 
     def run(a, b, *flags, dtype="float16"):
         Path("mine.py").write_text(PROGRAM.format(dtype))

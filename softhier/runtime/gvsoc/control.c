@@ -47,6 +47,9 @@ int main(void)
 {
     sh_gv_cluster = flex_get_cluster_id();
     sh_gv_route = sh_gv_bursts = 0;
+    if (sh_gv_cluster == 0)
+        sh_gv_test_vector_unit();
+    sh_gv_meet_cores(); /* so that two tests do not print at once */
     if (sh_gv_cluster == 0 && flex_is_dm_core())
         sh_gv_test_redmule();
     if (flex_is_dm_core())

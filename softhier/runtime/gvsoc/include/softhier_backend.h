@@ -4,6 +4,8 @@
 
 SH_INLINE uint32_t sh_gv_bytes(sh_type type)
 {
+    if (type >= SH_BF16)
+        return type == SH_BF16 ? 2 : 1;
     return type <= SH_U8 ? 1 : type <= SH_U16 || type == SH_F16 ? 2 : type <= SH_U32 || type == SH_F32 ? 4 : 8;
 }
 

@@ -14,12 +14,14 @@
 register uint32_t sh_gv_cluster __asm__("s11");
 register uint32_t sh_gv_route __asm__("s10"), sh_gv_bursts __asm__("s9"); /* of the transfers in flight */
 
+enum { SH_GV_REGISTER_BYTES = 2048 }; /* of a vector unit */
+
 #define SH_INLINE static inline __attribute__((always_inline))
 
 struct sh_gv_strip;
 #define SH_STRIP struct sh_gv_strip *sh_gv_here
 
-/* A float16 or float32 that was loaded or rounded keeps its bits, which saves converting it back. */
+/* A float of up to 32 bits that was loaded or rounded keeps its bits, which saves converting it back. */
 #define SH_VALUE struct { union { double real; int64_t integer; }; uint32_t bits; int type_of_bits; }
 
 extern volatile uint32_t sh_gv_decision; /* Each cluster has its own .bss. */

@@ -2,6 +2,8 @@
 #ifndef SOFTHIER_SCALAR_H
 #define SOFTHIER_SCALAR_H
 
+#include "softhier_minifloats.h"
+
 /* In GVSoC, the floating-point unit does not wait for an integer that it has itself produced, unless the core has
  * touched it in between. The C library's functions go wrong by that, so none is used. */
 SH_INLINE uint32_t sh_gv_settled(uint32_t value)
@@ -59,8 +61,19 @@ SH_INLINE void sh_gv_store_double(uint32_t *words, double value)
 
 SH_INLINE sh_value sh_gv_of_bits(sh_type type, uint32_t bits)
 {
-    union { uint32_t bits; float real; } single = {bits};
+    union { uint32_t bits; float real; } single = {type >= SH_BF16 ? sh_gv_from_minifloat(type, bits) : bits};
     return (sh_value){.real = type == SH_F16 ? sh_gv_from_half(bits) : single.real, .bits = bits, .type_of_bits = type};
+}
+
+/* Of a value of at most 32 bits. */
+SH_INLINE uint32_t sh_gv_bits(sh_type type, sh_value value)
+{
+    union { float real; uint32_t bits; } single = {.real = value.real};
+    if (type >= SH_F16 && value.type_of_bits == (int)type)
+        return value.bits;
+    if (type >= SH_BF16)
+        return sh_gv_to_minifloat(type, sh_gv_settled(single.bits));
+    return type == SH_F16 ? sh_gv_to_half(value.real) : type == SH_F32 ? sh_gv_settled(single.bits) : (uint32_t)value.integer;
 }
 
 /* The nearest value that the type holds; integers wrap. */
@@ -76,27 +89,21 @@ SH_INLINE sh_value sh_gv_narrowed(sh_type type, sh_value value)
     case SH_U16: return sh_integer((uint16_t)value.integer);
     case SH_I32: return sh_integer((int32_t)value.integer);
     case SH_U32: return sh_integer((uint32_t)value.integer);
-    case SH_F16: return sh_gv_of_bits(type, sh_gv_to_half(value.real));
+    case SH_F16:
+    case SH_BF16:
+    case SH_F8_E4M3:
+    case SH_F8_E5M2: return sh_gv_of_bits(type, sh_gv_bits(type, value));
     case SH_F32: return sh_real((float)value.real);
     default: return value;
     }
-}
-
-/* Of a value of at most 32 bits. */
-SH_INLINE uint32_t sh_gv_bits(sh_type type, sh_value value)
-{
-    union { float real; uint32_t bits; } single = {.real = value.real};
-    if (type >= SH_F16 && value.type_of_bits == (int)type)
-        return value.bits;
-    return type == SH_F16 ? sh_gv_to_half(value.real) : type == SH_F32 ? sh_gv_settled(single.bits) : (uint32_t)value.integer;
 }
 
 SH_INLINE sh_value sh_gv_load(sh_place from)
 {
     const void *at = (const void *)sh_gv_offset(from);
     sh_type type = from.buffer->type;
-    if (type == SH_F16)
-        return sh_gv_of_bits(type, *(const uint16_t *)at);
+    if (type == SH_F16 || type >= SH_BF16)
+        return sh_gv_of_bits(type, sh_gv_bytes(type) == 1 ? *(const uint8_t *)at : *(const uint16_t *)at);
     if (type > SH_F16)
         return sh_real(type == SH_F32 ? *(const float *)at : sh_gv_load_double(at));
     uint32_t size = sh_gv_bytes(type);
@@ -207,7 +214,7 @@ SH_INLINE sh_value sh_gv_binary(sh_op op, sh_type type, sh_value a, sh_value b)
     return sh_gv_narrowed(type, sh_real(type == SH_F64 ? sh_gv_double(op, a.real, b.real) : sh_gv_single(op, a.real, b.real)));
 }
 
-/* Not every core converts a double to float16. Rounded to an odd float on the way, it is as good as rounded once. */
+/* Not every core converts a double to a narrow float. Rounded to an odd float on the way, it is as good as rounded once. */
 SH_INLINE float sh_gv_odd_float(double value)
 {
     union { float real; uint32_t bits; } near = {.real = value};
@@ -231,7 +238,8 @@ SH_INLINE sh_value sh_gv_cast(sh_type to, sh_type from, sh_value a)
         a = sh_integer(to == SH_BOOL ? sh_gv_settled(a.real != 0) : to < SH_U32 ? (int32_t)sh_gv_settled((int32_t)a.real) : sh_gv_truncated(a.real));
     else if (from < SH_F16 && to >= SH_F16)
         a = sh_real(from == SH_U64 ? (double)(uint64_t)a.integer : from < SH_U32 ? (double)(int32_t)a.integer : (double)a.integer);
-    return sh_gv_narrowed(to, to == SH_F16 && from == SH_F64 ? sh_real(sh_gv_odd_float(a.real)) : a);
+    int rounds_twice = from == SH_F64 ? to == SH_F16 || to >= SH_BF16 : to == SH_BF16 && from >= SH_I32 && from <= SH_U64;
+    return sh_gv_narrowed(to, rounds_twice ? sh_real(sh_gv_odd_float(a.real)) : a);
 }
 
 /* All cores must take the same path, but only the control core knows when the data is there. So it decides. */

@@ -1,6 +1,35 @@
-/* Ends the run before its timed part, if RedMulE's model has faults that would spoil the results for these inputs. */
+/* Ends the run before its timed part, if the model would spoil the results. */
 #ifndef SOFTHIER_SELF_TEST_H
 #define SOFTHIER_SELF_TEST_H
+
+#define SH_GV_STOPPED "softhier export " SH_EXPORT_ID " has stopped: "
+
+SH_INLINE void sh_gv_stop(void)
+{
+    flex_eoc(1);
+    for (;;)
+        ;
+}
+
+#ifdef SH_TESTING_CORE
+
+/* The registers' length tells the release's units from those in gvsoc-pulp's master, whose loads go wrong too. */
+static __attribute__((noinline)) void sh_gv_test_vector_unit(void)
+{
+    uint32_t bytes;
+    if (flex_get_core_id() != SH_TESTING_CORE)
+        return;
+    __asm__ volatile("vsetvli %0, %1, e8, m1, ta, ma" : "=r"(bytes) : "r"(4 * SH_GV_REGISTER_BYTES));
+    if (bytes == SH_GV_REGISTER_BYTES)
+        return;
+    flex_print(SH_GV_STOPPED "this model's vector units would give wrong results, since their registers do not have 2048 bytes. "
+               "Use GVSoC's branch soft_hier_release, or export with --set vector=false.\n");
+    sh_gv_stop();
+}
+
+#else
+SH_INLINE void sh_gv_test_vector_unit(void) {}
+#endif
 
 #ifdef SH_PROBES
 
@@ -32,14 +61,12 @@ static __attribute__((noinline)) void sh_gv_test_redmule(void)
         found |= sh_gv_passes(&probes[at]) ? 0 : probes[at].fault;
     if (!to_mend[found])
         return;
-    flex_print("softhier export " SH_EXPORT_ID " has stopped: this RedMulE would give wrong results for these inputs. "
+    flex_print(SH_GV_STOPPED "this RedMulE would give wrong results for these inputs. "
                "Mend light_redmule.cpp, and build GVSoC again.\n");
     for (uint32_t at = 0; at < sizeof messages / sizeof *messages; at++)
         if (to_mend[found] >> at & 1)
             flex_print((char *)messages[at]);
-    flex_eoc(1);
-    for (;;)
-        ;
+    sh_gv_stop();
 }
 
 #else

@@ -10,8 +10,6 @@
 #if SH_ON_CONTROL_CORE || !ARCH_SPATZ_ATTACED_CORES
 #define SH_GV_JOB(...) sh_gv_meet_cores()
 #else
-enum { SH_GV_REGISTER_BYTES = 2048 };
-
 /* Which of the vector units this core has, or -1. */
 SH_INLINE int sh_gv_unit(void)
 {
