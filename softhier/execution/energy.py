@@ -9,7 +9,7 @@ def energy_by_component(machine: Machine, actions: Actions, cycles: int) -> dict
     energy = machine.energy
     mac_pj, op_pj = ({str(name): pj for name, pj in table.items()} for table in (energy.mac_pj, energy.vector_op_pj))
     return {
-        "mmu": sum(count * mac_pj[name] for name, count in actions.mmu_macs.items()),
+        "mmu": sum(count * mac_pj[name] for name, count in actions.mmu_padded_macs.items()),
         "vector": sum(count * op_pj[name] for name, count in actions.vector_ops.items()),
         "scalar": actions.scalar_ops * energy.scalar_op_pj,
         **{name: count * machine.byte_pj(name) for name, count in actions.memory_bytes.items()},

@@ -16,9 +16,10 @@ class Time(NamedTuple):
 
 @dataclass(frozen=True)
 class Actions:
-    """What costs energy. The first two are by format, and a vector routine counts as its instructions."""
+    """What costs energy. The first three are by format, and a vector routine counts as its instructions."""
 
     mmu_macs: dict[str, int]
+    mmu_padded_macs: dict[str, int]  # with each product rounded up to the MMU's blocks
     vector_ops: dict[str, int]
     scalar_ops: int
     memory_bytes: dict[str, int]

@@ -23,7 +23,7 @@ def test_each_component_is_its_counts_times_the_machines_energies():
     assert report.actions.mmu_macs == {"float32": 40 * 50 * 60}
     assert report.component_energy_pj == pytest.approx(
         {
-            "mmu": 2 * 40 * 50 * 60,
+            "mmu": 2 * report.actions.mmu_padded_macs["float32"],
             "vector": 3.6 * 2 * 40 * 50,
             "scalar": 10 * report.scalar_ops,
             **{name: 0.2 * count for name, count in report.memory_bytes.items()},
@@ -35,6 +35,22 @@ def test_each_component_is_its_counts_times_the_machines_energies():
     )
     assert report.energy_pj == pytest.approx(sum(report.component_energy_pj.values()))
     assert report.tops_per_watt == pytest.approx((2 * 40 * 50 * 61 + report.scalar_ops) / report.energy_pj)
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "k", "blocks"), [(32, 32, 256, 1), (1, 32, 256, 1), (32, 32, 64, 1), (33, 65, 257, 2 * 3 * 2)]
+)
+def test_the_mmu_pays_for_whole_blocks(m, n, k, blocks):
+    arch = machine("softhier-4x4", mesh__x=1, mesh__y=1, hbm__channels={"west": 4, "south": 4})
+    report = compile_and_run(programs.matmul_half, arch, "direct", tile=(m, n, k), M=m, N=n, K=k)
+    assert report.mmu_macs == m * n * k
+    assert report.component_energy_pj["mmu"] == pytest.approx(1.2 * blocks * 32 * 32 * 256)
+
+
+def test_memory_leaks_as_in_gvsoc():
+    small, large = (machine("softhier-4x4", l1__bytes=size).static_pj_per_cycle for size in (2**18, 2**20))
+    watts, seconds = 16 * (2**20 - 2**18) * 400e-12, 1e-9
+    assert large - small == pytest.approx(watts * seconds * 1e12, rel=0.03)  # The preset has one digit.
 
 
 def test_a_routine_costs_its_instructions():

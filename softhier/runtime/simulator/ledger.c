@@ -63,6 +63,7 @@ static void print_ledger(const Ledger *ledger)
 {
     putchar('{');
     print_by_format("mmu_macs", ledger->mmu_macs);
+    print_by_format("mmu_padded_macs", ledger->mmu_padded_macs);
     print_by_format("vector_ops", ledger->vector_ops);
     print_times(ledger);
 #define PRINT(name) printf("\"" #name "\": %" PRId64 ", ", ledger->name)

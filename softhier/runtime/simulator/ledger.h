@@ -9,6 +9,7 @@ enum { SPENT, MMU_BUSY, VECTOR_BUSY, THREAD_BUSY, SCALAR_BUSY, DMA_FLITS, TIME_K
 
 typedef struct {
     int64_t mmu_macs[TYPE_COUNT], vector_ops[TYPE_COUNT]; /* A routine counts as its instructions. */
+    int64_t mmu_padded_macs[TYPE_COUNT];                  /* of the whole blocks that the products touch */
     int64_t scalar_ops, memory_bytes[SH_MOST_MEMORIES], hbm_bytes, byte_hops;
     double mmu_peak_cycles;                      /* what the multiply-adds would take at one unit's peak rate */
     int64_t vector_operation_bytes, vector_access_bytes; /* through each of the units' two pipes */

@@ -50,6 +50,13 @@ static Cycle job_cycles(const Product *product, double rate)
     return cycles + previous_rows;
 }
 
+/* GVSoC charges each block's energy in full, however little of it the product fills. */
+static int64_t padded_macs(const Product *product)
+{
+    int64_t height = machine.mmu_rows, width = machine.mmu_columns * (machine.mmu_pipeline + 1), depth = product->block;
+    return ceil_div(product->m, height) * ceil_div(product->n, width) * ceil_div(product->k, depth) * height * width * depth;
+}
+
 static Span operand(int purpose, sh_place place, sh_int rows, sh_int cols)
 {
     static const char *const ports[] = {"the MMU's left port", "the MMU's right port", "the MMU's accumulator port"};
@@ -109,6 +116,7 @@ static void start_product(sh_mode mode, sh_place c, sh_place a, sh_place b, sh_i
     queue_job(SH_MMU, job_cycles(&product, rate));
     note_computed();
     self->ledger->mmu_macs[type] += m * n * k;
+    self->ledger->mmu_padded_macs[type] += k ? padded_macs(&product) : 0;
     self->ledger->mmu_peak_cycles += (double)m * n * k / (machine.mmu_rows * machine.mmu_columns * rate);
 }
 
