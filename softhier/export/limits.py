@@ -21,7 +21,13 @@ from softhier.vector.jobs import strip_function
 FLAGS_START = 1024  # in L1, clear of the SDK's allocator
 _CHANNEL_BYTES = 2**31  # in GVSoC
 _RUNTIME_BYTES = 1200
-_BYTES_FOR_EACH = {r"\w+": 0.3, r"sh_(?:copy|push\w*|grant|clear)\(": 224, r"for \(": 59, r"sh_m(?:in|ax)\(": 100}
+# Fitted to what GCC 12 made of 138 kernels, from 1 to 33 KiB.
+_BYTES_FOR_EACH = {
+    r"\w+": 1.2,
+    r"sh_(?:copy|push\w*|grant|clear)\(": 113,
+    r"(?:for|if) \(|sh_vector\w*\(": 83,
+    r"sh_m(?:in|ax)\(": 64,
+}
 # What is only a limit on the program is checked on the program. The rest of these can be left unused.
 _FREE_KEYS = re.compile(
     r"name|description|(pipelines|flex|energy)\..*|routes|l1\.reserved_bytes|hbm\.bytes|noc\.(multicast|reduction|flow_control)|mmu\.(formats\..*|truncates|conflict_share)"
@@ -104,7 +110,7 @@ def flag_bytes(program: Program) -> int:
 
 
 def estimated_code_bytes(code: str) -> int:
-    """Within about 20% of what GCC 12 makes of our kernels. The linker checks the true size."""
+    """Within about 15% for kernels over 8 KB. The linker checks the true size."""
     text = re.sub(r"/\*.*?\*/|static const sh_(buffer|stream) .*", "", code)
     return _RUNTIME_BYTES + round(sum(size * len(re.findall(mark, text)) for mark, size in _BYTES_FOR_EACH.items()))
 
