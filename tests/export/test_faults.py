@@ -141,6 +141,11 @@ def test_ties_of_8_bit_sums_verify():
     assert "small integers" in softhier.verify(product, kernel).compared
 
 
+def test_the_manual_gives_each_remedy():
+    page = (Path(__file__).parents[2] / "docs/exporting.md").read_text().replace("\\|", "|")
+    assert [code for fault in FAULTS for code in re.findall("`.*?`", fault.remedy) if code not in page] == []
+
+
 def test_the_check_repeats_why_a_run_has_stopped(small_product):
     identity = json.loads(Path("app/export.json").read_text())["id"]
     recorded = Path(__file__).with_name("recorded").joinpath("stopped.txt").read_text()
