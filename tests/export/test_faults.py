@@ -69,9 +69,8 @@ def test_a_probe_fails_for_its_own_fault_alone(at):
 
 
 @pytest.fixture
-def exported(export, monkeypatch):
+def exported(export):
     """Gives what the export of a product says, and the faults that its application stops for."""
-    monkeypatch.setattr("softhier.export.limits.check_unit", lambda *arguments: None)
 
     def run(a, b, *flags, dtype="float16"):
         Path("mine.py").write_text(PROGRAM.format(dtype))
@@ -140,6 +139,11 @@ def test_ties_of_8_bit_sums_verify():
     kernel(a, b, c)
     assert c[0, 0] == 10
     assert "small integers" in softhier.verify(product, kernel).compared
+
+
+def test_the_manual_gives_each_remedy():
+    page = (Path(__file__).parents[2] / "docs/exporting.md").read_text().replace("\\|", "|")
+    assert [code for fault in FAULTS for code in re.findall("`.*?`", fault.remedy) if code not in page] == []
 
 
 def test_the_check_repeats_why_a_run_has_stopped(small_product):
