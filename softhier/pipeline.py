@@ -52,6 +52,7 @@ def default_pipeline(
         steps.ToTasks.name: {"keep_kernels": int(bool(dataflow or tile))},
         steps.RunningForm.name: {"keep_products": int(bool(dataflow or tile))},
         steps.Fuse.name: {"keep_products": int(bool(dataflow or tile))},
+        steps.SplitSums.name: {"always": int(bool(dataflow or tile))},
         steps.Stack.name: {"keep_kernels": int(bool(dataflow or tile))},
         steps.Tile.name: {"sizes": tuple(tile), "dataflow": dataflow, "time_depth": time_depth},
         steps.Bsp.name: {"dataflow": dataflow, "time_depth": time_depth},

@@ -1,6 +1,8 @@
 import math
 from dataclasses import replace
 
+from dace.properties import Property
+
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.arrays import Array
 from softhier.ir.blocks import Block, Blocks, Compound, Fused, Loop, Statement, Task, free_variables
@@ -10,13 +12,18 @@ from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.rewriting import tidied
 from softhier.ir.values import Access, Operation, Value, cast, constant
 from softhier.ir.walking import inside
+from softhier.transformations.analysis.axes import K
 from softhier.transformations.analysis.dependences import fills
 from softhier.transformations.analysis.products import suited_product
+from softhier.transformations.analysis.windows import irregular_index
 from softhier.transformations.canonical.canonicalize import canonicalize
+from softhier.transformations.mapping.choice import Choice
 from softhier.transformations.step import Step
+from softhier.transformations.subgraphs.kernels import Kernel
 
 # A sum of terms with one sign loses 0.02% each time it is truncated, which is after every 100 to 256 terms.
 _LONGEST_SUM, _LONGEST_PART = 8192, 4096
+_COST_OF_PARTS = 1.1  # in cycles, over the whole product's
 _ALIGNMENT = 64  # of a part's length
 
 
@@ -34,10 +41,13 @@ class SplitSums(Step):
             C = A[:, 4096*part:4096*(part + 1)] @ B[4096*part:4096*(part + 1)]
             total += float32(C)
         C = float16(total)
+
+    If a mapping that is nearly the best shares the terms among enough clusters, it is pinned instead.
     """
 
     name = "split-sums"
     looks_for = f"a float16 product of more than {_LONGEST_SUM} terms on a matrix unit that truncates"
+    always = Property(dtype=int, default=0, desc="1 to pin nothing, so that any dataflow and tile apply")
 
     def transform(self, program: Program) -> int:
         self._count = 0
@@ -53,12 +63,15 @@ class SplitSums(Step):
             if isinstance(block, Compound) and not isinstance(block, Fused | Task):
                 result.append(replace(block, body=self._visit(program, block.body, inside(ranges, block))))
             elif isinstance(block, Statement) and _is_long(program, block, ranges):
+                self._count += 1
+                if not self.always and _pin_if_shared_out(program, block, ranges):
+                    result.append(block)
+                    continue
                 start: Value = program.read(block.target)
                 if result and isinstance(fill := result[-1], Statement) and fills(fill, block):
                     start = fill.value
                     result.pop()
                 result += tidied(_in_parts(program, block, start, ranges), ranges)
-                self._count += 1
             else:
                 result.append(block)
         return tuple(result)
@@ -73,6 +86,25 @@ def _is_long(program: Program, product: Statement, ranges: Ranges) -> bool:
     terms = math.prod(bounds(axis.extent, ranges)[1] for axis in product.reduced_axes)
     reads_itself = any(access.data == product.target.data for access in product.reads)
     return terms > _LONGEST_SUM and not reads_itself and suited_product(product, program.machine) is not None
+
+
+def _pin_if_shared_out(program: Program, product: Statement, ranges: Ranges) -> bool:
+    if irregular_index(product) or program.target.pin_of(product.name):
+        return False
+    kernel, choice = Kernel(product, None, ranges), Choice(program, None)
+    if math.isinf(least := choice.cycles_of(kernel)):
+        return False
+    terms = math.prod(kernel.extents[axis.variable] for axis in product.reduced_axes)
+    cycles = {
+        selector: Choice(program, selector.dataflow, pinned=selector).cycles_of(kernel)
+        for selector, model in choice.options(kernel)
+        if model.schedule.reduction and terms <= _LONGEST_PART * model.spans[K]
+    }
+    best = min(cycles, key=cycles.__getitem__, default=None)
+    if best is None or cycles[best] > _COST_OF_PARTS * least:
+        return False
+    program.target.kernel(product.name).pin = best
+    return True
 
 
 def _in_parts(program: Program, product: Statement, start: Value, ranges: Ranges) -> Blocks:
