@@ -16,7 +16,7 @@ from softhier.ir.layout import aligned
 from softhier.ir.program import unused_name
 from softhier.ir.values import size_of
 from softhier.ir.walking import inside
-from softhier.transformations.analysis.axes import K, M
+from softhier.transformations.analysis.axes import K, M, N
 from softhier.transformations.analysis.masks import mask_bytes, masks_in
 from softhier.transformations.bsp.collectives import reduces_in_network
 from softhier.transformations.cost.domains import MOST_COALESCED, live_share, over_lengths
@@ -78,6 +78,7 @@ class _KernelEstimate:
         self.model, self.machine, self.statement, self.tiles = model, model.machine, model.kernel.statement, tiles
         self.traffic = traffic = Traffic(model, tiles)
         self.job = [math.prod((tiles[name] for name in group), start=1.0) for group in model.kernel.groups]
+        self._last_job: Any = None  # for each column of a round's last tile
         self.loads_target = bool(self.statement.combine and not model.kernel.fill)
         self.packings = model.packings(tiles)
         self.packed_bytes = [packing.bytes for packing in self.packings]
@@ -203,7 +204,19 @@ class _KernelEstimate:
             spilling = spill_cycles(self.machine, self.statement.value.dtype, m * n, 1 + (self.traffic.outputs > 1))
             job = self.machine, product.left.dtype, m, n, tile[K]
             return mmu_cycles(*job) + cutting_cycles(*job) + spilling
-        return statement_cycles(self.machine, self.statement, self.tiles) * math.prod(tile) / math.prod(self.job)
+        # A short last strip costs more than its share, since each takes the same instructions.
+        columns = self.model.schedule.axes[N]
+        if tile[N] is self.traffic.tile[N] or not self.statement.combine or len(columns) != 1:
+            return self._whole_job * math.prod(tile) / math.prod(self.job)
+        if self._last_job is None:
+            self._last_job = (
+                statement_cycles(self.machine, self.statement, {**self.tiles, columns[0]: tile[N]}) / tile[N]
+            )
+        return self._last_job * math.prod(tile) * self.tiles[columns[0]] / math.prod(self.job)
+
+    @functools.cached_property
+    def _whole_job(self) -> Any:
+        return statement_cycles(self.machine, self.statement, self.tiles)
 
     def _work(self) -> tuple[Any, Any]:
         """The busiest cluster's time at its jobs in all, and its last job. A group's last round may be a short one."""
