@@ -153,10 +153,11 @@ class Job:
             writers = self._writers(stem, sdfg, executable, program.by_users_names(_cut(outputs, program)))
             if self.export and executable and report:
                 judge = judge_of(original, sdfg, executable, values)
-                to_mend = faults_to_mend(executable, values, report, outputs if verifier else None, judge)
+                verified = outputs if verifier else None
+                to_mend = faults_to_mend(executable, values, report, verified, judge)
                 if to_mend[RELEASED]:
                     note(warning_of(to_mend[RELEASED]))
-                files = application_files(original, sdfg, executable, values, report.cycles, to_mend)
+                files = application_files(original, sdfg, executable, values, report.cycles, to_mend, verified)
                 files[INPUTS] = lambda path: saving.write_arrays(path, values)
                 writers |= {self.export / name: write for name, write in files.items()}
             if executable and report:

@@ -43,16 +43,19 @@ def application_files(
     inputs: Arrays,
     predicted_cycles: int,
     to_mend: Sequence[int],
+    verified: Arrays | None = None,
 ) -> dict[str, Callable[[Path], object]]:
     """For each file's name, a function that writes it. The inputs' own file is left to the caller.
 
-    `to_mend` is that of `faults_to_mend`.
+    `to_mend` is that of `faults_to_mend`, and `verified` has the outputs if they have been found right.
     """
     architecture = print_attributes(attributes_of(executable.program.machine))
     digest = hashlib.sha256((executable.code + architecture).encode())
     for _, values in sorted((executable.constants | inputs).items()):
         digest.update(np.ascontiguousarray(values).tobytes())
-    kept = record.Record(id=digest.hexdigest()[:12], predicted_cycles=predicted_cycles)
+    kept = record.Record(
+        id=digest.hexdigest()[:12], predicted_cycles=predicted_cycles, verified=record.fingerprints(verified or {})
+    )
     texts = {
         _KERNEL: executable.code,
         _ARCHITECTURE: architecture,

@@ -50,7 +50,8 @@ def _check_scalar(value: Value) -> None:
         if isinstance(part, Operation) and (calls_library(part) or part.name == "gcd"):
             raise NotApplicableError(
                 f"{part.name} of {part.dtype} would need the C library, whose functions go wrong on GVSoC's cores. "
-                f"With --arch {REAL}, the vector units have all but the remainders and gcd, for float16 and float32"
+                f"The vector units of {REAL} have all but the remainders and gcd, for float16 and float32. "
+                "A NumPy scalar such as np.sqrt(2) makes an array float64, and a Python float does not"
             )
 
 

@@ -79,7 +79,7 @@ def _real(operand: Operand) -> Value:
 def _sign(x: Operand) -> Value:
     if is_complex(common_type([x])):
         return select(operate("eq", x, 0), x, operate("div", x, operate("abs", x)))
-    return select(operate("gt", x, 0), 1, select(operate("lt", x, 0), typed(-1, common_type([x])), x))
+    return select(operate("gt", x, 0), 1, select(operate("lt", x, 0), typed(-1, common_type([x])), operate("abs", x)))
 
 
 def _truncated_remainder(x: Operand, y: Operand) -> Value:

@@ -29,7 +29,16 @@ def test_a_recorded_run_matches_exactly(small_product):
     assert (found["verified"], found["max_error"], found["measured_cycles"]) == (True, 0, full - empty)
     assert found["predicted_cycles"] == json.loads(Path("app/export.json").read_text())["predicted_cycles"]
     table = check(dump=lambda text: text.replace("\n", "\r\n")).stdout
-    assert all(words in table for words in ("measured cycles", "predicted cycles", "matches the original SDFG"))
+    assert all(
+        words in table for words in ("measured cycles", "predicted cycles", "matches the results that the export")
+    )
+
+
+def test_an_export_of_format_1_is_compared_with_its_sdfg(small_product):
+    record = json.loads(Path("app/export.json").read_text())
+    del record["verified"]
+    Path("app/export.json").write_text(json.dumps(record | {"format": 1}))
+    assert "0, matches the original SDFG" in check().stdout
 
 
 @pytest.mark.parametrize(
@@ -52,7 +61,7 @@ def test_a_wrong_or_damaged_run_fails(small_product, changes, message):
 
 def test_a_later_format_is_refused(small_product):
     record = Path("app/export.json")
-    record.write_text(record.read_text().replace('"format": 1', '"format": 2'))
+    record.write_text(record.read_text().replace('"format": 2', '"format": 3'))
     assert "later format" in check().stderr
 
 

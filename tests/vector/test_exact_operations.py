@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from lanes import hard_values, on_vector_units
 
+import softhier
+
 FLOATS = ["float16", "float32"]
 INTEGERS = ["int8", "uint8", "int16", "uint16", "int32", "uint32"]
 WIDE = ["int64", "uint64"]
@@ -114,3 +116,30 @@ def test_narrowing_rounds_ties_to_even():
     halves[-1] = 65536
     ties = (halves[1:] + halves[:-1]) / 2
     check(lambda x: [x.astype(np.float16)], np.concatenate([ties, -np.nextafter(ties, 0), np.nextafter(ties, np.inf)]))
+
+
+def test_the_sign_of_either_zero_is_plus_zero():
+    def program(x):
+        return np.sign(x)
+
+    assert not np.signbit(on_vector_units(program, np.array([-0.0, 0.0, 3] * 8, np.float16))).any()
+
+
+def test_a_short_last_axis_makes_no_short_strips():
+    def program(q):
+        return (q[..., None] >> np.array([0, 2, 4, 6], np.uint8)) & 3
+
+    q = np.random.default_rng(0).integers(256, size=(128, 256), dtype=np.uint8)
+    kernel = softhier.compile(program, "softhier-4x4")
+    assert np.array_equal(kernel(q), program(q))
+    assert kernel.report.cycles < 5000
+
+
+def test_a_running_sum_of_any_length_uses_the_mesh():
+    def program(x):
+        return np.cumsum(x, axis=-1)
+
+    x = np.random.default_rng(0).integers(-99, 99, (32, 2001)).astype(np.float32)
+    kernel = softhier.compile(program, "softhier-4x4")
+    assert np.array_equal(kernel(x), program(x))
+    assert kernel.report.cycles < 30_000

@@ -94,14 +94,13 @@ def job_cycles(machine: Machine, job: Statement, ranges: Ranges) -> float:
 
 
 def statement_cycles(machine: Machine, statement: Statement, tile: Sizes) -> Any:
-    """Off the matrix unit."""
+    """Off the matrix unit. A tile that cuts a short axis has short strips, or works out all pieces to keep one."""
     if not (stack := pieces_along(statement)):
         return _one_job_cycles(machine, statement, tile)
     axis, pieces = stack
     others = {name: size for name, size in tile.items() if name != axis.variable}
     apart = sum(_one_job_cycles(machine, piece, others) for piece in pieces)
-    together = _one_job_cycles(machine, replace(statement, axes=pieces[0].axes), others) * tile[axis.variable]
-    return np.where(tile[axis.variable] == len(pieces), apart, together)
+    return np.where(tile[axis.variable] == len(pieces), apart, len(pieces) * _one_job_cycles(machine, statement, tile))
 
 
 def _one_job_cycles(machine: Machine, statement: Statement, tile: Sizes) -> Any:

@@ -35,7 +35,7 @@ class Stack(Step):
 
         y[i, 2*k + piece] = x[i, 2*k] - x[i, 2*k + 1] if piece == 0 else x[i, 2*k] + x[i, 2*k + 1]
 
-    Elements that lie between the pieces are loaded and stored again. SpecializeMasks gives each piece its own job.
+    Elements that lie between the pieces are loaded and stored again. ToVector gives each piece its own job.
     """
 
     name = "stack"

@@ -16,6 +16,7 @@ from softhier.transformations.analysis.windows import Operand
 from softhier.transformations.subgraphs.kernels import Kernel
 
 Tiles = dict[Symbol, np.ndarray]  # each axis's size in each candidate
+_SMALL_TILE = 1024  # points
 _LARGEST_RATIO = 64  # between the largest tile that fits and the smallest that is tried
 
 
@@ -57,11 +58,22 @@ def _last_axes(kernel: Kernel, product: Product | None) -> list[AxisGroup]:
         )
     )
     return [
-        () if groups.k else groups.batch[-1:],
+        () if groups.k else _inner_batch(kernel),
         groups.m[-1:],
         groups.n[-1:],
         k[-1:] if product or statement.parallel_axes else groups.k,
     ]
+
+
+def _inner_batch(kernel: Kernel) -> AxisGroup:
+    """The last axis, and those before it as long as a tile that takes the others whole is still small."""
+    batch, count = kernel.groups.batch, 1
+    while (
+        count < len(batch)
+        and math.prod(kernel.extents[name] for name in kernel.extents if name not in batch[:-count]) < _SMALL_TILE
+    ):
+        count += 1
+    return batch[-count:]
 
 
 def candidate_tiles(kernel: Kernel, machine: Machine, product: Product | None, spans: Sequence[int]) -> Tiles:

@@ -36,8 +36,7 @@ class SpecializeMasks(UnitStep):
         if row >= col + n - 1:
             for i, j in map(0:m, 0:n):  s[i, j] = x[i, j]
 
-    A table needs a mask that depends on one axis, or on the sum or the difference of two. Where a short axis decides
-    the conditions, each of its points gets a job without them.
+    A table needs a mask that depends on one axis, or on the sum or the difference of two.
     """
 
     name = "specialize-masks"
@@ -47,8 +46,8 @@ class SpecializeMasks(UnitStep):
         """Most kernels have no mask, which is nothing to report."""
 
     def take(self, program: Program, statement: Statement, ranges: Ranges) -> list[Statement]:
-        if stack := pieces_along(statement):
-            return list(stack[1])
+        if pieces_along(statement):
+            raise NotApplicableError("ToVector will give each outcome a job")
         inner = inside(ranges, *statement.axes)
         points = math.prod(inner[name][1] + 1 for name in statement.variables)
         if points < _LEAST_POINTS or not masks_in(statement.value):

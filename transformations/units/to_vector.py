@@ -11,6 +11,7 @@ from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import Position, parts
 from softhier.ir.walking import inside
 from softhier.transformations.analysis.axes import reduces_rows
+from softhier.transformations.analysis.stacks import pieces_along
 from softhier.transformations.analysis.uniform import with_uniform_parts_first
 from softhier.transformations.analysis.vector_support import check_vector_operations
 from softhier.transformations.cost.vector_products import as_scaled_rows, block_rows
@@ -32,7 +33,8 @@ class ToVector(UnitStep):
         vector(1 plane, m rows, n columns): V_l1 = 0.5 * (U_l1 + U_l1)      # each operand with its own offset
 
     One reduced axis can be the planes, which each unit goes through in order, or a row, which a unit reduces or
-    which is folded. Further axes become loops. Apply ToMmu first, or products end up here: where the units have
+    which is folded. Further axes become loops, and
+    each point of a short last axis a job. Apply ToMmu first, or products end up here: where the units have
     `fma`, the sums of a block of rows then stay in registers.
     """
 
@@ -42,6 +44,8 @@ class ToVector(UnitStep):
     def take(self, program: Program, statement: Statement, ranges: Ranges) -> list[Block]:
         if statement.target == CONTROL:
             raise NotApplicableError("it gives a single value")
+        if stack := pieces_along(statement):
+            return [block for piece in stack[1] for block in self.take(program, piece, ranges)]
         statement = with_narrow_positions(statement, ranges)
         check_vector_operations(statement, program.machine)
         if not statement.axes:

@@ -64,9 +64,12 @@ def _in_blocks(ufunc: np.ufunc, rows: Array) -> Array:
     )
     blocks = _step_by_step(ufunc, reshape(padded, [*outer, count, _BLOCK]), rows.ndim, rows.dtype)
     totals = accumulate(ufunc, blocks[..., -1], -1, rows.dtype)
-    later = blocks[..., 1:, :]
-    later.store(lambda at: formula(totals.at(at[:-1]), later.at(at)))
-    return reshape(blocks, padded.lengths).view(rows.lengths, lambda at: at)
+    result, later = Array.empty("scanned", rows.dtype, padded.lengths), blocks[..., 1:, :]
+    result[..., :_BLOCK].store(blocks[..., 0, :].at)
+    result.view(later.lengths, lambda at: [*at[:-2], _BLOCK * (at[-2] + 1) + at[-1]]).store(
+        lambda at: formula(totals.at(at[:-1]), later.at(at))
+    )
+    return result.view(rows.lengths, lambda at: at)
 
 
 for _ufunc in (ufunc for ufunc in ufuncs.FORMULAS if ufunc.nin == 2):
