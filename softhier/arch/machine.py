@@ -95,6 +95,12 @@ class Hbm(Section):
     row_bytes: Bytes
     row_cycles: Amount
     turnaround_cycles: Amount
+    write_recovery_cycles: Amount = 0
+
+    @property
+    def idle_latency(self) -> int:
+        """Of a read after a short pause, whose row is not open."""
+        return self.latency_cycles + self.wake_cycles + self.refresh_cycles // 4
 
     @model_validator(mode="after")
     def _channels_fill_controllers(self) -> Self:
@@ -152,6 +158,7 @@ class Mmu(Section):
     pipeline: Amount
     startup_cycles: Amount
     conflict_share: Share
+    port_conflict_share: Share = 0.0
     truncates: Switch
     formats: dict[Format, MmuFormat]
     memories: MmuMemories = MmuMemories()
@@ -225,6 +232,14 @@ class Control(Section):
     product_cycles: Amount
     division_cycles: Amount
     float_store_cycles: Amount
+    loop_cycles: Amount = 0
+    double_cycles: Amount = 0
+    double_load_cycles: Amount = 0
+    double_store_cycles: Amount = 0
+    narrow_float_cycles: Amount = 0
+    narrow_integer_cycles: Amount = 0
+    test_cycles: Amount = 0
+    index_cycles: Amount = 0
 
 
 class Energy(Section):
@@ -332,7 +347,7 @@ class Machine(Section):
     @property
     def hbm_latency(self) -> int:
         """From the start of a small transfer on an idle machine until its end."""
-        return self.hbm.latency_cycles + self.hbm.wake_cycles + 2 * self.dma.startup_cycles + sum(self.mesh.shape)
+        return self.hbm.idle_latency + 2 * self.dma.startup_cycles + sum(self.mesh.shape)
 
     def byte_pj(self, memory: str) -> float:
         energy = self.energy

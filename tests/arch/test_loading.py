@@ -9,7 +9,7 @@ from helpers import machine
 def test_the_presets_differ_in_what_their_units_take():
     generic, real = (load_machine(name).model_dump() for name in ("generic-4x4", "softhier-4x4"))
     differing = {key for key in generic if generic[key] != real[key]}
-    assert differing == {"name", "description", "mmu", "transposer", "vector", "noc", "l1"}
+    assert differing == {"name", "description", "mmu", "transposer", "vector", "noc", "l1", "control"}
     assert generic["l1"] | {"reserved_bytes": 0} == real["l1"] | {"reserved_bytes": 0}  # The real units pack there.
     assert "float32" in generic["mmu"]["formats"]
     assert "float32" not in real["mmu"]["formats"]

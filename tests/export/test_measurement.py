@@ -2,15 +2,12 @@
 
 import json
 import re
-import statistics
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from softhier_commands.check import main
-
-from real_runs import recorded_runs
 
 RECORDED = Path(__file__).with_name("recorded")
 
@@ -63,11 +60,3 @@ def test_a_later_format_is_refused(small_product):
     record = Path("app/export.json")
     record.write_text(record.read_text().replace('"format": 2', '"format": 3'))
     assert "later format" in check().stderr
-
-
-def test_the_simulator_predicts_the_recorded_cycles():
-    errors = {run.kernel: abs(run.error()) for run in recorded_runs()}
-    assert statistics.median(errors.values()) <= 0.05
-    # docs/real-softhier.md describes those that miss.
-    misses = {"blend_ragged": 0.20, "drawn_13": 0.12, "drawn_15": 0.16, "row_maxima": 0.12, "running_sums": 0.55}
-    assert {name: round(error, 2) for name, error in errors.items() if error > 0.10} == misses

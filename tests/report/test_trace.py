@@ -29,7 +29,7 @@ def traced(program, arch, **options):
 
 
 @pytest.mark.parametrize(
-    ("changes", "stall"), [({}, "waits for a tile of A_stream"), ({"noc__flow_control": False}, "waits for a barrier")]
+    ("changes", "stall"), [({}, "waits for a tile of B_stream"), ({"noc__flow_control": False}, "waits for a barrier")]
 )
 def test_it_agrees_with_the_counters(changes, stall):
     options = {"sizes": dict.fromkeys("MNK", 128), "dataflow": "cannon", "tile": (32, 32, 32)}

@@ -180,9 +180,7 @@ def estimate(program: Program, stencil: Stencil, candidates: Candidates) -> tupl
             hbm_bytes, in_accesses = hbm_bytes + size, in_accesses + size * (1 + machine.hbm.access_bytes / row)
             own_cycles = own_cycles + times * rounds * transfer_cycles(machine, each, field.element_bytes)
 
-    latency = 2 * (machine.hbm.latency_cycles + machine.hbm.wake_cycles) + message_overhead(machine) * len(
-        stencil.fields
-    )
+    latency = 2 * machine.hbm.idle_latency + message_overhead(machine) * len(stencil.fields)
     shared_cycles = in_accesses / machine.hbm_bytes_per_cycle
     moving = np.maximum(shared_cycles, own_cycles) + visits * rounds * latency
     computing = (

@@ -66,7 +66,7 @@ void start_transfer(Request request)
     bool is_one_row = is_dense(&request.to) && is_dense(&request.from);
     int64_t rows = is_one_row ? 1 : request.to.rows, bytes = span_bytes(&request.to) / rows;
     if (rows > 1 && !request.peer)
-        spend(RUNNING, now + machine.control_strided_cycles);
+        work_for(machine.control_strided_cycles);
     const Span *far = request.comes_in ? &request.from : &request.to;
     int64_t aligned = far->start | far->stride | machine.dma_burst_bytes, most = machine.dma_outstanding_bursts / 2;
     int64_t each = rows > most / 2 && bytes <= (aligned & -aligned) ? 1 : most_bursts(bytes);

@@ -56,11 +56,12 @@ static void sleep_until(Cycle when)
     yield(threads[self->id]);
 }
 
-static void pay_for_scalar_work(Cycle more)
+void work_for(Cycle more)
 {
     Cycle start = now, when = now + self->owed + more;
     count_time(THREAD_BUSY, when - now);
     self->owed = 0;
+    self->stored_buffer = NULL;
     sleep_until(when);
     note_thread(RUNNING, start);
 }
@@ -72,12 +73,12 @@ void spend(int activity, Cycle until)
     note_thread(activity, start);
 }
 
-void begin_call(Cycle preparing) { pay_for_scalar_work(preparing + machine.scalar_call_cycles + jitter()); }
+void begin_call(Cycle preparing) { work_for(preparing + machine.scalar_call_cycles + jitter()); }
 
 void sh_start_timer(void)
 {
     static bool is_started;
-    pay_for_scalar_work(0);
+    work_for(0);
     if (!is_started)
         counters.timer_started = counters.timer_stopped = now;
     is_started = true;
@@ -85,7 +86,7 @@ void sh_start_timer(void)
 
 void sh_stop_timer(void)
 {
-    pay_for_scalar_work(0);
+    work_for(0);
     counters.timer_stopped = now;
 }
 
@@ -111,7 +112,7 @@ static void run_thread(void)
 {
     self->owed = machine.control_launch_cycles;
     sh_main();
-    pay_for_scalar_work(0);
+    work_for(0);
     leave_kernel();
     self->finished = true;
 }

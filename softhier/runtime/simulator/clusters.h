@@ -14,6 +14,9 @@ struct Cluster {
     int id, row, col;
     int line;            /* of the kernel's latest call */
     Cycle owed;          /* scalar work that time has not yet caught up with */
+    const sh_buffer *stored_buffer; /* and the place of its latest scalar store, until a call to an engine */
+    int64_t stored_at;
+    double port_bound_share; /* of its latest MMU job: the time in which the ports have no cycle to spare */
     const char *awaited; /* what the thread is blocked on, if it is */
     const char *awaited_name;
     Culprit culprit;
@@ -43,7 +46,8 @@ void start_clusters(void);
 void check_all_finished(void);
 Cluster *cluster_at(sh_int row, sh_int col);
 
-/* Lets the time of the thread's scalar work pass, and that of preparing and making one call to an engine. */
+/* Lets the time of the thread's scalar work pass, and that much more. The second adds a call to an engine. */
+void work_for(Cycle more);
 void begin_call(Cycle preparing);
 
 /* Lets the time pass. Here and below, `activity` says for the timeline what on. */

@@ -16,7 +16,7 @@ typedef struct Transfer {
     Cycle ready_at, started_at;
     int line;
     int64_t row, offset; /* where its next burst starts */
-    int64_t bursts_in_flight, burst_bytes;
+    int64_t bursts_in_flight;
     struct Transfer *next;
 } Transfer;
 
@@ -114,14 +114,15 @@ static void burst_arrived(void *subject)
     Engine *engine = &engines[transfer->issuer->id];
     engine->flits_in_flight -= packet->flits;
     engine->bursts_in_flight--;
-    if (packet->hbm.buffer) {
+    if (packet->hbm.span.buffer) {
         book_hbm_time(transfer->ledger, -1);
-        transfer->ledger->hbm_byte_cycles += (double)span_bytes(&packet->hbm) * (now - packet->sent_at);
+        transfer->ledger->hbm_byte_cycles += (double)span_bytes(&packet->hbm.span) * (now - packet->sent_at);
     }
     free(packet);
     if (!--transfer->bursts_in_flight && is_sent_off(transfer)) {
         /* What comes in is written to L1 a whole burst at a time. */
-        Cycle after = transfer->request.comes_in && !transfer->is_local ? lines(transfer, transfer->burst_bytes) : 0;
+        int64_t last_bytes = (transfer->request.to.row_bytes - 1) % machine.dma_burst_bytes + 1;
+        Cycle after = transfer->request.comes_in && !transfer->is_local ? lines(transfer, last_bytes) : 0;
         after += transfer->is_collective ? machine.noc_collective_cycles : 0;
         if (after)
             schedule(now + after, finish, transfer);
@@ -131,46 +132,63 @@ static void burst_arrived(void *subject)
     keep_sending(engine);
 }
 
+/* The flits of different clusters take turns at a channel, which decides how often its rows change. To save events,
+ * a few go together, and more of a long transfer or on a long way. */
+static int64_t packet_bytes(const Transfer *transfer, const Span *far, int64_t grain)
+{
+    if (!in_hbm(far))
+        return machine.dma_burst_bytes;
+    int64_t for_length = sh_min(8, span_bytes(far) / (64 * grain));
+    int64_t for_way = transfer->route.hops * transfer->route.hops / 4;
+    return sh_min(machine.dma_burst_bytes, sh_max(2, sh_max(for_length, for_way)) * grain);
+}
+
 /* Takes a piece of a long row, or several short rows, off the transfer. It lies at the transfer's far end. */
 static Span cut_burst(Transfer *transfer, int64_t width)
 {
     Span burst = transfer->request.comes_in ? transfer->request.from : transfer->request.to;
-    int64_t row_bytes = burst.row_bytes;
+    int64_t grain = in_hbm(&burst) ? sh_max(width, machine.hbm_access_bytes) : width;
+    int64_t row_bytes = burst.row_bytes, most = packet_bytes(transfer, &burst, grain);
     burst.start += transfer->row * burst.stride + transfer->offset;
-    burst.row_bytes = sh_min(row_bytes - transfer->offset, machine.dma_burst_bytes);
-    int64_t rows_that_fit = machine.dma_burst_bytes / (ceil_div(row_bytes, width) * width);
+    burst.row_bytes = sh_min(row_bytes - transfer->offset, most - (row_bytes > most && most >= grain ? burst.start % grain : 0));
+    if (in_hbm(&transfer->request.to)) { /* It leaves in lines, which no flit spans. */
+        const Span *from = &transfer->request.from;
+        int64_t line = line_bytes(transfer), source = from->start + transfer->row * from->stride + transfer->offset;
+        burst.row_bytes = sh_min(burst.row_bytes, line - source % line);
+    }
+    int64_t rows_that_fit = burst.row_bytes < row_bytes ? 1 : most / (ceil_div(row_bytes, width) * width);
     burst.rows = sh_max(1, sh_min(rows_that_fit, burst.rows - transfer->row));
     transfer->offset += burst.row_bytes;
     if (transfer->offset == row_bytes) {
         transfer->offset = 0;
         transfer->row += burst.rows;
     }
-    transfer->burst_bytes = burst.row_bytes;
     return burst;
 }
 
-/* How long the engine takes to send one row of a burst. */
-static double row_cycles(const Transfer *transfer, const Span *burst, int64_t flits)
+/* How long the engine takes to send one row of a burst. The piece that ends a short row waits for the row's least. */
+static double row_cycles(const Transfer *transfer, const Span *burst, int64_t flits, int64_t width)
 {
     const Request *request = &transfer->request;
-    bool goes_out = !request->comes_in && !transfer->is_local;
-    if (request->to.rows == 1)
+    if (request->to.rows == 1 || transfer->offset)
         return flits;
-    if (flits == 1 && !(goes_out && in_hbm(burst)))
-        return machine.dma_row_cycles;
-    return goes_out ? fmax(flits, machine.dma_written_row_cycles) : flits;
+    bool goes_out = !request->comes_in && !transfer->is_local;
+    int64_t whole = burst->row_bytes < request->to.row_bytes ? sh_max(2, ceil_div(request->to.row_bytes, width)) : flits;
+    if (request->to.row_bytes <= width && !(goes_out && in_hbm(burst)))
+        return flits + sh_max(0, machine.dma_row_cycles - whole);
+    return goes_out ? flits + fmax(0, machine.dma_written_row_cycles - whole) : flits;
 }
 
 /* A write that is one burst leaves L1 line by line, and each line waits until the one before has arrived. */
 static Cycle stalls_between_lines(const Transfer *transfer)
 {
     const Span *to = &transfer->request.to;
-    if (transfer->request.comes_in || transfer->is_local || to->rows > 1 || to->row_bytes > machine.dma_burst_bytes)
+    if (!is_sent_off(transfer) || transfer->request.comes_in || transfer->is_local || to->rows > 1 || to->row_bytes > machine.dma_burst_bytes)
         return 0;
     return (lines(transfer, to->row_bytes) - 1) * (transfer->route.depth * machine.noc_hop_cycles + 1);
 }
 
-static void use_l1s(const Transfer *transfer, const Span *burst)
+static void use_l1s(const Transfer *transfer, const Span *burst, int64_t flits)
 {
     double cycles = (double)span_bytes(burst) / machine.l1_bytes_per_cycle;
     bool is_both_ends = transfer->is_local && transfer->request.from.buffer;
@@ -179,6 +197,14 @@ static void use_l1s(const Transfer *transfer, const Span *burst)
         take_l1_from_mmu(transfer->request.peer, cycles, false);
     FOR_EACH(member, transfer->members)
         take_l1_from_mmu(*member, cycles, false);
+
+    bool comes_in = transfer->request.comes_in;
+    if (!transfer->is_local && (comes_in || transfer->is_collective)) /* A multicast reaches its sender too. */
+        write_beside_mmu(transfer->issuer, flits);
+    if (!comes_in && transfer->request.peer)
+        write_beside_mmu(transfer->request.peer, flits);
+    FOR_EACH(member, transfer->members)
+        write_beside_mmu(*member, comes_in ? 0 : flits);
 }
 
 static void send_next_burst(void *subject)
@@ -195,20 +221,19 @@ static void send_next_burst(void *subject)
     if (!transfer->row && !transfer->offset)
         transfer->started_at = now;
     Span burst = cut_burst(transfer, width);
-    int64_t flits = ceil_div(burst.row_bytes, width);
-    engine->free_at = fmax(engine->free_at, now) + burst.rows * row_cycles(transfer, &burst, flits);
-    use_l1s(transfer, &burst);
+    int64_t flits = ceil_div(burst.row_bytes + (transfer->is_local ? 0 : burst.start % width), width);
+    engine->free_at = fmax(engine->free_at, now) + burst.rows * row_cycles(transfer, &burst, flits, width);
+    use_l1s(transfer, &burst, burst.rows * flits);
 
     Packet *packet = resize(NULL, 1, sizeof(Packet));
     *packet = (Packet){.route = &transfer->route,
                        .flits = transfer->is_local ? 0 : burst.rows * flits,
-                       .hbm = in_hbm(&burst) ? burst : (Span){0},
-                       .use = is_reading ? READS : WRITES,
+                       .hbm = {in_hbm(&burst) ? burst : (Span){0}, is_reading ? READS : WRITES, transfer->route.node},
                        .tail = engine->free_at + stalls_between_lines(transfer),
                        .arrived = burst_arrived,
                        .owner = transfer,
                        .sent_at = now};
-    if (packet->hbm.buffer)
+    if (packet->hbm.span.buffer)
         book_hbm_time(transfer->ledger, 1);
     engine->is_reading = is_reading;
     engine->flits_in_flight += packet->flits;

@@ -11,7 +11,7 @@
     X(hbm_channels_per_controller) X(hbm_channel_bytes_per_cycle) X(hbm_interleave_bytes) X(hbm_access_bytes) \
     X(hbm_latency_cycles) X(hbm_wake_cycles) X(hbm_write_queue_bytes) \
     X(hbm_refresh_interval_cycles) X(hbm_refresh_cycles) \
-    X(hbm_bank_mask) X(hbm_row_bytes) X(hbm_row_cycles) X(hbm_turnaround_cycles) \
+    X(hbm_bank_mask) X(hbm_row_bytes) X(hbm_row_cycles) X(hbm_turnaround_cycles) X(hbm_write_recovery_cycles) \
     X(noc_link_bytes) X(noc_hop_cycles) X(noc_outstanding_flits) X(noc_multicast) X(noc_collective_cycles) \
     X(noc_reduction) X(noc_flow_control) X(noc_barrier_cycles) X(noc_barrier_hop_cycles) \
     X(dma_startup_cycles) X(dma_strided_cycles) X(dma_row_cycles) X(dma_burst_bytes) X(dma_queue_depth) \
@@ -25,10 +25,13 @@
     X(scalar_float_cycles) X(scalar_divide_cycles) X(scalar_integer_divide_cycles) X(scalar_function_cycles) \
     X(control_launch_cycles) X(control_transfer_cycles) X(control_grant_cycles) X(control_job_cycles) \
     X(control_strided_cycles) X(control_wait_cycles) X(control_operator_cycles) X(control_product_cycles) X(control_division_cycles) \
-    X(control_push_cycles) X(control_float_store_cycles) \
+    X(control_push_cycles) X(control_loop_cycles) X(control_float_store_cycles) \
+    X(control_double_cycles) X(control_double_load_cycles) X(control_double_store_cycles) X(control_narrow_float_cycles) \
+    X(control_narrow_integer_cycles) X(control_test_cycles) X(control_index_cycles) \
     X(timing_only) X(cycle_limit) X(perturbation) X(timeline_buckets) X(timeline_bucket_cycles) X(timeline_slices)
 
-#define MACHINE_RATIOS(X) X(dma_written_row_cycles) X(mmu_conflict_share) X(vector_access_slowdown) X(vector_sharing_slowdown)
+#define MACHINE_RATIOS(X) X(dma_written_row_cycles) X(mmu_conflict_share) X(mmu_port_conflict_share) \
+    X(vector_access_slowdown) X(vector_sharing_slowdown)
 
 typedef enum { WEST, NORTH, EAST, SOUTH } Direction;
 

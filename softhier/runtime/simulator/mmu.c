@@ -11,10 +11,18 @@ enum { LEFT, RIGHT, ACCUMULATOR };
 
 static int memory_for(int purpose) { return purpose == LEFT ? machine.mmu_left : purpose == RIGHT ? machine.mmu_right : machine.mmu_accumulator; }
 
+static bool works_in_l1(void) { return memory_for(LEFT) == L1 || memory_for(RIGHT) == L1 || memory_for(ACCUMULATOR) == L1; }
+
 void take_l1_from_mmu(const Cluster *cluster, double cycles, bool is_local)
 {
-    if (memory_for(LEFT) == L1 || memory_for(RIGHT) == L1 || memory_for(ACCUMULATOR) == L1)
+    if (works_in_l1())
         delay_pipeline(cluster, SH_MMU, is_local ? cycles : cycles * machine.mmu_conflict_share);
+}
+
+void write_beside_mmu(const Cluster *cluster, int64_t flits)
+{
+    if (works_in_l1())
+        delay_pipeline(cluster, SH_MMU, flits * cluster->port_bound_share * machine.mmu_port_conflict_share);
 }
 
 /* For these lines of each operand. The unit has one port to each of its memories. */
@@ -31,7 +39,7 @@ static Cycle port_cycles(const int64_t lines[3])
 static Cycle job_cycles(const Product *product, double rate)
 {
     int64_t height = machine.mmu_rows, width = machine.mmu_columns * (machine.mmu_pipeline + 1);
-    int64_t across = ceil_div(product->n, width), previous_rows = 0;
+    int64_t across = ceil_div(product->n, width), previous_rows = 0, port_bound = 0;
     Cycle cycles = machine.mmu_startup_cycles + 2 * sh_min(height, product->m) + width;
     for (int64_t row = 0; row < product->m; row += height) {
         int64_t rows = sh_min(height, product->m - row);
@@ -42,12 +50,16 @@ static Cycle job_cycles(const Product *product, double rate)
                 bool is_last = done + depth == product->k;
                 Cycle array = ceil(ceil_div(depth * (machine.mmu_pipeline + 1), width) * width / rate);
                 int64_t lines[] = {is_last ? next_rows : rows, depth, is_last * next_rows + (done ? 0 : previous_rows)};
-                cycles += sh_max(array, port_cycles(lines));
+                Cycle ports = port_cycles(lines);
+                cycles += sh_max(array, ports);
+                port_bound += ports >= array ? ports : 0;
             }
             previous_rows = rows;
         }
     }
-    return cycles + previous_rows;
+    cycles += previous_rows;
+    self->port_bound_share = (double)port_bound / cycles;
+    return cycles;
 }
 
 /* GVSoC charges each block's energy in full, however little of it the product fills. */

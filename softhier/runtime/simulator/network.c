@@ -1,11 +1,15 @@
 #include "network.h"
 
-#include "hbm.h"
 #include "machine.h"
 
 static Link (*outward)[4]; /* by cluster and direction */
+static Link *inward;
 
-void open_network(void) { outward = allocate(cluster_count, sizeof *outward); }
+void open_network(void)
+{
+    outward = allocate(cluster_count, sizeof *outward);
+    inward = allocate(cluster_count, sizeof *inward);
+}
 
 static Route walk(const Cluster *at, int row, int col)
 {
@@ -30,6 +34,7 @@ Route route_to_hbm(const Cluster *cluster, int index)
     Route route = walk(cluster, edge == SOUTH ? 0 : edge == NORTH ? machine.mesh_y - 1 : node,
                        edge == WEST ? 0 : edge == EAST ? machine.mesh_x - 1 : node);
     route.depth++;
+    route.node = node;
     return route;
 }
 
@@ -60,6 +65,19 @@ static void add_column(Route *trunk, const Cluster *at, sh_group group, int leav
         add_branch(trunk, walk(at, farthest_member(at->row, way, machine.mesh_y, group.row_mask), at->col), leaves_after);
 }
 
+static void add_deliveries(Route *route, const Cluster *from, sh_group group)
+{
+    route->deliveries = allocate(route->hops + 1, sizeof(Link *));
+    for (int hop = 1; hop < route->hops; hop++) {
+        const Cluster *at = &clusters[(route->links[hop] - (Link *)outward) / 4];
+        route->deliveries[hop] = is_member(at, from, group) ? &inward[at->id] : NULL;
+    }
+    for (Route *branch = route->branches; branch < route->branches + route->branch_count; branch++) {
+        route->deliveries[branch->leaves_after] = &inward[(branch->links[0] - (Link *)outward) / 4];
+        add_deliveries(branch, from, group);
+    }
+}
+
 Route route_to_group(const Cluster *from, sh_group group)
 {
     Route root = {0};
@@ -71,6 +89,7 @@ Route route_to_group(const Cluster *from, sh_group group)
                 add_column(&along_row, from + way * hops, group, hops);
         add_branch(&root, along_row, 0);
     }
+    add_deliveries(&root, from, group);
     return root;
 }
 
@@ -80,6 +99,7 @@ void free_route(Route *route)
         free_route(&route->branches[i]);
     free(route->branches);
     free(route->links);
+    free(route->deliveries);
 }
 
 int64_t book_route(Ledger *ledger, const Route *route, int64_t flits)
@@ -94,16 +114,20 @@ int64_t book_route(Ledger *ledger, const Route *route, int64_t flits)
 
 static void arrive(Packet *packet)
 {
-    if (packet->hbm.buffer) {
-        packet->tail = sh_max(packet->tail, use_hbm(&packet->hbm, packet->use)) + machine.noc_hop_cycles;
-        packet->tail += packet->use == READS ? machine.hbm_latency_cycles : 0;
-    }
     Packet *original = packet->original;
     original->tail = sh_max(original->tail, packet->tail);
     if (packet != original)
         free(packet);
     if (!--original->copies)
-        schedule(original->tail, original->arrived, original);
+        schedule(sh_max(original->tail, original->delivered_at), original->arrived, original);
+}
+
+static void hbm_answered(HbmRequest *request)
+{
+    Packet *packet = (Packet *)request;
+    Cycle earliest = packet->tail + (request->use == READS ? machine.hbm_latency_cycles : 0);
+    packet->tail = sh_max(earliest, request->answered_at) + machine.noc_hop_cycles;
+    arrive(packet);
 }
 
 /* The head goes on as soon as it has crossed a link; the tail follows at the pace of the slowest link so far. */
@@ -113,13 +137,19 @@ static void advance(void *subject)
     const Route *route = packet->route;
     while (packet->next_branch < route->branch_count && route->branches[packet->next_branch].leaves_after == packet->hop) {
         Packet *copy = allocate(1, sizeof(Packet));
-        *copy = (Packet){&route->branches[packet->next_branch++], packet->flits, .tail = packet->tail,
+        *copy = (Packet){.route = &route->branches[packet->next_branch++], packet->flits, .tail = packet->tail,
                          .original = packet->original};
         packet->original->copies++;
         schedule(now, advance, copy);
     }
+    Link *delivery = route->deliveries ? route->deliveries[packet->hop] : NULL;
+    if (delivery) {
+        delivery->free_at = sh_max(now, delivery->free_at) + packet->flits;
+        packet->original->delivered_at = sh_max(packet->original->delivered_at, delivery->free_at);
+    }
     if (packet->hop == route->hops) {
-        arrive(packet);
+        packet->hbm.answered = hbm_answered;
+        packet->hbm.span.buffer ? use_hbm(&packet->hbm) : arrive(packet);
         return;
     }
     Link *link = route->links[packet->hop++];
@@ -127,7 +157,7 @@ static void advance(void *subject)
     link->free_at = start + packet->flits;
     packet->tail = sh_max(packet->tail, link->free_at) + machine.noc_hop_cycles;
     /* At the end of its way, nothing depends on when a packet between clusters is seen again. */
-    if (packet->hop == route->hops && !packet->hbm.buffer && !route->branch_count)
+    if (packet->hop == route->hops && !packet->hbm.span.buffer && !route->branch_count)
         arrive(packet);
     else
         schedule(start + machine.noc_hop_cycles, advance, packet);

@@ -1,11 +1,11 @@
 /* Mesh links. Each serves packets in the order of their arrival.
  *
- * As in SoftHier's own model, a read loads the links that its request takes, and only links between clusters
- * limit the rate: neither delivery into a cluster nor the step to an HBM node does. */
+ * As in SoftHier's own model, a read loads the links that its request takes. Delivery into a cluster limits the rate
+ * only for the copies that a router makes of a multicast. */
 #ifndef NETWORK_H
 #define NETWORK_H
 
-#include "spans.h"
+#include "hbm.h"
 
 typedef struct {
     Cycle free_at;
@@ -13,7 +13,9 @@ typedef struct {
 
 typedef struct Route {
     Link **links;
+    Link **deliveries; /* of a multicast: after each number of hops, that into a member where it also goes on */
     int hops;
+    int node;               /* of an edge, where it leaves the mesh for HBM */
     int depth;              /* hops to its farthest end */
     struct Route *branches; /* of a multicast, in the order in which they leave */
     int branch_count;
@@ -21,14 +23,13 @@ typedef struct Route {
 } Route;
 
 typedef struct Packet {
+    HbmRequest hbm; /* Its span has no buffer between clusters. */
     const Route *route;
     int64_t flits;
-    Span hbm; /* the bytes that it reads or writes there; without a buffer between clusters */
-    Use use;
     Cycle tail;     /* when its last flit can be at the next link */
     Action arrived; /* is given the packet, once it and all its copies are there */
     void *owner;
-    Cycle sent_at;
+    Cycle sent_at, delivered_at;
 
     int hop, next_branch, copies;
     struct Packet *original;

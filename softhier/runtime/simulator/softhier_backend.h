@@ -3,7 +3,10 @@
 #define SOFTHIER_BACKEND_H
 
 void sh_note_line(int line);
-void sh_note_arithmetic(int operators, int products, int divisions); /* for sim/metering.py */
+
+/* For sim/metering. The second divides by a constant power of two. */
+void sh_note_arithmetic(int operators, int products, int divisions);
+sh_value sh_binary_by_shifting(sh_op op, sh_type type, sh_value a, sh_value b);
 
 #ifndef SH_INSIDE_SIMULATOR
 #define SH_NOTED(call) (sh_note_line(__LINE__), call)

@@ -101,7 +101,7 @@ static void use_credit(const sh_stream *stream, const Cluster *receiver)
     mailboxes[self->id].awaited_receiver = receiver;
     while (!has_arrived(*find(credits, stream, receiver)))
         block(FOR_CREDIT, "a credit on ", stream->name, who_owes_a_credit);
-    spend(RUNNING, now + machine.control_wait_cycles);
+    work_for(machine.control_wait_cycles);
     hear_of(self, (*find(credits, stream, receiver))->sent);
     discard(find(credits, stream, receiver));
 }
@@ -234,7 +234,9 @@ void sh_wait_stream(const sh_stream *stream)
     begin_call(machine.control_wait_cycles);
     if (!stream->has_credits)
         fault("%s has no credits, so only a barrier can wait for it", stream->name);
+    bool takes_flag = *find(&mailboxes[self->id].popped, stream, NULL);
     take_tiles(stream);
+    work_for(takes_flag * machine.control_wait_cycles);
 }
 
 void take_tiles_at_barrier(Cluster *member)

@@ -9,6 +9,8 @@ void open_vector_units(void);
 /* The DMA needs the cluster's L1 for that long. A running MMU job stands by for all of a copy inside the L1, and
  * for the part of other transfers that meets it in a bank. */
 void take_l1_from_mmu(const Cluster *cluster, double cycles, bool is_local);
+/* Flits from the network cost it more, as far as its ports have no time to make up for them. */
+void write_beside_mmu(const Cluster *cluster, int64_t flits);
 
 /* Scalar work inside a strip function is done by the core that drives the vector unit. */
 void charge_scalar_work(Cycle cycles);

@@ -114,10 +114,18 @@ static void run_strip(const sh_share *share)
     strip.function();
 }
 
+/* A compiler sees that one element, or a job's only row, is one strip. */
+static bool needs_loops(const sh_share *share)
+{
+    int64_t most = strip.has_whole_rows ? strip.capacity : 1;
+    return strip.job->planes > 1 || strip.job->rows > 1 || share->end_col - share->col > most;
+}
+
 /* Gives the cycles that the unit took. */
 static Cycle run_share(const sh_share *share, int64_t active_units)
 {
     reset_scoreboard(active_units);
+    issue_scalar(needs_loops(share) * machine.control_loop_cycles);
     for (strip.col = share->col; strip.col < share->end_col; strip.col += strip.capacity) {
         for (strip.first_row = share->row; strip.block_rows && strip.first_row < share->end_row; strip.first_row += strip.rows) {
             strip.rows = sh_min(strip.block_rows, share->end_row - strip.first_row);
@@ -168,7 +176,7 @@ static sh_vector_job with_rows_joined(sh_vector_job job)
 
 static void start_job(void (*function)(void), const sh_vector_job *job, bool has_whole_rows, sh_int block_rows)
 {
-    begin_call(machine.control_job_cycles);
+    begin_call(0);
     if (!machine.vector_units)
         fault("the machine has no vector unit");
     if (job->registers < 1 || job->registers > SH_VECTOR_REGISTERS)
