@@ -118,7 +118,8 @@ class Trial:
         elif rounding.tolerance and (errors > margins).any():
             # NumPy rounds too, and its sums of narrow floats may be far worse than the chip's.
             errors = np.minimum(errors, differences(self.precise[name], actual))
-            margins = allowed = allowed + 2 * _last_place_errors(expected, self.precise[name])
+            last_places = 2 * _last_place_errors(expected, self.precise[name])
+            margins = np.where((errors > allowed) & (errors <= allowed + last_places), errors, allowed)
             changes = self._changes(name, rounding)
             while (errors > margins).any() and (change := next(changes, None)) is not None:
                 margins = np.maximum(margins, allowed + change)
