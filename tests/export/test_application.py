@@ -97,6 +97,11 @@ def test_what_the_real_machine_cannot_do_is_refused(export, function, arguments,
     assert not Path("app").exists()
 
 
+def test_a_machine_file_of_format_1_exports(export):
+    Path("mine.toml").write_text('format = 1\nextends = "softhier-4x4"\n[mesh]\nx = 4')
+    assert export_value(export, "x + y", arch="mine.toml").exit_code == 0
+
+
 def export_value(export, value, *flags, dtype="float32", arch="softhier-4x4"):
     Path("mine.py").write_text(f"{HEADER}def f(x: dace.{dtype}[64], y: dace.{dtype}[64]):\n    return {value}\n")
     return export("f", *flags, file="mine.py", arch=arch)
