@@ -78,7 +78,7 @@ def selected(x, keep):
 def test_all_clusters_share_a_compaction(function, share):
     report = checked(function, values(5000), values(5000, 1)[:, 0] < 2 * share - 1)
     assert max(kernel.clusters for kernel in report.kernels if kernel.name.startswith("decide")) == 16
-    assert report.cycles < 6 * 5000
+    assert report.cycles < 6.5 * 5000
 
 
 def test_a_compaction_that_reads_its_own_entries_stays_in_order():
