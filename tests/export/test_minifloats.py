@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from codegen.text import type_name
+from softhier.codegen.text import type_name
 from softhier.ir.values import ML_FLOATS
 from softhier.sim.build import RUNTIME
 from softhier.toolchain import find_compiler
