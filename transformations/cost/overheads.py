@@ -19,6 +19,11 @@ def job_overhead(machine: Machine) -> float:
     return start_cycles(machine) + machine.control.job_cycles + machine.control.product_cycles
 
 
+def guard_overhead(machine: Machine) -> float:
+    """For a job in a loop that stands for several: the test whether its turn has come, and its own loops' counters."""
+    return machine.control.loop_cycles + 3 * machine.control.operator_cycles
+
+
 def message_overhead(machine: Machine) -> float:
     """For a push and its pop."""
     control = machine.control

@@ -19,6 +19,7 @@ from softhier.transformations.schedule.lookahead import useful_lead
 from softhier.transformations.schedule.modulo import best_schedule
 from softhier.transformations.schedule.nest import Nest
 from softhier.transformations.schedule.prefetch import with_early_start
+from softhier.transformations.schedule.rounds import across_rounds
 from softhier.transformations.schedule.stages import Stages, natural_leads
 from softhier.transformations.schedule.strips import interleaved
 from softhier.transformations.schedule.task_loops import TaskLoop
@@ -51,7 +52,8 @@ class DoubleBuffer(KernelStep):
     iteration ahead of the next, as far as that helps, `depth` allows and L1 has room. The most often filled buffers
     come first.
     The last product and its store are cut into strips, so that even these overlap.
-    Where the matrix and the vector units alternate, their jobs are ordered so that each works on another tile.
+    Where the matrix and the vector units alternate, their jobs are ordered so that each works on another tile,
+    and that order runs on from one round into the next where it pays.
     A loop in a task fetches one iteration ahead.
     """
 
@@ -87,8 +89,8 @@ class DoubleBuffer(KernelStep):
         for at, block in enumerate(blocks):
             if isinstance(block, Task):
                 result.append(replace(block, body=self._in_task(program, block.body, inside(ranges, block))))
-            elif isinstance(block, Loop) and (nest := self._nest_at(program, block, ranges)):
-                stages, time = self._stages(program, nest), program.new_variable("t")
+            elif isinstance(block, Loop) and (found := self._pipelined(program, block, ranges)):
+                (nest, stages), time = found, program.new_variable("t")
                 counts = 0, int(nest.turns.is_constant)
                 whole, peeled = (tidied(stages.blocks(time, count), ranges) if stages else (block,) for count in counts)
                 ends = ((*peeled[first:], *blocks[at + 1 :]) for first in range(len(peeled)))
@@ -128,9 +130,19 @@ class DoubleBuffer(KernelStep):
                 return found.blocks(found.buffers[:count])
         return (loop,)
 
-    def _nest_at(self, program: Program, loop: Loop, ranges: Ranges) -> Nest | None:
+    def _pipelined(self, program: Program, loop: Loop, ranges: Ranges) -> tuple[Nest, Stages | None] | None:
+        """None if the loops inside it are to be tried instead."""
         nest = Nest.find(program, loop, ranges) if self.is_selected(*statements([loop])) else None
-        return nest if nest and self.is_selected(nest.kernel) else None
+        if not nest or not self.is_selected(nest.kernel):
+            return None
+        if not nest.alternates or len(nest.loops) == 1:
+            return nest, self._stages(program, nest)
+        fits = functools.partial(self._take_slots, program, before := dict(program.arrays))
+        if (inner := best_schedule(nest, self.depth, fits)) and (schedule := across_rounds(inner, fits)):
+            self._staged += 1
+            return nest, schedule
+        program.arrays.update(before)
+        return None
 
     def _plans(self, nest: Nest) -> Iterator[tuple[Stages, list[str]]]:
         """From the most overlap to the least, each with the buffers that it leaves as they are."""

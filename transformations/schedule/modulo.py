@@ -34,42 +34,44 @@ _TRANSFER_MARGIN = 1.3  # for what others do on the links
 
 
 class ModuloSchedule(Stages):
+    """Of a nest's innermost loop."""
+
     def __init__(self, nest: Nest, period: float, times: Times, slots: Slots) -> None:
         self.nest, self.period, self.times, self.slots = nest, period, times, slots
         last = max(time // period for time in times.values())
         self.leads = {unit: int(last - time // period) for unit, time in times.items()}
-        self.order = sorted(nest.units, key=lambda unit: times[unit] % period)
-        self.strips = dict.fromkeys(nest.units, 1)
+        self.order = sorted(times, key=lambda unit: times[unit] % period)
+        self.strips = dict.fromkeys(times, 1)
 
     def _staged(self, unit: WorkItem, time: Index, strips: int) -> tuple[Condition, Blocks]:
         """A job carries its own guard. The waits before it then stand in every turn, and later jobs need none."""
         guard, blocks = super()._staged(unit, time, strips)
-        if _engine(unit) == "dma" or not isinstance(blocks[0], Statement):
+        if _engine(unit) == "dma" or not isinstance(blocks[0], Statement) or unit.depth < len(self.nest.loops):
             return guard, blocks
         return ALWAYS, only_where(guard, blocks)
 
 
 def best_schedule(nest: Nest, most_slots: int, fits: Callable[[Slots], bool]) -> ModuloSchedule | None:
     """None if nothing overlaps with the slots that fit. `fits` is last called with those of the result."""
-    schedules = [schedule for slack in _SLACKS if (schedule := _fitting(_Planner(nest, slack), most_slots, fits))]
+    schedules = [schedule for slack in _SLACKS if (schedule := _fitting(Planner(nest, slack), most_slots, fits))]
     best = next(
         (schedule for schedule in schedules if schedule.period <= _GROWTH * min(other.period for other in schedules)),
         None,
     )
-    return _Planner(nest, 0, margin=1).reordered(best) if best and fits(best.slots) else None
+    return Planner(nest, 0, margin=1).reordered(best) if best and fits(best.slots) else None
 
 
-def _fitting(planner: "_Planner", most_slots: int, fits: Callable[[Slots], bool]) -> ModuloSchedule | None:
+def _fitting(planner: "Planner", most_slots: int, fits: Callable[[Slots], bool]) -> ModuloSchedule | None:
     """Takes slots away, where that costs least, until the buffers fit."""
     nest, turns = planner.nest, planner.nest.period(0)
-    versioned = [name for name, buffer in nest.buffers.items() if buffer.offsets]
+    versioned = [name for name, buffer in nest.buffers.items() if buffer.offsets and buffer.depth == len(nest.loops)]
     schedule = planner.schedule(dict.fromkeys(versioned, min(most_slots or _MOST_SLOTS, turns)), 0)
     while schedule and not fits(schedule.slots):
         schedule = _with_a_slot_less(planner, schedule)
     return schedule
 
 
-def _with_a_slot_less(planner: "_Planner", schedule: ModuloSchedule) -> ModuloSchedule | None:
+def _with_a_slot_less(planner: "Planner", schedule: ModuloSchedule) -> ModuloSchedule | None:
     """The one that loses the fewest cycles for each byte that it frees. Large buffers are tried first."""
     sizes = {name: planner.arrays[name].stored_bytes for name, count in schedule.slots.items() if count > 1}
     best, least_loss = None, math.inf
@@ -80,23 +82,24 @@ def _with_a_slot_less(planner: "_Planner", schedule: ModuloSchedule) -> ModuloSc
     return best
 
 
-class _Planner:
+class Planner:
     def __init__(self, nest: Nest, slack: float, margin: float = _TRANSFER_MARGIN) -> None:
         self.nest, self.arrays, self.margin = nest, dict(nest.program.arrays), margin
-        self.lengths = {unit: sum(map(self._cycles, unit.sites)) for unit in nest.units}
-        self.engines = {unit: _engine(unit) for unit in nest.units}
+        self.units = nest.innermost
+        self.lengths = {unit: self.length_of(unit) for unit in self.units}
+        self.engines = {unit: _engine(unit) for unit in self.units}
         self.slacks = {
             unit: slack * (engine == "dma" and self.lengths[unit] > _SHORT) for unit, engine in self.engines.items()
         }
         self.needs: dict[WorkItem, set[WorkItem]] = defaultdict(set)  # within a turn
         self.reuses: set[tuple[WorkItem, WorkItem, str]] = set()  # a later turn's first must wait for the second
         for name, buffer in nest.buffers.items():
-            is_sliced = all(use.access.index[SLOT] == nest.loops[0].variable for use in buffer.uses)
-            for a, b in itertools.combinations(buffer.uses, 2):
+            is_sliced = all(use.access.index[SLOT] == nest.loops[-1].variable for use in buffer.uses)
+            for a, b in itertools.combinations([use for use in buffer.uses if use.unit in self.lengths], 2):
                 if a.unit is not b.unit and (a.writes or b.writes):
                     self.needs[b.unit].add(a.unit)
                     self.reuses |= set() if is_sliced else {(a.unit, b.unit, name)}
-        for a, b in itertools.combinations(nest.far, 2):
+        for a, b in itertools.combinations([use for use in nest.far if use.unit in self.lengths], 2):
             if a.unit is not b.unit and a.access.data == b.access.data and (a.writes or b.writes):
                 self.needs[b.unit].add(a.unit)
         self._placed = functools.cache(self._placed_anew)
@@ -104,6 +107,9 @@ class _Planner:
             engine: sum(n for u, n in self.lengths.items() if self.engines[u] == engine)
             for engine in self.engines.values()
         }
+
+    def length_of(self, unit: WorkItem) -> float:
+        return sum(map(self._cycles, unit.sites))
 
     def _cycles(self, site: Site) -> float:
         program, leaf = self.nest.program, site.leaf
@@ -140,11 +146,25 @@ class _Planner:
 
     def reordered(self, schedule: ModuloSchedule) -> ModuloSchedule:
         """With the same slots, in the order in which the control thread waits least."""
-        units, machine = self.nest.units, self.nest.program.machine
+        # Jobs of the same time keep their order.
+        times = [schedule.times[unit] / schedule.period + 1e-5 * (1 + at) for at, unit in enumerate(self.units)]
+        if not (order := self._issue_order(schedule.slots)).is_legal(times):
+            return schedule
+        return ModuloSchedule(self.nest, 1, dict(zip(self.units, order.improved(times), strict=True)), schedule.slots)
+
+    def quietest(self, schedule: ModuloSchedule, cycles: float) -> WorkItem:
+        """The unit after which a further transfer of that length holds up the others least."""
+        transfer = Job("dma", cycles, start_cycles(self.nest.program.machine), "dma", ())
+        order, count = self._issue_order(schedule.slots, transfer), len(self.units)
+        times = [schedule.order.index(unit) / count - schedule.leads[unit] for unit in self.units]
+        return min(self.units, key=lambda unit: order.cycles([*times, (schedule.order.index(unit) + 0.5) / count - 1]))
+
+    def _issue_order(self, slots: Slots, *others: Job) -> IssueOrder:
+        units, machine = self.units, self.nest.program.machine
         jobs = []
         for unit in units:
             follows = {(units.index(other), 0) for other in self.needs[unit]}
-            follows |= {(units.index(b), schedule.slots.get(name, 1)) for a, b, name in self.reuses if a is unit}
+            follows |= {(units.index(b), slots.get(name, 1)) for a, b, name in self.reuses if a is unit}
             starting = start_cycles(machine) * len(unit.sites)
             if unit.holds_the_thread:
                 starting = self.lengths[unit] - self._cycles(unit.sites[-1]) / math.prod(
@@ -153,16 +173,11 @@ class _Planner:
             streams = (site.leaf.stream for site in unit.sites if isinstance(site.leaf, Push))
             engine, cycles = self.engines[unit], max(0, self.lengths[unit] - starting)
             jobs.append(Job(engine, cycles, starting, next(streams, engine), tuple(sorted(follows))))
-        turns = self.nest.period(0) / (1 if self.nest.turns.is_constant else 2)
-        # Jobs of the same time keep their order.
-        times = [schedule.times[unit] / schedule.period + 1e-5 * (1 + at) for at, unit in enumerate(units)]
-        if not (order := IssueOrder(jobs, turns)).is_legal(times):
-            return schedule
-        return ModuloSchedule(self.nest, 1, dict(zip(units, order.improved(times), strict=True)), schedule.slots)
+        return IssueOrder([*jobs, *others], self.nest.period(0) / (1 if self.nest.turns.is_constant else 2))
 
     def _times(self, slots: Slots, period: float) -> Times | None:
         """A unit that would overwrite what an earlier turn still needs starts later, and all are placed anew."""
-        earliest = dict.fromkeys(self.nest.units, 0.0)
+        earliest = dict.fromkeys(self.units, 0.0)
         lateness = []
         for _ in range(_MOST_REPAIRS):
             if not (times := self._placed(tuple(earliest.values()), period)):
@@ -186,11 +201,11 @@ class _Planner:
         """The matrix unit's jobs have fixed places in the period. All others take the first gap."""
         taken: dict[str, list[tuple[float, float]]] = defaultdict(list)
         fixed, offset = {}, 0.0
-        for unit in (unit for unit in self.nest.units if self.engines[unit] == "mmu"):
+        for unit in (unit for unit in self.units if self.engines[unit] == "mmu"):
             fixed[unit], offset = offset, offset + self.lengths[unit] * period / self.busy["mmu"]
             taken["dma"] += [(fixed[unit], 1.0)] * self._awaits_dma(unit)
         times: Times = {}
-        for unit, ready in zip(self.nest.units, earliest, strict=True):
+        for unit, ready in zip(self.units, earliest, strict=True):
             for other in self.needs[unit]:
                 ready = max(ready, times[other] + self.lengths[other] + self.slacks[other] * period)
             if unit in fixed:

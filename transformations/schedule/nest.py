@@ -105,8 +105,6 @@ class Nest:
         nest = cls(program, anchor.loops, anchor, ranges)
         if not nest._is_one_kernel() or nest._shares_hbm() or nest._has_other_loops():
             return None
-        if nest.alternates and len(nest.loops) > 1:
-            return None
         everywhere = program.uses.counts
         for name, buffer in nest.buffers.items():
             if everywhere[name] == len(buffer.uses) and nest._has_versions(name, buffer):
@@ -114,18 +112,19 @@ class Nest:
             else:
                 buffer.offsets.clear()
         nest._add_turns()
-        return None if len(nest.loops) > 1 and nest._loads_what_it_keeps() else nest
+        if len(nest.loops) > 1 and (nest._loads_what_it_keeps() or (nest.alternates and not nest._has_plain_rounds())):
+            return None
+        return nest
+
+    @property
+    def innermost(self) -> list[WorkItem]:
+        """The units that work in every turn."""
+        return [unit for unit in self.units if unit.depth == len(self.loops)]
 
     @property
     def alternates(self) -> bool:
         """Whether the innermost loop has more jobs for the units than one product, its packing and one more."""
-        jobs = [
-            site.leaf
-            for unit in self.units
-            if unit.depth == len(self.loops)
-            for site in unit.sites
-            if isinstance(site.leaf, Statement)
-        ]
+        jobs = [site.leaf for unit in self.innermost for site in unit.sites if isinstance(site.leaf, Statement)]
         products = [job for job in jobs if job.unit == "mmu"]
         others = [job for job in jobs if job.unit == "vector"]
         factors = {access.data for job in products for access in job.reads}
@@ -136,6 +135,10 @@ class Nest:
             and len(products + others) > 2
             and (len(products) > 1 or any(job.target.data not in factors for job in others))
         )
+
+    def _has_plain_rounds(self) -> bool:
+        """Whether their number is known, and each buffer is filled anew in the iteration that reads it."""
+        return self.turns.is_constant and all(set(buffer.offsets.values()) == {0} for buffer in self.buffers.values())
 
     def _loads_what_it_keeps(self) -> bool:
         """Then an outer loop hands on results in L1, and only an inner one can fetch ahead."""

@@ -117,9 +117,12 @@ class Stages:
             spans += [spans[-1] + self.strips[unit] - 1]
             times += [(time - self.leads[unit] - buffer.offsets[use], self.order.index(unit)) for time in spans]
         (start, opener), (end, closer) = min(times), max(times)
-        # A store is soon over, so its slot can be filled again in the same iteration.
-        is_handed_on = self.order[closer] in self._results and self.leads[self.order[closer]] < 0 and closer < opener
+        is_handed_on = closer < opener and self._hands_on(self.order[closer])
         return min((end - start - is_handed_on) // period + 1, self.nest.period(0, buffer.depth))
+
+    def _hands_on(self, unit: WorkItem) -> bool:
+        """Whether the slot that it used may be filled again in the same iteration. A store is soon over."""
+        return unit in self._results and self.leads[unit] < 0
 
     def blocks(self, time: Symbol, peeled: int) -> Blocks:
         """The loop, and written out after it, its last `peeled` iterations and the results that are left."""
@@ -164,8 +167,8 @@ class Stages:
 
         loops = nest.loops[: unit.depth]
         blocks = with_accesses(unit.blocks, in_its_slot)
-        if strips > 1 and isinstance(store := blocks[0], Statement) and (cut := self._cut_axis(unit)):
-            blocks = (strip_of(store, cut[0], ceil_quotient(cut[1], strips), phase),)
+        if strips > 1 and isinstance(move := blocks[0], Statement) and (cut := self._cut_axis(unit)):
+            blocks = (strip_of(move, cut[0], ceil_quotient(cut[1], strips), phase),)
         counters = nest.counters(number, unit.depth)
         blocks = substituted(blocks, {loop.variable: at for loop, at in zip(loops, counters, strict=True)})
         if nest.turns.is_constant:
