@@ -12,6 +12,7 @@ from softhier.pipeline import parse_sizes
 from softhier.searching.finding import DEFAULT_BUDGET, Goal, Search, Summary
 from softhier.searching.space import Constraints
 from softhier.transformations import Narrow
+from softhier.transformations.bsp.dataflows.rows import ROWS
 from softhier.transformations.bsp.requests import reload_dataflow
 from softhier.transformations.step import Step
 
@@ -75,7 +76,8 @@ class Request:
     def load_dataflows(self) -> None:
         """So that it is known beforehand which files the steps read."""
         for requested in {requested for step in self._steps() if (requested := getattr(step, "dataflow", None))}:
-            reload_dataflow(requested)
+            if requested != ROWS:  # It is no dataflow to ask for, but a pin may name it.
+                reload_dataflow(requested)
 
     def _tile(self) -> list[int]:
         return [] if self.tile is None else parse_sizes(self.tile)

@@ -69,6 +69,17 @@ def test_the_kept_graph_and_the_printed_pipeline_both_replay_the_run():
     assert report(*GEMM, "--set", "mesh.x=3", *shlex.split(flag)) == first
 
 
+def test_a_pipeline_may_pin_a_chain():
+    Path("p.py").write_text(
+        "import dace\nimport numpy as np\n"
+        "def centred(x: dace.float32[64, 48]):\n    return x - np.sum(x, axis=1, keepdims=True)\n"
+    )
+    steps = "fuse,pin{kernel=compute_sum dataflow=rows tile=2,48},tile,bsp,memory-moves,allocate-l1,place-hbm,"
+    steps += "synchronize"
+    result = report("p.py", "-f", "centred", "-p", steps)
+    assert (result["verified"], result["kernels"][0]["tile"]) == (True, [2, 48])
+
+
 def test_a_pipeline_that_stops_early_is_verified_on_the_cpu_and_says_so():
     result = invoke(*GEMM, "-p", "tile,bsp{dataflow=cannon}", "--json")
     assert "runs on the host's CPU" in result.stderr
