@@ -71,7 +71,9 @@ class ChainWiring(Wiring):
             counts = [ceil_quotient(chain.extent(name), tile.get(name, 1)) for name in names]
             if (rounds := ceil_quotient(math.prod(counts), span)) > 1:
                 self.rounds.append(Loop(program.new_variable(label), ZERO, ZERO + rounds, ()))
-                number += span * self.rounds[-1].variable
+                turn = self.rounds[-1].variable
+                is_banded = names is by_rows and self._takes_bands(names, math.prod(counts), span)
+                number = rounds * number + turn if is_banded else number + span * turn
             for name, at in zip(names, digits(number, counts), strict=False):
                 self._cut(name, tile.get(name, 1) * at, extents.get(name, ONE))
         share = ceil_quotient(chain.extent(chain.column), schedule.grid[1])
@@ -107,6 +109,19 @@ class ChainWiring(Wiring):
         self.hoisted: list[list[Block]] = [[] for _ in self.rounds]  # before each of the rounds' loops
         reduction = schedule.reduction
         self.is_root = substitute(Collective(self, reduction, "", 0).is_root, {STEP: 0}) if reduction else ALWAYS
+
+    def _takes_bands(self, names: tuple[Symbol, ...], tiles: int, clusters: int) -> bool:
+        """Whether each cluster takes adjacent tiles of rows, instead of taking turns with the others.
+
+        Each round then reaches all controllers of an array that lies in another kernel's larger blocks. But turns suit
+        the HBM's banks better, and share out unequal work.
+        """
+        chains = self.holdings.chains
+        own = {statement.name for statement in chains.statements}
+        moved = (holding.operand.data for holding in self.holdings.all if self.chain.row in holding.moves_with)
+        is_shared = any(other.name not in own for name in moved for other in self.program.uses.statements(name))
+        is_box = all(chains.directions.extents.get(name, ONE).is_constant for name in names)
+        return is_shared and is_box and not follows_rows(self.chain) and tiles % clusters == 0
 
     def _cut(self, name: Symbol, start: Index, end: Index) -> None:
         if name in self.tile:

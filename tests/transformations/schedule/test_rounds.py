@@ -1,4 +1,4 @@
-"""Chains with several rounds, whose pipeline runs on from one round into the next."""
+"""Chains with several rounds: the rows that each round takes, and the pipeline that runs on into the next."""
 
 import random
 
@@ -8,14 +8,15 @@ import pytest
 
 from softhier.execution import Executable
 from softhier.ir.blocks import Fused
+from softhier.ir.indices import COL
 from softhier.ir.walking import sites, statements
-from softhier.pipeline import default_pipeline
+from softhier.pipeline import default_pipeline, parse_pipeline
 from softhier.sdfg.converter import Converter
 from softhier.sdfg.reading import read_program
 from softhier.transformations import Pin
 
 import layers
-from helpers import after, assert_works, finished, machine, simulate, with_steps
+from helpers import after, assert_works, finished, machine, run, simulate, with_steps
 
 H, M, N, K = (dace.symbol(name) for name in "HMNK")
 real = dace.float32
@@ -82,3 +83,22 @@ def test_attention_over_many_rounds_keeps_the_mmus_busy():
     sdfg = finished(layers.heads, "softhier-4x4", H=2, M=4096, N=4096, K=128)
     assert loops_around_products(sdfg) == 1
     assert Executable(sdfg).run(None)[1].mmu_utilization > 0.9
+
+
+@dace.program
+def centred_product(a: real[M, K], b: real[K, N]):
+    c = a @ b
+    return c - np.sum(c, axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize(("rows", "second_clusters_first"), [(64, 32), (72, 8)])
+def test_a_chain_after_a_product_takes_bands_of_rows_if_they_are_equal(rows, second_clusters_first):
+    arch = machine(**MACHINES["two clusters"])
+    converter = Converter(after("canonicalize", centred_product, arch, M=rows, N=40, K=16))
+    fill, product, *chain = converter.program.body
+    converter.program.body = (fill, product, Fused(tuple(chain)))
+    pin = Pin(kernel="compute_sum", dataflow="rows", grid=[1, 1, 2], tile=[8, 40])
+    sdfg = with_steps(converter.sdfg, [pin, *parse_pipeline("tile,bsp")])
+    (store,) = (own for own in statements(read_program(sdfg).body) if own.target.data == "__return")
+    assert store.target.index[0].terms[COL] == second_clusters_first
+    run(centred_product, sdfg)
