@@ -1,10 +1,12 @@
 """What the control thread and the latencies add to the work itself. Every estimate takes these from here."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from softhier.arch import Machine
+from softhier.ir.blocks import Push
 
 _SHARPNESS = 6  # of the bend where two engines take equally long, since their jobs never interlock exactly
 
@@ -28,6 +30,17 @@ def message_overhead(machine: Machine) -> float:
     """For a push and its pop."""
     control = machine.control
     return control.push_cycles + control.grant_cycles + 2 * control.wait_cycles + machine.noc.collective_cycles
+
+
+def credit_overhead(machine: Machine, members: Any) -> Any:
+    """Before a multicast to that many clusters, the sender looks at the credit of each."""
+    return (members - 1) * machine.control.wait_cycles * machine.noc.flow_control
+
+
+def push_overhead(machine: Machine, push: Push) -> float:
+    """For its credits. Cluster (0, 0) stands for the sender, since all groups of a push are alike."""
+    masks = zip(machine.mesh.shape, push.group or (-1, -1), strict=True)
+    return float(credit_overhead(machine, math.prod(np.sum(np.arange(side) & mask == 0) for side, mask in masks)))
 
 
 def redistribution_overhead(machine: Machine) -> float:

@@ -30,7 +30,7 @@ from softhier.transformations.bsp.chain_wiring import is_worth_a_multicast
 from softhier.transformations.bsp.dataflows.rows import ROWS
 from softhier.transformations.bsp.folding import Folding
 from softhier.transformations.cost.domains import SHORTER, length_at, live_share, over_lengths, varies_much
-from softhier.transformations.cost.overheads import overlapped, start_cycles
+from softhier.transformations.cost.overheads import credit_overhead, overlapped, start_cycles
 from softhier.transformations.cost.reductions import most_bytes
 from softhier.transformations.cost.units import elementwise_cycles, mmu_cycles, spill_cycles, statement_cycles
 from softhier.transformations.mapping.packing import Packing, packings_of
@@ -373,7 +373,7 @@ class _ChainEstimate:
             if isinstance(item, Repeat):
                 total += self._repeated(self._load(item.body), self._turns(item))
             else:
-                total += self._move(item.holding) if isinstance(item, Move) else self._job(item)
+                total += self._move(item) if isinstance(item, Move) else self._job(item)
         return total
 
     def _repeated(self, body: _Load, count: Any) -> _Load:
@@ -386,8 +386,9 @@ class _ChainEstimate:
         turn = np.where(overlaps, np.minimum(together, body.cycles), body.cycles)
         return _Load(alone=body.cycles + (count - 1) * turn, hbm_bytes=count * body.hbm_bytes)
 
-    def _move(self, holding: Holding) -> _Load:
-        machine, size = self.machine, tile_bytes(self.program, holding.operand, self.tile)
+    def _move(self, move: Move) -> _Load:
+        machine, holding = self.machine, move.holding
+        size = tile_bytes(self.program, holding.operand, self.tile)
         is_shared = self.holdings.is_common(holding) & is_worth_a_multicast(size) & machine.has_links
         traffic = size * self.clusters / np.where(is_shared, self.across, 1)
         element = size_of(self.program.type_of(holding.operand.data))
@@ -398,9 +399,10 @@ class _ChainEstimate:
         cycles = np.maximum(passing, fetched / machine.hbm_bytes_per_cycle / _HBM_SHARE)
         cycles = np.maximum(cycles, size / run * machine.dma.row_cycles)
         waiting = 0 if machine.noc.flow_control else 2 * machine.noc.barrier_cycles
-        return _Load(
-            dma=cycles + is_shared * self.hops * (passing + waiting), hbm_bytes=traffic, for_moves=aligned(size)
-        )
+        is_once = self._is_steady(move) & (self.slices == 1) & (holding.moves_with <= self.tile.keys())
+        credits = credit_overhead(machine, self.across) * (self.hops == 1) * ~is_once  # The first loads hide those.
+        sharing = self.hops * (passing + waiting) + credits
+        return _Load(dma=cycles + is_shared * sharing, hbm_bytes=traffic, for_moves=aligned(size))
 
     def _job(self, statement: Statement) -> _Load:
         machine, start = self.machine, start_cycles(self.machine)

@@ -7,6 +7,7 @@ from softhier.ir.blocks import Push, Statement
 from softhier.ir.ranges import bounds
 from softhier.ir.values import size_of
 from softhier.ir.walking import inside
+from softhier.transformations.cost.overheads import push_overhead
 from softhier.transformations.cost.units import job_cycles
 from softhier.transformations.schedule.batches import only_transfers
 from softhier.transformations.schedule.nest import Nest, Use, WorkItem
@@ -31,7 +32,10 @@ def useful_lead(nest: Nest) -> int:
             stage, share = leads[use.unit] if leads[use.unit] > 0 else longest, 1 / nest.period(use.unit.depth)
             clusters = buffer.happens[use].sum(axis=(1, 2)).mean() if use in buffer.happens else machine.mesh.clusters
             size = _bytes(nest, use) * share
-            links[stage] = max(links[stage], size / machine.noc.link_bytes + machine.hbm_latency * share)
+            delay = machine.hbm_latency + (
+                push_overhead(machine, leaf) if isinstance(leaf := use.site.leaf, Push) else 0
+            )
+            links[stage] = max(links[stage], size / machine.noc.link_bytes + delay * share)
             hbm[stage] += size * clusters / machine.hbm_bytes_per_cycle * isinstance(use.site.leaf, Statement)
     moving = [_MARGIN * max(links[stage], hbm[stage]) for stage in links]
     stages = [*moving, *(_work(nest, unit) for unit, lead in leads.items() if lead > 0)]

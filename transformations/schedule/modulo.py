@@ -17,7 +17,7 @@ from softhier.ir.rewriting import only_where
 from softhier.ir.values import size_of
 from softhier.ir.walking import Site
 from softhier.transformations.cost.domains import live_share
-from softhier.transformations.cost.overheads import start_cycles
+from softhier.transformations.cost.overheads import push_overhead, start_cycles
 from softhier.transformations.cost.units import job_cycles
 from softhier.transformations.schedule.issue_order import IssueOrder, Job
 from softhier.transformations.schedule.nest import Nest, WorkItem
@@ -119,7 +119,9 @@ class Planner:
         lengths = [max(1, bounds(axis.stop, site.ranges)[1]) for axis in leaf.axes]
         size = math.prod(lengths) * size_of(program.type_of(leaf.accesses[0].data))
         if isinstance(leaf, Push):
-            cycles = self.margin * size / machine.noc.link_bytes + 2 * machine.hbm_latency
+            cycles = (
+                self.margin * size / machine.noc.link_bytes + 2 * machine.hbm_latency + push_overhead(machine, leaf)
+            )
         elif leaf.unit == "dma" and not all(map(program.in_l1, leaf.accesses)):
             movers = math.prod(leaf.grid or ()) if leaf.when == ALWAYS else 1
             rate = min(machine.noc.link_bytes, machine.hbm_bytes_per_cycle / movers)
