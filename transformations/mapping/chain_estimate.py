@@ -43,7 +43,7 @@ from softhier.transformations.subgraphs.kernels import part_name
 _TURNS = np.unique(np.round(1.25 ** np.arange(60)))  # the numbers of rounds that are tried
 _WIDTHS = np.array([16, 32, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 2048, 4096, 2**40])
 _ALLOWANCES = 1.3, 4
-_HBM_SHARE = 0.85  # of the peak, which transfers from many clusters reach
+_HBM_SHARE = 0.9  # of the peak, which transfers from many clusters reach
 _TIGHT_MOVES = 1.3  # on the time for transfers that have only one slot each
 
 
@@ -353,7 +353,12 @@ class _ChainEstimate:
             each += _where(~is_flat, looped) + _Load(alone=sum(map(self._joining, parts)) * is_sliced)
         rounds = self._repeated(each, np.where(self.row_rounds > 1, self.row_rounds, self.batch_rounds))
         outer = np.where(self.row_rounds > 1, self.batch_rounds, 1)
-        return outer * (steady.cycles + rounds.cycles), outer * (steady.hbm_bytes + rounds.hbm_bytes)
+        cycles = outer * (steady.cycles + rounds.cycles)
+        # Without a loop inside the rounds, their pipeline runs on from one batch into the next.
+        both = each + _Load(dma=steady.dma / self.row_rounds, for_moves=steady.for_moves)
+        unbroken = steady.cycles + self._repeated(both, outer * self.row_rounds).cycles
+        cycles = np.where((both.alone == 0) & (outer > 1), np.minimum(cycles, unbroken), cycles)
+        return cycles, outer * (steady.hbm_bytes + rounds.hbm_bytes)
 
     def _is_steady(self, item: Item) -> Any:
         """Whether it stands before the innermost loop of rounds."""
@@ -396,7 +401,7 @@ class _ChainEstimate:
         passing = size / machine.noc.link_bytes + machine.hbm_latency
         is_scattered = run < self.program.arrays[holding.operand.data].shape[-1] * element
         fetched = traffic * np.where(is_scattered, (run + machine.hbm.access_bytes) / run, 1)
-        cycles = np.maximum(passing, fetched / machine.hbm_bytes_per_cycle / _HBM_SHARE)
+        cycles = np.maximum(passing, fetched / machine.hbm_bytes_per_cycle / _HBM_SHARE + machine.hbm_latency)
         cycles = np.maximum(cycles, size / run * machine.dma.row_cycles)
         waiting = 0 if machine.noc.flow_control else 2 * machine.noc.barrier_cycles
         is_once = self._is_steady(move) & (self.slices == 1) & (holding.moves_with <= self.tile.keys())
