@@ -6,6 +6,7 @@ from dataclasses import replace
 from softhier.errors import NotApplicableError
 from softhier.ir.arrays import Array
 from softhier.ir.blocks import Axis, Blocks, Loop, Statement
+from softhier.ir.folding import spelled_condition
 from softhier.ir.indices import ZERO, maximum, minimum, quotient, substitute
 from softhier.ir.operations import operate
 from softhier.ir.program import Program
@@ -120,9 +121,11 @@ class RunningLoop:
         yield self._for_rows(total, faded, statement)
         yield replace(statement, target=total.access, value=value)
         final = operate("mul", total, cast(self.rest, total.dtype))
-        after.append(
-            self._for_rows(result, operate("div", final, cast(divisor, total.dtype)) if divisor else final, statement)
-        )
+        final = operate("div", final, cast(divisor, total.dtype)) if divisor else final
+        if self.softmax.may_be_empty:  # A sum without terms is zero, where one of terms that are all hidden is NaN.
+            choices = spelled_condition(self.softmax.length > 0), final, constant(0, total.dtype)
+            final = Operation("select", choices, total.dtype)
+        after.append(self._for_rows(result, final, statement))
 
     def _normalized(self, value: Value, divisor: Value) -> Generator[Statement, None, tuple[Value, Read]]:
         """The terms over the divisor as it is so far, and the share that the earlier blocks have of that."""

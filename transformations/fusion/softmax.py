@@ -5,7 +5,7 @@ import math
 from softhier.errors import NotApplicableError
 from softhier.ir.blocks import Blocks, Statement
 from softhier.ir.program import Program
-from softhier.ir.ranges import Ranges
+from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import reads
 from softhier.ir.walking import accesses, statements
 from softhier.transformations.analysis.dependences import is_local
@@ -30,6 +30,7 @@ class Softmax:
         if self.column not in directions.free:
             raise NotApplicableError("its rows are not gone through in the same way by all that use them")
         self.length = directions.extents[self.column]
+        self.may_be_empty = bounds(self.length, ranges)[0] < 1
         pieces = [statements(piece) for piece in pieces_of(directions.blocks)]
         self.pieces = {piece[-1].target.data: piece for piece in pieces}
         self.weights = Weights(self.maximum, self.column)
