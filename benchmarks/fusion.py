@@ -6,7 +6,7 @@ from common import print_head, print_row, sample, timed
 
 import softhier
 from softhier.pipeline import default_pipeline
-from softhier.transformations import Fuse, KeepOnChip, RunningForm
+from softhier.transformations import DeferDivision, Fuse, KeepOnChip, RunningForm
 
 H, M, N, K, T = (dace.symbol(name) for name in "HMNKT")
 real, half = dace.float32, dace.float16
@@ -66,7 +66,9 @@ def symmetric_part(A: real[M, K], B: real[K, M]):
 
 
 def print_case(sdfg: dace.SDFG, sizes: dict[str, int], arch: str = "generic-4x4") -> None:
-    without = [step for step in default_pipeline() if not isinstance(step, RunningForm | Fuse | KeepOnChip)]
+    without = [
+        step for step in default_pipeline() if not isinstance(step, RunningForm | DeferDivision | Fuse | KeepOnChip)
+    ]
     fused, apart = (timed(sdfg, softhier.load_machine(arch), sizes, steps) for steps in (default_pipeline(), without))
     print_row(
         sdfg.name.removeprefix("__main___") + ("" if arch == "generic-4x4" else f" on {arch}"),

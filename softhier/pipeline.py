@@ -22,6 +22,7 @@ _STEPS: dict[str, type[Step]] = {
         steps.SplitCompactions,
         steps.ToTasks,
         steps.RunningForm,
+        steps.DeferDivision,
         steps.SplitSums,
         steps.Stack,
         steps.Fuse,
@@ -51,6 +52,7 @@ def default_pipeline(
     options: dict[str, dict[str, object]] = {
         steps.ToTasks.name: {"keep_kernels": int(bool(dataflow or tile))},
         steps.RunningForm.name: {"keep_products": int(bool(dataflow or tile))},
+        steps.DeferDivision.name: {"keep_products": int(bool(dataflow or tile))},
         steps.Fuse.name: {"keep_products": int(bool(dataflow or tile))},
         steps.SplitSums.name: {"always": int(bool(dataflow or tile))},
         steps.Stack.name: {"keep_kernels": int(bool(dataflow or tile))},

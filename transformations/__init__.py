@@ -20,6 +20,7 @@ from softhier.transformations.buffers.keep_sums import KeepSums
 from softhier.transformations.buffers.place_buffers import PlaceBuffers
 from softhier.transformations.buffers.transfers import Transfers
 from softhier.transformations.canonical.canonicalize import Canonicalize
+from softhier.transformations.fusion.defer_division import DeferDivision
 from softhier.transformations.fusion.fuse import Fuse
 from softhier.transformations.fusion.fuse_sources import FuseSources
 from softhier.transformations.fusion.running_form import RunningForm
@@ -51,6 +52,7 @@ __all__ = [
     "Bind",
     "Bsp",
     "Canonicalize",
+    "DeferDivision",
     "Description",
     "DoubleBuffer",
     "Fuse",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from softhier.pipeline import default_pipeline
 from softhier.searching.space import Constraints
-from softhier.transformations import DoubleBuffer, Fuse, KeepOnChip, Pin, PlaceHbm, RunningForm, Tile
+from softhier.transformations import DeferDivision, DoubleBuffer, Fuse, KeepOnChip, Pin, PlaceHbm, RunningForm, Tile
 from softhier.transformations.step import Step
 
 
@@ -44,7 +44,7 @@ def usual_candidate(constraints: Constraints, first: Sequence[Step]) -> Candidat
 
 
 def with_less_fusion(usual: Candidate) -> Iterator[Candidate]:
-    whole_rows = usual.with_step(RunningForm, None)
+    whole_rows = usual.with_step(RunningForm, None).with_step(DeferDivision, None)
     yield whole_rows.with_step(Fuse, Fuse(keep_products=1))
     yield whole_rows.with_step(Fuse, None)
 

@@ -1,29 +1,25 @@
 import contextlib
 from collections.abc import Iterator
-from dataclasses import replace
 
 from dace.properties import Property
 
 from softhier.errors import ArgumentError, NotApplicableError
-from softhier.ir.blocks import Block, Blocks, Compound, Loop, Statement
+from softhier.ir.blocks import Blocks, Loop
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
-from softhier.ir.rewriting import tidied, with_statements
-from softhier.ir.walking import inside, statements
-from softhier.transformations.canonical.canonicalize import canonicalize
-from softhier.transformations.fusion.groups import groups_of
-from softhier.transformations.fusion.options import Options, cost_of, is_settled, runs_of
+from softhier.ir.rewriting import with_statements
+from softhier.transformations.fusion.options import Options, cost_of
 from softhier.transformations.fusion.running_loop import RunningLoop
-from softhier.transformations.fusion.softmax import Softmax, is_row_maximum
+from softhier.transformations.fusion.softmax import Softmax
+from softhier.transformations.fusion.softmax_step import SoftmaxStep
 from softhier.transformations.mapping.chain_estimate import best_plan
-from softhier.transformations.step import Step
 from softhier.transformations.subgraphs.chain import Chains
 
 _BLOCKS = (32, 64, 96, 128, 192, 256, 384, 512, 1024, 4096, 16384)
 _WORTH_IT = 0.95  # It rounds differently, so it must be clearly better.
 
 
-class RunningForm(Step):
+class RunningForm(SoftmaxStep):
     """Lets a softmax go through its rows once, block by block, with a maximum that grows and sums that follow it.
 
     Before, and after::
@@ -44,52 +40,13 @@ class RunningForm(Step):
     name = "running-form"
     looks_for = "a softmax over rows that are too long for L1"
     block = Property(dtype=int, default=0, desc="Columns in each turn of the loop; the fastest if 0")
-    keep_products = Property(dtype=int, default=0, desc="1 to do nothing, since Fuse will make no chains")
 
     def transform(self, program: Program) -> int:
         if self.block < 0:
             raise ArgumentError(f"the block of {self.name} must be positive, not {self.block}")
-        canonicalize(program)
-        self._count = 0
-        if not self.keep_products and any(map(is_row_maximum, statements(program.body))):
-            program.body = tidied(self._visit(program, program.body, {}), {})
-            canonicalize(program)
-        return self._count
+        return super().transform(program)
 
-    def _visit(self, program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
-        result: list[Block] = []
-        for is_open, run in runs_of(program, blocks, ranges):
-            inner = [self._inside(program, block, ranges) for block in run]
-            groups = groups_of(program, run, ranges, {}) if is_open and inner == list(run) else []
-            for group in groups:
-                result += self._rewritten(program, tuple(block for piece in group for block in piece), ranges)
-            result += [] if groups else inner
-        return tuple(result)
-
-    def _inside(self, program: Program, block: Block, ranges: Ranges) -> Block:
-        if not isinstance(block, Compound) or is_settled(program, block, ranges):
-            return block
-        return replace(block, body=self._visit(program, block.body, inside(ranges, block)))
-
-    def _rewritten(self, program: Program, group: Blocks, ranges: Ranges) -> Blocks:
-        """Each maximum takes the statements up to the next loop on either side."""
-        for at, block in enumerate(group):
-            if not isinstance(block, Statement) or not is_row_maximum(block):
-                continue
-            loops = [number for number, block in enumerate(group) if isinstance(block, Loop)]
-            start = max((number + 1 for number in loops if number < at), default=0)
-            stop = min((number for number in loops if number > at), default=len(group))
-            try:
-                trial, new = self._best(program, group[start:stop], at - start, ranges)
-            except NotApplicableError as reason:
-                self.declined.append(block.source.annotate(str(reason)))
-                continue
-            program.adopt(trial)
-            self._count += 1
-            return self._rewritten(program, (*group[:start], *new, *group[stop:]), ranges)
-        return group
-
-    def _best(self, program: Program, old: Blocks, number: int, ranges: Ranges) -> tuple[Program, Blocks]:
+    def rewrite(self, program: Program, old: Blocks, number: int, ranges: Ranges) -> tuple[Program, Blocks]:
         softmax = Softmax(program, old, number, ranges)
         sizes = [size for size in ([self.block] if self.block else _BLOCKS) if size < bounds(softmax.length, ranges)[1]]
         trials = [_tried(program, old, softmax, size) for size in sizes]

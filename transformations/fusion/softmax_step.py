@@ -1,0 +1,66 @@
+"""What the steps share that rewrite the kernels around a maximum along rows."""
+
+from dataclasses import replace
+
+from dace.properties import Property
+
+from softhier.errors import NotApplicableError
+from softhier.ir.blocks import Block, Blocks, Compound, Loop, Statement
+from softhier.ir.program import Program
+from softhier.ir.ranges import Ranges
+from softhier.ir.rewriting import tidied
+from softhier.ir.walking import inside, statements
+from softhier.transformations.canonical.canonicalize import canonicalize
+from softhier.transformations.fusion.groups import groups_of
+from softhier.transformations.fusion.options import is_settled, runs_of
+from softhier.transformations.fusion.softmax import is_row_maximum
+from softhier.transformations.step import Step
+
+
+class SoftmaxStep(Step):
+    keep_products = Property(dtype=int, default=0, desc="1 to do nothing, since Fuse will make no chains")
+
+    def rewrite(self, program: Program, old: Blocks, number: int, ranges: Ranges) -> tuple[Program, Blocks]:
+        """For the maximum at that place among the blocks: a trial program with the new arrays, and new blocks."""
+        raise NotImplementedError
+
+    def transform(self, program: Program) -> int:
+        canonicalize(program)
+        self._count = 0
+        if not self.keep_products and any(map(is_row_maximum, statements(program.body))):
+            program.body = tidied(self._visit(program, program.body, {}), {})
+            canonicalize(program)
+        return self._count
+
+    def _visit(self, program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
+        result: list[Block] = []
+        for is_open, run in runs_of(program, blocks, ranges):
+            inner = [self._inside(program, block, ranges) for block in run]
+            groups = groups_of(program, run, ranges, {}) if is_open and inner == list(run) else []
+            for group in groups:
+                result += self._rewritten(program, tuple(block for piece in group for block in piece), ranges)
+            result += [] if groups else inner
+        return tuple(result)
+
+    def _inside(self, program: Program, block: Block, ranges: Ranges) -> Block:
+        if not isinstance(block, Compound) or is_settled(program, block, ranges):
+            return block
+        return replace(block, body=self._visit(program, block.body, inside(ranges, block)))
+
+    def _rewritten(self, program: Program, group: Blocks, ranges: Ranges) -> Blocks:
+        """Each maximum takes the statements up to the next loop on either side."""
+        for at, block in enumerate(group):
+            if not isinstance(block, Statement) or not is_row_maximum(block):
+                continue
+            loops = [number for number, block in enumerate(group) if isinstance(block, Loop)]
+            start = max((number + 1 for number in loops if number < at), default=0)
+            stop = min((number for number in loops if number > at), default=len(group))
+            try:
+                trial, new = self.rewrite(program, group[start:stop], at - start, ranges)
+            except NotApplicableError as reason:
+                self.declined.append(block.source.annotate(str(reason)))
+                continue
+            program.adopt(trial)
+            self._count += 1
+            return self._rewritten(program, (*group[:start], *new, *group[stop:]), ranges)
+        return group
