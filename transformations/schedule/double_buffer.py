@@ -150,6 +150,7 @@ class DoubleBuffer(KernelStep):
         ahead, behind = min(max(leads), self.depth - 1) if self.depth else useful_lead(nest), -min(leads)
         limits = dict.fromkeys([(ahead, behind), *((n, min(behind, 1)) for n in range(ahead, 0, -1))])
         names = sorted(nest.buffers, key=lambda name: -nest.buffers[name].depth)[::-1]
+        yield Stages(nest, ahead, behind, (), is_roomy=True), []
         for count in range(len(names)):
             yield from ((Stages(nest, *limit, names[:count]), names[:count]) for limit in limits)
 

@@ -35,9 +35,12 @@ def natural_leads(nest: Nest) -> dict[WorkItem, int]:
 
 
 class Stages:
-    """No unit is more than `ahead` or `behind`, and those that use a `pinned` buffer do not move."""
+    """No unit is more than `ahead` or `behind`, and those that use a `pinned` buffer do not move.
 
-    def __init__(self, nest: Nest, ahead: int, behind: int, pinned: Collection[str]) -> None:
+    With `is_roomy`, the order of the units may be one that takes more slots.
+    """
+
+    def __init__(self, nest: Nest, ahead: int, behind: int, pinned: Collection[str], is_roomy: bool = False) -> None:
         self.nest = nest
         self.leads = leads = {unit: max(-behind, min(ahead, lead)) for unit, lead in natural_leads(nest).items()}
         feeding = {nest.anchor, *nx.ancestors(nest.graph, nest.anchor)}
@@ -52,7 +55,9 @@ class Stages:
             elif leads[a] < 0:
                 leads[a] = min(0, max(leads[a], leads[b] - distance))
         self._results = nx.descendants(nest.graph, nest.anchor) - nx.ancestors(nest.graph, nest.anchor)
-        self.order = sorted(nest.units, key=self._urgency)
+        usual = sorted(nest.units, key=self._urgency)
+        self.order = self._with_early_transfers(usual) if is_roomy else usual
+        self._is_early = self.order != usual
         self.strips = {unit: self._strips(unit) for unit in nest.units}
         self.slots = {name: self._slots(buffer) for name, buffer in nest.buffers.items() if buffer.offsets}
 
@@ -85,6 +90,21 @@ class Stages:
         if lead > 0 and not is_awaited and unit.holds_the_thread and not has_transfers:
             return 3, lead, True
         return 0 if lead == 0 else 3 if awaits_results else 1, lead, can_wait
+
+    def _with_early_transfers(self, order: list[WorkItem]) -> list[WorkItem]:
+        """The control thread waits between vector jobs, so transfers that follow several overlap only the last.
+
+        They move up to the first job that needs a tile. Its wait for the DMA then serves for the later ones too.
+        """
+        transfers = [unit for unit in order if all(only_transfers([block]) for block in unit.blocks)]
+        others = [unit for unit in order if unit not in transfers]
+        engines = {getattr(site.leaf, "unit", None) for unit in others for site in unit.sites}
+        fed = (unit for unit in others if any(self.nest.graph.has_edge(move, unit) for move in transfers))
+        if engines - {"vector", "scalar"} or not all(map(self.leads.get, transfers)) or not (first := next(fed, None)):
+            return order
+        at = others.index(first) + 1
+        is_held = any(self.leads[unit] == 0 for unit in others[at:])
+        return [*others[:at], *transfers, *others[at:]] if is_held else order
 
     def _strips(self, unit: WorkItem) -> int:
         """A store that has several iterations to itself goes in pieces, so that it holds up no other transfer."""
@@ -122,7 +142,7 @@ class Stages:
 
     def _hands_on(self, unit: WorkItem) -> bool:
         """Whether the slot that it used may be filled again in the same iteration. A store is soon over."""
-        return unit in self._results and self.leads[unit] < 0
+        return unit in self._results and self.leads[unit] < 0 and not self._is_early
 
     def blocks(self, time: Symbol, peeled: int) -> Blocks:
         """The loop, and written out after it, its last `peeled` iterations and the results that are left."""
