@@ -404,8 +404,9 @@ class _ChainEstimate:
         cycles = np.maximum(passing, fetched / machine.hbm_bytes_per_cycle / _HBM_SHARE + machine.hbm_latency)
         cycles = np.maximum(cycles, size / run * machine.dma.row_cycles)
         waiting = 0 if machine.noc.flow_control else 2 * machine.noc.barrier_cycles
+        # The credits of a multicast that happens only once are collected while the first rows arrive.
         is_once = self._is_steady(move) & (self.slices == 1) & (holding.moves_with <= self.tile.keys())
-        credits = credit_overhead(machine, self.across) * (self.hops == 1) * ~is_once  # The first loads hide those.
+        credits = credit_overhead(machine, self.across) * (self.hops == 1) * ~is_once
         sharing = self.hops * (passing + waiting) + credits
         return _Load(dma=cycles + is_shared * sharing, hbm_bytes=traffic, for_moves=aligned(size))
 

@@ -19,7 +19,7 @@ from softhier.transformations.schedule.lookahead import useful_lead
 from softhier.transformations.schedule.modulo import best_schedule
 from softhier.transformations.schedule.nest import Nest
 from softhier.transformations.schedule.prefetch import with_early_start
-from softhier.transformations.schedule.rounds import across_rounds
+from softhier.transformations.schedule.rounds import across_rounds, pays_across_rounds
 from softhier.transformations.schedule.stages import Stages, natural_leads
 from softhier.transformations.schedule.strips import interleaved
 from softhier.transformations.schedule.task_loops import TaskLoop
@@ -137,6 +137,8 @@ class DoubleBuffer(KernelStep):
             return None
         if not nest.alternates or len(nest.loops) == 1:
             return nest, self._stages(program, nest)
+        if not pays_across_rounds(nest):
+            return None
         fits = functools.partial(self._take_slots, program, before := dict(program.arrays))
         if (inner := best_schedule(nest, self.depth, fits)) and (schedule := across_rounds(inner, fits)):
             self._staged += 1
@@ -150,7 +152,7 @@ class DoubleBuffer(KernelStep):
         ahead, behind = min(max(leads), self.depth - 1) if self.depth else useful_lead(nest), -min(leads)
         limits = dict.fromkeys([(ahead, behind), *((n, min(behind, 1)) for n in range(ahead, 0, -1))])
         names = sorted(nest.buffers, key=lambda name: -nest.buffers[name].depth)[::-1]
-        yield Stages(nest, ahead, behind, (), is_roomy=True), []
+        yield Stages(nest, ahead, behind, (), is_roomy=self.depth != 2), []
         for count in range(len(names)):
             yield from ((Stages(nest, *limit, names[:count]), names[:count]) for limit in limits)
 

@@ -32,9 +32,8 @@ def useful_lead(nest: Nest) -> int:
             stage, share = leads[use.unit] if leads[use.unit] > 0 else longest, 1 / nest.period(use.unit.depth)
             clusters = buffer.happens[use].sum(axis=(1, 2)).mean() if use in buffer.happens else machine.mesh.clusters
             size = _bytes(nest, use) * share
-            delay = machine.hbm_latency + (
-                push_overhead(machine, leaf) if isinstance(leaf := use.site.leaf, Push) else 0
-            )
+            credits = push_overhead(machine, use.site.leaf) if isinstance(use.site.leaf, Push) else 0
+            delay = machine.hbm_latency + credits
             links[stage] = max(links[stage], size / machine.noc.link_bytes + delay * share)
             hbm[stage] += size * clusters / machine.hbm_bytes_per_cycle * isinstance(use.site.leaf, Statement)
     moving = [_MARGIN * max(links[stage], hbm[stage]) for stage in links]

@@ -17,15 +17,13 @@ _STRIP_SHARE = 1 / 8  # of a turn, which one strip of a round's load or store ma
 
 def across_rounds(inner: ModuloSchedule, fits: Callable[[Slots], bool]) -> ModuloSchedule | None:
     """Spreads as many of a round's transfers over the neighbouring rounds as L1 has room for. None if nothing fits."""
-    if not _pays(inner.nest):
-        return None
     loads, stores = _transfers(inner.nest)
     schedules = (_Rounds(inner, spread) for spread in dict.fromkeys([(*loads, *stores), tuple(stores), ()]))
     return next((schedule for schedule in schedules if schedule.is_legal and fits(schedule.slots)), None)
 
 
-def _pays(nest: Nest) -> bool:
-    """Whether the transfers and the drain that it hides take longer than its further tests in all turns of a round.
+def pays_across_rounds(nest: Nest) -> bool:
+    """Whether the transfers and the drain that are hidden take longer than the further tests in a round's turns.
 
     Those only count as far as the control thread has no time to spare.
     """
