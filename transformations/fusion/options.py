@@ -91,7 +91,7 @@ class Options:
             if isinstance(region, Fused) and isinstance(block, Statement) and _is_open(block) and not block.combine:
                 pieces = [region.body], [region.body, (block,)]
                 has_sources = bool(leading_sources(self.program, region.body)[0])
-                without, whole = (self._fused(own, ranges, only_kernel=True) if has_sources else None for own in pieces)
+                without, whole = (self.fused(own, ranges, only_kernel=True) if has_sources else None for own in pieces)
                 if without and whole and whole.cost < without.cost + self._alone((block,), ranges).cost:
                     result[-1] = Fused(whole.blocks)
                     self.inlined += 1
@@ -126,7 +126,7 @@ class Options:
             for start in sorted({*near, last_start} - {first}, reverse=True):
                 if misses > 1 or sum(map(len, pieces[start:stop])) > most_fused:
                     break
-                if whole := self._fused(pieces[start:stop], ranges, at=first - start):
+                if whole := self.fused(pieces[start:stop], ranges, at=first - start):
                     options.append([*best[start], whole])
                     wholes[whole] = start
                 misses = 0 if whole else misses + 1
@@ -142,7 +142,7 @@ class Options:
             for piece in pieces
         ]
         for length in range(len(pieces), 0 if isinstance(pieces[0][0], Loop) else 1, -1):
-            if whole := self._fused(pieces[:length], ranges, only_kernel=length < len(pieces)):
+            if whole := self.fused(pieces[:length], ranges, only_kernel=length < len(pieces)):
                 yield [whole, *apart[length:]]
         yield apart
 
@@ -170,7 +170,7 @@ class Options:
         between = machine.noc.barrier_cycles + machine.hbm_latency
         return weighed(machine, chosen.cycles, chosen.hbm_bytes) + between if chosen else math.inf
 
-    def _fused(self, pieces: list[Blocks], ranges: Ranges, only_kernel: bool = False, at: int = -1) -> Part | None:
+    def fused(self, pieces: list[Blocks], ranges: Ranges, only_kernel: bool = False, at: int = -1) -> Part | None:
         """If it cannot be, the reason is given for the piece `at`."""
         blocks = tuple(itertools.chain(*pieces))
         try:
@@ -218,7 +218,7 @@ class Options:
         if not inlined or irregular_index(inlined) or not suited_product(inlined, machine):
             return None
         blocks = tuple(inlined if block is readers[0] else block for block in consumer.blocks)
-        return self._fused([blocks], ranges, only_kernel=True) if consumer.is_fused else self._alone(blocks, ranges)
+        return self.fused([blocks], ranges, only_kernel=True) if consumer.is_fused else self._alone(blocks, ranges)
 
 
 def _name_of(piece: Blocks) -> str:
