@@ -15,7 +15,7 @@ def pytest_collection_modifyitems(items):
     earlier = collections.Counter()
     for item in items:
         if item.get_closest_marker("sampled"):
-            if earlier[item.function] % 8:
+            if earlier[item.function] % 12:
                 item.add_marker("thorough")
             earlier[item.function] += 1
 

@@ -47,7 +47,7 @@ def test_every_step_leaves_a_graph_that_works(case):
     simulate(program, sdfg)
 
 
-@pytest.mark.sampled
+@pytest.mark.thorough
 @pytest.mark.parametrize("case", CASES)
 def test_simplify_between_steps_changes_no_result(case):
     program, arch, dataflow, tile, sizes = CASES[case]

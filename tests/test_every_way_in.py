@@ -54,7 +54,7 @@ def swept(*arguments):
     return int(row["cycles"])
 
 
-@pytest.mark.sampled
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", sorted(SIZES, key=lambda name: name != "axpy"))
 def test_every_way_in_gives_the_same_cycles(name):
     path, sizes = SAMPLES / f"{name}.py", SIZES[name]
@@ -93,6 +93,7 @@ def reductions(x: dace.float32[8, 32], h: dace.float16[8, 32], k: dace.int8[8, 3
     return np.max(x, axis=1), np.sum(h, axis=1), np.min(h), np.max(k), np.any(k > 0, axis=0)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("graph", [softhier.to_sdfg, type(reductions).to_sdfg], ids=["ours", "DaCe's"])
 def test_a_saved_graph_with_reductions_is_swept(graph):
     reloaded(graph(reductions)).save("saved.sdfg")

@@ -10,6 +10,8 @@ import tomllib
 import zipfile
 from pathlib import Path
 
+import pytest
+
 PAGE = (Path(__file__).parents[1] / "docs/plug-ins.md").read_text()
 
 
@@ -33,6 +35,7 @@ def install(folder):
     subprocess.run([*pip, wheel.filename], check=True, capture_output=True)
 
 
+@pytest.mark.thorough
 def test_an_installed_package_adds_a_step_a_dataflow_and_a_preset(tmp_path):
     install(tmp_path / "site")
 

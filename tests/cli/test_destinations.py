@@ -99,6 +99,7 @@ FOLDERS = [
 ]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("command", "flags", "name"), FOLDERS, ids=[name for *_, name in FOLDERS])
 def test_a_folders_file_is_replaced_only_if_it_is_as_softhier_left_it(command, flags, name, refusal):
     (path := Path("out", name)).parent.mkdir(parents=True)

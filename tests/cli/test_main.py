@@ -35,7 +35,7 @@ def report(*arguments):
     return json.loads(result.stdout)
 
 
-@pytest.mark.sampled
+@pytest.mark.thorough
 @pytest.mark.parametrize("sample", sorted(SAMPLES.glob("*.py")), ids=lambda path: path.stem)
 def test_each_sample_runs_without_flags_and_leaves_nothing_behind(sample):
     done = subprocess.run([COMMAND, sample], capture_output=True, text=True)

@@ -237,6 +237,7 @@ def _own_modules():
         sys.modules.pop(name, None)
 
 
+@pytest.mark.thorough
 @pytest.mark.usefixtures("_own_modules")
 def test_an_edit_to_anything_that_a_dataflow_uses_is_seen():
     write_dataflow()

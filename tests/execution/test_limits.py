@@ -39,6 +39,7 @@ def test_too_many_iterations_are_refused_with_the_figure(flags):
     assert re.search(r"at least [\d,]{15,} cycles, but its limit is 10,000,000,000", message)
 
 
+@pytest.mark.thorough
 def test_arrays_beyond_the_hosts_memory_are_refused_before_they_are_made():
     assert "the arrays have 5.215 GiB, so this run needs" in under_caps(SAMPLES / "axpy.py", "-DN=700000000")
 

@@ -145,6 +145,7 @@ def test_an_8_bit_product_is_exported(export, dtype):
     assert "sh_matmul(" in Path("app/kernel.c").read_text()
 
 
+@pytest.mark.thorough
 def test_the_flags_must_lie_below_the_bytes_for_packing(export):
     few = "--set=l1.reserved_bytes=2048"
     assert export_value(export, "x + y", few).exit_code == 0
@@ -189,6 +190,7 @@ def test_an_array_must_be_within_reach(offset, size, changes, message):
         check_arrays(load_machine("softhier-4x4", changes), {"x": HbmArray(0, offset, (size,), "uint8")})
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("name", "value"),
     [
@@ -211,6 +213,7 @@ def test_the_code_compiles_for_its_own_machine_only(small_product, name, value):
     assert ("configured for another machine" in result.stderr) == bool(name)
 
 
+@pytest.mark.thorough
 def test_an_export_replaces_only_an_earlier_export(export):
     assert [export("axpy", f"-DN={size}").exit_code for size in (64, 65)] == [0, 0]
     Path("app/export.json").unlink()

@@ -60,6 +60,7 @@ def test_the_simulator_imitates_each_fault(dtype, a, b, released, mended, met):
     assert imitated(dtype, a, b, 0) == (mended, 0)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("at", range(len(FAULTS)))
 def test_a_probe_fails_for_its_own_fault_alone(at):
     fault = FAULTS[at]

@@ -38,6 +38,7 @@ def test_an_export_of_format_1_is_compared_with_its_sdfg(small_product):
     assert "0, matches the original SDFG" in check().stdout
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

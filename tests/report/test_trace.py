@@ -55,6 +55,7 @@ def test_each_mover_has_a_track():
     assert {"l1 to l0a", "l1 to l0b", "l0c to ub"} <= {track for _, track in tracks}
 
 
+@pytest.mark.thorough
 def test_its_size_is_bounded_on_a_large_mesh():
     options = {"sizes": dict.fromkeys("MNK", 2048), "dataflow": "summa", "tile": (64, 64, 64)}
     _, whole, tracks = traced(programs.matmul_half, machine("softhier-32x32"), **options)

@@ -79,7 +79,7 @@ def test_only_the_chosen_operand_is_lowered(arch):
     np.testing.assert_allclose(found, A @ rounded(B, "int8", 0), rtol=1e-4, atol=2e-4)
 
 
-@pytest.mark.sampled
+@pytest.mark.thorough
 @pytest.mark.parametrize("options", ["format=int8 scales=channel", "format=e4m3 operands=hidden,down", "format=fp16"])
 def test_the_graph_works_on_the_cpu_and_on_the_chip(options):
     sdfg = after(f"narrow{{{options}}}", two_layers, **SIZES)

@@ -75,6 +75,7 @@ def arguments_for(function, dtype):
     return x, y
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("function", "dtype"),
     [
@@ -106,6 +107,7 @@ def convertible(dtype):
     ]
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("dtype", [*FLOATS, "int8", "uint16", "int32", "uint32", *WIDE, "bool"])
 def test_conversions(dtype):
     check(conversions, *(x.copy() for x in convertible(dtype)))

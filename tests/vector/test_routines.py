@@ -30,6 +30,7 @@ def errors_of(function, *arguments):
     return last_places(found, exact)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("name", "bound"), [(name, most) for most in BOUNDS for name in BOUNDS[most].split()])
 @pytest.mark.parametrize("dtype", [np.float32, pytest.param(np.float16, marks=pytest.mark.sampled)])
 def test_a_function_is_within_its_bound(name, bound, dtype):

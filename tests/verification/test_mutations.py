@@ -56,7 +56,7 @@ def mutants(body):
             yield tuple(replace(block, stop=block.stop - block.step) if block is loop else block for block in body)
 
 
-@pytest.mark.sampled
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", FUNCTIONS)
 @pytest.mark.parametrize(
     ("arch", "dtype"), [("softhier-4x4", "float16"), ("generic-4x4", "float32"), ("generic-4x4", "float16")]

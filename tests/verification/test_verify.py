@@ -33,6 +33,7 @@ def test_verify_takes_daces_own_transformations_and_leaves_its_inputs():
     assert (c == 1).all()
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(
     ("program", "error"), [(programs.matmul_half, 0.5), (programs.matmul, 1e-3), (programs.matmul_loops, 1e-11)]
 )
@@ -113,6 +114,7 @@ WRONG = {
 }
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("fault", WRONG)
 def test_verify_tells_a_wrong_kernel_from_a_right_one(fault):
     right, wrong, example, message = WRONG[fault]

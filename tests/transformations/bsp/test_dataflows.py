@@ -58,7 +58,7 @@ def test_any_dataflow_on_any_mesh_with_any_shape_and_type(dataflow, seed):
     assert (report.kernels[0].dataflow, report.mmu_macs) == (dataflow, m * n * k)
 
 
-@pytest.mark.sampled
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("dataflow", "program", "changes"),
     [

@@ -53,6 +53,7 @@ def is_deferred(kernel):
     return any(own.name.endswith("undivided") for own in kernel.report.kernels)
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize(("program", "tolerance"), [(in_singles, 1e-5), (in_halves, 3e-3), (transposed, 1e-5)])
 def test_hard_scores_and_large_values_give_what_numpy_gives(program, tolerance):
     dtype = np.float16 if program is in_halves else np.float32
@@ -70,6 +71,7 @@ def test_the_graph_works_after_it():
     assert_works(in_halves, after("defer-division", in_halves))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("step", ["defer-division", "running-form{block=64}"])
 def test_a_row_without_weights_gives_zeros(step):
     def attend(s, v, length):

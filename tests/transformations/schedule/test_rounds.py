@@ -65,6 +65,7 @@ def test_random_chains_give_the_originals_results(seed):
     simulate(program, chained(program, arch, tile, **sizes))
 
 
+@pytest.mark.thorough
 def test_heads_rows_and_keys_become_one_loop_that_dace_can_run():
     arch = machine(**MACHINES["two clusters"], **FREE_TESTS)
     sdfg = chained(layers.heads, arch, (16, 32), H=3, M=70, N=150, K=16)

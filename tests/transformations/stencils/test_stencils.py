@@ -112,7 +112,7 @@ def in_depth(depth, program=programs.jacobi, dataflow=None):
     return simulate(program, sdfg)
 
 
-@pytest.mark.sampled
+@pytest.mark.thorough
 @pytest.mark.parametrize("dataflow", ["halo", "overlapped"])
 def test_deeper_blocks_in_time_write_hbm_less_often(dataflow):
     for depth in (1, 4):
