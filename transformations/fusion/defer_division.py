@@ -9,7 +9,9 @@ from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import Access, Operation, Read, Value, cast, constant, is_float, size_of
 from softhier.transformations.analysis.products import suited_product
 from softhier.transformations.fusion.softmax import Softmax
-from softhier.transformations.fusion.softmax_step import SoftmaxStep
+from softhier.transformations.fusion.softmax_step import SoftmaxStep, cost_ratio, replace_in
+
+_SURELY_SLOWER = 1.1  # What it gains is within the estimates' error, but a chain that it breaks is not.
 
 
 class DeferDivision(SoftmaxStep):
@@ -34,7 +36,11 @@ class DeferDivision(SoftmaxStep):
         if len(divided) != 1:
             raise NotApplicableError("its divided weights do not go into exactly one product")
         pieces = softmax.pieces | {divided[0]: _deferred(trial, softmax, softmax.pieces[divided[0]][-1], ranges)}
-        return trial, tuple(statement for piece in pieces.values() for statement in piece)
+        new = tuple(statement for piece in pieces.values() for statement in piece)
+        replace_in(trial, old, new)
+        if cost_ratio(program, old, trial, new, ranges) > _SURELY_SLOWER:
+            raise NotApplicableError("it is estimated to be slower")
+        return trial, new
 
 
 def _deferred(program: Program, softmax: Softmax, product: Statement, ranges: Ranges) -> list[Statement]:
@@ -45,12 +51,13 @@ def _deferred(program: Program, softmax: Softmax, product: Statement, ranges: Ra
     if not (factors := suited_product(product, program.machine)):
         raise NotApplicableError("its weights go into no product of the matrix unit")
     widths = (bounds(axis.extent, ranges)[1] for axis in product.parallel_axes if axis.variable in factors.groups.n)
-    result = program.arrays[product.target.data]
-    wide = max(result.dtype, "float32", key=size_of)
+    dtype = program.type_of(product.target.data)
+    wide = max(dtype, "float32", key=size_of)
     if bounds(softmax.length, ranges)[1] * size_of(factors.left.dtype) < 2 * max(widths, default=1) * size_of(wide):
         raise NotApplicableError("dividing the product would not be half the work of dividing the weights")
-    name = program.add_array(f"{product.target.data.strip('_')}_undivided", Array(wide, result.shape))
-    sums = Access(name, product.target.index)
+    shape = tuple(max(1, bounds(axis.extent, ranges)[1]) for axis in product.parallel_axes)
+    name = program.add_array(f"{product.target.data.strip('_')}_undivided", Array(wide, shape))
+    sums = Access(name, tuple(axis.variable - axis.start for axis in product.parallel_axes))
     sides = [_undivided(softmax, side, total) for side in (factors.left, factors.right)]
     if sides == [factors.left, factors.right]:
         raise NotApplicableError("something stands between the division and the product, or else needs the quotients")
@@ -63,7 +70,7 @@ def _deferred(program: Program, softmax: Softmax, product: Statement, ranges: Ra
     return [
         replace(each, target=sums, value=constant(0, wide), anchor=0),
         undivided,
-        replace(each, value=cast(quotient, result.dtype), anchor=0),
+        replace(each, value=cast(quotient, dtype), anchor=0),
     ]
 
 

@@ -7,11 +7,9 @@ from softhier.errors import ArgumentError, NotApplicableError
 from softhier.ir.blocks import Blocks, Loop
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
-from softhier.ir.rewriting import with_statements
-from softhier.transformations.fusion.options import Options, Part, cost_of
 from softhier.transformations.fusion.running_loop import RunningLoop
 from softhier.transformations.fusion.softmax import Softmax
-from softhier.transformations.fusion.softmax_step import SoftmaxStep
+from softhier.transformations.fusion.softmax_step import SoftmaxStep, cost_ratio, replace_in
 from softhier.transformations.mapping.chain_estimate import best_plan
 from softhier.transformations.subgraphs.chain import Chains
 
@@ -58,24 +56,15 @@ class RunningForm(SoftmaxStep):
         if not costs:
             raise NotApplicableError("no block of the running form fits L1")
         trial, new = trials[min(costs, key=costs.__getitem__)]
-        whole_rows = Options(program).best(old, ranges)
-        if _cost_beside(whole_rows, trial, new, ranges) > _WORTH_IT * cost_of(whole_rows):
+        if cost_ratio(program, old, trial, new, ranges) > _WORTH_IT:
             raise NotApplicableError("it is estimated to be as fast with whole rows")
         return trial, new
 
 
-def _cost_beside(whole_rows: list[Part], trial: Program, new: Blocks, ranges: Ranges) -> float:
-    """Of the running form. If whole rows are best as one chain, so is it, which saves trying all its cuts."""
-    options = Options(trial)
-    chain = options.fused([new], ranges) if len(whole_rows) == 1 else None
-    return cost_of([chain] if chain else options.best(new, ranges))
-
-
 def _tried(program: Program, old: Blocks, softmax: Softmax, size: int) -> tuple[Program, Blocks]:
-    """A copy of the program, whose body only serves to tell who else uses an array."""
     trial = program.trial()
-    new, gone = RunningLoop(trial, softmax, size).blocks(), set(map(id, old))
-    trial.body = with_statements(program.body, lambda s: new if s is old[0] else () if id(s) in gone else (s,))
+    new = RunningLoop(trial, softmax, size).blocks()
+    replace_in(trial, old, new)
     return trial, new
 
 

@@ -8,11 +8,11 @@ from softhier.errors import NotApplicableError
 from softhier.ir.blocks import Block, Blocks, Compound, Loop, Statement
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
-from softhier.ir.rewriting import tidied
+from softhier.ir.rewriting import tidied, with_statements
 from softhier.ir.walking import inside, statements
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.fusion.groups import groups_of
-from softhier.transformations.fusion.options import is_settled, runs_of
+from softhier.transformations.fusion.options import Options, cost_of, is_settled, runs_of
 from softhier.transformations.fusion.softmax import is_row_maximum
 from softhier.transformations.step import Step
 
@@ -64,3 +64,16 @@ class SoftmaxStep(Step):
             self._count += 1
             return self._rewritten(program, (*group[:start], *new, *group[stop:]), ranges)
         return group
+
+
+def replace_in(trial: Program, old: Blocks, new: Blocks) -> None:
+    """The trial's body only serves to tell who else uses an array."""
+    gone = set(map(id, old))
+    trial.body = with_statements(trial.body, lambda s: new if s is old[0] else () if id(s) in gone else (s,))
+
+
+def cost_ratio(program: Program, old: Blocks, trial: Program, new: Blocks, ranges: Ranges) -> float:
+    """Of the new blocks over the old, once fused. If the old are best as one chain, the new are not cut either."""
+    before, options = Options(program).best(old, ranges), Options(trial)
+    chain = options.fused([new], ranges) if len(before) == 1 else None
+    return cost_of([chain] if chain else options.best(new, ranges)) / cost_of(before)

@@ -8,7 +8,7 @@ from softhier.transformations import DeferDivision
 
 from helpers import after, assert_works
 
-ROWS, LENGTH, WIDTH = 32, 300, 32
+ROWS, LENGTH, WIDTH = 512, 300, 32
 real, half = dace.float32, dace.float16
 
 
