@@ -19,6 +19,7 @@ _STEPS: dict[str, type[Step]] = {
         steps.Roll,
         steps.FuseSources,
         steps.HoistIndices,
+        steps.DistributeLoops,
         steps.SplitCompactions,
         steps.ToTasks,
         steps.RunningForm,

@@ -38,6 +38,7 @@ from softhier.transformations.schedule.double_buffer import DoubleBuffer
 from softhier.transformations.schedule.synchronize import Synchronize
 from softhier.transformations.split_sums import SplitSums
 from softhier.transformations.step import KernelStep, Step
+from softhier.transformations.tasks.distribute_loops import DistributeLoops
 from softhier.transformations.tasks.hoist_indices import HoistIndices
 from softhier.transformations.tasks.split_compactions import SplitCompactions
 from softhier.transformations.tasks.to_tasks import ToTasks
@@ -54,6 +55,7 @@ __all__ = [
     "Canonicalize",
     "DeferDivision",
     "Description",
+    "DistributeLoops",
     "DoubleBuffer",
     "Fuse",
     "FuseSources",

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from softhier.ir.blocks import Barrier, Leaf, Message, Statement, Wait
+from softhier.ir.blocks import CONTROL, Barrier, Leaf, Message, Statement, Wait
 from softhier.ir.program import Program
 from softhier.ir.walking import accesses, leaves, statements
 
@@ -15,7 +15,9 @@ def reported_kernels(program: Program) -> dict[str, Statement]:
     records, groups = program.target.kernels, defaultdict[str, dict[str, Statement]](dict)
     for statement in statements(program.body):
         if statement.grid and program.target.mapping_of(statement.name).dataflow:
-            groups[records[statement.name].fused_with or statement.name][statement.name] = statement
+            group = groups[records[statement.name].fused_with or statement.name]
+            if statement.target != CONTROL or statement.name not in group:  # A kernel may look up its own bounds.
+                group[statement.name] = statement
     # Fused kernels run in the order that overlaps best, so they are listed in that of their records.
     places = {name: at for at, name in enumerate(records)}
     return {name: group[name] for group in groups.values() for name in sorted(group, key=places.__getitem__)}

@@ -1,6 +1,7 @@
 """Whether two accesses can touch the same elements, decided on the concrete loops and mesh."""
 
 import functools
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -9,11 +10,13 @@ import numpy as np
 from softhier.ir.affine import split_affine, split_condition
 from softhier.ir.blocks import Axis, Message, Statement, free_variables
 from softhier.ir.indices import ALWAYS, COL, ROW, ZERO, Condition, Expression, Symbol, all_of
+from softhier.ir.proofs import extreme
 from softhier.ir.ranges import evaluate, every_point
+from softhier.ir.regions import may_hold
 from softhier.ir.values import Access
 from softhier.ir.walking import Site
 
-_MOST_INSTANCES, _MOST_INSTANCES_IN_L1 = 4_000_000, 50_000
+_FEW_INSTANCES, _MOST_INSTANCES, _MOST_INSTANCES_IN_L1 = 100_000, 4_000_000, 50_000
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,18 @@ class SiteAccess:
     @functools.cached_property
     def hulls(self) -> np.ndarray | None:
         return _hulls(self)
+
+    def widened(self, kept: Iterable[Symbol]) -> "SiteAccess":
+        """If it has many instances: without the variables that only say how far it reaches, or whether it runs."""
+        leaf, ranges = self.site.leaf, self.site.ranges
+        assert isinstance(leaf, Statement | Message)
+        if math.prod(ranges[name][1] + 1 - ranges[name][0] for name in self.variables) <= _FEW_INSTANCES:
+            return self
+        dropped = self.variables - {*kept, ROW, COL, *free_variables(self.access.index)}
+        limits = {name: (ZERO + low, ZERO + high) for name, (low, high) in ranges.items() if name in dropped}
+        axes = (Axis(a.variable, extreme(a.start, limits, -1), extreme(a.stop, limits, 1)) for a in leaf.axes)
+        wide = replace(leaf, axes=tuple(axes), when=may_hold(self.condition, limits))
+        return replace(self, site=replace(self.site, leaf=wide, condition=ALWAYS)) if limits else self
 
     def instances(self, names: Iterable[Symbol], most: int = _MOST_INSTANCES) -> dict[Symbol, np.ndarray] | None:
         """The values of these variables and of its own, wherever its condition holds. None if there are too many."""
@@ -98,6 +113,11 @@ def _pieces(first: np.ndarray, last: np.ndarray) -> np.ndarray:
 def overlap_between(a: SiteAccess, b: SiteAccess, owners: Iterable[Symbol]) -> bool:
     """Whether runs of the two that differ in any of the variables `owners` may share an element of an HBM array."""
     owners = list(owners)
+    wide = a.widened(owners), b.widened(owners)
+    return _may_overlap(*wide, owners) and (wide == (a, b) or _may_overlap(a, b, owners))
+
+
+def _may_overlap(a: SiteAccess, b: SiteAccess, owners: list[Symbol]) -> bool:
     firsts, lasts, labels = [], [], []
     for touch in (a, b):
         if (points := touch.instances(owners)) is None or (boxes := touch.boxes(points)) is None:

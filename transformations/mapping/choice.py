@@ -27,7 +27,7 @@ from softhier.transformations.mapping.estimate import estimate
 from softhier.transformations.mapping.model import SAMPLE_K_TILES, Model
 from softhier.transformations.mapping.shapes import Tiles
 from softhier.transformations.mapping.stencil_model import StencilModel, preferred_schedule, stencil_model
-from softhier.transformations.mapping.surroundings import surroundings_of
+from softhier.transformations.mapping.surroundings import groups_in_a_row, surroundings_of
 from softhier.transformations.subgraphs.domain import kernel_domain
 from softhier.transformations.subgraphs.kernels import Kernel, Subgraph, part_name
 from softhier.transformations.subgraphs.stencil import Stencil
@@ -212,6 +212,7 @@ class Choice:
         key: tuple[Hashable, ...] = (
             structure_of(self.program, kernel.blocks, kernel.ranges),
             surroundings,
+            groups_in_a_row(self.program, kernel),
             self._most_grids,
         )
         key += (

@@ -126,7 +126,7 @@ class _KernelEstimate:
     def hbm_bytes(self) -> Any:
         reads, target = self.traffic.reads, self.traffic.target
         of_results = (self.loads_target + self.results) * target.hbm_bytes
-        return (sum(flow.hbm_bytes for flow in reads) + of_results) * self.live
+        return (sum(flow.hbm_bytes for flow in reads) + of_results) * self.live / self.traffic.groups
 
     def _restarts(self) -> Any:
         """How often the pipeline drains, because an inner loop's length changes."""
@@ -174,7 +174,7 @@ class _KernelEstimate:
         in_strips = self._strip_gain(last_job, store) * (self.room >= shallow)
         total = first + skew + steady * self.live + results - in_strips
         total = total + self._restarts() * (first + (store + start_value) * overlaps_stores)
-        return total - np.minimum(self._staying_gain(self.room - shallow), total / 2)
+        return (total - np.minimum(self._staying_gain(self.room - shallow), total / 2)) / traffic.groups
 
     def _staying_gain(self, room: Any) -> Any:
         """What KeepOnChip may save. That takes room, and few tiles of an array that changes clusters."""
@@ -231,7 +231,7 @@ class _KernelEstimate:
         total = job = 0
         for parts in itertools.product(*variants):
             job = self._job_cycles([size for _, size in parts])
-            total = total + job * math.prod(count for count, _ in parts)
+            total = total + job * math.prod((count for count, _ in parts), start=traffic.groups)
 
         between_jobs = start_cycles(machine)
         if model.schedule.has_streams and not model.schedule.has_credits:

@@ -15,7 +15,7 @@ from softhier.transformations.bsp.supply import KernelSchedule
 from softhier.transformations.mapping.demand import can_be_near, demands
 from softhier.transformations.mapping.packing import Packing, packings_of
 from softhier.transformations.mapping.shapes import Tiles, candidate_tiles, wide_axes
-from softhier.transformations.mapping.surroundings import Surroundings, surroundings_of
+from softhier.transformations.mapping.surroundings import Surroundings, groups_in_a_row, surroundings_of
 from softhier.transformations.subgraphs.domain import Domain, kernel_domain, worth_clipping
 from softhier.transformations.subgraphs.kernels import Kernel
 
@@ -29,6 +29,7 @@ class Model:
         self.demands = demands(schedule)
         self.are_near = [can_be_near(schedule, demand) for demand in self.demands]
         self.product = suited_product(kernel.statement, program.machine)
+        self.groups = groups_in_a_row(program, kernel)
         self.busy_steps = int(schedule.active.sum(axis=0).max())
         self.runs_through_k = K_TILES in getattr(description.supersteps, "free_symbols", ())
         # The tiles of each group of axes that one round takes, or for k, one superstep if it runs through all.

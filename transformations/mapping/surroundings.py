@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
-from softhier.ir.blocks import Statement
+from softhier.ir.blocks import Let, Loop, Statement
 from softhier.ir.program import Program
 from softhier.ir.walking import statements, written_arrays
 from softhier.transformations.analysis.windows import Operand
 from softhier.transformations.subgraphs.kernels import Kernel
+
+_MOST_GROUPS = 8  # More may be empty.
 
 
 class Surroundings(NamedTuple):
@@ -15,6 +17,20 @@ class Surroundings(NamedTuple):
     lies_tile_by_tile: bool  # PlaceHbm can suit an array to one way of cutting it.
     # Whether it is written in other tiles than it is read in. None if nothing is gained by its staying in L1.
     changes_if_it_stays: bool | None
+
+
+def groups_in_a_row(program: Program, kernel: Kernel) -> int:
+    """If the kernel is all that a loop does, for groups whose size is data: how many groups share one pipeline."""
+    name, target = kernel.statement.name, kernel.statement.target
+    site = next((site for site in program.uses.sites.get(target.data, ()) if site.leaf.name == name), None)  # type: ignore[union-attr]
+    match site.scopes[-2:] if site and not kernel.sources else ():
+        case (Loop(body=(_, _)) as loop, Let() as let) if len(statements(let.body)) == len(kernel.blocks):
+            stored = kernel.epilogue.stored if kernel.epilogue else (target.data,)
+            writes = [own.target for own in kernel.statements if own.target.data in stored]
+            if all(loop.variable in access.index for access in writes) and loop.variable in kernel.ranges:
+                first, last = kernel.ranges[loop.variable]
+                return min(last + 1 - first, _MOST_GROUPS)
+    return 1
 
 
 def surroundings_of(program: Program, kernel: Kernel) -> dict[int, Surroundings]:

@@ -46,7 +46,9 @@ class Traffic:
         self.rounds = list(map(ceil_quotient, kernel.tile_counts(tiles, axes), model.spans))
         # How often each group of axes moves on, within one tile of the group outside it.
         self.turns = [*self.rounds[:K], self.rounds[K] * (1 if model.runs_through_k else model.busy_steps)]
-        self.outputs, self.steps = math.prod(self.turns[:K]), math.prod(self.turns)
+        # These figures are for all the groups that one pipeline goes through. An operand that stays would end it.
+        self.groups = np.where(self.turns[K] > 1, model.groups, 1) if model.groups > 1 else 1
+        self.outputs, self.steps = self.groups * math.prod(self.turns[:K]), self.groups * math.prod(self.turns)
         self.latency = machine.hbm_latency
         *self.reads, self.target = map(self._flow, model.demands)
 
@@ -65,7 +67,7 @@ class Traffic:
             if group in moving:
                 fetches = np.where(self.turns[group] > 1, turns, fetches)
                 filled = filled * self.sizes[group] / (self.rounds[group] * model.spans[group] * self.tile[group])
-        loads = demand.loads.sum(axis=1)
+        fetches, loads = fetches * self.groups, demand.loads.sum(axis=1)
         mean_loads = max(1, loads.sum()) / model.busy_steps
         movers = math.prod(model.spans[:K]) if operand.is_target else mean_loads if K in moving else loads.max()
         hbm, link, moved = machine.hbm, machine.noc.link_bytes, fetches * movers * filled

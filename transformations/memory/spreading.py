@@ -73,7 +73,7 @@ def transfers_of(program: Program) -> dict[str, list[SampledTransfers]]:
 def _iterations(site: Site) -> tuple[dict, float]:
     """The first few in which the statement runs, and how many there are in all."""
     points, total = {}, 1.0
-    lengths = free_variables(dimension.stop for dimension in dimensions_at(site))
+    lengths = free_variables(dimension.stop for dimension in dimensions_at(site)) | site.condition.free_symbols
     for loop in site.binders:
         step = 1 if isinstance(loop, Let) else loop.step
         low, high = site.ranges[loop.variable]

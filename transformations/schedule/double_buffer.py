@@ -23,6 +23,7 @@ from softhier.transformations.schedule.rounds import across_rounds, pays_across_
 from softhier.transformations.schedule.stages import Stages, natural_leads
 from softhier.transformations.schedule.strips import interleaved
 from softhier.transformations.schedule.task_loops import TaskLoop
+from softhier.transformations.schedule.worklist import Worklist
 from softhier.transformations.step import KernelStep
 
 
@@ -54,6 +55,7 @@ class DoubleBuffer(KernelStep):
     The last product and its store are cut into strips, so that even these overlap.
     Where the matrix and the vector units alternate, their jobs are ordered so that each works on another tile,
     and that order runs on from one round into the next where it pays.
+    Where data says how many rounds each iteration of an outer loop has, the clusters list all rounds first.
     A loop in a task fetches one iteration ahead.
     """
 
@@ -96,6 +98,8 @@ class DoubleBuffer(KernelStep):
                 ends = ((*peeled[first:], *blocks[at + 1 :]) for first in range(len(peeled)))
                 chosen = peeled if any(interleaved(program, end, ranges) for end in ends) else whole
                 result[:] = with_early_start(program, tuple(result), chosen, ranges) if stages else (*result, *chosen)
+            elif isinstance(block, Loop) and (listed := self._through_a_worklist(program, block, ranges)):
+                result += listed
             elif isinstance(block, Compound):
                 inner = inside(ranges, block)
                 result.append(replace(block, body=self._visit(program, block.body, inner)))
@@ -108,6 +112,15 @@ class DoubleBuffer(KernelStep):
                 result[position:] = strips
                 self._staged += 1
         return tuple(result)
+
+    def _through_a_worklist(self, program: Program, loop: Loop, ranges: Ranges) -> Blocks | None:
+        before = dict(program.arrays)
+        if self.is_selected(*statements([loop])) and (worklist := Worklist.find(program, loop, ranges)):
+            nest = Nest.find(program, worklist.loop, worklist.ranges, worklist)
+            if nest and not nest.alternates and (stages := self._stages(program, nest)):
+                return worklist.around(stages.blocks(program.new_variable("t"), 0))
+        program.arrays = before
+        return None
 
     def _in_task(self, program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
         result: list[Block] = []

@@ -10,8 +10,8 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from softhier.ir.arrays import SLOT
-from softhier.ir.blocks import Blocks, Push, Statement
-from softhier.ir.indices import ALWAYS, Condition, Index
+from softhier.ir.blocks import Push, Statement
+from softhier.ir.indices import ALWAYS, Index
 from softhier.ir.ranges import bounds
 from softhier.ir.rewriting import only_where
 from softhier.ir.values import size_of
@@ -21,7 +21,7 @@ from softhier.transformations.cost.overheads import push_overhead, start_cycles
 from softhier.transformations.cost.units import job_cycles
 from softhier.transformations.schedule.issue_order import IssueOrder, Job
 from softhier.transformations.schedule.nest import Nest, WorkItem
-from softhier.transformations.schedule.stages import Stages
+from softhier.transformations.schedule.stages import Piece, Stages
 
 Slots = dict[str, int]
 Times = dict[WorkItem, float]  # when each unit starts, counted from the beginning of its own turn
@@ -43,12 +43,12 @@ class ModuloSchedule(Stages):
         self.order = sorted(times, key=lambda unit: times[unit] % period)
         self.strips = dict.fromkeys(times, 1)
 
-    def _staged(self, unit: WorkItem, time: Index, strips: int) -> tuple[Condition, Blocks]:
+    def _staged(self, unit: WorkItem, time: Index, strips: int) -> Piece:
         """A job carries its own guard. The waits before it then stand in every turn, and later jobs need none."""
-        guard, blocks = super()._staged(unit, time, strips)
+        guard, blocks, _ = piece = super()._staged(unit, time, strips)
         if _engine(unit) == "dma" or not isinstance(blocks[0], Statement) or unit.depth < len(self.nest.loops):
-            return guard, blocks
-        return ALWAYS, only_where(guard, blocks)
+            return piece
+        return piece._replace(guard=ALWAYS, blocks=only_where(guard, blocks))
 
 
 def best_schedule(nest: Nest, most_slots: int, fits: Callable[[Slots], bool]) -> ModuloSchedule | None:

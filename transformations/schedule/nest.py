@@ -22,6 +22,7 @@ from softhier.ir.walking import Site, accesses, inside, sites, statements, writt
 from softhier.transformations.canonical.lets import is_control
 from softhier.transformations.cost.domains import MOST_COALESCED
 from softhier.transformations.schedule.batches import only_transfers
+from softhier.transformations.schedule.worklist import Worklist
 
 _MOST_INSTANCES = 20_000_000
 
@@ -64,8 +65,10 @@ class Buffer:
 class Nest:
     """`graph` has an edge wherever one unit must come before another, with the iterations that lie between them."""
 
-    def __init__(self, program: Program, loops: tuple[Loop, ...], anchor: Site, ranges: Ranges) -> None:
-        self.program, self.loops = program, loops
+    def __init__(
+        self, program: Program, loops: tuple[Loop, ...], anchor: Site, ranges: Ranges, worklist: Worklist | None
+    ) -> None:
+        self.program, self.loops, self.worklist = program, loops, worklist
         self.lengths = [bounds(loop.stop, inside(ranges, *loops))[1] for loop in loops]  # at most
         self._rows = _row_lengths(loops)
         self.turns = ZERO + sum(self._rows) * self.period(2) if self._rows else loops[0].stop * self.period(1)
@@ -86,8 +89,11 @@ class Nest:
         self.graph.add_nodes_from(self.units)
 
     @classmethod
-    def find(cls, program: Program, loop: Loop, ranges: Ranges) -> "Nest | None":
-        """None unless the inner loops have fixed lengths, hold one kernel, and share no HBM data between turns."""
+    def find(cls, program: Program, loop: Loop, ranges: Ranges, worklist: Worklist | None = None) -> "Nest | None":
+        """None unless the inner loops have fixed lengths, hold one kernel, and share no HBM data between turns.
+
+        With a `worklist`, the loop is the one that goes through it.
+        """
         work = [
             site
             for site in sites([loop], ranges)
@@ -102,7 +108,7 @@ class Nest:
         is_chain = all(any(b is block for block in a.body) for a, b in itertools.pairwise(anchor.loops))
         if not is_regular or not is_chain or not all(program.in_l1(a) for site in work for a in accesses([site.leaf])):
             return None
-        nest = cls(program, anchor.loops, anchor, ranges)
+        nest = cls(program, anchor.loops, anchor, ranges, worklist)
         if not nest._is_one_kernel() or nest._shares_hbm() or nest._has_other_loops():
             return None
         everywhere = program.uses.counts
@@ -203,6 +209,7 @@ class Nest:
         for a, b in itertools.combinations_with_replacement(self.far, 2):
             if a.access.data == b.access.data and (a.writes or b.writes):
                 shared = [loop.variable for loop in self.loops[: min(a.unit.depth, b.unit.depth)]]
+                shared[:1] = self.worklist.counters if self.worklist else shared[:1]
                 if (a.writes and a is not b) or overlap_between(
                     SiteAccess(a.site, a.access), SiteAccess(b.site, b.access), shared
                 ):

@@ -1,13 +1,14 @@
 """Software pipelining: a nest becomes one loop, in which each unit works some iterations ahead or behind."""
 
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 import networkx as nx
 
 from softhier.ir.affine import ceil_quotient
 from softhier.ir.arrays import SLOT
-from softhier.ir.blocks import Axis, Barrier, Blocks, Loop, Statement, only_if
+from softhier.ir.blocks import Axis, Barrier, Block, Blocks, Loop, Statement, only_if
 from softhier.ir.indices import ALWAYS, ZERO, Condition, Index, Symbol, below, equal, modulo, quotient
 from softhier.ir.ranges import bounds
 from softhier.ir.rewriting import only_where, substituted, with_accesses
@@ -18,6 +19,14 @@ from softhier.transformations.schedule.nest import Buffer, Nest, WorkItem
 from softhier.transformations.schedule.strips import strip_of
 
 _MOST_STRIPS = 16
+
+
+class Piece(NamedTuple):
+    """When a unit works, and what it does then."""
+
+    guard: Condition
+    blocks: Blocks
+    entry: Index | None = None  # of the nest's worklist
 
 
 def natural_leads(nest: Nest) -> dict[WorkItem, int]:
@@ -146,26 +155,30 @@ class Stages:
 
     def blocks(self, time: Symbol, peeled: int) -> Blocks:
         """The loop, and written out after it, its last `peeled` iterations and the results that are left."""
-        pieces = [self._staged(unit, time, self.strips[unit]) for unit in self.order]
-        body = [
-            block
-            for guard, run in itertools.groupby(pieces, lambda piece: piece[0])
-            for block in only_if(guard, [block for _, blocks in run for block in blocks])
-        ]
+        body = self._joined(self._staged(unit, time, self.strips[unit]) for unit in self.order)
         end = self.nest.turns
         result = [
             Loop(time, ZERO - max(self.leads.values()), end - peeled, tuple(body)),
             *substituted(body * peeled, {time: end - 1}),
         ]
         for late, unit in itertools.product(range(-min(self.leads.values())), self.order):
-            result += only_if(*self._staged(unit, end + late, 1)) if self.leads[unit] < 0 else []
+            result += self._joined([self._staged(unit, end + late, 1)]) if self.leads[unit] < 0 else []
         return tuple(result)
 
-    def _staged(self, unit: WorkItem, time: Index, strips: int) -> tuple[Condition, Blocks]:
-        """When the unit works, and what it does then."""
+    def _joined(self, pieces: Iterable[Piece]) -> list[Block]:
+        """Neighbours share their test, and what they look up in a worklist."""
+        result: list[Block] = []
+        for (guard, entry), run in itertools.groupby(pieces, lambda piece: (piece.guard, piece.entry)):
+            blocks = tuple(block for piece in run for block in piece.blocks)
+            if self.nest.worklist and entry is not None:
+                blocks = self.nest.worklist.bound(blocks, entry, self.nest.kernel)
+            result += only_if(guard, blocks)
+        return result
+
+    def _staged(self, unit: WorkItem, time: Index, strips: int) -> Piece:
         nest, period = self.nest, self.nest.period(unit.depth)
         if isinstance(unit.blocks[0], Barrier) and period == 1:
-            return ALWAYS, unit.blocks
+            return Piece(ALWAYS, unit.blocks)
         own_time = time + self.leads[unit] - (period - 1) * unit.follows_loop
         number, phase = quotient(own_time, period), modulo(own_time, period)
         guard = (own_time >= 0) & (equal(phase, 0) if strips == 1 else below(phase, strips))
@@ -192,6 +205,6 @@ class Stages:
         counters = nest.counters(number, unit.depth)
         blocks = substituted(blocks, {loop.variable: at for loop, at in zip(loops, counters, strict=True)})
         if nest.turns.is_constant:
-            return guard & (own_time < nest.turns), blocks
+            return Piece(guard & (own_time < nest.turns), blocks)
         # Under a branch whose outcome is not known, a wait would not count, and others would be added.
-        return guard, only_where(own_time < nest.turns, blocks)
+        return Piece(guard, only_where(own_time < nest.turns, blocks), counters[0] if nest.worklist else None)

@@ -1,15 +1,13 @@
 from dataclasses import replace
 
-from softhier.ir.blocks import CONTROL, Binder, Block, Blocks, Branch, Let, Loop, Statement
+from softhier.ir.blocks import CONTROL, Binder, Block, Blocks, Branch, Let, Loop
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
-from softhier.ir.rewriting import with_accesses
-from softhier.ir.values import Access
-from softhier.ir.walking import Site, accesses, inside, sites, statements, written_arrays
+from softhier.ir.walking import accesses, inside, statements, written_arrays
 from softhier.transformations.analysis.dependences import is_local
 from softhier.transformations.canonical.canonicalize import canonicalize
-from softhier.transformations.canonical.masked_products import is_large_product
 from softhier.transformations.step import Step
+from softhier.transformations.tasks.fission import handed_on, has_large_product, split, turns_of
 from softhier.transformations.tasks.long_loops import with_kernels_first
 
 _MOST_ELEMENTS = 2**20  # of all the arrays that get a copy for each iteration
@@ -55,7 +53,7 @@ class HoistIndices(Step):
 def _split(program: Program, loop: Loop, ranges: Ranges) -> Blocks | None:
     """The first part is all that comes before a Let with products in it, if that has a loop which lists indices."""
     inner = inside(ranges, loop)
-    has_products = [any(_is_product(program, site) for site in sites([block], inner)) for block in loop.body]
+    has_products = [has_large_product(program, (block,), inner) for block in loop.body]
     if loop.step != 1 or not any(has_products) or not isinstance(loop.body[at := has_products.index(True)], Let):
         return None
     first, rest = loop.body[: at - 1], loop.body[at - 1 :]
@@ -63,7 +61,7 @@ def _split(program: Program, loop: Loop, ranges: Ranges) -> Blocks | None:
         return None
     made = written_arrays(first) - {CONTROL.data}
     used = {access.data for access in accesses(first)}
-    count = inner[loop.variable][1] + 1 - inner[loop.variable][0]
+    count = turns_of(loop, ranges)
     if (
         used & written_arrays(rest)
         or count < 2
@@ -72,16 +70,4 @@ def _split(program: Program, loop: Loop, ranges: Ranges) -> Blocks | None:
         return None
     if not all(is_local(program, name, loop.body, inner) for name in made):
         return None
-    handed_on = made & {access.data for access in accesses(rest)}
-    for name in handed_on:
-        program.update_array(name, shape=(count, *program.arrays[name].shape))
-
-    def own(access: Access) -> Access:
-        turn = loop.variable - inner[loop.variable][0]
-        return Access(access.data, (turn, *access.index)) if access.data in handed_on else access
-
-    return tuple(replace(loop, body=with_accesses(part, own)) for part in (first, rest))
-
-
-def _is_product(program: Program, site: Site) -> bool:
-    return isinstance(site.leaf, Statement) and is_large_product(site.leaf, program.machine, site.ranges)
+    return split(program, loop, (first, rest), made & handed_on((first, rest)), ranges)

@@ -131,8 +131,9 @@ class TaskPlan:
         length = length_of(Axis(self.round, ZERO, sharing.length), typical)
         size = min(self.size, ceil_quotient(length, self.clusters))
         rounds = ceil_quotient(length, size * self.clusters)
-        moving = 2 * sum(box.bytes for box in staged.values()) / machine.noc.link_bytes + kernel_overhead(machine)
-        moving = max(moving, sum(box.bytes for box in staged.values()) / rate)  # The clusters compete for the HBM.
+        moved = sum(box.bytes for name, box in self._staged(size).items() if name in staged)
+        # The clusters compete for the HBM.
+        moving = max(2 * moved / machine.noc.link_bytes + kernel_overhead(machine), moved / rate)
         joining = sum(kernel_overhead(machine) + self.program.arrays[name].size for name in sharing.combined)
         return (
             rounds * (moving + total(sharing.part(ZERO + (length - size) // 2, ZERO + size), typical, of_statement))

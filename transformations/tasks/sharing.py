@@ -64,7 +64,7 @@ def sharings(program: Program, blocks: Blocks, ranges: Ranges) -> Iterator[Shari
     yield from _along_axes(program, loop, local, shared, ranges)
     loop = with_unit_step(loop)
     alone = Sharing((loop,), loop.variable, loop.start, loop.stop - loop.start, local=local)
-    carried = [name for name in shared if not _is_sliced(loop.body, name, loop.variable, inside(ranges, loop))]
+    carried = [name for name in shared if not is_sliced(loop.body, name, loop.variable, inside(ranges, loop))]
     updates = with_statements(loop.body, lambda found: [as_update(found) if found.target.data in carried else found])
     combined = {name: combine for name in carried if (combine := only_combination(updates, name))}
     if len(combined) == len(carried):
@@ -94,7 +94,7 @@ def _by_owners(program: Program, loop: Loop, ranges: Ranges) -> Iterator[Sharing
                 )
 
 
-def _is_sliced(blocks: Blocks, name: str, variable: Symbol, ranges: Ranges) -> bool:
+def is_sliced(blocks: Blocks, name: str, variable: Symbol, ranges: Ranges) -> bool:
     """Whether each value of the variable has one index of a dimension to itself, or a band of them."""
     uses = [(site, access) for site in sites(blocks, ranges) for access in accesses([site.leaf]) if access.data == name]
     if tell_apart([access for _, access in uses], variable, ranges):
@@ -130,5 +130,5 @@ def _along_axes(
 
         blocks = with_statements([loop], renamed)
         cut = {statement.target.data for statement in statements(blocks) if name in statement.variables}
-        if all(_is_sliced(blocks, array, name, ranges) for array in {*shared, *cut}):
+        if all(is_sliced(blocks, array, name, ranges) for array in {*shared, *cut}):
             yield Sharing(blocks, name, axis.start, axis.extent, is_parallel=True, local=local)
