@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from softhier.ir.affine import split_affine, split_condition
-from softhier.ir.blocks import Axis, Message, Statement, free_variables
-from softhier.ir.indices import ALWAYS, COL, ROW, ZERO, Condition, Expression, Symbol, all_of
+from softhier.ir.blocks import Axis, Let, Message, Statement, Task, free_variables
+from softhier.ir.indices import ALWAYS, COL, ROW, ZERO, Condition, Expression, Index, Symbol, all_of, substitute
 from softhier.ir.proofs import extreme
 from softhier.ir.ranges import evaluate, every_point
 from softhier.ir.regions import may_hold
@@ -35,6 +35,12 @@ class SiteAccess:
     def condition(self) -> Condition:
         assert isinstance(self.site.leaf, Statement | Message)
         return self.site.condition & self.site.leaf.when
+
+    @property
+    def index(self) -> tuple[Index, ...]:
+        """Without the axes that have one point."""
+        fixed = {axis.variable: axis.start for axis in self.axes if axis.extent == 1}
+        return tuple(substitute(index, fixed) for index in self.access.index)
 
     @property
     def variables(self) -> set[Symbol]:
@@ -118,7 +124,7 @@ def overlap_between(a: SiteAccess, b: SiteAccess, owners: Iterable[Symbol]) -> b
 
 
 def _may_overlap(a: SiteAccess, b: SiteAccess, owners: list[Symbol]) -> bool:
-    firsts, lasts, labels = [], [], []
+    firsts, lasts, labels, runs, alike = [], [], [], [], _alike_where_they_meet(a, b)
     for touch in (a, b):
         if (points := touch.instances(owners)) is None or (boxes := touch.boxes(points)) is None:
             return True
@@ -126,17 +132,32 @@ def _may_overlap(a: SiteAccess, b: SiteAccess, owners: list[Symbol]) -> bool:
         firsts.append(first[:, happens])
         lasts.append(last[:, happens])
         labels.append(np.array([points[name][happens] for name in owners]))
+        runs.append(np.array([points[name][happens] for name in alike]))
     if not firsts[0].size or not firsts[1].size:
         return False
     if any((firsts[side].min(axis=1) > lasts[1 - side].max(axis=1)).any() for side in (0, 1)):
         return False
+    first, last = np.hstack(firsts), np.hstack(lasts)
+    apart = _numbered(np.hstack(runs)) * (last.max(initial=0) + 1 - first.min(initial=0)) if alike else 0
     # Boxes can only meet if their intervals are joined in every dimension.
-    box, owner = _numbered(map(_pieces, np.hstack(firsts), np.hstack(lasts))), _numbered(np.hstack(labels))
+    box, owner = _numbered(map(_pieces, first + apart, last + apart)), _numbered(np.hstack(labels))
     from_a = np.arange(len(box)) < firsts[0].shape[1]
     is_shared = np.isin(box, box[from_a]) & np.isin(box, box[~from_a])
     return bool(is_shared.any()) and _numbered([box[is_shared], owner[is_shared]]).max() >= len(
         np.unique(box[is_shared])
     )
+
+
+def _alike_where_they_meet(a: SiteAccess, b: SiteAccess) -> list[Symbol]:
+    """Values from data that both use. If all counters around a Let index both, they only meet in one run of it."""
+    indexing = {ours for ours, theirs in zip(a.index, b.index, strict=True) if ours == theirs}
+    outer = a.site.ranges.keys() - {ROW, COL, *(binder.variable for binder in a.site.binders)}
+    alike = []
+    for ours, theirs in zip(a.site.scopes, b.site.scopes, strict=False) if not outer else ():
+        if ours is not theirs or isinstance(ours, Task) or not (isinstance(ours, Let) or ours.variable in indexing):
+            break
+        alike += [ours.variable] * (isinstance(ours, Let) and ours.variable in a.variables & b.variables)
+    return alike
 
 
 def overlap_on_a_cluster(a: SiteAccess, b: SiteAccess) -> bool:

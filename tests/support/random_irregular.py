@@ -265,6 +265,8 @@ class Irregular:
         self.arrays["logits"][:, 0] -= rng.choice([0, 9])  # Then nobody chooses the first.
         if rng.random() < 0.3:
             return self._token_by_token(width)
+        if rng.random() < 0.5:
+            return self._given_groups(tokens, experts, width)
         layer = "(np.maximum(x[rows] @ up[e], 0) @ down[e])"
         body = rng.choice(
             [
@@ -280,6 +282,26 @@ class Irregular:
             f"for e in range({experts}):",
             *(f"    {line}" for line in body),
             "return y",
+        ]
+
+    def _given_groups(self, tokens, experts, width):
+        """A group may be empty, and may name a row twice."""
+        rng, most = self.rng, self._length(20, 150)
+        self._floats("y", tokens, width)
+        self._floats("z", experts, most, width)
+        self._integers("lists", self.values.integers(-tokens, tokens, (experts, most)))
+        self._integers("sizes", self.values.integers(0, most + 1, experts) * self.values.integers(0, 4, experts) // 3)
+        rows = rng.choice(["x[rows]", "x[rows]", "z[e, :n]", "y[rows]"])
+        layer = rng.choice(["np.tanh({0} @ up[e]) @ down[e]", "(({0} @ up[e]) * ({0} @ up[0])) @ down[e]"]).format(rows)
+        uses = ["y[rows] += h", "y[rows] = h", "y[rows] = 0.5 * y[rows] - h * logits[rows, :1]", "z[e, :n] = h"]
+        uses += ["np.add.at(y, rows, h / 4)", "z[0, :n] += h", "y[rows] = y[rows[::-1]] + h", "y[rows, 1:] = h[:, :-1]"]
+        uses += ["y[rows] *= h; z[e, :n] = y[rows]", "y[rows] += h - h.mean(axis=1, keepdims=True)"]
+        return [
+            f"for e in range({rng.choice([0, 0, 1])}, {experts}):",
+            "    n = sizes[e]",
+            "    rows = lists[e, :n]",
+            f"    h = {layer}",
+            f"    {rng.choice(uses)}",
         ]
 
     def _token_by_token(self, width):

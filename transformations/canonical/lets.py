@@ -23,8 +23,8 @@ from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.rewriting import substituted
 from softhier.ir.spans import span_of
-from softhier.ir.values import Constant, Operation, parts
-from softhier.ir.walking import inside, statements, written_arrays
+from softhier.ir.values import Constant, Operation, Position, Read, constant, parts
+from softhier.ir.walking import inside, sites, statements, written_arrays
 
 
 def is_control(block: Block | None) -> bool:
@@ -47,6 +47,7 @@ def with_simple_lets(program: Program, blocks: Blocks, ranges: Ranges, around: B
         control = result[-1] if result else None
         if isinstance(block, Let) and isinstance(control, Statement):
             _note_range(program, control, block)
+            result[-1] = _without_needless_wrap(program, control, ranges)
         if isinstance(block, Let) and isinstance(control, Statement) and _is_known(control, block):
             result[-1:] = substituted(block.body, {block.variable: int(getattr(control.value, "number", 0))})
         else:
@@ -67,6 +68,29 @@ def _note_range(program: Program, control: Statement, let: Let) -> None:
     if is_plain and program.arrays[name := control.reads[0].data].origin == "argument" and let.stop < MOST_POINTS:
         start, stop = program.target.index_ranges.get(name, (let.start, let.stop))
         program.target.index_ranges[name] = int(max(start, let.start)), int(min(stop, let.stop))
+
+
+def _without_needless_wrap(program: Program, control: Statement, ranges: Ranges) -> Statement:
+    """A negative index counts from the end, but an array that only gets positions, as from `nonzero`, holds none."""
+    match control.value:
+        case Operation("select", (Operation("and", (Operation("lt", (Read() as index, zero)), _)), _, otherwise)):
+            is_wrap = otherwise == index and zero == constant(0, index.dtype)
+            if is_wrap and _holds_positions(program, index.access.data, ranges):
+                return replace(control, value=index)
+    return control
+
+
+def _holds_positions(program: Program, name: str, ranges: Ranges) -> bool:
+    def is_position(statement: Statement, around: Ranges) -> bool:
+        if isinstance(value := statement.value, Position):
+            return not statement.combine and bounds(value.index, inside(around, *statement.axes))[0] >= 0
+        return not statement.combine and value == constant(0, value.dtype)
+
+    return program.arrays[name].origin == "temporary" and all(
+        is_position(site.leaf, site.ranges)
+        for site in sites(program.body, ranges)
+        if isinstance(site.leaf, Statement) and site.leaf.target.data == name
+    )
 
 
 def _is_known(control: Statement, let: Let) -> bool:

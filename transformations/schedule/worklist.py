@@ -12,12 +12,12 @@ import math
 from dataclasses import replace
 
 from softhier.ir.arrays import new_buffer, own
-from softhier.ir.blocks import CONTROL, Binder, Blocks, Branch, Let, Loop, Statement, only_if
+from softhier.ir.blocks import CONTROL, Axis, Binder, Blocks, Branch, Let, Loop, Statement, only_if
 from softhier.ir.indices import ZERO, Index, minimum
 from softhier.ir.operations import operate
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
-from softhier.ir.rewriting import substituted
+from softhier.ir.rewriting import substituted, with_accesses
 from softhier.ir.values import Access, Position, Value, cast, constant
 from softhier.ir.walking import accesses, inside, written_arrays
 from softhier.transformations.canonical.lets import is_control
@@ -84,9 +84,24 @@ class Worklist:
             self._statement(self._count, operate("add", count, 1)),
         )
         for before, block in reversed(self._levels):
-            listing = *before, replace(block, body=listing)
+            block = replace(block, body=listing)
+            listing = *before, *(self._with_its_load_first(block) if isinstance(block, Loop) else [block])
         going = replace(self._length, body=only_if(self._length.variable > 0, pipelined))
         return self._statement(self._count, constant(0, "int64")), *listing, self._statement(CONTROL, count), going
+
+    def _with_its_load_first(self, loop: Loop) -> Blocks:
+        """One transfer brings the value of each iteration, if they are a known stretch of an array."""
+        load, *rest = loop.body
+        if not isinstance(load, Statement) or load.axes or not is_load(self.program, load) or loop.step != 1:
+            return (loop,)
+        moving = [index - loop.variable for index in load.reads[0].index if index.has(loop.variable)]
+        if len(moving) != 1 or moving[0].has(loop.variable) or loop.start != 0 or not loop.stop.is_constant:
+            return (loop,)
+        buffer = new_buffer(self.program.machine.mesh.shape, load.value.dtype, (int(loop.stop),))
+        place = own(self.program.add_array(load.target.data, buffer), (loop.variable,))
+        rest = list(with_accesses(rest, lambda access: place if access == load.target else access))
+        whole = replace(load, target=place, axes=(Axis(loop.variable, ZERO, loop.stop),))
+        return whole, replace(loop, body=tuple(rest))
 
     def _statement(self, target: Access, value: Value) -> Statement:
         assert isinstance(self._like, Statement)

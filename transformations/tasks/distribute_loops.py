@@ -1,11 +1,12 @@
-import itertools
 from dataclasses import replace
 
-from softhier.ir.blocks import CONTROL, Binder, Block, Blocks, Branch, Fused, Let, Loop, Statement
+from softhier.ir.blocks import CONTROL, Binder, Block, Blocks, Branch, Let, Loop, Statement
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
+from softhier.ir.strips import full_value
+from softhier.ir.values import Access, Operation
 from softhier.ir.walking import accesses, inside, statements, written_arrays
-from softhier.transformations.analysis.dependences import is_local
+from softhier.transformations.analysis.dependences import as_update, is_local
 from softhier.transformations.analysis.footprint import free_bytes
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.cost.domains import SHORTER
@@ -68,12 +69,15 @@ def _distributed(program: Program, loop: Loop, ranges: Ranges) -> Blocks | None:
     local = {name for name in written if is_local(program, name, let.body, inner)}
     carried = {name for name in written - local if not is_sliced(loop.body, name, loop.variable, inside(ranges, loop))}
     free, ordered = _free_and_ordered(let.body, carried)
-    parts = _around_products(program, free, inner) + [ordered] * bool(ordered)
+    arrays = dict(program.arrays)
+    early, ordered = _with_terms_first(program, ordered, local, {*carried, *written_arrays(ordered)})
+    local |= written_arrays(early)
+    parts = _around_products(program, (*free, *early), inner) + [ordered] * bool(ordered)
     products = sum(has_large_product(program, part, inner) for part in parts)
     expanded = handed_on(parts) & local
-    if len(parts) < 2 or has_large_product(program, ordered, inner):
-        return None
-    if not _pays(program, products, expanded, turns_of(loop, ranges)):
+    is_free = len(parts) > 1 and not has_large_product(program, ordered, inner)
+    if not is_free or not _pays(program, products, expanded, turns_of(loop, ranges)):
+        program.arrays = arrays
         return None
     *loops, last = split(program, loop, [(control, replace(let, body=part)) for part in parts], expanded, ranges)
     assert isinstance(last, Loop)
@@ -92,6 +96,22 @@ def _free_and_ordered(blocks: Blocks, carried: set[str]) -> tuple[Blocks, Blocks
     return free, ordered
 
 
+def _with_terms_first(program: Program, ordered: Blocks, local: set[str], late: set[str]) -> tuple[Blocks, Blocks]:
+    """Of `g += gate * z`, where only g is `late`: a statement for the term, which a product's epilogue can take."""
+    early: list[Block] = []
+    rest: list[Block] = []
+    for block in ordered:
+        if isinstance(block, Statement) and block.target.data in local and not block.reduced_axes:
+            update = as_update(block)
+            if update.combine and isinstance(update.value, Operation) and late.isdisjoint(a.data for a in update.reads):
+                array = replace(program.arrays[block.target.data], dtype=update.value.dtype)
+                term = Access(program.add_array("term", array), block.target.index)
+                early.append(replace(update, target=term, combine=None))
+                block = replace(block, value=full_value(replace(update, value=program.read(term))), combine=None)
+        rest.append(block)
+    return tuple(early), tuple(rest)
+
+
 def _pieces(blocks: Blocks) -> list[Blocks]:
     """A Let or a While stays with the statement that decides it."""
     pieces: list[Blocks] = []
@@ -104,16 +124,19 @@ def _pieces(blocks: Blocks) -> list[Blocks]:
 
 
 def _around_products(program: Program, blocks: Blocks, ranges: Ranges) -> list[Blocks]:
-    """Each product with the element-wise statements after it, and what stands between those."""
-    pieces, numbers = _pieces(blocks), [0]
-    follows_a_product = False
-    for piece in pieces:
-        is_product = has_large_product(program, piece, ranges) and isinstance(piece[0], Statement | Fused)
+    """Each product with the element-wise statements after it. Other neighbours stay together if they are alike."""
+    parts: list[Blocks] = []
+    kind = ""
+    for piece in _pieces(blocks):
         finishes = all(isinstance(block, Statement) and not block.reduced_axes for block in piece)
-        numbers.append(numbers[-1] + (is_product or (follows_a_product and not finishes)))
-        follows_a_product = is_product or (follows_a_product and finishes)
-    runs = itertools.groupby(zip(numbers[1:], pieces, strict=True), lambda pair: pair[0])
-    return [tuple(block for _, piece in run for block in piece) for _, run in runs]
+        own = "rows" if any(statement.axes for statement in statements(piece)) else "single values"
+        if has_large_product(program, piece, ranges):
+            parts, kind = [*parts, piece], "product"
+        elif kind == own or (kind == "product" and finishes):
+            parts[-1] += piece
+        else:
+            parts, kind = [*parts, piece], own
+    return parts
 
 
 def _pays(program: Program, products: int, expanded: set[str], turns: int) -> bool:
