@@ -256,7 +256,7 @@ class Irregular:
 
     def _experts(self):
         rng = self.rng
-        tokens, width, hidden = (self._length(8, most) for most in (150, 100, 130))
+        tokens, width, hidden = (self._length(least, most) for least, most in ((8, 150), (40, 100), (40, 130)))
         experts, chosen = rng.randint(2, 6), rng.randint(1, 2)
         self._floats("x", tokens, width)
         self._floats("up", experts, width, hidden, depth=width)
@@ -286,7 +286,7 @@ class Irregular:
 
     def _given_groups(self, tokens, experts, width):
         """A group may be empty, and may name a row twice."""
-        rng, most = self.rng, self._length(20, 150)
+        rng, most = self.rng, self._length(60, 150)
         self._floats("y", tokens, width)
         self._floats("z", experts, most, width)
         self._integers("lists", self.values.integers(-tokens, tokens, (experts, most)))

@@ -13,6 +13,7 @@ from softhier.ir.regions import may_hold
 
 SHORTER = 0.4, 0.15  # A length that varies is estimated at these shares of its greatest value too.
 MOST_COALESCED = 8  # turns of a loop around one of changing length, up to which the two are pipelined as one
+_MOST_GROUPS = 128
 _SAMPLES = 512
 _PRIMES = np.array([2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37])
 
@@ -56,12 +57,21 @@ def length_at(share: float, length: Index, ranges: Ranges) -> int:
     return max(1, least, round(share * greatest) if share < 1 else greatest)
 
 
-def over_lengths(estimates: Sequence[Any], lengths: Iterable[Index], ranges: Ranges) -> Any:
-    """The mean of those at the greatest lengths and, if they vary, at the shorter ones.
+def shorter_shares(lengths: Iterable[Index], ranges: Ranges) -> tuple[float, float]:
+    """In a loop, lengths from data often share one total, as the groups of a batch do. Most of them are then short."""
+    turns = _turns_around(lengths, ranges)
+    return SHORTER if turns * SHORTER[-1] <= 1 else (turns**-0.5, 1 / turns)
 
-    In a loop, lengths from data often share one total, as the groups of a batch do. Most of them are then short.
-    """
-    deciding = free_variables(lengths)
-    is_in_a_loop = any(high - low > 1 for name, (low, high) in ranges.items() if name not in deciding)
-    weights = [1 / share if is_in_a_loop else 1 for share in (1, *SHORTER)][: len(estimates)]
+
+def over_lengths(estimates: Sequence[Any], lengths: Sequence[Index], ranges: Ranges) -> Any:
+    """The mean of those at the greatest lengths and, if they vary, at the shorter ones."""
+    shares = (1, *shorter_shares(lengths, ranges))[: len(estimates)]
+    weights = [1 / share if _turns_around(lengths, ranges) > 2 else 1 for share in shares]
     return sum(weight * estimate for weight, estimate in zip(weights, estimates, strict=True)) / sum(weights)
+
+
+def _turns_around(lengths: Iterable[Index], ranges: Ranges) -> int:
+    """Of the innermost loop that does not decide these lengths."""
+    deciding = free_variables(lengths)
+    turns = [high + 1 - low for name, (low, high) in ranges.items() if name not in deciding and high - low > 1]
+    return min(turns[-1], _MOST_GROUPS) if turns else 1

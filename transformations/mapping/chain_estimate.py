@@ -29,7 +29,7 @@ from softhier.transformations.analysis.windows import operands_of
 from softhier.transformations.bsp.chain_wiring import is_worth_a_multicast
 from softhier.transformations.bsp.dataflows.rows import ROWS
 from softhier.transformations.bsp.folding import Folding
-from softhier.transformations.cost.domains import SHORTER, length_at, live_share, over_lengths, varies_much
+from softhier.transformations.cost.domains import length_at, live_share, over_lengths, shorter_shares, varies_much
 from softhier.transformations.cost.overheads import credit_overhead, overlapped, start_cycles
 from softhier.transformations.cost.reductions import most_bytes
 from softhier.transformations.cost.units import elementwise_cycles, mmu_cycles, spill_cycles, statement_cycles
@@ -200,7 +200,7 @@ def _table(chain: Chain, given: dict[Symbol, int], pinned: KernelMapping) -> Tab
     rows_that_fit = table.T[fits].astype(int)
     totals, lengths, ranges = [run.totals()], chain.chains.varying_lengths, chain.chains.ranges
     if any(varies_much(length, ranges) for length in lengths):
-        totals += [run.at(share).totals() for share in SHORTER]
+        totals += [run.at(share).totals() for share in shorter_shares(lengths, ranges)]
     means = (over_lengths(own, lengths, ranges) for own in zip(*totals, strict=True))
     cycles, hbm_bytes = (np.broadcast_to(mean, fits.shape)[fits] for mean in means)
     return Table(run.holdings, rows_that_fit[:, :3], rows_that_fit[:, 3:], cycles, hbm_bytes)

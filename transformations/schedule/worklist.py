@@ -12,7 +12,7 @@ import math
 from dataclasses import replace
 
 from softhier.ir.arrays import new_buffer, own
-from softhier.ir.blocks import CONTROL, Axis, Binder, Blocks, Branch, Let, Loop, Statement, only_if
+from softhier.ir.blocks import CONTROL, Axis, Binder, Block, Blocks, Branch, Let, Loop, Statement, only_if
 from softhier.ir.indices import ZERO, Index, minimum
 from softhier.ir.operations import operate
 from softhier.ir.program import Program
@@ -21,7 +21,6 @@ from softhier.ir.rewriting import substituted, with_accesses
 from softhier.ir.values import Access, Position, Value, cast, constant
 from softhier.ir.walking import accesses, inside, written_arrays
 from softhier.transformations.canonical.lets import is_control
-from softhier.transformations.schedule.prefetch import is_load
 from softhier.transformations.subgraphs.sources import most_index_bytes
 
 _Level = tuple[Blocks, Loop | Let | Branch]  # a block whose body ends with the next, and what stands before it
@@ -92,7 +91,7 @@ class Worklist:
     def _with_its_load_first(self, loop: Loop) -> Blocks:
         """One transfer brings the value of each iteration, if they are a known stretch of an array."""
         load, *rest = loop.body
-        if not isinstance(load, Statement) or load.axes or not is_load(self.program, load) or loop.step != 1:
+        if not isinstance(load, Statement) or load.axes or not _fills_a_buffer(self.program, load) or loop.step != 1:
             return (loop,)
         moving = [index - loop.variable for index in load.reads[0].index if index.has(loop.variable)]
         if len(moving) != 1 or moving[0].has(loop.variable) or loop.start != 0 or not loop.stop.is_constant:
@@ -113,13 +112,17 @@ def _levels(program: Program, loop: Loop) -> list[_Level]:
     levels: list[_Level] = [((), loop)]
     while body := levels[-1][1].body:
         *before, last = body
-        serves_a_let = isinstance(last, Let) and all(is_control(own) or is_load(program, own) for own in before)
+        serves_a_let = isinstance(last, Let) and all(is_control(own) or _fills_a_buffer(program, own) for own in before)
         if not isinstance(last, Loop | Let | Branch) or (before and not serves_a_let):
             break
         levels.append((tuple(before), last))
     while levels and isinstance(last := levels[-1][1], Loop) and last.stop.is_constant and last.start == 0:
         levels.pop()
     return levels
+
+
+def _fills_a_buffer(program: Program, block: Block) -> bool:
+    return isinstance(block, Statement) and block.unit == "dma" and bool(block.reads) and program.in_l1(block.target)
 
 
 def _most_entries(levels: list[_Level], ranges: Ranges) -> int:

@@ -21,7 +21,7 @@ from softhier.transformations.analysis.factors import arranged
 from softhier.transformations.analysis.windows import Operand, check_affine, irregular_index, operands_of
 from softhier.transformations.canonical.lets import is_control
 from softhier.transformations.canonical.wraps import unwrapped
-from softhier.transformations.cost.domains import SHORTER, length_at, varies_much
+from softhier.transformations.cost.domains import length_at, shorter_shares, varies_much
 from softhier.transformations.subgraphs.chain import Chains
 from softhier.transformations.subgraphs.epilogue import Epilogue, epilogue_of
 from softhier.transformations.subgraphs.sources import OperandSource, check_sources, leading_sources
@@ -65,8 +65,9 @@ class Kernel:
     @functools.cached_property
     def shorter(self) -> list["Kernel"]:
         """The kernel at other lengths that it is likely to have."""
-        varies = any(varies_much(axis.extent, self.ranges) for axis in self.statement.axes)
-        return [replace(self, share=share) for share in SHORTER] if varies else []
+        lengths = [axis.extent for axis in self.statement.axes]
+        varies = any(varies_much(length, self.ranges) for length in lengths)
+        return [replace(self, share=share) for share in shorter_shares(lengths, self.ranges)] if varies else []
 
     @property
     def tile(self) -> dict[Symbol, int]:

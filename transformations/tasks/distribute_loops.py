@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from softhier.ir.blocks import CONTROL, Binder, Block, Blocks, Branch, Let, Loop, Statement
+from softhier.ir.blocks import CONTROL, Binder, Block, Blocks, Branch, Fused, Let, Loop, Statement
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges
 from softhier.ir.strips import full_value
@@ -18,7 +18,7 @@ from softhier.transformations.tasks.scatters import as_gather
 from softhier.transformations.tasks.sharing import is_sliced
 
 _PIPELINE_SHARE = 1 / 4  # of L1, which a product loads before its first job and stores after its last
-_HBM_SHARE = 1 / 16  # for the arrays that get a copy for each iteration
+_HBM_SHARE = 1 / 4  # which all arrays may take together, once some have a copy for each iteration
 
 
 class DistributeLoops(Step):
@@ -32,11 +32,11 @@ class DistributeLoops(Step):
                                                     for t, e:  if t in rows[e]:  y[t] += z[e, its place]
 
     DoubleBuffer can then fetch one group's tiles while the group before it is multiplied. What hands values on from
-    one iteration to the next goes last. Large groups stay as they are, since they gain less than fusion would.
+    one iteration to the next goes last. The products of large groups stay in one loop, where they can fuse.
     """
 
     name = "distribute-loops"
-    looks_for = "a loop over small groups of rows whose products could overlap"
+    looks_for = "a loop over groups of rows with products and a scatter, or several products"
 
     def transform(self, program: Program) -> int:
         canonicalize(program)
@@ -60,28 +60,43 @@ class DistributeLoops(Step):
 def _distributed(program: Program, loop: Loop, ranges: Ranges) -> Blocks | None:
     match loop.body:
         case (Statement() as control, Let() as let) if loop.step == 1 and turns_of(loop, ranges) > 1:
-            inner = inside(ranges, loop, let)
-        case _:
-            return None
-    if conflicts((control,), let.body) or any(statement.grid for statement in statements(let.body)):
-        return None
-    written = written_arrays(let.body) - {CONTROL.data}
-    local = {name for name in written if is_local(program, name, let.body, inner)}
+            if conflicts((control,), let.body) or any(statement.grid for statement in statements(let.body)):
+                return None
+            for by_products in (True, False):
+                if loops := _in_parts(trial := program.trial(), loop, by_products, ranges):
+                    program.arrays = trial.arrays
+                    return loops
+    return None
+
+
+def _in_parts(program: Program, loop: Loop, by_products: bool, ranges: Ranges) -> Blocks | None:
+    """Without `by_products`, only a scatter is taken out of the loop."""
+    control, let = loop.body
+    assert isinstance(let, Let)
+    inner, turns = inside(ranges, loop, let), turns_of(loop, ranges)
+    # A product whose loads gather its rows would end the pipeline with each group.
+    unfused = tuple(own for block in let.body for own in (block.body if isinstance(block, Fused) else [block]))
+    written = written_arrays(unfused) - {CONTROL.data}
+    local = {name for name in written if is_local(program, name, unfused, inner)}
     carried = {name for name in written - local if not is_sliced(loop.body, name, loop.variable, inside(ranges, loop))}
-    free, ordered = _free_and_ordered(let.body, carried)
-    arrays = dict(program.arrays)
-    early, ordered = _with_terms_first(program, ordered, local, {*carried, *written_arrays(ordered)})
-    local |= written_arrays(early)
-    parts = _around_products(program, (*free, *early), inner) + [ordered] * bool(ordered)
+    free, ordered = _free_and_ordered(unfused if by_products else let.body, carried)
+    if not has_large_product(program, free, inner) or has_large_product(program, ordered, inner):
+        return None
+    terms, ordered = _with_terms_first(program, ordered, local, {*carried, *written_arrays(ordered)})
+    parts = _around_products(program, (*free, *terms), inner) if by_products else [(*free, *terms)]
+    parts += [ordered] * bool(ordered)
+    expanded = handed_on(parts) & (local | written_arrays(terms))
+    size = sum(program.arrays[name].stored_bytes for name in expanded)
     products = sum(has_large_product(program, part, inner) for part in parts)
-    expanded = handed_on(parts) & local
-    is_free = len(parts) > 1 and not has_large_product(program, ordered, inner)
-    if not is_free or not _pays(program, products, expanded, turns_of(loop, ranges)):
-        program.arrays = arrays
+    if len(parts) < 2 or not _has_room(program, turns * size):
+        return None
+    if by_products and not _overlap_pays(program, products, size * min(SHORTER[-1], 1 / turns)):
         return None
     *loops, last = split(program, loop, [(control, replace(let, body=part)) for part in parts], expanded, ranges)
     assert isinstance(last, Loop)
-    return *loops, *(as_gather(program, last, local - expanded, ranges) or (last,))
+    if gather := as_gather(program, last, local - expanded, ranges):
+        return *loops, *gather
+    return (*loops, last) if by_products else None
 
 
 def _free_and_ordered(blocks: Blocks, carried: set[str]) -> tuple[Blocks, Blocks]:
@@ -139,8 +154,12 @@ def _around_products(program: Program, blocks: Blocks, ranges: Ranges) -> list[B
     return parts
 
 
-def _pays(program: Program, products: int, expanded: set[str], turns: int) -> bool:
-    """Whether the products' starts and ends move more bytes than a group of a usual size hands on through HBM."""
-    machine, size = program.machine, sum(program.arrays[name].stored_bytes for name in expanded)
-    hidden = products * _PIPELINE_SHARE * free_bytes(machine) * machine.mesh.clusters
-    return hidden > 2 * size * min(SHORTER[-1], 1 / turns) and turns * size <= _HBM_SHARE * machine.hbm.bytes
+def _overlap_pays(program: Program, products: int, handed_on_bytes: float) -> bool:
+    """Whether the products' starts and ends move more bytes than a usual group stores and loads between them."""
+    machine = program.machine
+    return products * _PIPELINE_SHARE * free_bytes(machine) * machine.mesh.clusters > 2 * handed_on_bytes
+
+
+def _has_room(program: Program, more_bytes: int) -> bool:
+    taken = sum(array.stored_bytes for array in program.arrays.values() if array.memory == "hbm")
+    return taken + more_bytes <= _HBM_SHARE * program.machine.hbm.bytes

@@ -56,9 +56,10 @@ def as_gather(program: Program, groups: Loop, local: Collection[str], ranges: Ra
         return None
     row, at = (program.new_variable(f"{groups.variable}_{name}") for name in ("row", "target"))
     work = _for_one_row(counted, scatter, row, at)
-    if not work or not _are_rows_apart(work, scatter, local, row, at) or not _pays(program, scatter.let):
+    if not work or not _are_rows_apart(work, scatter, local, row, at):
         return None
-    if any(counted.variable in used_variables(statement) for statement in work):
+    turns, most = turns_of(groups, ranges), bounds(counted.variable, inside(ranges, groups, counted))[1]
+    if any(counted.variable in used_variables(own) for own in work) or not _pays(program, scatter.let, most / turns):
         return None
     for name in written_arrays(work[:-1]):
         shape, dimension = program.arrays[name].shape, _dimension_of(work, name, row)
@@ -68,13 +69,12 @@ def as_gather(program: Program, groups: Loop, local: Collection[str], ranges: Ra
         return access.with_index(lambda index: substitute(index, {row: 0})) if access.data in local else access
 
     let, like = scatter.let, scatter.control
-    places = program.add_array("places", Array("int32", (turns_of(groups, ranges), int(let.stop))))
+    places = program.add_array("places", Array("int32", (turns, int(let.stop))))
     place = Access(places, (groups.variable, at))
     clearing = replace(like, target=place, value=constant(-1, "int32"), axes=(Axis(at, ZERO, let.stop),))
     number = cast(Position(scatter.loop.variable), "int32")
     noting = replace(like, target=Access(places, (groups.variable, let.variable)), value=number)
     listing = replace(scatter.loop, body=(like, replace(let, body=(noting,))))
-    most = bounds(counted.variable, inside(ranges, groups, counted))[1]
     fetching = Let(row, ZERO - 1, ZERO + most, (Branch(row >= 0, with_accesses(work, of_one_row)),))
     looking = replace(like, value=cast(program.read(place), "int64"))
     return (
@@ -122,8 +122,9 @@ def _dimension_of(work: list[Statement], name: str, row: Symbol) -> int | None:
     return moving[0] if len(moving) == 1 and {*columns[moving[0]]} == {row} else None
 
 
-def _pays(program: Program, rows: Let) -> bool:
-    """For each group, the clusters look at all rows of the target."""
+def _pays(program: Program, rows: Let, usual_count: float) -> bool:
+    """For each group, the clusters share out all rows of the target, while in a scatter each goes through the group."""
     machine = program.machine
-    each = machine.control.loop_cycles + machine.control.test_cycles + 2 * machine.scalar.load_cycles
-    return int(rows.stop) * each / machine.mesh.clusters < _KERNELS_OF_A_SCATTER * kernel_overhead(machine)
+    each = machine.control.loop_cycles + 2 * machine.scalar.load_cycles
+    scattering = _KERNELS_OF_A_SCATTER * kernel_overhead(machine) + usual_count * each
+    return int(rows.stop) * each / machine.mesh.clusters < scattering
