@@ -12,6 +12,7 @@ from softhier.transformations.fusion.softmax import Softmax
 from softhier.transformations.fusion.softmax_step import SoftmaxStep, cost_ratio, replace_in
 from softhier.transformations.mapping.chain_estimate import best_plan
 from softhier.transformations.subgraphs.chain import Chains
+from softhier.transformations.subgraphs.local import canonical_alone
 
 _BLOCKS = (32, 64, 96, 128, 192, 256, 384, 512, 1024, 4096, 16384)
 _WORTH_IT = 0.95  # It rounds differently, so it must be clearly better.
@@ -56,7 +57,9 @@ class RunningForm(SoftmaxStep):
         if not costs:
             raise NotApplicableError("no block of the running form fits L1")
         trial, new = trials[min(costs, key=costs.__getitem__)]
-        if cost_ratio(program, old, trial, new, ranges) > _WORTH_IT:
+        tidy = trial.trial()  # as Fuse will find it
+        replace_in(tidy, new, canonical := canonical_alone(tidy, new, ranges))
+        if cost_ratio(program, old, tidy, canonical, ranges) > _WORTH_IT:
             raise NotApplicableError("it is estimated to be as fast with whole rows")
         return trial, new
 

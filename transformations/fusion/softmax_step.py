@@ -1,5 +1,6 @@
 """What the steps share that rewrite the kernels around a maximum along rows."""
 
+from collections import Counter
 from dataclasses import replace
 
 from dace.properties import Property
@@ -12,7 +13,7 @@ from softhier.ir.rewriting import tidied, with_statements
 from softhier.ir.walking import inside, statements
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.fusion.groups import groups_of
-from softhier.transformations.fusion.options import Options, cost_of, is_settled, runs_of
+from softhier.transformations.fusion.options import Options, is_settled, runs_of
 from softhier.transformations.fusion.softmax import is_row_maximum
 from softhier.transformations.step import Step
 
@@ -68,12 +69,16 @@ class SoftmaxStep(Step):
 
 def replace_in(trial: Program, old: Blocks, new: Blocks) -> None:
     """The trial's body only serves to tell who else uses an array."""
-    gone = set(map(id, old))
-    trial.body = with_statements(trial.body, lambda s: new if s is old[0] else () if id(s) in gone else (s,))
+    first, *others = statements(old)
+    gone = set(map(id, others))
+    trial.body = with_statements(trial.body, lambda s: new if s is first else () if id(s) in gone else (s,))
 
 
 def cost_ratio(program: Program, old: Blocks, trial: Program, new: Blocks, ranges: Ranges) -> float:
     """Of the new blocks over the old, once fused. If the old are best as one chain, the new are not cut either."""
     before, options = Options(program).best(old, ranges), Options(trial)
     chain = options.fused([new], ranges) if len(before) == 1 else None
-    return cost_of([chain] if chain else options.best(new, ranges)) / cost_of(before)
+    after = [chain] if chain else options.best(new, ranges)
+    ours, theirs = (Counter(part.cost for part in parts) for parts in (after, before))
+    # Kernels that are the same in both would only blur the difference.
+    return sum((ours - theirs).elements()) / changed if (changed := sum((theirs - ours).elements())) else 1

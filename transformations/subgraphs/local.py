@@ -59,7 +59,7 @@ class _Stretch:
             )
         while (wider := self._with_temporaries(blocks, start, stop)) != (start, stop):
             start, stop = wider
-        return (*blocks[:start], *self._alone(blocks[start:stop], ranges), *blocks[stop:])
+        return (*blocks[:start], *canonical_alone(self.program, blocks[start:stop], ranges), *blocks[stop:])
 
     def _with_temporaries(self, blocks: Blocks, start: int, stop: int) -> tuple[int, int]:
         """The stretch with all users of its temporaries that go, and with both a Let and the statement before it."""
@@ -69,19 +69,17 @@ class _Stretch:
         start -= isinstance(blocks[start], Let | While)
         return start, stop + (is_control(blocks[stop - 1]) and stop < len(blocks))
 
-    def _alone(self, blocks: Blocks, ranges: Ranges) -> Blocks:
-        """As a program of their own, whose arguments are the arrays that others may need."""
-        program = self.program
-        if is_control(blocks[-1]):  # It is the test of the loop around them.
-            return (*self._alone(blocks[:-1], ranges), blocks[-1]) if blocks[:-1] else blocks
-        used = {access.data for access in accesses(blocks)}
-        shared = {
-            n for n in used if program.arrays[n].origin == "temporary" and not is_local(program, n, blocks, ranges)
-        }
-        part = replace(program.trial(), body=blocks)
-        for name in shared:
-            part.update_array(name, origin="argument")
-        own = set(map(id, statements(blocks)))
-        canonicalize(part, ranges, {other.name for other in statements(program.body) if id(other) not in own})
-        program.arrays |= {name: array for name, array in part.arrays.items() if name not in shared}
-        return part.body
+
+def canonical_alone(program: Program, blocks: Blocks, ranges: Ranges) -> Blocks:
+    """As a program of their own, whose arguments are the arrays that others may need."""
+    if is_control(blocks[-1]):  # It is the test of the loop around them.
+        return (*canonical_alone(program, blocks[:-1], ranges), blocks[-1]) if blocks[:-1] else blocks
+    used = {access.data for access in accesses(blocks)}
+    shared = {n for n in used if program.arrays[n].origin == "temporary" and not is_local(program, n, blocks, ranges)}
+    part = replace(program.trial(), body=blocks)
+    for name in shared:
+        part.update_array(name, origin="argument")
+    own = set(map(id, statements(blocks)))
+    canonicalize(part, ranges, {other.name for other in statements(program.body) if id(other) not in own})
+    program.arrays |= {name: array for name, array in part.arrays.items() if name not in shared}
+    return part.body
