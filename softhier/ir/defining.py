@@ -1,7 +1,7 @@
 """Whether a statement gives all of an array a value."""
 
 from softhier.ir.blocks import Axis, Block, Blocks, Statement
-from softhier.ir.indices import ZERO, Index
+from softhier.ir.indices import ONE, ZERO, Index
 from softhier.ir.program import Program
 from softhier.ir.values import Access, constant
 from softhier.ir.walking import accesses
@@ -10,8 +10,20 @@ from softhier.ir.walking import accesses
 def covers_whole(program: Program, statement: Statement, access: Access) -> bool:
     spans: dict[Index, tuple[Index, Index]] = {axis.variable: (axis.start, axis.stop) for axis in statement.axes}
     shape = program.arrays[access.data].shape
-    covered = [spans.pop(index, (index, index + 1)) for index in access.index]
-    return covered == [(0, length) for length in shape]
+    return [_covered(index, spans) for index in access.index] == [(0, length) for length in shape]
+
+
+def _covered(index: Index, spans: dict[Index, tuple[Index, Index]]) -> tuple[Index, Index]:
+    """Takes the axes that it goes through out of `spans`. Several must leave no gap, as in `32 * i + j`."""
+    if len(index.terms) < 2 or index.constant or not index.terms.keys() <= spans.keys():
+        return spans.pop(index, (index, index + 1))
+    length = ONE
+    for name in sorted(index.terms, key=index.terms.__getitem__):
+        start, stop = spans.pop(name)
+        if start != 0 or length != index.terms[name]:
+            return ZERO, ZERO
+        length *= stop
+    return ZERO, length
 
 
 def overwrites(program: Program, block: Block, name: str) -> bool:

@@ -174,7 +174,7 @@ def _without_copy(
     if copy.combine or copy.grid or copy.target == CONTROL or copy.reduced_axes or not isinstance(copy.value, Read):
         return None
     origin = copy.value.access
-    if not covers_whole(program, copy, origin) or free_variables(origin.index) != set(copy.variables):
+    if not covers_whole(program, copy, origin) or not set(copy.variables) <= set(origin.index):
         return None
     is_own = (
         is_temporary(program, origin.data) and 1 < counts[origin.data] == _count_accesses([*before, copy])[origin.data]

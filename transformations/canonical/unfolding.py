@@ -107,12 +107,12 @@ def _flat(program: Program, access: Access) -> Access:
 def split_batches(program: Program, ranges: Ranges) -> None:
     """A temporary that is written as `T[8 * g + h, ...]` becomes `T[g, h, ...]`, as when heads share their keys.
 
-    Its other users then go through g and h too, and can be fused with the writer.
+    Its other users then go through g and h too, and can be fused with the writer. So can one that is read that way.
     """
     for number in range(len(every := statements(program.body))):
-        name = every[number].target.data
-        for at in range(len(every[number].target.index) if is_temporary(program, name) else 0):
-            length = _inner_length(program, every[number], at)
+        accesses = [every[number].target, *(a for a in every[number].reads if _is_element_wise(program, a))]
+        for access, at in ((a, at) for a in accesses if is_temporary(program, a.data) for at in range(len(a.index))):
+            name, length = access.data, _inner_length(program, every[number], access, at)
             if length and all(_can_follow(program, user, name, at, length) for user in program.uses.statements(name)):
                 shape = program.arrays[name].shape
                 program.update_array(name, shape=(*shape[:at], shape[at] // length, length, *shape[at + 1 :]))
@@ -127,9 +127,16 @@ def split_batches(program: Program, ranges: Ranges) -> None:
                 break
 
 
-def _inner_length(program: Program, statement: Statement, at: int) -> int | None:
+def _is_element_wise(program: Program, access: Access) -> bool:
+    """Whether the array is a stack of matrices, and no sum."""
+    has_pair = any(len(index.terms) == 2 for index in access.index[:-2])
+    users = program.uses.statements(access.data) if has_pair else []
+    return has_pair and not any(user.combine for user in users if user.target.data == access.data)
+
+
+def _inner_length(program: Program, statement: Statement, access: Access, at: int) -> int | None:
     """If two axes go through this dimension, and it is a batch of matrices, or follows one that has been split."""
-    index = statement.target.index[at]
+    index = access.index[at]
     axes = sorted(
         (axis for axis in statement.axes if index.has(axis.variable)), key=lambda a: -index.terms.get(a.variable, 0)
     )
@@ -137,7 +144,7 @@ def _inner_length(program: Program, statement: Statement, at: int) -> int | None
         return None
     pair = tuple(axis.variable for axis in axes)
     is_handed_on = any(is_temporary(program, a.data) and a.index[:2] == pair for a in statement.reads) and at == 0
-    is_batch = at < len(statement.target.index) - 2 or is_handed_on
+    is_batch = at < len(access.index) - 2 or is_handed_on
     return int(axes[1].extent) if is_batch and index == axes[1].extent * pair[0] + pair[1] else None
 
 

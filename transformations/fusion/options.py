@@ -20,7 +20,7 @@ from softhier.transformations.canonical.temporaries import with_inlined
 from softhier.transformations.fusion.groups import groups_of, pieces_of
 from softhier.transformations.mapping.chain_estimate import allowance, best_plan, weighed
 from softhier.transformations.mapping.choice import Choice
-from softhier.transformations.subgraphs.chain import can_be_chained
+from softhier.transformations.subgraphs.chain import can_be_chained, conflicts
 from softhier.transformations.subgraphs.epilogue import tile_bytes
 from softhier.transformations.subgraphs.kernels import Kernel, fused_subgraph, kernels_of, stencil_at_start
 from softhier.transformations.subgraphs.sources import leading_sources
@@ -37,6 +37,7 @@ class Part:
     is_fused: bool
     floor: float
     estimate: Callable[[], float]
+    allowance: float | None = None  # of a chain: by which its cost has been divided
 
     @functools.cached_property
     def cost(self) -> float:
@@ -184,11 +185,14 @@ class Options:
         except NotApplicableError as reason:
             self.reasons.setdefault(_name_of(pieces[at]), str(reason))
             return None
-        cost = plan.cost / allowance(subgraph)
-        return Part(blocks, True, cost, lambda: cost)
+        cost = plan.cost / (favour := allowance(subgraph))
+        return Part(blocks, True, cost, lambda: cost, favour)
 
     def _with_prologues(self, parts: list[Part], ranges: Ranges) -> list[Part]:
-        """An element-wise statement that only a product needs is worked out on that product's tiles."""
+        """An element-wise statement that only a product needs is worked out on that product's tiles.
+
+        One that only a chain needs may join that, though it was grouped with its own producers.
+        """
         parts, first_reader = list(parts), dict[str, int]()
         kept = [True] * len(parts)
         for at in reversed(range(len(parts))):
@@ -196,14 +200,21 @@ class Options:
             later = first_reader.get(producer.target.data) if isinstance(producer, Statement) else None
             if later and len(parts[at].blocks) == 1 and isinstance(producer, Statement) and not producer.combine:
                 between = [block for other in range(at + 1, later) if kept[other] for block in parts[other].blocks]
-                joined = self._with_prologue(producer, between, parts[later], ranges)
-                if joined and joined.cost < parts[at].cost + parts[later].cost:
+                join = self._with_head if parts[later].allowance else self._with_prologue
+                joined = join(producer, between, parts[later], ranges)
+                if joined and _plain_cost(joined) < parts[at].cost + _plain_cost(parts[later]):
                     self.inlined += 1
                     parts[later], kept[at] = joined, False
                     first_reader |= {a.data: min(later, first_reader.get(a.data, later)) for a in producer.reads}
                     continue
             first_reader |= {access.data: at for s in statements(parts[at].blocks) for access in s.reads}
         return list(itertools.compress(parts, kept))
+
+    def _with_head(self, producer: Statement, between: list[Block], chain: Part, ranges: Ranges) -> Part | None:
+        is_only_use = is_local(self.program, producer.target.data, (producer, *chain.blocks), ranges)
+        if not is_only_use or conflicts((producer,), tuple(between)):
+            return None
+        return self.fused([(producer,), chain.blocks], ranges)
 
     def _with_prologue(self, producer: Statement, between: list[Block], consumer: Part, ranges: Ranges) -> Part | None:
         name, machine = producer.target.data, self.program.machine
@@ -219,6 +230,10 @@ class Options:
             return None
         blocks = tuple(inlined if block is readers[0] else block for block in consumer.blocks)
         return self.fused([blocks], ranges, only_kernel=True) if consumer.is_fused else self._alone(blocks, ranges)
+
+
+def _plain_cost(part: Part) -> float:
+    return part.cost * (part.allowance or 1)
 
 
 def _name_of(piece: Blocks) -> str:
