@@ -7,12 +7,14 @@ import networkx as nx
 
 from softhier.ir.blocks import Blocks, Statement
 from softhier.ir.program import Program
-from softhier.ir.ranges import Ranges
+from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.walking import accesses, statements, written_arrays
 from softhier.transformations.analysis.dependences import fills
+from softhier.transformations.analysis.products import suited_product
 from softhier.transformations.subgraphs.chain import UNRELATED
 from softhier.transformations.subgraphs.directions import directions_of
 
+_FEWER_ROWS = 8
 _MOST_PIECES = 32  # in a group, which bounds the time for choosing and the length of a loop's code
 
 
@@ -47,6 +49,7 @@ def groups_of(program: Program, blocks: Blocks, ranges: Ranges, reasons: dict[st
             users[name].append(second)
     members = {number: [number] for number in graph}
     leader = {number: number for number in graph}
+    rows: dict[int, int] = {}  # the longest direction that all statements of a group share
     for _, *ends in sorted(flows) * 2:  # A join may make way for one that was refused.
         first, second = (leader[end] for end in ends)
         if first == second or len(joined := sorted(members[first] + members[second])) > _MOST_PIECES:
@@ -55,14 +58,25 @@ def groups_of(program: Program, blocks: Blocks, ranges: Ranges, reasons: dict[st
             continue  # A single value that comes from elsewhere has no rows to share.
         if _lies_between(graph, first, second) or _lies_between(graph, second, first):
             continue
-        if directions_of(program, tuple(block for number in joined for block in pieces[number]), ranges).are_related:
+        directions = directions_of(program, tuple(block for number in joined for block in pieces[number]), ranges)
+        count = max((bounds(directions.extents[name], ranges)[1] for name in directions.shared), default=1)
+        # Keys and queries share only their heads, and a chain of products needs its rows to fill the mesh.
+        producers, consumers = (statements(b for n in members[end] for b in pieces[n]) for end in (first, second))
+        loses_its_rows = _FEWER_ROWS * count <= rows.get(second, 0) and _make_a_factor(program, producers, consumers)
+        if directions.are_related and not loses_its_rows:
             nx.contracted_nodes(graph, first, second, self_loops=False, copy=False)
-            members[first] = joined
+            members[first], rows[first] = joined, count
             leader |= dict.fromkeys(joined, first)
         else:
             reasons.setdefault(statements(pieces[ends[1]])[-1].name, UNRELATED)
     order = nx.lexicographical_topological_sort(graph, key=lambda number: members[number][-1])
     return [[pieces[number] for number in members[first]] for first in order]
+
+
+def _make_a_factor(program: Program, producers: list[Statement], consumers: list[Statement]) -> bool:
+    """Whether they work out, element by element, what a product reads."""
+    factors = {access.data for own in consumers if suited_product(own, program.machine) for access in own.reads}
+    return not any(own.combine for own in producers) and not factors.isdisjoint(written_arrays(producers))
 
 
 def _lies_between(graph: nx.DiGraph, first: int, second: int) -> bool:

@@ -1,6 +1,7 @@
 """What the steps share that rewrite the kernels around a maximum along rows."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 from dace.properties import Property
@@ -54,7 +55,7 @@ class SoftmaxStep(Step):
             if not isinstance(block, Statement) or not is_row_maximum(block):
                 continue
             loops = [number for number, block in enumerate(group) if isinstance(block, Loop)]
-            start = max((number + 1 for number in loops if number < at), default=0)
+            start = max((number + 1 for number in (*loops, *_second_writers(group)) if number < at), default=0)
             stop = min((number for number in loops if number > at), default=len(group))
             try:
                 trial, new = self.rewrite(program, group[start:stop], at - start, ranges)
@@ -65,6 +66,15 @@ class SoftmaxStep(Step):
             self._count += 1
             return self._rewritten(program, (*group[:start], *new, *group[stop:]), ranges)
         return group
+
+
+def _second_writers(blocks: Blocks) -> Iterator[int]:
+    """Where a statement writes another part of an array, as the two halves of a rotation do."""
+    written: set[str] = set()
+    for at, block in enumerate(blocks):
+        if isinstance(block, Statement) and not block.combine:
+            yield from [at] * (block.target.data in written)
+            written.add(block.target.data)
 
 
 def replace_in(trial: Program, old: Blocks, new: Blocks) -> None:
