@@ -9,13 +9,16 @@ from softhier.codegen import generate_c
 from softhier.errors import MismatchError, SoftHierError
 from softhier.execution import Report
 from softhier.frontend.limits import up_to
+from softhier.frontend.models import load_model
 from softhier.kernel.compiling import Kernel, compile
+from softhier.kernel.files import load_sdfg
 from softhier.kernel.parsing import to_sdfg
 from softhier.kernel.user_operations import vector_operation
 from softhier.kernel.verifying import verify
-from softhier.report.entry import explain, write_report, write_trace
+from softhier.report.entry import explain, save_sdfg, write_report, write_trace
 from softhier.sdfg import host_target  # noqa: F401
 from softhier.sdfg.reading import format_ir
+from softhier.sdfg.weights import weights_of
 from softhier.searching.entry import SearchResult, search
 
 __all__ = [
@@ -30,6 +33,9 @@ __all__ = [
     "format_ir",
     "generate_c",
     "load_machine",
+    "load_model",
+    "load_sdfg",
+    "save_sdfg",
     "search",
     "tile_tasks",
     "to_sdfg",
@@ -37,6 +43,7 @@ __all__ = [
     "up_to",
     "vector_operation",
     "verify",
+    "weights_of",
     "write_report",
     "write_trace",
 ]

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+_NODE = "<node>"
+
 
 class SoftHierError(Exception):
     """The root of every error that softhier raises on purpose."""
@@ -75,17 +77,28 @@ class TooSlowError(Exception):
 
 @dataclass(frozen=True)
 class Source:
-    """A line of the user's program."""
+    """A line of the user's program, or a node of a model."""
 
     file: str | None = None
     line: int = 0
 
+    @classmethod
+    def of_node(cls, name: str) -> "Source":
+        """It is kept as a file's name, since that is all which a graph's nodes can hold."""
+        return cls(_NODE + "".join(letter if letter.isprintable() else "?" for letter in name), 1)
+
+    @property
+    def is_node(self) -> bool:
+        return (self.file or "").startswith(_NODE)
+
     def __str__(self) -> str:
+        if self.file and self.is_node:
+            return self.file.removeprefix(_NODE)
         return f"{Path(self.file).name}:{self.line}" if self.file else "unknown line"
 
     @property
     def text(self) -> str:
-        return linecache.getline(self.file, self.line).strip() if self.file else ""
+        return linecache.getline(self.file, self.line).strip() if self.file and not self.is_node else ""
 
     def annotate(self, message: str) -> str:
         """The message, preceded by this place and followed by the code that stands there."""

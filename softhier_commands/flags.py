@@ -27,6 +27,9 @@ _FLAGS = [
         metavar="N",
         help="A stencil's iterations for each visit to HBM.  [default: the fastest]",
     ),
+    click.option(
+        "--dtype", metavar="FORMAT", help="Run a model with its floats in float16, bfloat16, float32 or float64."
+    ),
     click.option("--narrow", metavar="FORMAT", help="Lower products' factors to fp16, bf16, e4m3, e5m2 or int8."),
     click.option("--operands", metavar="A,B", help="The arrays that --narrow lowers.  [default: all matrix factors]"),
     click.option(

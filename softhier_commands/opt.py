@@ -33,7 +33,7 @@ from softhier_commands.flags import CONTEXT, PATH, mapping_flags
 def main(program: Path | None, wants_list: bool, **options: Any) -> None:
     """Compile PROGRAM for a many-core mesh, simulate it, and compare the results with the original's.
 
-    PROGRAM is a .py file with functions or tile tasks, or a .sdfg or .sdfgz file.
+    PROGRAM is a .py file with functions or tile tasks, a .onnx model, or a .sdfg or .sdfgz file.
     """
     if program is None and not wants_list:
         raise click.UsageError("Missing argument 'PROGRAM'.")

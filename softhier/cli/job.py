@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import dace
+import numpy as np
 
 from softhier.arguments import Arrays, Signature
 from softhier.cli import loading
@@ -23,6 +24,7 @@ from softhier.frontend.limits import corner
 from softhier.ir.identifiers import usable_in_c
 from softhier.ir.text import title_of
 from softhier.kernel.compiling import machine_for, without_narrowing
+from softhier.kernel.files import graph_writers
 from softhier.kernel.narrowing import with_narrowing
 from softhier.kernel.parsing import Typed
 from softhier.kernel.verifying import Verifier
@@ -36,6 +38,8 @@ from softhier.report.page import page_of
 from softhier.report.trace import trace_of
 from softhier.scripts import recording_reads
 from softhier.sdfg.cpu import CpuProgram
+from softhier.sdfg.notes import notes_of, returned_by
+from softhier.sdfg.weights import SUFFIX as WEIGHTS_SUFFIX
 from softhier.searching.request import Request
 from softhier.sim import Settings
 from softhier.sim.progress import show_progress
@@ -47,6 +51,7 @@ from softhier.workers import usable_cores
 class Job:
     program: Path
     function: str | None
+    dtype: str | None
     definitions: tuple[str, ...]
     arch: str | None
     changes: tuple[str, ...]
@@ -77,7 +82,7 @@ class Job:
         destinations = Destinations(inputs)
         for path in (self.outputs, self.trace, self.page):
             destinations.add_file(path)
-        destinations.add_folder(self.folder, [f"{name}.c", f"{name}.sdfgz"])
+        destinations.add_folder(self.folder, [f"{name}.c", f"{name}.sdfgz", f"{name}{WEIGHTS_SUFFIX}"])
         destinations.add_folder(self.export, application_names())
         destinations.add_folder(self.watching.save_ir, self.watching.file_names())
         return destinations
@@ -90,7 +95,7 @@ class Job:
 
     def _run(self, read: set[Path]) -> Outcome:
         settings = Settings(self.max_cycles, self.perturb, show_progress)
-        loaded = loading.load_program(self.program, self.function, self.inputs)
+        loaded = loading.load_program(self.program, self.function, self.inputs, self.dtype)
         program, original = loaded.program, loaded.program.declaration
         machine = machine_for(original, self.arch, loading.parse_changes(self.changes))
         self.request.load_dataflows()
@@ -100,7 +105,7 @@ class Job:
         signature = Signature(original)
         defined, suggested = map(program.by_graph_names, (loading.parse_definitions(self.definitions), loaded.sizes))
         program, defined = loading.with_limited_sizes(program, defined, suggested)
-        sizes = loading.chosen_sizes(signature, program.arguments, defined, program.defaults | suggested)
+        sizes = loading.chosen_sizes(program, program.arguments, defined, program.defaults | suggested)
         given = program.given(sizes)
         signature.checked(given, sizes)
 
@@ -150,7 +155,7 @@ class Job:
         comparison = verifier.compare(sdfg, settings, outputs) if verifier else None
 
         if not (comparison and comparison.mismatch):
-            writers = self._writers(stem, sdfg, executable, program.by_users_names(_cut(outputs, program)))
+            writers = self._writers(stem, sdfg, executable, _as_named(outputs, program, sdfg))
             if self.export and executable and report:
                 judge = judge_of(original, sdfg, executable, values)
                 verified = outputs if verifier else None
@@ -178,14 +183,16 @@ class Job:
         if self.outputs:
             writers[self.outputs] = lambda path: saving.write_arrays(path, outputs)
         if self.folder:
-            writers[self.folder / f"{stem}.sdfgz"] = lambda path: sdfg.save(str(path), compress=True)
+            writers |= graph_writers(sdfg, self.folder / f"{stem}.sdfgz")
         if self.folder and executable:
             writers[self.folder / f"{stem}.c"] = saving.text_writer(executable.code)
         return writers
 
 
-def _cut(outputs: Arrays, program: Typed) -> Arrays:
-    """Arguments get the shapes that they were given in."""
-    return outputs | {
-        name: outputs[name][corner(own.shape)] for name, own in program.short_arrays.items() if name in outputs
-    }
+def _as_named(outputs: Arrays, program: Typed, sdfg: dace.SDFG) -> Arrays:
+    """By the user's names. Arguments get the shapes that they were given in, and a model has only its outputs."""
+    if (model := notes_of(sdfg).model) and outputs:
+        results = returned_by(sdfg, outputs)
+        return dict(zip(model.outputs, map(np.asarray, results if len(model.outputs) > 1 else [results]), strict=True))
+    cut = {name: outputs[name][corner(own.shape)] for name, own in program.short_arrays.items() if name in outputs}
+    return program.by_users_names(outputs | cut)

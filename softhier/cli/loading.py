@@ -2,6 +2,7 @@
 
 import inspect
 import io
+import shlex
 import tomllib
 import zipfile
 from collections.abc import Iterable, Mapping
@@ -18,10 +19,11 @@ from softhier.cli.failing import note
 from softhier.errors import ArgumentError, SoftHierError, suggestion
 from softhier.frontend import is_python_program
 from softhier.frontend.limits import check_limit
+from softhier.frontend.models import load_model
 from softhier.frontend.program import UntypedError
 from softhier.ir.values import ML_FLOATS, size_of
+from softhier.kernel.files import load_sdfg
 from softhier.kernel.parsing import Program, Typed, typed
-from softhier.processes import quietly
 from softhier.scripts import MODULE, names_in, run_script
 from softhier.sdfg.descriptors import type_of
 from softhier.sim.launch import DEFAULT_MAX_CYCLES
@@ -37,13 +39,17 @@ class Loaded:
     sizes: dict[str, int] = field(default_factory=dict)  # from a dict named SIZES in its file
 
 
-def load_program(path: Path, function: str | None, inputs: Path | None = None) -> Loaded:
+def load_program(path: Path, function: str | None, inputs: Path | None = None, dtype: str | None = None) -> Loaded:
     if not path.is_file():
-        raise ArgumentError(f"there is no file {path}: give a .py file with a function, or a saved SDFG")
+        raise ArgumentError(f"there is no file {path}: give a .py file with a function, a model, or a saved SDFG")
+    if path.suffix.lower() == ".onnx":
+        return Loaded(_typed(load_model(path, dtype), inputs))
+    if dtype:
+        raise ArgumentError("--dtype is for ONNX models: --narrow lowers the products of any program")
     if path.suffix in (".sdfg", ".sdfgz"):
-        return Loaded(_typed(_load_graph(path), inputs))
+        return Loaded(_typed(load_sdfg(path), inputs))
     if path.suffix != ".py":
-        raise ArgumentError(f"{path} is neither a .py nor a .sdfg or .sdfgz file")
+        raise ArgumentError(f"{path} is neither a .py nor a .onnx, .sdfg or .sdfgz file")
     names = run_script(path.absolute())
     sizes = names.get("SIZES")
     suggested = {str(name): value for name, value in sizes.items()} if isinstance(sizes, dict) else {}
@@ -63,17 +69,6 @@ def _typed(program: Program, inputs: Path | None) -> Typed:
     if not inputs:
         return declared
     return typed(program, (), load_arrays(inputs, declared.by_users_names(Signature(declared.declaration).inputs)))
-
-
-def _load_graph(path: Path) -> dace.SDFG:
-    try:
-        with quietly():
-            sdfg = dace.SDFG.from_file(str(path))
-            sdfg.validate()
-    except Exception as error:
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise ArgumentError(f"{path} is no valid SDFG ({cause}): save it again with sdfg.save()") from None
-    return sdfg
 
 
 def _choose(path: Path, names: Mapping[str, Any], wanted: str | None) -> Program:
@@ -150,16 +145,17 @@ def with_limited_sizes(
 
 
 def chosen_sizes(
-    signature: Signature, given: Mapping[str, object], defined: Mapping[str, int], suggested: Mapping[str, object]
+    program: Typed, given: Mapping[str, object], defined: Mapping[str, int], suggested: Mapping[str, object]
 ) -> dict[str, int]:
     """Those of -D and of the given arrays, and then those that the program's file suggests."""
+    signature = Signature(program.declaration)
     names = signature.open_sizes | signature.bound_sizes.keys()
     for name in sorted(defined.keys() - names):
         note(f"-D {name} is ignored: the program has no such size")
     sizes = signature.sizes(given, {name: size for name, size in defined.items() if name in names})
     sizes = signature.sizes({name: suggested[name] for name in (names - sizes.keys()) & suggested.keys()}, sizes)
-    if missing := sorted(names - sizes.keys()):
-        flags = " ".join(f"-D {name}=64" for name in missing)
+    if missing := sorted(program.by_users_names(dict.fromkeys(names - sizes.keys()))):
+        flags = " ".join(f"-D {shlex.quote(f'{name}=64')}" for name in missing)
         raise ArgumentError(f"the program leaves {' and '.join(missing)} open: add a value, as in {flags}")
     return sizes
 

@@ -48,6 +48,7 @@ class SweepJob:
     program: Path
     variations: tuple[str, ...]
     function: str | None
+    dtype: str | None
     definitions: tuple[str, ...]
     arch: str | None
     changes: tuple[str, ...]
@@ -129,7 +130,7 @@ class _Planner:
     """Makes points of settings. A misspelt key is an error, but an impossible value only a row."""
 
     def __init__(self, job: SweepJob, example: Mapping[str, object]) -> None:
-        self.job, self.loaded = job, loading.load_program(job.program, job.function)
+        self.job, self.loaded = job, loading.load_program(job.program, job.function, dtype=job.dtype)
         self.program = self.loaded.program
         sdfg, self.signature = self.program.declaration, Signature(self.program.declaration)
         if find_target(sdfg):
@@ -145,7 +146,7 @@ class _Planner:
         if both := fixed.intersection(example):
             raise ArgumentError(f"{both.pop()} is both varied and set by another flag: drop one of the two")
         suggested = self.program.defaults | self.program.by_graph_names(self.loaded.sizes)
-        self.sizes = loading.chosen_sizes(self.signature, {}, defined | dict.fromkeys(self.varied, 1), suggested)
+        self.sizes = loading.chosen_sizes(self.program, {}, defined | dict.fromkeys(self.varied, 1), suggested)
         self.title = sdfg.name + ("" if "arch" in example else f" on {machine_for(sdfg, job.arch).name}")
         self.title += "".join(
             f", {name}={size}" for name, size in sorted(self.sizes.items()) if name not in self.varied

@@ -1,3 +1,4 @@
+import functools
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -23,6 +24,7 @@ from softhier.sdfg.notes import NO_FAILURE, constant_arrays, notes_of
 from softhier.sdfg.placement import placed_arrays
 from softhier.sdfg.reading import read_program
 from softhier.sdfg.record import find_target
+from softhier.sdfg.weights import weights_of
 from softhier.sim import HbmArray, Run, Settings, simulate
 
 
@@ -43,7 +45,7 @@ class Executable:
         self.program = program
         self._pipeline = pipeline
         self.signature = Signature(sdfg)
-        self.constants, self._notes = constant_arrays(sdfg), notes_of(sdfg)
+        self._sdfg, self._notes = sdfg, notes_of(sdfg)
         self.code, self.owners = listing(program)
         self._parts, self._members = placed_arrays(program)
         self.written = written_arrays(program.body)
@@ -54,6 +56,10 @@ class Executable:
             for name, array in program.arrays.items()
             if not isinstance(array, Buffer) and array.offset is not None
         }
+
+    @functools.cached_property
+    def constants(self) -> Arrays:
+        return constant_arrays(self._sdfg) | weights_of(self._sdfg)
 
     def simulate(self, inputs: Arrays | None, settings: Settings | None = None) -> Run:
         program, signature = self.program, self.signature

@@ -33,14 +33,17 @@ from softhier.ir.tasklets import FUNCTION_NAMES
 from softhier.ir.values import USER_PREFIX, Access, Constant, Operation, Read, Value
 from softhier.ir.walking import accesses, nested, written_arrays
 from softhier.sdfg.descriptors import array_descriptor
-from softhier.sdfg.notes import NO_FAILURE, Notes, Requirement, Result, set_notes
+from softhier.sdfg.notes import NO_FAILURE, ModelNote, Notes, Requirement, Result, set_notes
 from softhier.sdfg.user_node import UserCall
+from softhier.sdfg.weights import Weights, attach
 from softhier.sdfg.writing import OUTPUT, Writer, element
 from softhier.transformations.analysis.dependences import as_update, is_temporary
 from softhier.transformations.canonical.temporaries import drop_unread_temporaries, inline_temporaries, write_through
 
 
-def graph_of(name: str, arguments: Sequence[str], symbols: Sequence[str], result: Result) -> dace.SDFG:
+def graph_of(
+    name: str, arguments: Sequence[str], symbols: Sequence[str], result: Result, model: ModelNote | None = None
+) -> dace.SDFG:
     """`arguments` are in the order of a call, and may name symbols."""
     program = Program(name, Target(machine=load_machine(), sizes={}), _arrays(arguments), _frozen(builder().root))
     ranges = {variable(symbol): (1, MOST_POINTS) for symbol in symbols}
@@ -62,13 +65,14 @@ def graph_of(name: str, arguments: Sequence[str], symbols: Sequence[str], result
 
     sdfg = dace.SDFG(name)
     sdfg.symbols.update(dict.fromkeys(symbols, dace.int64))
-    body = _with_names(sdfg, program, arguments)
+    body, weights = _with_names(sdfg, program, arguments)
     sdfg.arg_names = [argument for argument in arguments if argument in sdfg.arrays or argument in symbols]
     _Writer(sdfg).write_blocks(sdfg, body)
     sdfg.reset_cfg_list()
     sdfg.debuginfo = dace.DebugInfo(builder().source.line, filename=builder().source.file)
     requirements = [Requirement(condition=python_code(c), source=str(s)) for c, s in builder().requirements.items()]
-    set_notes(sdfg, Notes(result=result, failures=builder().failures, requirements=requirements))
+    model = model and model.model_copy(update={"weights": attach(sdfg, weights)})
+    set_notes(sdfg, Notes(result=result, failures=builder().failures, requirements=requirements, model=model))
     return sdfg
 
 
@@ -78,7 +82,8 @@ def _arrays(arguments: Sequence[str]) -> dict[str, Array]:
         origin: Origin = "temporary" if storage.constant is None else "constant"
         if name in arguments or name.startswith("__return"):
             origin = "argument" if name in arguments else "result"
-        arrays[name] = Array(storage.dtype, _shape(storage.shape), origin, name in builder().scalar_arguments)
+        is_scalar = name in builder().scalar_arguments
+        arrays[name] = Array(storage.dtype, _shape(storage.shape), origin, is_scalar, is_weight=storage.is_weight)
     return arrays
 
 
@@ -199,8 +204,9 @@ def _with_own_calls(program: Program, statement: Statement) -> list[Statement]:
     return [*before, rest]
 
 
-def _with_names(sdfg: dace.SDFG, program: Program, arguments: Sequence[str]) -> Blocks:
+def _with_names(sdfg: dace.SDFG, program: Program, arguments: Sequence[str]) -> tuple[Blocks, Weights]:
     """Gives the temporaries and the variables the user's names, as far as those are free, and declares the arrays."""
+    weights = Weights()
     storage = builder().storage
     used = dict.fromkeys([*(access.data for access in accesses(program.body)), *sorted(written_arrays(program.body))])
     interface = [
@@ -222,10 +228,13 @@ def _with_names(sdfg: dace.SDFG, program: Program, arguments: Sequence[str]) -> 
         taken.add(names[name])
     for old, new in names.items():
         sdfg.arrays[new] = array_descriptor(new, program.arrays[old])
-        if old in storage and storage[old].constant is not None:
-            sdfg.add_constant(new, storage[old].constant, sdfg.arrays[new].clone())
+        if old in storage and (values := storage[old].constant) is not None:
+            if storage[old].is_weight:
+                weights[new] = values
+            else:
+                sdfg.add_constant(new, values, sdfg.arrays[new].clone())
     body = with_accesses(program.body, lambda access: Access(names[access.data], access.index))
-    return renamed_variables(body, variables)
+    return renamed_variables(body, variables), weights
 
 
 def _named_variables(blocks: Iterable[Block], taken: set[str]) -> dict[Symbol, Symbol]:

@@ -266,7 +266,7 @@ class PythonProgram:
                 if slot.name in self.limits
             }
             interpreter = Interpreter(numbers)
-            arguments = self.call_arguments(functools.partial(_traced, numbers, self._flat.steps))
+            arguments = self.call_arguments(functools.partial(traced, numbers, self._flat.steps))
             for value in arguments.arguments.values():
                 interpreter.objects.note(value, is_outside=True)
             try:
@@ -289,11 +289,11 @@ class PythonProgram:
 
 
 def _limited(slot: Slot, most: int) -> Any:
-    given = value_of(_traced({}, {}, slot))
+    given = value_of(traced({}, {}, slot))
     return Scalar(cast(Position(builder().let(given, ZERO, ZERO + most, slot.name)), given.dtype), slot.is_python)
 
 
-def _traced(sizes: Mapping[str, Any], steps: Mapping[str, tuple[int, ...]], slot: Slot) -> Any:
+def traced(sizes: Mapping[str, Any], steps: Mapping[str, tuple[int, ...]], slot: Slot) -> Any:
     if slot.descriptor is None or slot.name in sizes:
         return sizes[slot.name]
     dtype = type_of(slot.descriptor)

@@ -46,6 +46,7 @@ class Array:
     offset: int | None = None  # in bytes, once it has a place
     controller: int = 0  # of the HBM, if it lies behind one
     layout: Layout | None = None  # None if it lies row-major behind one controller
+    is_weight: bool = False  # It is a constant of a model, whose values the graph does not hold.
 
     @property
     def stored_shape(self) -> tuple[int, ...]:

@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import dace
 import numpy as np
@@ -14,6 +15,7 @@ from softhier.errors import ArgumentError
 from softhier.execution import Executable, Report
 from softhier.execution.display import kernel_picture
 from softhier.frontend.limits import corner
+from softhier.frontend.models import is_model, load_model
 from softhier.frontend.program import UntypedError
 from softhier.ir.arrays import FAILURE
 from softhier.kernel.launching import Launch, Returned, Run
@@ -124,6 +126,7 @@ class Kernel:
         settings: Settings,
     ) -> None:
         self.settings = settings
+        program = load_model(program) if is_model(program) else program
         self.program = copy.deepcopy(program) if isinstance(program, dace.SDFG) else program
         self._arch, self._sizes, self._pipeline = arch and load_machine(arch), dict(sizes), pipeline
         self._variants: dict[object, Variant] = {}
@@ -179,11 +182,11 @@ class Kernel:
 
     def _variant_for(self, program: Typed) -> Variant:
         sizes = program.sizes(self._sizes)
-        key = program.key, *sorted(sizes.items())
-        if key not in self._variants:
+        if (key := (program.key, *sorted(sizes.items()))) not in self._variants:
             machine = machine_for(program.declaration, self._arch)
             given = program.original(machine, sizes), machine, sizes, self._pipeline
             result = converted(*given)
+            key = program.key, *sorted(sizes.items())  # Reading a model tells which of its inputs are compiled in.
             self._variants[key] = Variant(
                 replace(program, arguments={}, short_arrays={}),
                 given[0],
@@ -228,7 +231,8 @@ class Kernel:
         executable, self._report, self._latest = variant.executable, report, variant
         for name in executable.written & inputs.keys() & outputs.keys():
             inputs[name][...] = outputs[name][corner(inputs[name].shape)]
-        return returned_by(variant.sdfg, outputs)
+        returned = returned_by(variant.sdfg, outputs)
+        return variant.program.model.returned(returned) if variant.program.model else returned
 
 
 def compile(
@@ -243,19 +247,29 @@ def compile(
     narrow: str | Narrow | None = None,
     max_cycles: int = DEFAULT_MAX_CYCLES,
     perturb: int | None = None,
+    dtype: Any = None,
+    example_inputs: Any = None,
 ) -> Kernel:
-    """Compiles a Python function, a kernel of tile tasks or an SDFG, which is left as it is, for a machine.
+    """Compiles a Python function, a model, a kernel of tile tasks or an SDFG, which is left as it is, for a machine.
 
     `arch` is a preset's name, a TOML file or a Machine. Sizes that are not given follow from the arrays of each call.
     An SDFG that has been through some steps goes through the remaining ones. A run stops with an error at
     `max_cycles`, and `perturb` seeds random delays, which change the cycles but must not change the results.
     `narrow` is a format for the factors of matrix products, or a Narrow step with more options.
+    `dtype` is a format for all floats of a model. `example_inputs` are the arguments of a call, as a tuple or a dict:
+    the program is compiled for them at once, as it would be for its first call.
     """
     named = {str(name): value for name, value in (sizes or {}).items()}
-    return Kernel(
-        program,
+    kernel = Kernel(
+        program if dtype is None else load_model(program, dtype),
         arch,
         named,
         choose_pipeline(dataflow, sizes_of_tile(tile), time_depth, pipeline, narrow),
         Settings(max_cycles, perturb, show_progress),
     )
+    if isinstance(example_inputs, Mapping):
+        kernel.variant_for(typed(kernel.program, (), example_inputs))
+    elif example_inputs is not None:
+        examples = example_inputs if isinstance(example_inputs, tuple | list) else [example_inputs]
+        kernel.variant_for(typed(kernel.program, examples))
+    return kernel

@@ -14,6 +14,7 @@ from softhier.errors import ArgumentError, HostError, MismatchError, SoftHierErr
 from softhier.execution.executable import Executable, why_not_executable
 from softhier.execution.limits import check_cycles, check_memory, most_turns
 from softhier.frontend import PythonProgram
+from softhier.frontend.models import Model, is_model, load_model
 from softhier.frontend.parameters import rebuilt
 from softhier.frontend.program import UntypedError
 from softhier.kernel.compiling import Kernel, machine_for
@@ -56,6 +57,8 @@ def verify(original: Program, transformed: dace.SDFG | Kernel, /, **arguments: o
     if not isinstance(transformed, Kernel | dace.SDFG):
         raise ArgumentError(f"expected the transformed SDFG or a kernel, not {type(transformed).__name__}")
     sdfg = transformed if isinstance(transformed, dace.SDFG) else _graph_for(transformed, arguments)
+    if is_model(original) and not isinstance(original, Model):
+        original = load_model(original, ((note := notes_of(sdfg).model) and note.dtype) or None)
     program = _typed_like(original, transformed, sdfg, arguments)
     theirs, open_sizes = Signature(sdfg), Signature(program.declaration).open_sizes
     sizes = program.sizes({name: size for name, size in theirs.bound_sizes.items() if name in open_sizes})
@@ -155,10 +158,11 @@ class Verifier:
             None  # of the original graph with the function, where that is a separate step
         )
         self._remark = ""
-        self._check = self._function_check() or self._graph_check(original or transformed)
+        self._is_model = notes_of(basis).model is not None
+        self._check = self._model_check() or self._function_check() or self._graph_check(original or transformed)
         if narrowed := original and narrowed_like(original, transformed):
             wide, self._check = self._check, self._graph_check(narrowed, "the original SDFG with the same narrowing")
-            if isinstance(wide.reference, FunctionReference):
+            if not isinstance(wide.reference, GraphReference):
                 assert original
                 self._reading = wide.compare(original, _runner(original, sizes, None))
             check_no_overflow(wide.reference(wide.inputs).arrays, self._check.reference(wide.inputs).arrays)
@@ -169,7 +173,15 @@ class Verifier:
         return self._check.inputs
 
     def _new_check(self, reference: Reference) -> Check:
-        return Check(reference, self._roundings, self._signature, self._sizes, self._given, self._coarse, self._endless)
+        given = self._signature, self._sizes, self._given, self._coarse, self._endless, self._is_model
+        return Check(reference, self._roundings, *given)
+
+    def _model_check(self) -> Check | None:
+        if not self._program.model:
+            return None
+        from softhier.verification.models import ModelReference  # It needs the extra, as only a model does.
+
+        return self._new_check(ModelReference(self._program.model))
 
     def _graph_check(self, sdfg: dace.SDFG, name: str = "the original SDFG") -> Check:
         return self._new_check(GraphReference(sdfg, _sizes_of(sdfg, self._sizes), name, self._most_turns))

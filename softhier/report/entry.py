@@ -3,9 +3,13 @@
 import os
 from pathlib import Path
 
+import dace
+
 from softhier.errors import ArgumentError
 from softhier.kernel.compiling import Kernel
+from softhier.kernel.files import graph_writers
 from softhier.report import saving
+from softhier.report.destinations import Destinations
 from softhier.report.explanation import Explanation, explanation_of
 from softhier.report.inspection import Inspection
 from softhier.report.page import page_of
@@ -23,6 +27,14 @@ def explain(kernel: Kernel) -> Explanation:
     """For each of its kernels: what was chosen, the alternatives with their estimates, and the steps that declined."""
     report, variant = _inspection(kernel).report, kernel.latest
     return explanation_of(variant.original, variant.executable.program.machine, report.sizes, variant.steps, report)
+
+
+def save_sdfg(sdfg: dace.SDFG, path: str | os.PathLike[str]) -> None:
+    """As the graph's own `save`, but a model's weights go into a second file beside it, for `load_sdfg`."""
+    writers, destinations = graph_writers(sdfg, Path(path)), Destinations()
+    for file in writers:
+        destinations.add_file(file)
+    saving.write_files(writers, destinations)
 
 
 def write_trace(kernel: Kernel, path: str | os.PathLike[str]) -> None:

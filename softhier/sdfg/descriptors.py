@@ -35,6 +35,7 @@ _KEYS = (
     "stack",
     "slice_of",
     "slice",
+    "weight",
 )
 
 
@@ -55,7 +56,11 @@ def shape_of(descriptor: data.Data) -> tuple[int, ...]:
 
 def is_argument(descriptor: data.Data) -> bool:
     """Or a result. The parts of a complex one are not, though format 1 did not make them transient."""
-    return not descriptor.transient and "part_of" not in descriptor.location
+    return not descriptor.transient and "part_of" not in descriptor.location and not is_weight(descriptor)
+
+
+def is_weight(descriptor: data.Data) -> bool:
+    return "weight" in descriptor.location
 
 
 def why_not_plain(name: str, descriptor: data.Data) -> str | None:
@@ -114,18 +119,21 @@ def read_array(name: str, descriptor: data.Data, is_constant: bool) -> Array:
         raise ArgumentError(f"the SDFG's record of where {name} lies is damaged: {error}") from None
     if layout and (layout.shape, layout.element_bytes) != (shape, size_of(dtype)):
         raise ArgumentError("an array's layout was made for another shape or type: apply place-hbm again")
+    is_constant |= is_weight(descriptor)
     origin: Origin = "constant" if is_constant else "temporary" if descriptor.transient and not part else "argument"
     if name == FAILURE or (origin == "argument" and (part.whole if part else name).startswith("__return")):
         origin = "result"
     elif "stack" in location:
         origin = "stack"
     is_scalar = isinstance(descriptor, data.Scalar) and not descriptor.transient
-    return Array(dtype, shape, origin, is_scalar, part, slice_of, purpose, "hbm", offset, controller, layout)
+    place = "hbm", offset, controller, layout
+    return Array(dtype, shape, origin, is_scalar, part, slice_of, purpose, *place, is_weight(descriptor))
 
 
 def array_descriptor(name: str, array: Array, old: data.Data | None = None) -> data.Data:
     """If the `old` descriptor still fits, it keeps all that the tree does not hold, such as its strides."""
-    is_transient = array.origin not in ("argument", "result") or bool(array.part) or name == FAILURE
+    is_passed = array.origin in ("argument", "result") or array.is_weight
+    is_transient = not is_passed or bool(array.part) or name == FAILURE
     shape = tuple(map(to_sympy, array.shape))
     if old is not None and (type_of(old), old.shape, old.transient) == (array.dtype, shape, is_transient):
         descriptor = copy.copy(old)
@@ -160,6 +168,8 @@ def _location(array: Array) -> dict[str, str]:
         entries["slice_of"], entries["slice"] = map(str, array.slice_of)
     if array.origin == "stack":
         entries["stack"] = "yes"
+    if array.is_weight:
+        entries["weight"] = "yes"
     if array.part:
         entries["part_of"], entries["part"] = array.part.whole, array.part.name
     return {key: value for key, value in entries.items() if value is not None}

@@ -16,7 +16,7 @@ from softhier.ir.program import Program
 from softhier.ir.symbolic import to_sympy
 from softhier.ir.target import Target
 from softhier.ir.values import Access, constant
-from softhier.sdfg.descriptors import L1, is_argument, read_array, read_stream, shape_of
+from softhier.sdfg.descriptors import L1, read_array, read_stream, shape_of
 from softhier.sdfg.host_target import put_on_host
 from softhier.sdfg.nodes import HostNode, MachineNode, TileNode
 from softhier.sdfg.placement import expand_host_node
@@ -36,7 +36,7 @@ def lower_to_cpu(sdfg: dace.SDFG) -> dace.SDFG:
     """A copy without our library nodes, storage types and schedule."""
     lowered = copy.deepcopy(sdfg)
     load_nested_files(lowered)
-    if any(not array.transient and not is_argument(array) for array in lowered.arrays.values()):
+    if any(not array.transient and "part_of" in array.location for array in lowered.arrays.values()):
         write_graph(lowered, read_program(lowered))  # Format 1 had no nodes that split complex arguments.
     for node, state in list(lowered.all_nodes_recursive()):
         if isinstance(node, MachineNode):

@@ -56,11 +56,24 @@ class Result(BaseModel):
         return outputs[self.array][tuple(map(slice, shape))].reshape(shape).copy()
 
 
+class ModelNote(BaseModel):
+    """Of a graph that was read from a model."""
+
+    file: str  # empty if it came from memory
+    dtype: str  # the format that was asked for, if any
+    sizes: dict[str, int]
+    spellings: dict[str, str]  # the graph's name for each of the model's inputs and sizes
+    outputs: list[str]
+    quantizes: bool  # whether it rounds its activations to integers
+    weights: str = ""  # their digest
+
+
 class Notes(BaseModel):
     format: Literal[1] = 1
     result: Result | None = None  # None for a graph that did not come from our front end
     failures: list[str] = []  # the message of each check
     requirements: list[Requirement] = []
+    model: ModelNote | None = None
 
     def raise_failure(self, number: int) -> None:
         if number != NO_FAILURE:
@@ -94,7 +107,7 @@ def set_notes(sdfg: dace.SDFG, notes: Notes) -> None:
 
 
 def constant_arrays(sdfg: dace.SDFG) -> dict[str, np.ndarray]:
-    """The values that the host places in HBM beside the arguments."""
+    """The values that the graph holds, and that the host places in HBM beside the arguments."""
     return {
         name: np.asarray(values, descriptor.dtype.type).reshape(tuple(map(int, descriptor.shape)))
         for name, (descriptor, values) in sdfg.constants_prop.items()

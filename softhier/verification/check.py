@@ -53,7 +53,9 @@ class Check:
         given: Mapping[str, object],
         coarse: bool = False,
         endless: set[str] | None = None,
+        is_model: bool = False,
     ) -> None:
+        self._is_model = is_model  # Its weights are fixed, so the further families of inputs would show nothing new.
         self._endless = set() if endless is None else endless
         self.reference, self._roundings, self._signature = reference, roundings, signature
         self._sizes, self._given, self._coarse = sizes, given, coarse
@@ -74,7 +76,7 @@ class Check:
         if self._is_all_given:
             return [self._trial("the given inputs", None)]
         trials, problem = list[Trial](), None
-        for name, draw in {"random values": None, **families.GENTLE}.items():
+        for name, draw in {"random values": families.FOR_MODELS if self._is_model else None, **families.GENTLE}.items():
             if name in self._endless:
                 continue
             try:
@@ -151,7 +153,7 @@ class Check:
         mismatch = first.mismatch(results_of_graph(sdfg, run(first.inputs) if outputs is None else outputs), is_ours)
         names, informative = [first.name], set(first.informative)
         sums_in_e5m2 = self._sums_in_e5m2(sdfg)
-        for trial in () if mismatch or self._is_all_given else self._further_trials(sums_in_e5m2):
+        for trial in () if mismatch or self._is_all_given or self._is_model else self._further_trials(sums_in_e5m2):
             # Such inputs may be past one of the limits that a kernel checks.
             with contextlib.suppress(ProgramError, CycleLimitError):
                 mismatch = trial.mismatch(results_of_graph(sdfg, run(trial.inputs)), is_ours)

@@ -112,7 +112,9 @@ class Trial:
             return None
         counted = np.full(expected.shape, True) if self.checks_special_values else np.isfinite(expected)
         errors = np.where(counted, differences(expected, actual), 0)
-        margins = allowed = _allowance(expected, rounding.tolerance)
+        margins = allowed = own = _allowance(expected, rounding.tolerance)
+        if rounding.noise and is_inexact(expected.dtype.name):
+            margins = allowed = own + rounding.noise * float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
         if self.quanta is not None:
             errors, margins = np.where(self.quanta[name], errors, 0), np.minimum(margins, self.quanta[name] / 4)
         elif rounding.tolerance and (errors > margins).any():
@@ -124,7 +126,9 @@ class Trial:
             while (errors > margins).any() and (change := next(changes, None)) is not None:
                 margins = np.maximum(margins, allowed + change)
         self.max_error = max(self.max_error, float(errors.max()))
-        self._note_if_informative(name, _sample(expected), _sample(margins))
+        self._note_if_informative(name, _sample(expected), _sample(own if rounding.noise else margins))
+        if rounding.noise and (problem := _too_noisy(errors, expected, margins - allowed, rounding.noise)):
+            return f"{name} differs from what {self.reference.name} gives by {problem}"
         if not ((excess := errors - margins) > 0).any():
             return None
         at = np.unravel_index(np.nanargmax(excess), excess.shape)
@@ -191,6 +195,16 @@ class Trial:
             if any(self.moved(name, sign * _TINY, 0).max() > leeway for sign in (1, -1)):
                 return None, False
         return quantum * is_exact, not is_exact.all()
+
+
+def _too_noisy(errors: np.ndarray, expected: np.ndarray, excused: np.ndarray, noise: float) -> str | None:
+    """Single elements may be off by a share of the largest, but all together only by a share of their own size."""
+    counted = np.isfinite(expected) & np.isfinite(errors)
+    size, error = (
+        np.linalg.norm(own[counted].astype(np.float64)) for own in (expected, np.maximum(0, errors - excused))
+    )
+    is_too_large = is_inexact(expected.dtype.name) and size > 0 and error > 4 * noise * size
+    return f"{error / size:.3g} of its size (allowed {4 * noise:.3g})" if is_too_large else None
 
 
 def have_same_bits(first: np.ndarray, second: np.ndarray) -> bool:

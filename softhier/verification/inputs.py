@@ -46,6 +46,9 @@ def _ascending(draw: _Real) -> _Real:
     return lambda random, dtype, shape: np.sort(draw(random, dtype, shape), None).reshape(shape)
 
 
+# An integer that is no index is as a rule a mask.
+FOR_MODELS = _family(_between(-1, 1), _counts(0, 2))
+
 # For a program that fails or gives NaN on values around zero.
 GENTLE: dict[str, Draw] = {
     "positive values": _family(_between(0.1, 1), _counts(1, 9)),

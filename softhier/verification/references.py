@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import dace
 import numpy as np
@@ -127,4 +127,7 @@ def _widened(array: np.ndarray) -> np.ndarray:
     return np.array(array, wide if is_inexact(array.dtype.name) else array.dtype, order="C")
 
 
-Reference = GraphReference | FunctionReference
+class Reference(Protocol):
+    name: str
+
+    def __call__(self, inputs: Arrays, wide: bool = False) -> Results: ...

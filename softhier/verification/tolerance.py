@@ -16,6 +16,7 @@ from softhier.ir.program import Program
 from softhier.ir.ranges import bounds
 from softhier.ir.values import COMPARISONS, ML_FLOATS, Operation, Value, is_float, parts, reads
 from softhier.ir.walking import Site, inside, sites
+from softhier.sdfg.notes import notes_of
 from softhier.sdfg.reading import read_program
 from softhier.sdfg.record import find_target
 from softhier.transformations.bind import bind
@@ -33,6 +34,8 @@ class Rounding:
     turns: int = 1  # the same, counting only the iterations of loops
     has_step: bool = False  # A value is compared or cut off, so that ties matter.
     can_flip: bool = False  # A rounded value is compared or cut off, so that a small error may change much.
+    # Of a whole model: the share of the array's largest magnitude by which any element may be off as well.
+    noise: float = 0.0
 
     @property
     def tolerance(self) -> float:
@@ -67,6 +70,9 @@ def bound_program(sdfg: dace.SDFG, sizes: Mapping[str, int]) -> Program:
     return read_program(sdfg)
 
 
+_QUANTIZED_NOISE = 1 / 16  # A step that tips over changes all later layers, as it does between two processors.
+
+
 def roundings(sdfg: dace.SDFG, sizes: Mapping[str, int]) -> dict[str, Rounding]:
     """For each argument and result."""
     program = bound_program(sdfg, sizes)
@@ -78,6 +84,9 @@ def roundings(sdfg: dace.SDFG, sizes: Mapping[str, int]) -> dict[str, Rounding]:
     for name, array in program.arrays.items():
         whole, home = array.part.whole if array.part else name, array.slice_of[0] if array.slice_of else name
         result.setdefault("" if array.origin == "temporary" else whole, Rounding()).absorb(known[home])
+    if model := notes_of(sdfg).model:
+        for rounding in result.values():
+            rounding.noise = max(rounding.tolerance, _QUANTIZED_NOISE * (model.quantizes and rounding.can_flip))
     return result
 
 

@@ -1,5 +1,6 @@
 """Whether one iteration of a loop can affect another."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from softhier.ir import values
@@ -198,3 +199,13 @@ def fills(fill: Statement, reduction: Block | None) -> bool:
     )
     same_ranges = all((a.start, a.stop) == (b.start, b.stop) for a, b in zip(fill.axes, kept, strict=True))
     return same_ranges and renamed == reduction.target and all(a.data != fill.target.data for a in reduction.reads)
+
+
+def pieces_of(blocks: Blocks) -> Iterator[Blocks]:
+    """One block each, but a reduction keeps its fill."""
+    at = 0
+    while at < len(blocks):
+        first, *following = blocks[at : at + 2]
+        length = 2 if following and isinstance(first, Statement) and fills(first, following[0]) else 1
+        yield blocks[at : at + length]
+        at += length

@@ -3,9 +3,9 @@ from dace.properties import Property
 from softhier.ir.blocks import Fused
 from softhier.ir.program import Program
 from softhier.ir.walking import nested, statements
+from softhier.transformations.analysis.dependences import pieces_of
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.fusion.batches import make_batches
-from softhier.transformations.fusion.groups import pieces_of
 from softhier.transformations.fusion.options import Options
 from softhier.transformations.step import Step
 

@@ -1,7 +1,6 @@
 """Puts kernels next to one another if they could be fused."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 import networkx as nx
 
@@ -9,23 +8,13 @@ from softhier.ir.blocks import Blocks, Statement
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.walking import accesses, statements, written_arrays
-from softhier.transformations.analysis.dependences import fills
+from softhier.transformations.analysis.dependences import pieces_of
 from softhier.transformations.analysis.products import suited_product
 from softhier.transformations.subgraphs.chain import UNRELATED
 from softhier.transformations.subgraphs.directions import directions_of
 
 _FEWER_ROWS = 8
 _MOST_PIECES = 32  # in a group, which bounds the time for choosing and the length of a loop's code
-
-
-def pieces_of(blocks: Blocks) -> Iterator[Blocks]:
-    """One block each, but a reduction keeps its fill."""
-    at = 0
-    while at < len(blocks):
-        first, *following = blocks[at : at + 2]
-        length = 2 if following and isinstance(first, Statement) and fills(first, following[0]) else 1
-        yield blocks[at : at + length]
-        at += length
 
 
 def groups_of(program: Program, blocks: Blocks, ranges: Ranges, reasons: dict[str, str]) -> list[list[Blocks]]:

@@ -12,12 +12,12 @@ from softhier.ir.blocks import Block, Blocks, Compound, Fused, Loop, Statement, 
 from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.walking import inside, statements, written_arrays
-from softhier.transformations.analysis.dependences import is_local
+from softhier.transformations.analysis.dependences import is_local, pieces_of
 from softhier.transformations.analysis.products import suited_product
 from softhier.transformations.analysis.windows import irregular_index
 from softhier.transformations.canonical.lets import is_control
 from softhier.transformations.canonical.temporaries import with_inlined
-from softhier.transformations.fusion.groups import groups_of, pieces_of
+from softhier.transformations.fusion.groups import groups_of
 from softhier.transformations.mapping.chain_estimate import allowance, best_plan, weighed
 from softhier.transformations.mapping.choice import Choice
 from softhier.transformations.subgraphs.chain import can_be_chained, conflicts

@@ -8,8 +8,7 @@ from softhier.ir.program import Program
 from softhier.ir.ranges import Ranges, bounds
 from softhier.ir.values import reads
 from softhier.ir.walking import accesses, statements
-from softhier.transformations.analysis.dependences import is_local
-from softhier.transformations.fusion.groups import pieces_of
+from softhier.transformations.analysis.dependences import is_local, pieces_of
 from softhier.transformations.fusion.weights import Weights
 from softhier.transformations.subgraphs.directions import directions_of
 

@@ -6,11 +6,10 @@ from softhier.ir.ranges import Ranges
 from softhier.ir.strips import full_value
 from softhier.ir.values import Access, Operation
 from softhier.ir.walking import accesses, inside, statements, written_arrays
-from softhier.transformations.analysis.dependences import as_update, is_local
+from softhier.transformations.analysis.dependences import as_update, is_local, pieces_of
 from softhier.transformations.analysis.footprint import free_bytes
 from softhier.transformations.canonical.canonicalize import canonicalize
 from softhier.transformations.cost.domains import SHORTER
-from softhier.transformations.fusion.groups import pieces_of
 from softhier.transformations.step import Step
 from softhier.transformations.subgraphs.chain import conflicts
 from softhier.transformations.tasks.fission import handed_on, has_large_product, split, turns_of

@@ -61,6 +61,7 @@ class Storage:
     label: str  # from which a temporary gets its name in the end
     is_named: bool = False  # by the user
     constant: np.ndarray | None = None
+    is_weight: bool = False  # The constant stays out of the graph.
 
 
 _ACTIVE: contextvars.ContextVar["Builder"] = contextvars.ContextVar("builder")
@@ -93,6 +94,8 @@ class Builder:
         self.operations: dict[str, UserOperation] = {}
         self.frozen: dict[int, Any] = {}  # by their ids, the lists and dicts that must not change any more
         self.buffers: list[Any] = []
+        self.weights_label: str | None = None  # while a model is read: what its constants are named after
+        self.weights: dict[Hashable, tuple[np.ndarray, str]] = {}  # by their memory, with the storage of each
         self._clock, self._statements, self._most_statements = (
             itertools.count(1),
             0,
@@ -106,6 +109,16 @@ class Builder:
             yield
         finally:
             _ACTIVE.reset(token)
+
+    @contextlib.contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """If an exception ends it, its statements are dropped. They must have written to new arrays only."""
+        region, count, cached = self.region, len(self.region.items), dict(self.region.cache)
+        try:
+            yield
+        except Exception:
+            region.items[count:], region.cache = [], cached
+            raise
 
     def now(self) -> int:
         """A number that is larger at each call, to tell which of two events the reading met first."""

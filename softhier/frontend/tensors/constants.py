@@ -13,16 +13,30 @@ from softhier.ir.operations import operate, select
 from softhier.ir.values import NARROW_FLOATS, Access, Operation, Read, Value, cast, constant, is_complex
 
 _SMALL = 2**20  # Indices up to this size cannot overflow in a formula.
+_SAMPLED = 16  # elements, which tell learnt weights from a pattern
 _LEAST_MASKED = 256  # elements, below which a pattern is not worth looking for
 
 
 def constant_array(values: np.ndarray, label: str = "constant") -> Array:
-    dtype, kept = type_name(values.dtype), np.array(values, values.dtype.newbyteorder("="), order="C")
-    result = generate(label, dtype, [ZERO + length for length in kept.shape], _formula(kept, label))
+    dtype, model_label = type_name(values.dtype), builder().weights_label
+    if model_label is None:
+        kept = np.array(values, values.dtype.newbyteorder("="), order="C")
+        formula = _formula(kept, label)
+    else:  # Nothing changes a model's constants, so they need no copy.
+        kept, label, formula = values, model_label, _of_a_model(values, f"{model_label}_weight")
+    result = generate(label, dtype, [ZERO + length for length in kept.shape], formula)
     result.buffer.contents = lambda: kept
-    if not values.flags.c_contiguous:
+    if not values.flags.c_contiguous and model_label is None:
         result.steps = None
     return result
+
+
+def _of_a_model(values: np.ndarray, label: str) -> Formula:
+    """A broadcast constant is stored without its repeats."""
+    core = values[tuple(slice(None if stride else 1) for stride in values.strides)] if values.ndim else values
+    is_learnt = values.dtype.kind != "i" and len({*core.flat[:_SAMPLED].tolist()}) > 2
+    formula = _table(core, label) if is_learnt else _formula(np.array(core, order="C"), label)
+    return lambda point: formula([ZERO if length == 1 else at for at, length in zip(point, core.shape, strict=True)])
 
 
 def _formula(values: np.ndarray, label: str) -> Formula:
@@ -86,6 +100,8 @@ def _band(values: np.ndarray) -> Formula | None:
 def _table(values: np.ndarray, label: str) -> Formula:
     """DaCe can spell only finite real numbers in a constant array, so the others are put together from those."""
     dtype = values.dtype.name
+    if builder().weights_label is not None and not is_complex(dtype):
+        return _weight(values, label)
     if is_complex(dtype):
         real, imag = _formula(values.real, f"{label}_real"), _formula(values.imag, f"{label}_imag")
         return lambda point: complex_of(real(point), imag(point), dtype)
@@ -106,6 +122,19 @@ def _table(values: np.ndarray, label: str) -> Formula:
     name = builder().new_storage(label, dtype, [ZERO + length for length in values.shape])
     builder().storage[name].constant = np.ascontiguousarray(values)
     return lambda point: Read(Access(name, tuple(point)), dtype)
+
+
+def _weight(values: np.ndarray, label: str) -> Formula:
+    """Dimensions of one element are left out, since they would only hide that it is a vector or a matrix."""
+    kept = [at for at, length in enumerate(values.shape) if length != 1]
+    core = np.atleast_1d(values.squeeze())
+    key = core.ctypes.data, core.shape, core.strides, core.dtype
+    if key not in builder().weights:
+        name = builder().new_storage(label, core.dtype.name, [ZERO + length for length in core.shape])
+        builder().storage[name].constant, builder().storage[name].is_weight = core, True
+        builder().weights[key] = core, name
+    name = builder().weights[key][1]
+    return lambda point: Read(Access(name, tuple(point[at] for at in kept) or (ZERO,)), core.dtype.name)
 
 
 def complex_of(real: Value, imag: Value, dtype: str) -> Value:

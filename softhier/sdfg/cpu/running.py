@@ -28,6 +28,7 @@ from softhier.sdfg.cpu.preparation import (
 from softhier.sdfg.expansion import OVERFLOW, UNDERFLOW, lower_to_cpu
 from softhier.sdfg.map_bounds import make_bounds_typeable
 from softhier.sdfg.notes import NO_FAILURE, constant_arrays, notes_of
+from softhier.sdfg.weights import weights_of
 
 _HOSTS_SIGNALS = signal.SIGKILL, signal.SIGTERM, signal.SIGABRT, signal.SIGBUS  # C++ aborts without memory.
 _LONGEST_LOOP = 2**31 - 2  # Its counter has 32 bits.
@@ -49,7 +50,7 @@ class CpuProgram:
         with quietly():
             self._sdfg = lower_to_cpu(sdfg)
             self._sdfg.name = "program"
-            self._constants, self._notes = constant_arrays(self._sdfg), notes_of(self._sdfg)
+            self._constants, self._notes = constant_arrays(self._sdfg) | weights_of(sdfg), notes_of(self._sdfg)
             pass_kept_arrays(self._sdfg)
             self._renamed = rename_for_cpp(self._sdfg)
             cast_in_maps(self._sdfg)

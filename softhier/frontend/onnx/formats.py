@@ -1,0 +1,82 @@
+"""Runs a model's floats in another format than its own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import onnx_ir as ir
+
+from softhier.errors import ArgumentError, suggestion
+from softhier.frontend.onnx.operators import Operator
+from softhier.frontend.onnx.operators.quantization import QUANTIZING
+from softhier.frontend.onnx.operators.reductions import SUMS
+from softhier.frontend.onnx.tensors import converted, holds_floats, is_data, widened
+
+_FORMATS = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
+# These take their constants as they are, since a variance or a scale may be out of the format's range.
+_WITH_WIDE_PARAMETERS = {"BatchNormalization", "DequantizeLinear", "Cast", "CastLike", *QUANTIZING}
+
+
+def format_named(name: Any) -> np.dtype:
+    text = name if isinstance(name, str) else np.dtype(name).name
+    if _FORMATS.get(text, text) not in _FORMATS.values():
+        raise ArgumentError(
+            f"a model cannot run in {text}; {suggestion(text, _FORMATS.values())}. "
+            "For 8-bit formats, narrow only its products"
+        )
+    return np.dtype(_FORMATS.get(text, text))
+
+
+class Format:
+    """Tensors are kept in `dtype`. Sums, the squares that go into them and what follows from sums alone are wide.
+
+    Constants are rounded only where data meets them, so what is folded when compiling keeps its precision.
+    """
+
+    def __init__(self, dtype: np.dtype) -> None:
+        self.dtype = dtype
+        self._wide = np.result_type(np.float32, dtype)
+        self._rounded: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # with the constants, which keeps their ids taken
+
+    def inputs(self, node: ir.Node, operator: Operator, values: Sequence[Any]) -> list[Any]:
+        if not is_data(list(values)) or node.op_type in _WITH_WIDE_PARAMETERS:
+            return list(values)
+        is_wide = node.op_type in SUMS or _is_square_of_a_sum(node) or (operator.is_elementwise and self._sums(values))
+        dtype = self._wide if is_wide else self.dtype
+        return [own if operator.needs_known(at) else self.rounded(own, dtype) for at, own in enumerate(values)]
+
+    def result(self, node: ir.Node, operator: Operator, values: Sequence[Any], result: Any) -> Any:
+        """`values` are the inputs as they were."""
+        if not is_data(result) or not holds_floats(result) or node.op_type in SUMS or _is_square_of_a_sum(node):
+            return result
+        is_of_sums = any(result.size == own.size for own in self._sums(values)) if not is_data(result.size) else False
+        is_scale = node.op_type == "DynamicQuantizeLinear"
+        return result if is_of_sums or is_scale else converted(result, self.dtype)
+
+    def _sums(self, values: Sequence[Any]) -> list[Any]:
+        return [own for own in values if is_data(own) and holds_floats(own) and own.dtype != self.dtype]
+
+    def rounded(self, value: Any, dtype: np.dtype) -> Any:
+        if not holds_floats(value) or value.dtype == dtype or value.dtype.itemsize == 1:
+            return value
+        if is_data(value) or dtype != self.dtype:
+            return converted(value, dtype)
+        if id(value) not in self._rounded:
+            self._rounded[id(value)] = value, _saturated(value, dtype)
+        return self._rounded[id(value)][1]
+
+
+def _saturated(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """A mask's huge number stays finite, also once a score is added to it."""
+    with np.errstate(over="ignore"):
+        result = np.asarray(values.astype(dtype))
+    if (has_overflowed := np.isinf(result) & np.isfinite(widened(values))).any():
+        result[has_overflowed] = np.copysign(float(ml_dtypes.finfo(dtype).max) / 2, values[has_overflowed])
+    return result
+
+
+def _is_square_of_a_sum(node: ir.Node) -> bool:
+    is_square = node.op_type == "Pow" or (node.op_type == "Mul" and node.inputs[0] is node.inputs[1])
+    users = node.outputs[0].consumers()
+    return is_square and bool(users) and all(user.op_type in SUMS for user in users)

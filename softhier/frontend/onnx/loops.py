@@ -1,0 +1,56 @@
+"""Runs the turns of a recurrence as a loop on the chip, so that compiling does not grow with their number."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from softhier.frontend.library.operands import as_array
+from softhier.frontend.onnx.tensors import is_data
+from softhier.frontend.tensors.arrays import Array, copied
+from softhier.frontend.tensors.builder import NotStaticError, builder
+from softhier.frontend.tensors.scalars import from_index
+
+# Is given the turn's number and the carried values. It gives their next values, and what the turn adds to the results.
+Turn = Callable[[Any, Sequence[Any]], tuple[Sequence[Any], Sequence[Any]]]
+MOST_UNROLLED = 3
+
+
+def repeated(turn: Turn, count: int, carried: Sequence[Any]) -> tuple[Sequence[Any], list[Any]]:
+    """The last carried values, and each result stacked over the turns.
+
+    A turn that needs to know its number, or changes a shape or a sequence, is read once for each number instead.
+    """
+    if count > MOST_UNROLLED and not any(value is None or isinstance(value, list) for value in carried):
+        try:
+            with builder().tentatively():
+                return _as_a_loop(turn, count, carried)
+        except NotStaticError:
+            pass
+    rows = []
+    for number in range(count):
+        carried, results = turn(number, carried)
+        rows.append(results)
+    return carried, [np.stack(column) for column in zip(*rows, strict=True)]
+
+
+def _as_a_loop(turn: Turn, count: int, first: Sequence[Any]) -> tuple[Sequence[Any], list[Any]]:
+    carried = [copied(as_array(value), "carried") for value in first]
+    with builder().loop(0, count) as number:
+        following, results = turn(from_index(number), carried)
+        check_alike(carried, following)
+        if not is_data([*following, *results]) or any(is_data(list(own.shape)) for own in results):
+            raise NotStaticError("its turns are better worked out one by one")
+        stacks = [Array.empty("turns", own.dtype, [count, *own.shape]) for own in results]
+        for stack, result in zip(stacks, results, strict=True):
+            stack[from_index(number)] = result
+        # One may be a view of another's old values.
+        for old, new in zip(carried, [copied(as_array(value)) for value in following], strict=True):
+            old[...] = new
+    return carried, stacks
+
+
+def check_alike(these: Sequence[Any], those: Sequence[Any]) -> None:
+    forms = [[(own.dtype, own.shape) if hasattr(own, "dtype") else None for own in side] for side in (these, those)]
+    if None in forms[0] or any(is_data(list(form[1])) for form in forms[1] if form) or forms[0] != forms[1]:
+        raise NotStaticError("data must not decide the shape of a value, or the length of a sequence")

@@ -1,0 +1,20 @@
+"""ONNX's operators, written with NumPy's functions. On constants NumPy runs them, and on data the library does."""
+
+from softhier.frontend.onnx.operators import (  # noqa: F401  (Importing them registers their operators.)
+    activations,
+    elementwise,
+    indexing,
+    normalization,
+    products,
+    quantization,
+    recurrent,
+    reductions,
+    resampling,
+    sequences,
+    shapes,
+    signals,
+    windows,
+)
+from softhier.frontend.onnx.operators.registry import OPERATORS, Operator
+
+__all__ = ["OPERATORS", "Operator"]

@@ -1,0 +1,71 @@
+"""A module of PyTorch, which becomes an ONNX model for each kind of call. Only such a module imports this file."""
+
+import itertools
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+from softhier.errors import ArgumentError, UnsupportedError
+from softhier.frontend.models import Model, ValuesNeededError
+from softhier.frontend.onnx.model import OnnxModel
+from softhier.ir.identifiers import usable_in_c
+from softhier.processes import quietly
+
+
+class _Exported(OnnxModel):
+    def __init__(self, program: Any, dtype: Any, name: str) -> None:
+        super().__init__(program.model, dtype)
+        self.name, self._form = name, program.exported_program.call_spec.out_spec
+
+    def returned(self, results: Any) -> Any:
+        """In the containers that the module returns, but as NumPy arrays."""
+        arrays = list(results) if len(self.output_names) > 1 else [results]
+        return pytree.tree_unflatten(arrays, self._form) if len(arrays) == self._form.num_leaves else results
+
+
+class TorchModule(Model):
+    def __init__(self, module: torch.nn.Module, dtype: Any = None) -> None:
+        self.module, self.dtype, self.name = module, dtype, usable_in_c(type(module).__name__)
+        self._exported: dict[Hashable, _Exported] = {}
+        self._state: Hashable = None
+
+    def for_call(self, positional: Sequence[Any], named: Mapping[str, Any]) -> tuple[OnnxModel, dict[str, Any]]:
+        """The module is exported again if its parameters have changed."""
+        if not positional and not named:
+            raise ValuesNeededError(f"{self.name} needs example inputs")
+        leaves, form = pytree.tree_flatten(
+            pytree.tree_map_only(np.ndarray, _as_tensor, (tuple(positional), dict(named)))
+        )
+        tensors = itertools.chain(self.module.parameters(), self.module.buffers())
+        state = *((own.data_ptr(), own._version) for own in tensors), *(own.training for own in self.module.modules())
+        if state != self._state:
+            self._state, self._exported = state, {}
+        key = str(form), *((own.dtype, own.shape) if torch.is_tensor(own) else repr(own) for own in leaves)
+        if key not in self._exported:
+            self._exported[key] = self._export(*pytree.tree_unflatten(leaves, form))
+        return self._exported[key].for_call([_as_array(own) for own in leaves if torch.is_tensor(own)], {})
+
+    def _export(self, positional: tuple[Any, ...], named: dict[str, Any]) -> _Exported:
+        modes = torch.nn.modules.batchnorm._BatchNorm, torch.nn.modules.dropout._DropoutNd
+        if any(own.training and isinstance(own, modes) for own in self.module.modules()):
+            raise ArgumentError(f"{self.name} is in training mode, in which calls differ: call its eval() first")
+        try:
+            with quietly():
+                program = torch.onnx.export(self.module, positional, kwargs=named, dynamo=True, verbose=False)
+        except Exception as error:
+            cause = str(error.__cause__ or error).strip()[:600]
+            raise UnsupportedError(f"torch.onnx.export cannot export {self.name}: {cause}") from error
+        return _Exported(program, self.dtype, self.name)
+
+
+def _as_tensor(array: np.ndarray) -> torch.Tensor:
+    return torch.tensor(np.ascontiguousarray(array)).reshape(array.shape)
+
+
+def _as_array(tensor: torch.Tensor) -> np.ndarray:
+    plain = tensor.detach().cpu()
+    return plain.view(torch.int16).numpy().view(ml_dtypes.bfloat16) if plain.dtype == torch.bfloat16 else plain.numpy()

@@ -1,0 +1,50 @@
+"""What a model's results should be, and how near a whole network can come to them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx_ir
+import onnxruntime
+from onnx.reference import ReferenceEvaluator
+
+from softhier.arguments import Arrays
+from softhier.errors import ProgramError
+from softhier.frontend.onnx.model import OnnxModel
+from softhier.ir.values import ML_FLOATS
+from softhier.verification.references import Results, results_of
+
+_ONLY_FATAL_ERRORS = 4
+
+
+class ModelReference:
+    """ONNX Runtime, or ONNX's own evaluator for what that lacks. Both keep to the model's types, even if `wide`."""
+
+    def __init__(self, model: OnnxModel) -> None:
+        self._model, self._types = model, {name: own.dtype.type for name, own in model.interface.descriptors.items()}
+        proto = onnx_ir.to_proto(model.as_given)
+        try:
+            self._runner, self.name = _session(proto, self._types), "ONNX Runtime"
+        except Exception:  # Its errors have no common class.
+            self._runner, self.name = ReferenceEvaluator(proto), "ONNX's evaluator"
+
+    def __call__(self, inputs: Arrays, wide: bool = False) -> Results:
+        own = {name: np.asarray(inputs[name], dtype) for name, dtype in self._types.items()}
+        feeds = {value.name: array for value, array in zip(self._model.interface.values, own.values(), strict=True)}
+        try:
+            with np.errstate(all="ignore"):
+                outputs = self._runner.run(None, feeds)
+        except Exception as error:
+            raise ProgramError(f"{self.name} cannot run the model on these inputs: {error}") from None
+        arrays = {name: array for name, array in own.items() if array.ndim}
+        return results_of(outputs[0] if len(outputs) == 1 else tuple(outputs), arrays)
+
+
+def _session(proto: Any, types: Mapping[str, Any]) -> Any:
+    if any(np.dtype(dtype).name in ML_FLOATS for dtype in types.values()):
+        raise TypeError("ONNX Runtime takes no such array from NumPy")
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = _ONLY_FATAL_ERRORS, 1  # No thread may meet a fork.
+    # Its fused kernels approximate, and may quantize what the model does not.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(proto.SerializeToString(), options, ["CPUExecutionProvider"])
