@@ -1,5 +1,6 @@
 """A model's values: NumPy arrays for what is known when compiling, and the library's arrays for the rest."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,8 +9,10 @@ import onnx_ir
 
 from softhier.errors import UnsupportedError
 from softhier.frontend.library.operands import as_array
-from softhier.frontend.tensors.arrays import Array
+from softhier.frontend.tensors.arrays import Array, dense_strides
+from softhier.frontend.tensors.builder import builder
 from softhier.frontend.tensors.operators import Traced
+from softhier.ir.indices import ONE, ZERO, Index
 from softhier.ir.values import TYPES, is_float
 
 
@@ -84,10 +87,16 @@ def in_memory_order(function: Callable[..., Any], operands: Sequence[Any]) -> An
 
 def memory_order(array: Any) -> list[int] | None:
     """Its axes, from the longest step to the shortest. Those of one element keep their places."""
-    if not isinstance(array, Array) or array.steps is None:
+    if not isinstance(array, Array):
         return None
-    steps = {at: step for at, step in enumerate(array.steps) if array.lengths[at] != 1}
-    if len(steps) < 2 or not all(step.is_constant and step > 0 for step in steps.values()):
+    strides = dense_strides(builder().storage[array.buffer.name].shape)
+
+    def offset(axis: int | None) -> Index:
+        index = array.access([ONE if at == axis else ZERO for at in range(array.ndim)]).index
+        return sum(map(operator.mul, index, strides), ZERO)
+
+    steps = {at: offset(at) - offset(None) for at, length in enumerate(array.lengths) if length != 1}
+    if len(steps) < 2 or not all(step.is_constant and int(step) > 0 for step in steps.values()):
         return None
     moving = iter(sorted(steps, key=lambda at: -int(steps[at])))
     return [next(moving) if at in steps else at for at in range(array.ndim)]
