@@ -12,6 +12,7 @@ from softhier.frontend.limits import up_to
 from softhier.frontend.models import load_model
 from softhier.kernel.compiling import Kernel, compile
 from softhier.kernel.files import load_sdfg
+from softhier.kernel.on_chip import on_chip
 from softhier.kernel.parsing import to_sdfg
 from softhier.kernel.user_operations import vector_operation
 from softhier.kernel.verifying import verify
@@ -35,6 +36,7 @@ __all__ = [
     "load_machine",
     "load_model",
     "load_sdfg",
+    "on_chip",
     "save_sdfg",
     "search",
     "tile_tasks",

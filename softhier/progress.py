@@ -11,8 +11,8 @@ class _Bar(tqdm):
     monitor_interval = 0  # Its thread must not be there when a worker is forked.
 
 
-def progress_bar(title: str, total: int, is_shown: bool | None, done: int = 0) -> tqdm:
-    """With None, it is shown on a terminal only."""
+def progress_bar(title: str, total: int, is_shown: bool | None, done: int = 0, delay: float = 0) -> tqdm:
+    """With None, it is shown on a terminal only. With a `delay` in seconds, it comes late and leaves no line."""
     return _Bar(
         desc=title,
         total=total,
@@ -20,5 +20,7 @@ def progress_bar(title: str, total: int, is_shown: bool | None, done: int = 0) -
         disable=None if is_shown is None else not is_shown,
         mininterval=0.1 if sys.stderr.isatty() else _SECONDS_BETWEEN_LINES,
         miniters=1,
+        delay=delay,
+        leave=not delay,
         bar_format="{l_bar}{bar}| {n}/{total} [{elapsed}]",
     )

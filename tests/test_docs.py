@@ -10,6 +10,7 @@ import pytest
 
 from softhier import load_machine
 from softhier.frontend.listing import function_list
+from softhier.frontend.onnx.listing import operator_list
 
 ROOT = Path(__file__).parents[1]
 
@@ -35,6 +36,7 @@ def blocks(page, language):
             "search",
             "tile-tasks",
             "inspecting",
+            "models",
         )
     ],
 )
@@ -53,11 +55,12 @@ def test_the_readme_shows_the_real_output():
     assert re.sub(error, "", printed) == re.sub(error, "", shown)
 
 
-def test_the_list_of_functions_is_that_of_the_library(request):
-    page = ROOT / "docs/functions.md"
+@pytest.mark.parametrize("name, generated", [("functions", function_list), ("operators", operator_list)])
+def test_a_generated_page_is_up_to_date(request, name, generated):
+    page = ROOT / f"docs/{name}.md"
     if request.config.getoption("--update-golden"):
-        page.write_text(function_list())
-    assert page.read_text() == function_list()
+        page.write_text(generated())
+    assert page.read_text() == generated()
 
 
 @pytest.mark.thorough

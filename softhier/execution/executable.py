@@ -1,7 +1,7 @@
 import functools
 import re
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 import dace
@@ -26,12 +26,22 @@ from softhier.sdfg.reading import read_program
 from softhier.sdfg.record import find_target
 from softhier.sdfg.weights import weights_of
 from softhier.sim import HbmArray, Run, Settings, simulate
+from softhier.sim.hbm import Hbm
 
 
 def why_not_executable(sdfg: dace.SDFG) -> str | None:
     if not (target := find_target(sdfg)):
         return "it has no machine: apply bind"
     return "its library nodes are expanded" if target.phase == Phase.EXPANDED else missing_step(read_program(sdfg))
+
+
+@dataclass
+class Residence:
+    """What may stay in HBM between runs. Two arrays with equal stamps have equal values."""
+
+    before: Mapping[str, Hashable] = field(default_factory=dict)  # the stamps of the arguments that have one
+    after: Mapping[str, Hashable] = field(default_factory=dict)  # the new stamps of those that the run writes to
+    hbm: Hbm | None = None  # that of an earlier run, and afterwards that of this one
 
 
 class Executable:
@@ -61,21 +71,28 @@ class Executable:
     def constants(self) -> Arrays:
         return constant_arrays(self._sdfg) | weights_of(self._sdfg)
 
-    def simulate(self, inputs: Arrays | None, settings: Settings | None = None) -> Run:
+    def simulate(
+        self, inputs: Arrays | None, settings: Settings | None = None, residence: Residence | None = None
+    ) -> Run:
         program, signature = self.program, self.signature
         wanted, settings = [] if inputs is None else signature.outputs, settings or Settings()
         check_cycles(program, settings.max_cycles)
         if inputs is None and self.needs_values:
             inputs = signature.made_up({}, signature.bound_sizes)
-        values, stored = None, self.homes(wanted)
+        residence, unchanged = residence or Residence(), {}
         if inputs is not None:
-            values = self.placed(inputs)
-            if FAILURE in self.arrays:
-                values[FAILURE], stored = np.array([NO_FAILURE]), [*stored, FAILURE]
+            unchanged = {name: inputs[name] for name in wanted if name in residence.before.keys() - self.written}
+            self._fill(residence, inputs)
+        wanted = [name for name in wanted if name not in unchanged]
+        values: Arrays | None = None if inputs is None else {}
+        stored = self.homes(wanted)
+        if values is not None and FAILURE in self.arrays:
+            values[FAILURE], stored = np.array([NO_FAILURE]), [*stored, FAILURE]
         costs = {USER_PREFIX + name: operation.cost for name, operation in program.target.operations.items()}
         try:
             lines, groups = kernels_of_lines(program, self.owners), parts_of_kernels(program)
-            run = simulate(self.code, program.machine, self.arrays, values, stored, settings, lines, costs, groups)
+            hbm = residence.hbm
+            run = simulate(self.code, program.machine, self.arrays, values, stored, settings, lines, costs, groups, hbm)
         except SimulationError as error:
             # The program runs on after a failed check, and what goes wrong then is only a consequence.
             self._notes.raise_failure(cast(int, error.cells.get(FAILURE, NO_FAILURE)))
@@ -84,7 +101,28 @@ class Executable:
             raise self._explained(error, source or Source(), line.end() if line else 0) from None
         if FAILURE in stored:
             self._notes.raise_failure(run.arrays[FAILURE].item())
-        return replace(run, arrays={name: self.collected(name, run.arrays) for name in wanted})
+        if hbm:
+            hbm.stamps = self._stamps({**residence.before, **residence.after})
+        return replace(run, arrays=unchanged | {name: self.collected(name, run.arrays) for name in wanted})
+
+    def _fill(self, residence: Residence, inputs: Arrays) -> None:
+        """Lays out what the HBM does not hold already."""
+        if not residence.hbm or not residence.hbm.suits(self.arrays):
+            residence.hbm = None  # Its memory goes before the new one's comes.
+            residence.hbm = Hbm(len(self.program.machine.controllers), self.arrays)
+        hbm = residence.hbm
+        for name, values in self._placing(inputs, hbm.keep_only(self._stamps(residence.before))):
+            hbm.image.write(self.arrays[name], values)
+        hbm.stamps = {}  # Nothing is known of it if the run fails.
+
+    def _stamps(self, of_arguments: Mapping[str, Hashable]) -> dict[str, Hashable]:
+        """Of the arrays in HBM whose values are known from these and from the constants."""
+        known = {**dict.fromkeys(self.constants.keys() - self.written, "constant"), **of_arguments}
+        known |= {part: known[whole] for whole in self._parts.keys() & known.keys() for part in self._parts[whole]}
+        for stack, members in self._members.items():
+            if all(name in known for name in members):
+                known[stack] = tuple(known[name] for name in members)
+        return {name: known[name] for name in self.arrays.keys() & known.keys()}
 
     def _explained(self, error: SimulationError, source: Source, place_length: int) -> SoftHierError:
         """The error's text begins with its cluster and its line of C, which say less than the user's line."""
@@ -114,13 +152,19 @@ class Executable:
 
     def placed(self, inputs: Arrays) -> Arrays:
         """The values of the arrays in HBM."""
+        return dict(self._placing(inputs, ()))
+
+    def _placing(self, inputs: Arrays, skipped: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
+        """One by one, so that the stacks' copies are not all there at once."""
         values = self.constants | {name: array for name, array in inputs.items() if name in self.program.arrays}
         for whole in self._parts.keys() & values.keys():
             given = values.pop(whole)
             values |= dict(zip(self._parts[whole], (given.real, given.imag), strict=True))
         for stack, members in self._members.items():
-            values[stack] = np.stack([values.pop(name) for name in members]).reshape(self.arrays[stack].shape)
-        return values
+            layers = [values.pop(name) for name in members]
+            if stack not in skipped:
+                yield stack, np.stack(layers).reshape(self.arrays[stack].shape)
+        yield from ((name, array) for name, array in values.items() if name not in skipped)
 
     def collected(self, argument: str, stored: Arrays) -> np.ndarray:
         """The inverse of `placed`, for one argument or result."""
@@ -128,9 +172,11 @@ class Executable:
         slice_of = self.program.arrays[argument].slice_of
         return joined[slice_of[1]] if slice_of else joined
 
-    def run(self, inputs: Arrays | None, settings: Settings | None = None) -> tuple[Arrays, Report]:
+    def run(
+        self, inputs: Arrays | None, settings: Settings | None = None, residence: Residence | None = None
+    ) -> tuple[Arrays, Report]:
         """Every array argument and result as it ends up. Without inputs, the run is only timed."""
-        run = self.simulate(inputs, settings)
+        run = self.simulate(inputs, settings, residence)
         return run.arrays, self.report(run)
 
     def report(self, run: Run) -> Report:

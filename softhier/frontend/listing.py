@@ -18,7 +18,7 @@ NumPy, SciPy or `math`. An option that is not supported is refused, with the opt
 """
 
 
-def _listed(names: set[str]) -> str:
+def listed(names: set[str]) -> str:
     return ", ".join(f"`{name}`" for name in sorted(names, key=str.lower))
 
 
@@ -34,5 +34,5 @@ def function_list() -> str:
     rows["The methods of those ufuncs."] = {"reduce", "accumulate", "outer", "at"}
     rows["An array's own attributes and methods."] = {f".{name}" for name in (*METHODS, *PROPERTIES)}
     rows["Loops, sequences and index notations."] = {*map(name_of, FORMS), "np.mgrid", "np.ogrid", "np.r_", "np.c_"}
-    table = [f"| {topic} | {_listed(names)} |" for topic, names in sorted(rows.items())]
+    table = [f"| {topic} | {listed(names)} |" for topic, names in sorted(rows.items())]
     return "\n".join([_HEAD, "| Kind | Functions |", "| --- | --- |", *table, ""])

@@ -1,3 +1,4 @@
+import collections
 import contextlib
 import copy
 import functools
@@ -14,25 +15,30 @@ from softhier.arguments import Arrays, Signature, check_separate
 from softhier.errors import ArgumentError
 from softhier.execution import Executable, Report
 from softhier.execution.display import kernel_picture
+from softhier.execution.executable import Residence
 from softhier.frontend.limits import corner
 from softhier.frontend.models import is_model, load_model
 from softhier.frontend.program import UntypedError
 from softhier.ir.arrays import FAILURE
 from softhier.kernel.launching import Launch, Returned, Run
 from softhier.kernel.narrowing import with_narrowing
+from softhier.kernel.on_chip import HeldArguments
 from softhier.kernel.parsing import Program, Typed, typed
 from softhier.markup import tag, text_of
 from softhier.pipeline import apply_step, default_pipeline, format_pipeline, parse_pipeline
 from softhier.processes import COMPILING
+from softhier.progress import progress_bar
 from softhier.sdfg.converter import Converter
 from softhier.sdfg.notes import returned_by
 from softhier.sdfg.record import find_target
+from softhier.sim.hbm import Hbm
 from softhier.sim.launch import DEFAULT_MAX_CYCLES, Settings
 from softhier.sim.progress import show_progress
 from softhier.transformations import Bind, Narrow
 from softhier.transformations.bsp.requests import RequestedDataflow
 from softhier.transformations.step import Step
 
+_QUIET_SECONDS = 3  # A compilation that takes longer shows its progress.
 Arch = str | os.PathLike[str] | Machine
 Watcher = Callable[[Step, Converter, bool], None]  # is given each step, the program after it, and whether that is new
 
@@ -75,13 +81,18 @@ def converted(
     sizes: Mapping[str, int],
     pipeline: Sequence[Step],
     watch: Watcher | None = None,
+    shows_progress: bool = False,
 ) -> Converter:
     """A copy of the SDFG after all steps. It is read once, and written when its graph is asked for."""
     converter = Converter(copy.deepcopy(original))
-    for step in (Bind(arch=machine, sizes=dict(sizes)).optional(), *pipeline):
-        has_changed = apply_step(step, converter)
-        if watch:
-            watch(step, converter, has_changed)
+    steps = Bind(arch=machine, sizes=dict(sizes)).optional(), *pipeline
+    is_shown = None if shows_progress and not watch else False  # A watcher may print.
+    with progress_bar("compiling", len(steps), is_shown, delay=_QUIET_SECONDS) as bar:
+        for step in steps:
+            has_changed = apply_step(step, converter)
+            bar.update()
+            if watch:
+                watch(step, converter, has_changed)
     return converter
 
 
@@ -104,8 +115,8 @@ class Variant:
     executable: Executable
     wide: Executable | None
 
-    def run(self, inputs: Arrays, settings: Settings) -> tuple[Arrays, Report]:
-        outputs, report = self.executable.run(inputs, settings)
+    def run(self, inputs: Arrays, settings: Settings, residence: Residence) -> tuple[Arrays, Report]:
+        outputs, report = self.executable.run(inputs, settings, residence)
         if self.wide:
             report = with_narrowing(report, self.executable, self.wide, inputs, outputs, settings)
         return outputs, report
@@ -132,6 +143,7 @@ class Kernel:
         self._variants: dict[object, Variant] = {}
         self._latest: Variant | None = None
         self._report: Report | None = None
+        self._idle_hbm = collections.deque[Hbm](maxlen=1)  # that of the latest run, unless another has taken it
         self.latest_inputs: Arrays | None = None  # only if they decide what the program does, or can make it fail
         with contextlib.suppress(UntypedError):  # The first call brings the types.
             program_as_declared = typed(self.program)
@@ -185,7 +197,7 @@ class Kernel:
         if (key := (program.key, *sorted(sizes.items()))) not in self._variants:
             machine = machine_for(program.declaration, self._arch)
             given = program.original(machine, sizes), machine, sizes, self._pipeline
-            result = converted(*given)
+            result = converted(*given, shows_progress=True)
             key = program.key, *sorted(sizes.items())  # Reading a model tells which of its inputs are compiled in.
             self._variants[key] = Variant(
                 replace(program, arguments={}, short_arrays={}),
@@ -210,27 +222,42 @@ class Kernel:
         arguments, variant = program.defaults | program.arguments, self.variant_for(program)
         executable, signature = variant.executable, variant.executable.signature
         inputs = signature.complete(arguments, signature.bound_sizes)
-        callers = inputs | program.short_arrays
+        given = inputs | program.short_arrays
+        held, short = HeldArguments(given, executable.written), program.short_arrays
+        callers = given | held.writable
         check_separate(callers, executable.written)
 
         def prepare() -> Run:
-            for name, array in program.short_arrays.items():  # An earlier launch may have written to it by now.
+            for name, array in short.items():  # An earlier launch may have written to it by now.
                 inputs[name][corner(array.shape)] = array
             are_kept = executable.needs_values or FAILURE in executable.arrays
-            own = copy.deepcopy(inputs) if are_kept or in_background else inputs
+            copied = inputs.keys() if in_background else inputs.keys() - held.unwritten if are_kept else ()
+            own = inputs | copy.deepcopy({name: inputs[name] for name in copied})
             self.latest_inputs = own if are_kept else None
-            return lambda progress: variant.run(
-                own, replace(settings, progress=progress) if in_background else settings
+            residence = held.residence()
+            return lambda progress: self._run(
+                variant, own, replace(settings, progress=progress) if in_background else settings, residence
             )
 
-        launch = Launch(callers, executable.written, functools.partial(self._finish, variant, callers))
+        launch = Launch(callers, executable.written, functools.partial(self._finish, variant, callers, held))
         launch.start(prepare, in_background)
         return launch
 
-    def _finish(self, variant: Variant, inputs: Arrays, outputs: Arrays, report: Report) -> Returned:
+    def _run(self, variant: Variant, inputs: Arrays, settings: Settings, residence: Residence) -> tuple[Arrays, Report]:
+        with contextlib.suppress(IndexError):
+            residence.hbm = self._idle_hbm.pop()
+        results = variant.run(inputs, settings, residence)
+        if residence.hbm and residence.hbm.is_worth_keeping:
+            self._idle_hbm.append(residence.hbm)
+        return results
+
+    def _finish(
+        self, variant: Variant, inputs: Arrays, held: HeldArguments, outputs: Arrays, report: Report
+    ) -> Returned:
         executable, self._report, self._latest = variant.executable, report, variant
         for name in executable.written & inputs.keys() & outputs.keys():
             inputs[name][...] = outputs[name][corner(inputs[name].shape)]
+        held.note_results()
         returned = returned_by(variant.sdfg, outputs)
         return variant.program.model.returned(returned) if variant.program.model else returned
 

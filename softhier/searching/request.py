@@ -62,7 +62,7 @@ class Request:
     ) -> Mapped:
         steps = self._steps()
         if not self.search:
-            return Mapped(converted(original, machine, sizes, steps, watch).sdfg, steps, None)
+            return Mapped(converted(original, machine, sizes, steps, watch, shows_progress).sdfg, steps, None)
         constraints, first = (
             Constraints(self.dataflow, self._tile(), self.time_depth or 0),
             steps[: self.narrow is not None],

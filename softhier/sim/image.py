@@ -69,6 +69,13 @@ class Image:
     def part(self, controller: int, offset: int, size: int) -> np.ndarray:
         return self._bytes[self.starts[controller] + offset :][:size]
 
+    def clear_but(self, kept: Iterable[HbmArray]) -> None:
+        spans = ((self.starts[at] + own.offset, self.starts[at] + own.end) for own in kept for at in own.controllers)
+        cleared = 0
+        for start, end in sorted(spans):
+            self._bytes[cleared:start], cleared = 0, max(cleared, end)
+        self._bytes[cleared:] = 0
+
     def _parts(self, array: HbmArray) -> Iterator[tuple[tuple[slice, ...], np.ndarray]]:
         for controller, offset, shape, part, inner in array.blocks():
             yield part, np.ndarray(shape, array.dtype, self._bytes, self.starts[controller] + offset)[inner]

@@ -18,6 +18,7 @@ from softhier.arch.machine import MOST_BUFFERS
 from softhier.errors import ArgumentError, BadIndexError, CycleLimitError, HostError, SimulationError
 from softhier.processes import file_in_memory, path_of
 from softhier.sim.build import build_simulator
+from softhier.sim.hbm import Hbm
 from softhier.sim.image import HbmArray, Image
 from softhier.sim.ledger import Actions, Ledger
 from softhier.sim.timeline import Timeline, Wanted
@@ -82,18 +83,24 @@ def simulate(
     kernel_of_line: Sequence[int] = (),
     costs: Mapping[str, int] | None = None,
     part_of_kernel: Sequence[int] = (),
+    hbm: Hbm | None = None,
 ) -> Run:
     """Runs the C program and gives the wanted arrays as they end up. Without `inputs`, it only takes the time.
 
-    `costs` has the instructions of the program's own operations. Kernels and parts count from 1.
+    `costs` has the instructions of the program's own operations. Kernels and parts count from 1. With an `hbm`, the
+    inputs need only be those that it does not hold yet.
     """
     routines: dict[Any, int] = dict(machine.vector.routines.items()) if machine.vector else {}
-    settings, image = settings or Settings(), Image(len(machine.controllers), arrays.values())
+    settings, controllers = settings or Settings(), len(machine.controllers)
+    hbm = None if inputs is None else hbm or Hbm(controllers, arrays)
+    image = hbm.image if hbm else Image(controllers, arrays.values())
     with contextlib.ExitStack() as stack:
         # None of the files has a name, so nothing is left of them if this process is killed.
         files = [stack.enter_context(file_in_memory(build_simulator(code)))]
-        files += [stack.enter_context(tempfile.TemporaryFile()) for _ in range(3)]
-        _, description, hbm, recorded = map(path_of, files)
+        files += [
+            own or stack.enter_context(tempfile.TemporaryFile()) for own in (None, hbm.file if hbm else None, None)
+        ]
+        _, description, _, recorded = map(path_of, files)
         lines = [
             *_machine_lines(machine, image.starts, image.used),
             *(
@@ -111,8 +118,6 @@ def simulate(
             *(settings.timeline.lines() if settings.timeline else ()),
         ]
         description.write_text("\n".join(lines) + "\n")
-        if inputs is not None:
-            image.create(hbm)
         for name, values in (inputs or {}).items():
             image.write(arrays[name], values)
         try:

@@ -77,6 +77,12 @@ class FuseSources(Step):
         return len(changes.sources) + is_grouped
 
 
+def _transposes(copy: Statement) -> bool:
+    """The DMA engine then moves single elements, which is better done once than for each tile that a window covers."""
+    along = copy.target.index[-1].free_symbols
+    return bool(along) and any(along.isdisjoint(access.index[-1].free_symbols) for access in copy.reads)
+
+
 class _Changes:
     """`sources` has what is to stand before the reader at each path, and `dropped` the paths of the blocks that go."""
 
@@ -136,7 +142,7 @@ class _Changes:
             return
         origins = {access.data for access in inner.reads}
         is_bypassed = all(self._is_steady(origins, writer.path, site.path) for site in readers)
-        is_bypassed &= padding_of(program, fill.leaf, inner) is not None
+        is_bypassed &= padding_of(program, fill.leaf, inner) is not None and not _transposes(inner)
         copy = inner if is_bypassed else replace(inner, value=program.read(inner.target))
         paddings = []
         for site in readers:

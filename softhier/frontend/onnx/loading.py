@@ -21,7 +21,7 @@ def loaded(given: str | os.PathLike[str] | onnx.ModelProto | ir.Model) -> ir.Mod
         raise ArgumentError(f"there is no file {path}")
     try:
         if isinstance(given, ir.Model):
-            model = given.clone(deep_copy=True)
+            model = given.clone()
         else:
             model = ir.from_proto(onnx.load(path, "protobuf", load_external_data=False) if path else given)  # type: ignore[arg-type]
         _load_tensors(model, path)

@@ -1,4 +1,7 @@
-"""Convolution and pooling. Their results lie with the channels last, which the DMA engine can arrange for the MMU."""
+"""Convolution and pooling.
+
+Their results lie with the channels last, which the DMA engine can arrange for the MMU.
+"""
 
 import itertools
 import math

@@ -1,0 +1,159 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from click.testing import CliRunner
+from onnx import numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+import softhier
+from softhier.errors import ArgumentError, UnsupportedError
+from softhier_commands import opt, sweep
+
+RANDOM = np.random.default_rng(0)
+
+
+def model_of(text, opset=17, **shapes):
+    model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : {opset}]>\n{text}')
+    random = np.random.default_rng(1)
+    for name, shape in shapes.items():
+        model.graph.initializer.append(numpy_helper.from_array(random.normal(0, 0.2, shape).astype(np.float32), name))
+    return model
+
+
+def dense():
+    """With a norm in pieces, and a reshape whose shape is computed."""
+    text = """dense (float[batch, tokens, 48] x) => (float[batch, tokens, 40] y)
+        <float two = {2}, float epsilon = {1e-5}, int64[1] last = {-1}, int64[2] first = {0, 1}> {
+            mean = ReduceMean<axes = [-1]>(x)
+            centred = Sub(x, mean)
+            squares = Pow(centred, two)
+            variance = ReduceMean<axes = [-1]>(squares)
+            raised = Add(variance, epsilon)
+            deviation = Sqrt(raised)
+            normed = Div(centred, deviation)
+            ["/layer.0/dense/MatMul"] product = MatMul(normed, w)
+            lengths = Shape(x)
+            outer = Gather(lengths, first)
+            shape = Concat<axis = 0>(outer, last)
+            shaped = Reshape(product, shape)
+            y = Softmax(shaped)
+        }"""
+    return model_of(text, w=(48, 40))
+
+
+def residual():
+    text = """residual (float[1, 3, 18, 18] x) => (float[1, 16, 1, 1] y) {
+        a = Conv<pads = [2, 2, 2, 2], strides = [2, 2]>(x, w1)
+        b = Relu(a)
+        c = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(b)
+        d = Conv<pads = [1, 1, 1, 1]>(c, w2, bias)
+        e = Add(d, c)
+        y = GlobalAveragePool(e)
+    }"""
+    return model_of(text, w1=(16, 3, 5, 5), w2=(16, 16, 3, 3), bias=(16,))
+
+
+def evaluated(model, x):
+    return ReferenceEvaluator(model).run(None, {"x": x})[0]
+
+
+def invoke(command, *arguments):
+    return CliRunner().invoke(command.main, arguments, catch_exceptions=False)
+
+
+@pytest.mark.parametrize("made, shape", [(dense, (2, 5, 48)), (residual, (1, 3, 18, 18))])
+def test_a_model_gives_what_the_evaluator_does(made, shape):
+    kernel = softhier.compile(made())
+    for _ in range(2):
+        x = RANDOM.normal(size=shape).astype(np.float32)
+        np.testing.assert_allclose(kernel(x), evaluated(made(), x), 1e-4, 1e-5)
+    assert kernel.report.mmu_macs
+
+
+def test_float16_keeps_a_norms_squares_wide():
+    x = RANDOM.normal(0, 400, (1, 5, 48)).astype(np.float32)  # The squares are beyond float16.
+    kernel = softhier.compile(dense(), dtype="float16")
+    y = kernel(x)
+    assert y.dtype == np.float32 and list(kernel.report.actions.mmu_macs) == ["float16"]
+    np.testing.assert_allclose(y, evaluated(dense(), x), atol=3e-3)
+
+
+def test_the_command_names_the_nodes_and_saves_the_weights_beside_the_graph():
+    Path("model").mkdir()
+    onnx.save(dense(), "model/dense.onnx", save_as_external_data=True, size_threshold=256)
+    done = invoke(opt, "model/dense.onnx", "-Dbatch=2", "-Dtokens=7", "-o", "kept", "--json")
+    assert done.exit_code == 0, done.stderr
+    report = json.loads(done.stdout)
+    assert report["verified"] and "/layer.0/dense/MatMul" in [kernel["source"] for kernel in report["kernels"]]
+
+    Path("model").rename("elsewhere")
+    x = RANDOM.normal(size=(2, 7, 48)).astype(np.float32)
+    y = softhier.compile(softhier.load_sdfg("kept/dense.sdfgz"))(x=x)
+    np.testing.assert_allclose(y, evaluated(dense(), x), 1e-4, 1e-6)
+
+
+@pytest.mark.thorough
+def test_a_sweep_varies_a_models_sizes():
+    onnx.save(dense(), "dense.onnx")
+    done = invoke(sweep, "dense.onnx", "-Dbatch=1", "--vary", "tokens=3,200", "--store", "store", "-j1")
+    assert done.exit_code == 0, done.stderr
+    few, many = (int(row["cycles"]) for row in csv.DictReader(Path("sweep.csv").read_text().splitlines()))
+    assert few < many
+
+
+@pytest.mark.thorough
+def test_a_model_exports():
+    onnx.save(dense(), "dense.onnx")
+    flags = "--arch", "softhier-4x4", "--dtype", "float16", "--export", "app"
+    done = invoke(opt, "dense.onnx", "-Dbatch=1", "-Dtokens=9", *flags)
+    assert done.exit_code == 0, done.stderr
+    assert list(Path("app").rglob("*.c"))
+
+
+def test_an_open_dimension_is_asked_for():
+    onnx.save(dense(), "dense.onnx")
+    done = invoke(opt, "dense.onnx", "-Dbatch=2")
+    assert done.exit_code == 1 and "-D tokens" in done.stderr
+
+
+def test_all_unsupported_operators_are_in_one_message():
+    model = model_of("m (float[4] x) => (float[4] y) { a = RandomUniformLike(x) b = mine.Mix(a) y = mine.Mix(b) }")
+    with pytest.raises(UnsupportedError, match=r"RandomUniformLike, mine.Mix \(2 nodes\)"):
+        softhier.compile(model)
+
+
+@pytest.mark.parametrize("kept", [0, 100, 5000])
+def test_a_cut_file_is_an_error(kept):
+    Path("cut.onnx").write_bytes(dense().SerializeToString()[:kept])
+    with pytest.raises(ArgumentError, match="no valid ONNX model"):
+        softhier.compile("cut.onnx")
+
+
+@pytest.mark.parametrize("location", ["../weights", "link"])
+def test_external_data_must_lie_in_the_models_folder(location):
+    model = dense()
+    Path("weights").write_bytes(model.graph.initializer[-1].raw_data)
+    onnx.external_data_helper.set_external_data(model.graph.initializer[-1], location)
+    model.graph.initializer[-1].ClearField("raw_data")
+    Path("model").mkdir()
+    Path("model/link").symlink_to("../weights")
+    Path("model/dense.onnx").write_bytes(model.SerializeToString())
+    with pytest.raises(ArgumentError, match="outside the folder"):
+        softhier.compile("model/dense.onnx")
+
+
+@pytest.mark.thorough
+def test_a_torch_module_runs_with_its_latest_parameters():
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    module = torch.nn.Sequential(torch.nn.Linear(20, 30), torch.nn.GELU(), torch.nn.LayerNorm(30)).eval()
+    x = torch.randn(4, 20)
+    kernel = softhier.compile(module, example_inputs=(x,))
+    with torch.no_grad():
+        for _ in range(2):
+            np.testing.assert_allclose(kernel(x), module(x), 1e-4, 1e-5)
+            module[0].weight *= -2

@@ -1,0 +1,25 @@
+"""A seeded sample of ONNX's own node cases. `benchmarks/onnx_cases.py` runs them all."""
+
+import random
+
+import onnx_cases
+import pytest
+
+from softhier.errors import UnsupportedError
+
+SAMPLES, CASES_IN_EACH = 12, 12
+
+
+@pytest.mark.sampled
+@pytest.mark.parametrize("number", range(SAMPLES))
+def test_cases_pass_or_are_refused_by_name(number):
+    # Those that are expanded into other operators say nothing new, and take long.
+    names = sorted(name for name in onnx_cases.cases() if "expanded" not in name)
+    random.Random(0).shuffle(names)
+    refused = []
+    for name in names[number * CASES_IN_EACH :][:CASES_IN_EACH]:
+        try:
+            onnx_cases.check(onnx_cases.cases()[name])
+        except UnsupportedError as error:
+            refused.append((name, str(error)))
+    assert len(refused) <= CASES_IN_EACH // 2, refused
