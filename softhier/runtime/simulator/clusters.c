@@ -124,7 +124,7 @@ void start_clusters(void)
     threads = allocate(cluster_count, sizeof *threads);
     for (int id = 0; id < cluster_count; id++) {
         clusters[id] = (Cluster){.id = id, .row = id / machine.mesh_x, .col = id % machine.mesh_x};
-        threads[id] = new_coroutine(run_thread);
+        threads[id] = new_coroutine(run_thread, machine.kernel_of_line.count);
         schedule(0, resume, &clusters[id]);
     }
 }

@@ -7,7 +7,8 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
-enum { STACK_BYTES = 256 << 10, GUARD_BYTES = 64 << 10 };
+/* The C compiler gives the arguments of many calls a place each, so a long program needs a deep stack. */
+enum { LEAST_STACK_BYTES = 256 << 10, STACK_BYTES_PER_LINE = 128, GUARD_BYTES = 64 << 10 };
 
 struct Coroutine {
     void (*body)(void);
@@ -47,15 +48,16 @@ static void run(void)
     return_to_scheduler();
 }
 
-Coroutine *new_coroutine(void (*body)(void))
+Coroutine *new_coroutine(void (*body)(void), size_t lines)
 {
-    char *stack = mmap(NULL, GUARD_BYTES + STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    size_t bytes = LEAST_STACK_BYTES + STACK_BYTES_PER_LINE * lines;
+    char *stack = mmap(NULL, GUARD_BYTES + bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (stack == MAP_FAILED || mprotect(stack, GUARD_BYTES, PROT_NONE))
         give_up("the host is out of memory");
     Coroutine *coroutine = allocate(1, sizeof(Coroutine));
     coroutine->body = body;
     getcontext(&coroutine->start);
-    coroutine->start.uc_stack = (stack_t){.ss_sp = stack + GUARD_BYTES, .ss_size = STACK_BYTES};
+    coroutine->start.uc_stack = (stack_t){.ss_sp = stack + GUARD_BYTES, .ss_size = bytes};
     makecontext(&coroutine->start, run, 0);
     return coroutine;
 }

@@ -3,7 +3,8 @@
 
 typedef struct Coroutine Coroutine;
 
-Coroutine *new_coroutine(void (*body)(void));
+/* `lines` is the length of the C that the body runs. */
+Coroutine *new_coroutine(void (*body)(void), size_t lines);
 
 /* Runs it until it yields or its body returns. */
 void resume_coroutine(Coroutine *coroutine);
