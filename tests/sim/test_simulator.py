@@ -5,6 +5,7 @@ import pytest
 
 from softhier import SoftHierError
 from softhier.arch.machine import Control
+from softhier.sim import simulate
 
 from handwritten import run_c
 from helpers import machine
@@ -174,3 +175,9 @@ def test_runs_that_start_together_on_an_empty_cache(tmp_path, monkeypatch):
     with ThreadPoolExecutor(3) as pool:
         assert len(set(pool.map(cycles, ["sh_barrier();"] * 3))) == 1
     assert len(list(tmp_path.glob("a cache/*/*"))) == 2
+
+
+def test_a_long_program_has_a_stack_to_match():
+    body = "volatile char frame[1 << 20]; for (int at = 1 << 20; at > 0; at -= 4096) frame[at - 1] = 1; (void)frame;"
+    code = f'#include "softhier_raw.h"\nvoid sh_main(void) {{\n{body}\nsh_barrier();\n}}\n'
+    assert simulate(code, machine(), {}, None, kernel_of_line=[0] * 40_000).counters.barriers == 1

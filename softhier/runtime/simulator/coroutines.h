@@ -1,6 +1,8 @@
 #ifndef COROUTINES_H
 #define COROUTINES_H
 
+#include <stddef.h>
+
 typedef struct Coroutine Coroutine;
 
 /* `lines` is the length of the C that the body runs. */

@@ -54,6 +54,14 @@ def from_one_array(x, weights, biases):
     return x
 
 
+def in_halves(x, weights, biases):
+    """Two statements write each layer's joined array."""
+    for w, b in zip(weights, biases, strict=True):
+        first, second = np.split(x @ w, 2, axis=1)
+        x = np.tanh(np.concatenate([first - second, first * second], axis=1) @ w + b)
+    return x
+
+
 def arguments(widths, rows=16):
     pairs = list(enumerate(itertools.pairwise(widths)))
     return (
@@ -65,7 +73,7 @@ def arguments(widths, rows=16):
 
 @pytest.mark.sampled
 @pytest.mark.parametrize("count", [25, 28])
-@pytest.mark.parametrize("function", [learning, dense, residual, with_a_skip, from_one_array])
+@pytest.mark.parametrize("function", [learning, dense, residual, with_a_skip, from_one_array, in_halves])
 def test_the_results_are_numpys(function, count):
     ours, numpys = arguments([12] * (count + 1)), arguments([12] * (count + 1))
     kernel = softhier.compile(function, ARCH)
