@@ -25,6 +25,10 @@ class Hbm:
         self.stamps: dict[str, Hashable] = {}
         self._process, self._is_blank = os.getpid(), True
 
+    def __reduce__(self) -> tuple[type[None], tuple[()]]:
+        """A copy of a kernel starts without one."""
+        return type(None), ()
+
     @property
     def is_worth_keeping(self) -> bool:
         """It holds on to open files, so not for a few small constants."""

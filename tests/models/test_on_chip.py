@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 
@@ -57,6 +59,14 @@ def test_launches_write_the_state_in_their_order():
     (w, state), kernel = softhier.on_chip([W, np.zeros(96, np.float32)]), softhier.compile(step)
     launches = [kernel.launch(w, state, X, AT) for _ in range(3)]
     assert [launch.wait() for launch in launches] == [turn * (X @ W)[5] for turn in (1, 2, 3)]
+
+
+def test_a_copy_of_a_kernel_has_its_own_hbm():
+    (w, state), kernel = softhier.on_chip([W, np.zeros(96, np.float32)]), softhier.compile(step)
+    kernel(w, state, X, AT)
+    for own in (copy.deepcopy(kernel), kernel):
+        own(w, state, X, AT)
+    np.testing.assert_array_equal(state, 3 * X @ W)
 
 
 def test_python_cannot_change_what_is_on_the_chip():

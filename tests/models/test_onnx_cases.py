@@ -13,8 +13,7 @@ SAMPLES, CASES_IN_EACH = 12, 12
 @pytest.mark.sampled
 @pytest.mark.parametrize("number", range(SAMPLES))
 def test_cases_pass_or_are_refused_by_name(number):
-    # Those that are expanded into other operators say nothing new, and take long.
-    names = sorted(name for name in onnx_cases.cases() if "expanded" not in name)
+    names = sorted(onnx_cases.cases())
     random.Random(0).shuffle(names)
     refused = []
     for name in names[number * CASES_IN_EACH :][:CASES_IN_EACH]:
