@@ -22,3 +22,11 @@ def test_cases_pass_or_are_refused_by_name(number):
         except UnsupportedError as error:
             refused.append((name, str(error)))
     assert len(refused) <= CASES_IN_EACH // 2, refused
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("name", ["attention_4d_gqa_with_past_and_present", "causal_conv_with_state_silu"])
+def test_float16_is_rounded_no_more_often_than_needed(name):
+    if not (case := onnx_cases.cases().get(f"test_{name}_fp16_expanded")):
+        pytest.skip("this version of onnx lacks the case")
+    onnx_cases.check(case)

@@ -100,7 +100,7 @@ def _along_rows(function: Callable[[Tensor, int], Tensor], x: Tensor, axis: int 
 def softmax(x: Tensor, *, axis: int | None = None, opset: int) -> Tensor:
     def of_rows(rows: Tensor, at: int) -> Tensor:
         weights = np.exp(rows - np.max(rows, at, keepdims=True))
-        return weights / converted(np.sum(widened(weights), at, keepdims=True), rows.dtype)
+        return widened(weights) / np.sum(widened(weights), at, keepdims=True)
 
     return _along_rows(of_rows, x, axis, opset)
 

@@ -99,8 +99,10 @@ def convolved(x: Tensor, w: Tensor, group: int, dtype: Any, kernel_shape: Any = 
 
 @operator("Conv")
 def convolution(x: Tensor, w: Tensor, b: Tensor = None, *, group: int = 1, **geometry: Any) -> Tensor:
-    sums = converted(convolved(x, w, group, None, **geometry), x.dtype)
-    return np.moveaxis(sums if b is None else sums + b, -1, 1)
+    # A depthwise convolution runs on the vector units, which would round each product. The MMU does not.
+    factors = (widened(x), widened(w)) if group > 1 and w.shape[1] == 1 else (x, w)
+    sums = convolved(*factors, group, None, **geometry)
+    return np.moveaxis(converted(sums if b is None else sums + b, x.dtype), -1, 1)
 
 
 @operator("ConvTranspose")
