@@ -27,10 +27,7 @@ class AllocateL1(Step):
     def transform(self, program: Program) -> int:
         lives, offsets = lifetimes(program), dict[str, int]()
         for memory, scratchpad in program.machine.scratchpads.items():
-            for own in (*_roomy(program, lives, scratchpad.bytes), lives):
-                places = buffer_places(program, own, memory)
-                if all(end <= scratchpad.bytes for _, end in places.values()):
-                    break
+            places = _roomiest_places(program, [*_roomy(program, lives, scratchpad.bytes), lives], memory)
             if any(end > scratchpad.bytes for _, end in places.values()):
                 first, last = lives[max(places, key=lambda name: places[name][1])]
                 together = [
@@ -42,6 +39,21 @@ class AllocateL1(Step):
         for name, offset in offsets.items():
             program.update_array(name, offset=offset)
         return len(offsets)
+
+
+def _roomiest_places(program: Program, choices: list[Lives], memory: str) -> dict[str, tuple[int, int]]:
+    """Each buffer has its life from the first of the choices, or from a later one where the memory is too full."""
+    size, chosen = program.machine.scratchpads[memory].bytes, dict.fromkeys(choices[0], 0)
+    while True:
+        lives = {name: choices[at][name] for name, at in chosen.items()}
+        places = buffer_places(program, lives, memory)
+        too_full = {lives[name] for name, (_, end) in places.items() if end > size}
+        flexible = [name for name in places if chosen[name] < len(choices) - 1]
+        if not too_full or not flexible:
+            return places
+        crowded = [n for n in flexible if any(lives[n][0] <= last and first <= lives[n][1] for first, last in too_full)]
+        for name in crowded or flexible:
+            chosen[name] += 1
 
 
 def _roomy(program: Program, lives: Lives, size: int) -> Iterator[Lives]:
