@@ -77,7 +77,8 @@ def _iterations(site: Site) -> tuple[dict, float]:
     for loop in site.binders:
         step = 1 if isinstance(loop, Let) else loop.step
         low, high = site.ranges[loop.variable]
-        if isinstance(loop, Let) and high < MOST_POINTS and loop.variable in lengths:
+        # What can only be 0 or 1 is the outcome of a test, and no length.
+        if isinstance(loop, Let) and 1 < high < MOST_POINTS and loop.variable in lengths:
             low = high = length_at(SHORTER[0], loop.variable, site.ranges)
         elif not isinstance(loop, Loop) or high - low > MOST_POINTS:  # Data decides.
             low = min(max(0, low), high)

@@ -61,11 +61,19 @@ def _distributed(program: Program, loop: Loop, ranges: Ranges) -> Blocks | None:
         case (Statement() as control, Let() as let) if loop.step == 1 and turns_of(loop, ranges) > 1:
             if conflicts((control,), let.body) or any(statement.grid for statement in statements(let.body)):
                 return None
+            if _gathers_terms(let):
+                return None
             for by_products in (True, False):
                 if loops := _in_parts(trial := program.trial(), loop, by_products, ranges):
                     program.arrays = trial.arrays
                     return loops
     return None
+
+
+def _gathers_terms(let: Let) -> bool:
+    """Whether a product's loads gather the terms of its sums. Many groups then share them, as sparse blocks do."""
+    products = statements([block.body[-1] for block in let.body if isinstance(block, Fused)])
+    return any(axis.extent.has(let.variable) for own in products for axis in own.reduced_axes)
 
 
 def _in_parts(program: Program, loop: Loop, by_products: bool, ranges: Ranges) -> Blocks | None:
