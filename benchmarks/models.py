@@ -80,7 +80,7 @@ def gpt2(*target: str) -> Rows:
 
 
 def smollm(arch: str, dtype: str) -> Rows:
-    """The time to compile includes the first run."""
+    """The prompt's time to compile includes its run, and the compilation for decoding."""
     sample = runpy.run_path(str(Path(__file__).parents[1] / "samples/models/text.py"))
     folder = snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "model.safetensors"])
     story = "The mesh has sixteen clusters, and each of them multiplies its own tiles. " * 40
@@ -91,7 +91,7 @@ def smollm(arch: str, dtype: str) -> Rows:
     wanted = original.generate(torch.tensor([prompt]), max_new_tokens=count, do_sample=False)[0, len(prompt) :]
     verdict = f"{sum(own[0] == other for own, other in zip(results, wanted.tolist(), strict=False))} of {count} tokens"
     yield "SmolLM2-135M, prompt of 512", results[0][1], seconds[0], np.nan, verdict
-    yield "SmolLM2-135M, decoding", results[-1][1], seconds[1], seconds[-1], verdict
+    yield "SmolLM2-135M, decoding", results[-1][1], np.nan, seconds[-1], verdict
 
 
 MODELS = {model.__name__: model for model in (minilm, resnet, vit, gpt2, smollm)}

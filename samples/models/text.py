@@ -5,6 +5,8 @@
 The prompt is compiled once, and so are all decoding steps. The weights and the cache stay on the chip.
 """
 
+import contextlib
+import io
 import json
 from pathlib import Path
 
@@ -83,12 +85,15 @@ def generate(model, cache, prompt, count, arch):
     def decode(model, cache, tokens, start):
         return next_logits(model, cache, tokens, start)
 
-    kernel, tokens, start = softhier.compile(next_logits, arch), prompt, 0
-    decoding = softhier.compile(decode, arch)
-    for _ in range(count):
-        token = int(np.argmax(kernel(model, cache, np.array(tokens, np.int32), start)))
-        yield token, kernel.report
-        kernel, tokens, start = decoding, [token], start + len(tokens)
+    tokens, start = np.array(prompt, np.int32), len(prompt)
+    decoding = softhier.compile(decode, arch, example_inputs=(model, cache, tokens[:1], start))
+    kernel = softhier.compile(next_logits, arch)
+    token = np.argmax(kernel(model, cache, tokens, 0))
+    yield int(token), kernel.report
+    for position in range(start, start + count - 1):
+        with contextlib.redirect_stderr(io.StringIO()):  # The simulator's progress would run into the text.
+            token = np.argmax(decoding(model, cache, np.array([token], np.int32), position))
+        yield int(token), decoding.report
 
 
 @click.command(help=__doc__)

@@ -123,6 +123,8 @@ def to_sdfg(
         return copy.deepcopy(function)
     if isinstance(function, TileKernel):
         raise ArgumentError("the graph of tile tasks depends on the machine: use their own to_sdfg(machine, sizes)")
+    if sizes is not None and not isinstance(sizes, Mapping):  # It is the example for an argument of that name.
+        named, sizes = named | {"sizes": sizes}, None
     program = typed(function, positional, named)
     signature = Signature(program.declaration)
     given = program.by_graph_names({str(name): size for name, size in (sizes or {}).items()})
