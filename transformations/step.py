@@ -36,10 +36,10 @@ class Step(SingleStateTransformation):
     alone. If the step raises, the SDFG is as it was.
     """
 
-    CATEGORY = "SoftHier"
+    CATEGORY = "SoftHier"  # under which DaCe's tools list the step
     name: ClassVar[str]  # the step's name in a pipeline's text
-    follows_transfers: ClassVar[bool] = False
-    suits_tile_tasks: ClassVar[bool] = False
+    follows_transfers: ClassVar[bool] = False  # If true, the step may also run after `Transfers`.
+    suits_tile_tasks: ClassVar[bool] = False  # If true, the step may change a kernel of tile tasks.
     # Set if only the estimate kept the step from a change. The search then also tries the option `always`.
     was_outweighed = False
     looks_for: ClassVar[str] = "anything to change"  # completes the message "it has not found ..."
@@ -65,10 +65,12 @@ class Step(SingleStateTransformation):
 
     @property
     def declined(self) -> list[str]:
+        """The reasons why the last application left places alone."""
         return self._declined
 
     @property
     def is_optional(self) -> bool:
+        """Whether `optional` has marked the step."""
         return self._is_optional
 
     def optional(self) -> Self:
@@ -78,6 +80,7 @@ class Step(SingleStateTransformation):
 
     @classmethod
     def option_names(cls) -> list[str]:
+        """The keywords that the step's constructor takes."""
         return [name for name in cls.__properties__ if name not in SingleStateTransformation.__properties__]
 
     def transform(self, program: Program) -> int:
@@ -97,6 +100,7 @@ class Step(SingleStateTransformation):
         return "\n".join(list(dict.fromkeys(self.declined))[:_MOST_REASONS]) or f"it has not found {self.looks_for}"
 
     def apply_pass(self, sdfg: dace.SDFG, pipeline_results: dict[str, Any] | None = None) -> int | None:
+        """Applies the step wherever it can, and gives the number of changed places, or None."""
         converter = Converter(sdfg)
         changes = self.apply_to_program(converter.program)
         converter.write()
@@ -147,6 +151,7 @@ class Step(SingleStateTransformation):
 
     @classmethod
     def expressions(cls) -> list[Any]:
+        """DaCe's pattern: one node."""
         return [node_path_graph(cls.node)]
 
     def can_be_applied(self, graph: dace.SDFGState, expr_index: int, sdfg: dace.SDFG, permissive: bool = False) -> bool:
@@ -176,6 +181,7 @@ class Step(SingleStateTransformation):
         return program != replace(before, target=program.target) or ours != theirs
 
     def apply(self, graph: dace.SDFGState, sdfg: dace.SDFG) -> int | None:
+        """Applies the step to the whole program. DaCe calls this for a match."""
         return self.apply_pass(sdfg.root_sdfg)
 
     @classmethod
@@ -214,12 +220,15 @@ class Step(SingleStateTransformation):
         return state
 
     def annotates_memlets(self) -> bool:
+        """Tells DaCe that it need not propagate the memlets afterwards."""
         return True
 
     def modifies(self) -> Modifies:
+        """Tells DaCe's pass pipeline that the step may change anything."""
         return Modifies.Everything
 
     def should_reapply(self, modified: Modifies) -> bool:
+        """Tells DaCe's pass pipeline to apply the step only once."""
         return False
 
 
@@ -245,6 +254,7 @@ class KernelStep(Step):
         return self._level
 
     def is_selected(self, *together: Statement) -> bool:
+        """Whether the step may change these statements, which are mapped as one."""
         return not self._anchor or any(statement.anchor == self._anchor for statement in together)
 
     def rules_out(self, kernel: Glance) -> str | None:
@@ -253,6 +263,7 @@ class KernelStep(Step):
 
     @classmethod
     def expressions(cls) -> list[Any]:
+        """DaCe's patterns: the entry of a map, or any other node."""
         return [node_path_graph(cls.map_entry), node_path_graph(cls.node)]
 
     @property
@@ -291,6 +302,7 @@ class KernelStep(Step):
             return super()._would_change(sdfg)
 
     def apply(self, graph: dace.SDFGState, sdfg: dace.SDFG) -> int | None:
+        """Applies the step to the matched kernel. DaCe calls this for a match."""
         with self._at_the_match():
             return super().apply(graph, sdfg)
 

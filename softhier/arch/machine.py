@@ -283,25 +283,26 @@ class Machine(Section):
     machine cannot be modified: `load_machine(machine, changes)` gives a changed copy.
     """
 
-    format: Literal[1, 2] = 2
-    name: str
-    description: str = ""
-    mesh: Mesh
-    l1: Scratchpad
+    format: Literal[1, 2] = 2  # the version of the file's format
+    name: str  # by which reports call it
+    description: str = ""  # one line for people
+    mesh: Mesh  # the numbers of columns and rows
+    l1: Scratchpad  # each cluster's main memory
+    # each cluster's further memories, by name
     buffers: dict[Name, Scratchpad] = Field(default_factory=dict, max_length=MOST_BUFFERS)
-    hbm: Hbm
-    routes: list[tuple[str, str]]
-    noc: Noc
-    dma: Dma
-    mmu: Mmu | None = None
-    vector: Vector | None = None
-    transposer: Transposer | None = None
-    pipelines: Pipelines = Pipelines()
-    scalar: Scalar
-    control: Control
-    energy: Energy
-    area: Area = Area()
-    flex: dict[Name, Attribute] = Field(default_factory=dict)
+    hbm: Hbm  # the memory on the mesh's edges
+    routes: list[tuple[str, str]]  # the pairs of memories between which data can move, with the source first
+    noc: Noc  # the network between the clusters
+    dma: Dma  # each cluster's engine for loads, stores and sends
+    mmu: Mmu | None = None  # each cluster's matrix unit
+    vector: Vector | None = None  # each cluster's vector units
+    transposer: Transposer | None = None  # each cluster's engine that transposes tiles
+    pipelines: Pipelines = Pipelines()  # the job queues of a cluster with buffers
+    scalar: Scalar  # the cycles of work on the scalar core
+    control: Control  # the cycles that the control thread takes to start jobs and transfers
+    energy: Energy  # what each action costs
+    area: Area = Area()  # what each component takes
+    flex: dict[Name, Attribute] = Field(default_factory=dict)  # further attributes for an export's architecture file
 
     @property
     def scratchpads(self) -> dict[str, Scratchpad]:

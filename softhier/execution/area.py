@@ -9,7 +9,11 @@ _WINDOW_SUM_BITS = 32
 
 
 def area_by_component(machine: Machine) -> dict[str, float]:
-    """In square millimetres, of the whole chip. The components have the names that they have for energy."""
+    """In square millimetres, of the whole chip.
+
+    The components have the names that they have for energy. The two engines that have no energy of their own get names
+    with a space, which no buffer's name can equal.
+    """
     area, vector = machine.area, machine.vector
     logic_um2, links = area.kge_um2 / area.utilization, machine.noc.link_bytes * machine.has_links
     dma_kge = area.dma_kge + machine.dma.queue_depth * area.dma_entry_kge + machine.noc.link_bytes * area.dma_byte_kge
@@ -22,8 +26,8 @@ def area_by_component(machine: Machine) -> dict[str, float]:
             name: 8 * memory.bytes * area.sram_bit_um2 + memory.bytes_per_cycle * area.port_byte_kge * logic_um2
             for name, memory in machine.scratchpads.items()
         },
-        "dma": (dma_kge + compresses * machine.noc.link_bytes * area.compression_byte_kge) * logic_um2,
-        "transposer": bool(machine.transposer) * area.transposer_kge * logic_um2,
+        "dma engine": (dma_kge + compresses * machine.noc.link_bytes * area.compression_byte_kge) * logic_um2,
+        "transposer engine": bool(machine.transposer) * area.transposer_kge * logic_um2,
         "noc": (area.router_kge + links * area.router_byte_kge) * logic_um2,
     }
     return {

@@ -83,7 +83,7 @@ class Executable:
 
     def parts(self, run: Run) -> list[PartRun]:
         served = list(zip(self.owners, self._kernels_of_lines, strict=True))
-        return parts_of_run(self.program, run, self._pipeline, self._notes.widenings, served)
+        return parts_of_run(self.program, run, self._notes.widenings, served)
 
     def simulate(
         self, inputs: Arrays | None, settings: Settings | None = None, residence: Residence | None = None

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -67,7 +66,6 @@ def why_slow(program: Program, kernel: Statement) -> str | None:
 def parts_of_run(
     program: Program,
     run: Run,
-    pipeline: str,
     widenings: Mapping[str, list[Widening]],
     served: Sequence[tuple[Leaf | None, int]],
 ) -> list[PartRun]:
@@ -75,7 +73,6 @@ def parts_of_run(
     kernels, groups, layers = reported_kernels(program), reported_parts(program), _layers(program)
     unit_cycles = {name: time.unit_cycles for name, time in zip(kernels, run.profile, strict=True)}
     interface = _interface_arrays(program, served)
-    has_given_tile, is_row_major = bool(re.search(r"\btile\{[^}]*sizes=", pipeline)), "layout=row-major" in pipeline
     found = []
     for names, ledger in zip(groups.values(), run.ledgers[1:], strict=True):
         own, working = [kernels[name] for name in names], [unit_cycles[name] for name in names]
@@ -85,9 +82,9 @@ def parts_of_run(
         reason = why_slow(program, max(scalar, key=lambda kernel: unit_cycles[kernel.name])) if scalar else None
         # A program of one part spends all its cycles on it. In other programs, waiting for other parts does not count.
         cycles = run.counters.cycles if len(groups) == 1 else min(ledger.times["spent"].most, ledger.active_cycles)
-        limits = roofline(
-            program.machine, ledger, names, cycles, Circumstances(wide, reason, has_given_tile, is_row_major)
-        )
+        has_given_tile = any(program.target.kernels[name].has_given_tile for name in names)
+        known = Circumstances(wide, reason, has_given_tile, program.target.is_kept_row_major)
+        limits = roofline(program.machine, ledger, names, cycles, known)
         arrays = [program.arrays[name] for name in set().union(*(interface[name] for name in names))]
         floor = _floor(program.machine, ledger, _bytes(arrays), format_of(main))
         weights = _bytes([array for array in arrays if array.origin in ("constant", "stack")])

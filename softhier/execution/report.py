@@ -20,6 +20,7 @@ from softhier.transformations.space.pipelines.wiring import PIPELINE
 MOST_HOTSPOTS = 12  # that are shown at first
 _ADVISED = 3  # of those, with their advice
 _FEW_KERNELS = 6
+_MUCH_PADDING = 0.25
 _ALIGNED = "white-space:pre-wrap;font-family:monospace"
 _UNITS = {
     "mmu": "MMU",
@@ -142,10 +143,12 @@ class Report(Counters):
             *([("buffer traffic", buffers)] if buffers else []),
             ("L1 per cluster", show_bytes(self.l1_peak_bytes)),
             *([("energy", self._energy())] if self.energy_pj else []),
+            *self._padding_rows(),
             ("area", show_area(self.component_area_mm2)),
         ]
 
     def about(self, widening: CostlyWidening) -> str:
+        """Says where the floats became wider, and what that costs."""
         share, code = widening.cycles / self.cycles, f" ({widening.code})" if widening.code else ""
         text = f"The {widening.narrow} inputs become {widening.wide} at {widening.source}{code}."
         return f"{text} {share:.0%} of the cycles go to work in {widening.wide}."
@@ -178,6 +181,13 @@ class Report(Counters):
                 if len(self.rooflines) > 1 and last[kernel.name].sparsity:
                     yield "  sparsity", str(last[kernel.name].sparsity)
 
+    def _padding_rows(self) -> Iterator[tuple[str, str]]:
+        """An MMU that looks for zeros pays less for its padding, and has a row of its own."""
+        if self.mmu_macs and self.component_energy_pj["mmu"] and not self.sparsity:
+            share = 1 - self.mmu_macs / sum(self.actions.mmu_padded_macs.values())
+            if share >= _MUCH_PADDING:
+                yield "padding", f"{share:.0%} of the MMUs' energy, since the tiles do not fill their blocks"
+
     def _energy(self) -> str:
         return (
             f"{show_energy(self.energy_pj)}, {self.tops_per_watt:.3g} TOPS/W: {show_shares(self.component_energy_pj)}"
@@ -196,6 +206,7 @@ class Report(Counters):
         )
 
     def longest_part(self, hotspot: Hotspot) -> Roofline:
+        """The bounds and the advice of the part that takes most of the hotspot's cycles."""
         own = (found for found in self.rooflines if found.kernels[0] in hotspot.kernels)
         return max(own, key=lambda found: found.cycles)
 
@@ -210,6 +221,7 @@ class Report(Counters):
         return roofline_chart(points)
 
     def energy_picture(self) -> Element:
+        """Has a bar for each component's energy."""
         used = sorted(((pj, name) for name, pj in self.component_energy_pj.items() if pj), reverse=True)
         return bars([(name, pj / used[0][0], f"{show_energy(pj)}, {pj / self.energy_pj:.0%}") for pj, name in used])
 

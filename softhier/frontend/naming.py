@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import dace
 
@@ -16,7 +17,7 @@ from softhier.ir.blocks import (
 from softhier.ir.identifiers import is_usable_in_c
 from softhier.ir.indices import Symbol
 from softhier.ir.program import Program, unused_array_name, unused_variable
-from softhier.ir.rewriting import renamed_variables, with_accesses
+from softhier.ir.rewriting import renamed_variables, with_accesses, with_statements
 from softhier.ir.tasklets import FUNCTION_NAMES
 from softhier.ir.values import Access
 from softhier.ir.walking import accesses, nested, written_arrays
@@ -58,6 +59,8 @@ def with_names(sdfg: dace.SDFG, program: Program, arguments: Sequence[str]) -> t
             else:
                 sdfg.add_constant(new, values, sdfg.arrays[new].clone())
     body = with_accesses(program.body, lambda access: Access(names[access.data], access.index))
+    # DaCe shows a statement's name as the label of its map.
+    body = with_statements(body, lambda statement: [replace(statement, name=f"write_{statement.target.data}")])
     return renamed_variables(body, variables), weights
 
 

@@ -197,10 +197,10 @@ class Barrier:
 class Loop:
     """Runs its body for each value of `range(start, stop, step)`, in order."""
 
-    variable: Symbol
-    start: Index
-    stop: Index
-    body: "Blocks"
+    variable: Symbol  # takes each value in turn
+    start: Index  # the first value
+    stop: Index  # the end, which is left out
+    body: "Blocks"  # what each iteration runs
     step: int = 1  # must be positive
     # A hint for later steps, which changes no result.
     # `rolled`: the iterations were consecutive layers, and are mapped as those layers would be.

@@ -63,6 +63,7 @@ class KernelRecord(BaseModel):
 
     pin: KernelMapping | None = None  # what the user has fixed
     mapping: KernelMapping = KernelMapping()  # Tile chooses it, and Bsp carries it out.
+    has_given_tile: bool = False  # The user gave Tile the sizes, so the report may advise against them.
     place: Place | None = None  # None for the whole mesh
     fused_with: str | None = None  # the first of the kernels with which this kernel is fused
     part: str | None = None  # the first kernel of this kernel's part: a fused region, a stencil or a task
@@ -94,6 +95,7 @@ class Target(BaseModel):
     sizes: dict[str, int]
     phase: Phase = Phase.ORIGINAL
     is_hand_written: bool = False  # Steps must not choose or rearrange anything in a program of tile tasks.
+    is_kept_row_major: bool = False  # The user has told PlaceHbm not to spread the arrays.
     kernels: dict[str, KernelRecord] = {}  # by the name of the statement
     # For each argument that holds indices, the range from which made-up inputs are drawn.
     index_ranges: dict[str, tuple[int, int]] = {}
@@ -124,5 +126,12 @@ class Target(BaseModel):
     ) -> None:
         """Records that a kernel is now on the mesh. The report lists fused kernels in the order of these calls."""
         place = self.kernel(part or name).place
-        pin = self.kernels.pop(name, KernelRecord()).pin
-        self.kernels[name] = KernelRecord(pin=pin, place=place, mapping=mapping, part=part, fused_with=fused_with)
+        old = self.kernels.pop(name, KernelRecord())
+        self.kernels[name] = KernelRecord(
+            pin=old.pin,
+            has_given_tile=old.has_given_tile,
+            place=place,
+            mapping=mapping,
+            part=part,
+            fused_with=fused_with,
+        )

@@ -89,7 +89,7 @@ class Operation:
     """
 
     name: str  # one of the above
-    operands: tuple["Value", ...]
+    operands: tuple["Value", ...]  # for `select`: the condition, the value if true, and the value if false
     dtype: str  # the type of the result
 
 

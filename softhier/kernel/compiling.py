@@ -186,10 +186,12 @@ class Kernel:
 
     @property
     def has_variants(self) -> bool:
+        """Whether it has been compiled for any sizes yet."""
         return self._latest is not None
 
     @property
     def latest(self) -> Variant:
+        """The compiled form for the sizes and types that were used last."""
         if self._latest is None:
             raise ArgumentError("the kernel's sizes are open: call it first, or compile it with sizes={...}")
         return self._latest

@@ -27,7 +27,7 @@ def summary_rows(machine: Machine) -> list[tuple[str, str]]:
     peaks, mmu, vector = peak_rates(machine), machine.mmu, machine.vector
     memories = ", ".join(f"{name} {show_bytes(memory.bytes)}" for name, memory in machine.scratchpads.items())
     rows = [
-        ("mesh", f"{machine.mesh.x} x {machine.mesh.y} clusters"),
+        ("mesh", f"{machine.mesh.x} x {machine.mesh.y} clusters (columns x rows)"),
         ("memories of each", memories),
         ("routes", ", ".join(f"{source} -> {goal}" for source, goal in machine.routes if source != goal)),
         ("links", f"{peaks['link_bytes']:,} bytes a cycle each" if machine.has_links else "none between clusters"),

@@ -36,7 +36,10 @@ def page_of(inspection: Inspection, comparison: Comparison | None, difference: D
         "Summary": [_figures(report, comparison), *source_view.hotspot_tables(report)],
         "Comparison": [tag("div", difference.table(), class_="comparison")] if difference else [],
         "Source": [*source_view.source_listings(inspection.source_cycles)],
-        "Timeline": [_legend((name, run_pictures.COLORS[name]) for name in activities), timeline],
+        "Timeline": [
+            _legend((name, run_pictures.COLORS[name]) for name in activities),
+            _captioned(timeline, "The top band has the ranking's numbers and colors. The legend is for the clusters."),
+        ],
         "Roofline": [_beside(report.roofline_picture(), _limits(report))],
         "Mesh": [
             _beside(

@@ -18,7 +18,7 @@ class Tasks:
     may overlap.
     """
 
-    first: tuple[TileTask, ...]
+    first: tuple[TileTask, ...]  # the tasks that wait for an earlier one
     last: tuple[tuple[TileTask, int], ...]  # the tasks that a later one waits for, each with its distance in iterations
 
     def then(self, *later: "Tasks") -> "Tasks":

@@ -47,6 +47,7 @@ class TileKernel:
         self._source = Source(function.__code__.co_filename, function.__code__.co_firstlineno)
 
     def __call__(self, *positional: object, **named: object) -> None:
+        """Raises an error that says to compile the kernel first."""
         raise ArgumentError(f"compile {self.f.__name__} first, as in softhier.compile({self.f.__name__})(A, B, C)")
 
     def declaration(self) -> dace.SDFG:

@@ -10,7 +10,7 @@ import softhier
 from softhier.cli.loading import parse_changes
 from softhier.execution import Executable
 from softhier.kernel.compiling import converted
-from softhier.pipeline import default_pipeline, format_pipeline
+from softhier.pipeline import default_pipeline
 from softhier.transformations import PlaceHbm
 
 import layers
@@ -23,7 +23,7 @@ LONG = {"N": 1_000_000}
 
 def timed(program, arch, sizes, steps=None):
     steps = steps or default_pipeline()
-    report = Executable(converted(original(program), arch, sizes, steps), format_pipeline(steps)).run(None)[1]
+    report = Executable(converted(original(program), arch, sizes, steps)).run(None)[1]
     assert all(0 < part.fraction <= 1 for part in report.rooflines)
     return report, report.longest_part(report.hotspots[0])
 
@@ -72,6 +72,26 @@ def test_the_compilers_tile_beats_a_given_one_that_it_blames(cause, program, dat
     assert part.cause == cause and "let the compiler choose" in part.limit
     followed, own = timed(program, machine(), sizes, default_pipeline(dataflow))
     assert followed.cycles < 0.95 * report.cycles and "let the compiler choose" not in own.limit
+
+
+def product_and_scaling(a: dace.float32[640, 1024], b: dace.float32[1024, 640], x: dace.float32[3, 100_000]):
+    x *= 2
+    return a @ b
+
+
+def test_a_given_tile_is_blamed_only_on_the_kernels_that_took_it():
+    kernel = softhier.compile(product_and_scaling, dataflow="direct", tile=(128, 128, 64))
+    records = kernel.latest.executable.program.target.kernels
+    assert {name for name, record in records.items() if record.has_given_tile} == {"compute_return"}
+
+
+def test_tiles_that_leave_the_mmus_blocks_half_empty_are_reported():
+    sizes = {"M": 256, "N": 256, "K": 256}
+    half, full = (
+        timed(programs.matmul, machine(), sizes, default_pipeline("summa", (64, 64, k)))[0] for k in (64, 128)
+    )
+    assert dict(half.rows())["padding"].startswith("50%") and "padding" not in dict(full.rows())
+    assert half.component_energy_pj["mmu"] == pytest.approx(2 * full.component_energy_pj["mmu"])
 
 
 def doubled(x: dace.float32[1_000_000]):

@@ -25,7 +25,7 @@ def test_without_our_own_additions_it_is_softhiers_floor_plan():
         ({"mmu__formats__float16__rate": 2}, "mmu"),
         *(({"mmu__sparsity": mode}, "mmu") for mode in ("gate", "skip", "2:4")),
         ({"vector__bytes_per_cycle": 64}, "vector"),
-        ({"dma__compression": "bitmask"}, "dma"),
+        ({"dma__compression": "bitmask"}, "dma engine"),
         ({"hbm__channels__north": 4}, "hbm"),
     ],
 )
@@ -37,6 +37,15 @@ def test_more_hardware_makes_its_own_component_larger(changes, component):
 
 def test_what_a_machine_lacks_takes_no_area():
     assert area("wafer-16x16")["mmu"] == area("softhier-noc512")["vector"] == 0 < area("cube-8")["l0c"]
+
+
+@pytest.mark.parametrize("name", ["dma", "transposer"])
+def test_a_buffer_may_have_the_name_of_an_engine(name):
+    def with_buffer(name):
+        routes = [*machine("softhier-4x4").routes, ("l1", name), (name, "l1")]
+        return area(buffers={name: {"bytes": 65536, "bytes_per_cycle": 64}}, routes=routes)
+
+    assert sum(with_buffer(name).values()) == sum(with_buffer("spare").values()) > sum(area().values())
 
 
 def test_a_byte_costs_more_in_a_larger_memory_unless_the_file_gives_one_figure():

@@ -26,34 +26,34 @@ class Hold:
     For a stencil, `halo` adds that many elements before and after the tile in each dimension.
     """
 
-    operand: str | Role
-    tile: Coordinates
-    halo: Sequence[tuple[int, int]] = ()
+    operand: str | Role  # An array's name, or its role in the kernel.
+    tile: Coordinates  # The tile's position, counted in tiles.
+    halo: Sequence[tuple[int, int]] = ()  # The elements before and after, for each dimension.
     _: KW_ONLY
     block: Coordinates = ()  # Leading lengths of 1 may be left out.
-    when: Condition | bool = True
+    when: Condition | bool = True  # The clusters and supersteps that take part.
 
 
 @dataclass(frozen=True)
 class Load:
     """Before computing, a cluster for which `when` holds reads this tile of the operand from HBM."""
 
-    operand: str | Role
-    tile: Coordinates
-    when: Condition | bool = True
+    operand: str | Role  # An array's name, or its role in the kernel.
+    tile: Coordinates  # The tile's position, counted in tiles.
+    when: Condition | bool = True  # The clusters and supersteps that take part.
 
 
 @dataclass(frozen=True)
 class Multicast:
     """Before computing, one cluster of each group gives its tile of the operand to the others.
 
-    A group's clusters differ only in the coordinates `along`. `root` has the giver's values of those coordinates.
+    That cluster is the group's root.
     """
 
-    operand: str | Role
-    along: Sequence[Symbol]
-    root: Coordinates
-    when: Condition | bool = True
+    operand: str | Role  # An array's name, or its role in the kernel.
+    along: Sequence[Symbol]  # The coordinates in which a group's clusters differ.
+    root: Coordinates  # The root's values of those coordinates.
+    when: Condition | bool = True  # The clusters and supersteps that take part.
 
 
 @dataclass(frozen=True)
@@ -68,13 +68,13 @@ class Send:
     receiver's halo. Where a read wraps around, they land `shift` positions further on.
     """
 
-    operand: str | Role
-    to: Coordinates
-    part: Sequence[range] = ()
+    operand: str | Role  # An array's name, or its role in the kernel.
+    to: Coordinates  # The receiver's place in the grid.
+    part: Sequence[range] = ()  # One range for each dimension.
     _: KW_ONLY
-    when: Condition | bool = True
-    shift: Sequence[int] = ()
-    delay: int = 1
+    when: Condition | bool = True  # The clusters and supersteps that take part.
+    shift: Sequence[int] = ()  # One distance for each dimension.
+    delay: int = 1  # In supersteps.
     depth: int | None = None  # How many tiles the stream holds; by default `delay`.
     name: str = "stream"  # The stream's name is the array's name with this suffix.
 
@@ -86,20 +86,20 @@ class Receive:
     A Send needs no Receive if `to` is a shift or a swap of coordinates. Its receivers then pop after all the sends.
     """
 
-    operand: str | Role
-    source: Coordinates
+    operand: str | Role  # An array's name, or its role in the kernel.
+    source: Coordinates  # The sender's place in the grid.
     _: KW_ONLY
-    when: Condition | bool = True
-    name: str = "stream"
+    when: Condition | bool = True  # The clusters and supersteps that take part.
+    name: str = "stream"  # That of the Send.
 
 
 @dataclass(frozen=True)
 class Reduce:
     """After the last superstep, each group combines its accumulators, and its root writes the total back."""
 
-    operand: str | Role
-    along: Sequence[Symbol]
-    root: Coordinates
+    operand: str | Role  # An array's name, or its role in the kernel.
+    along: Sequence[Symbol]  # The coordinates in which a group's clusters differ.
+    root: Coordinates  # The root's values of those coordinates.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,15 +110,15 @@ class Description:
     An operand that the distribution leaves out is read from HBM in every superstep.
     """
 
-    name: str
+    name: str  # Reports and messages call the dataflow by it.
     grid: Sequence[int]  # It fills the mesh row by row, unless it has two dimensions and fits as it is.
-    distribution: Sequence[Hold | Load | Multicast] = ()
+    distribution: Sequence[Hold | Load | Multicast] = ()  # How tiles reach the clusters before they compute.
     supersteps: Index | int | None = 1  # None stands for the iterations of a stencil.
     tile: Sequence[int] = ()  # The block of a stencil that is not tiled yet; by default an even share.
     time_depth: int | None = None  # A stencil's iterations for each visit to HBM; None for all.
     compute: Coordinates  # The tile (batch, m, n), and k if the kernel reduces. Leading zeros may be left out.
     active: Condition | bool = True  # The clusters and supersteps that compute.
-    communication: Sequence[Send | Receive] = ()
+    communication: Sequence[Send | Receive] = ()  # What the clusters pass on after they compute.
     # True for a barrier in each superstep, False for the streams' credits, None to follow the machine.
     synchronize: bool | None = None
     collection: Sequence[str | Role | Reduce] = ()  # The operands that are written back at the end.

@@ -74,19 +74,23 @@ class Tile(KernelStep):
             except NotApplicableError as reason:
                 self.declined.append(subgraph.statements[0].source.annotate(str(reason)))
                 return None
-            ranks.extend(len(statement.axes) for statement in subgraph.statements)
+            own_ranks = [len(statement.axes) for statement in subgraph.statements]
+            program.target.kernel(part_name(subgraph)).has_given_tile = len(self.sizes) in filter(None, own_ranks)
+            ranks.extend(own_ranks)
             return blocks
 
         replace_subgraphs(program, offer)
         choice.check_requests_were_met()
         if self.sizes and len(self.sizes) not in ranks:
-            have = (
-                f"the kernels have {' or '.join(map(str, sorted(set(ranks))))} axes"
-                if ranks
-                else "no kernel is left to tile"
-            )
-            raise ArgumentError(f"the tile {','.join(map(str, self.sizes))} has {len(self.sizes)} sizes, but {have}")
+            raise ArgumentError(self._why_unused(ranks))
         return len(ranks)
+
+    def _why_unused(self, ranks: Sequence[int]) -> str:
+        tile = f"the tile {','.join(map(str, self.sizes))}"
+        if not ranks:
+            return f"{tile} cannot be used, since no kernel is left to tile"
+        sizes = "1 size" if len(self.sizes) == 1 else f"{len(self.sizes)} sizes"
+        return f"{tile} has {sizes}, but the kernels have {' or '.join(map(str, sorted(set(ranks))))} axes"
 
     def _sizes_for(self, program: Program, subgraph: Subgraph) -> Sequence[int]:
         if not (pinned := program.target.pin_of(name := part_name(subgraph))) or not pinned.tile:

@@ -44,6 +44,7 @@ class PlaceHbm(Step):
     def transform(self, program: Program) -> int:
         if self.layout not in (None, "row-major"):
             raise ArgumentError(f"the layout of {self.name} can only be row-major, not {self.layout}")
+        program.target.is_kept_row_major = self.layout is not None
         touches: dict[str, list[SiteAccess]] = defaultdict(list)
         for site in sites(program.body):
             for access in site.leaf.accesses if isinstance(site.leaf, Statement) else []:
