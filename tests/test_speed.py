@@ -30,7 +30,7 @@ def test_products_beat_the_hand_written_kernels(arch, m, n, k, most):
 @pytest.mark.parametrize(("m", "n", "k"), [(16384, 256, 256), (128, 128, 65536), (1111, 999, 1001)])
 def test_tall_deep_and_odd_products_keep_the_matrix_units_busy(m, n, k):
     assert (
-        Executable(finished(programs.matmul_half, "softhier-4x4", M=m, N=n, K=k)).run(None)[1].mmu_utilization >= 0.85
+        Executable(finished(programs.matmul_half, "softhier-4x4", M=m, N=n, K=k)).run(None)[1].mmu_utilization >= 0.88
     )
 
 
@@ -50,7 +50,7 @@ def timed(program, **sizes):
 
 
 def test_attention_keeps_the_matrix_units_busy_beside_the_vector_units():
-    assert timed(layers.attention, M=2048, N=4096, K=128).mmu_utilization >= 0.75
+    assert timed(layers.attention, M=2048, N=4096, K=128).mmu_utilization >= 0.9
 
 
 @pytest.mark.parametrize("size", [512, 1000])
@@ -60,14 +60,14 @@ def test_bias_and_relu_add_little_to_a_product(size):
 
 
 def test_buffers_keep_the_matrix_units_busy():
-    assert timed(programs.matmul_half, arch="cube-8", M=1024, N=1024, K=1024).mmu_utilization >= 0.8
+    assert timed(programs.matmul_half, arch="cube-8", M=1024, N=1024, K=1024).mmu_utilization >= 0.95
 
 
 def test_products_without_a_matrix_unit_come_near_the_vector_units_bound():
     peak = peak_rates(load_machine("wafer-16x16"))["vector_ops"]["float32"]
-    assert 0.7 * peak * timed(programs.matmul, arch="wafer-16x16", M=256, N=256, K=256).cycles <= 256**3
+    assert 0.8 * peak * timed(programs.matmul, arch="wafer-16x16", M=256, N=256, K=256).cycles <= 256**3
 
 
 def test_streaming_comes_near_the_bandwidth_of_hbm():
     report = timed(programs.axpy, N=16_000_000)
-    assert report.hbm_read_bytes + report.hbm_write_bytes >= 0.8 * 512 * report.cycles
+    assert report.hbm_read_bytes + report.hbm_write_bytes >= 0.9 * 512 * report.cycles

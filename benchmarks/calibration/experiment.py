@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from softhier import Machine, load_machine
-from softhier.arch.machine import Control
+from softhier.arch.components import Control
 from softhier.sim import HbmArray, simulate
 
 Row = dict[str, str]

@@ -11,8 +11,9 @@ from typing import Any, cast, get_args
 from pydantic import BaseModel, ValidationError
 
 from softhier.arch import flex
+from softhier.arch.components import Scratchpad
 from softhier.arch.energy import PRICE_KINDS, EnergyTable
-from softhier.arch.machine import FORMAT_VERSION, Machine, Scratchpad
+from softhier.arch.machine import FORMAT_VERSION, Machine
 from softhier.errors import MachineError, UnknownKeyError, suggestion
 from softhier.plugins import load_plugin, plugin_error, plugins
 

@@ -1,7 +1,7 @@
 """A machine's area, by component. docs/area.md gives the formulas and their sources."""
 
 from softhier.arch import Machine, Mmu
-from softhier.arch.machine import Vector
+from softhier.arch.components import Vector
 from softhier.ir.values import size_of
 
 _UM2_IN_MM2 = 1e6

@@ -20,6 +20,8 @@ Change = Callable[[Any], Any]  # a function that changes an index or a condition
 # The register through which data reaches control flow and indices. Each cluster has one. The statement right before a
 # `Let` or a `While` must write it.
 CONTROL = Access("__control", (ZERO,))
+ENDLESS = 2**31 - 1  # the `stop` of a `While` that only its condition ends
+FARTHEST = 2**61  # the greatest magnitude that a `Let` allows an index from data
 
 
 @dataclass(frozen=True)

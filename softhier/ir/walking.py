@@ -13,6 +13,8 @@ from softhier.ir.indices import ALWAYS, COL, ROW, Condition, Symbol
 from softhier.ir.ranges import Ranges, bounds, evaluate, every_point
 from softhier.ir.values import Access
 
+Path = tuple[int, ...]  # a block's position in each enclosing body, the outermost first
+
 
 @dataclass(frozen=True)
 class Site:

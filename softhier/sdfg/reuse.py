@@ -14,10 +14,8 @@ from dace.sdfg.state import ControlFlowBlock, StateSubgraphView
 from softhier.ir.blocks import Binder, Block, Blocks, Compound, Task
 from softhier.ir.indices import Index, Symbol, variable
 from softhier.ir.program import Program
-from softhier.ir.walking import accesses
+from softhier.ir.walking import Path, accesses
 from softhier.sdfg.descriptors import type_of
-
-Path = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)

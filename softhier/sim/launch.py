@@ -14,8 +14,9 @@ from typing import IO, Any, NamedTuple, get_args
 import numpy as np
 
 from softhier.arch import Machine
+from softhier.arch.components import Compression, Sparsity
 from softhier.arch.energy import Statistic
-from softhier.arch.machine import MOST_BUFFERS, Compression, Sparsity
+from softhier.arch.machine import MOST_BUFFERS
 from softhier.errors import ArgumentError, BadIndexError, CycleLimitError, HostError, SimulationError
 from softhier.processes import file_in_memory, path_of
 from softhier.sim.build import build_simulator

@@ -2,7 +2,7 @@
 
 import pytest
 
-from softhier.arch.machine import Control
+from softhier.arch.components import Control
 
 from handwritten import run_c
 from helpers import machine

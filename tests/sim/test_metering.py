@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import softhier
-from softhier.arch.machine import Control
+from softhier.arch.components import Control
 from softhier.sim.metering import metered
 from softhier.sim.metering.syntax import functions_of
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from softhier import SoftHierError
-from softhier.arch.machine import Control
+from softhier.arch.components import Control
 from softhier.sim import simulate
 
 from handwritten import run_c

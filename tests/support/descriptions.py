@@ -1,4 +1,4 @@
-"""Descriptions with held blocks and travelling sums, for any mesh."""
+"""Descriptions for the tests: Cannon's on 3x3 clusters, and some with held blocks and travelling sums for any mesh."""
 
 import math
 import runpy
@@ -30,6 +30,15 @@ SAMPLES = Path(__file__).parents[2] / "samples/dataflows"
 A, B, C = Role.LEFT, Role.RIGHT, Role.ACCUMULATOR
 (i, j), s = coordinates(2), STEP
 
+CANNON = Description(
+    name="mine",
+    grid=(3, 3),
+    distribution=[Hold("A", (i, (i + j) % 3)), Hold("B", ((i + j) % 3, j)), Hold("C", (i, j))],
+    supersteps=3,
+    compute=(i, j, (i + j + s) % 3),
+    communication=[Send("A", to=(i, (j - 1) % 3)), Send("B", to=((i - 1) % 3, j))],
+    collection=["C"],
+)
 fox = runpy.run_path(str(SAMPLES / "fox.py"))["fox"]
 layered = runpy.run_path(str(SAMPLES / "two_and_a_half_d.py"))["layered"]
 ring = runpy.run_path(str(SAMPLES / "reduce_scatter.py"))["ring"]

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from softhier.arch.machine import Machine, Vector
+from softhier.arch.components import Vector
+from softhier.arch.machine import Machine
 from softhier.ir.affine import split_affine
 from softhier.ir.blocks import Statement, free_variables
 from softhier.ir.indices import ZERO, Symbol

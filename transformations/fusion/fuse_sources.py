@@ -10,7 +10,7 @@ from softhier.ir.program import Program
 from softhier.ir.ranges import bounds
 from softhier.ir.rewriting import with_accesses
 from softhier.ir.values import Access, size_of
-from softhier.ir.walking import Site, statements, written_arrays
+from softhier.ir.walking import Path, Site, statements, written_arrays
 from softhier.transformations.analysis.dependences import is_temporary, pop_fill
 from softhier.transformations.analysis.products import suited_product
 from softhier.transformations.analysis.windows import irregular_index
@@ -31,7 +31,6 @@ from softhier.transformations.subgraphs.sources import (
     padding_of,
 )
 
-Path = tuple[int, ...]
 # Each reader of a padded array pads its own tiles, so with more readers the array is padded once in HBM.
 _MOST_READERS = 4
 # A kernel in a loop with fewer points is left for ToTasks, which does not take fused regions.

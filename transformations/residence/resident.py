@@ -13,11 +13,9 @@ from softhier.ir.blocks import Binder, Block, Blocks, Compound, Let, Statement, 
 from softhier.ir.indices import ALWAYS, all_of, equal
 from softhier.ir.program import Program
 from softhier.ir.values import size_of
-from softhier.ir.walking import Site, accesses
+from softhier.ir.walking import Path, Site, accesses
 from softhier.transformations.residence.patterns import Pattern, is_fixed
 from softhier.transformations.residence.redistribution import Redistribution
-
-Path = tuple[int, ...]
 
 
 class ResidentArray:

@@ -9,8 +9,7 @@ from softhier.ir.blocks import Await, Binder, Event, Message, Push, Signal, Stat
 from softhier.ir.indices import COL, ROW, ZERO, Index, modulo
 from softhier.ir.memories import CONTROL_THREAD, pipeline_of
 from softhier.ir.program import Program
-from softhier.ir.walking import Site, sites
-from softhier.transformations.schedule.hazards import Path
+from softhier.ir.walking import Path, Site, sites
 
 _SPARE = ZERO  # The number of the event for a signal that is awaited at once.
 _MOST_SLOTS = 4  # A buffer with more slots has one event for all of them, to keep the events few.

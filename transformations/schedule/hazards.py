@@ -29,7 +29,7 @@ from softhier.ir.indices import Symbol
 from softhier.ir.memories import QUEUED_UNITS
 from softhier.ir.program import Program
 from softhier.ir.target import Place
-from softhier.ir.walking import Site, nested, sites
+from softhier.ir.walking import Path, Site, nested, sites
 from softhier.transformations.schedule.batches import is_batch
 from softhier.transformations.schedule.conflicts import (
     JobAccess,
@@ -43,8 +43,6 @@ from softhier.transformations.schedule.conflicts import (
 )
 from softhier.transformations.schedule.iterations import kinds_of_iterations, value_if_known
 from softhier.transformations.schedule.local_barriers import places_with_barriers
-
-Path = tuple[int, ...]
 
 
 @dataclass(frozen=True)

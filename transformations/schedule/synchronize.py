@@ -8,8 +8,9 @@ from softhier.ir.indices import COL, ROW, substitute
 from softhier.ir.program import Program
 from softhier.ir.rewriting import tidied
 from softhier.ir.target import Phase
+from softhier.ir.walking import Path
 from softhier.transformations.schedule.events import Events
-from softhier.transformations.schedule.hazards import Hazards, Path
+from softhier.transformations.schedule.hazards import Hazards
 from softhier.transformations.schedule.local_barriers import local_barrier, places_with_barriers
 from softhier.transformations.step import Step
 

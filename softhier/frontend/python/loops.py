@@ -18,6 +18,7 @@ from softhier.frontend.python.paths import Fork
 from softhier.frontend.python.source import at_line_of, bound_names, in_own_scope, literal
 from softhier.frontend.tensors.builder import NotStaticError, Region, builder
 from softhier.frontend.tensors.scalars import from_condition, is_static_number
+from softhier.ir.blocks import ENDLESS
 from softhier.ir.indices import ZERO, Index, compare, quotient
 
 if TYPE_CHECKING:
@@ -27,7 +28,6 @@ MOST_UNROLLED = 4096
 SHORT = 64  # If a program cannot be read otherwise, all loops up to this length are unrolled.
 _MOST_PEELED = 2
 _MOST_STATIC = 100_000  # A loop that touches no data runs while compiling, for up to this many iterations.
-_ENDLESS = 2**31 - 1
 _NOTHING = object()
 _PURE_FUNCTIONS = range, len, min, max, abs, int, float, round, divmod, sum, pow
 
@@ -257,7 +257,7 @@ class _WhileLoop(LoopReader):
         return self.interpreter.truth(self.node.test)
 
     def add_loop(self) -> tuple[Region, Index]:
-        region, variable = builder().add_loop("turn", ZERO, ZERO + _ENDLESS)
+        region, variable = builder().add_loop("turn", ZERO, ZERO + ENDLESS)
         region.surely_runs = self._enters
         return region, variable
 

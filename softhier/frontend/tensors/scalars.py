@@ -10,6 +10,7 @@ import numpy as np
 from softhier.errors import UnsupportedError
 from softhier.frontend.tensors.builder import builder, is_settled
 from softhier.frontend.tensors.operators import Traced
+from softhier.ir.blocks import FARTHEST
 from softhier.ir.indices import ALWAYS, MOST_POINTS, NEVER, ZERO, And, Comparison, Condition, Index, Integer, index_of
 from softhier.ir.operations import operate
 from softhier.ir.proofs import extreme
@@ -31,7 +32,6 @@ from softhier.ir.values import (
 PYTHON_TYPES: dict[type, str] = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
 _MOST_REPEATED = 8  # An expression with more nodes than this is stored, and not repeated at each use.
 _MOST_VALUES = 2  # the most known values that the alternatives of one class keep
-_FARTHEST = 2**61  # the greatest magnitude of an index that comes from data
 
 
 @dataclass(frozen=True)
@@ -258,7 +258,7 @@ def as_index(number: Any, label: str = "n") -> Index:
     if (index := exact_index(value)) is not None:
         return index
     least, greatest = span_of(value)
-    return builder().let(value, ZERO + max(least, -_FARTHEST), ZERO + min(greatest, _FARTHEST), label)
+    return builder().let(value, ZERO + max(least, -FARTHEST), ZERO + min(greatest, FARTHEST), label)
 
 
 def truth_value(number: Any) -> Value:

@@ -103,8 +103,6 @@ static uint64_t integer_power(uint64_t base, uint64_t exponent)
     return power;
 }
 
-static uint64_t common_divisor(uint64_t x, uint64_t y) { return y ? common_divisor(y, x % y) : x; }
-
 static bool apply_to_integers(sh_op op, sh_type type, sh_value *result, const sh_value *a, const sh_value *b,
                               int64_t count)
 {

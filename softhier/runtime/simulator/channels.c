@@ -36,7 +36,6 @@ struct Channel {
 
 static Part *unused;
 
-static double later(double a, double b) { return a > b ? a : b; }
 static double cycles_for(int64_t bytes) { return (double)bytes / machine.hbm_channel_bytes_per_cycle; }
 double access_cycles(void) { return cycles_for(machine.hbm_access_bytes); }
 Cycle busy_cycles(const Channel *channel) { return ceil(cycles_for(channel->all_bytes)); }
@@ -67,11 +66,11 @@ static void recycle(Part *part)
 static void open_first_row(Bank *bank, double when)
 {
     if (bank->open_row != bank->first->row) {
-        double ready = later(when, bank->closable_at) + machine.hbm_wake_cycles;
-        bank->opened_at = later(ready, bank->opened_at + machine.hbm_row_cycles);
+        double ready = later_of(when, bank->closable_at) + machine.hbm_wake_cycles;
+        bank->opened_at = later_of(ready, bank->opened_at + machine.hbm_row_cycles);
         bank->open_row = bank->first->row;
     }
-    bank->ready_at = later(when, bank->opened_at);
+    bank->ready_at = later_of(when, bank->opened_at);
 }
 
 /* Charges a refresh after a pause. An idle channel begins to refresh when one is due, and goes on until a request
@@ -110,7 +109,7 @@ static void answer_reads(Channel *channel)
 {
     for (Part *read; (read = channel->first_read) && read->done_at; recycle(read)) {
         channel->first_read = read->next_read;
-        channel->answered_at = later(channel->answered_at, read->done_at);
+        channel->answered_at = later_of(channel->answered_at, read->done_at);
         answer(read->request, channel->answered_at + machine.hbm_latency_cycles);
     }
 }
@@ -124,7 +123,8 @@ static void serve(Channel *channel, Bank **busy, double start)
     channel->unserved_bytes -= part->bytes;
     channel->started_at = start;
     channel->free_at = part->done_at = start + cycles_for(part->bytes);
-    bank->closable_at = later(bank->closable_at, part->done_at + (part->use == WRITES) * machine.hbm_write_recovery_cycles);
+    bank->closable_at =
+        later_of(bank->closable_at, part->done_at + (part->use == WRITES) * machine.hbm_write_recovery_cycles);
     if (!(bank->first = part->next))
         *busy = channel->busy[--channel->busy_count];
     else if (part->last_of_row != part)
@@ -140,7 +140,7 @@ static void serve(Channel *channel, Bank **busy, double start)
 static double next_entry(const Channel *channel)
 {
     bool has_room = channel->queued_bytes <= machine.hbm_write_queue_bytes;
-    return channel->first_outside && has_room ? later(channel->first_outside->enters_at, channel->started_at) : INFINITY;
+    return channel->first_outside && has_room ? later_of(channel->first_outside->enters_at, channel->started_at) : INFINITY;
 }
 
 /* Simulates the channel up to now, and gives the time of its next event. It always serves the part that can start
@@ -157,7 +157,7 @@ static double catch_up(Channel *channel)
         int64_t oldest = 0;
         for (Bank **bank = channel->busy; bank < channel->busy + channel->busy_count; bank++) {
             const Part *part = (*bank)->first;
-            double start = later((*bank)->ready_at, part->use == channel->direction ? channel->free_at : turned_at);
+            double start = later_of((*bank)->ready_at, part->use == channel->direction ? channel->free_at : turned_at);
             bool is_better = (start < earliest) | ((start == earliest) & (part->age < oldest));
             best = is_better ? bank : best;
             oldest = is_better ? part->age : oldest;
@@ -200,7 +200,7 @@ double enter_channel(Channel *channel, HbmRequest *request, int64_t address, int
     Part *part = unused ? unused : allocate(1, sizeof(Part));
     unused = part->next;
     *part = (Part){request, request->use, accesses * machine.hbm_access_bytes, address / machine.hbm_row_bytes,
-                   channel->all_bytes, bank_of(channel, address), .enters_at = later(earliest, channel->entrance_free_at)};
+                   channel->all_bytes, bank_of(channel, address), .enters_at = later_of(earliest, channel->entrance_free_at)};
     channel->entrance_free_at = part->enters_at + entry_cycles(part->use, accesses);
     *(channel->first_outside ? &channel->last_outside->next : &channel->first_outside) = part;
     channel->last_outside = part;

@@ -34,7 +34,7 @@
 #define MACHINE_RATIOS(X) X(dma_written_row_cycles) X(mmu_conflict_share) X(mmu_port_conflict_share) \
     X(vector_access_slowdown) X(vector_sharing_slowdown)
 
-enum { DENSE, GATES, SKIPS, TWO_IN_FOUR }; /* mmu_sparsity, in the order of Sparsity in arch/machine.py */
+enum { DENSE, GATES, SKIPS, TWO_IN_FOUR }; /* mmu_sparsity, in the order of Sparsity in arch/components.py */
 
 typedef enum { WEST, NORTH, EAST, SOUTH } Direction;
 

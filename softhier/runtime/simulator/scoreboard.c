@@ -12,8 +12,6 @@ static struct {
     double unpaid;   /* the time of strided accesses that GVSoC leaves to the next dense one */
 } board;
 
-static double later(double a, double b) { return a > b ? a : b; }
-
 void reset_scoreboard(int64_t active_units)
 {
     memset(&board, 0, sizeof board);
@@ -23,8 +21,8 @@ void reset_scoreboard(int64_t active_units)
 
 Cycle scoreboard_cycles(void)
 {
-    double accessed = later(board.issued, board.access_pipe) + board.unpaid;
-    return ceil(later(accessed, board.operation_pipe));
+    double accessed = later_of(board.issued, board.access_pipe) + board.unpaid;
+    return ceil(later_of(accessed, board.operation_pipe));
 }
 
 void issue_scalar(Cycle cycles) { board.issued += cycles; }
@@ -35,15 +33,15 @@ void issue_scalar(Cycle cycles) { board.issued += cycles; }
 static double ask_ports(double busy, double in_banks, Use use)
 {
     board.issued += 1 + machine.vector_address_cycles;
-    double queued = later(0, board.ports[use] - board.issued - machine.vector_queue_cycles);
-    board.ports[use] = later(board.ports[use], board.issued) + busy;
+    double queued = later_of(0, board.ports[use] - board.issued - machine.vector_queue_cycles);
+    board.ports[use] = later_of(board.ports[use], board.issued) + busy;
     return queued + busy + in_banks;
 }
 
 static void enter_access_pipe(int data, double cycles, Use use)
 {
-    board.issued = later(later(board.issued, board.access_pipe), use == READS ? board.read[data] : board.written[data]);
-    board.access_pipe = board.issued + later(machine.vector_access_cycles, later(cycles, board.unpaid));
+    board.issued = later_of(later_of(board.issued, board.access_pipe), use == READS ? board.read[data] : board.written[data]);
+    board.access_pipe = board.issued + later_of(machine.vector_access_cycles, later_of(cycles, board.unpaid));
     board.unpaid = 0;
     (use == READS ? board.written : board.read)[data] = board.access_pipe;
 }
@@ -54,8 +52,6 @@ void issue_dense_access(int data, int64_t bytes, Use use)
     enter_access_pipe(data, ask_ports(beats, beats * (board.slowdown - 1), use), use);
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) { return b ? common_divisor(b, a % b) : a; }
-
 /* Each port takes one element, or one word of it, in a cycle. A step of a power of two reaches only some of the banks. */
 void issue_strided_access(int data, int64_t count, int64_t size, int64_t step, Use use)
 {
@@ -63,21 +59,21 @@ void issue_strided_access(int data, int64_t count, int64_t size, int64_t step, U
     if (machine.vector_port_bytes) {
         int64_t word = machine.vector_port_bytes, row = machine.memories.items[machine.vector_memory].bytes_per_cycle;
         int64_t ports = sh_max(1, machine.vector_bytes_per_cycle / word), words = ceil_div(size, word);
-        int64_t banks = sh_max(1, row / sh_max(word, common_divisor(row, llabs(step))));
+        int64_t banks = sh_max(1, row / sh_max(word, (int64_t)common_divisor(row, llabs(step))));
         busy = ceil_div(count * words, ports);
         in_banks = (double)(count - 1) / banks;
     }
     double cycles = ask_ports(busy, in_banks, use);
     if (machine.vector_gvsoc_quirks)
-        board.unpaid = later(board.unpaid, cycles);
+        board.unpaid = later_of(board.unpaid, cycles);
     else
         enter_access_pipe(data, cycles, use);
 }
 
 void issue_operation(int64_t beats, int to, int a, int b, int c)
 {
-    double sources = later(board.written[a], later(board.written[b], board.written[c]));
-    board.issued = later(later(board.issued + 1, board.operation_pipe), later(sources, board.read[to]));
+    double sources = later_of(board.written[a], later_of(board.written[b], board.written[c]));
+    board.issued = later_of(later_of(board.issued + 1, board.operation_pipe), later_of(sources, board.read[to]));
     board.operation_pipe = board.issued + beats;
     board.read[a] = board.read[b] = board.read[c] = board.written[to] = board.operation_pipe;
     board.read[NO_REGISTER] = board.written[NO_REGISTER] = 0;

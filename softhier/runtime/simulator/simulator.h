@@ -25,6 +25,9 @@ enum {
 
 typedef int64_t Cycle;
 
+static inline double later_of(double a, double b) { return a > b ? a : b; }
+static inline uint64_t common_divisor(uint64_t x, uint64_t y) { return y ? common_divisor(y, x % y) : x; }
+
 typedef struct {
     int64_t vector_ops;
     int64_t hbm_read_bytes, hbm_write_bytes, stream_bytes;

@@ -18,7 +18,7 @@ from dace.sdfg.state import (
 )
 
 from softhier.errors import UnsupportedError
-from softhier.ir.blocks import CONTROL, Block, Blocks, Fused, Let, Loop, LoopRole, While, only_if
+from softhier.ir.blocks import CONTROL, ENDLESS, Block, Blocks, Fused, Let, Loop, LoopRole, While, only_if
 from softhier.ir.indices import ALWAYS, NEVER, ZERO, Index
 from softhier.ir.operations import Operand, operate, select
 from softhier.ir.ranges import narrowed
@@ -35,7 +35,6 @@ from softhier.sdfg.writing import FUSED
 _CONTINUE, _BREAK, _RETURN = 1, 2, 3
 _JUMPS = {ContinueBlock: _CONTINUE, BreakBlock: _BREAK, ReturnBlock: _RETURN}
 _TO_LAST = {ast.Lt: -1, ast.LtE: 0, ast.Gt: 1, ast.GtE: 0}  # the distance from a loop's bound to its last value
-_ENDLESS = 2**31 - 1
 _MOST_UNROLLED = 64
 
 
@@ -197,7 +196,7 @@ def _read_while(region: LoopRegion, scope: Scope, changed: set[str]) -> Blocks:
 
     start = run(region.init_statement, scope)
     forget(scope, changed | {region.loop_variable})
-    loop = While(scope.new_variable("turn"), ZERO, ZERO + _ENDLESS, ())
+    loop = While(scope.new_variable("turn"), ZERO, ZERO + ENDLESS, ())
     scope.enter(f"__{loop.variable}", loop)
     holds = Access(scope.new_temporary("holds", "bool"), (ZERO,))
     test = scope.evaluation(holds, region.loop_condition.as_string)

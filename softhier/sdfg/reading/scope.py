@@ -15,7 +15,7 @@ from dace.sdfg.state import ControlFlowBlock
 
 from softhier.errors import Source, UnsupportedError
 from softhier.ir.arrays import CONTROL_ARRAY, Array
-from softhier.ir.blocks import CONTROL, Axis, Binder, Blocks, Branch, Let, Statement
+from softhier.ir.blocks import CONTROL, FARTHEST, Axis, Binder, Blocks, Branch, Let, Statement
 from softhier.ir.indices import (
     MOST_POINTS,
     ZERO,
@@ -42,7 +42,6 @@ from softhier.sdfg.reading.regions import Point, Region
 from softhier.sdfg.reuse import Piece
 
 Wrap = Callable[[Blocks], Blocks]  # puts blocks inside the Lets whose variables they use
-_FARTHEST = 2**61  # the greatest magnitude of an index that comes from data
 _SIGNS = {"+": "add", "*": "mul", "&": "and", "|": "or", "^": "xor"}
 
 
@@ -289,7 +288,7 @@ class Scope:
         low, high = (0, 1) if dtype == "bool" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
         name = self.new_variable(wanted.removeprefix("__sym_").strip("_"))
         self.shared.lets.add(name.name)
-        let = Let(name, ZERO + max(low, -_FARTHEST), ZERO + min(high, _FARTHEST) + 1, ())
+        let = Let(name, ZERO + max(low, -FARTHEST), ZERO + min(high, FARTHEST) + 1, ())
         self.ranges, control = inside(self.ranges, let), self.control(value)
         return name, lambda body: (control, replace(let, body=body))
 

@@ -25,20 +25,12 @@ from softhier.transformations.bsp.dataflows.rows import rows
 from softhier.transformations.bsp.schedule import Schedule
 
 import programs
+from descriptions import CANNON
 from helpers import after, machine, run
 
 (i, j), s = coordinates(2), STEP
-WEST, SOUTH = Send("A", to=(i, (j - 1) % 3)), Send("B", to=((i - 1) % 3, j))
+WEST, SOUTH = CANNON.communication
 FROM_EAST, FROM_NORTH = Receive("A", source=(i, (j + 1) % 3)), Receive("B", source=((i + 1) % 3, j))
-CANNON = Description(
-    name="mine",
-    grid=(3, 3),
-    distribution=[Hold("A", (i, (i + j) % 3)), Hold("B", ((i + j) % 3, j)), Hold("C", (i, j))],
-    supersteps=3,
-    compute=(i, j, (i + j + s) % 3),
-    communication=[WEST, SOUTH],
-    collection=["C"],
-)
 PANEL = [Load("A", (i, s), when=Eq(j, s % 3)), Multicast("A", along=[j], root=[s % 3])]
 SUMMA = Description(
     name="mine",

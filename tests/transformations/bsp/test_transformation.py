@@ -16,18 +16,10 @@ from softhier.sdfg.writing import write_graph
 from softhier.transformations import STEP, Bind, Bsp, Description, Hold, Send, coordinates
 
 import programs
+from descriptions import CANNON
 from helpers import after, assert_works, compile_and_run, count, machine, original, run, simulate
 
 (i, j), s = coordinates(2), STEP
-CANNON = Description(
-    name="mine",
-    grid=(3, 3),
-    distribution=[Hold("A", (i, (i + j) % 3)), Hold("B", ((i + j) % 3, j)), Hold("C", (i, j))],
-    supersteps=3,
-    compute=(i, j, (i + j + s) % 3),
-    communication=[Send("A", to=(i, (j - 1) % 3)), Send("B", to=((i - 1) % 3, j))],
-    collection=["C"],
-)
 
 
 def applied(description, program=programs.matmul_map, arch="generic-4x4", pipeline="tile{sizes=4,5,3}", **sizes):
