@@ -14,9 +14,11 @@ from softhier.transformations import Step
 SAMPLES = Path(__file__).parents[1] / "samples"
 
 
-def sample(name: str) -> tuple[dace.SDFG, dict[str, int]]:
+def sample(name: str, **changed_sizes: int) -> tuple[dace.SDFG, dict[str, int]]:
+    """The graph that softhier-opt would compile, and its sizes."""
     loaded = load_program(SAMPLES / f"{name}.py", None)
-    return softhier.to_sdfg(loaded.program.function.program), loaded.sizes
+    sizes = loaded.sizes | changed_sizes
+    return loaded.program.original(softhier.load_machine(), sizes), sizes
 
 
 def product(dtype: str, m: int, n: int, k: int) -> dace.SDFG:

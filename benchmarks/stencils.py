@@ -26,9 +26,9 @@ MESHES = (2, 4, 8, 16, 32)
 
 
 def measured(name: str, dataflow: str | None = None, changes: dict | None = None, **sizes: int) -> softhier.Report:
-    sdfg, own_sizes = sample(name)
+    sdfg, all_sizes = sample(name, **sizes)
     machine = softhier.load_machine("generic-4x4", changes)
-    return timed(sdfg, machine, own_sizes | sizes, default_pipeline(dataflow))
+    return timed(sdfg, machine, all_sizes, default_pipeline(dataflow))
 
 
 def vector_bound(name: str) -> int:

@@ -16,6 +16,7 @@ from softhier.processes import file_in_memory, path_of, quietly, run_forked
 from softhier.sdfg.cpu.building import build_library, generate_cpp
 from softhier.sdfg.cpu.endless import ENDLESS, MOST_TURNS, count_turns
 from softhier.sdfg.cpu.library_nodes import expand_library_nodes
+from softhier.sdfg.cpu.loop_order import put_columns_innermost
 from softhier.sdfg.cpu.meaning import read_before_overwriting, start_extremes_at_infinity, use_numpy_arithmetic
 from softhier.sdfg.cpu.narrow_floats import widen_narrow_floats
 from softhier.sdfg.cpu.preparation import (
@@ -61,6 +62,7 @@ class CpuProgram:
                 read_before_overwriting(self._sdfg)
                 start_extremes_at_infinity(self._sdfg)
                 expand_library_nodes(self._sdfg)
+                put_columns_innermost(self._sdfg)
                 use_numpy_arithmetic(self._sdfg)
                 bind_sizes(self._sdfg, {self._renamed.get(name, name): value for name, value in sizes.items()})
                 count_turns(self._sdfg)
