@@ -11,7 +11,7 @@ from softhier.pipeline import default_pipeline
 from softhier.transformations import Bind
 from softhier.transformations.cost.units import mmu_cycles
 
-# The machine, the sizes, and the cycles in GVSoC of SoftHier's own best kernel and of one that was tuned by hand.
+# The machine, the sizes, and the cycles in GVSoC of SoftHier's own best kernel and of one that we tuned.
 COMPARED = [
     ("softhier-4x4", (512, 512, 512), 21_710, 19_305),
     ("softhier-4x4", (1024, 1024, 1024), 147_490, 137_503),
