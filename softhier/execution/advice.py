@@ -14,6 +14,7 @@ from softhier.sim.ledger import Ledger
 _NEAR = 0.8  # A part that reaches this share of a bound counts as limited by it.
 _MOST = 0.7  # An engine that is busy for this share of the time sets the pace.
 _SHORT = 20  # A part of fewer HBM latencies than this cannot hide its first load and its last store.
+_FEW = 0.3  # More vector units do not help jobs below this share of the peak, whose rows are mostly too short.
 _MOST_UNITS = 64  # vector units in a cluster
 _UNITS = {"mmu": "MMUs", "vector": "vector units"}
 _LEAVE_THE_TILE = "Its tile was given: let the compiler choose one."
@@ -53,13 +54,17 @@ class Adviser:
         return self.ledger.times[engine].most / self.cycles
 
     def advice(self) -> Advice:
+        if not self.ledger.active_cycles:
+            return Advice("not-run", "It did not run.")
         bound, unit = max(self.bounds, key=self.bounds.__getitem__), max(_UNITS, key=self.share)
         is_scalar = self.share("scalar") >= max(_MOST / 2, self.share(unit))
         is_short = self.cycles < _SHORT * self.machine.hbm_latency
         if self.known.widenings and not is_short:
             widening, lines = self.known.widenings[0], " and ".join(own.source for own in self.known.widenings)
             text = f"It runs in {widening.wide}, although the inputs are {widening.narrow}."
-            return Advice("widening", f"{text} Keep the values in {widening.narrow} at {lines}.")
+            return Advice(
+                "widening", f"{text} If that is an accident, keep the values in {widening.narrow} at {lines}."
+            )
         if self.bounds[bound] >= _NEAR * self.cycles:
             return self._at_peak(bound)
         if is_scalar:
@@ -123,6 +128,9 @@ class Adviser:
         if busy < yielded:
             text = f"The {_UNITS[unit]} work for {busy:.0%} of the time, and otherwise wait for tiles or between jobs."
             return Advice(f"{unit}-mostly", text, self._faster(unit))
+        if unit == "vector" and yielded < _FEW:
+            text = f"The vector units are busy, but their jobs reach only {yielded:.0%} of the peak."
+            return Advice("vector-short", text)
         if unit == "vector" or not mmu:
             text = f"The vector units' jobs reach {yielded:.0%} of the peak: their instructions wait for one another."
             units = self.machine.vector.units if self.machine.vector else 0
@@ -143,12 +151,14 @@ class Adviser:
             if self.known.is_kept_row_major:
                 return Advice("row-major", f"{text} Let place-hbm spread the arrays: drop its option layout.")
             return Advice("one-controller", text, self._faster("hbm"))
-        if (in_flight := ledger.hbm_byte_cycles / ledger.hbm_cycles) >= rate * latency:
+        if (in_flight := ledger.hbm_byte_cycles / ledger.hbm_cycles) >= _NEAR * rate * latency:
             delivered = self.bounds["hbm"] / ledger.hbm_cycles
             if delivered >= _NEAR:
                 text = f"The HBM works near its peak for {ledger.hbm_cycles / self.cycles:.0%} of the time."
                 return Advice("hbm-mostly", text, self._faster("hbm"))
-            text = f"The HBM delivers {delivered:.0%} of its peak, since requests meet in its channels and banks."
+            text = (
+                f"While in use, the HBM delivers {delivered:.0%} of its peak: requests meet in its channels and banks."
+            )
             return Advice("hbm-conflicts", text)
         text = (
             f"Too few bytes are in flight to hide the HBM's latency: {show_bytes(round(in_flight))}, "

@@ -207,7 +207,7 @@ class Executable:
             program=program.name,
             machine=program.machine.name,
             sizes=program.target.sizes,
-            kernels=describe_kernels(program, run.profile),
+            kernels=describe_kernels(program, run.profile, parts),
             hotspots=hotspots_of(parts, counters.cycles),
             source_cycles=dict(source_cycles),
             widenings=costly_widenings(parts),

@@ -10,6 +10,8 @@ from softhier.errors import Source
 from softhier.execution.parts import PartRun, format_of
 from softhier.sdfg.notes import Widening
 
+_NOTABLE_PERCENT = 15
+
 
 @dataclass(frozen=True)
 class Hotspot:
@@ -18,7 +20,7 @@ class Hotspot:
     source: str
     code: str
     others: list[str]  # the other lines and layers that it stands for
-    fused_products: list[str]  # those of them that have a product which runs as one with this one's
+    costly_others: list[str]  # those that are fused into its first layer, and take a notable share of the cycles
     shares_line: bool  # whether products of another size on the same line have a row too
     count: int  # of the equal layers
     cycles: int  # Those of all hotspots add up to the run's.
@@ -45,12 +47,13 @@ class Hotspot:
         if not self.code:
             sizes = [f"{self.mmu_macs // self.count:,} multiply-adds"] if self.mmu_macs else []
             sizes += [f"{show_bytes(self.weight_bytes // self.count)} of weights"] if self.weight_bytes else []
-            sizes += [f"fused with {', '.join(self.fused_products)}"] if self.fused_products else []
+            sizes += [f"fused with {', '.join(self.costly_others)}"] if self.costly_others else []
             return "each " * bool(sizes and self.count > 1) + ", ".join(sizes)
         file = self.source.rpartition(":")[0]
         lines = [other.removeprefix(f"{file}:") for other in self.others]
         listed = ", ".join(lines[:4]) + ", ..." * (len(lines) > 4)
-        size = f"  ({self.mmu_macs // self.count:,} multiply-adds)" if self.shares_line else ""
+        each = "each " * (self.count > 1)
+        size = f"  ({each}{self.mmu_macs // self.count:,} multiply-adds)" if self.shares_line else ""
         return self.code + size + (f"  (with line{'s' * (len(lines) > 1)} {listed})" if lines else "")
 
 
@@ -91,29 +94,32 @@ def _macs(parts: Sequence[PartRun]) -> int:
 
 
 def _kind_of_layer(parts: Sequence[PartRun]) -> Hashable:
-    """Layers are equal if their names differ only in numbers, and they have the same work, weights and format."""
+    """Layers are equal if their names differ only in numbers, and they have the same work, main weight and format.
+
+    Smaller weights do not count, since a bias may be added in the next layer's kernel.
+    """
     longest = _longest(parts)
     work = _macs(parts) or sum(sum(part.ledger.actions.vector_ops.values()) for part in parts)
     name = re.sub(r"_?\d+", "", str(longest.main.source))
-    return name, work // longest.layers, longest.weight_bytes // longest.layers, format_of(longest.main)
+    return name, work // longest.layers, max(longest.weight_bytes, default=0) // longest.layers, format_of(longest.main)
 
 
 def _hotspot(layers: list[list[PartRun]], cycles: int, shares_line: bool) -> Hotspot:
     parts = [part for own in layers for part in own]
     longest, first = _longest(parts), parts[0].main.source
     sources = {kernel.source for part in parts for kernel in part.kernels} - {first}
-    products = (kernel.source for part in layers[0] for kernel in part.kernels if kernel.unit == "mmu")
+    shares = cycles_by_source(layers[0], 100)
     return Hotspot(
         source=str(first),
         code=first.text,
         others=[str(source) for source in sorted(sources, key=lambda source: (source.file or "", source.line))],
         shares_line=shares_line,
-        fused_products=[str(own) for own in dict.fromkeys(products) if own != first],
+        costly_others=[str(own) for own, percent in shares.items() if own != first and percent >= _NOTABLE_PERCENT],
         count=sum(_longest(own).layers for own in layers) if first.is_node or _macs(parts) else 1,
         cycles=cycles,
         format=format_of(longest.main),
         mmu_macs=_macs(parts),
-        weight_bytes=sum(part.weight_bytes for part in parts),
+        weight_bytes=sum(sum(part.weight_bytes) for part in parts),
         floor_cycles=sum(part.floor for part in parts),
         kernels=[kernel.name for part in parts for kernel in part.kernels],
         limit=longest.roofline.limit,

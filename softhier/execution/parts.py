@@ -10,10 +10,10 @@ from softhier.execution.advice import Circumstances
 from softhier.execution.profile import reported_kernels, reported_parts
 from softhier.execution.roofline import Roofline, bounds_of, roofline, vector_bytes_per_cycle
 from softhier.ir.arrays import Array
-from softhier.ir.blocks import Leaf, Statement
+from softhier.ir.blocks import CONTROL, Leaf, Statement
 from softhier.ir.program import Program
 from softhier.ir.ranges import bounds
-from softhier.ir.values import is_float, parts, size_of
+from softhier.ir.values import Operation, is_float, parts, size_of
 from softhier.ir.walking import sites
 from softhier.sdfg.notes import Widening
 from softhier.sim import Run
@@ -29,7 +29,7 @@ class PartRun:
     ledger: Ledger
     layers: int  # the equal layers that it stands for in a loop
     floor: float
-    weight_bytes: int
+    weight_bytes: list[int]  # of each of a model's constants that it loads
     roofline: Roofline
     widenings: list[Widening]
 
@@ -54,13 +54,18 @@ def format_of(kernel: Statement) -> str:
 def why_slow(program: Program, kernel: Statement) -> str | None:
     """The reasons why the kernel is on no faster unit, or on one cluster."""
     declined, steps = program.target.kernels[kernel.name].declined, []
-    if kernel.unit in ("scalar", "vector") and kernel.combine == "add" and len(kernel.reads) > 1:
+    if kernel.unit in ("scalar", "vector") and _sums_products(kernel):
         steps.append("to-mmu")
     if kernel.unit == "scalar":
         steps.append("to-vector")
     reasons = [declined.get("to-tasks"), declined.get("bsp")]
     reasons += [declined.get(step, f"{step} was not applied") for step in steps]
     return "; ".join(filter(None, reasons)) or None
+
+
+def _sums_products(kernel: Statement) -> bool:
+    multiplies = any(isinstance(part, Operation) and part.name == "mul" for part in parts(kernel.value))
+    return multiplies and kernel.combine == "add" and len(kernel.reads) > 1
 
 
 def parts_of_run(
@@ -86,15 +91,19 @@ def parts_of_run(
         known = Circumstances(wide, reason, has_given_tile, program.target.is_kept_row_major)
         limits = roofline(program.machine, ledger, names, cycles, known)
         arrays = [program.arrays[name] for name in set().union(*(interface[name] for name in names))]
-        floor = _floor(program.machine, ledger, _bytes(arrays), format_of(main))
-        weights = _bytes([array for array in arrays if array.origin in ("constant", "stack")])
+        floor = _floor(program.machine, ledger, _bytes(arrays), main)
+        weights = [_bytes([array]) for array in arrays if array.origin in ("constant", "stack")]
         found.append(PartRun(own, working, ledger, layers[main.name], floor, weights, limits, wide))
     return found
 
 
 def _main(kernels: list[Statement], unit_cycles: list[int]) -> Statement:
-    """The kernel that the part is named after: its largest product on the MMU, or else the one with the most work."""
-    return max(zip(kernels, unit_cycles, strict=True), key=lambda own: (own[0].unit == "mmu", own[1]))[0]
+    """The kernel that the part is named after: its largest product on the MMU, or else the one with the most work.
+
+    A kernel that only reads an index comes last, so that a gather has its table's format.
+    """
+    working = zip(kernels, unit_cycles, strict=True)
+    return max(working, key=lambda own: (own[0].unit == "mmu", own[0].target != CONTROL, own[1]))[0]
 
 
 def _layers(program: Program) -> dict[str, int]:
@@ -123,14 +132,19 @@ def _bytes(arrays: Sequence[Array]) -> int:
     return sum(array.size * size_of(array.dtype) for array in arrays)
 
 
-def _floor(machine: Machine, ledger: Ledger, interface_bytes: int, dtype: str) -> float:
+def _floor(machine: Machine, ledger: Ledger, interface_bytes: int, main: Statement) -> float:
     """The longer of the arithmetic at the units' peak, and one pass over the arguments and results at the HBM's peak.
 
     Temporaries, padding and tiles that are read again do not count, since another mapping could do without them.
     """
-    scalar_ops = ledger.actions.scalar_ops
+    scalar_ops, dtype = ledger.actions.scalar_ops, format_of(main)
     moving = min(interface_bytes, ledger.actions.memory_bytes["hbm"]) / machine.hbm_bytes_per_cycle
     computing = scalar_ops / machine.mesh.clusters
     if machine.vector:
         computing = (ledger.vector_operation_bytes + scalar_ops * size_of(dtype)) / vector_bytes_per_cycle(machine)
+    if main.unit != "mmu" and _sums_products(main) and machine.mmu and dtype in machine.mmu.formats:
+        # Another mapping could give the product to the MMUs.
+        macs = (sum(ledger.actions.vector_ops.values()) + scalar_ops) / 2
+        peak = machine.mesh.clusters * machine.mmu.rows * machine.mmu.columns * machine.mmu.rate(dtype)
+        computing = min(computing, macs / peak)
     return max(moving, computing, bounds_of(machine, ledger)["mmu"])

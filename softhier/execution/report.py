@@ -5,7 +5,7 @@ from softhier.arch.sizes import show_bytes
 from softhier.execution.area import show_area, show_shares
 from softhier.execution.energy import show_energy
 from softhier.execution.hotspots import CostlyWidening, Hotspot
-from softhier.execution.parts import why_slow
+from softhier.execution.parts import PartRun, why_slow
 from softhier.execution.profile import reported_kernels, reported_parts
 from softhier.execution.roofline import Roofline
 from softhier.execution.sparsity import SparsityReport
@@ -45,7 +45,9 @@ class KernelReport:
     reason: str | None  # why it is not on a faster unit, or on more clusters
     time_depth: int | None  # of a stencil that is blocked in time
     clusters: int  # that computed for it
-    cycles: int  # of the cluster that spent most on it, with its transfers and waits but without barriers
+    # Of the cluster that spent most on it, with its transfers and waits but without barriers. Fused kernels overlap,
+    # so they share their part's cycles instead.
+    cycles: int
     fused_with: str | None  # the first of the kernels that it runs with, their results staying in L1
     place: tuple[int, int, int, int] | None  # of the mesh: the first row and column, and their numbers
 
@@ -136,7 +138,7 @@ class Report(Counters):
             *(("pipeline", str(found)) for found in self.pipelines),
             ("cycles", f"{self.cycles:,}"),
             *([("narrowing", str(self.narrowing))] if self.narrowing else []),
-            ("utilization", ", ".join([*work, f"{self.clusters_used} clusters used"])),
+            ("utilization", ", ".join([*work, f"{self.clusters_used} cluster{'s' * (self.clusters_used != 1)} used"])),
             *([("sparsity", str(self.sparsity))] if self.sparsity else []),
             ("HBM traffic", f"{show_bytes(self.hbm_read_bytes)} read, {show_bytes(self.hbm_write_bytes)} written"),
             ("NoC traffic", f"{show_bytes(self.stream_bytes)} in streams, barriers: {self.barriers}"),
@@ -186,7 +188,7 @@ class Report(Counters):
         if self.mmu_macs and self.component_energy_pj["mmu"] and not self.sparsity:
             share = 1 - self.mmu_macs / sum(self.actions.mmu_padded_macs.values())
             if share >= _MUCH_PADDING:
-                yield "padding", f"{share:.0%} of the MMUs' energy, since the tiles do not fill their blocks"
+                yield "padding", f"{share:.0%} of the MMUs' energy: tiles are smaller or shallower than their blocks"
 
     def _energy(self) -> str:
         return (
@@ -247,7 +249,9 @@ def describe_pipelines(program: Program, run: Run) -> list[PipelineReport]:
     ]
 
 
-def describe_kernels(program: Program, profile: Sequence[KernelTime]) -> list[KernelReport]:
+def describe_kernels(program: Program, profile: Sequence[KernelTime], parts: Sequence[PartRun]) -> list[KernelReport]:
+    fused = (part for part in parts if program.target.kernels[part.kernels[-1].name].fused_with)
+    shares = {kernel.name: int(own) for part in fused for kernel, own in part.kernel_cycles}
     kernels = []
     for statement, (cycles, clusters, _) in zip(reported_kernels(program).values(), profile, strict=True):
         record = program.target.kernels[statement.name]
@@ -261,7 +265,7 @@ def describe_kernels(program: Program, profile: Sequence[KernelTime]) -> list[Ke
                 why_slow(program, statement),
                 record.mapping.time_depth or None,
                 clusters,
-                cycles,
+                shares.get(statement.name, cycles),
                 record.fused_with,
                 record.place and record.place[:],
             )

@@ -5,7 +5,7 @@ from collections import Counter
 from softhier.errors import Source
 from softhier.ir.blocks import Statement
 from softhier.ir.program import Program
-from softhier.ir.values import Constant, Operation, is_float, parts, size_of
+from softhier.ir.values import Operation, is_float, parts, size_of
 from softhier.ir.walking import statements
 from softhier.sdfg.notes import Widening
 
@@ -21,7 +21,7 @@ def widenings(program: Program) -> dict[str, list[Widening]]:
     if not (narrow := _format_of_inputs(program)):
         return {}
     of_arrays, of_lines = dict[str, list[Widening]](), dict[str, list[Widening]]()
-    fills = _fills_by_user(program, narrow)
+    makers = _makers(program, narrow)
     for statement in statements(program.body):
         line, formats = str(statement.source), {part.dtype for part in parts(statement.value) if is_float(part.dtype)}
         if size_of(wide := max(formats, key=size_of, default=narrow)) <= size_of(narrow):
@@ -29,7 +29,7 @@ def widenings(program: Program) -> dict[str, list[Widening]]:
         origins = [origin for access in statement.reads for origin in of_arrays.get(access.data, ())]
         stays_wide = statement.value.dtype == wide
         if not origins and _widens(statement, narrow):
-            cause = fills.get(statement.source, statement.source)
+            cause = makers.get(statement.source, statement.source)
             origins = [Widening(source=str(cause), code=cause.text, narrow=narrow, wide=wide)]
         if stays_wide:
             _add(of_arrays, statement.target.data, origins)
@@ -40,17 +40,21 @@ def widenings(program: Program) -> dict[str, list[Widening]]:
     return of_lines
 
 
-def _fills_by_user(program: Program, narrow: str) -> dict[Source, Source]:
-    """For each line that uses a wide array from np.zeros or the like: the line that made the array."""
-    made, fills = dict[str, Source](), dict[Source, Source]()
+def _makers(program: Program, narrow: str) -> dict[Source, Source]:
+    """For each line that uses a wide array that was not made from floats: the line that made the array.
+
+    Such arrays come from np.zeros or the like, or from dividing integers.
+    """
+    made, makers = dict[str, Source](), dict[Source, Source]()
     for statement in statements(program.body):
         value, source = statement.value, statement.source
-        if isinstance(value, Constant) and is_float(value.dtype) and size_of(value.dtype) > size_of(narrow):
-            made.setdefault(statement.target.data, source)
+        floats = [access.data for access in statement.reads if is_float(program.type_of(access.data))]
+        if is_float(value.dtype) and size_of(value.dtype) > size_of(narrow) and made.keys() >= set(floats):
+            made.setdefault(statement.target.data, made[floats[0]] if floats else source)
         for access in statement.accesses:
             if made.get(access.data, source) != source and made[access.data].file:
-                fills.setdefault(source, made[access.data])
-    return fills
+                makers.setdefault(source, made[access.data])
+    return makers
 
 
 def _add(table: dict[str, list[Widening]], key: str, origins: list[Widening]) -> None:

@@ -7,6 +7,7 @@ from softhier.markup import Element, tag
 from softhier.pictures.canvas import BLUE, INK, ORANGE, box, canvas, line, shortened, text
 
 _ROW = 22
+_DOT = 9  # the radius of a point of the roofline
 
 
 def bars(rows: Sequence[tuple[str, float, str]], colors: Sequence[str] = ()) -> Element:
@@ -51,16 +52,21 @@ def roofline_chart(points: Mapping[str, tuple[float, float, str]]) -> Element:
     shapes += [
         tag("polyline", points=roof, fill="none", stroke=INK, stroke_width=2),
         text(right, top - 12, "the units' peak", "end"),
-        text(at(0.16, 1)[0] + 12, at(1, 0.16)[1] + 6, "the HBM's bandwidth"),
+        text(at(0.7, 1)[0] - 12, at(1, 0.7)[1] - 2, "the HBM's bandwidth", "end"),
         text(
             (left + right) / 2, bottom + 32, "work for each HBM byte, as a multiple of the machine's balance", "middle"
         ),
         text(0, 0, "share of the peak", "middle", transform=f"translate(10 {(top + bottom) / 2}) rotate(-90)"),
     ]
+    dots: list[tuple[float, float]] = []
     for label, (intensity, share, name) in points.items():
-        x, y = at(intensity, share)
-        dot = tag(
-            "circle", tag("title", f"{name}: {share:.0%} of the peak"), cx=x, cy=y, r=9, fill=ORANGE, stroke="#fff"
-        )
+        exact = x, y = at(intensity, share)
+        # A point that would hide an earlier one moves aside, with a line to its true place.
+        while any(math.dist((x, y), other) < 2 * _DOT for other in dots):
+            x, y = (x + _DOT, y) if x + _DOT <= right else (x, y + _DOT)
+        dots.append((x, y))
+        shapes.insert(0, line(*exact, x, y, ORANGE))
+        title = tag("title", f"{name}: {share:.0%} of the peak")
+        dot = tag("circle", title, cx=x, cy=y, r=_DOT, fill=ORANGE, stroke="#fff")
         shapes += [dot, text(x, y, label, "middle", fill="#fff", font_size=10, pointer_events="none")]
     return canvas(right + 16, bottom + 44, "roofline", *shapes)

@@ -138,6 +138,36 @@ def test_each_accident_is_named_where_it_can_be_mended():
     assert codes == {"total = np.zeros((256, 256))", "scaled = w * np.sqrt(2)"}
 
 
+def pixels(x: dace.uint8[512, 256], w: dace.float32[256, 256]):
+    scaled = x / 255.0
+    shifted = scaled - 0.5
+    return shifted @ w
+
+
+def test_integers_that_become_wide_floats_are_named_where_they_do():
+    assert [found.code for found in timed(pixels, machine(), {})[0].widenings] == ["scaled = x / 255.0"]
+
+
+def short_sums(x: dace.float32[2, 16, 16, 32]):
+    return np.maximum(x, 0).mean(axis=(1, 2))
+
+
+def test_more_vector_units_are_not_suggested_for_jobs_far_below_the_peak():
+    (report, part), (more, _) = (timed(short_sums, machine(vector__units=units), {}) for units in (4, 8))
+    assert not part.remedy and more.cycles > 0.95 * report.cycles
+
+
+def never(x: dace.float32[256, 256], y: dace.float32[16]):
+    if y[0] > 100:
+        x += 1
+
+
+def test_a_branch_that_was_not_taken_is_not_blamed():
+    kernel = softhier.compile(never)
+    kernel(np.zeros((256, 256), np.float32), np.zeros(16, np.float32))
+    assert kernel.report.longest_part(kernel.report.hotspots[-1]).cause == "not-run"
+
+
 def standardized(x: dace.float16[2048, 512]):
     mean = x.mean(axis=1, keepdims=True)
     return (x - mean) / x.std(axis=1, keepdims=True)

@@ -54,6 +54,15 @@ def test_the_tokens_of_an_expert_share_its_matrix(function):
     assert report.hbm_read_bytes < TOKENS * w[0].nbytes / 10
 
 
+def test_rows_of_a_small_table_are_not_grouped_but_multiplied_as_one_matrix():
+    def looked_up(table, ids, w):
+        return table[ids] @ w
+
+    ids = np.arange(2048, dtype=np.int32) * 7 % 4
+    report = checked(looked_up, values(4, 1024), ids, values(1024, 32, scale=0.1))
+    assert report.mmu_macs == 2048 * 1024 * 32
+
+
 @pytest.mark.thorough
 def test_a_matrix_that_nobody_chose_is_not_read():
     def grouped(x, route, w):

@@ -88,6 +88,59 @@ def test_equal_layers_of_a_model_stand_together(count):
     assert (layers.title, layers.mmu_macs, head.title) == (f"/0/dense x{count}", count * 64 * 512**2, f"/{count}/dense")
 
 
+def model_of(nodes, weights, shape):
+    x, y = onnx.helper.make_tensor_value_info("x", 1, shape), onnx.helper.make_tensor_value_info("y", 1, None)
+    constants = [onnx.numpy_helper.from_array(RANDOM.random(own, np.float32), name) for name, own in weights.items()]
+    return onnx.helper.make_model(onnx.helper.make_graph(nodes, "model", [x], [y], constants), ir_version=9)
+
+
+def test_a_pooling_has_its_own_row_and_biases_do_not_part_equal_layers():
+    def convolution(number, source, target):
+        return onnx.helper.make_node(
+            "Conv", [source, f"w{number}", f"b{number}"], [target], f"conv{number}", pads=[1] * 4
+        )
+
+    pooling = onnx.helper.make_node("MaxPool", ["x2"], ["x3"], "pool", kernel_shape=[2, 2], strides=[2, 2])
+    nodes = [convolution(0, "x", "x1"), convolution(1, "x1", "x2"), pooling, convolution(2, "x3", "y")]
+    weights = {f"w{at}": (32, 32, 3, 3) for at in range(3)} | {f"b{at}": 32 for at in range(3)}
+    kernel = softhier.compile(model_of(nodes, weights, (2, 32, 32, 32)))
+    kernel(np.zeros((2, 32, 32, 32), np.float32))
+    assert {row.title for row in kernel.report.hotspots} == {"conv0 x2", "pool", "conv2"}
+
+
+def test_a_costly_activation_is_named_and_the_kernels_cycles_agree_with_the_lines():
+    nodes = [
+        onnx.helper.make_node("MatMul", ["x", "w"], ["h"], "dense"),
+        onnx.helper.make_node("Tanh", ["h"], ["y"], "activation"),
+    ]
+    kernel = softhier.compile(model_of(nodes, {"w": (64, 256)}, (1024, 64)))
+    kernel(np.zeros((1024, 64), np.float32))
+    (row,) = kernel.report.hotspots
+    assert "fused with activation" in row.subject
+    assert {own.source: own.cycles for own in kernel.report.kernels} == pytest.approx(
+        kernel.report.source_cycles, abs=2
+    )
+
+
+def test_a_gather_has_its_tables_format():
+    def looked_up(table, ids):
+        return table[ids]
+
+    kernel = softhier.compile(looked_up)
+    kernel(np.zeros((500, 64), np.float16), np.arange(256))
+    assert [row.format for row in kernel.report.hotspots] == ["float16"]
+
+
+def test_a_product_has_the_same_floor_on_any_unit():
+    def floor_and_unit(tile):
+        kernel = softhier.compile(lambda a, b: a @ b, tile=tile)
+        kernel(*np.zeros((2, 8, 48, 48), np.float32))
+        return kernel.report.hotspots[0].floor_cycles, kernel.report.kernels[0].unit
+
+    (floor, unit), (other_floor, other_unit) = floor_and_unit((1, 48, 48, 48)), floor_and_unit((8, 48, 48, 48))
+    assert (unit, other_unit) == ("mmu", "vector") and floor == other_floor
+
+
 def test_verify_leaves_a_report_unless_a_call_has():
     kernel = softhier.compile(programs.axpy, sizes={"N": 1000})
     softhier.verify(programs.axpy, kernel)

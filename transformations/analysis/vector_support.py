@@ -12,5 +12,5 @@ def check_vector_operations(statement: Statement, machine: Machine) -> None:
     units = Abilities.of(machine)
     # The C library's functions go wrong on GVSoC's cores, so there even a single value needs the vector units.
     if not statement.axes and not (units.has_quirks and calls_library(statement.value)):
-        raise NotApplicableError("it computes one number, which cannot fill a vector")
+        raise NotApplicableError("it handles one number at a time")
     instructions_along(statement, None, False, units)

@@ -120,12 +120,18 @@ def _pays(program: Program, nest: _Nest, passes: int) -> bool:
     Without groups, each iteration's matrices pass to or from HBM `passes` times.
     """
     machine, turns, groups = program.machine, math.prod(nest.lengths), int(nest.let.stop)
+    written = written_arrays(nest.body)
+
+    def is_of_the_iteration(access: Access) -> bool:
+        return access.data in written or not free_variables(access.index).isdisjoint(nest.counters)
+
+    # Without a factor of the iteration's own, as in `table[ids] @ w`, the chosen rows already form one matrix.
+    products = (s for s in nest.body if s.combine == "add" and any(map(is_of_the_iteration, s.reads)))
     size = sum(
         size_of(program.type_of(access.data)) * program.arrays[access.data].size // groups
-        for statement in nest.body
-        for access in statement.reads
-        if statement.combine == "add" and nest.let.variable in access.index
-        if free_variables(access.index).isdisjoint(nest.counters)
+        for product in products
+        for access in product.reads
+        if nest.let.variable in access.index and not is_of_the_iteration(access)
     )
     saved = (passes * turns - groups) * size / machine.hbm_bytes_per_cycle
     return saved > groups * _KERNELS_OF_A_GROUP * kernel_overhead(machine)

@@ -46,7 +46,7 @@ class ToVector(UnitStep):
 
     def take(self, program: Program, statement: Statement, ranges: Ranges) -> list[Block]:
         if statement.target == CONTROL:
-            raise NotApplicableError("it computes one number, which cannot fill a vector")
+            raise NotApplicableError("it handles one number at a time")
         if stack := pieces_along(statement):
             return [block for piece in stack[1] for block in self.take(program, piece, ranges)]
         statement = with_narrow_positions(statement, ranges)
