@@ -1,5 +1,6 @@
 """Where a run's cycles go: its parts by source line or model layer, ranked."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
@@ -46,8 +47,10 @@ class Hotspot:
         """What it does: its code, or for a model's layer its size."""
         if not self.code:
             sizes = [f"{self.mmu_macs // self.count:,} multiply-adds"] if self.mmu_macs else []
-            sizes += [f"{show_bytes(self.weight_bytes // self.count)} of weights"] if self.weight_bytes else []
-            sizes += [f"fused with {', '.join(self.costly_others)}"] if self.costly_others else []
+            kind = "weights" if self.mmu_macs else "constants"  # A pooling, say, may add the previous layer's bias.
+            sizes += [f"{show_bytes(self.weight_bytes // self.count)} of {kind}"] if self.weight_bytes else []
+            others = ", ".join(_without_shared_path(name, self.source) for name in self.costly_others)
+            sizes += [f"fused with {others}"] if others else []
             return "each " * bool(sizes and self.count > 1) + ", ".join(sizes)
         file = self.source.rpartition(":")[0]
         lines = [other.removeprefix(f"{file}:") for other in self.others]
@@ -55,6 +58,11 @@ class Hotspot:
         each = "each " * (self.count > 1)
         size = f"  ({each}{self.mmu_macs // self.count:,} multiply-adds)" if self.shares_line else ""
         return self.code + size + (f"  (with line{'s' * (len(lines) > 1)} {listed})" if lines else "")
+
+
+def _without_shared_path(name: str, other: str) -> str:
+    """Exporters name a model's nodes like files, as in /encoder/layer.0/output/MatMul."""
+    return name[os.path.commonprefix([name, other]).rfind("/") + 1 :]
 
 
 def hotspots_of(parts: Sequence[PartRun], cycles: int) -> list[Hotspot]:

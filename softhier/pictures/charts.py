@@ -58,15 +58,15 @@ def roofline_chart(points: Mapping[str, tuple[float, float, str]]) -> Element:
         ),
         text(0, 0, "share of the peak", "middle", transform=f"translate(10 {(top + bottom) / 2}) rotate(-90)"),
     ]
-    dots: list[tuple[float, float]] = []
+    dots, marks, labels = list[tuple[float, float]](), list[Element](), list[Element]()
     for label, (intensity, share, name) in points.items():
         exact = x, y = at(intensity, share)
         # A point that would hide an earlier one moves aside, with a line to its true place.
         while any(math.dist((x, y), other) < 2 * _DOT for other in dots):
             x, y = (x + _DOT, y) if x + _DOT <= right else (x, y + _DOT)
         dots.append((x, y))
-        shapes.insert(0, line(*exact, x, y, ORANGE))
+        marks += [line(*exact, x, y, ORANGE), tag("circle", cx=exact[0], cy=exact[1], r=2, fill=ORANGE)]
         title = tag("title", f"{name}: {share:.0%} of the peak")
         dot = tag("circle", title, cx=x, cy=y, r=_DOT, fill=ORANGE, stroke="#fff")
-        shapes += [dot, text(x, y, label, "middle", fill="#fff", font_size=10, pointer_events="none")]
-    return canvas(right + 16, bottom + 44, "roofline", *shapes)
+        labels += [dot, text(x, y, label, "middle", fill="#fff", font_size=10, pointer_events="none")]
+    return canvas(right + 16, bottom + 44, "roofline", *shapes, *marks, *labels)

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from softhier.arch.sizes import show_bytes
@@ -24,6 +24,7 @@ from softhier.sim.timeline import RUNNING
 from softhier.verification import Comparison
 
 _CHUNK_LINES = 200
+_BOUNDS = {"mmu": "MMU", "vector": "Vector", "hbm": "HBM", "noc": "NoC"}
 _STYLE, _SCRIPT = (Path(__file__).with_name(name) for name in ("page.css", "supersteps.js"))
 
 
@@ -141,14 +142,13 @@ def _kernels(report: Report) -> Element:
 
 
 def _limits(report: Report) -> Element:
-    def items() -> Iterator[Element]:
-        for hotspot in report.hotspots[:MOST_HOTSPOTS]:
-            found = report.longest_part(hotspot)
-            shares = [(name, bound / found.cycles) for name, bound in found.bounds.items()]
-            bounds = tag("div", bars([(name, share, f"{share:.0%}") for name, share in shares]))
-            yield tag("li", tag("b", hotspot.source), f", {found.sparsity}" if found.sparsity else None, bounds)
-
-    return tag("div", tag("ol", *items()), class_="scrolling")
+    """For each point of the roofline: the share of its time that each resource would need at its peak."""
+    rows = []
+    for rank, hotspot in enumerate(report.hotspots[:MOST_HOTSPOTS], 1):
+        found = report.longest_part(hotspot)
+        shares = (f"{found.bounds[name] / found.cycles:.0%}" for name in _BOUNDS)
+        rows.append((f"{rank} {hotspot.source}" + (f", {found.sparsity}" if found.sparsity else ""), *shares))
+    return tag("div", table(rows, ("Share of the peak", *_BOUNDS.values())), class_="bounds")
 
 
 def _player(program: Program) -> Element:

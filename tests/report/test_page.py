@@ -50,7 +50,8 @@ def test_the_slider_moves_cannons_tiles(opened):
     page = opened()
     assert page.locator("#generated-c pre").text_content() == kernel.code
     assert page.locator("#mesh svg").first.locator("line").count() == 2 * 2 * 3 * 4
-    assert all(page.locator(f"#{name} svg rect").count() for name in ("roofline", "timeline", "memory", "energy"))
+    assert all(page.locator(f"#{name} svg rect").count() for name in ("timeline", "memory", "energy"))
+    assert page.locator("#roofline svg circle").count() and page.locator("#roofline td").count()
     seen = []
     for value in range(int(page.locator("#player input").get_attribute("max")) + 1):
         page.locator("#player input").fill(str(value))
