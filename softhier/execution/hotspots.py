@@ -1,6 +1,5 @@
 """Where a run's cycles go: its parts by source line or model layer, ranked."""
 
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
@@ -62,7 +61,8 @@ class Hotspot:
 
 def _without_shared_path(name: str, other: str) -> str:
     """Exporters name a model's nodes like files, as in /encoder/layer.0/output/MatMul."""
-    return name[os.path.commonprefix([name, other]).rfind("/") + 1 :]
+    shared = [at + 1 for at, letter in enumerate(name) if letter == "/" and other.startswith(name[: at + 1])]
+    return name[max(shared, default=0) :]
 
 
 def hotspots_of(parts: Sequence[PartRun], cycles: int) -> list[Hotspot]:

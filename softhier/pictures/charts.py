@@ -52,7 +52,7 @@ def roofline_chart(points: Mapping[str, tuple[float, float, str]]) -> Element:
     shapes += [
         tag("polyline", points=roof, fill="none", stroke=INK, stroke_width=2),
         text(right, top - 12, "the units' peak", "end"),
-        text(at(0.7, 1)[0] - 12, at(1, 0.7)[1] - 2, "the HBM's bandwidth", "end"),
+        text(at(1, 1)[0], top - 12, "the HBM's bandwidth", "end"),
         text(
             (left + right) / 2, bottom + 32, "work for each HBM byte, as a multiple of the machine's balance", "middle"
         ),
