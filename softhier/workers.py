@@ -75,13 +75,19 @@ def _started(function: Callable[[Item], object], item: Item) -> tuple[Connection
 def _serve(function: Callable[[Item], object], item: Item, parent: int, writer: Connection) -> None:
     die_with(parent)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles an interrupt, and ends its workers.
-    # Exiting by an exception lets the worker end its own children first.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    signal.signal(signal.SIGTERM, _exit)
     try:
         writer.send(function(item))
     except Exception:
         traceback.print_exc()
         sys.exit(1)
+
+
+def _exit(*_: object) -> None:
+    """Exits by an exception, which lets the worker end its own children first."""
+    # Inside a finalizer, Python would print the exception and go on. The parent then kills the worker.
+    sys.unraisablehook = lambda _: None
+    sys.exit(1)
 
 
 def _received(reader: Connection, process: BaseProcess) -> "Result | Lost":
