@@ -106,7 +106,8 @@ def main(names: tuple[str, ...], arch: str, dtype: str) -> None:
     for name in names or MODELS:
         for title, report, compiling, running, verdict in MODELS[name](arch, dtype):
             mmu, hbm = report.mmu_utilization, (report.hbm_read_bytes + report.hbm_write_bytes) / rate / report.cycles
-            cells = f"{report.cycles:,} | {mmu:.0%} | {hbm:.0%} | {compiling:.0f} s | {running:.0f} s"
+            times = " | ".join("" if np.isnan(seconds) else f"{seconds:.0f} s" for seconds in (compiling, running))
+            cells = f"{report.cycles:,} | {mmu:.0%} | {hbm:.0%} | {times}"
             print(f"| {title} | {arch} | {cells} | {verdict} |", flush=True)
 
 

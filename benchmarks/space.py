@@ -1,7 +1,8 @@
-"""Prints the table of docs/results.md on the mesh as space: each program with and without the step that it shows."""
+"""Prints each program's cycles with and without the step that it shows, and a product's with several dataflows."""
 
 import dace
 import numpy as np
+from common import SAMPLES, print_head, print_row, product, timed
 
 import softhier
 from softhier.execution import Executable
@@ -87,6 +88,13 @@ CASES = [
     ("`A @ u` and `v @ A`, 4000 x 4000", both_ways, {"N": 4000}, {}, ["share-passes"]),
     ("Six steps of a power iteration, 256 x 256", powers, {"N": 256}, {}, ["align"]),
 ]
+DATAFLOWS = {
+    "SUMMA": "summa",
+    "Cannon": "cannon",
+    "Fox": f"{SAMPLES}/dataflows/fox.py:fox",
+    "Ring": f"{SAMPLES}/dataflows/reduce_scatter.py:ring",
+    "2.5D": f"{SAMPLES}/dataflows/two_and_a_half_d.py:layered",
+}
 
 
 def cycles(program: object, sizes: dict[str, int], changes: dict[str, object], without: list[str]) -> int:
@@ -95,8 +103,21 @@ def cycles(program: object, sizes: dict[str, int], changes: dict[str, object], w
     return Executable(kernel.sdfg).run(None)[1].cycles
 
 
-if __name__ == "__main__":
-    print("| Program | Step | Cycles without | Cycles with |\n| --- | --- | --- | --- |")
+def print_steps() -> None:
+    print_head("Program", "Step", "Cycles without", "Cycles with")
     for title, program, sizes, changes, steps in CASES:
-        before, after = (cycles(program, sizes, changes, without) for without in (steps, []))
-        print(f"| {title} | `{steps[0]}` | {before:,} | {after:,} |", flush=True)
+        print_row(title, f"`{steps[0]}`", *(cycles(program, sizes, changes, without) for without in (steps, [])))
+
+
+def print_dataflows() -> None:
+    print_head("M, N and K", *DATAFLOWS)
+    machine = softhier.load_machine("softhier-4x4")
+    for size in (512, 1024):
+        pipelines = (default_pipeline(dataflow) for dataflow in DATAFLOWS.values())
+        print_row(size, *(timed(product("float16", size, size, size), machine, {}, own).cycles for own in pipelines))
+
+
+if __name__ == "__main__":
+    print_steps()
+    print()
+    print_dataflows()

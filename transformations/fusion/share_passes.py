@@ -90,11 +90,7 @@ class SharePasses(Step):
             )
             return None
         assert isinstance(row, Symbol)
-        best, least = None, cost_of(Options(program).best((*earlier, *blocks, *later), ranges))
-        # Costs count traffic a second time, for its energy. Take that off, so that sharing has to win in cycles.
-        passes = sum(_dominant(program, statement) == array for statement in statements(blocks))
-        least -= (passes - 1) * program.arrays[array].stored_bytes / program.machine.hbm_bytes_per_cycle
-        length = int(directions.extents[row])
+        length, candidates = int(directions.extents[row]), []
         for height in dict.fromkeys([length // program.machine.mesh.clusters, *_BLOCKS_OF_ROWS]):
             trial = program.trial()
             if not 1 < height < length or not (
@@ -111,12 +107,21 @@ class SharePasses(Step):
                 cost = whole.cost * (whole.allowance or 1) + cost_of(
                     [*options.best((*earlier, *before), ranges), *options.best((*after, *later), ranges)]
                 )
-                best, least = ((trial, (*before, Fused(shared), *after)), cost) if cost < least else (best, least)
-        if not best:
+                candidates.append((cost, trial, (*before, Fused(shared), *after)))
+        best = min(candidates, key=lambda candidate: candidate[0], default=None)
+        if not best or best[0] >= _cost_apart(program, parts, array, ranges):
             self.declined.append(statements(blocks)[-1].source.annotate("one pass is estimated to be no faster"))
             return None
-        program.arrays, self._count = best[0].arrays, self._count + 1
-        return best[1]
+        program.arrays, self._count = best[1].arrays, self._count + 1
+        return best[2]
+
+
+def _cost_apart(program: Program, parts: list[Blocks], array: str, ranges: Ranges) -> float:
+    """The cost of the three parts if the middle one's kernels each pass over the array."""
+    cost = cost_of(Options(program).best(tuple(itertools.chain(*parts)), ranges))
+    # Costs count traffic a second time, for its energy. Take that off, so that sharing has to win in cycles.
+    passes = sum(_dominant(program, statement) == array for statement in statements(parts[1]))
+    return cost - (passes - 1) * program.arrays[array].stored_bytes / program.machine.hbm_bytes_per_cycle
 
 
 def _dominant(program: Program, statement: Statement) -> str | None:
