@@ -18,6 +18,7 @@ from softhier.ir.walking import sites
 from softhier.sdfg.notes import Widening
 from softhier.sim import Run
 from softhier.sim.ledger import Ledger
+from softhier.transformations.analysis.products import needs_the_mmu
 
 
 @dataclass(frozen=True)
@@ -142,9 +143,9 @@ def _floor(machine: Machine, ledger: Ledger, interface_bytes: int, main: Stateme
     computing = scalar_ops / machine.mesh.clusters
     if machine.vector:
         computing = (ledger.vector_operation_bytes + scalar_ops * size_of(dtype)) / vector_bytes_per_cycle(machine)
-    if main.unit != "mmu" and _sums_products(main) and machine.mmu and dtype in machine.mmu.formats:
+    if main.unit != "mmu" and machine.mmu and (product := needs_the_mmu(main, machine)):
         # Another mapping could give the product to the MMUs.
         macs = (sum(ledger.actions.vector_ops.values()) + scalar_ops) / 2
-        peak = machine.mesh.clusters * machine.mmu.rows * machine.mmu.columns * machine.mmu.rate(dtype)
+        peak = machine.mesh.clusters * machine.mmu.rows * machine.mmu.columns * machine.mmu.rate(product.left.dtype)
         computing = min(computing, macs / peak)
     return max(moving, computing, bounds_of(machine, ledger)["mmu"])
