@@ -251,6 +251,7 @@ def test_an_edit_to_anything_that_a_dataflow_uses_is_seen():
         assert stored(*command) == 0, name
 
 
+@pytest.mark.thorough
 @pytest.mark.usefixtures("_own_modules")
 def test_an_edit_to_any_module_of_a_plug_in_is_seen(monkeypatch):
     Path("added").mkdir()

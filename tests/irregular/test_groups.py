@@ -56,6 +56,7 @@ def arguments(sizes=SIZES):
     return values(TOKENS, WIDTH), values(TOKENS, WIDTH, scale=-0.9), values(GROUPS, MOST, WIDTH), *weights, LISTS, sizes
 
 
+@pytest.mark.thorough
 def test_one_pipeline_runs_through_all_groups():
     function = layer(add)
     kernel = softhier.compile(function, perturb=1)

@@ -101,7 +101,7 @@ def test_pipelines_run_on_other_machines(program, changes):
     assert is_pipelined(compile_and_run(program, machine(**changes), "pipeline", **sizes_of(program)))
 
 
-@pytest.mark.sampled
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("program", "clusters"),
     [(unequal_layers, "3,7,1"), (residual_blocks, "3,2"), (gated, "2,3,4"), (classifier, "4,2,1")],

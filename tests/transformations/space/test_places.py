@@ -84,6 +84,7 @@ def test_chains_and_stencils_take_a_place(program):
     assert "on 2x2 clusters from (2,0)" in str(report)
 
 
+@pytest.mark.thorough
 def test_each_place_has_barriers_of_its_own():
     def report(other_place):
         places = {"s": "0,0,2,4", "x": "0,0,2,4", "t": other_place, "y": other_place}
