@@ -21,7 +21,7 @@ class Site:
     """A leaf of the tree, with the loops, tasks and conditions around it."""
 
     leaf: Leaf
-    path: tuple[int, ...]  # the leaf's position in each enclosing body
+    path: Path  # the leaf's position in each enclosing body
     scopes: tuple[Binder | Task, ...]  # the enclosing loops, Lets and tasks, the outermost first
     condition: Condition  # the conjunction of the enclosing branches' conditions
     ranges: Ranges  # the ranges of the scopes' variables, and of ROW and COL

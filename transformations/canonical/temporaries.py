@@ -169,8 +169,8 @@ def with_inlined(producer: Statement, consumer: Statement, ranges: Ranges) -> St
         return None
     # A model's report should name the layer that computes, such as a pooling, and not one that only pads or transposes.
     only_copies = isinstance(consumer.value, Read) and not consumer.combine and isinstance(producer.value, Operation)
-    is_producers = not consumer.source.file or (only_copies and producer.source.is_node)
-    return replace(consumer, value=value, source=producer.source if is_producers else consumer.source)
+    names_producer = not consumer.source.file or (only_copies and producer.source.is_node)
+    return replace(consumer, value=value, source=producer.source if names_producer else consumer.source)
 
 
 def write_through(program: Program) -> None:

@@ -108,12 +108,13 @@ class SharePasses(Step):
                     [*options.best((*earlier, *before), ranges), *options.best((*after, *later), ranges)]
                 )
                 candidates.append((cost, trial, (*before, Fused(shared), *after)))
-        best = min(candidates, key=lambda candidate: candidate[0], default=None)
-        if not best or best[0] >= _cost_apart(program, parts, array, ranges):
-            self.declined.append(statements(blocks)[-1].source.annotate("one pass is estimated to be no faster"))
-            return None
-        program.arrays, self._count = best[1].arrays, self._count + 1
-        return best[2]
+        if candidates:
+            cost, trial, rewritten = min(candidates, key=lambda candidate: candidate[0])
+            if cost < _cost_apart(program, parts, array, ranges):
+                program.arrays, self._count = trial.arrays, self._count + 1
+                return rewritten
+        self.declined.append(statements(blocks)[-1].source.annotate("one pass is estimated to be no faster"))
+        return None
 
 
 def _cost_apart(program: Program, parts: list[Blocks], array: str, ranges: Ranges) -> float:

@@ -75,7 +75,9 @@ class Tile(KernelStep):
                 self.declined.append(subgraph.statements[0].source.annotate(str(reason)))
                 return None
             own_ranks = [len(statement.axes) for statement in subgraph.statements]
-            program.target.kernel(part_name(subgraph)).has_given_tile = len(self.sizes) in filter(None, own_ranks)
+            program.target.kernel(part_name(subgraph)).has_given_tile = (
+                bool(self.sizes) and len(self.sizes) in own_ranks
+            )
             ranks.extend(own_ranks)
             return blocks
 
